@@ -1,0 +1,56 @@
+"""Measure which functions a PyTorch network favours, and bound its test error before training.
+
+Names load on first use, so that importing the package does not import torch or Numba.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from occamlab.errors import InputError
+from occamlab.estimate import Estimate
+
+if TYPE_CHECKING:
+    from occamlab import bounds, complexity, data, gp, kernels, models, zipf
+    from occamlab.functions import FunctionCounts, load
+    from occamlab.models import Gaussian
+    from occamlab.priors import sample_prior
+    from occamlab.workflows import audit
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Estimate",
+    "FunctionCounts",
+    "Gaussian",
+    "InputError",
+    "audit",
+    "bounds",
+    "complexity",
+    "data",
+    "gp",
+    "kernels",
+    "load",
+    "models",
+    "sample_prior",
+    "zipf",
+]
+
+_HOMES = {
+    "FunctionCounts": "functions",
+    "Gaussian": "models",
+    "audit": "workflows",
+    "load": "functions",
+    "sample_prior": "priors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"occamlab.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"occamlab.{name}")
+    raise AttributeError(f"module 'occamlab' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "__version__"])

@@ -1,0 +1,35 @@
+"""A number that travels with its error and the way it was obtained."""
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A measured value.
+
+    Attributes:
+        value: The estimate.
+        stderr: Its standard error, or None if the method has none.
+        method: How it was obtained.
+        warning: Why it should not be trusted as it stands, or None.
+
+    >>> print(Estimate(0.18643, 0.00121, "counted"))
+    0.1864 ± 0.0012
+    """
+
+    value: float
+    stderr: float | None
+    method: str
+    warning: str | None = None
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+    def __str__(self) -> str:
+        if not self.stderr or not math.isfinite(self.stderr):
+            return f"{self.value:.4g}"
+        decimals = max(0, 1 - math.floor(math.log10(self.stderr)))
+        if decimals > 6:
+            return f"{self.value:.3g} ± {self.stderr:.2g}"
+        return f"{self.value:.{decimals}f} ± {self.stderr:.{decimals}f}"

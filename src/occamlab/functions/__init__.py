@@ -1,0 +1,1 @@
+from occamlab.functions.space import Space, as_labels

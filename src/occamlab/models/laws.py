@@ -1,0 +1,29 @@
+"""The exactly known distributions of parameters, which the fast paths draw from."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Activation = Literal["identity", "relu", "tanh", "erf", "gelu"]
+
+
+@dataclass(frozen=True)
+class Law:
+    """Independent entries: N(0, scale²), uniform on ±scale, or all equal to `scale`."""
+
+    kind: Literal["normal", "uniform", "constant"]
+    scale: float
+
+    @property
+    def second_moment(self) -> float:
+        return self.scale**2 / 3 if self.kind == "uniform" else self.scale**2
+
+
+@dataclass(frozen=True)
+class DenseLayer:
+    """activation(W x + b). A layer without a bias has the constant law 0."""
+
+    fan_in: int
+    fan_out: int
+    weight: Law
+    bias: Law
+    activation: Activation = "identity"

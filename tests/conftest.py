@@ -1,0 +1,24 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def unavailable():
+    """Call with a reason when something outside the checkout is missing: only CI insists on it."""
+    return pytest.fail if os.environ.get("CI") else pytest.skip
+
+
+@pytest.fixture(scope="session")
+def real_data(unavailable):
+    """The folder of real data sets, which are not part of the project."""
+    beside_checkout = Path(__file__).resolve().parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("OCCAMLAB_TEST_DATA", beside_checkout))
+    if not folder.is_dir():
+        unavailable(f"needs real data sets in {folder} (or set OCCAMLAB_TEST_DATA)")
+    return folder
