@@ -1,0 +1,1 @@
+"""Running samplers: chunks, executors and progress."""

@@ -1,0 +1,227 @@
+"""How often each function was drawn."""
+
+import math
+import os
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from occamlab.arguments import whole_number
+from occamlab.errors import InputError
+from occamlab.estimate import Estimate
+from occamlab.fingerprints import fingerprint
+from occamlab.functions.origin import GIVEN, Origin, Run
+from occamlab.functions.replicates import GROUPS, group_numbers, ratio_stderr
+from occamlab.functions.space import MAX_CLASSES, Space, as_labels
+from occamlab.functions.tally import Accumulator, Tally, shard_of, tally
+
+_FEW_GROUPS = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FunctionCounts:
+    """Counts of labellings of a fixed list of inputs, with their origin and replicate groups.
+
+    Get them from `sample_prior`, `load` or `from_labels`. `a + b` pools independent runs, and
+    refuses ones that would count a draw twice.
+
+    >>> counts = FunctionCounts.from_labels([[0, 1], [1, 1], [0, 1]])
+    >>> counts.total, counts.most_common(1)
+    (3, [('01', 2)])
+    """
+
+    space: Space
+    origin: Origin
+    tallies: tuple[Tally, ...]
+
+    @classmethod
+    def from_labels(cls, labels: Any, *, classes: int | None = None) -> "FunctionCounts":
+        """Count the rows of a 2-D array, each an independent draw of a function."""
+        labels = as_labels(labels)
+        if labels.ndim != 2:
+            raise InputError(
+                f"labels must be 2-D, one row for each draw; its shape is {labels.shape}."
+            )
+        needed = max(2, int(labels.max()) + 1)
+        classes = whole_number("classes", needed if classes is None else classes, 2, MAX_CLASSES)
+        if classes < needed:
+            raise InputError(f"classes is {classes}, but the labels go up to {needed - 1}.")
+        space = Space(labels.shape[1], classes)
+        words = space.pack(labels)
+        digest = int(fingerprint(words)[:15], 16)
+        accumulator = Accumulator(space.words)
+        accumulator.add(tally(words, group_numbers(digest, 0, len(words), heads=1)))
+        run = Run(digest, GIVEN, heads=1, chunk_size=1, start=0, stop=len(words))
+        return cls(space, Origin(GIVEN, GIVEN, (run,)), accumulator.finish())
+
+    @property
+    def total(self) -> int:
+        """The number of draws."""
+        return self.origin.total
+
+    @property
+    def distinct(self) -> int:
+        """The number of different functions drawn."""
+        return int(self.spectrum[1].sum())
+
+    @property
+    def m(self) -> int:
+        """The number of inputs."""
+        return self.space.m
+
+    @property
+    def classes(self) -> int:
+        return self.space.classes
+
+    @property
+    def method(self) -> str:
+        """The path that made the draws."""
+        return " + ".join(sorted({run.method for run in self.origin.runs}))
+
+    @property
+    def heads(self) -> int:
+        """The most draws that share one body; 1 when all are independent."""
+        return max(run.heads for run in self.origin.runs)
+
+    def most_common(self, k: int | None = None) -> list[tuple[str, int]]:
+        """The `k` commonest functions with their counts; all of them by default."""
+        k = self.distinct if k is None else min(whole_number("k", k, 0), self.distinct)
+        words, counts = [], []
+        for shard in self.tallies:
+            starts = shard.function_starts()
+            totals = shard.function_totals(starts)
+            best = np.argsort(-totals, kind="stable")[:k]
+            words.append(shard.words[starts[best]])
+            counts.append(totals[best])
+        totals = np.concatenate(counts)
+        best = np.argsort(-totals, kind="stable")[:k]
+        labels = self.space.unpack(np.concatenate(words)[best])
+        return list(zip(map(self.space.spell, labels), totals[best].tolist(), strict=True))
+
+    def probability(self, f: Any) -> Estimate:
+        """P(f), with an error that allows for draws that share a body."""
+        function = self.space.pack(self.space.read(f)[None])[0]
+        shard = self.tallies[shard_of(function)]
+        rows = (shard.words == function).all(axis=1)
+        by_group = np.bincount(shard.groups[rows], shard.counts[rows], minlength=GROUPS)
+        count, total = float(by_group.sum()), self.total
+        # Sharing a body only adds variance, so the binomial error is a floor.
+        stderr = math.sqrt(max(count, 1) * max(total - count, 1) / total) / total
+        if self.heads > 1:
+            stderr = float(np.maximum(stderr, ratio_stderr(by_group, self.group_totals)))
+        warning = None
+        if count == 0:
+            warning = "never drawn: the probability is too small to count with this many samples"
+        return self.estimate(count / total, stderr, f"counted in {total:,} draws", warning)
+
+    def unseen_mass(self) -> Estimate:
+        """The probability that the next network gives a function not drawn yet.
+
+        It is the share of draws whose function was drawn once (Good, 1953). Where draws share
+        bodies, "once" means in one replicate group.
+        """
+        lone_by_group, pairs = np.zeros(GROUPS), 0.0
+        for shard in self.tallies:
+            starts = shard.function_starts()
+            if self.heads == 1:
+                totals = shard.function_totals(starts)
+                lone = starts[totals == 1]
+                pairs += np.count_nonzero(totals == 2)
+            else:
+                groups_seen = np.diff(starts, append=shard.rows)
+                lone, twice = starts[groups_seen == 1], starts[groups_seen == 2]
+                pairs += float(shard.counts[twice] @ shard.counts[twice + 1])
+            lone_by_group += np.bincount(shard.groups[lone], shard.counts[lone], minlength=GROUPS)
+        # Esty's (1983) variance: the spread of the lone draws, plus twice the number of pairs.
+        spread = ratio_stderr(lone_by_group, self.group_totals)
+        stderr = math.sqrt(spread**2 + max(2 * pairs, 1) / self.total**2)
+        return self.estimate(lone_by_group.sum() / self.total, stderr, "Good-Turing")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a Parquet file that `occamlab.load` reads. A failure leaves the old file whole."""
+        from occamlab.functions.store import save  # pyarrow is slow to import
+
+        save(self.space, self.origin, self.tallies, path)
+
+    def __add__(self, other: "FunctionCounts") -> "FunctionCounts":
+        if not isinstance(other, FunctionCounts):
+            return NotImplemented
+        if self.space != other.space:
+            raise InputError(
+                f"Cannot add counts of {self.m} inputs and {self.classes} classes to counts of "
+                f"{other.m} inputs and {other.classes} classes."
+            )
+        origin = self.origin.joined(other.origin)
+        accumulator = Accumulator(self.space.words)
+        for shard in self.tallies + other.tallies:
+            accumulator.add(shard)
+        return FunctionCounts(self.space, origin, accumulator.finish())
+
+    def __radd__(self, other: int) -> "FunctionCounts":
+        return self if other == 0 else NotImplemented  # lets sum() start from 0
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, FunctionCounts):
+            return NotImplemented
+        return (self.space, self.origin) == (other.space, other.origin) and all(
+            all(map(np.array_equal, ours, theirs))
+            for ours, theirs in zip(self.tallies, other.tallies, strict=True)
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"<FunctionCounts: {self.total:,} draws of {self.distinct:,} functions on {self.m} "
+            f"inputs, {self.classes} classes; {self.method}, heads={self.heads}>"
+        )
+
+    # What follows serves the measures in this library, and is not part of the public interface.
+
+    @cached_property
+    def group_totals(self) -> np.ndarray:
+        """The draws in each replicate group."""
+        sums = [np.bincount(shard.groups, shard.counts, minlength=GROUPS) for shard in self.tallies]
+        return np.sum(sums, axis=0).astype(np.int64)
+
+    @cached_property
+    def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
+        """The counts that occur, largest first, and how many functions have each."""
+        functions_with: Counter[int] = Counter()
+        for shard in self.tallies:
+            totals = shard.function_totals(shard.function_starts())
+            values, repeats = np.unique(totals, return_counts=True)
+            functions_with.update(dict(zip(values.tolist(), repeats.tolist(), strict=True)))
+        counts, functions = np.array(sorted(functions_with.items(), reverse=True)).T
+        return counts, functions
+
+    def frequent(self, minimum: int) -> tuple[np.ndarray, np.ndarray]:
+        """Functions drawn `minimum` times or more, commonest first: words, and counts by group."""
+        words, counts = [], []
+        for shard in self.tallies:
+            starts = shard.function_starts()
+            starts = starts[shard.function_totals(starts) >= minimum]
+            words.append(shard.words[starts])
+            counts.append(shard.by_group(starts))
+        by_group = np.concatenate(counts)
+        order = np.argsort(-by_group.sum(axis=1), kind="stable")
+        return np.concatenate(words)[order], by_group[order]
+
+    def estimate(
+        self, value: float, stderr: float, method: str, warning: str | None = None
+    ) -> Estimate:
+        """An estimate from these counts, flagged if too few bodies stand behind its error."""
+        bodies = np.count_nonzero(self.group_totals)
+        if self.heads > 1 and bodies < _FEW_GROUPS:
+            warning = f"only {bodies} independent networks: draw more samples, or use heads=1"
+        return Estimate(
+            float(value), None if math.isnan(stderr) else float(stderr), method, warning
+        )
+
+
+def load(path: str | os.PathLike[str]) -> FunctionCounts:
+    """Read counts that `FunctionCounts.save` wrote."""
+    from occamlab.functions.store import read
+
+    return FunctionCounts(*read(path))
