@@ -3,6 +3,7 @@
 import math
 import os
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -88,18 +89,10 @@ class FunctionCounts:
 
     def most_common(self, k: int | None = None) -> list[tuple[str, int]]:
         """The `k` commonest functions with their counts; all of them by default."""
-        k = self.distinct if k is None else min(whole_number("k", k, 0), self.distinct)
-        words, counts = [], []
-        for shard in self.tallies:
-            starts = shard.function_starts()
-            totals = shard.function_totals(starts)
-            best = np.argsort(-totals, kind="stable")[:k]
-            words.append(shard.words[starts[best]])
-            counts.append(totals[best])
-        totals = np.concatenate(counts)
-        best = np.argsort(-totals, kind="stable")[:k]
-        labels = self.space.unpack(np.concatenate(words)[best])
-        return list(zip(map(self.space.spell, labels), totals[best].tolist(), strict=True))
+        k = None if k is None else whole_number("k", k, 0)
+        words, totals = self._commonest(1, k, lambda shard, starts, totals: totals)
+        functions = map(self.space.spell, self.space.unpack(words))
+        return list(zip(functions, totals.tolist(), strict=True))
 
     def probability(self, f: Any) -> Estimate:
         """P(f), with an error that allows for draws that share a body."""
@@ -196,17 +189,27 @@ class FunctionCounts:
         counts, functions = np.array(sorted(functions_with.items(), reverse=True)).T
         return counts, functions
 
-    def frequent(self, minimum: int) -> tuple[np.ndarray, np.ndarray]:
+    def frequent(self, minimum: int, at_most: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Functions drawn `minimum` times or more, commonest first: words, and counts by group."""
-        words, counts = [], []
+        return self._commonest(minimum, at_most, lambda shard, starts, _: shard.by_group(starts))
+
+    def _commonest(
+        self,
+        minimum: int,
+        at_most: int | None,
+        describe: Callable[[Tally, np.ndarray, np.ndarray], np.ndarray],
+    ) -> tuple[np.ndarray, np.ndarray]:
+        parts = []
         for shard in self.tallies:
             starts = shard.function_starts()
-            starts = starts[shard.function_totals(starts) >= minimum]
-            words.append(shard.words[starts])
-            counts.append(shard.by_group(starts))
-        by_group = np.concatenate(counts)
-        order = np.argsort(-by_group.sum(axis=1), kind="stable")
-        return np.concatenate(words)[order], by_group[order]
+            totals = shard.function_totals(starts)
+            kept = np.flatnonzero(totals >= minimum)
+            kept = kept[np.argsort(-totals[kept], kind="stable")[:at_most]]
+            starts, totals = starts[kept], totals[kept]
+            parts.append((shard.words[starts], totals, describe(shard, starts, totals)))
+        words, totals, descriptions = map(np.concatenate, zip(*parts, strict=True))
+        order = np.argsort(-totals, kind="stable")[:at_most]
+        return words[order], descriptions[order]
 
     def estimate(
         self, value: float, stderr: float, method: str, warning: str | None = None
@@ -217,6 +220,14 @@ class FunctionCounts:
             warning = f"only {bodies} independent networks: draw more samples, or use heads=1"
         return Estimate(
             float(value), None if math.isnan(stderr) else float(stderr), method, warning
+        )
+
+
+def require_counts(counts: object) -> None:
+    if not isinstance(counts, FunctionCounts):
+        raise InputError(
+            f"Expected FunctionCounts, not {type(counts).__name__}. "
+            "Get them from sample_prior or FunctionCounts.from_labels."
         )
 
 
