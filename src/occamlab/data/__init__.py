@@ -1,0 +1,7 @@
+"""Files and arrays in, one `Dataset` out."""
+
+from occamlab.data.dataset import Dataset, Split
+from occamlab.data.sources import load
+from occamlab.data.synthetic import hypercube
+
+__all__ = ["Dataset", "Split", "hypercube", "load"]

@@ -1,0 +1,73 @@
+"""The record that every source of data becomes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from occamlab.data.tables.columns import Column
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Dataset:
+    """Inputs and class labels, with an account of how they were read. Made by `load`.
+
+    Attributes:
+        x: float32 inputs, one per row. A table's encoding is fitted on all its rows here, so
+            use `split` for anything that is scored on held-out rows.
+        y: int64 indices into `classes`.
+        classes: the labels as text; in numerical order where they are numbers.
+        image_shape: (channels, height, width) of one row, if it is an image.
+        target: the name of the label column, if there was one.
+        feature_names: one name per column of `x`, if they have names.
+        scaling: one sentence on how the inputs were scaled.
+        notes: sentences on what was guessed, dropped, imputed, encoded or left out.
+    """
+
+    x: np.ndarray
+    y: np.ndarray
+    classes: tuple[str, ...]
+    name: str
+    kind: Literal["table", "image", "hypercube", "array"]
+    scaling: str
+    image_shape: tuple[int, int, int] | None = None
+    target: str | None = None
+    feature_names: tuple[str, ...] | None = None
+    notes: tuple[str, ...] = ()
+    # Where the official test rows begin, if the source has any.
+    _test_start: int | None = None
+    # A table's columns before encoding, and the notes that stay true when it is fitted again.
+    _columns: tuple[Column, ...] = ()
+    _reading_notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __repr__(self) -> str:
+        return f"Dataset({self.name!r}, x: {self.x.shape}, {len(self.classes)} classes)"
+
+    def split(self, seed: int = 0, *, test: Any = None) -> Split:
+        """Training rows in seeded random order, and test rows.
+
+        The test rows are `test` (anything that `load` takes), else the official test set, else a
+        random fifth. The shuffle is not stratified, so every prefix of the training rows is a
+        random sample. A table's encoding is fitted again, on the training rows alone.
+
+        >>> from occamlab.data import load
+        >>> train, test = load("boolean:n=7").split(seed=0)
+        >>> len(train), len(test)
+        (102, 26)
+        """
+        from occamlab.data.splitting import split  # which needs the readers, which need Dataset
+
+        return split(self, seed, test)
+
+
+class Split(NamedTuple):
+    """Training and test rows, with the same classes and the same encoding."""
+
+    train: Dataset
+    test: Dataset

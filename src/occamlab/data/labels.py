@@ -1,0 +1,99 @@
+"""From labels as people write them to class indices."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from occamlab.data import limits
+from occamlab.data.dataset import Dataset
+from occamlab.data.messages import listing, quoted
+from occamlab.errors import InputError
+
+FEW_CLASSES = 20
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?", re.ASCII)
+_WHOLE_FLOAT = re.compile(r"[+-]?(0|[1-9]\d*)[.,]0+|[+-]?\d\.\d+[eE]\+\d\d", re.ASCII)
+
+
+def spell(value: Any) -> str:
+    """A cell as text. Whole floats lose their `.0`, which often only shows how they were stored."""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace").strip()
+    if isinstance(value, float | np.floating) and float(value).is_integer() and abs(value) < 1e15:
+        return str(int(value))
+    return str(value).strip()
+
+
+def index_classes(codes: np.ndarray, names: Sequence[str]) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Class indices and sorted class names for the labels `names[codes]`."""
+    used, rows = np.unique(codes, return_inverse=True)
+    spelled = [names[code] for code in used]
+    values = _values(spelled)
+    if values is None:
+        classes = sorted(set(spelled))
+    else:
+        if all(value.is_integer() for value in values):  # 1.0 is the class 1, but 007 is not 7
+            spelled = [
+                spell(value) if _WHOLE_FLOAT.fullmatch(name) else name
+                for name, value in zip(spelled, values, strict=True)
+            ]
+        classes = [name for _, name in sorted(set(zip(values, spelled, strict=True)))]
+    index = {name: i for i, name in enumerate(classes)}
+    return np.array([index[name] for name in spelled], dtype=np.int64)[rows], tuple(classes)
+
+
+def lookalike_notes(classes: Sequence[str]) -> list[str]:
+    groups = defaultdict(list)
+    for name in classes:
+        groups[" ".join(name.casefold().split()).rstrip(".")].append(name)
+    alike = [name for group in groups.values() if len(group) > 1 for name in group]
+    return (
+        [f"These labels look alike, but are separate classes: {listing(alike)}."] if alike else []
+    )
+
+
+def is_continuous(classes: Sequence[str], rows: int) -> bool:
+    """Whether these distinct labels are measurements rather than classes."""
+    values, count = _values(classes), len(classes)
+    if values is None or count <= 2:
+        return False
+    if not all(value.is_integer() for value in values):
+        return count > 10 or count > rows / 2
+    # Many whole numbers are classes only if they run from about 0, as indices do, and repeat.
+    like_indices = abs(min(values)) <= count / 10 and max(values) < 3 * count
+    return count > FEW_CLASSES and (not like_indices or count > 0.9 * rows)
+
+
+def require_classes(data: Dataset) -> None:
+    """Refuse labels that do not make a classification problem."""
+    labels = f"The target {quoted(data.target)}" if data.target else f"The target of {data.name}"
+    count = len(data.classes)
+    if data.y.min() == data.y.max():
+        raise InputError(
+            f"{labels} has only one class, {quoted(data.classes[data.y[0]])}; "
+            "at least two are needed."
+        )
+    # A named class may have no row in a small sample; such classes are declared, not guessed.
+    if len(np.unique(data.y)) == count and is_continuous(data.classes, len(data)):
+        raise InputError(
+            f"{labels} looks continuous: {count:,} different numbers from {data.classes[0]} to "
+            f"{data.classes[-1]} in {len(data):,} rows. Only classification is supported: bin the "
+            "values or choose another target. If they are classes, number them from 0 or name them."
+        )
+    if data.kind == "table" and count > FEW_CLASSES and count > len(data) / 2:
+        raise InputError(
+            f"{labels} has {count:,} different values in {len(data):,} rows, "
+            "like an identifier or free text rather than classes."
+        )
+    if count > limits.MAX_CLASSES:
+        raise InputError(
+            f"{labels} has {count:,} classes, past the limit of {limits.MAX_CLASSES:,}."
+        )
+
+
+def _values(names: Sequence[str]) -> list[float] | None:
+    if not all(map(_NUMBER.fullmatch, names)):
+        return None
+    return [float(name.replace(",", ".")) for name in names]

@@ -1,0 +1,120 @@
+"""Telling what a source of data is, and handing it to its reader."""
+
+import difflib
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from occamlab.data import arrays, downloads, images, synthetic
+from occamlab.data.dataset import Dataset
+from occamlab.data.labels import require_classes
+from occamlab.data.messages import listing, quoted, reading
+from occamlab.data.tables import build
+from occamlab.data.tables.encoding import Encoding
+from occamlab.data.tables.formats import read_table
+from occamlab.errors import InputError
+
+NAMES = ("digits", "boolean", "gaussian", *downloads.RELEASES)
+
+
+def load(source: Any, *, target: str | None = None) -> Dataset:
+    """Read a classification data set.
+
+    Args:
+        source: a name ("digits", "mnist", "fashion-mnist", "cifar-10", "cifar-100",
+            "boolean:n=7", "gaussian:rows=1000,dim=256"); a folder of MNIST or CIFAR files; a CSV,
+            TSV, xlsx, Parquet or npz file; a DataFrame; an `(x, y)` pair; or a torch Dataset.
+        target: the label column of a table, where it is not obvious. Also the label array of an
+            npz file, the rule for "boolean", and "fine" or "coarse" for CIFAR-100.
+
+    >>> load("digits")
+    Dataset('digits', x: (1797, 64), 10 classes)
+    """
+    data = read(source, None if target is None else str(target))
+    if data is not source:
+        require_classes(data)
+        if not data.x.size:
+            Encoding.fit(data._columns).require_features(data.name)
+    return data
+
+
+def read(source: Any, target: str | None, *, default_target: str | None = None) -> Dataset:
+    """`load` without the checks that a small test set may fail, such as having two classes."""
+    if isinstance(source, pd.DataFrame):
+        return build.from_frame(source, target or default_target)
+    if isinstance(source, str) and (name := _built_in_name(source)):
+        return _read_name(name, source, target, default_target)
+    if isinstance(source, str | os.PathLike):
+        return _read_path(source, target, default_target)
+    if isinstance(source, Dataset):
+        return _without_choice(source, target)
+    if isinstance(source, tuple | list) and len(source) == 2:
+        x, y = source
+        pair = build.from_pair(x, y) if isinstance(x, pd.DataFrame) else arrays.from_pair(x, y)
+        return _without_choice(pair, target)
+    torch = sys.modules.get("torch")  # if it was never imported, this is no torch object
+    if torch is not None and isinstance(source, torch.utils.data.DataLoader):
+        raise InputError("Pass the DataLoader's data set, `loader.dataset`, not the loader.")
+    if torch is not None and isinstance(source, torch.utils.data.Dataset):
+        return _without_choice(arrays.from_torch(source), target)
+    raise InputError(
+        f"Cannot read data from an object of type {type(source).__name__}. "
+        "Pass a name, a path, a DataFrame, an (x, y) pair or a torch Dataset."
+    )
+
+
+def _without_choice(data: Dataset, target: str | None) -> Dataset:
+    if target is not None and target != data.target:
+        raise InputError(
+            f"The target {quoted(target)} does not apply: {data.name} already has its labels."
+        )
+    return data
+
+
+def _built_in_name(source: str) -> str | None:
+    spelled = re.sub(r"[-_ ]", "", source.partition(":")[0].lower())
+    name = next((name for name in NAMES if name.replace("-", "") == spelled), None)
+    # Someone who types the name of a folder of MNIST files means that folder, not a download.
+    if name in downloads.RELEASES and images.holds_images(Path(source)):
+        return None
+    return name
+
+
+def _read_name(name: str, source: str, target: str | None, default: str | None) -> Dataset:
+    if name == "boolean":
+        return synthetic.boolean(source, target)
+    if name == "gaussian":
+        return _without_choice(synthetic.gaussian(source), target)
+    if source.partition(":")[2].strip():
+        raise InputError(f"{name} takes no options, but got {quoted(source)}.")
+    if name == "digits":
+        return _without_choice(images.digits(), target)
+    return _without_choice(images.read_folder(downloads.fetch(name), target or default), target)
+
+
+def _read_path(source: str | os.PathLike[str], target: str | None, default: str | None) -> Dataset:
+    path = Path(os.path.expanduser(source))
+    if not os.fspath(source) or not os.path.exists(path):
+        raise InputError(_not_found(os.fspath(source), path))
+    if path.is_dir():
+        with reading(path, "a folder of images"):
+            return _without_choice(images.read_folder(path, target or default), target)
+    if path.suffix.lower() == ".npz":
+        return arrays.from_npz(path, target)
+    return build.from_grid(read_table(path), target or default)
+
+
+def _not_found(text: str, path: Path) -> str:
+    if "://" in text:
+        return f"{text} is a web address. Download the file and pass its path."
+    try:
+        beside = [str(path.with_name(name)) for name in os.listdir(path.parent)]
+    except (OSError, ValueError):
+        beside = []
+    near = difflib.get_close_matches(text.partition(":")[0], [*NAMES, *beside], n=1, cutoff=0.8)
+    hint = f"Did you mean {near[0]!r}?" if near else f"The built-in names are {listing(NAMES)}."
+    return f"No such file, folder or built-in data set: {text!r}. {hint}"

@@ -1,0 +1,170 @@
+"""Deciding what each column holds: numbers, text or dates."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from occamlab.data.labels import spell
+from occamlab.data.messages import listing, quoted
+from occamlab.data.tables import cells
+from occamlab.data.tables.grid import Grid
+from occamlab.data.tables.numerals import NumberReader
+from occamlab.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column as its distinct values, `levels`, and each row's index into them (-1 if missing)."""
+
+    name: str
+    kind: Literal["number", "text", "date", "nested", "row number"]
+    codes: np.ndarray
+    levels: np.ndarray
+    values: np.ndarray | None = None  # the number that each level stands for
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        return replace(self, codes=self.codes[rows])
+
+    def numbers(self) -> np.ndarray:
+        """Each row's number, NaN where missing."""
+        values = np.full(len(self.levels), np.nan) if self.values is None else self.values
+        return np.append(values, np.nan)[self.codes]
+
+    def used(self) -> np.ndarray:
+        """The indices of the levels that occur in these rows."""
+        return np.unique(self.codes[self.codes >= 0])
+
+    def texts(self) -> list[str]:
+        return [spell(level) for level in self.levels]
+
+
+def column_names(grid: Grid) -> list[str]:
+    """Distinct names: a repeated one gets a number, and an empty one its position."""
+    names: dict[str, None] = {}
+    for position, given in enumerate(grid.frame.columns, start=1):
+        name = base = " ".join(_tidy(spell(given)).split()) or f"unnamed {position}"
+        copy = 1
+        while name in names:
+            name = f"{base} ({(copy := copy + 1)})"
+        names[name] = None
+    return list(names)
+
+
+def text_column(name: str, series: pd.Series) -> Column:
+    """The column with its cells as written, less those that mark a missing value."""
+    try:
+        codes, distinct = pd.factorize(series)
+    except (TypeError, NotImplementedError):  # lists or dictionaries in the cells
+        return Column(name, "nested", np.full(len(series), -1), np.empty(0))
+    if distinct.dtype.kind in "iuf":
+        return Column(name, "text", codes, np.asarray(distinct))
+    levels = [_tidy(level) if isinstance(level, str) else level for level in distinct.tolist()]
+    markers = _missing_markers(levels)
+    kept = pd.Series([None if level in markers else level for level in levels], dtype=object)
+    merged, remaining = pd.factorize(kept)
+    return Column(name, "text", np.append(merged, -1)[codes], np.asarray(remaining, dtype=object))
+
+
+def _missing_markers(levels: list[Any]) -> set[str]:
+    """The spellings that mean "missing" in a column with these distinct values."""
+    suspects = set(filter(cells.is_missing, levels))
+    if not suspects:
+        return suspects
+    others = [level for level in levels if level not in suspects]
+    if others and all(map(cells.is_number, others)):
+        return suspects
+    markers = {level for level in suspects if level.lower() in cells.MISSING}
+    markers -= {"Na", "Nan", "Nat"}  # sodium, and names
+    # Among regions or countries (EU, APAC), NA is one more; among YES and NO it is not.
+    are_codes = all(re.fullmatch("[A-Z]{2,5}", str(level)) for level in others)
+    answers = {"YES", "NO", "OK", "TRUE", "FALSE", "MALE", "POS", "NEG", "LOW", "HIGH", "PASS"}
+    if others and are_codes and (len(others) > 5 or answers.isdisjoint(others)):
+        markers.discard("NA")
+    return markers
+
+
+def _tidy(text: str) -> str:
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", re.sub("[\u200b\ufeff]", "", text)).replace("\xa0", " ")
+    return text.strip()
+
+
+def type_columns(
+    grid: Grid, columns: Sequence[Column], declared_categories: set[str]
+) -> tuple[list[Column], list[str]]:
+    """Tell numbers and dates from text, and read the numbers."""
+    kinds = {
+        column.name: "text" if column.name in declared_categories else _kind(grid, column)
+        for column in columns
+        if column.kind != "nested"
+    }
+    numeric = {
+        column.name: column.levels for column in columns if kinds.get(column.name) == "number"
+    }
+    reader = NumberReader(numeric, grid.delimiter)
+    typed = []
+    for column in columns:
+        if column.name in numeric:
+            column = _with_numbers(grid, column, reader)
+        elif kinds.get(column.name) == "date":
+            column = replace(column, kind="date")
+        typed.append(column)
+    if len(typed) > 1 and _counts_rows(typed[0]):
+        typed[0] = replace(typed[0], kind="row number")
+    return typed, reader.notes
+
+
+def _with_numbers(grid: Grid, column: Column, reader: NumberReader) -> Column:
+    values = reader.read(column.name, lambda level: _cell(grid, column, level))
+    column = replace(column, kind="number", values=values)
+    if (infinite := np.isinf(column.numbers())).any():
+        where = _cell(grid, column, column.codes[infinite.argmax()])
+        raise InputError(f"{where}, an infinite value. Replace it, or leave the cell empty.")
+    return column
+
+
+def _cell(grid: Grid, column: Column, level: int) -> str:
+    row = int((column.codes == level).argmax())
+    return f"Column {quoted(column.name)}, {grid.place(row)}, holds {quoted(column.levels[level])}"
+
+
+def _kind(grid: Grid, column: Column) -> str:
+    levels = column.levels
+    if levels.dtype.kind in "iuf":
+        return "number"
+    is_number = np.fromiter(map(cells.is_number, levels), bool, len(levels))
+    if is_number.all():
+        return "text" if _are_codes(levels) else "number"
+    counts = np.bincount(column.codes[column.codes >= 0], minlength=len(levels))
+    dates = np.fromiter(map(cells.is_date, levels), bool, len(levels))
+    if counts[dates].sum() > 0.8 * counts.sum():
+        return "date"
+    # A few words among many measurements are typing errors, not categories.
+    strays = np.flatnonzero(~is_number & (counts > 0))
+    share = counts[is_number].sum() / max(counts.sum(), 1)
+    numbers = [spell(level) for level in levels[is_number]]
+    measured = len(numbers) > 10 or (len(numbers) > 2 and not "".join(numbers).isdigit())
+    if len(strays) and measured and (share > 0.95 or (share > 0.7 and len(strays) <= 2)):
+        raise InputError(
+            f"{_cell(grid, column, strays[0])} among numbers"
+            + (f" (also {listing(levels[strays[1:]], 3)})" if len(strays) > 1 else "")
+            + ". Correct it, or leave the cell empty."
+        )
+    return "text"
+
+
+def _are_codes(levels: np.ndarray) -> bool:
+    """Whole numbers with leading zeros, such as postcodes, name things and do not measure them."""
+    if not all(isinstance(level, str) and level.isdigit() for level in levels):
+        return False
+    return any(len(level) > 1 and level[0] == "0" for level in levels)
+
+
+def _counts_rows(column: Column) -> bool:
+    numbers = column.numbers()
+    return len(numbers) >= 10 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())

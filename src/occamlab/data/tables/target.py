@@ -1,0 +1,76 @@
+"""Which column is the label."""
+
+import difflib
+from collections.abc import Sequence
+
+from occamlab.data.labels import FEW_CLASSES, is_continuous
+from occamlab.data.messages import listing, quoted
+from occamlab.data.tables import cells
+from occamlab.data.tables.columns import Column
+from occamlab.errors import InputError
+
+CONVENTIONAL_NAMES = ("label", "labels", "class", "target", "y")
+_ASK = "Name it with --target (target= in Python)."
+
+
+def choose_target(
+    table: str, columns: Sequence[Column], given: str | None
+) -> tuple[Column, list[str]]:
+    """The label column, and a note if the user did not name it."""
+    if given is not None:
+        return _named(table, columns, given), []
+    candidates = [column for column in columns if _could_be_label(column)]
+    names = {column.name.lower() for column in columns}
+    conventional = [column for column in columns if column.name.lower() in CONVENTIONAL_NAMES]
+    if "x" in names:  # then y may be a coordinate
+        conventional = [c for c in conventional if c.name.lower() != "y" or c in candidates]
+    repeated = any(f"{column.name.lower()} (2)" in names for column in conventional)
+    if len(conventional) == 1 and not repeated:
+        (label,), reason = conventional, "because of its name"
+    elif len(candidates) == 1:
+        (label,), reason = candidates, "as the only column that looks like classes"
+    elif candidates:
+        described = listing((column.name for column in _ends_first(candidates)), 40)
+        raise InputError(f"Which column of {table} is the label? {_ASK} Candidates: {described}.")
+    else:
+        raise InputError(
+            f"No column of {table} looks like a label: each has one class, is continuous or seldom "
+            f"repeats. {_ASK} Columns: {listing((column.name for column in columns), 40)}."
+        )
+    return label, [f"Took {quoted(label.name)} as the label, {reason}."]
+
+
+def _ends_first(candidates: list[Column]) -> list[Column]:
+    """In a list too long to print, the last column must not be the one cut off."""
+    return candidates if len(candidates) <= 40 else [candidates[-1], *candidates[:-1]]
+
+
+def _named(table: str, columns: Sequence[Column], given: str) -> Column:
+    def loose(name: str) -> str:
+        return " ".join(name.casefold().split())
+
+    matches = [column for column in columns if column.name == given] or [
+        column for column in columns if loose(column.name) == loose(given)
+    ]
+    if len(matches) == 1:
+        if any(column.name == f"{matches[0].name} (2)" for column in columns):
+            raise InputError(f"{table} has several columns named {quoted(given)}. Rename one.")
+        return matches[0]
+    names = {loose(column.name): column.name for column in columns}
+    near = [column.name for column in matches] or [
+        names[name] for name in difflib.get_close_matches(loose(given), names)
+    ]
+    hint = f"Did you mean {listing(near)}? " if near else ""
+    raise InputError(
+        f"{table} has no column {quoted(given)}. {hint}"
+        f"Its columns are {listing((column.name for column in columns), 40)}."
+    )
+
+
+def _could_be_label(column: Column) -> bool:
+    count, rows = len(column.levels), int((column.codes >= 0).sum())
+    if not 2 <= count <= min(100, max(rows / 2, min(rows - 1, 3))) or rows < len(column.codes) / 2:
+        return False
+    if all(map(cells.is_number, column.levels)):
+        return count <= FEW_CLASSES and not is_continuous(column.texts(), rows)
+    return not all(map(cells.is_date, column.levels))
