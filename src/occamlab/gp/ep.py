@@ -1,0 +1,152 @@
+"""Parallel expectation propagation (EP) for a zero-mean Gaussian prior.
+
+Each likelihood factor is replaced by a Gaussian *site*. A sweep finds every *cavity* (the marginal
+of one output under all the other sites), then moves all sites at once towards matching the
+moments of cavity times factor. See Rasmussen and Williams, *Gaussian Processes for Machine
+Learning* (2006), section 3.6.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from occamlab.gp.likelihoods import Tilted
+
+Likelihood = Callable[[np.ndarray, np.ndarray], Tilted]
+
+MAX_SWEEPS = 150
+_TOLERANCE = 1e-5  # nats, summed over sites, between the matched and the current marginals
+# On a nearly singular kernel, rounding keeps the mismatch from falling that far.
+_STALLED_TOLERANCE, _STALLED_SWEEPS = 1e-2, 4
+_WEAKEST_SITE = 1e-12  # its precision times the cavity's variance; we divide by precisions
+_FIRST_STEP, _LONGEST_STEP, _SHORTEST_STEP = 0.5, 0.9, 0.05
+
+
+class Sites(NamedTuple):
+    """Factors exp(shift * f - precision * f² / 2)."""
+
+    precision: np.ndarray
+    shift: np.ndarray
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Where EP stopped. `diagonal_slope` is d ln P / dc for the kernel K + cI."""
+
+    log_evidence: float
+    converged: bool
+    sweeps: int
+    sites: Sites
+    diagonal_slope: float
+
+
+class _Cavities(NamedTuple):
+    mean: np.ndarray
+    variance: np.ndarray
+    log_normalizer: float  # ln P, less the log masses of the tilted distributions
+    diagonal_slope: float
+
+
+def expectation_propagation(
+    kernel: np.ndarray,
+    likelihood: Likelihood,
+    start: Sites | None = None,
+    on_sweep: Callable[[int], object] = lambda sweeps: None,
+) -> Fit:
+    """Fit a log-concave likelihood under a positive definite kernel."""
+    workspace = np.empty(kernel.shape, order="F")
+    sites = start or Sites(_WEAKEST_SITE / kernel.diagonal(), np.zeros(len(kernel)))
+    step, last_residual = _FIRST_STEP, np.zeros(2 * len(kernel))
+    fit = Fit(-np.inf, False, 0, sites, np.inf)
+    mismatches: list[float] = []
+    for sweep in range(1, MAX_SWEEPS + 1):
+        if start is None and sweep == 1:
+            cavities = _Cavities(sites.shift, kernel.diagonal(), 0.0, 0.0)
+        elif (found := _cavities(kernel, sites, workspace)) is not None:
+            cavities = found
+        else:
+            break
+        on_sweep(1)
+        tilted = likelihood(cavities.mean, cavities.variance)
+        residual = _residual(cavities, sites, tilted)
+        mismatches.append(float(residual @ residual))
+        converged = _has_converged(mismatches)
+        value = cavities.log_normalizer + float(tilted.log_mass.sum())
+        fit = Fit(value, converged, sweep, sites, cavities.diagonal_slope)
+        if converged:
+            break
+        if sweep > 1:
+            step = _next_step(step, last_residual, residual)
+        last_residual = residual
+        target = _matching_sites(cavities, tilted)
+        sites = Sites(*(old + step * (new - old) for old, new in zip(sites, target, strict=True)))
+    return fit
+
+
+def _cavities(kernel: np.ndarray, sites: Sites, workspace: np.ndarray) -> _Cavities | None:
+    """From one Cholesky factor of B = I + S K S, with S² the site precisions, and its inverse.
+
+    Returns None where rounding has swamped the result.
+    """
+    root = np.sqrt(sites.precision)
+    own = sites.precision * kernel.diagonal()
+    np.multiply(kernel.T, root, out=workspace)
+    workspace *= root[:, None]
+    np.fill_diagonal(workspace, 1 + own)
+    factor, failed = lapack.dpotrf(workspace, lower=True, overwrite_a=True)
+    if failed:
+        return None
+    pivots = factor.diagonal().copy()
+    # A weak site has diag(B⁻¹) next to 1, and its cavity lies in the difference. Summing the
+    # off-diagonal terms on their own gives that difference without cancellation.
+    np.fill_diagonal(factor, 0)
+    excess = own - np.einsum("ij,ij->i", factor, factor)
+    np.fill_diagonal(factor, pivots)
+    inverse, _ = lapack.dtrtri(factor, lower=True, overwrite_c=True)
+    scaled_means = sites.shift / root
+    whitened = blas.dtrmv(inverse, scaled_means, lower=True)
+    solved = blas.dtrmv(inverse, whitened, lower=True, trans=1)
+    np.fill_diagonal(inverse, 0)
+    below = np.einsum("ij,ij->j", inverse, inverse)
+    diagonal = pivots**-2 + below
+    variance = (excess / pivots**2 - below) / (diagonal * sites.precision)
+    if not (variance > 0).all():
+        return None
+    twice_normalizer = (solved**2 / diagonal - np.log(diagonal * pivots**2) - whitened**2).sum()
+    return _Cavities(
+        (scaled_means - solved / diagonal) / root,
+        variance,
+        float(twice_normalizer / 2),
+        float(sites.precision @ (solved**2 - diagonal) / 2),
+    )
+
+
+def _matching_sites(cavities: _Cavities, tilted: Tilted) -> Sites:
+    precision = np.maximum(cavities.variance / tilted.variance - 1, _WEAKEST_SITE)
+    precision /= cavities.variance
+    shift = precision * tilted.mean + (tilted.mean - cavities.mean) / cavities.variance
+    return Sites(precision, shift)
+
+
+def _residual(cavities: _Cavities, sites: Sites, tilted: Tilted) -> np.ndarray:
+    """The moments' mismatch, scaled so that its square is a divergence in nats."""
+    precision = 1 / cavities.variance + sites.precision
+    mean = (cavities.mean / cavities.variance + sites.shift) / precision
+    return np.concatenate(
+        [(tilted.mean - mean) * np.sqrt(precision / 2), np.log(tilted.variance * precision) / 2]
+    )
+
+
+def _has_converged(mismatches: list[float]) -> bool:
+    recent, earlier = mismatches[-_STALLED_SWEEPS:], mismatches[:-_STALLED_SWEEPS]
+    stalled = min(recent) > 0.9 * min(earlier, default=np.inf)
+    return recent[-1] < _TOLERANCE or (stalled and max(recent) < _STALLED_TOLERANCE)
+
+
+def _next_step(step: float, before: np.ndarray, after: np.ndarray) -> float:
+    """Correlated sites overshoot together: shorten the step when the residual reverses."""
+    remaining = float(before @ after / (before @ before))
+    return float(np.clip(step / max(1 - remaining, 0.7), _SHORTEST_STEP, _LONGEST_STEP))

@@ -1,0 +1,132 @@
+"""The probability that a Gaussian process gives the observed labels."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from occamlab.arguments import one_of
+from occamlab.estimate import Estimate
+from occamlab.gp.ep import Fit, Sites, expectation_propagation
+from occamlab.gp.likelihoods import Threshold
+from occamlab.gp.problem import Problem, read_problem
+from occamlab.runs.progress import progress
+
+# Variances, as shares of each output's own. They reach far down because the outputs of a deep
+# network can differ by a tiny share of their size.
+NOISE_LEVELS = tuple(10 ** (k / 2) for k in range(-24, 4))
+_WORTHWHILE_GAIN = 0.05  # nats
+# Impossible labels have P proportional to jitter^(r/2) for some r >= 1; possible ones have r = 0.
+_JITTER_POWER = 0.25
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """ln P(labels = y), and how it was reached.
+
+    Attributes:
+        value: ln P. With noise, it includes the price of choosing the noise level.
+        converged: Whether EP converged.
+        sweeps: The sweeps of EP, over all the noise levels tried.
+        noise: The variance of the noise as a share of the output's, or 0.
+        conflicts: The fewest labels to change so that equal inputs have equal labels.
+        jitter: What was added to the diagonal, as a share of it.
+    """
+
+    value: float
+    converged: bool
+    sweeps: int
+    noise: float
+    conflicts: int
+    jitter: float
+
+    @property
+    def estimate(self) -> Estimate:
+        likelihood, warnings = "Heaviside likelihood", []
+        if self.noise:
+            likelihood = (
+                f"output noise of variance {self.noise:.2g} x the diagonal "
+                f"(one of {len(NOISE_LEVELS)} levels, at a cost of ln {len(NOISE_LEVELS)})"
+            )
+        if self.conflicts:
+            labels = "1 label" if self.conflicts == 1 else f"{self.conflicts} labels"
+            likelihood += f" for {labels} in conflict on equal or zero-variance inputs"
+        elif self.noise:
+            warnings.append(
+                "Without noise these labels are impossible under this kernel, or too improbable "
+                "to resolve at its precision. The value is for outputs with added noise."
+            )
+        if not self.converged:
+            warnings.append(f"EP did not converge in {self.sweeps} sweeps.")
+        method = f"expectation propagation, {likelihood}, jitter {self.jitter:g} x the diagonal"
+        return Estimate(self.value, None, method, " ".join(warnings) or None)
+
+
+def log_evidence(kernel: Any, y: Any, *, method: str = "ep") -> Estimate:
+    """Approximate ln P(labels = y), where the labels are `f > 0` and f ~ N(0, kernel).
+
+    P is the integral of N(f; 0, K) over the orthant with the signs of y. Expectation propagation
+    approximates it (Rasmussen and Williams, *Gaussian Processes for Machine Learning*, 2006,
+    Eq. 3.65), so the result has no standard error. The kernel's scale does not matter.
+
+    Where P is zero, as when equal inputs have different labels, the labels become
+    `f + noise > 0`. The noise level is the best on a fixed grid, and ln P pays for that choice.
+    `.method` states the noise and the jitter. `.warning` is set if EP did not converge, or if
+    noise was needed although no labels conflict.
+
+    Args:
+        kernel: A `Kernel`, or a positive semi-definite matrix of at most 10,000 rows.
+        y: A label, 0 or 1, for each row.
+        method: "ep".
+
+    >>> round(log_evidence([[1, 0.5], [0.5, 1]], [1, 1]).value, 2)  # exactly ln(1/3)
+    -1.1
+    """
+    one_of("method", method, ["ep"])
+    return evidence(kernel, y).estimate
+
+
+def evidence(kernel: Any, y: Any) -> Evidence:
+    """`log_evidence`, with its diagnostics as fields."""
+    problem = read_problem(kernel, y)
+    sweeps = 0
+    with progress("Evidence (EP sweeps)", None) as advance:
+
+        def run(noise: float, start: Sites | None) -> Fit:
+            nonlocal sweeps
+            if not len(problem.correlation):
+                return Fit(0.0, True, 0, Sites(np.zeros(0), np.zeros(0)), 0.0)
+            likelihood = Threshold(problem.positives, problem.negatives, noise)
+            fit = expectation_propagation(problem.correlation, likelihood, start, advance)
+            sweeps += fit.sweeps
+            return fit
+
+        if not problem.conflicts:
+            fit = run(0.0, None)
+            if abs(fit.diagonal_slope) * problem.jitter < _JITTER_POWER:
+                value = min(fit.log_evidence, 0.0)
+                return Evidence(value, fit.converged, sweeps, 0.0, 0, problem.jitter)
+        noise, fit = _best_noise(problem, run)
+    # The prior is an even mixture over the levels, and any one term is a lower bound on its
+    # evidence. An output that is always zero leaves its label to the noise: a fair coin.
+    value = fit.log_evidence - math.log(len(NOISE_LEVELS)) - problem.silent * math.log(2)
+    return Evidence(value, fit.converged, sweeps, noise, problem.conflicts, problem.jitter)
+
+
+def _best_noise(problem: Problem, run: Callable[[float, Sites | None], Fit]) -> tuple[float, Fit]:
+    """Climb the grid of levels, from a tenth of the variance between the outputs."""
+    spread = 1 - np.abs(problem.correlation).mean() if len(problem.correlation) > 1 else 1.0
+    first = best = int(np.searchsorted(NOISE_LEVELS, spread / 10))
+    fit = run(NOISE_LEVELS[best], None)
+    for direction in (1, -1):
+        while 0 <= best + direction < len(NOISE_LEVELS):
+            trial = run(NOISE_LEVELS[best + direction], fit.sites if fit.converged else None)
+            better = trial.log_evidence > fit.log_evidence + _WORTHWHILE_GAIN
+            if (trial.converged, better) <= (fit.converged, False):
+                break
+            best, fit = best + direction, trial
+        if best != first:
+            break
+    return NOISE_LEVELS[best], fit

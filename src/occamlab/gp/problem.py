@@ -1,0 +1,116 @@
+"""A kernel matrix and its labels, checked and reduced to the outputs that can differ."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from occamlab.arguments import numeric_array
+from occamlab.errors import InputError
+from occamlab.functions.space import as_labels
+
+MAX_INPUTS = 10_000
+_SAME_OUTPUT = 1e-13  # a correlation this close to ±1 is ±1 but for rounding
+_ROUNDING = 1e-4  # the most that single-precision arithmetic explains
+_JITTERS = (1e-12, 1e-11, 1e-10, 1e-9, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Unit-variance Gaussian outputs, no two of them proportional, and the signs asked of them.
+
+    Attributes:
+        correlation: Their correlations, with `jitter` added to the diagonal.
+        positives: For each output, the number of labels that need it above zero.
+        negatives: Likewise below zero.
+        silent: The number of inputs whose output is always zero, so that their label is 0.
+        conflicts: The fewest labels to change so that equal outputs have equal labels and
+            silent inputs have label 0.
+    """
+
+    correlation: np.ndarray
+    jitter: float
+    positives: np.ndarray
+    negatives: np.ndarray
+    silent: int
+    conflicts: int
+
+
+def read_problem(kernel: Any, y: Any) -> Problem:
+    matrix = _square_matrix(kernel)
+    labels = binary_labels(y, len(matrix))
+    correlation, varies = _correlation(matrix)
+    first, flipped = _first_proportional(correlation)
+    distinct, output = np.unique(first, return_inverse=True)
+    above = labels[varies] != flipped
+    positives = np.bincount(output[above], minlength=len(distinct))
+    negatives = np.bincount(output[~above], minlength=len(distinct))
+    jitter = _smallest_jitter(correlation)
+    if len(distinct) < len(correlation):
+        correlation = correlation[np.ix_(distinct, distinct)]
+    np.fill_diagonal(correlation, 1 + jitter)
+    conflicts = int(np.minimum(positives, negatives).sum() + labels[~varies].sum())
+    return Problem(correlation, jitter, positives, negatives, int((~varies).sum()), conflicts)
+
+
+def binary_labels(y: Any, m: int) -> np.ndarray:
+    """`y` as m Booleans."""
+    labels = numeric_array("y", as_labels(y) if isinstance(y, str) else y)
+    if labels.shape != (m,):
+        raise InputError(f"y must hold one label for each of {m} inputs, not shape {labels.shape}.")
+    others = labels[(labels != 0) & (labels != 1)]
+    if len(others):
+        raise InputError(f"y must hold only 0 and 1, not {others[0]}. Split the classes in two.")
+    return labels == 1
+
+
+def _square_matrix(kernel: Any) -> np.ndarray:
+    matrix = numeric_array("The kernel", kernel)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
+        raise InputError(f"The kernel must be a square matrix with rows, not shape {matrix.shape}.")
+    if len(matrix) > MAX_INPUTS:
+        raise InputError(f"The kernel has {len(matrix):,} rows, past the limit of {MAX_INPUTS:,}.")
+    return matrix.astype(np.float64, copy=False)
+
+
+def _correlation(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The correlations among the outputs that vary, and a mask of those. Signs ignore scale."""
+    variance = matrix.diagonal()
+    varies = variance > 0
+    if matrix[~varies].any() or matrix[:, ~varies].any():
+        raise InputError(
+            "The kernel is not positive semi-definite: its diagonal has a negative entry, "
+            "or a zero in a row or column that is not all zero."
+        )
+    deviation = np.sqrt(variance[varies])
+    correlation = (matrix if varies.all() else matrix[np.ix_(varies, varies)]) / deviation
+    correlation /= deviation[:, None]
+    symmetric = (correlation + correlation.T) / 2
+    correlation -= symmetric
+    if correlation.max(initial=0) > _ROUNDING:
+        raise InputError("The kernel is not symmetric. It must pair the inputs with themselves.")
+    np.fill_diagonal(symmetric, 1)
+    return symmetric, varies
+
+
+def _first_proportional(correlation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each output, the first that is a multiple of it, and whether that has the other sign."""
+    if not len(correlation):
+        return np.zeros(0, int), np.zeros(0, bool)
+    first = (np.abs(correlation) >= 1 - _SAME_OUTPUT).argmax(axis=1)
+    while (first[first] != first).any():  # nearness is not transitive
+        first = first[first]
+    return first, correlation[np.arange(len(first)), first] < 0
+
+
+def _smallest_jitter(correlation: np.ndarray) -> float:
+    for jitter in _JITTERS:
+        trial = correlation.copy()
+        np.fill_diagonal(trial, 1 + jitter / 4)  # leave a margin for later factorisations
+        if not len(trial) or lapack.dpotrf(trial.T, lower=True, overwrite_a=True)[1] == 0:
+            return jitter
+    raise InputError(
+        "The kernel is not positive semi-definite: scaled to a unit diagonal, it has an "
+        f"eigenvalue below {-_JITTERS[-1] / 4:g}."
+    )
