@@ -1,0 +1,6 @@
+"""How complex a function is, and how a prior's probabilities depend on that."""
+
+from occamlab.complexity.bias import distribution, envelope
+from occamlab.complexity.measures import entropy, lz
+
+__all__ = ["distribution", "entropy", "envelope", "lz"]

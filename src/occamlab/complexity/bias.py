@@ -1,0 +1,169 @@
+"""Simplicity bias: how the probability of a function depends on its Lempel-Ziv complexity K."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from occamlab.arguments import whole_number
+from occamlab.complexity.measures import bits_per_phrase, block_rows, phrase_counts
+from occamlab.errors import InputError
+from occamlab.estimate import Estimate
+from occamlab.functions import FunctionCounts
+from occamlab.functions.replicates import GROUPS, jackknife_stderr, ratio_stderr
+from occamlab.functions.tally import Tally
+from occamlab.runs.pool import ordered_map
+from occamlab.runs.progress import progress
+
+_FEWEST_POINTS = 4
+_CLOUD_STEPS_PER_BIT = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """P(K), at the values of K that were drawn.
+
+    Attributes:
+        complexity: Those values, rising.
+        probability: The share of draws at each.
+        stderr: Its standard error; NaN if all draws share one body.
+        mean: The mean of K.
+    """
+
+    complexity: np.ndarray
+    probability: np.ndarray
+    stderr: np.ndarray
+    mean: Estimate
+
+
+@dataclass(frozen=True, eq=False)
+class Envelope:
+    """The line P(f) <= 2^(-aK - b).
+
+    Attributes:
+        a: How fast the largest probability falls, in bits for each bit of K.
+        b: The offset, in bits.
+        complexity: The values of K that were fitted, rising.
+        probability: The largest P(f) at each.
+        cloud_complexity: K for a plot of all the functions drawn often enough, thinned to one
+            point wherever several would overlap.
+        cloud_probability: P(f) for that plot.
+    """
+
+    a: Estimate
+    b: Estimate
+    complexity: np.ndarray
+    probability: np.ndarray
+    cloud_complexity: np.ndarray
+    cloud_probability: np.ndarray
+
+
+def distribution(counts: FunctionCounts) -> Distribution:
+    """The probability P(K) that a drawn function has Lempel-Ziv complexity K.
+
+    P(K) is the sum of P(f) over the functions with K(f) = K (Mingard, Rees, Valle-Pérez and Louis,
+    arXiv:2304.06670). Its errors allow for draws that share a body.
+
+    >>> counts = FunctionCounts.from_labels(["0000", "1111", "0000", "0110"])
+    >>> found = distribution(counts)
+    >>> found.complexity, found.probability, found.mean.value
+    (array([2., 6.]), array([0.75, 0.25]), 3.0)
+    """
+    _require_counts(counts)
+    phrases, draws = _draws_by_complexity(counts)
+    complexity = phrases * bits_per_phrase(counts.space)
+    probability = draws.sum(axis=1) / counts.total
+    stderr = np.sqrt(probability * (1 - probability) / counts.total)
+    mean = probability @ complexity
+    mean_stderr = np.sqrt(probability @ (complexity - mean) ** 2 / counts.total)
+    if counts.heads > 1:  # sharing a body only adds variance, so the errors above are floors
+        stderr = np.maximum(stderr, ratio_stderr(draws, counts.group_totals))
+        mean_stderr = np.maximum(mean_stderr, ratio_stderr(complexity @ draws, counts.group_totals))
+    method = f"mean over {counts.total:,} draws"
+    return Distribution(complexity, probability, stderr, counts.estimate(mean, mean_stderr, method))
+
+
+def envelope(counts: FunctionCounts, *, min_count: int = 20) -> Envelope | None:
+    """Fit P(f) <= 2^(-aK(f) - b) (Dingle, Camargo and Louis, Nature Communications 9, 2018).
+
+    Among the functions drawn at least `min_count` times, take the most probable at each K. `a` is
+    the least-squares slope of -log2 P against K, and `b` is the largest offset that leaves none of
+    them above the line. Errors are a jackknife over the replicate groups: they measure sampling
+    noise, not how well a line describes the points. Returns None with fewer than 4 values of K.
+
+    >>> draws = {"00000000": 1600, "01111111": 400, "01010101": 200, "01101001": 25}
+    >>> counts = FunctionCounts.from_labels([f for f, n in draws.items() for _ in range(n)])
+    >>> fit = envelope(counts)
+    >>> fit.complexity, round(fit.a.value, 2)
+    (array([ 3. ,  7.5,  9. , 15. ]), 0.5)
+    """
+    _require_counts(counts)
+    packed, by_group = counts.frequent(whole_number("min_count", min_count, 1))
+    phrases = phrase_counts(packed, counts.space)
+    order = np.argsort(phrases, kind="stable")
+    levels, starts = np.unique(phrases[order], return_index=True)
+    if len(levels) < _FEWEST_POINTS:
+        return None
+    bits = bits_per_phrase(counts.space)
+    drawn = by_group.sum(axis=1)
+
+    def peaks(draws: np.ndarray, total: int) -> np.ndarray:
+        # Half a draw stands in for a function that only the group left out had seen.
+        return np.maximum(np.maximum.reduceat(draws[order], starts), 0.5) / total
+
+    largest = peaks(drawn, counts.total)
+    groups = np.flatnonzero(counts.group_totals)
+    left_out = [
+        _upper_line(levels * bits, peaks(drawn - by_group[:, group], remaining))
+        for group in groups
+        if (remaining := counts.total - counts.group_totals[group])
+    ]
+    errors = jackknife_stderr(np.reshape(left_out, (-1, 2)))
+    method = f"fitted to the most probable function at each of {len(levels)} complexities"
+    a, b = (
+        counts.estimate(value, error, method)
+        for value, error in zip(_upper_line(levels * bits, largest), errors, strict=True)
+    )
+    cell = np.round(np.log2(drawn) * _CLOUD_STEPS_PER_BIT).astype(np.int64)
+    _, shown = np.unique(cell * (levels[-1] + 1) + phrases, return_index=True)
+    cloud = phrases[shown] * bits, drawn[shown] / counts.total
+    return Envelope(a, b, levels * bits, largest, *cloud)
+
+
+def _upper_line(complexity: np.ndarray, probability: np.ndarray) -> tuple[float, float]:
+    surprise = -np.log2(probability)
+    slope = np.polyfit(complexity, surprise, 1)[0]
+    return float(slope), float((surprise - slope * complexity).min())
+
+
+def _draws_by_complexity(counts: FunctionCounts) -> tuple[np.ndarray, np.ndarray]:
+    """The phrase counts that occur, and the draws of each in each replicate group."""
+
+    def count(block: tuple[Tally, slice]) -> tuple[int, np.ndarray]:
+        shard, rows = block
+        phrases = phrase_counts(shard.words[rows], counts.space)
+        size = GROUPS * (phrases.max() + 1)
+        draws = np.bincount(GROUPS * phrases + shard.groups[rows], shard.counts[rows], size)
+        return len(phrases), draws.reshape(-1, GROUPS)
+
+    step = 8 * block_rows(counts.m)  # these are packed already
+    blocks = [
+        (shard, slice(start, start + step))
+        for shard in counts.tallies
+        for start in range(0, shard.rows, step)
+    ]
+    totals = np.zeros((2 * counts.m + 1, GROUPS))
+    with progress("Complexity", sum(shard.rows for shard in counts.tallies)) as advance:
+        for rows, draws in ordered_map(count, blocks):
+            totals[: len(draws)] += draws
+            advance(rows)
+    phrases = np.flatnonzero(totals.any(axis=1))
+    return phrases, totals[phrases]
+
+
+def _require_counts(counts: Any) -> None:
+    if not isinstance(counts, FunctionCounts):
+        raise InputError(
+            f"counts must be a FunctionCounts, not {type(counts).__name__}. "
+            "Get one from sample_prior or FunctionCounts.from_labels."
+        )
