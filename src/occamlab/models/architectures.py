@@ -1,0 +1,245 @@
+"""The built-in models: ordinary torch modules with torch's default initialisation."""
+
+import math
+import numbers
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import torch
+from torch import nn
+
+from occamlab.arguments import one_of, whole_number
+from occamlab.errors import InputError
+from occamlab.models.failures import ShapeError
+
+MAX_DEPTH = 1_000
+MAX_WIDTH = 65_536
+MAX_PARAMETERS = 250_000_000
+
+Shape = int | Sequence[int]
+
+
+class Erf(nn.Module):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return torch.erf(x)
+
+
+class Residual(nn.Module):
+    def __init__(self, branch: nn.Module, shortcut: nn.Module) -> None:
+        super().__init__()
+        self.branch = branch
+        self.shortcut = shortcut
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.branch(x) + self.shortcut(x)
+
+
+ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "relu": nn.ReLU,
+    "tanh": nn.Tanh,
+    "erf": Erf,
+    "gelu": nn.GELU,
+}
+
+
+def perceptron(input_shape: Shape, outputs: int, *, bias: bool = True) -> nn.Module:
+    """One linear layer on the flattened input."""
+    return mlp(input_shape, outputs, depth=0, bias=bias)
+
+
+def mlp(
+    input_shape: Shape,
+    outputs: int,
+    *,
+    depth: int = 3,
+    width: int = 128,
+    activation: str = "relu",
+    bias: bool = True,
+) -> nn.Module:
+    """`depth` hidden layers of `width` units on the flattened input."""
+    layers = _Layers(activation, bias)
+    sizes = [math.prod(_shape(input_shape)), *[_width(width)] * _depth(depth, 0)]
+    return _sized(lambda: nn.Sequential(nn.Flatten(), *layers.dense([*sizes, _outputs(outputs)])))
+
+
+def cnn(
+    input_shape: Shape,
+    outputs: int,
+    *,
+    width: int = 16,
+    hidden: int = 128,
+    activation: str = "relu",
+    bias: bool = True,
+) -> nn.Module:
+    """Two 3x3 convolutions, each with 2x2 max-pooling, then two linear layers.
+
+    The convolutions have `width` and twice `width` channels, and the linear layer `hidden` units.
+    """
+    layers = _Layers(activation, bias)
+    (channels, rows, columns), start = _image("cnn", input_shape)
+    width, hidden = _width(width), whole_number("hidden", hidden, 1, MAX_WIDTH)
+
+    def build() -> nn.Module:
+        stack = list(start)
+        for fan_in, fan_out in pairwise([channels, width, 2 * width]):
+            stack += [*layers.convolution(fan_in, fan_out), layers.activation(), nn.MaxPool2d(2)]
+        features = 2 * width * (rows // 4) * (columns // 4)
+        top = layers.dense([features, hidden, _outputs(outputs)])
+        return nn.Sequential(*stack, nn.Flatten(), *top)
+
+    return _sized(build)
+
+
+def vgg(
+    input_shape: Shape,
+    outputs: int,
+    *,
+    depth: int = 6,
+    width: int = 16,
+    activation: str = "relu",
+    batch_norm: bool = True,
+    bias: bool = True,
+) -> nn.Module:
+    """`depth` 3x3 convolutions in up to five stages, then one linear layer.
+
+    Each stage ends in 2x2 max-pooling. Channels start at `width` and double from stage to stage, up
+    to eight times `width`. There is a stage for every two convolutions, as far as the image halves.
+    """
+    layers = _Layers(activation, bias, batch_norm)
+    (channels, rows, columns), start = _image("vgg", input_shape)
+    depth, width = _depth(depth, 1), _width(width)
+    stages = min(5, (depth + 1) // 2, min(rows, columns).bit_length() - 1)
+
+    def build() -> nn.Module:
+        stack, fan_in = list(start), channels
+        for stage in range(stages):
+            fan_out = width * min(2**stage, 8)
+            for _ in range((depth + stage) // stages):  # later stages take the remainder
+                stack += [*layers.convolution(fan_in, fan_out), layers.activation()]
+                fan_in = fan_out
+            stack.append(nn.MaxPool2d(2))
+        features = fan_in * (rows >> stages) * (columns >> stages)
+        return nn.Sequential(*stack, nn.Flatten(), *layers.dense([features, _outputs(outputs)]))
+
+    return _sized(build)
+
+
+def resnet(
+    input_shape: Shape,
+    outputs: int,
+    *,
+    depth: int = 8,
+    width: int = 16,
+    activation: str = "relu",
+    batch_norm: bool = True,
+    bias: bool = True,
+) -> nn.Module:
+    """A convolution, three stages of residual blocks, global average pooling and a linear layer.
+
+    `depth` is 6n + 2 for n blocks a stage. The second and third stages halve the image and double
+    the channels, which start at `width`; there the shortcut is a 1x1 convolution.
+    """
+    layers = _Layers(activation, bias, batch_norm)
+    (channels, _, _), start = _image("resnet", input_shape)
+    depth, width = _depth(depth, 8), _width(width)
+    if depth % 6 != 2:
+        raise InputError(f"A resnet's depth is 6n + 2 (8, 14, 20, 26, ...), not {depth}.")
+
+    def build() -> nn.Module:
+        stack = [*start, *layers.convolution(channels, width), layers.activation()]
+        widths = [width << stage for stage in range(3) for _ in range(depth // 6)]
+        for fan_in, fan_out in pairwise([width, *widths]):
+            stack += [layers.block(fan_in, fan_out), layers.activation()]
+        top = layers.dense([widths[-1], _outputs(outputs)])
+        return nn.Sequential(*stack, nn.AdaptiveAvgPool2d(1), nn.Flatten(), *top)
+
+    return _sized(build)
+
+
+BUILT_IN: dict[str, Callable[..., nn.Module]] = {
+    "perceptron": perceptron,
+    "mlp": mlp,
+    "cnn": cnn,
+    "vgg": vgg,
+    "resnet": resnet,
+}
+
+
+class _Layers:
+    """Makes layers with one choice of activation, biases and normalisation."""
+
+    def __init__(self, activation: str, bias: bool, batch_norm: bool = False) -> None:
+        self.activation = ACTIVATIONS[one_of("activation", activation, ACTIVATIONS)]
+        self.bias = _flag("bias", bias)
+        self.batch_norm = _flag("batch_norm", batch_norm)
+
+    def dense(self, sizes: list[int]) -> list[nn.Module]:
+        stack: list[nn.Module] = []
+        for fan_in, fan_out in pairwise(sizes):
+            stack += [nn.Linear(fan_in, fan_out, bias=self.bias), self.activation()]
+        return stack[:-1]
+
+    def convolution(
+        self, fan_in: int, fan_out: int, size: int = 3, stride: int = 1
+    ) -> list[nn.Module]:
+        bias = self.bias and not self.batch_norm  # BatchNorm would subtract it again
+        layer = nn.Conv2d(fan_in, fan_out, size, stride, padding=size // 2, bias=bias)
+        return [layer, nn.BatchNorm2d(fan_out, affine=self.bias)] if self.batch_norm else [layer]
+
+    def block(self, fan_in: int, fan_out: int) -> nn.Module:
+        stride = fan_out // fan_in
+        branch = nn.Sequential(
+            *self.convolution(fan_in, fan_out, stride=stride),
+            self.activation(),
+            *self.convolution(fan_out, fan_out),
+        )
+        if stride == 1:
+            return Residual(branch, nn.Identity())
+        return Residual(branch, nn.Sequential(*self.convolution(fan_in, fan_out, 1, stride)))
+
+
+def _sized(build: Callable[[], nn.Module]) -> nn.Module:
+    """Build the model, having counted its parameters without allocating them."""
+    with torch.device("meta"):
+        count = sum(parameter.numel() for parameter in build().parameters())
+    if count > MAX_PARAMETERS:
+        raise InputError(
+            f"That model would have {count:,} parameters, past the limit of {MAX_PARAMETERS:,}."
+        )
+    return build()
+
+
+def _shape(input_shape: Shape) -> tuple[int, ...]:
+    sizes = [input_shape] if isinstance(input_shape, numbers.Real) else input_shape
+    if not isinstance(sizes, tuple | list) or not sizes:
+        raise InputError(f"input_shape must be a tuple such as (3, 32, 32), not {input_shape!r}.")
+    return tuple(whole_number("Each size in input_shape", size, 1) for size in sizes)
+
+
+def _image(model: str, input_shape: Shape) -> tuple[tuple[int, ...], list[nn.Module]]:
+    """(channels, rows, columns), and the layer that adds a missing channel axis."""
+    shape = _shape(input_shape)
+    if len(shape) not in (2, 3) or min(shape[-2:]) < 4:
+        raise ShapeError(
+            f"The {model} takes images of shape (channels, height, width), at least 4 pixels a "
+            f"side, but each input has shape {shape}. For a table, use the mlp."
+        )
+    return (shape, []) if len(shape) == 3 else ((1, *shape), [nn.Unflatten(1, (1, shape[0]))])
+
+
+def _depth(depth: int, minimum: int) -> int:
+    return whole_number("depth", depth, minimum, MAX_DEPTH)
+
+
+def _width(width: int) -> int:
+    return whole_number("width", width, 1, MAX_WIDTH)
+
+
+def _outputs(outputs: int) -> int:
+    return whole_number("outputs", outputs, 1, MAX_WIDTH)
+
+
+def _flag(name: str, value: bool) -> bool:
+    if value not in (True, False):
+        raise InputError(f"{name} must be true or false, not {value!r}.")
+    return bool(value)

@@ -1,0 +1,34 @@
+"""Turning a failure inside the user's code into a message about that code."""
+
+import sysconfig
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+
+from occamlab.errors import InputError
+
+
+class ShapeError(InputError):
+    """The model cannot take inputs of this shape."""
+
+
+def explain(error: BaseException) -> str:
+    """The error on one line, with the innermost line of the user's code that it passed through."""
+    if isinstance(error, SyntaxError):
+        return f"SyntaxError: {error.msg} ({Path(error.filename or '').name}, line {error.lineno})"
+    text = ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]])
+    libraries = (
+        "<frozen",
+        str(Path(__file__).parents[1]),
+        *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    )
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if not frame.filename.startswith(libraries):
+            return f"{text} ({Path(frame.filename).name}, line {frame.lineno})"
+    return text
+
+
+def listing(names: Iterable[str], limit: int = 3) -> str:
+    names = list(names)
+    shown = ", ".join(repr(name) for name in names[:limit])
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"

@@ -1,0 +1,167 @@
+"""Working out, from one draw of a model, how to run every draw of it."""
+
+import math
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import nn
+
+from occamlab.errors import InputError
+from occamlab.models import probing
+from occamlab.models.drawing import Drawer
+from occamlab.models.failures import listing
+from occamlab.models.laws import DenseLayer
+from occamlab.models.randomness import generator
+from occamlab.models.running import DROPOUTS, Runner, require_finite
+from occamlab.models.structure import Ending, read_ending, read_mlp
+from occamlab.models.tape import Tape, record
+
+BATCH_NORM_ROWS = 128
+PIECE_ELEMENTS = 2**20  # of the widest layer; larger pieces fall out of the processor's cache
+MIN_PIECE_ROWS = 16
+
+_FUNCTIONS = {
+    "identity": lambda h: h,
+    "relu": torch.relu,
+    "tanh": torch.tanh,
+    "erf": torch.erf,
+    "gelu": nn.functional.gelu,
+}
+
+
+@dataclass(frozen=True)
+class Specimen:
+    """One draw of a model, and the tape of its forward pass."""
+
+    drawer: Drawer
+    module: nn.Module
+    tape: Tape
+    ending: Ending
+
+    @classmethod
+    def of(cls, drawer: Drawer, probe: probing.Probe) -> "Specimen":
+        module = drawer.draw(generator(0))
+        probe.run(module)
+        tape = record(module, probe.tensor)
+        if tape.strays:
+            raise InputError(
+                "The forward pass uses weights that cannot be drawn again. Keep layers in an "
+                "nn.ModuleList, not a list; if a lambda refers to them, pass a function that "
+                "builds the model."
+            )
+        ending = read_ending(tape)
+        if ending.head:
+            layer = module.get_submodule(ending.head.weight.rpartition(".")[0])
+            ending = replace(ending, head=None) if _is_tied(module, layer, ending) else ending
+        return cls(drawer, module, tape, ending)
+
+    @property
+    def outputs(self) -> int:
+        return math.prod(self.tape.output.shape[1:])
+
+
+def keep_one_output(specimen: Specimen, probe: probing.Probe) -> tuple[Specimen, str]:
+    if specimen.ending.head:
+        try:
+            cut = Specimen.of(specimen.drawer.with_one_output(specimen.ending.head), probe)
+        except InputError:  # the forward pass has the number of classes written into it
+            pass
+        else:
+            if cut.outputs == 1:
+                return cut, (
+                    f"The last layer is cut from {specimen.outputs} outputs to one, drawn as each "
+                    "of them is."
+                )
+    return specimen, (
+        f"The model has no last linear layer that can be cut, so the first of its "
+        f"{specimen.outputs} outputs is used as the one output."
+    )
+
+
+def make_runner(
+    specimen: Specimen, probe: probing.Probe, x: np.ndarray, outputs: int
+) -> tuple[Runner, list[str]]:
+    module, tape, ending = specimen.module, specimen.tape, specimen.ending
+    dtype = probe.tensor.dtype
+    rows = probing.input_tensor(x[:BATCH_NORM_ROWS], dtype).clone()
+    batch = _batch_norm_batch(tape, rows)
+    head = ending.head.weight if ending.head else None
+    runner = Runner(dtype, outputs, ending.squash, head, batch)
+    notes = []
+    if ending.squash:
+        notes.append(f"The final {ending.squash_name} is removed: labels come from the logits.")
+    if batch is not None:
+        notes.append(
+            f"BatchNorm takes its statistics, in each draw, from the first {len(batch)} inputs."
+        )
+    if tape.calls(*DROPOUTS):
+        notes.append("Dropout is off.")
+    runner.calibrate(module)
+    plain = require_finite(runner.evaluate(module, [probe.tensor]))
+    uses_generators = probing.consumes_randomness(runner, module, probe.tensor)
+    if probing.mixes_inputs(runner, module, probe.tensor):
+        notes.append(
+            "The model's output for one input depends on the other inputs in the batch, so all "
+            "are run as one batch. Check batch_first in attention and recurrent layers."
+        )
+        warnings.warn(notes[-1], stacklevel=4)
+    else:
+        fitting = PIECE_ELEMENTS * probing.PROBE_ROWS // tape.widest
+        runner = replace(runner, piece_rows=max(MIN_PIECE_ROWS, fitting))
+    if probe.tensor.ndim == 4 and tape.calls("conv2d"):
+        runner = _try_channels_last(runner, module, probe.tensor, plain)
+    return replace(runner, uses_generators=uses_generators), notes
+
+
+def as_mlp(specimen: Specimen, runner: Runner, x: np.ndarray) -> tuple[DenseLayer, ...] | None:
+    """The layers, if the tape shows an MLP and computing that MLP gives the model's outputs."""
+    module = specimen.module
+    layers = read_mlp(specimen.tape, specimen.ending, specimen.drawer.laws)
+    hooked = any(layer._forward_hooks or layer._forward_pre_hooks for layer in module.modules())
+    if not layers or hooked or runner.dtype not in (torch.float32, torch.float64):
+        return None
+    rows = probing.input_tensor(x[:BATCH_NORM_ROWS], runner.dtype)
+    h = rows.flatten(1)
+    for linear, dense in layers:
+        weight = module.get_parameter(linear.weight).detach()
+        bias = module.get_parameter(linear.bias).detach() if linear.bias else None
+        h = _FUNCTIONS[dense.activation](nn.functional.linear(h.to(weight.dtype), weight, bias))
+    if not probing.close(h[:, : runner.outputs], runner.evaluate(module, [rows])):
+        return None
+    *hidden, last = (dense for _, dense in layers)
+    return (*hidden, replace(last, fan_out=runner.outputs))
+
+
+def _is_tied(module: nn.Module, layer: nn.Module, ending: Ending) -> bool:
+    assert ending.head is not None
+    weight = module.get_parameter(ending.head.weight)
+    others = (other for other in module.modules() if other is not layer)
+    return any(p is weight for other in others for p in other.parameters(recurse=False))
+
+
+def _batch_norm_batch(tape: Tape, rows: torch.Tensor) -> torch.Tensor | None:
+    statistics = [step.argument(1, "running_mean") for step in tape.calls("batch_norm")]
+    layers = [str(value.key) for value in statistics if value and value.origin == "statistic"]
+    if not layers:
+        return None
+    if reused := [name for name in dict.fromkeys(layers) if layers.count(name) > 1]:
+        raise InputError(
+            f"The BatchNorm {listing(reused)} is used more than once in a forward pass, so it has "
+            "no one set of statistics. Give each use its own layer."
+        )
+    if len(rows) < 2:
+        raise InputError("The model has BatchNorm, which needs at least two inputs, but x has one.")
+    return rows
+
+
+def _try_channels_last(
+    runner: Runner, module: nn.Module, x: torch.Tensor, plain: torch.Tensor
+) -> Runner:
+    """Convolutions and pooling run much faster on the CPU with channels innermost."""
+    faster = replace(runner, channels_last=True)
+    try:
+        return faster if probing.close(faster.evaluate(module, [x]), plain) else runner
+    except RuntimeError:
+        return runner

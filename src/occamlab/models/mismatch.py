@@ -1,0 +1,103 @@
+"""Whether a module's weights came from its layers' resets and, if not, whether it was trained."""
+
+import math
+from collections.abc import Callable
+
+import torch
+
+from occamlab.models.laws import Law
+from occamlab.models.recording import constant_law
+
+# Each test holds at any size, so a stock tensor fails one with probability under FALSE_ALARM.
+FALSE_ALARM = 1e-10
+_SURPRISE = -math.log(FALSE_ALARM / 2)
+_MAX_VALUES = 100_000
+_MAX_INITIAL_WRITES = 12
+
+
+def matches(values: torch.Tensor, law: Law | None, redrawn: torch.Tensor) -> bool:
+    """Whether `values` could be a draw from `law` or, with no law, from that behind `redrawn`."""
+    rounding = 2 * torch.finfo(values.dtype).eps if values.is_floating_point() else 0.0
+    sample = _sample(values)
+    n = len(sample)
+    if n == 0:
+        return True
+    if not sample.isfinite().all():
+        return False
+    if law is None:
+        return _same_distribution(sample, _sample(redrawn))
+    if law.kind == "constant":
+        return bool(((sample - law.scale).abs() <= rounding * abs(law.scale)).all())
+    if constant_law(values) and (n > 2 or sample[0] == 0):
+        return False
+    z = sample / law.scale
+    slack = math.sqrt(_SURPRISE / (2 * n)) + rounding  # Dvoretzky-Kiefer-Wolfowitz
+    if law.kind == "uniform":
+        largest = float(z.abs().max())
+        fills_range = FALSE_ALARM ** (1 / n) - rounding <= largest <= 1 + rounding
+        return fills_range and _distance(z, lambda t: (t + 1) / 2) <= slack
+    chi_square = torch.special.gammainc(z.new_tensor(n / 2), z.square().sum() / 2)
+    return FALSE_ALARM < chi_square < 1 - FALSE_ALARM and _distance(z, torch.special.ndtr) <= slack
+
+
+def looks_trained(
+    parameters: dict[str, torch.Tensor], laws: dict[str, Law | None], mismatched: list[str]
+) -> bool:
+    """Tell training from a custom initialisation. Where in doubt, the answer is no."""
+    if any(p._version > _MAX_INITIAL_WRITES for p in parameters.values() if not p.is_inference()):
+        return True  # an optimiser has been stepping them
+    trainable = {name: p for name, p in parameters.items() if p.requires_grad} or parameters
+    if any(p.numel() > 1 and constant_law(p) for p in trainable.values()):
+        return False  # training leaves no bias or gain level
+    if any(p.grad is not None for p in parameters.values()):
+        return True
+    if any(laws[name] in (Law("constant", 0.0), Law("constant", 1.0)) for name in mismatched):
+        return True
+    if all(_has_drifted(parameters[name], laws[name]) for name in mismatched):
+        return True
+    return any(_has_structure(parameters[name]) for name in mismatched)
+
+
+def root_mean_square(values: torch.Tensor) -> float:
+    return float(_sample(values).square().mean().sqrt())
+
+
+def _sample(values: torch.Tensor) -> torch.Tensor:
+    """Sorted values, thinned evenly if there are many."""
+    flat = values.detach().reshape(-1)
+    return flat[:: max(1, len(flat) // _MAX_VALUES)].to("cpu", torch.float64).sort().values
+
+
+def _distance(ordered: torch.Tensor, cdf: Callable[[torch.Tensor], torch.Tensor]) -> float:
+    """Kolmogorov's distance, less half a step."""
+    n = len(ordered)
+    return float((cdf(ordered) - (torch.arange(n) + 0.5) / n).abs().max())
+
+
+def _same_distribution(a: torch.Tensor, b: torch.Tensor) -> bool:
+    n = len(a)
+    points = torch.cat([a, b])
+    gap = torch.searchsorted(a, points, right=True) - torch.searchsorted(b, points, right=True)
+    if gap.abs().max() > math.sqrt(_SURPRISE * n):
+        return False
+    sizes = sorted([float(a.norm()), float(b.norm())])
+    return n < 64 or sizes[1] <= sizes[0] * 1.05 * math.exp(10 / math.sqrt(n))
+
+
+def _has_drifted(values: torch.Tensor, law: Law | None) -> bool:
+    """A few steps of training blur the edges of a uniform law and leave its scale alone."""
+    if law is None or law.kind != "uniform":
+        return False
+    return 1 < float(values.detach().abs().max()) / law.scale < 1.3
+
+
+def _has_structure(values: torch.Tensor) -> bool:
+    """Whether a matrix has a direction that stands out more than independent entries allow."""
+    if values.ndim < 2 or min(len(values), values[0].numel()) < 4:
+        return False
+    matrix = values.detach().flatten(1)[:512, :512].to("cpu", torch.float64)
+    if not matrix.isfinite().all() or (matrix == 0).double().mean() > 0.05:
+        return False  # sparse and identity initialisations are not independent either
+    matrix = matrix - matrix.mean()
+    edge = math.sqrt(matrix.shape[0]) + math.sqrt(matrix.shape[1])
+    return bool(torch.linalg.matrix_norm(matrix, 2) > (edge + 1.5) * matrix.std())

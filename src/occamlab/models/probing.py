@@ -1,0 +1,149 @@
+"""Trying a model on a few inputs: what it takes, what it gives, and whether it is a function."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from occamlab.arguments import numeric_array
+from occamlab.errors import InputError
+from occamlab.models.copying import working_dtype
+from occamlab.models.failures import ShapeError, explain
+from occamlab.models.randomness import borrowed_generators, generator, host_state
+from occamlab.models.roles import layer_role
+from occamlab.models.running import Interceptor, Runner, output_tensor
+
+PROBE_ROWS = 7  # a prime, so that a reshape which mixes inputs up seldom fits by luck
+
+
+def input_array(x: Any) -> np.ndarray:
+    """Finite inputs, one to a row. A vector is taken as inputs of one number each."""
+    array = numeric_array("x", x)
+    if array.ndim == 0 or array.size == 0:
+        raise InputError(f"x must hold at least one input, but its shape is {array.shape}.")
+    return array[:, None] if array.ndim == 1 else array
+
+
+def input_tensor(array: np.ndarray, dtype: torch.dtype) -> torch.Tensor:
+    if not dtype.is_floating_point and not _is_whole(array):
+        raise InputError("The model takes integer tokens, but x holds fractions.")
+    stored = {torch.int64: np.int64, torch.float64: np.float64}.get(dtype, np.float32)
+    with np.errstate(over="ignore"):
+        tensor = torch.from_numpy(np.require(array, stored, ["C", "W"])).to(dtype)
+    if array.dtype.itemsize > tensor.element_size() and not tensor.isfinite().all():
+        raise InputError(f"x holds values too large for the model's {dtype}. Rescale the inputs.")
+    return tensor
+
+
+class Probe:
+    """A few rows of x. The first model that runs on them fixes their dtype."""
+
+    def __init__(self, x: np.ndarray) -> None:
+        self._x = x
+        self._rows = x[np.arange(PROBE_ROWS) % len(x)]
+        self.tensor: torch.Tensor
+
+    def run(self, module: nn.Module) -> None:
+        """Run the model once, which also gives lazy layers their shapes."""
+        failures = []
+        for dtype in self._dtypes(module):
+            tensor = input_tensor(self._rows, dtype)
+            try:
+                with torch.no_grad(), Interceptor():
+                    result = module(tensor.clone())
+            except Exception as error:
+                failures.append(error)
+            else:
+                self._check_output(output_tensor(result))
+                self.tensor = tensor
+                return
+        raise forward_failure(module, self._x.shape[1:], failures[0]) from failures[0]
+
+    def _dtypes(self, module: nn.Module) -> list[torch.dtype]:
+        if hasattr(self, "tensor"):
+            return [self.tensor.dtype]
+        if not _is_whole(self._x):
+            return [working_dtype(module)]
+        tokens_first = any(layer_role(layer) == "embedding" for layer in module.modules())
+        return [working_dtype(module), torch.int64][:: -1 if tokens_first else 1]
+
+    def _check_output(self, output: torch.Tensor) -> None:
+        shape = tuple(output.shape)
+        given = f"For inputs of shape {self._rows.shape} the model returns shape {shape}"
+        if shape[:1] != (PROBE_ROWS,) or output.numel() == 0:
+            raise ShapeError(f"{given}, not one row for each of the {PROBE_ROWS} inputs.")
+        if max(shape[1:], default=1) != math.prod(shape[1:]):
+            raise ShapeError(
+                f"{given}, not one number or one vector of class scores for each input. For a "
+                "sequence model, return the scores of one position."
+            )
+        if not output.is_floating_point():
+            raise InputError(f"The model must return real scores, not {output.dtype} values.")
+
+
+def forward_failure(module: nn.Module, shape: tuple[int, ...], error: Exception) -> InputError:
+    if isinstance(error, IndexError) and "index out of range in self" in str(error):
+        rows = [m.num_embeddings for m in module.modules() if isinstance(m, nn.Embedding)]
+        return InputError(
+            f"A token or a position in x is outside the model's embedding tables, of sizes {rows}."
+        )
+    about_shapes = RuntimeError | ValueError | IndexError | AssertionError
+    if isinstance(error, about_shapes) and not isinstance(error, NotImplementedError):
+        return ShapeError(
+            f"The model does not fit inputs of shape {shape}{_first_layer(module)}: "
+            f"{explain(error)}."
+        )
+    return InputError(f"The model's forward pass failed: {explain(error)}.")
+
+
+def consumes_randomness(runner: Runner, module: nn.Module, x: torch.Tensor) -> bool:
+    """Whether the forward pass advances a global generator. One that is random is refused."""
+    outputs = []
+    for seed in (1, 2):
+        with borrowed_generators(generator(seed)):
+            before = torch.get_rng_state(), host_state()
+            outputs.append(runner.evaluate(module, [x]))
+            consumed = not before[0].equal(torch.get_rng_state()) or before[1] != host_state()
+    if not torch.equal(outputs[0].nan_to_num(), outputs[1].nan_to_num()):
+        raise InputError(
+            "The model gives different outputs for the same input, even in eval mode with dropout "
+            "off, so its weights do not define a function. Turn off the noise or the state in its "
+            "forward pass when `self.training` is false."
+        )
+    return consumed
+
+
+def mixes_inputs(runner: Runner, module: nn.Module, x: torch.Tensor) -> bool:
+    """Whether an input's output changes with the other inputs in its batch."""
+    middle = len(x) // 2
+    alone = x[middle].expand_as(x).contiguous()
+    return not close(
+        runner.evaluate(module, [alone])[middle], runner.evaluate(module, [x])[middle], 1e-4
+    )
+
+
+def close(values: torch.Tensor, reference: torch.Tensor, tolerance: float = 1e-3) -> bool:
+    """Equal up to rounding, on the scale of the largest entry."""
+    if values.shape != reference.shape:
+        return False
+    return bool((values - reference).abs().max() <= tolerance * reference.abs().max())
+
+
+def _is_whole(array: np.ndarray) -> bool:
+    return array.dtype.kind != "f" or not any((part % 1).any() for part in (array[:8], array))
+
+
+def _first_layer(module: nn.Module) -> str:
+    for layer in module.modules():
+        if isinstance(layer, nn.Linear):
+            return f"; its first layer takes shape ({layer.in_features},)"
+        if isinstance(layer, nn.modules.conv._ConvNd):
+            axes = ["length", "height, width", "depth, height, width"][len(layer.kernel_size) - 1]
+            return f"; its first layer takes shape ({layer.in_channels}, {axes})"
+        if isinstance(layer, nn.RNNBase):
+            return f"; its first layer takes shape (length, {layer.input_size})"
+        if isinstance(layer, nn.Embedding):
+            return "; its first layer takes integer tokens"
+    return ""

@@ -1,0 +1,163 @@
+"""The forward pass as a fixed function: logits out, dropout off, BatchNorm on one batch."""
+
+from collections import deque
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+from torch.overrides import TorchFunctionMode
+
+from occamlab.errors import InputError
+from occamlab.models.randomness import borrowed_generators, generator
+
+SQUASHES = {"softmax", "log_softmax", "sigmoid", "sigmoid_", "special_expit", "log_sigmoid"}
+DROPOUTS = {"dropout", "dropout_", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout"}
+DROPOUTS |= {"feature_dropout", "feature_alpha_dropout"}
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Runs a drawn module. It holds no weights, so threads share it.
+
+    `squash` counts back from the last softmax or sigmoid to the one whose input is the result.
+    `batch` is where BatchNorm takes its statistics. `head` names the last layer's weight.
+    """
+
+    dtype: torch.dtype
+    outputs: int = 1
+    squash: int = 0
+    head: str | None = None
+    batch: torch.Tensor | None = None
+    piece_rows: int = 2**62
+    channels_last: bool = False
+    uses_generators: bool = False
+
+    def arrange(self, x: torch.Tensor) -> list[torch.Tensor]:
+        """Inputs in pieces of bounded size, with BatchNorm's batch apart if they start with it."""
+        if self.batch is not None and torch.equal(x[: len(self.batch)], self.batch):
+            rest = x[len(self.batch) :]
+            return [self.batch, *(self._split(rest) if len(rest) else [])]
+        return self._split(x)
+
+    def evaluate(
+        self,
+        module: nn.Module,
+        pieces: list[torch.Tensor],
+        *,
+        features: bool = False,
+        calibrate: bool = False,
+    ) -> torch.Tensor:
+        """Outputs or last-layer features. With `calibrate`, set BatchNorm's statistics first."""
+        results = []
+        if calibrate and self.batch is not None:
+            first = self._piece(module, self.batch, features, calibrate=True)
+            if pieces and pieces[0] is self.batch:
+                results, pieces = [first], pieces[1:]
+        results += [self._piece(module, piece, features, calibrate=False) for piece in pieces]
+        return results[0] if len(results) == 1 else torch.cat(results)
+
+    def calibrate(self, module: nn.Module) -> None:
+        if self.batch is not None:
+            self._piece(module, self.batch, features=False, calibrate=True)
+
+    def _split(self, x: torch.Tensor) -> list[torch.Tensor]:
+        return list(x.tensor_split(-(-len(x) // self.piece_rows)))
+
+    def _piece(
+        self, module: nn.Module, x: torch.Tensor, features: bool, calibrate: bool
+    ) -> torch.Tensor:
+        head = tensor_named(module, self.head) if features and self.head else None
+        mode = Interceptor(self.squash, head, calibrate)
+        # A copy, since a model may work on its input in place.
+        x = x.clone(memory_format=torch.channels_last if self.channels_last else None)
+        guard = borrowed_generators(generator(0)) if self.uses_generators else nullcontext()
+        with torch.no_grad(), guard, mode:
+            result = module(x)
+        if features:
+            return mode.features.reshape(len(x), -1)
+        result = mode.squashed[0] if self.squash else output_tensor(result)
+        return result.reshape(len(x), -1)[:, : self.outputs]
+
+
+class Interceptor(TorchFunctionMode):
+    """Adjusts torch functions as the model calls them, so every spelling of a layer is covered."""
+
+    def __init__(
+        self, squash: int = 0, head: torch.Tensor | None = None, calibrate: bool = False
+    ) -> None:
+        super().__init__()
+        self.squashed: deque[torch.Tensor] = deque(maxlen=squash)
+        self.features: torch.Tensor
+        self._head = head
+        self._calibrate = calibrate
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        name = getattr(func, "__name__", "")
+        if name == "linear" and self._head is not None:
+            if argument(args, kwargs, 1, "weight") is self._head:
+                self.features = argument(args, kwargs, 0, "input")
+        elif name in DROPOUTS:  # F.dropout is on by default, even in eval mode
+            return argument(args, kwargs, 0, "input")
+        elif name in SQUASHES and self.squashed.maxlen:
+            logits = argument(args, kwargs, 0, "input")
+            self.squashed.append(logits.clone() if name.endswith("_") else logits)
+        elif name == "scaled_dot_product_attention" and kwargs.get("dropout_p"):
+            kwargs = {**kwargs, "dropout_p": 0.0}
+        elif func is nn.functional.batch_norm and self._calibrate and args[1] is not None:
+            return _calibrating_batch_norm(*args, **kwargs)
+        elif name == "view" and not args[0].is_contiguous():
+            try:
+                return func(*args, **kwargs)
+            except RuntimeError:  # the channels-last layout needs a copy
+                return func(args[0].contiguous(), *args[1:], **kwargs)
+        return func(*args, **kwargs)
+
+
+def argument(args: Any, kwargs: Mapping[str, Any], position: int, name: str) -> Any:
+    return args[position] if position < len(args) else kwargs.get(name)
+
+
+def tensor_named(module: nn.Module, name: str) -> torch.Tensor:
+    path, _, attribute = name.rpartition(".")
+    return getattr(module.get_submodule(path), attribute)
+
+
+def output_tensor(result: Any) -> torch.Tensor:
+    """The logits in what a model returned."""
+    if isinstance(result, Mapping) and "logits" in result:
+        result = result["logits"]
+    elif not isinstance(result, torch.Tensor) and hasattr(result, "logits"):
+        result = result.logits
+    elif isinstance(result, tuple | list) and result:
+        result = result[0]
+    if not isinstance(result, torch.Tensor):
+        raise InputError(
+            "The model must return a tensor, a tuple that starts with one, or an object with "
+            f"`logits`, not {type(result).__name__}."
+        )
+    return result
+
+
+def require_finite(values: torch.Tensor) -> torch.Tensor:
+    # A finite sum is the quick proof; only an overflow of the sum itself needs the second look.
+    if not values.sum().isfinite() and not values.isfinite().all():
+        raise InputError(
+            "The model's output is NaN or infinite for some draws of its weights. Most likely the "
+            "signal overflows: lower the initial scale or the depth, or rescale the inputs. A "
+            "logarithm, root or division in the model can also cause it."
+        )
+    return values
+
+
+def _calibrating_batch_norm(
+    x: torch.Tensor, mean: torch.Tensor, variance: torch.Tensor, *args: Any, **kwargs: Any
+) -> torch.Tensor:
+    kwargs |= {"training": True, "momentum": 1.0}
+    result = nn.functional.batch_norm(x, mean, variance, *args, **kwargs)
+    count = x.numel() // x.shape[1]
+    variance.mul_((count - 1) / count)  # torch normalises by the biased one and stores the other
+    return result

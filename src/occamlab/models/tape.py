@@ -1,0 +1,151 @@
+"""A record of the torch functions that one forward pass called, and of their arithmetic."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import nn
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves, tree_map
+
+from occamlab.fingerprints import fingerprint
+from occamlab.models.recording import Watcher
+from occamlab.models.running import Interceptor, argument, output_tensor
+
+_QUERIES = {"__get__", "__len__", "dim", "ndimension", "size", "numel", "nelement", "stride"}
+_QUERIES |= {"is_contiguous", "is_floating_point"}
+
+
+@dataclass(frozen=True)
+class Value:
+    """A tensor on the tape. `key` is a parameter's name, a step's number or a constant's digest."""
+
+    origin: str  # input, parameter, step, statistic or constant
+    key: str | int
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def argument(self, position: int, name: str) -> Any:
+        return argument(self.args, self.kwargs, position, name)
+
+    @property
+    def values(self) -> list[Value]:
+        return [v for v in tree_leaves((self.args, self.kwargs)) if isinstance(v, Value)]
+
+
+@dataclass
+class Tape:
+    """`strays` counts uses of parameters that the module has not registered.
+
+    `widest` is the size of the largest tensor that a step gave, `elements` that of all of them.
+    """
+
+    steps: list[Step] = field(default_factory=list)
+    output: Value = Value("input", "x", ())
+    strays: int = 0
+    multiply_adds: int = 0
+    widest: int = 1
+    elements: int = 0
+
+    @property
+    def signature(self) -> str:
+        """Equal for two passes that differ in nothing but their parameters' values."""
+        return fingerprint(*map(repr, self.steps), repr(self.output))
+
+    def calls(self, *names: str) -> list[Step]:
+        return [step for step in self.steps if step.name in names]
+
+
+def record(module: nn.Module, x: torch.Tensor) -> Tape:
+    x = x.clone()
+    recorder = _Recorder(module, x)
+    with torch.no_grad(), _Counter(recorder.tape), Interceptor(), recorder:
+        result = module(x)
+    recorder.tape.output = recorder.value(output_tensor(result))
+    return recorder.tape
+
+
+def digest(tensor: torch.Tensor) -> str:
+    tensor = tensor.detach().to_dense().reshape(-1).contiguous()
+    return fingerprint(str(tensor.dtype), tensor.view(torch.uint8).numpy())
+
+
+class _Recorder(TorchFunctionMode):
+    def __init__(self, module: nn.Module, x: torch.Tensor) -> None:
+        super().__init__()
+        self.tape = Tape()
+        self._known: dict[int, tuple[Value, torch.Tensor]] = {}  # held, so that ids stay unique
+        self._add(x, "input", "x")
+        for name, parameter in module.named_parameters():
+            self._add(parameter, "parameter", name)
+        for name, layer in module.named_modules():
+            if isinstance(layer, nn.modules.batchnorm._BatchNorm):
+                for buffer in layer.buffers():
+                    self._add(buffer, "statistic", name)
+
+    def _add(self, tensor: torch.Tensor, origin: str, key: str | int) -> None:
+        self._known[id(tensor)] = Value(origin, key, tuple(tensor.shape)), tensor
+
+    def value(self, item: Any) -> Any:
+        if not isinstance(item, torch.Tensor):
+            plain = bool | int | float | str | slice | torch.dtype | None
+            return item if isinstance(item, plain) else type(item).__name__
+        if id(item) not in self._known:
+            self.tape.strays += isinstance(item, nn.Parameter)
+            self._add(item, "constant", digest(item))
+        return self._known[id(item)][0]
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        name = getattr(func, "__name__", type(func).__name__)
+        step = None
+        if name not in _QUERIES:  # before the call, which may change its arguments
+            step = Step(name, *tree_map(self.value, (args, kwargs)))
+        result = func(*args, **kwargs)
+        tensors = [leaf for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor)]
+        if step is None and tensors:  # a property such as .T or .data
+            step = Step(func.__self__.__name__, tree_map(self.value, args), {})
+        if step is not None and (tensors or step.values):
+            for tensor in tensors:
+                self._add(tensor, "step", len(self.tape.steps))
+            self.tape.steps.append(step)
+        return result
+
+
+class _Counter(Watcher):
+    """Counts at the level of kernels, where attention and recurrence have become products."""
+
+    def __init__(self, tape: Tape) -> None:
+        super().__init__()
+        self._tape = tape
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        first = result[0] if isinstance(result, tuple | list) and result else result
+        if isinstance(first, torch.Tensor) and not func.is_view:
+            self._tape.multiply_adds += _multiply_adds(func.overloadpacket.__name__, args, first)
+            self._tape.widest = max(self._tape.widest, first.numel())
+            self._tape.elements += first.numel()
+        return result
+
+
+def _multiply_adds(name: str, args: Any, result: torch.Tensor) -> int:
+    if name in ("mm", "bmm", "mv", "dot", "linear", "matmul"):
+        return result.numel() * args[0].shape[-1]
+    if name in ("addmm", "baddbmm", "addmv"):
+        return result.numel() * args[1].shape[-1]
+    if name == "convolution":
+        transposed = args[6]
+        return (args[0] if transposed else result).numel() * math.prod(args[1].shape[1:])
+    if name == "mkldnn_rnn_layer":
+        return math.prod(args[0].shape[:2]) * (args[1].numel() + args[2].numel())
+    if "scaled_dot_product" in name:
+        return (args[0].numel() + result.numel()) * args[1].shape[-2]
+    return 0

@@ -1,0 +1,34 @@
+"""One intra-op torch thread: our own threads use the cores, and sums keep one order."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+_lock = threading.Lock()
+_inside: set[int] = set()
+_callers_setting = 1
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Run torch on one thread here, then restore the setting. Nests, and is thread-safe."""
+    global _callers_setting
+    me = threading.get_ident()
+    if me in _inside:
+        yield
+        return
+    with _lock:
+        # Asking also makes a new thread inherit the process's setting now, and not over ours.
+        current = torch.get_num_threads()
+        if not _inside:  # otherwise `current` may be the 1 that another thread has set
+            _callers_setting = current
+        _inside.add(me)
+        torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        with _lock:
+            _inside.remove(me)
+            torch.set_num_threads(_callers_setting)

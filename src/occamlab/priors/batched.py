@@ -1,0 +1,109 @@
+"""The batched path: run a stack of networks in one pass, with vmap."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from occamlab.errors import InputError
+from occamlab.models.drawing import DirectDrawer
+from occamlab.models.failures import explain
+from occamlab.models.network import Network
+from occamlab.models.probing import close
+from occamlab.models.randomness import fill, generator
+from occamlab.models.running import Runner, require_finite
+from occamlab.models.threads import single_threaded
+from occamlab.priors.torch_sampler import TorchSampler, arithmetic_work, calling_work
+
+MAX_STACK = 256
+STACK_WORK = 200_000_000
+
+State = dict[str, torch.Tensor]
+
+
+class BatchedSampler(TorchSampler):
+    """Check `why_not_batched` first."""
+
+    method = "batched"
+
+    def _stack_size(self, body_work: int) -> int:
+        return max(1, min(MAX_STACK, STACK_WORK // body_work))
+
+    def _stacks(self, rng: np.random.Generator) -> Iterator[torch.Tensor]:
+        drawer = self.network.drawer
+        module = drawer.draw(rng)
+        stacked = _Stacked(self.network, module, self.pieces, features=self.heads > 1)
+        state = _stack_states([module] * self.stack)
+        while True:
+            if isinstance(drawer, DirectDrawer):
+                for name, law in drawer.laws.items():
+                    assert law is not None
+                    fill(state[name], law, rng)
+            else:
+                state = _stack_states([drawer.draw(rng) for _ in range(self.stack)])
+            yield require_finite(stacked.run(state))
+
+
+def batching_pays(network: Network, m: int) -> bool:
+    """Whether stacking beats the loop: only while calling torch costs more than the arithmetic."""
+    return arithmetic_work(network, m) < calling_work(network)
+
+
+def why_not_batched(network: Network, x: Any) -> str | None:
+    """The reason that the model cannot be stacked, or None if a trial matched the plain pass."""
+    if {"lstm", "gru", "rnn_tanh", "rnn_relu", "lstm_cell", "gru_cell"} & set(network.operations):
+        return "vmap cannot run recurrent layers"
+    if {"multi_head_attention_forward", "scaled_dot_product_attention"} & set(network.operations):
+        return "vmap cannot run torch's fused attention"
+    pieces = network.arrange(x)[:2]
+    with single_threaded(), warnings.catch_warnings():
+        warnings.filterwarnings("error", "There is a performance drop")  # vmap's own slow loop
+        rng = generator(0)
+        host, *modules = (network.drawer.draw(rng) for _ in range(3))
+        state = _stack_states(modules)
+        plain = [network.evaluate(module, pieces, calibrate=True) for module in modules]
+        try:
+            together = _Stacked(network, host, pieces, features=False).run(state)
+        except InputError:
+            raise
+        except Exception as error:
+            if "data-dependent" in str(error) or ".item()" in str(error):
+                return "vmap cannot run a forward pass that branches on its data"
+            return f"vmap cannot run the model ({explain(error)})"
+    if not close(together, torch.stack(plain)):
+        return "under vmap the model's outputs differ from those of its plain forward pass"
+    return None
+
+
+class _Stacked(nn.Module):
+    """Runs one private module with each of a stack of states."""
+
+    def __init__(
+        self, network: Network, module: nn.Module, pieces: list[torch.Tensor], features: bool
+    ) -> None:
+        super().__init__()
+        self.module = module
+        self.runner: Runner = replace(network.runner, channels_last=False)
+        self.pieces = pieces
+        self.features = features
+
+    def forward(self) -> torch.Tensor:
+        return self.runner.evaluate(
+            self.module, self.pieces, features=self.features, calibrate=True
+        )
+
+    def run(self, state: State) -> torch.Tensor:
+        def one(state: State) -> torch.Tensor:
+            return torch.func.functional_call(self, state, strict=True)
+
+        return torch.vmap(one)({f"module.{name}": tensor for name, tensor in state.items()})
+
+
+def _stack_states(modules: list[nn.Module]) -> State:
+    """Buffers are stacked too: each network has its own BatchNorm statistics."""
+    states = [dict([*module.named_parameters(), *module.named_buffers()]) for module in modules]
+    return {name: torch.stack([state[name].detach() for state in states]) for name in states[0]}

@@ -1,0 +1,104 @@
+"""What the two samplers that run torch modules share."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+
+from occamlab.arguments import whole_number
+from occamlab.errors import InputError
+from occamlab.functions import Space
+from occamlab.functions.space import MAX_CLASSES
+from occamlab.models.drawing import DirectDrawer
+from occamlab.models.network import Network
+from occamlab.models.randomness import fill, generator
+from occamlab.models.running import require_finite
+from occamlab.models.threads import single_threaded
+
+# Work is reckoned in multiply-adds, never timed, so that chunks are the same on every machine.
+CHUNK_WORK = 2_000_000_000  # about 70 ms
+CALL_WORK = 600_000  # calling one torch function from Python
+WEIGHT_WORK = 150  # drawing one weight
+ACTIVATION_WORK = 15  # writing one number and reading it back
+REBUILD_WORK = 10_000_000  # constructing one layer
+
+
+def weight_count(network: Network) -> int:
+    return sum(math.prod(row.shape) for row in network.parameters)
+
+
+def arithmetic_work(network: Network, m: int) -> int:
+    """The part of one body's work that stacking bodies cannot share."""
+    work = m * (network.cost + ACTIVATION_WORK * network.activations)
+    work += WEIGHT_WORK * weight_count(network)
+    if not isinstance(network.drawer, DirectDrawer):
+        work += REBUILD_WORK * len(network.parameters)
+    return work
+
+
+def calling_work(network: Network) -> int:
+    return CALL_WORK * (len(network.operations) + len(network.parameters) // 2 + 4)
+
+
+class TorchSampler(ABC):
+    """Draws `heads` functions from each body, and `stack` bodies at a time."""
+
+    method: str
+
+    def __init__(self, network: Network, x: Any, heads: int) -> None:
+        self.heads = whole_number("heads", heads, 1)
+        if self.heads > 1 and network.head is None:
+            raise InputError(
+                "heads above 1 needs a model that ends in a linear layer with a known law."
+            )
+        whole_number("The number of outputs", network.outputs, 1, MAX_CLASSES)
+        self.network = network
+        # Copies, since a pickled view carries the whole array with it.
+        self.pieces = [p if p is network.runner.batch else p.clone() for p in network.arrange(x)]
+        m = sum(map(len, self.pieces))
+        self.space = Space(m, max(2, network.outputs))
+        body_work = arithmetic_work(network, m)
+        if self.heads > 1 and network.head:
+            scores = self.heads * network.outputs
+            body_work += scores * (network.head.fan_in * (m + WEIGHT_WORK) + m * WEIGHT_WORK)
+        self.stack = self._stack_size(body_work)
+        stacks = max(1, CHUNK_WORK // (self.stack * body_work + calling_work(network)))
+        self.chunk_size = stacks * self.stack * self.heads
+
+    def draw(self, seed: int, chunk: int, count: int) -> np.ndarray:
+        # Stacks are always computed whole, so `count` cannot change a draw or its rounding.
+        stacks = -(-count // (self.stack * self.heads))
+        rng = generator(seed, chunk)
+        packed = [np.empty((0, self.space.words), np.uint64)]
+        with single_threaded():
+            for values in islice(self._stacks(rng), stacks):
+                scores = self._head_scores(values, rng) if self.heads > 1 else values.mT
+                packed.append(self.space.pack(_labels(scores)))
+        return np.concatenate(packed)[:count]
+
+    @abstractmethod
+    def _stack_size(self, body_work: int) -> int: ...
+
+    @abstractmethod
+    def _stacks(self, rng: np.random.Generator) -> Iterator[torch.Tensor]:
+        """Endless (stack, m, outputs) logits or, with several heads, (stack, m, fan_in) features."""
+
+    def _head_scores(self, features: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+        head = self.network.head
+        assert head is not None
+        rows = (self.stack, self.heads * head.fan_out)
+        weight = fill(features.new_empty(*rows, head.fan_in), head.weight, rng)
+        bias = fill(features.new_empty(*rows, 1), head.bias, rng)
+        scores = require_finite(torch.baddbmm(bias, weight, features.mT))
+        return scores.view(-1, head.fan_out, self.space.m)
+
+
+def _labels(scores: torch.Tensor) -> np.ndarray:
+    """Labels of shape (draws, m) from scores of shape (draws, outputs, m)."""
+    if scores.shape[1] == 1:
+        return (scores[:, 0] > 0).numpy()
+    return scores.max(dim=1).indices.numpy()
