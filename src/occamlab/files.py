@@ -27,3 +27,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             scratch.unlink()
+
+
+def require_writable_folder(path: str | os.PathLike[str]) -> None:
+    """Refuse, without creating anything, a folder that results could not be written to."""
+    folder = Path(path).expanduser().absolute()
+    existing = next(place for place in (folder, *folder.parents) if os.path.lexists(place))
+    if not existing.is_dir():
+        raise InputError(f"Cannot write to {path}: {existing} is not a folder.")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(f"Cannot write to {path}: {existing} is not writable.")

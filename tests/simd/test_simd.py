@@ -63,7 +63,7 @@ def plain_xoshiro(state, steps):
 def test_draws_equal_the_generator_and_transform_in_plain_numpy():
     bits = np.array(list(plain_xoshiro(generator_state(1, 2), 2000)))
     uniform = drawn(generator_state(1, 2), bits.size, False, 3.0)
-    assert np.allclose(uniform, 3 * bits.view(np.int32).ravel() / 2**31, rtol=1e-6, atol=0)
+    assert np.allclose(uniform, 3.0 * bits.view(np.int32).ravel() / 2**31, rtol=1e-6, atol=0)
 
     first, second = bits[0::2], bits[1::2]
     radius = np.sqrt(-2 * np.log(((first >> 1) + 0.5) / 2**31))

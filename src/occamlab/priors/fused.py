@@ -13,8 +13,7 @@ from occamlab.simd.gram import gram_root
 from occamlab.simd.lanes import LANES
 from occamlab.simd.random import generator_state
 
-MAX_ACTIVATIONS = 2**27  # inputs times the widest layer: a thread holds two such buffers
-
+_MAX_ACTIVATIONS = 2**27  # a thread holds two buffers of this size
 _LAWS = {"normal": NORMAL, "uniform": UNIFORM, "constant": CONSTANT}
 # Costs, in float32 multiply-adds.
 _NORMAL_COST = 24
@@ -70,6 +69,17 @@ class FusedSampler:
                 "Lower sigma_w or the depth, or scale the inputs."
             )
         return words
+
+
+def why_not_fused(layers: Sequence[DenseLayer] | None, m: int) -> str | None:
+    if layers is None:
+        return (
+            "it is not a plain MLP with ReLU, tanh, erf or GELU activations and Gaussian or "
+            "uniform weights"
+        )
+    if m * max(layer.fan_out for layer in layers) > _MAX_ACTIVATIONS:
+        return f"its widest layer has more than {_MAX_ACTIVATIONS:,} activations on these inputs"
+    return None
 
 
 def _cheaper_route(layer: DenseLayer, units: int, m: int, root_is_ready: bool) -> tuple[bool, int]:

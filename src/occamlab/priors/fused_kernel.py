@@ -46,7 +46,7 @@ def draw_labels(
     m, last = len(twins), len(layers) - 1
     panels = -(-m // LANES)
     outputs = layers[last].fan_out
-    heads_at_once = max(1, 8 * _BLOCK_ROWS // outputs)
+    heads_at_once = max(1, 2 * _BLOCK_ROWS // outputs)
     widest, deepest, any_gram = min(heads, heads_at_once) * outputs, 0, False
     for layer in layers:
         widest, deepest = max(widest, layer.fan_out), max(deepest, layer.fan_in)

@@ -1,0 +1,52 @@
+"""The command line. Commands import the library when they run, so that --help is quick."""
+
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from occamlab import __version__
+from occamlab.cli.audit import audit
+from occamlab.errors import InputError
+from occamlab.text import printable
+
+app = typer.Typer(
+    help="Measure which functions a PyTorch network favours, and bound its test error.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(audit)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"occamlab {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Holds the options that come before a command."""
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"Warning: {printable(str(message))}", file=sys.stderr)
+
+
+def main() -> None:
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for terminals that are not UTF-8
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            app(prog_name="occamlab")
+        except InputError as error:
+            print(f"Error: {printable(str(error))}", file=sys.stderr)
+            sys.exit(2)

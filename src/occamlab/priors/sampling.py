@@ -1,0 +1,127 @@
+"""P(f): the probability that a freshly initialised network labels the inputs as f."""
+
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+
+from occamlab.arguments import numeric_array, one_of, seed_number, whole_number
+from occamlab.errors import InputError
+from occamlab.fingerprints import fingerprint
+from occamlab.functions import FunctionCounts
+from occamlab.models import Gaussian
+from occamlab.models.network import Network, read
+from occamlab.priors.batched import BatchedSampler, batching_pays, why_not_batched
+from occamlab.priors.fused import FusedSampler, why_not_fused
+from occamlab.priors.loop import LoopSampler
+from occamlab.runs.counting import count_functions
+from occamlab.runs.sampler import Sampler
+
+PATHS = ("auto", "fused", "batched", "loop")
+DEFAULT_HEADS = 64
+MAX_HEADS = 2**14
+MAX_SAMPLES = 10**12
+MAX_INPUTS = 10**6
+
+
+def sample_prior(
+    model: Any,
+    x: Any,
+    samples: int,
+    *,
+    init: Gaussian | None = None,
+    heads: int | str = "auto",
+    seed: int = 0,
+    executor: Executor | None = None,
+    path: str = "auto",
+) -> FunctionCounts:
+    """Draw the model's weights again and again, and count the labellings that it gives `x`.
+
+    This estimates P(f) = ∫ 1[F(x; θ) = f] P(θ) dθ (Valle-Pérez, Camargo and Louis, 2019). With one
+    output the label is `output > 0`; with several it is their argmax. The model, and the global
+    random state, are left as they were.
+
+    Args:
+        model: An `nn.Module`, a function that builds one, or a name such as "mlp:depth=2".
+        x: The m inputs, as an array or tensor.
+        samples: How many functions to draw.
+        init: A `Gaussian`, or None for the model's own initialisation.
+        heads: How many last layers to draw on each body of hidden layers. Every function is an
+            exact draw from the prior, but those on one body are correlated, which the errors allow
+            for. 1 gives independent draws. "auto" is 64 if the model ends in a linear layer.
+        seed: One seed gives one result, whatever the executor or the number of threads.
+        executor: Runs the chunks; by default, a thread on each core.
+        path: "fused" (compiled, for MLPs), "batched" (many networks in one torch call) or "loop".
+            The result's `.method` says which one "auto" chose.
+
+    >>> import occamlab as ol
+    >>> counts = ol.sample_prior("perceptron:bias=false", ol.data.hypercube(2), 100_000)
+    >>> round(counts.probability("0000").value, 2)  # both weights are negative
+    0.25
+    """
+    samples = whole_number("samples", samples, 1, MAX_SAMPLES)
+    seed = seed_number(seed)
+    if executor is not None and not callable(getattr(executor, "submit", None)):
+        raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}.")
+    x = numeric_array("x", x)
+    if x.ndim and len(x) > MAX_INPUTS:
+        raise InputError(f"x has {len(x):,} inputs, past the limit of {MAX_INPUTS:,}.")
+    network = read(model, x, init=init)
+    sampler = choose_sampler(network, x, heads=heads, path=path)
+    return count_prior(network, x, sampler, samples, seed=seed, executor=executor)
+
+
+def choose_sampler(
+    network: Network, x: np.ndarray, *, heads: int | str = "auto", path: str = "auto"
+) -> Sampler:
+    """The fastest path that suits the network, judged by sizes and never by timing."""
+    one_of("path", path, PATHS)
+    heads = _head_count(network, heads)
+    if path in ("auto", "fused"):
+        obstacle = why_not_fused(network.mlp, len(x))
+        if network.mlp is not None and obstacle is None:
+            return FusedSampler(network.mlp, x, heads)
+        if path == "fused":
+            raise InputError(f"The fused path cannot draw this model: {obstacle}.")
+    if path == "batched" or (path == "auto" and batching_pays(network, len(x))):
+        obstacle = why_not_batched(network, x)
+        if obstacle is None:
+            return BatchedSampler(network, x, heads)
+        if path == "batched":
+            raise InputError(f"The batched path cannot draw this model: {obstacle}.")
+    return LoopSampler(network, x, heads)
+
+
+def count_prior(
+    network: Network,
+    x: np.ndarray,
+    sampler: Sampler,
+    samples: int,
+    *,
+    seed: int,
+    executor: Executor | None = None,
+    label: str = "Sampling the prior",
+) -> FunctionCounts:
+    # Equal inputs have one fingerprint, whether they came as integers, float32 or float64.
+    values = x if x.dtype.kind in "iu" and np.abs(x).max() > 2**24 else x.astype(np.float32)
+    return count_functions(
+        sampler,
+        samples,
+        seed=seed,
+        inputs_fingerprint=fingerprint(values),
+        sampler_fingerprint=network.fingerprint,
+        executor=executor,
+        label=label,
+    )
+
+
+def _head_count(network: Network, heads: int | str) -> int:
+    if heads == "auto":
+        return 1 if network.head is None else DEFAULT_HEADS
+    heads = whole_number('heads, unless it is "auto",', heads, 1, MAX_HEADS)
+    if heads > 1 and network.head is None:
+        raise InputError(
+            f"heads={heads} needs a model whose output comes straight from a linear layer with "
+            "weights of its own and a known initialisation. Use heads=1."
+        )
+    return heads

@@ -1,0 +1,85 @@
+"""The audit's plots."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from occamlab.estimate import Estimate
+from occamlab.report.formatting import percent
+from occamlab.report.results import ComplexityResult, ZipfAtSize
+from occamlab.report.style import BLUE, GRAY, GREEN, INK, ORANGE, RED, panels
+
+
+def errors(rates: Mapping[str, Estimate]) -> Figure:
+    """Error rates side by side; the last is the baseline."""
+    values = [rate.value for rate in rates.values()]
+    colors = [*[BLUE, GREEN][: len(values) - 1], GRAY]
+    with panels(1, height=0.7 + 0.42 * len(values)) as (figure, (axes,)):
+        spreads = [rate.stderr or 0.0 for rate in rates.values()]
+        bars = axes.barh(list(rates), values, xerr=spreads, color=colors, height=0.62, ecolor=INK)
+        axes.bar_label(bars, [percent(rate) for rate in rates.values()], padding=6)
+        axes.invert_yaxis()
+        axes.set(xlim=(0, 1.25 * max(np.add(values, spreads))), xlabel="Two-class test error")
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.tick_params(axis="y", length=0)
+    return figure
+
+
+def ranks(sizes: Sequence[ZipfAtSize]) -> Figure:
+    with panels(len(sizes)) as (figure, all_axes):
+        for axes, size in zip(all_axes, sizes, strict=True):
+            _rank_panel(axes, size)
+    return figure
+
+
+def _rank_panel(axes: Axes, size: ZipfAtSize) -> None:
+    fits = [curve.fit for curve in size.curves]
+    for number, curve in enumerate(size.curves):
+        label = None if number else f"Counted, on {len(size.curves)} subsets of inputs"
+        style = ".-" if len(curve.ranks) < 10 else "-"
+        axes.loglog(curve.ranks, curve.probabilities, style, color=BLUE, alpha=0.55, label=label)
+    label = "Fitted, over the ranks shown"
+    for fit in fits:
+        if fit.alpha and fit.ranks and fit.amplitude:
+            ends = np.array(fit.ranks, float)
+            axes.plot(ends, fit.amplitude * ends**-fit.alpha.value, color=ORANGE, lw=1, label=label)
+            label = "_"
+    span = np.array([1, max(10, *(curve.ranks[-1] for curve in size.curves))], float)
+    if size.normalization and size.normalization.value > 0:
+        line = size.normalization.value / span
+        axes.plot(span, line, "--", color=INK, lw=1, label="Zipf's law, with nothing fitted")
+    exponent = f"$\\alpha$ = {size.alpha}" if size.alpha else "too few repeats to fit"
+    axes.set(title=f"m = {size.m}:  {exponent}", xlabel="Rank", ylabel="P(f)")
+    axes.set_ylim(0.4 / size.samples, 1.5)
+    axes.legend(loc="upper right")
+
+
+def complexity(result: ComplexityResult) -> Figure:
+    label = "Lempel-Ziv complexity K (bits)"
+    with panels(2 if result.envelope else 1) as (figure, all_axes):
+        axes = all_axes[0]
+        for law, name, color in (
+            (result.prior, "Network", BLUE),
+            (result.random, "Coin flips", GRAY),
+        ):
+            spread = np.nan_to_num(law.stderr)
+            axes.errorbar(
+                law.complexity, law.probability, spread, fmt=".-", color=color, label=name
+            )
+        axes.axvline(result.true_labels, color=RED, ls=":", label="True labels")
+        axes.set(yscale="log", title="How complex its functions are", xlabel=label, ylabel="P(K)")
+        axes.set_ylim(min(result.prior.probability.min(), 1e-4) / 2, 1.5)
+        axes.legend(loc="best")
+        if envelope := result.envelope:
+            axes = all_axes[1]
+            cloud = envelope.cloud_complexity, envelope.cloud_probability
+            axes.semilogy(*cloud, ".", color=BLUE, alpha=0.4, label="Functions that repeat")
+            line = 2 ** (-envelope.a.value * envelope.complexity - envelope.b.value)
+            axes.plot(envelope.complexity, line, color=ORANGE, label="Envelope $2^{-aK-b}$")
+            axes.set(title=f"Probability against complexity:  a = {envelope.a}", xlabel=label)
+            axes.set_ylabel("P(f)")
+            axes.legend(loc="best")
+    return figure

@@ -1,0 +1,61 @@
+"""What an audit measured, in the form that the summary and the plots read."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from occamlab.complexity.bias import Distribution, Envelope
+from occamlab.estimate import Estimate
+from occamlab.zipf import ZipfFit
+
+
+@dataclass(frozen=True)
+class RankCurve:
+    ranks: np.ndarray
+    probabilities: np.ndarray
+    fit: ZipfFit
+
+
+@dataclass(frozen=True)
+class ZipfAtSize:
+    """The prior on several subsets of m inputs. `samples` is for each subset."""
+
+    m: int
+    samples: int
+    heads: int
+    path: str
+    curves: tuple[RankCurve, ...]
+    alpha: Estimate | None
+    reason: str | None
+    normalization: Estimate | None
+    unseen_mass: Estimate
+    constant_mass: Estimate
+
+
+@dataclass(frozen=True)
+class ComplexityResult:
+    m: int
+    order: str
+    prior: Distribution
+    random: Distribution
+    true_labels: float
+    envelope: Envelope | None
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One plain statement: its number and uncertainty, and what to do next."""
+
+    tone: Literal["good", "neutral", "warning"]
+    title: str
+    detail: str
+    next_step: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How the prior compares with Zipf's law, or None; and why."""
+
+    name: Literal["zipfian", "flatter", "steeper"] | None
+    reason: str

@@ -1,0 +1,48 @@
+"""The look that all plots share. It uses no pyplot, so the caller's figures are left alone."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY = (
+    "#0072b2",
+    "#e69f00",
+    "#009e73",
+    "#d55e00",
+    "#cc79a7",
+    "#56b4e9",
+)
+GRAY, INK = "#8b949e", "#1f2328"
+
+_SETTINGS: dict[Any, Any] = {
+    "axes.prop_cycle": mpl.rcsetup.cycler(color=[BLUE, ORANGE, GREEN, RED, PURPLE, SKY]),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10.5,
+    "font.size": 9.5,
+    "legend.fontsize": 8.5,
+    "legend.frameon": False,
+    "svg.hashsalt": "occamlab",  # the same figure gives the same file
+    "text.usetex": False,
+}
+
+
+@contextmanager
+def panels(columns: int, *, rows: int = 1, height: float = 3.3) -> Iterator[tuple[Figure, Any]]:
+    """A figure and a flat array of its axes."""
+    with mpl.rc_context(_SETTINGS):
+        figure = Figure(figsize=(9, height * rows), layout="constrained")
+        yield figure, figure.subplots(rows, columns, squeeze=False).ravel()
+
+
+def as_svg(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    with mpl.rc_context(_SETTINGS):
+        figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    return buffer.getvalue()

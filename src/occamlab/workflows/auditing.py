@@ -1,0 +1,79 @@
+"""The audit: from a model and data to a report."""
+
+import os
+from dataclasses import asdict
+from typing import Any
+
+from occamlab.arguments import seed_number
+from occamlab.data import load
+from occamlab.models import Gaussian
+from occamlab.report import Report, plots
+from occamlab.workflows import findings, summary
+from occamlab.workflows.bounding import bound_error
+from occamlab.workflows.prior_survey import survey_prior
+from occamlab.workflows.task import fit_task
+from occamlab.workflows.verdict import zipf_verdict
+
+
+def audit(
+    model: Any, data: Any, *, test: Any = None, init: Gaussian | None = None, seed: int = 0
+) -> Report:
+    """Measure which functions the model favours on this data, and bound its test error.
+
+    The weights are drawn afresh, so the audit describes the architecture and its initialisation,
+    not the weights that the model holds. The model and the global random state are left as they
+    were. On one machine, one seed gives one report.
+
+    Args:
+        model: An `nn.Module`, a function that builds one, or a name such as "mlp:depth=2".
+        data: A `Dataset`, an `(x, y)` pair, or anything else that `data.load` takes.
+        test: Held-out data. By default, the official test set or a random fifth.
+        init: A `Gaussian`, or None for the model's own initialisation.
+        seed: Fixes the split, the subsets of inputs and every draw.
+    """
+    arguments = [_spelled(model, "model"), _spelled(data, "data")]
+    if test is not None:
+        arguments.append(f"test={_spelled(test, 'test')}")
+    if init is not None:
+        arguments.append(f"init=occamlab.{init!r}")
+    command = f"occamlab.audit({', '.join(arguments)}, seed={seed})"
+    return run_audit(model, data, test=test, init=init, seed=seed, command=command)
+
+
+def run_audit(
+    model: Any, data: Any, *, test: Any, init: Gaussian | None, seed: int, command: str
+) -> Report:
+    """`audit`, with the command that the report gives for repeating it."""
+    seed = seed_number(seed)
+    task = fit_task(model, load(data).split(seed, test=test), init)
+    bound = bound_error(task, seed)
+    prior = survey_prior(task, seed)
+    verdict = zipf_verdict(prior.sizes)
+    statements = [
+        findings.bound_finding(bound),
+        findings.prior_finding(prior.sizes, verdict),
+        findings.complexity_finding(prior.complexity),
+    ]
+    sections = {
+        "format": summary.FORMAT,
+        "findings": [asdict(finding) for finding in statements],
+        "data": summary.data_section(task),
+        "model": summary.model_section(task),
+        "task": summary.task_section(task),
+        "baseline": summary.baseline_section(task, bound),
+        "bound": summary.bound_section(bound),
+        "prior": summary.prior_section(prior.sizes, verdict),
+        "complexity": summary.complexity_section(prior.complexity),
+        "run": summary.run_section(seed, command),
+    }
+    errors = {"PAC-Bayes bound": bound.error, "Majority class": bound.majority}
+    figures = {
+        "errors": plots.errors(errors),
+        "ranks": plots.ranks(prior.sizes),
+        "complexity": plots.complexity(prior.complexity),
+    }
+    return Report(sections, figures)
+
+
+def _spelled(argument: Any, placeholder: str) -> str:
+    return repr(os.fspath(argument)) if isinstance(argument, str | os.PathLike) else placeholder

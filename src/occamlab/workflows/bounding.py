@@ -1,0 +1,49 @@
+"""The audit's PAC-Bayes bound for the two-class task."""
+
+from dataclasses import dataclass
+
+from occamlab.bounds import pac_bayes
+from occamlab.estimate import Estimate
+from occamlab.kernels.closed_form import has_closed_form
+from occamlab.kernels.evidence import ModelEvidence, model_evidence
+from occamlab.workflows.task import Task, majority_error
+
+DELTA = 0.01
+_CLOSED_FORM_ROWS = 2000
+# (most multiply-adds for one input, rows): a Monte Carlo kernel's cost grows as the rows squared.
+_MONTE_CARLO_ROWS = ((5e5, 1000), (2e7, 500))
+_FEWEST_ROWS = 250
+
+
+@dataclass(frozen=True)
+class BoundResult:
+    m: int
+    evidence: ModelEvidence
+    error: Estimate
+    majority: Estimate
+
+    @property
+    def informative(self) -> bool:
+        return self.error.value < self.majority.value
+
+
+def bound_error(task: Task, seed: int) -> BoundResult:
+    train, test = task.split
+    m = min(len(train), _row_limit(task))
+    x, y = task.shaped(train.x[:m]), task.binary(train.y[:m])
+    evidence = model_evidence(task.network, x, y, seed=seed)
+    log_evidence = evidence.log_evidence
+    error = pac_bayes(log_evidence.value, m, delta=DELTA)
+    # The slope of 1 - exp(-(c - ln P) / (m - 1)) in ln P.
+    stderr = log_evidence.stderr and log_evidence.stderr * (1 - error) / (m - 1)
+    bound = Estimate(error, stderr, "PAC-Bayes", log_evidence.warning)
+    majority = majority_error(task.binary(train.y), task.binary(test.y))
+    return BoundResult(m, evidence, bound, majority)
+
+
+def _row_limit(task: Task) -> int:
+    """Set by the model's size, before any label is seen."""
+    network = task.network
+    if network.mlp is not None and has_closed_form(network.mlp):
+        return _CLOSED_FORM_ROWS
+    return next((rows for cost, rows in _MONTE_CARLO_ROWS if network.cost <= cost), _FEWEST_ROWS)

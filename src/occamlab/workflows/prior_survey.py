@@ -1,0 +1,147 @@
+"""The audit's look at the prior: Zipf fits on several subsets of the inputs, and complexity."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from occamlab import complexity, zipf
+from occamlab.complexity.ordering import NEIGHBOR_ORDER, neighbor_order
+from occamlab.estimate import Estimate
+from occamlab.functions import FunctionCounts
+from occamlab.models.network import Network
+from occamlab.priors.fused import FusedSampler
+from occamlab.priors.sampling import choose_sampler, count_prior
+from occamlab.report.results import ComplexityResult, RankCurve, ZipfAtSize
+from occamlab.workflows.task import Task
+
+SIZES = (20, 100)
+SUBSETS = 4
+_POOL_ROWS = 4000
+_LARGEST_WHOLE_CUBE = 256
+_RANDOM_LABELINGS = 10_000
+
+# The effort depends on sizes alone, never on timing, so that a seed fixes the report.
+_SAMPLES = 2**21  # on each subset, where bodies are cheap enough
+_HEADS = 1024
+_MOST_HEADS = 4096
+_FEWEST_BODIES = 32
+_FUSED_WORK, _TORCH_WORK = 1.5e11, 4e10  # multiply-adds on each subset
+_TORCH_OVERHEAD = 4e6  # of one forward pass, in the same unit
+_DRAWING_COST = 40  # of one weight
+
+
+@dataclass(frozen=True)
+class PriorSurvey:
+    sizes: tuple[ZipfAtSize, ...]
+    complexity: ComplexityResult
+
+
+def survey_prior(task: Task, seed: int) -> PriorSurvey:
+    rng = np.random.default_rng([seed, 1])
+    x, y = _distinct_rows(task)
+    # Subsets must leave some inputs out, or they could not differ.
+    largest = max(1, min(SIZES[1], len(x) * 4 // 5))
+    sizes = sorted({max(1, min(SIZES[0], largest // 2)), largest})
+    results = []
+    for m in sizes:
+        subsets = [rows[neighbor_order(x[rows])] for rows in _subsets(len(x), m, rng)]
+        counts = [
+            _sample(task.network, x[rows], rng, f"Prior, m = {m}, subset {number} of {SUBSETS}")
+            for number, rows in enumerate(subsets, 1)
+        ]
+        results.append(_fit_subsets(counts))
+
+    if task.split.train.kind == "hypercube" and len(x) <= _LARGEST_WHOLE_CUBE:
+        rows = np.lexsort(x.reshape(len(x), -1).T[::-1])
+        order = "Inputs are in the order of a truth table, with the first feature most significant."
+        ordered = _sample(task.network, x[rows], rng, "Prior, whole hypercube")
+    else:
+        rows, order, ordered = subsets[0], NEIGHBOR_ORDER, counts[0]
+    return PriorSurvey(tuple(results), _measure_complexity(ordered, y[rows], order, rng))
+
+
+def _distinct_rows(task: Task) -> tuple[np.ndarray, np.ndarray]:
+    x = np.concatenate([part.x[:_POOL_ROWS] for part in task.split])[:_POOL_ROWS]
+    y = np.concatenate([part.y[:_POOL_ROWS] for part in task.split])[:_POOL_ROWS]
+    rows = sorted({row.tobytes(): index for index, row in enumerate(x)}.values())
+    return task.shaped(x[rows]), task.binary(y[rows])
+
+
+def _subsets(rows: int, m: int, rng: np.random.Generator) -> list[np.ndarray]:
+    if rows >= SUBSETS * m:
+        return list(rng.permutation(rows)[: SUBSETS * m].reshape(SUBSETS, m))
+    return [rng.permutation(rows)[:m] for _ in range(SUBSETS)]
+
+
+def _sample(
+    network: Network, x: np.ndarray, rng: np.random.Generator, label: str
+) -> FunctionCounts:
+    single = choose_sampler(network, x, heads=1)
+    if isinstance(single, FusedSampler):
+        bodies = _FUSED_WORK / single.body_cost
+    else:
+        weights = sum(math.prod(parameter.shape) for parameter in network.parameters)
+        bodies = _TORCH_WORK / (network.cost * len(x) + _DRAWING_COST * weights + _TORCH_OVERHEAD)
+    bodies = max(_FEWEST_BODIES, int(bodies))
+    heads = 1
+    if network.head is not None:
+        heads = _HEADS if bodies * _HEADS >= _SAMPLES else _MOST_HEADS
+    sampler = choose_sampler(network, x, heads=heads, path=single.method)
+    samples = min(_SAMPLES, bodies * heads)
+    return count_prior(network, x, sampler, samples, seed=int(rng.integers(2**63)), label=label)
+
+
+def _fit_subsets(subsets: list[FunctionCounts]) -> ZipfAtSize:
+    first = subsets[0]
+    curves = tuple(
+        RankCurve(*zipf.rank_probabilities(counts), zipf.fit(counts)) for counts in subsets
+    )
+    alphas = [curve.fit.alpha for curve in curves if curve.fit.alpha is not None]
+    # A mean over only the subsets that happened to allow a fit would be biased.
+    reason = next((curve.fit.reason for curve in curves if curve.fit.alpha is None), None)
+    constants = [_constant_share(counts) for counts in subsets]
+    return ZipfAtSize(
+        m=first.m,
+        samples=first.total,
+        heads=first.heads,
+        path=first.method,
+        curves=curves,
+        alpha=None if reason else _across_subsets(alphas),
+        reason=reason,
+        normalization=(
+            _across_subsets([zipf.normalization(counts) for counts in subsets])
+            if first.m > 1
+            else None
+        ),
+        unseen_mass=_across_subsets([counts.unseen_mass() for counts in subsets]),
+        constant_mass=_across_subsets(constants),
+    )
+
+
+def _constant_share(counts: FunctionCounts) -> Estimate:
+    zeros, ones = (counts.probability(label * counts.m) for label in "01")
+    stderr = math.hypot(zeros.stderr or 0.0, ones.stderr or 0.0)
+    return Estimate(zeros.value + ones.value, stderr, "counted")
+
+
+def _across_subsets(estimates: list[Estimate]) -> Estimate:
+    """The mean. The spread between subsets holds the sampling noise too, so that is its floor."""
+    values = np.array([estimate.value for estimate in estimates])
+    sampling = np.mean([(estimate.stderr or 0.0) ** 2 for estimate in estimates])
+    stderr = math.sqrt(max(values.var(ddof=1), sampling) / len(values))
+    return Estimate(float(values.mean()), stderr, f"mean over {len(values)} subsets of the inputs")
+
+
+def _measure_complexity(
+    counts: FunctionCounts, labels: np.ndarray, order: str, rng: np.random.Generator
+) -> ComplexityResult:
+    coin_flips = rng.integers(2, size=(_RANDOM_LABELINGS, counts.m), dtype=np.uint8)
+    return ComplexityResult(
+        m=counts.m,
+        order=order,
+        prior=complexity.distribution(counts),
+        random=complexity.distribution(FunctionCounts.from_labels(coin_flips)),
+        true_labels=float(complexity.lz(labels)),
+        envelope=complexity.envelope(counts),
+    )

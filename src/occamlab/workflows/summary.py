@@ -1,0 +1,136 @@
+"""The audit's results as plain JSON values. docs/formats.md describes the keys."""
+
+import math
+import platform
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+from occamlab import __version__
+from occamlab.estimate import Estimate
+from occamlab.report.results import ComplexityResult, Verdict, ZipfAtSize
+from occamlab.workflows.bounding import DELTA, BoundResult
+from occamlab.workflows.task import Task, majority_error
+
+FORMAT = 1
+
+Section = dict[str, Any]
+
+
+def measured(name: str, estimate: Estimate | None, reason: str | None = None) -> Section:
+    """A value beside its error, or null beside the reason."""
+    if estimate is None:
+        return {name: None, f"{name}_stderr": None, f"{name}_reason": reason}
+    return {name: estimate.value, f"{name}_stderr": estimate.stderr}
+
+
+def data_section(task: Task) -> Section:
+    train, test = task.split
+    return {
+        "name": train.name,
+        "rows": len(train) + len(test),
+        "train_rows": len(train),
+        "test_rows": len(test),
+        "features": math.prod(task.input_shape),
+        "input_shape": list(task.input_shape),
+        "classes": len(task.classes),
+        "class_names": list(task.classes),
+        "target": train.target,
+        "scaling": train.scaling,
+        "notes": list(train.notes),
+    }
+
+
+def model_section(task: Task) -> Section:
+    network = task.network
+    return {
+        "description": network.description,
+        "parameters": sum(math.prod(parameter.shape) for parameter in network.parameters),
+        "notes": list(network.notes),
+    }
+
+
+def task_section(task: Task) -> Section:
+    first = task.first_positive
+    return {"label_0": list(task.classes[:first]), "label_1": list(task.classes[first:])}
+
+
+def baseline_section(task: Task, bound: BoundResult) -> Section:
+    train, test = task.split
+    return {
+        **measured("majority_error", bound.majority),
+        **measured("full_task_majority_error", majority_error(train.y, test.y)),
+    }
+
+
+def prior_section(sizes: Sequence[ZipfAtSize], verdict: Verdict) -> Section:
+    headline = next((size for size in reversed(sizes) if size.alpha is not None), sizes[-1])
+    return {
+        **_size(headline),
+        "verdict": verdict.name,
+        "verdict_reason": verdict.reason,
+        "sizes": [_size(size) | {"subsets": _subsets(size)} for size in sizes],
+    }
+
+
+def _size(size: ZipfAtSize) -> Section:
+    return {
+        "m": size.m,
+        "samples": size.samples,
+        "heads": size.heads,
+        "path": size.path,
+        **measured("zipf_alpha", size.alpha, size.reason),
+        **measured("normalization", size.normalization, "there is only one input"),
+        **measured("constant_mass", size.constant_mass),
+        **measured("unseen_mass", size.unseen_mass),
+    }
+
+
+def _subsets(size: ZipfAtSize) -> list[Section]:
+    fits = [curve.fit for curve in size.curves]
+    return [
+        {**measured("zipf_alpha", fit.alpha, fit.reason), "ranks": fit.ranks and list(fit.ranks)}
+        for fit in fits
+    ]
+
+
+def complexity_section(result: ComplexityResult) -> Section:
+    envelope, reason = result.envelope, "too few complexities have a function that repeats"
+    return {
+        "m": result.m,
+        "order": result.order,
+        "true_labels": result.true_labels,
+        **measured("prior_mean", result.prior.mean),
+        **measured("random_mean", result.random.mean),
+        **measured("envelope_a", envelope.a if envelope else None, reason),
+        **measured("envelope_b", envelope.b if envelope else None, reason),
+    }
+
+
+def bound_section(bound: BoundResult) -> Section:
+    evidence = bound.evidence
+    return {
+        "m": bound.m,
+        "delta": DELTA,
+        **measured("log_evidence", evidence.log_evidence),
+        **measured("error", bound.error),
+        "informative": bound.informative,
+        "kernel": evidence.kernel_method,
+        "method": evidence.log_evidence.method,
+        "converged": bool(evidence.converged),
+        "stable": bool(evidence.stable),
+        "noise": float(evidence.noise),
+        "conflicts": int(evidence.conflicts),
+        "warning": evidence.log_evidence.warning,
+        "history": [{"features": size, "log_evidence": value} for size, value in evidence.history],
+    }
+
+
+def run_section(seed: int, command: str) -> Section:
+    packages = {name: version(name) for name in ("torch", "numpy", "scipy", "numba")}
+    return {
+        "seed": seed,
+        "command": command,
+        "versions": {"occamlab": __version__, "python": platform.python_version(), **packages},
+        "machine": platform.machine(),
+    }

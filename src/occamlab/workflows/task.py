@@ -1,0 +1,77 @@
+"""Fitting a model to a data set: the shape of the inputs, and the two-class task."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from occamlab.data import Dataset, Split
+from occamlab.errors import InputError
+from occamlab.estimate import Estimate
+from occamlab.models import Gaussian
+from occamlab.models.network import Network, ShapeError, read
+
+_REFERENCE_ROWS = 128
+
+
+@dataclass(frozen=True)
+class Task:
+    """A split data set in the shape that the model takes, and the model with one output."""
+
+    split: Split
+    network: Network
+    input_shape: tuple[int, ...]
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.split.train.classes
+
+    @property
+    def first_positive(self) -> int:
+        """Classes from this index up are label 1. The rule looks at no input and no result."""
+        return len(self.classes) // 2
+
+    def shaped(self, x: np.ndarray) -> np.ndarray:
+        return x.reshape(len(x), *self.input_shape)
+
+    def binary(self, y: np.ndarray) -> np.ndarray:
+        return (y >= self.first_positive).astype(np.int64)
+
+
+def fit_task(model: Any, split: Split, init: Gaussian | None) -> Task:
+    """Read the model on the first view of the inputs that it accepts."""
+    # The last rows, so that BatchNorm's statistics avoid the bound's sample where they can.
+    reference = split.train.x[-_REFERENCE_ROWS:]
+    refusals = []
+    for shape in _views(split.train):
+        try:
+            network = read(model, reference.reshape(-1, *shape), init=init, outputs=1)
+        except ShapeError as refusal:
+            refusals.append(refusal)
+            continue
+        classes = len(split.train.classes)
+        if 1 < network.own_outputs < classes:
+            raise InputError(
+                f"The model has {network.own_outputs} outputs, but the data has {classes} classes."
+            )
+        return Task(split, network, shape)
+    raise refusals[0]
+
+
+def majority_error(train_labels: np.ndarray, test_labels: np.ndarray) -> Estimate:
+    """The error, over all rows, of always answering the commonest training label."""
+    labels = np.concatenate([train_labels, test_labels])
+    return error_rate(labels != np.bincount(train_labels).argmax(), "all rows")
+
+
+def error_rate(wrong: np.ndarray, rows: str) -> Estimate:
+    mistakes, total = int(wrong.sum()), len(wrong)
+    stderr = math.sqrt(max(mistakes, 1) * max(total - mistakes, 1) / total) / total
+    return Estimate(mistakes / total, stderr, f"counted on {rows}")
+
+
+def _views(data: Dataset) -> list[tuple[int, ...]]:
+    shape = data.x.shape[1:]
+    views = [shape, data.image_shape or shape, (math.prod(shape),)]
+    return list(dict.fromkeys(views))
