@@ -1,0 +1,105 @@
+"""The kernel of any module, averaged over independent draws of its parameters."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from occamlab.kernels.closed_form import is_centered
+from occamlab.kernels.kernel import Kernel
+from occamlab.models.network import Network
+from occamlab.models.threads import single_threaded
+from occamlab.runs.pool import ordered_map
+from occamlab.runs.progress import progress
+
+MAX_WORK = 8e11  # multiply-adds
+FEATURES_PER_INPUT = 16  # with fewer, the evidence is biased
+GROUPS = 8  # every plan has a multiple of this many blocks
+_FEWEST_DRAWS = 32  # the features of one draw are correlated, however many they are
+_BLOCK_FEATURES = 256  # enough for an efficient matrix product
+_DRAW_OVERHEAD = 40_000_000  # making and calling a module, in multiply-adds
+_WORK_PER_ACTIVATION = 50  # pooling and elementwise layers, which wait on memory
+_WORK_PER_PARAMETER = 100  # drawing a random number, likewise
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Draws come in blocks. `wanted` blocks give enough features; the budget allows `allowed`."""
+
+    block_draws: int
+    wanted: int
+    allowed: int
+
+
+class KernelSampler:
+    """Independent estimates of the kernel between x[:split] and x[split:], or of x with itself."""
+
+    def __init__(
+        self, network: Network, x: np.ndarray, *, seed: int, max_work: float, split: int = 0
+    ) -> None:
+        self._network, self._seed, self._split = network, seed, split
+        self._inputs, self._pieces = len(x), network.arrange(x)
+        head = network.head
+        self._head = head if head is not None and is_centered(head.weight) else None
+        self.draw_features = network.outputs if self._head is None else self._head.fan_in
+        self.shape = (split, len(x) - split) if split else (len(x), len(x))
+        # Rounding differs along a batch, and the evidence must see that equal inputs are equal.
+        _, first, copies = np.unique(x.reshape(len(x), -1), True, True, axis=0)
+        self._first_equal = torch.from_numpy(first[copies.ravel()])
+        self.plan = self._plan(max_work)
+
+    def features(self, blocks: int) -> int:
+        return blocks * self.plan.block_draws * self.draw_features
+
+    def method(self, blocks: int) -> str:
+        kind = "outputs" if self._head is None else "last-layer features"
+        return (
+            f"Monte Carlo at the model's own width, over {self.features(blocks):,} {kind} "
+            f"from {blocks * self.plan.block_draws:,} draws"
+        )
+
+    def blocks(self, start: int, stop: int) -> Iterator[np.ndarray]:
+        draws = self.plan.block_draws
+        with single_threaded(), progress("Kernel (draws)", (stop - start) * draws) as advance:
+            for estimate in ordered_map(self._block, range(start, stop)):
+                advance(draws)
+                yield estimate
+
+    def kernel(self) -> Kernel:
+        blocks = min(self.plan.wanted, self.plan.allowed)
+        mean, squares = np.zeros(self.shape), np.zeros(self.shape)
+        for count, deviation in enumerate(self.blocks(0, blocks), 1):  # Welford's update
+            deviation -= mean
+            mean += deviation / count
+            squares += deviation**2 * (1 - 1 / count)
+        return Kernel(mean, self.method(blocks), np.sqrt(squares / (blocks * (blocks - 1))))
+
+    def _plan(self, max_work: float) -> Plan:
+        network = self._network
+        parameters = sum(p.numel() for p in network.draw(self._seed).parameters())
+        work = self._inputs * (network.cost + _WORK_PER_ACTIVATION * network.activations)
+        work += _WORK_PER_PARAMETER * parameters + _DRAW_OVERHEAD
+        work += 2 * self.shape[0] * self.shape[1] * self.draw_features  # in double precision
+        allowed = max(GROUPS, int(max_work // work))
+        wanted = max(_FEWEST_DRAWS, -(-FEATURES_PER_INPUT * max(self.shape) // self.draw_features))
+        block = max(1, min(_BLOCK_FEATURES // self.draw_features, min(wanted, allowed) // 32))
+        round_draws = GROUPS * block
+        return Plan(block, -(-wanted // round_draws) * GROUPS, allowed // round_draws * GROUPS)
+
+    def _block(self, number: int) -> np.ndarray:
+        draws, head = self.plan.block_draws, self._head
+        seeds = np.random.SeedSequence([number, self._seed]).generate_state(draws, np.uint64) >> 1
+        with single_threaded():
+            columns = [self._draw_features(int(seed)) for seed in seeds]
+            features = torch.cat(columns, dim=1)[self._first_equal].double()
+            rows = features[: self._split] if self._split else features
+            products = (rows @ features[self._split :].T).numpy()
+        if head is None:
+            return products / features.shape[1]
+        # The head is averaged over exactly, so that each feature counts as a sample.
+        return products * (head.weight.second_moment / draws) + head.bias.second_moment
+
+    def _draw_features(self, seed: int) -> torch.Tensor:
+        module = self._network.draw(seed)
+        return self._network.evaluate(module, self._pieces, features=self._head is not None)

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits
+from torch import nn
+
+import occamlab as ol
+from occamlab.kernels.evidence import model_evidence
+from occamlab.models.network import read
+
+INIT = ol.Gaussian(1.4, 0.1)
+_digits = load_digits()
+X, Y = _digits.data[:100, None] / 16, _digits.target[:100] >= 5
+
+
+def dense():
+    return nn.Sequential(nn.Flatten(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 1))
+
+
+def convolution():
+    """The same prior as `dense`, in a shape that takes the Monte Carlo path."""
+    return nn.Sequential(nn.Conv1d(1, 64, 64), nn.ReLU(), nn.Flatten(), nn.Linear(64, 1))
+
+
+def evidence_of(model, x=X, y=Y, seed=0, **options):
+    return model_evidence(read(model, x, init=INIT), x, y, seed=seed, **options)
+
+
+def test_mnist(real_data):
+    data = ol.data.load(real_data / "mnist")
+    x, y = data.x[:1357].reshape(1357, -1), data.y[:1357] >= 5
+    layers = nn.Linear(784, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 1)
+    kernel = ol.kernels.nngp(nn.Sequential(*layers), x / x.max(), init=ol.Gaussian(1.41, 0))
+    found = ol.gp.log_evidence(kernel, y)
+    assert found.value == pytest.approx(-394.1, abs=0.5)
+    assert found.warning is None
+
+
+def test_closed_form_agrees_with_the_public_route():
+    found = evidence_of(dense)
+    assert found.log_evidence == ol.gp.log_evidence(ol.kernels.nngp(dense, X, init=INIT), Y)
+    assert (found.features, found.stable, found.converged, found.history) == (None, True, True, ())
+
+
+@pytest.mark.parametrize("depth", [6, 10])
+def test_converges_for_deep_default_networks(depth):
+    hidden = [layer for _ in range(depth) for layer in (nn.Linear(64, 64), nn.ReLU())]
+    kernel = ol.kernels.nngp(nn.Sequential(*hidden, nn.Linear(64, 1)), X[:, 0])
+    found = ol.gp.log_evidence(kernel, Y)
+    assert found.warning is None
+    assert -100 * np.log(2) < found.value < -20
+
+
+def test_monte_carlo_doubles_until_it_agrees_with_the_closed_form():
+    exact = evidence_of(dense).log_evidence.value
+    runs = [evidence_of(convolution, seed=seed) for seed in range(12)]
+    for run in runs:
+        sizes = np.array([features for features, _ in run.history])
+        assert (run.stable, run.log_evidence.warning) == (True, None)
+        assert sizes[0] >= 16 * len(X)
+        assert set(sizes[1:] / sizes[:-1]) == {2}
+        assert run.history[-1] == (run.features, run.log_evidence.value)
+    scores = [(run.log_evidence.value - exact) / run.log_evidence.stderr for run in runs]
+    assert 0.4 < np.sqrt(np.mean(np.square(scores))) < 2
+
+
+def test_says_when_the_budget_runs_out():
+    found = evidence_of(convolution, max_work=0)
+    assert (found.stable, found.features) == (False, 8 * 64)
+    assert "budget" in found.log_evidence.warning
+    assert found.log_evidence.stderr > 0
+
+
+@pytest.mark.parametrize("model", [dense, convolution])
+def test_equal_inputs_with_different_labels(model):
+    found = evidence_of(model, np.r_[X, X[:5]], np.r_[Y, Y[:2], ~Y[2:5]])
+    assert (found.conflicts, found.converged) == (3, True)
+    assert found.noise > 0
+    assert -105 * np.log(2) < found.log_evidence.value < evidence_of(dense).log_evidence.value

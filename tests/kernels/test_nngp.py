@@ -1,0 +1,109 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import occamlab as ol
+
+REFERENCE = json.loads((Path(__file__).parents[1] / "reference/kernels.json").read_text())
+CASES = {case["name"]: case for case in REFERENCE["cases"]}
+X = np.array(REFERENCE["inputs"]["vectors"])
+
+
+def mlp(depth, width=32, activation=nn.ReLU):
+    sizes = [7] + [width] * depth
+    hidden = [layer for size in sizes[:-1] for layer in (nn.Linear(size, width), activation())]
+    return nn.Sequential(*hidden, nn.Linear(sizes[-1], 1))
+
+
+def assert_within_errors(kernel, expected):
+    assert (np.abs(np.asarray(kernel) - expected) < 4 * kernel.stderr).all()
+    assert kernel.stderr.max() < 0.05 * np.abs(expected).max()
+
+
+@pytest.mark.parametrize("name", ["fcn_relu_1", "fcn_relu_3"])
+def test_reference_kernels(name):
+    dense = [layer for layer in CASES[name]["layers"] if layer["type"] == "dense"]
+    init = ol.Gaussian([layer["W_std"] for layer in dense], [layer["b_std"] for layer in dense])
+    kernel = ol.kernels.nngp(mlp(len(dense) - 1), X, init=init)
+    assert (np.asarray(kernel).dtype, kernel.stderr) == (np.float64, None)
+    assert "closed form" in kernel.method
+    np.testing.assert_allclose(kernel, CASES[name]["nngp"], rtol=1e-7)
+
+
+def test_equal_opposite_scaled_and_zero_inputs():
+    v = X[0]
+    kernel = ol.kernels.nngp(mlp(1), np.array([v, v, -v, 2 * v, 0 * v]), init=ol.Gaussian(2**0.5))
+    expected = np.outer([1, 1, 0, 2, 0], [1, 1, 0, 2, 0]) + np.diag([0, 0, 1, 0, 0])
+    np.testing.assert_allclose(kernel, 2 * (v**2).mean() * expected, rtol=1e-14, atol=1e-20)
+
+
+def test_linear_model_under_torchs_default():
+    np.testing.assert_allclose(ol.kernels.nngp(nn.Linear(7, 1), X), (X @ X.T + 1) / 21)
+
+
+def test_torchs_default_matches_sampled_outputs():
+    x = torch.tensor(X, dtype=torch.float32)
+    with torch.random.fork_rng(), torch.no_grad():
+        torch.manual_seed(0)
+        # With one hidden layer the kernel does not depend on the width.
+        draws = [nn.Linear(4, 50)(nn.Linear(7, 4)(x).relu()).numpy() for _ in range(2000)]
+    products = np.array([f @ f.T / 50 for f in draws])
+    error = np.asarray(ol.kernels.nngp(mlp(1, width=4), x)) - products.mean(axis=0)
+    assert (np.abs(error) < 4 * products.std(axis=0) / np.sqrt(2000)).all()
+
+
+@pytest.mark.parametrize("activation", [nn.ReLU, nn.Softsign])
+def test_two_lists_give_a_block_of_the_joint_kernel(activation):
+    x, model = np.random.default_rng(0).normal(size=(300, 7)), mlp(2, 256, activation)
+    joint, block = ol.kernels.nngp(model, x), ol.kernels.nngp(model, x[:140], x[140:])
+    allowed = 1e-12 if block.stderr is None else 6 * block.stderr
+    assert (np.abs(np.asarray(block) - np.asarray(joint)[:140, 140:]) < allowed).all()
+
+
+def test_monte_carlo_errors_match_the_spread_over_seeds():
+    # A convolution over the whole input is a dense layer, but has no closed form here.
+    def model():
+        return nn.Sequential(nn.Conv1d(1, 16, 7), nn.ReLU(), nn.Flatten(), nn.Linear(16, 1))
+
+    init = ol.Gaussian(1.3, 0.4)
+    exact = np.asarray(ol.kernels.nngp(mlp(1), X, init=init))
+    kernels = [ol.kernels.nngp(model, X[:, None], init=init, seed=seed) for seed in range(30)]
+    scores = np.array([(np.asarray(kernel) - exact) / kernel.stderr for kernel in kernels])
+    assert "last-layer features" in kernels[0].method
+    assert abs(scores.mean()) < 0.4
+    assert 0.8 < scores.std() < 1.3
+
+
+def test_monte_carlo_over_outputs():
+    kernel = ol.kernels.nngp(nn.Sequential(nn.Linear(7, 200), nn.ReLU()), X, init=ol.Gaussian(1.0))
+    assert "outputs" in kernel.method
+    assert_within_errors(kernel, np.array(CASES["fcn_relu_1"]["nngp"]) / 4)
+
+
+def test_the_seed_alone_fixes_the_result(monkeypatch):
+    model, state = mlp(2, activation=nn.Tanh), torch.get_rng_state()
+    kernels = []
+    for cores in (1, 3):
+        monkeypatch.setattr("occamlab.runs.pool.available_cores", lambda cores=cores: cores)
+        kernels.append(ol.kernels.nngp(model, X, seed=5))
+    np.testing.assert_array_equal(*kernels)
+    assert not np.array_equal(kernels[0], ol.kernels.nngp(model, X, seed=6))
+    assert torch.equal(state, torch.get_rng_state())
+
+
+@pytest.mark.parametrize(
+    ("x", "x2", "cause"),
+    [
+        (np.zeros((0, 7)), None, "one or more inputs"),
+        (X, X[:, :3], "shape"),
+        (X, X * np.nan, "NaN"),
+        (np.zeros((10_001, 7)), None, "limit"),
+    ],
+)
+def test_bad_input(x, x2, cause):
+    with pytest.raises(ol.InputError, match=cause):
+        ol.kernels.nngp(mlp(1), x, x2)
