@@ -1,6 +1,7 @@
 """Arrays, tensors, npz files and torch Datasets, whose values are used as they are."""
 
 import math
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,8 @@ from occamlab.arguments import numeric_array
 from occamlab.data import limits
 from occamlab.data.dataset import Dataset
 from occamlab.data.labels import index_classes, lookalike_notes, spell
-from occamlab.data.messages import listing, quoted, reading
+from occamlab.data.messages import listing, quoted
+from occamlab.data.opening import reading
 from occamlab.errors import InputError
 from occamlab.runs.progress import progress
 
@@ -67,13 +69,13 @@ def read_labels(y: Any, rows: int) -> tuple[np.ndarray, tuple[str, ...], list[st
     if len(labels) != rows:
         raise InputError(f"x has {rows:,} rows but y has {len(labels):,} labels.")
     try:
-        codes, distinct = pd.factorize(
-            labels.astype(object) if labels.dtype.kind in "US" else labels
-        )
+        codes, distinct = pd.factorize(labels.astype(object))
     except TypeError:
         raise InputError("y must hold one number or name per row.") from None
     if (codes < 0).any():
         raise InputError(f"y has a missing label (NaN or None) at index {codes.argmin()}.")
+    if labels.dtype.kind == "f":
+        distinct = distinct.astype(labels.dtype)  # float32's 0.1 is spelled 0.1
     indices, classes = index_classes(codes, [spell(label) for label in distinct])
     return indices, classes, [*notes, *lookalike_notes(classes)]
 
@@ -119,33 +121,35 @@ def _rounding_matters(given: np.ndarray, rounded: np.ndarray) -> bool:
 
 
 def from_npz(path: Path, target: str | None) -> Dataset:
-    with reading(path, "an npz file"), np.lib.npyio.NpzFile(path, allow_pickle=False) as file:
-        keys = {key.lower(): key for key in file.files}
-
-        def array(key: str) -> np.ndarray:
-            if file.zip.getinfo(f"{key}.npy").file_size > 8 * limits.MAX_VALUES:
-                raise InputError(
-                    f"{path}: {key} is past the limit of {limits.MAX_VALUES:,} numbers."
-                )
-            try:
-                return file[key]
-            except ValueError as error:
-                if "allow_pickle" not in str(error):
-                    raise
-                raise InputError(
-                    f"{path}: {quoted(key)} holds Python objects, which are not safe to load. "
-                    "Save numbers or strings, for example with y.astype(str)."
-                ) from None
-
+    with reading(path, "an npz file"), zipfile.ZipFile(path) as archive:
+        stored = [name.removesuffix(".npy") for name in archive.namelist()]
+        keys = {key.lower(): key for key in stored}
         parts = ("x_train", "y_train", "x_test", "y_test")
-        if target is None and all(part in keys for part in parts):
-            given = [array(keys[part]) for part in parts]
+        if target in (None, keys.get("y_train")) and all(part in keys for part in parts):
+            given = [_npz_array(path, archive, keys[part]) for part in parts]
         else:
-            given = [array(key) for key in _npz_keys(path, file.files, target)]
+            given = [_npz_array(path, archive, key) for key in _npz_keys(path, stored, target)]
     try:
-        return from_pair(*given, path.name) if len(given) == 2 else _joined(given, path.name)
+        if len(given) == len(parts):
+            return _joined(given, path.name)
+        return from_pair(given[0], given[1], path.name)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _npz_array(path: Path, archive: zipfile.ZipFile, key: str) -> np.ndarray:
+    if archive.getinfo(f"{key}.npy").file_size > 8 * limits.MAX_VALUES:
+        raise InputError(f"{path}: {key} is past the limit of {limits.MAX_VALUES:,} numbers.")
+    try:
+        with archive.open(f"{key}.npy") as member:
+            return np.lib.format.read_array(member, allow_pickle=False)
+    except ValueError as error:
+        if "allow_pickle" not in str(error):
+            raise
+        raise InputError(
+            f"{path}: {quoted(key)} holds Python objects, which are not safe to load. "
+            "Save numbers or strings, for example with y.astype(str)."
+        ) from None
 
 
 def _npz_keys(path: Path, keys: list[str], target: str | None) -> tuple[str, str]:

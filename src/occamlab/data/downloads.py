@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from occamlab.data.messages import reading
+from occamlab.data.opening import reading
 from occamlab.errors import InputError
 from occamlab.files import replacing
 

@@ -1,6 +1,5 @@
 """The file formats of MNIST (idx) and CIFAR (fixed-length records, or pickles)."""
 
-import gzip
 import io
 import math
 import pickle
@@ -10,24 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.data import limits
-from occamlab.data.messages import reading
+from occamlab.data.opening import read_bytes, reading
 from occamlab.errors import InputError
 
 CIFAR_SHAPE = (3, 32, 32)
-
-
-def read_bytes(path: Path, limit: int = limits.MAX_VALUES) -> bytes:
-    """A file's content, decompressed if it is gzipped: browsers do not always keep the suffix."""
-    with reading(path, "a whole file"), path.open("rb") as file:
-        is_gzip = file.peek(3)[:3] == b"\x1f\x8b\x08"
-        stream = gzip.GzipFile(fileobj=file) if is_gzip else file
-        content = bytearray()
-        while block := stream.read(1 << 22):
-            content += block
-            if len(content) > limit:
-                raise InputError(f"{path} is past the limit of {limit:,} bytes.")
-        return bytes(content)
 
 
 def read_idx(path: Path, dimensions: int) -> np.ndarray:

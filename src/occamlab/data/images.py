@@ -10,9 +10,10 @@ import numpy as np
 from occamlab.arguments import one_of
 from occamlab.data import limits
 from occamlab.data.dataset import Dataset
-from occamlab.data.image_files import read_bytes, read_cifar, read_idx, read_pickle
+from occamlab.data.image_files import read_cifar, read_idx, read_pickle
 from occamlab.data.labels import spell
 from occamlab.data.messages import listing
+from occamlab.data.opening import read_bytes
 from occamlab.errors import InputError
 
 Batch = tuple[np.ndarray, np.ndarray]
@@ -57,8 +58,8 @@ def read_folder(folder: Path, target: str | None) -> Dataset:
     found = _image_folders(folder)
     if not found:
         raise InputError(
-            f"The folder {folder} holds no MNIST files (train-images-idx3-ubyte) and no CIFAR files "
-            "(data_batch_1.bin, train.bin). For a table, pass the file itself."
+            f"The folder {folder} holds no MNIST files (train-images-idx3-ubyte) and no CIFAR "
+            "files (data_batch_1.bin, train.bin). For a table, pass the file itself."
         )
     if len(found) > 1:
         raise InputError(f"{folder} holds several data sets; pass one of {listing(found)}.")
@@ -101,7 +102,9 @@ def _idx(folder: Path, files: Files) -> Dataset:
             raise InputError(f"{folder} has {files[images].name} but not its labels, {labels}.")
         batches[images] = read_idx(files[images], 3)[:, None], read_idx(files[labels], 1)
     first_labels = next(iter(batches.values()))[1]
-    name = _KNOWN_LABELS.get(hashlib.sha256(first_labels).hexdigest()[:16], folder.resolve().name)
+    name = _KNOWN_LABELS.get(
+        hashlib.sha256(first_labels.data).hexdigest()[:16], folder.resolve().name
+    )
     if name == "fashion-mnist":
         return _assemble(name, _IDX, batches, FASHION_CLASSES)
     present = np.unique(np.concatenate([labels for _, labels in batches.values()]))

@@ -1,8 +1,9 @@
 """From labels as people write them to class indices."""
 
 import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from occamlab.data.dataset import Dataset
 from occamlab.data.messages import listing, quoted
 from occamlab.errors import InputError
 
+CONVENTIONAL_NAMES = ("label", "labels", "class", "target", "y")
 FEW_CLASSES = 20
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?", re.ASCII)
 _WHOLE_FLOAT = re.compile(r"[+-]?(0|[1-9]\d*)[.,]0+|[+-]?\d\.\d+[eE]\+\d\d", re.ASCII)
@@ -21,7 +23,11 @@ def spell(value: Any) -> str:
     """A cell as text. Whole floats lose their `.0`, which often only shows how they were stored."""
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace").strip()
-    if isinstance(value, float | np.floating) and float(value).is_integer() and abs(value) < 1e15:
+    if (
+        isinstance(value, float | np.floating)
+        and float(value).is_integer()
+        and abs(float(value)) < 1e15
+    ):
         return str(int(value))
     return str(value).strip()
 
@@ -30,6 +36,9 @@ def index_classes(codes: np.ndarray, names: Sequence[str]) -> tuple[np.ndarray, 
     """Class indices and sorted class names for the labels `names[codes]`."""
     used, rows = np.unique(codes, return_inverse=True)
     spelled = [names[code] for code in used]
+    finite = [name for name in spelled if name.lower().lstrip("+-") not in ("inf", "infinity")]
+    if len(finite) < len(spelled) and _values(finite) is not None:
+        raise InputError("The labels hold an infinite value.")
     values = _values(spelled)
     if values is None:
         classes = sorted(set(spelled))
@@ -44,14 +53,18 @@ def index_classes(codes: np.ndarray, names: Sequence[str]) -> tuple[np.ndarray, 
     return np.array([index[name] for name in spelled], dtype=np.int64)[rows], tuple(classes)
 
 
-def lookalike_notes(classes: Sequence[str]) -> list[str]:
+def lookalikes(names: Iterable[str]) -> list[str]:
+    """The names that differ from another only in case, spacing, width or a full stop."""
     groups = defaultdict(list)
-    for name in classes:
-        groups[" ".join(name.casefold().split()).rstrip(".")].append(name)
-    alike = [name for group in groups.values() if len(group) > 1 for name in group]
-    return (
-        [f"These labels look alike, but are separate classes: {listing(alike)}."] if alike else []
-    )
+    for name in names:
+        folded = unicodedata.normalize("NFKC", name).casefold()
+        groups[" ".join(folded.split()).rstrip(".")].append(name)
+    return [name for group in groups.values() if len(group) > 1 for name in group]
+
+
+def lookalike_notes(classes: Sequence[str]) -> list[str]:
+    alike = listing(lookalikes(classes))
+    return [f"These labels look alike, but are separate classes: {alike}."] if alike else []
 
 
 def is_continuous(classes: Sequence[str], rows: int) -> bool:
@@ -75,14 +88,15 @@ def require_classes(data: Dataset) -> None:
             f"{labels} has only one class, {quoted(data.classes[data.y[0]])}; "
             "at least two are needed."
         )
-    # A named class may have no row in a small sample; such classes are declared, not guessed.
-    if len(np.unique(data.y)) == count and is_continuous(data.classes, len(data)):
+    guessed = len(np.unique(data.y)) == count  # else a file format declared the classes
+    if guessed and is_continuous(data.classes, len(data)):
         raise InputError(
             f"{labels} looks continuous: {count:,} different numbers from {data.classes[0]} to "
             f"{data.classes[-1]} in {len(data):,} rows. Only classification is supported: bin the "
             "values or choose another target. If they are classes, number them from 0 or name them."
         )
-    if data.kind == "table" and count > FEW_CLASSES and count > len(data) / 2:
+    seldom_repeats = count > len(data) / 2 if data.kind == "table" else count == len(data)
+    if guessed and count > FEW_CLASSES and seldom_repeats:
         raise InputError(
             f"{labels} has {count:,} different values in {len(data):,} rows, "
             "like an identifier or free text rather than classes."

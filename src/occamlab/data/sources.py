@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ import pandas as pd
 from occamlab.data import arrays, downloads, images, synthetic
 from occamlab.data.dataset import Dataset
 from occamlab.data.labels import require_classes
-from occamlab.data.messages import listing, quoted, reading
+from occamlab.data.messages import listing, quoted
+from occamlab.data.opening import reading
 from occamlab.data.tables import build
 from occamlab.data.tables.encoding import Encoding
 from occamlab.data.tables.formats import read_table
@@ -104,7 +106,7 @@ def _read_path(source: str | os.PathLike[str], target: str | None, default: str 
         with reading(path, "a folder of images"):
             return _without_choice(images.read_folder(path, target or default), target)
     if path.suffix.lower() == ".npz":
-        return arrays.from_npz(path, target)
+        return replace(arrays.from_npz(path, target or default), target=target)
     return build.from_grid(read_table(path), target or default)
 
 

@@ -29,13 +29,7 @@ def from_grid(grid: Grid, target: str | None) -> Dataset:
     labelled = label.codes >= 0
     if not labelled.any():
         raise InputError(f"{grid.name} has no rows with a label in {quoted(label.name)}.")
-    names = label.texts()
-    if infinite := next(filter(cells.INFINITE.fullmatch, names), None):
-        if all(map(cells.is_number, names)):
-            raise InputError(
-                f"The target {quoted(label.name)} holds an infinite value, {infinite}."
-            )
-    y, classes = index_classes(label.codes[labelled], names)
+    y, classes = index_classes(label.codes[labelled], label.texts())
     if not labelled.all():
         cells_dropped = grid.frame.iloc[~labelled, columns.index(label)]
         spellings = listing(sorted({c for c in cells_dropped if isinstance(c, str) and c.strip()}))

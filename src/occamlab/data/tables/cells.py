@@ -21,6 +21,8 @@ INFINITE = re.compile(r"[+-]?(inf|infinity|∞)", re.IGNORECASE)
 PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 _SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019"
+# The minus sign, and the full-width digits and punctuation of East Asian keyboards.
+_TO_ASCII = {0x2212: ord("-")} | {code + 0xFEE0: code for code in range(ord("+"), ord("9") + 1)}
 _UNIT = r"(?:[$€£¥₹%]|US\$|R\$|USD|EUR|GBP|CHF)"
 _UNITS = re.compile(rf"^([+(-]?){_UNIT}\s*|\s*{_UNIT}(\)?)$")
 
@@ -52,7 +54,7 @@ def number(text: str, mark: DecimalMark) -> float | None:
     >>> number("1.234,5 €", ","), number("1,234", "."), number("1,23", ".")
     (1234.5, 1234.0, None)
     """
-    text = _UNITS.sub(r"\1\2", text.replace("\N{MINUS SIGN}", "-").removeprefix("'"))
+    text = _UNITS.sub(r"\1\2", text.translate(_TO_ASCII).removeprefix("'"))
     if text.startswith("(") and text.endswith(")"):  # an accountant's negative
         text = "-" + text[1:-1]
     elif text.endswith("-") and not text[:-1].isdigit():

@@ -77,7 +77,9 @@ def _missing_markers(levels: list[Any]) -> set[str]:
         return suspects
     others = [level for level in levels if level not in suspects]
     if others and all(map(cells.is_number, others)):
-        return suspects
+        # Beside 1, 2 and 3, but no 0, "none" is an answer.
+        is_tally = len(others) <= 10 and all(re.fullmatch("[1-9]", spell(n)) for n in others)
+        return {level for level in suspects if not (is_tally and level.lower() == "none")}
     markers = {level for level in suspects if level.lower() in cells.MISSING}
     markers -= {"Na", "Nan", "Nat"}  # sodium, and names
     # Among regions or countries (EU, APAC), NA is one more; among YES and NO it is not.
@@ -125,7 +127,15 @@ def _with_numbers(grid: Grid, column: Column, reader: NumberReader) -> Column:
     if (infinite := np.isinf(column.numbers())).any():
         where = _cell(grid, column, column.codes[infinite.argmax()])
         raise InputError(f"{where}, an infinite value. Replace it, or leave the cell empty.")
-    return column
+    return replace(column, kind="date") if _are_day_numbers(column.name, values) else column
+
+
+def _are_day_numbers(name: str, values: np.ndarray) -> bool:
+    """Dates as a spreadsheet's serial numbers (1954 to 2064) or as 20240131, by column name."""
+    if not len(values) or not re.search(r"(?i:(?<![a-z])(date|day|datum)(?![a-z]))|Date", name):
+        return False
+    spans = ((20_000, 60_000), (1900_01_01, 2100_12_31))
+    return any(low <= values.min() and values.max() <= high for low, high in spans)
 
 
 def _cell(grid: Grid, column: Column, level: int) -> str:

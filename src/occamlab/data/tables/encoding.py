@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from occamlab.data import limits
-from occamlab.data.labels import spell
+from occamlab.data.labels import lookalikes, spell
 from occamlab.data.messages import counted, listing, quoted
 from occamlab.data.tables.columns import Column
 from occamlab.errors import InputError
@@ -109,6 +109,11 @@ class Encoding:
             notes.append(f"One-hot encoded: {listing((encoder.name for encoder in one_hot), 30)}.")
         if gaps := [encoder.name for encoder in one_hot if None in encoder.categories]:
             notes.append(f"A missing value is a category of its own in {listing(gaps, 30)}.")
+        for encoder in one_hot:
+            if alike := listing(lookalikes(filter(None, encoder.categories))):
+                notes.append(
+                    f"In {quoted(encoder.name)}, these look alike but are kept apart: {alike}."
+                )
         return cls(tuple(encoders), tuple(notes))
 
     @property

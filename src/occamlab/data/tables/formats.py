@@ -11,8 +11,8 @@ from itertools import islice
 from pathlib import Path
 
 from occamlab.data import limits
-from occamlab.data.image_files import read_bytes
-from occamlab.data.messages import listing, quoted, reading
+from occamlab.data.messages import listing, quoted
+from occamlab.data.opening import read_bytes, reading
 from occamlab.data.tables.cells import is_number
 from occamlab.data.tables.grid import SAMPLE_ROWS, Grid, Row, find_table
 from occamlab.errors import InputError
@@ -111,15 +111,18 @@ def _decode(path: Path, content: bytes) -> tuple[str, list[str]]:
         try:
             text = content.decode(declared or "utf-8")
         except UnicodeDecodeError as error:
-            if declared or (
-                error.reason == "unexpected end of data" and not content[:-3].isascii()
-            ):
+            is_cut_utf8 = error.reason == "unexpected end of data" and not content[:-3].isascii()
+            if declared or is_cut_utf8:
                 raise
             # Five bytes mean nothing in Windows-1252; escaping them keeps names distinct.
             text = content.decode("cp1252", errors="backslashreplace")
             notes.append("The file is not UTF-8, and was read as Windows-1252.")
-    if re.search("[\x00-\x08]", text):
-        raise InputError(f"{path} is damaged or is not a text table. {_SUPPORTED}")
+    if binary := re.search("[\x00-\x08]", text):
+        line = text.count("\n", 0, binary.start()) + 1
+        raise InputError(
+            f"{path} is damaged or is not a text table: line {line} holds the control character "
+            f"{binary[0]!r}. {_SUPPORTED}"
+        )
     return text.replace("\ufeff", "").rstrip("\x1a"), notes
 
 
@@ -148,7 +151,7 @@ def _delimiter(text: str) -> str:
 
     best = max(_DELIMITERS, key=agreement)
     # Spaces also occur inside cells, so they count only where nothing else comes close.
-    return " " if agreement(" ") > 4 * agreement(best) + 1 else best
+    return " " if agreement(" ") > 2 * agreement(best) + 1 else best
 
 
 def _check_last_line(name: str, rows: list[Row]) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from occamlab.data.labels import spell
+from occamlab.data.labels import CONVENTIONAL_NAMES, spell
 from occamlab.data.messages import counted, quoted
 from occamlab.data.tables.cells import is_missing, is_number
 from occamlab.errors import InputError
@@ -53,7 +53,16 @@ def find_table(name: str, rows: list[Row], notes: list[str], delimiter: str | No
     body, skipped = _data_rows(first, body)
     if not body:
         raise InputError(f"{name} has a header but no rows.")
-    if _is_header(first, body):
+    # Files joined end to end repeat their header; without a header, such rows are data.
+    distinct = [row for row in body if row.cells != first.cells]
+    if distinct and _is_header(first, distinct):
+        if repeats := len(body) - len(distinct):
+            skipped.append(f"Skipped {counted(repeats, 'repeated header line')}.")
+        if any(map(is_number, first.cells)):
+            skipped.append(f"Took line {first.line} as the header, though it holds numbers.")
+        body = distinct
+        if _gives_units(body):
+            skipped.append(f"Skipped line {body.pop(0).line}, which gives units, not numbers.")
         names = _header_names(first, body)
     else:
         names, body = [f"column {i + 1}" for i in range(len(first.cells))], [first, *body]
@@ -102,19 +111,11 @@ def _first_table_row(rows: list[Row]) -> int:
 
 
 def _data_rows(first: Row, body: list[Row]) -> tuple[list[Row], list[str]]:
-    """The rows that are not comments, repeated headers, footnotes or totals."""
-    notes = []
-    repeats_header = not any(map(is_number, first.cells)) and first.filled == len(set(first.cells))
-    kept = [
-        row
-        for row in body
-        if not (repeats_header and row.cells == first.cells)
-        and not (str(row.cells[0]).startswith("#") and len(row.cells) < len(first.cells))
-    ]
-    if len(kept) < len(body):
-        notes.append(
-            f"Skipped {counted(len(body) - len(kept), 'comment or repeated header line')}."
-        )
+    """The rows that are not comments, footnotes or totals."""
+    width = len(first.cells)
+    kept = [row for row in body if len(row.cells) >= width or not str(row.cells[0]).startswith("#")]
+    comments = len(body) - len(kept)
+    notes = [f"Skipped {counted(comments, 'comment line')}."] if comments else []
     while len(kept) > 1 and _is_footer(kept[-1], kept[:-1], first):
         row = kept.pop()
         text = next(cell for cell in row.cells if cell != "")
@@ -127,7 +128,7 @@ def _is_footer(row: Row, above: list[Row], first: Row) -> bool:
     if not isinstance(text, str) or not _is_word(text):
         return False
     set_apart = row.line > above[-1].line + 1
-    is_note = row.filled == 1 and (first.filled > 2 or set_apart)
+    is_note = row.filled == 1 and (set_apart or (first.filled > 2 and " " in text))
     is_note |= set_apart and row.filled == 2 and first.filled > 4
     if not is_note and not _SUMMARY.fullmatch(text):
         return False
@@ -141,29 +142,39 @@ def _is_header(first: Row, body: list[Row]) -> bool:
         below = {spell(cell) for row in body[:SAMPLE_ROWS] for cell in row.cells if is_number(cell)}
         if len(numbers) > 3 or not all(cell.isdigit() for cell in below):
             return True
-    recurs = False
+    votes = 0  # a word that recurs below is data; one that stands above categories is a name
     for position, cells in _columns(body).items():
         if position >= len(first.cells) or not _is_word(cell := first.cells[position]):
             continue
         if _mostly_numbers(cells):
             return True
         if any(row.cells[position : position + 1] == [cell] for row in body):
-            recurs = True
-        elif (
-            len(set(cells)) <= len(cells) / 2 and not any("." in number for number in numbers)
-        ) or str(cell).lower() in ("label", "class", "target", "y"):
-            return True
-    return not numbers and not recurs
+            votes -= 1
+        elif len(set(cells)) <= len(cells) / 2 or str(cell).lower() in CONVENTIONAL_NAMES:
+            votes += 1
+    return votes > 0 or (votes == 0 and not numbers)
+
+
+def _gives_units(body: list[Row]) -> bool:
+    """Whether the first row has no number, and words above several columns of numbers."""
+    first = body[0].cells
+    if any(map(is_number, first)):
+        return False
+    numeric = [i for i, cells in _columns(body[1:]).items() if _mostly_numbers(cells)]
+    return sum(_is_word(first[i]) for i in numeric if i < len(first)) >= 2
 
 
 def _header_names(header: Row, body: list[Row]) -> list[str]:
     names = [spell(cell) for cell in header.cells]
+    names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes it
     # R writes row names without a name of their own, which leaves the header one short.
-    one_longer = all(len(row.cells) == len(names) + 1 for row in body)
-    has_row_names = one_longer and len({row.cells[0] for row in body}) == len(body) > 2
-    if has_row_names and any(row.cells[-1] != "" for row in body):
-        if body[0].cells[0] == "1" or _is_word(body[0].cells[0]):
-            return ["", *names]
+    if (
+        all(len(row.cells) == len(names) + 1 for row in body)
+        and any(row.cells[-1] != "" for row in body)
+        and len({row.cells[0] for row in body}) == len(body) > 2
+        and (body[0].cells[0] == "1" or _is_word(body[0].cells[0]))
+    ):
+        return ["", *names]
     usual = Counter(len(row.cells) for row in body).most_common(1)[0][0]
     while len(names) > usual and not names[-1]:
         names.pop()

@@ -3,13 +3,12 @@
 import difflib
 from collections.abc import Sequence
 
-from occamlab.data.labels import FEW_CLASSES, is_continuous
+from occamlab.data.labels import CONVENTIONAL_NAMES, FEW_CLASSES, is_continuous
 from occamlab.data.messages import listing, quoted
 from occamlab.data.tables import cells
 from occamlab.data.tables.columns import Column
 from occamlab.errors import InputError
 
-CONVENTIONAL_NAMES = ("label", "labels", "class", "target", "y")
 _ASK = "Name it with --target (target= in Python)."
 
 

@@ -1,0 +1,220 @@
+"""One small table, saved in many ways, gives the same numbers or a message that says why not."""
+
+import gzip
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from occamlab import InputError
+from occamlab.data import limits, load
+
+SIZES = [1.5, -2.25, 1234.5, 7.0, 0.125, 40.0, 3.5, 9.75, 12.0, 6.5, 8.0, 2.5]
+FRAME = pd.DataFrame(
+    {
+        "size": SIZES,
+        "age": [30, 41, 27, 55, 38, 62, 19, 44, 50, 33, 29, 47],
+        "city": ["Zürich", "Oslo, NO", "Zürich"] * 4,
+        "label": ["good", "bad"] * 6,
+    }
+)
+CSV = FRAME.to_csv(index=False, lineterminator="\n")
+HEADER, BODY = CSV.split("\n", 1)
+EUROPEAN = FRAME.to_csv(index=False, sep=";", decimal=",", lineterminator="\r\n")
+TSV = FRAME.to_csv(index=False, sep="\t")
+
+
+def assert_is_the_table(data):
+    numbers = FRAME[["size", "age"]]
+    assert data.feature_names == ("size", "age", "city=Oslo, NO", "city=Zürich")
+    np.testing.assert_allclose(
+        data.x[:, :2], (numbers - numbers.mean()) / numbers.std(ddof=0), 1e-6
+    )
+    assert data.x[:, 2:].tolist() == [[0, 1], [1, 0], [0, 1]] * 4
+    assert (data.classes, data.y.tolist()) == (("bad", "good"), [1, 0] * 6)
+    assert (data.x.dtype, data.y.dtype, data.kind) == (np.float32, np.int64, "table")
+
+
+SPELLINGS = {
+    "plain": CSV,
+    "european": EUROPEAN,
+    "european thousands": EUROPEAN.replace("1234,5", "1.234,5"),
+    "spaced thousands": EUROPEAN.replace("1234,5", "1\xa0234,5"),
+    "english thousands": CSV.replace("1234.5", '"1,234.5"'),
+    "currency": CSV.replace("1234.5", "$1234.50"),
+    "unicode minus": CSV.replace("-2.25", "\u22122.25"),
+    "accounting minus": CSV.replace("-2.25", "(2.25)"),
+    "full-width digits": CSV.replace("7.0", "\uff17\uff0e\uff10"),
+    "tabs": TSV,
+    "pipes": FRAME.to_csv(index=False, sep="|"),
+    "spaces": FRAME.to_csv(index=False, sep=" "),
+    "padded": EUROPEAN.replace(";", " ; "),
+    "excel hint": "sep=;\r\n" + EUROPEAN,
+    "old mac lines": CSV.replace("\n", "\r"),
+    "no final newline": CSV.rstrip(),
+    "title": "Survey, 2024\nby the harbour office\n\n" + CSV,
+    "padded title": "Survey,,,\nExported,yesterday,,\n,,,\n" + CSV,
+    "empty rows": CSV.replace("\n", "\n\n,,,\n"),
+    "trailing commas": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "footnote": CSV + "\nSource: the office\n",
+    "total": CSV + "Total,475,,\n",
+    "comment": CSV.replace("7.0", "# checked\n7.0"),
+    "units": f"{HEADER}\nmm,years,,\n{BODY}",
+    "header again": CSV.replace("7.0", HEADER + "\n7.0"),
+    "pandas index": FRAME.to_csv(),
+    "r row names": FRAME.set_axis(range(1, 13)).to_csv(index_label=False),
+    "label first": FRAME[["label", "size", "age", "city"]].to_csv(index=False),
+    "decomposed accent": CSV.replace("ü", "u\u0308", 1),
+    "bom": CSV.encode("utf-8-sig"),
+    "utf-16": TSV.encode("utf-16"),
+    "utf-16 without bom": TSV.encode("utf-16-le"),
+    "windows": EUROPEAN.encode("cp1252"),
+    "gzip": gzip.compress(CSV.encode()),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_text_spellings(write, spelling):
+    assert_is_the_table(load(write(SPELLINGS[spelling])))
+
+
+def test_parquet_and_frame(tmp_path):
+    FRAME.to_parquet(tmp_path / "t.parquet")
+    assert_is_the_table(load(tmp_path / "t.parquet"))
+    assert_is_the_table(load(FRAME))
+    assert_is_the_table(load(FRAME.convert_dtypes()))
+    assert_is_the_table(load((FRAME.drop(columns="label"), FRAME["label"])))
+
+
+def test_workbook_with_a_cover_sheet_a_title_and_numbers_as_text(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me"])
+    sheet = book.create_sheet("Survey")
+    for row in [["Title"], [], list(FRAME), *FRAME.to_numpy().tolist()]:
+        sheet.append([None, *row])
+    sheet["B4"] = "1.5"
+    book.save(tmp_path / "t.xlsx")
+    data = load(tmp_path / "t.xlsx")
+    assert_is_the_table(data)
+    assert "Read the largest sheet, 'Survey', not 'Sheet'." in data.notes
+
+
+def test_guesses_about_the_file_are_stated(write):
+    notes = load(write("Survey\r\n" + EUROPEAN, encoding="cp1252")).notes
+    assert notes[:4] == (
+        "The file is not UTF-8, and was read as Windows-1252.",
+        "Skipped 1 line above the table.",
+        "Took 'label' as the label, because of its name.",
+        "Commas in numbers were read as decimal marks.",
+    )
+
+
+@pytest.mark.parametrize("text", [BODY, "a,x,p,yes\nb,y,q,no\na,y,p,no\n" * 4])
+def test_without_a_header_no_row_is_lost(write, text):
+    data = load(write(text), target="column 4")
+    assert len(data) == 12
+    assert "No header was found" in data.notes[0]
+
+
+@pytest.mark.parametrize("header", ["0,1,2,3", "400.5,401.5,site,kind"])
+def test_header_of_numbers(write, header):
+    assert len(load(write(f"{header}\n{BODY}"), target=header.split(",")[3])) == 12
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a;b;y\n1,234;0,5;u\n2;1,5;v\n3;1;u\n", [1.234, 2, 3]),
+        ("a;b;y\n1.234;0,5;u\n2;1,5;v\n3;1;u\n", [1234, 2, 3]),
+        ('a,b,y\n"1,234",0.5,u\n2,1.5,v\n3,1,u\n', [1234, 2, 3]),
+        ('a,y\n"1,234",u\n"2,5",v\n3,u\n', [1.234, 2.5, 3]),
+        ("a,y\n1.234,u\n2,v\n3,u\n", [1.234, 2, 3]),
+    ],
+)
+def test_other_cells_settle_the_decimal_mark(write, text, expected):
+    standardized = (expected - np.mean(expected)) / np.std(expected)
+    np.testing.assert_allclose(load(write(text)).x[:, 0], standardized, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "no rows"),
+        (HEADER + "\n", "header but no rows"),
+        ("label\na\nb\n", "only one column"),
+        (CSV.replace("7.0,55", "7.0,55,9"), "Line 5 .* has 5 fields, but the table has 4"),
+        (CSV.replace("7.0,55", "7.0"), "Line 5 .* has 3 fields"),
+        (CSV[:-12], "Line 13 .* may be truncated"),
+        (CSV[:-2], "looks truncated: line 13 stops at 'ba'"),
+        (CSV + '1,2,"Oslo', "truncated or has an unmatched quote after line 13"),
+        (CSV.replace("7.0", "-inf"), "'size', line 5 .* infinite"),
+        (CSV.replace("7.0", "1e999"), "'size', line 5 .* infinite"),
+        (CSV.replace("7.0", "7..0"), "'size', line 5 .* '7..0' among numbers"),
+        (CSV.replace("7.0", "7%"), "'7%', in another unit"),
+        (CSV.replace("7.0", '"7,5"'), "'7,5', but other cells use the other decimal mark"),
+        ('a,y\n5,u\n"1,234",v\n', "line 3 .* could mean 1234 or 1.234"),
+        ("a;y\n5;u\n1.234;v\n", "line 3 .* could mean 1.234 or 1234"),
+        (b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR" + bytes(range(256)), "not a text table"),
+        (gzip.compress(CSV.encode())[:-20], "truncated"),
+        (TSV.encode("utf-16")[:-1], "truncated"),
+    ],
+    ids=lambda value: str(value)[-20:],
+)
+def test_bad_text_files(write, content, cause):
+    with pytest.raises(InputError, match=cause):
+        load(write(content))
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet"])
+@pytest.mark.parametrize("share", [0, 0.5, 0.99])
+def test_truncated_binary_tables(tmp_path, suffix, share):
+    path = tmp_path / f"t.{suffix}"
+    (FRAME.to_excel if suffix == "xlsx" else FRAME.to_parquet)(path)
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(InputError, match=f"t.{suffix} is truncated, damaged or not"):
+        load(path)
+
+
+def test_missing_and_unsupported_files(write, tmp_path):
+    write(CSV, "survey.csv")
+    with pytest.raises(InputError, match=r"No such file.*Did you mean .*survey\.csv"):
+        load(tmp_path / "survy.csv")
+    with pytest.raises(InputError, match=r"\.xls files are not supported"):
+        load(write(CSV, "old.xls"))
+    with pytest.raises(InputError, match="holds no MNIST files"):
+        load(tmp_path)
+
+
+def test_cell_limit(write, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_TABLE_CELLS", 40)
+    for source in (write(CSV), FRAME):
+        with pytest.raises(InputError, match="past the limit of 40 cells"):
+            load(source)
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "target", "shape", "class_sizes"),
+    [
+        ("penguins", "species", "species", (344, 10), [152, 68, 124]),
+        ("penguins_raw", "species", "Species", (344, 17), [152, 68, 124]),
+        ("titanic", "survived", "survived", (891, 11), [549, 342]),
+        ("credit", "default", "default", (1000, 61), [700, 300]),
+        ("winequality-red", None, "quality", (1599, 11), [10, 53, 681, 638, 199, 18]),
+        ("Raisin_Dataset", None, "Class", (900, 7), [450, 450]),
+    ],
+)
+def test_real_tables(real_data, name, given, target, shape, class_sizes):
+    path = real_data / "tables" / f"{name}.csv"
+    data = load(path, target=given)
+    assert (data.target, data.x.shape, np.bincount(data.y).tolist()) == (target, shape, class_sizes)
+    assert data.split().train.feature_names == data.feature_names
+    options = {"winequality-red": {"sep": ";"}, "Raisin_Dataset": {"sep": ";", "decimal": ","}}
+    numbers = pd.read_csv(path, **options.get(name, {})).select_dtypes("number")
+    for column in numbers.columns.difference([target, "Sample Number"]):
+        filled = numbers[column].fillna(numbers[column].median())
+        expected = (filled - filled.mean()) / filled.std(ddof=0)
+        np.testing.assert_allclose(data.x[:, data.feature_names.index(column)], expected, atol=1e-5)
+    if given:
+        with pytest.raises(InputError, match=f"--target.*Candidates: .*'{target}'"):
+            load(path)
