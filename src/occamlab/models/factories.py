@@ -41,10 +41,9 @@ class _Trial:
         self._rng = generator(seed)
         self.recorder = LawRecorder()
         with borrowed_generators(self._rng), self.recorder:
-            before = host_state()
+            self.before = host_state()
             self.module = unwrapped(factory())
-            self.host_state = host_state()
-        self.used_host = self.host_state != before
+            self.after = host_state()
         self.lazy = is_lazy(self.module)
 
     def finish(self, probe: Probe) -> dict[str, Law | None]:
@@ -64,13 +63,19 @@ def draw_factory(factory: Factory, init: Gaussian | None, probe: Probe) -> tuple
     if [(n, p.shape) for n, p in a.items()] != [(n, p.shape) for n, p in b.items()]:
         raise InputError(f"{factory.name} builds a different architecture each time it is called.")
     # NumPy's and Python's random numbers cannot be followed, so they may have decided anything.
-    steered = first.used_host and first.host_state != second.host_state
+    # A generator that ends in the same state both times was only seeded.
+    steered = any(
+        end not in (start, other_end)
+        for start, end, other_end in zip(second.before, second.after, first.after, strict=True)
+    )
     laws = {name: law if law == again[name] and not steered else None for name, law in laws.items()}
     overrides = Overrides.of(init, first.module)
     laws |= overrides.parameters
     varied = [name for name in a if name not in overrides.parameters and not constant_law(a[name])]
     repeated = [name for name in varied if a[name].equal(b[name])]
     seeded = [name for name in repeated if first.recorder.is_random(a[name])]
+    # An orthogonal parametrization starts at a fixed point, and has its randomness in a buffer.
+    repeated = [name for name in repeated if "parametrizations." not in name]
 
     if all(laws.values()) and not steered and _only_parameters_vary(first, second, probe):
         notes = [f"{factory.name} fixes its own random seed; that seed is ignored."]

@@ -100,6 +100,12 @@ def make_runner(
         notes.append("Dropout is off.")
     runner.calibrate(module)
     plain = require_finite(runner.evaluate(module, [probe.tensor]))
+    if not plain.any() and _always_zero(specimen.drawer, runner, rows) and rows.any():
+        notes.append(
+            "The model's output is exactly 0 in every draw tried, so it labels all inputs alike. "
+            "Its last layer may start at zero, or the signal may underflow."
+        )
+        warnings.warn(notes[-1], stacklevel=4)
     uses_generators = probing.consumes_randomness(runner, module, probe.tensor)
     if probing.mixes_inputs(runner, module, probe.tensor):
         notes.append(
@@ -132,6 +138,11 @@ def as_mlp(specimen: Specimen, runner: Runner, x: np.ndarray) -> tuple[DenseLaye
         return None
     *hidden, last = (dense for _, dense in layers)
     return (*hidden, replace(last, fan_out=runner.outputs))
+
+
+def _always_zero(drawer: Drawer, runner: Runner, x: torch.Tensor) -> bool:
+    draws = (drawer.draw(generator(seed)) for seed in range(1, 17))
+    return not any(runner.evaluate(module, [x], calibrate=True).any() for module in draws)
 
 
 def _is_tied(module: nn.Module, layer: nn.Module, ending: Ending) -> bool:

@@ -41,7 +41,7 @@ def draw_instance(
     overrides = Overrides.of(init, template)
     current = {n: p for n, p in module.named_parameters() if not nn.parameter.is_lazy(p)}
     resetter = _follow_ties(template, current)
-    laws, redrawn = _trial(template, resetter)
+    laws, redrawn, random_buffers = _trial(template, resetter)
     missed = [name for name, values in redrawn.items() if values.isnan().any()]
     own = [name for name in current if name not in overrides.parameters]
     notes = _keep_missed(template, [name for name in own if name in missed], laws)
@@ -59,17 +59,17 @@ def draw_instance(
         warnings.warn(notes[-1], stacklevel=4)
     elif mismatched:
         raise _custom_initialisation(template, mismatched, current, redrawn)
-    notes += _unrepeatable_parts(template, {name: current[name] for name in own})
+    notes += _unrepeatable_parts(template, {name: current[name] for name in own}, random_buffers)
     laws |= overrides.parameters
-    if all(laws.values()):
+    if all(laws.values()) and not random_buffers:
         return DirectDrawer(template, laws), notes
     return RebuildingDrawer(_ResetCopy(template, resetter), overrides, laws), notes
 
 
 def _trial(
     template: nn.Module, resetter: Resetter
-) -> tuple[dict[str, Law | None], dict[str, torch.Tensor]]:
-    """The laws and values that one reset gives. What it misses stays NaN."""
+) -> tuple[dict[str, Law | None], dict[str, torch.Tensor], set[str]]:
+    """The laws and values that a reset gives, and the buffers it draws. What it misses is NaN."""
     module = private_copy(template)
     for parameter in module.parameters():
         if parameter.is_floating_point():
@@ -81,7 +81,8 @@ def _trial(
         second = resetter(private_copy(module))
     again = recorder.laws(second)
     laws = {name: law if law == again[name] else None for name, law in laws.items()}
-    return laws, dict(module.named_parameters())
+    buffers = {name for name, buffer in second.named_buffers() if recorder.is_random(buffer)}
+    return laws, dict(module.named_parameters()), buffers
 
 
 def _follow_ties(template: nn.Module, current: dict[str, nn.Parameter]) -> Resetter:
@@ -129,7 +130,7 @@ def _custom_initialisation(
     has_layers = any(layer_role(m) in ("linear", "convolution") for m in template.modules())
     covered = Overrides.of(Gaussian() if has_layers else None, template).parameters
     return InputError(
-        f"The model seems to have a custom initialisation, which cannot be repeated from the built "
+        "The model seems to have a custom initialisation, which cannot be repeated from the built "
         f"module: {listing(names)} did not come from reset_parameters ({names[0]!r} has scale "
         f"{root_mean_square(current[names[0]]):.3g}; a reset gives "
         f"{root_mean_square(redrawn[names[0]]):.3g}). {_ASK}"
@@ -137,7 +138,9 @@ def _custom_initialisation(
     )
 
 
-def _unrepeatable_parts(template: nn.Module, current: dict[str, nn.Parameter]) -> list[str]:
+def _unrepeatable_parts(
+    template: nn.Module, current: dict[str, nn.Parameter], random_buffers: set[str]
+) -> list[str]:
     notes = []
     buffers = [
         f"{path}.{key}".lstrip(".")
@@ -147,7 +150,7 @@ def _unrepeatable_parts(template: nn.Module, current: dict[str, nn.Parameter]) -
         for key, buffer in layer.named_buffers(recurse=False)
         if buffer.is_floating_point() and (not computed_tensors(layer) or key.endswith("_mask"))
     ]
-    if buffers:
+    if buffers := [name for name in buffers if name not in random_buffers]:
         notes.append(
             f"The buffers {listing(buffers)} are not drawn again. If they are random, pass a "
             "function that builds the model."

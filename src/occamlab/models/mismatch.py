@@ -1,6 +1,7 @@
 """Whether a module's weights came from its layers' resets and, if not, whether it was trained."""
 
 import math
+import statistics
 from collections.abc import Callable
 
 import torch
@@ -44,9 +45,10 @@ def looks_trained(
     parameters: dict[str, torch.Tensor], laws: dict[str, Law | None], mismatched: list[str]
 ) -> bool:
     """Tell training from a custom initialisation. Where in doubt, the answer is no."""
-    if any(p._version > _MAX_INITIAL_WRITES for p in parameters.values() if not p.is_inference()):
-        return True  # an optimiser has been stepping them
     trainable = {name: p for name, p in parameters.items() if p.requires_grad} or parameters
+    writes = [0 if p.is_inference() else p._version for p in trainable.values()]
+    if statistics.median_low(writes) > _MAX_INITIAL_WRITES:
+        return True  # an optimiser has been stepping them
     if any(p.numel() > 1 and constant_law(p) for p in trainable.values()):
         return False  # training leaves no bias or gain level
     if any(p.grad is not None for p in parameters.values()):
@@ -55,7 +57,7 @@ def looks_trained(
         return True
     if all(_has_drifted(parameters[name], laws[name]) for name in mismatched):
         return True
-    return any(_has_structure(parameters[name]) for name in mismatched)
+    return any(_fits_no_initialiser(parameters[name]) for name in mismatched)
 
 
 def root_mean_square(values: torch.Tensor) -> float:
@@ -85,19 +87,28 @@ def _same_distribution(a: torch.Tensor, b: torch.Tensor) -> bool:
 
 
 def _has_drifted(values: torch.Tensor, law: Law | None) -> bool:
-    """A few steps of training blur the edges of a uniform law and leave its scale alone."""
+    """A few steps of training push some entries just past the edges of a uniform law."""
     if law is None or law.kind != "uniform":
         return False
     return 1 < float(values.detach().abs().max()) / law.scale < 1.3
 
 
-def _has_structure(values: torch.Tensor) -> bool:
-    """Whether a matrix has a direction that stands out more than independent entries allow."""
-    if values.ndim < 2 or min(len(values), values[0].numel()) < 4:
+def _fits_no_initialiser(values: torch.Tensor) -> bool:
+    """Whether a matrix is none of: uniform, normal, truncated normal, orthogonal or sparse."""
+    if values.ndim < 2 or values.numel() < 32:
         return False
     matrix = values.detach().flatten(1)[:512, :512].to("cpu", torch.float64)
     if not matrix.isfinite().all() or (matrix == 0).double().mean() > 0.05:
-        return False  # sparse and identity initialisations are not independent either
-    matrix = matrix - matrix.mean()
-    edge = math.sqrt(matrix.shape[0]) + math.sqrt(matrix.shape[1])
-    return bool(torch.linalg.matrix_norm(matrix, 2) > (edge + 1.5) * matrix.std())
+        return False
+    singular = torch.linalg.svdvals(matrix)
+    if len(singular) > 1 and singular[0] < 1.001 * singular[-1]:
+        return False
+    z = (matrix - matrix.mean()) / matrix.std()
+    if torch.linalg.matrix_norm(z, 2) > sum(map(math.sqrt, z.shape)) + 1.5:
+        return True  # one direction stands out more than independent entries allow
+    # Each law's kurtosis and its range in standard deviations, with four standard errors of room.
+    kurtosis, reach, error = z.pow(4).mean(), (z.max() - z.min()) / 2, 4 / math.sqrt(z.numel())
+    uniform = reach < math.sqrt(3) * (1 + 0.45 * error)
+    truncated = reach < 2.274 * (1 + 0.6 * error) and kurtosis > 2.366 - 2 * error
+    normal = 3 - 5 * error < kurtosis < 3 + 10 * error
+    return not (uniform or truncated or normal)

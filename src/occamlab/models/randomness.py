@@ -60,10 +60,10 @@ def borrowed_generators(rng: np.random.Generator) -> Iterator[None]:
             random.setstate(saved[2])
 
 
-def host_state() -> tuple[Any, ...]:
+def host_state() -> tuple[Any, Any]:
     """The state of NumPy's and Python's global generators, in a form that compares by value."""
     legacy: Any = np.random.get_state()  # noqa: NPY002
-    return legacy[1].tobytes(), *legacy[2:], random.getstate()
+    return (legacy[1].tobytes(), *legacy[2:]), random.getstate()
 
 
 def _seed_torch(words: np.ndarray) -> None:

@@ -72,7 +72,7 @@ def resolve(model: Any, input_shape: tuple[int, ...], outputs: int | None) -> So
             model = BUILT_IN[key]
     else:
         name = getattr(getattr(model, "func", model), "__name__", type(model).__name__)
-        name = "the model" if name == "<lambda>" else name
+        name = name.strip("<>")
     if isinstance(model, nn.Module):
         if options:
             raise InputError(f"{name} is a module that is already built, so it takes no options.")

@@ -49,8 +49,9 @@ class BatchedSampler(TorchSampler):
 
 
 def batching_pays(network: Network, m: int) -> bool:
-    """Whether stacking beats the loop: only while calling torch costs more than the arithmetic."""
-    return arithmetic_work(network, m) < calling_work(network)
+    """Whether stacking beats the loop: only while calls to torch rival the arithmetic."""
+    # Measured on MLPs and CNNs: twice as fast or more below this ratio, about level above 2.
+    return arithmetic_work(network, m) < 1.5 * calling_work(network)
 
 
 def why_not_batched(network: Network, x: Any) -> str | None:

@@ -20,7 +20,7 @@ from occamlab.models.running import require_finite
 from occamlab.models.threads import single_threaded
 
 # Work is reckoned in multiply-adds, never timed, so that chunks are the same on every machine.
-CHUNK_WORK = 2_000_000_000  # about 70 ms
+CHUNK_WORK = 1_200_000_000  # 40 to 200 ms on one core
 CALL_WORK = 600_000  # calling one torch function from Python
 WEIGHT_WORK = 150  # drawing one weight
 ACTIVATION_WORK = 15  # writing one number and reading it back
@@ -85,7 +85,7 @@ class TorchSampler(ABC):
 
     @abstractmethod
     def _stacks(self, rng: np.random.Generator) -> Iterator[torch.Tensor]:
-        """Endless (stack, m, outputs) logits or, with several heads, (stack, m, fan_in) features."""
+        """Logits (stack, m, outputs) or, with several heads, features (stack, m, fan_in)."""
 
     def _head_scores(self, features: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
         head = self.network.head
