@@ -61,6 +61,8 @@ SPELLINGS = {
     "total": CSV + "Total,475,,\n",
     "comment": CSV.replace("7.0", "# checked\n7.0"),
     "units": f"{HEADER}\nmm,years,,\n{BODY}",
+    "one unit": f"{HEADER}\nmm,,,\n{BODY}",
+    "title as wide as the table": "Sizes, ages, cities, labels\n\n" + CSV,
     "header again": CSV.replace("7.0", HEADER + "\n7.0"),
     "pandas index": FRAME.to_csv(),
     "r row names": FRAME.set_axis(range(1, 13)).to_csv(index_label=False),
@@ -83,6 +85,7 @@ def test_parquet_and_frame(tmp_path):
     FRAME.to_parquet(tmp_path / "t.parquet")
     assert_is_the_table(load(tmp_path / "t.parquet"))
     assert_is_the_table(load(FRAME))
+    assert_is_the_table(load(FRAME.astype({"size": ">f8"})))
     assert_is_the_table(load(FRAME.convert_dtypes()))
     assert_is_the_table(load((FRAME.drop(columns="label"), FRAME["label"])))
 

@@ -5,6 +5,8 @@ import numbers
 import re
 from typing import Any, Literal
 
+import numpy as np
+
 DecimalMark = Literal[".", ","]
 
 # Missing wherever they stand.
@@ -69,6 +71,17 @@ def unit(text: str) -> str:
     """The currency or percent sign that a number is written with."""
     match = re.search(_UNIT, text)
     return match[0] if match else ""
+
+
+def all_plain_numbers(texts: np.ndarray) -> bool:
+    """Whether all cells are text such as -1.5e3: the usual case, which needs no look at each."""
+    try:
+        if re.search(r"[^0-9eE.+-]", "".join(texts)):
+            return False
+        texts.astype(np.float64)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def is_number(cell: Any) -> bool:

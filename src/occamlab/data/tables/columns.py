@@ -37,7 +37,7 @@ class Column:
 
     def used(self) -> np.ndarray:
         """The indices of the levels that occur in these rows."""
-        return np.unique(self.codes[self.codes >= 0])
+        return np.flatnonzero(np.bincount(self.codes[self.codes >= 0]))
 
     def texts(self) -> list[str]:
         return [spell(level) for level in self.levels]
@@ -57,12 +57,16 @@ def column_names(grid: Grid) -> list[str]:
 
 def text_column(name: str, series: pd.Series) -> Column:
     """The column with its cells as written, less those that mark a missing value."""
+    if isinstance(series.dtype, np.dtype) and not series.dtype.isnative:  # as FITS files give
+        series = series.astype(series.dtype.newbyteorder())
     try:
         codes, distinct = pd.factorize(series)
     except (TypeError, NotImplementedError):  # lists or dictionaries in the cells
         return Column(name, "nested", np.full(len(series), -1), np.empty(0))
     if distinct.dtype.kind in "iuf":
         return Column(name, "text", codes, np.asarray(distinct))
+    if cells.all_plain_numbers(written := np.asarray(distinct, dtype=object)):
+        return Column(name, "text", codes, written)
     levels = [_tidy(level) if isinstance(level, str) else level for level in distinct.tolist()]
     markers = _missing_markers(levels)
     kept = pd.Series([None if level in markers else level for level in levels], dtype=object)
@@ -147,9 +151,9 @@ def _kind(grid: Grid, column: Column) -> str:
     levels = column.levels
     if levels.dtype.kind in "iuf":
         return "number"
-    is_number = np.fromiter(map(cells.is_number, levels), bool, len(levels))
-    if is_number.all():
+    if cells.all_plain_numbers(levels) or all(map(cells.is_number, levels)):
         return "text" if _are_codes(levels) else "number"
+    is_number = np.fromiter(map(cells.is_number, levels), bool, len(levels))
     counts = np.bincount(column.codes[column.codes >= 0], minlength=len(levels))
     dates = np.fromiter(map(cells.is_date, levels), bool, len(levels))
     if counts[dates].sum() > 0.8 * counts.sum():

@@ -96,9 +96,13 @@ def _first_table_row(rows: list[Row]) -> int:
     start = next(wide, 0)
     if start > MAX_TITLE_ROWS:
         return 0
-    # A title of several cells can pass for a header until a fuller row of names follows.
+    # A title of several cells can pass for a header until a fuller row of names follows,
+    # or one as full after an empty line.
     for index, row in enumerate(rows[:MAX_TITLE_ROWS]):
-        if index <= start or row.filled <= rows[start].filled:
+        if index <= start:
+            continue
+        set_apart = row.line > rows[index - 1].line + 1
+        if row.filled < rows[start].filled + (0 if set_apart else 1):
             continue
         if numeric:
             named = [row.cells[i] for i in numeric if i < len(row.cells) and row.cells[i] != ""]
@@ -142,26 +146,29 @@ def _is_header(first: Row, body: list[Row]) -> bool:
         below = {spell(cell) for row in body[:SAMPLE_ROWS] for cell in row.cells if is_number(cell)}
         if len(numbers) > 3 or not all(cell.isdigit() for cell in below):
             return True
-    votes = 0  # a word that recurs below is data; one that stands above categories is a name
+    names = values = (
+        0  # a word that recurs below is data; one that stands above categories is a name
+    )
     for position, cells in _columns(body).items():
         if position >= len(first.cells) or not _is_word(cell := first.cells[position]):
             continue
         if _mostly_numbers(cells):
             return True
         if any(row.cells[position : position + 1] == [cell] for row in body):
-            votes -= 1
+            values += 1
         elif len(set(cells)) <= len(cells) / 2 or str(cell).lower() in CONVENTIONAL_NAMES:
-            votes += 1
-    return votes > 0 or (votes == 0 and not numbers)
+            names += 1
+    return names > values or not (values or numbers)
 
 
 def _gives_units(body: list[Row]) -> bool:
-    """Whether the first row has no number, and words above several columns of numbers."""
+    """Whether the first row has no number, and has words where numbers belong."""
     first = body[0].cells
     if any(map(is_number, first)):
         return False
     numeric = [i for i, cells in _columns(body[1:]).items() if _mostly_numbers(cells)]
-    return sum(_is_word(first[i]) for i in numeric if i < len(first)) >= 2
+    above_numbers = [i in numeric for i, cell in enumerate(first) if _is_word(cell)]
+    return sum(above_numbers) >= 2 or above_numbers == [True]
 
 
 def _header_names(header: Row, body: list[Row]) -> list[str]:
@@ -172,7 +179,7 @@ def _header_names(header: Row, body: list[Row]) -> list[str]:
         all(len(row.cells) == len(names) + 1 for row in body)
         and any(row.cells[-1] != "" for row in body)
         and len({row.cells[0] for row in body}) == len(body) > 2
-        and (body[0].cells[0] == "1" or _is_word(body[0].cells[0]))
+        and all(row.cells[0] == str(i) or _is_word(row.cells[0]) for i, row in enumerate(body, 1))
     ):
         return ["", *names]
     usual = Counter(len(row.cells) for row in body).most_common(1)[0][0]

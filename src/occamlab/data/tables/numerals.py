@@ -1,5 +1,6 @@
 """Reading a table's numbers without guessing whether 1,234 is about one or about a thousand."""
 
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -60,7 +61,7 @@ class NumberReader:
 
 def _value(level: Any, mark: DecimalMark) -> float | None:
     if not isinstance(level, str):
-        return float(level)
+        return float(level) if abs(level) <= sys.float_info.max else np.inf
     if level.isdigit() or (mark == "." and cells.PLAIN_NUMBER.fullmatch(level)):
         return float(level)
     return np.inf if cells.INFINITE.fullmatch(level) else cells.number(level, mark)
@@ -70,6 +71,12 @@ def _readings(levels: np.ndarray) -> dict[DecimalMark, np.ndarray]:
     """The column's values under each decimal mark that makes every cell a number."""
     if levels.dtype.kind in "iuf":
         return dict.fromkeys(_MARKS, levels.astype(np.float64))
+    if cells.all_plain_numbers(levels):
+        plain = levels.astype(np.float64)
+        if not any("." in level for level in levels):
+            return dict.fromkeys(_MARKS, plain)
+        if any(cells.number(level, ",") is None for level in levels):
+            return {".": plain}
     readings = {}
     for mark in _MARKS:
         values = []
