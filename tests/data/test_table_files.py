@@ -58,6 +58,7 @@ SPELLINGS = {
     "empty rows": CSV.replace("\n", "\n\n,,,\n"),
     "trailing commas": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "footnote": CSV + "\nSource: the office\n",
+    "code fence": f"```csv\n{CSV}```\n",
     "total": CSV + "Total,475,,\n",
     "comment": CSV.replace("7.0", "# checked\n7.0"),
     "units": f"{HEADER}\nmm,years,,\n{BODY}",

@@ -132,7 +132,8 @@ def _is_footer(row: Row, above: list[Row], first: Row) -> bool:
     if not isinstance(text, str) or not _is_word(text):
         return False
     set_apart = row.line > above[-1].line + 1
-    is_note = row.filled == 1 and (set_apart or (first.filled > 2 and " " in text))
+    is_remark = " " in text or not text[0].isalnum()  # a lone word may be a row cut short
+    is_note = row.filled == 1 and (set_apart or (first.filled > 2 and is_remark))
     is_note |= set_apart and row.filled == 2 and first.filled > 4
     if not is_note and not _SUMMARY.fullmatch(text):
         return False
