@@ -362,3 +362,28 @@ assert not {{"numba", "pandas", "sklearn", "scipy", "torch._dynamo"}} & set(sys.
 """
     payload = pickle.dumps((network, X, network.forward(network.draw(7), X)))
     subprocess.run([sys.executable, "-c", script], input=payload, check=True)
+
+
+def test_features_are_refused_on_a_branch_that_does_not_end_in_the_head():
+    network = read(Net(lambda m, x: logits(m, x) if x.max() < 100 else -logits(m, x)), X)
+    assert network.features(network.draw(0), X).shape == (20, 8)
+    with pytest.raises(InputError, match="branches on its data"):
+        network.features(network.draw(0), X + 100)
+
+
+def test_lazy_batch_norm_and_tracked_instance_norm_normalise():
+    norm = nn.InstanceNorm2d(2, track_running_stats=True)
+    model = nn.Sequential(
+        nn.LazyBatchNorm2d(), nn.Conv2d(1, 2, 3), norm, nn.Flatten(), nn.Linear(200, 1)
+    )
+    network = read(model, IMAGES)
+    features = network.features(network.draw(0), IMAGES).reshape(150, 2, 100)
+    np.testing.assert_allclose(features.std(axis=2), 1, atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_wrappers_are_seen_through_and_torchscript_is_refused():
+    model = nn.Linear(6, 1)
+    assert read(nn.DataParallel(model), X).fingerprint == read(model, X).fingerprint
+    with pytest.raises(InputError, match="TorchScript"):
+        read(torch.jit.script(model), X)

@@ -15,7 +15,7 @@ def unwrapped(module: nn.Module) -> nn.Module:
     """The module inside torch.compile and the data-parallel wrappers."""
     if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
         return unwrapped(module.module)
-    if (inner := module._modules.get("_orig_mod")) is not None:
+    if (inner := dict(module.named_children()).get("_orig_mod")) is not None:
         return unwrapped(inner)
     if any(isinstance(layer, torch.jit.ScriptModule) for layer in module.modules()):
         raise InputError("A TorchScript module cannot be drawn again. Pass the original nn.Module.")
@@ -32,6 +32,8 @@ def private_copy(module: nn.Module) -> nn.Module:
         for value in (*vars(layer).values(), *layer._buffers.values())
         if isinstance(value, torch.Tensor) and not value.is_leaf
     }
+    for buffer in filter(nn.parameter.is_lazy, module.buffers()):  # and lazy BatchNorm's buffers
+        memo[id(buffer)] = nn.UninitializedBuffer(dtype=buffer.dtype)  # type: ignore[call-arg]
     try:
         return copy.deepcopy(module, memo)
     except Exception as error:
@@ -52,6 +54,7 @@ def settle(module: nn.Module) -> nn.Module:
             layer.running_var = torch.ones(layer.num_features, dtype=dtype)
         elif isinstance(layer, nn.modules.instancenorm._InstanceNorm):
             layer.track_running_stats = False  # untrained running statistics normalise nothing
+            layer.running_mean = layer.running_var = None
     settle_spectral_norms(module)
     return module
 

@@ -22,6 +22,7 @@ BATCH_NORM_ROWS = 128
 PIECE_ELEMENTS = 2**20  # of the widest layer; larger pieces fall out of the processor's cache
 MIN_PIECE_ROWS = 16
 
+_READS = ("__bool__", "__int__", "__float__", "__contains__", "item", "tolist", "numpy", "equal")
 _FUNCTIONS = {
     "identity": lambda h: h,
     "relu": torch.relu,
@@ -88,7 +89,7 @@ def make_runner(
     rows = probing.input_tensor(x[:BATCH_NORM_ROWS], dtype).clone()
     batch = _batch_norm_batch(tape, rows)
     head = ending.head.weight if ending.head else None
-    runner = Runner(dtype, outputs, ending.squash, head, batch)
+    runner = Runner(dtype, outputs, ending.squash, head, batch, branches=bool(tape.calls(*_READS)))
     notes = []
     if ending.squash:
         notes.append(f"The final {ending.squash_name} is removed: labels come from the logits.")

@@ -118,6 +118,8 @@ class Network:
         """Finite logits or features. A module straight from `drawer` needs `calibrate`."""
         try:
             values = self.runner.evaluate(module, pieces, features=features, calibrate=calibrate)
+        except InputError:
+            raise
         except Exception as error:
             raise probing.forward_failure(module, self.input_shape, error) from error
         return require_finite(values)

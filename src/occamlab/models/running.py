@@ -24,6 +24,7 @@ class Runner:
 
     `squash` counts back from the last softmax or sigmoid to the one whose input is the result.
     `batch` is where BatchNorm takes its statistics. `head` names the last layer's weight.
+    `branches` says that the forward pass reads values into Python, so it may take another path.
     """
 
     dtype: torch.dtype
@@ -34,6 +35,7 @@ class Runner:
     piece_rows: int = 2**62
     channels_last: bool = False
     uses_generators: bool = False
+    branches: bool = False
 
     def arrange(self, x: torch.Tensor) -> list[torch.Tensor]:
         """Inputs in pieces of bounded size, with BatchNorm's batch apart if they start with it."""
@@ -76,10 +78,15 @@ class Runner:
         guard = borrowed_generators(generator(0)) if self.uses_generators else nullcontext()
         with torch.no_grad(), guard, mode:
             result = module(x)
-        if features:
-            return mode.features.reshape(len(x), -1)
         result = mode.squashed[0] if self.squash else output_tensor(result)
-        return result.reshape(len(x), -1)[:, : self.outputs]
+        if not features:
+            return result.reshape(len(x), -1)[:, : self.outputs]
+        if self.branches and not mode.ends_in_head(result):
+            raise InputError(
+                "The model branches on its data, and for some draws its output is not that of its "
+                "last linear layer. Use heads=1."
+            )
+        return mode.features.reshape(len(x), -1)
 
 
 class Interceptor(TorchFunctionMode):
@@ -91,8 +98,19 @@ class Interceptor(TorchFunctionMode):
         super().__init__()
         self.squashed: deque[torch.Tensor] = deque(maxlen=squash)
         self.features: torch.Tensor
+        self._scores: torch.Tensor | None = None
         self._head = head
         self._calibrate = calibrate
+
+    def ends_in_head(self, logits: torch.Tensor) -> bool:
+        if self._scores is None:
+            return False
+        return (
+            logits.flatten()
+            .double()
+            .nan_to_num()
+            .equal(self._scores.flatten().double().nan_to_num())
+        )
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -100,6 +118,8 @@ class Interceptor(TorchFunctionMode):
         if name == "linear" and self._head is not None:
             if argument(args, kwargs, 1, "weight") is self._head:
                 self.features = argument(args, kwargs, 0, "input")
+                self._scores = func(*args, **kwargs)
+                return self._scores.clone()
         elif name in DROPOUTS:  # F.dropout is on by default, even in eval mode
             return argument(args, kwargs, 0, "input")
         elif name in SQUASHES and self.squashed.maxlen:

@@ -119,7 +119,6 @@ def _linear(tape: Tape, step: Step, rows: int) -> Linear | None:
     if bias and bias.shape != weight.shape[:1]:
         return None
     for value in filter(None, (weight, bias)):
-        uses = sum(other.values.count(value) for other in tape.steps)
-        if value.origin != "parameter" or uses != 1:
+        if value.origin != "parameter" or tape.uses[value] != 1:
             return None
     return Linear(weight.key, bias.key if bias else None, weight.shape[1], weight.shape[0])

@@ -1,7 +1,9 @@
 """A record of the torch functions that one forward pass called, and of their arithmetic."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -59,6 +61,10 @@ class Tape:
         """Equal for two passes that differ in nothing but their parameters' values."""
         return fingerprint(*map(repr, self.steps), repr(self.output))
 
+    @cached_property
+    def uses(self) -> Counter[Value]:
+        return Counter(value for step in self.steps for value in step.values)
+
     def calls(self, *names: str) -> list[Step]:
         return [step for step in self.steps if step.name in names]
 
@@ -66,7 +72,7 @@ class Tape:
 def record(module: nn.Module, x: torch.Tensor) -> Tape:
     x = x.clone()
     recorder = _Recorder(module, x)
-    with torch.no_grad(), _Counter(recorder.tape), Interceptor(), recorder:
+    with torch.no_grad(), _ArithmeticCounter(recorder.tape), Interceptor(), recorder:
         result = module(x)
     recorder.tape.output = recorder.value(output_tensor(result))
     return recorder.tape
@@ -119,7 +125,7 @@ class _Recorder(TorchFunctionMode):
         return result
 
 
-class _Counter(Watcher):
+class _ArithmeticCounter(Watcher):
     """Counts at the level of kernels, where attention and recurrence have become products."""
 
     def __init__(self, tape: Tape) -> None:

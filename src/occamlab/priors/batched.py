@@ -71,6 +71,8 @@ def why_not_batched(network: Network, x: Any) -> str | None:
             together = _Stacked(network, host, pieces, features=False).run(state)
         except InputError:
             raise
+        except UserWarning:
+            return "vmap would run one of the model's operations a network at a time"
         except Exception as error:
             if "data-dependent" in str(error) or ".item()" in str(error):
                 return "vmap cannot run a forward pass that branches on its data"
