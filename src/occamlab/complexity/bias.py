@@ -1,15 +1,13 @@
 """Simplicity bias: how the probability of a function depends on its Lempel-Ziv complexity K."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from occamlab.arguments import whole_number
 from occamlab.complexity.measures import bits_per_phrase, block_rows, phrase_counts
-from occamlab.errors import InputError
 from occamlab.estimate import Estimate
-from occamlab.functions import FunctionCounts
+from occamlab.functions.counts import FunctionCounts, require_counts
 from occamlab.functions.replicates import GROUPS, jackknife_stderr, ratio_stderr
 from occamlab.functions.tally import Tally
 from occamlab.runs.pool import ordered_map
@@ -69,7 +67,7 @@ def distribution(counts: FunctionCounts) -> Distribution:
     >>> found.complexity, found.probability, found.mean.value
     (array([2., 6.]), array([0.75, 0.25]), 3.0)
     """
-    _require_counts(counts)
+    require_counts(counts)
     phrases, draws = _draws_by_complexity(counts)
     complexity = phrases * bits_per_phrase(counts.space)
     probability = draws.sum(axis=1) / counts.total
@@ -97,7 +95,7 @@ def envelope(counts: FunctionCounts, *, min_count: int = 20) -> Envelope | None:
     >>> fit.complexity, round(fit.a.value, 2)
     (array([ 3. ,  7.5,  9. , 15. ]), 0.5)
     """
-    _require_counts(counts)
+    require_counts(counts)
     packed, by_group = counts.frequent(whole_number("min_count", min_count, 1))
     phrases = phrase_counts(packed, counts.space)
     order = np.argsort(phrases, kind="stable")
@@ -159,11 +157,3 @@ def _draws_by_complexity(counts: FunctionCounts) -> tuple[np.ndarray, np.ndarray
             advance(rows)
     phrases = np.flatnonzero(totals.any(axis=1))
     return phrases, totals[phrases]
-
-
-def _require_counts(counts: Any) -> None:
-    if not isinstance(counts, FunctionCounts):
-        raise InputError(
-            f"counts must be a FunctionCounts, not {type(counts).__name__}. "
-            "Get one from sample_prior or FunctionCounts.from_labels."
-        )

@@ -79,7 +79,7 @@ def complexity(result: ComplexityResult) -> Figure:
             axes.semilogy(*cloud, ".", color=BLUE, alpha=0.4, label="Functions that repeat")
             line = 2 ** (-envelope.a.value * envelope.complexity - envelope.b.value)
             axes.plot(envelope.complexity, line, color=ORANGE, label="Envelope $2^{-aK-b}$")
-            axes.set(title=f"Probability against complexity:  a = {envelope.a}", xlabel=label)
+            axes.set(title=f"P(f) against K:  a = {envelope.a}", xlabel=label)
             axes.set_ylabel("P(f)")
             axes.legend(loc="best")
     return figure

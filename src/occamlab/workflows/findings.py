@@ -94,10 +94,11 @@ def prior_finding(sizes: Sequence[ZipfAtSize], verdict: Verdict) -> Finding:
 def complexity_finding(result: ComplexityResult) -> Finding:
     prior, random = result.prior, result.random
     as_simple = random.probability[random.complexity <= result.true_labels + 1e-9].sum()
+    share = f"{as_simple:.1%}" if as_simple >= 0.001 else "under 0.1%"
     detail = (
         f"On {result.m} inputs, the network's functions have a mean Lempel-Ziv complexity of "
         f"{prior.mean} bits, against {random.mean} for coin flips. The true labels have "
-        f"{result.true_labels:.1f}, and {as_simple:.1%} of coin-flip labellings are as simple."
+        f"{result.true_labels:.1f}, and {share} of coin-flip labellings are as simple."
     )
     spread = (random.probability @ (random.complexity - random.mean.value) ** 2) ** 0.5
     if prior.mean.value >= random.mean.value - spread:

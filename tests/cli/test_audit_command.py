@@ -1,0 +1,71 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+OWN_CNN = """
+from torch import nn
+
+def build():
+    print("building")
+    return nn.Sequential(
+        nn.Conv2d(1, 4, 5, stride=3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Dropout(),
+        nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 10), nn.LogSoftmax(dim=1),
+    )
+"""
+
+
+def test_the_reported_command_repeats_the_audit(run):
+    rows = "".join(f"{i % 7},{i % 5};{i % 11};{'yes' if i % 7 > 2 else 'no'}\n" for i in range(90))
+    Path("my table.csv").write_text("size;age;is big\n" + rows)
+    status, out, _ = run("occamlab audit 'my table.csv' --target 'is big' --sigma-w 1.4 --seed 3")
+    assert status == 0
+    assert out.splitlines()[-1] == f"Report: {Path('occamlab-audit/report.html').resolve()}"
+    first = json.loads(Path("occamlab-audit/summary.json").read_text())
+    assert "sigma_w=1.4" in first["model"]["notes"][0]
+    status, out, _ = run(first["run"]["command"] + " --json --out again")
+    assert json.loads(out) == json.loads(Path("again/summary.json").read_text()) == first
+
+
+def test_a_users_own_cnn_on_mnist(run, real_data):
+    Path("net.py").write_text(OWN_CNN)
+    status, out, _ = run(f"occamlab audit '{real_data / 'mnist'}' --model net.py:build --json")
+    summary = json.loads(out)  # what the model printed stayed off stdout
+    assert status == 0
+    assert (summary["data"]["rows"], summary["data"]["features"]) == (70_000, 784)
+    assert summary["bound"]["converged"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("missing.csv", "missing.csv"),
+        ("two.csv", "--target"),
+        ("--model transformerx", "mlp"),
+        ("--model mlp:deep=3", "depth"),
+        ("--model absent.py:build", "absent.py"),
+        ("--sigma-w nan", "sigma_w"),
+        ("--seed -1", "seed"),
+        ("--seed many", "--seed"),
+        ("--out two.csv/results", "not a folder"),
+    ],
+)
+def test_a_mistake_exits_with_status_2_and_names_the_cause(run, arguments, cause):
+    Path("two.csv").write_text(
+        "a,b,c\n" + "".join(f"{'xy'[i % 2]},{i / 7},{i % 3}\n" for i in range(40))
+    )
+    status, out, err = run(f"occamlab audit {arguments}")
+    assert (status, out) == (2, "")
+    assert cause in err
+    assert not Path("occamlab-audit").exists()
+
+
+def test_help_imports_neither_torch_nor_numba():
+    command = [sys.executable, "-X", "importtime", "-m", "occamlab", "audit", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "--sigma-w" in done.stdout
+    assert "typer" in imported
+    assert not imported & {"torch", "numba", "pandas", "matplotlib"}

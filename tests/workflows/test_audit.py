@@ -1,0 +1,137 @@
+import json
+import math
+import random
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import occamlab as ol
+
+pytestmark = pytest.mark.usefixtures("small_effort")
+
+
+def blobs(rows=120, classes=2):
+    rng = np.random.default_rng(0)
+    y = np.arange(rows) % classes
+    return (rng.normal(size=(rows, 4)) + 3 * np.eye(4)[y]).astype(np.float32), y
+
+
+@pytest.fixture(scope="module")
+def digits(small_effort):
+    return ol.audit("mlp", "digits").summary
+
+
+def test_the_summary_describes_the_data_and_the_task(digits):
+    assert digits["format"] == 1
+    assert [digits["data"][key] for key in ("rows", "features", "classes")] == [1797, 64, 10]
+    assert digits["task"] == {"label_0": list("01234"), "label_1": list("56789")}
+    assert digits["baseline"]["majority_error"] == pytest.approx(0.5, abs=3 / 1797)
+    assert "divided by 16" in digits["data"]["scaling"]
+    assert "drawn afresh" in digits["model"]["notes"][0]
+    assert json.loads(json.dumps(digits, allow_nan=False)) == digits
+
+
+def test_the_bound_is_the_public_functions_composed(digits):
+    train, bound = ol.data.load("digits").split(0).train, digits["bound"]
+    m = bound["m"]
+    kernel = ol.kernels.nngp(ol.models.mlp((64,), 1), train.x[:m])
+    log_evidence = ol.gp.log_evidence(kernel, train.y[:m] >= 5).value
+    assert bound["log_evidence"] == pytest.approx(log_evidence)
+    assert bound["error"] == pytest.approx(
+        1 - math.exp((log_evidence - math.log(2 * m / 0.01)) / (m - 1))
+    )
+    assert bound["informative"]
+
+
+def test_the_exponents_error_counts_the_spread_between_subsets(digits):
+    assert [size["m"] for size in digits["prior"]["sizes"]] == [20, 100]
+    for size in digits["prior"]["sizes"]:
+        alphas = [subset["zipf_alpha"] for subset in size["subsets"]]
+        assert len(set(alphas)) == 4
+        assert size["zipf_alpha"] == pytest.approx(np.mean(alphas))
+        assert size["zipf_alpha_stderr"] >= np.std(alphas, ddof=1) / 2 * (1 - 1e-9)
+
+
+def test_one_seed_gives_one_report_and_the_caller_is_undisturbed():
+    model = nn.Sequential(nn.Linear(4, 16), nn.BatchNorm1d(16), nn.ReLU(), nn.Linear(16, 3))
+    before = {name: value.clone() for name, value in model.state_dict().items()}
+    states = torch.get_rng_state(), np.random.get_state()[1].copy(), random.getstate()  # noqa: NPY002
+    first, again, other = (ol.audit(model, blobs(classes=3), seed=s).summary for s in (0, 0, 1))
+    assert first == again
+    assert first["bound"] != other["bound"]
+    assert all(torch.equal(before[name], value) for name, value in model.state_dict().items())
+    assert torch.equal(states[0], torch.get_rng_state())
+    assert np.array_equal(states[1], np.random.get_state()[1])  # noqa: NPY002
+    assert states[2] == random.getstate()
+
+
+def test_a_convolutional_model_gets_flat_digits_as_images():
+    summary = ol.audit("cnn:width=4,hidden=64", "digits").summary
+    assert summary["data"]["input_shape"] == [1, 8, 8]
+    assert "Monte Carlo" in summary["bound"]["kernel"]
+    assert summary["bound"]["error_stderr"] > 0
+
+
+def test_random_labels_get_an_uninformative_bound():
+    x, y = blobs(300)
+    summary = ol.audit("mlp", (x, np.random.default_rng(1).permutation(y))).summary
+    assert not summary["bound"]["informative"]
+    assert "uninformative" in summary["findings"][0]["title"]
+
+
+def test_a_chaotic_network_has_no_exponent_and_says_why():
+    model = "mlp:depth=10,width=40,activation=tanh"
+    summary = ol.audit(model, "boolean:n=7", init=ol.Gaussian(8.0)).summary
+    large = summary["prior"]["sizes"][-1]
+    assert large["zipf_alpha"] is None
+    assert "too few functions repeat" in large["zipf_alpha_reason"]
+    assert summary["prior"]["verdict"] is None
+    assert summary["complexity"]["m"] == 128
+    assert "coin flips" in summary["findings"][-1]["title"]
+
+
+@pytest.mark.parametrize("rows", [4, 9])
+def test_a_tiny_data_set_is_audited(rows):
+    summary = ol.audit("mlp", blobs(rows)).summary
+    assert summary["data"]["rows"] == rows
+    assert not summary["bound"]["informative"]
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "classes"),
+    [
+        ("penguins", "species", 3),
+        ("penguins_raw", "Species", 3),
+        ("titanic", "survived", 2),
+        ("winequality-red", "quality", 6),
+        ("Raisin_Dataset", "Class", 2),
+        ("credit", "default", 2),
+    ],
+)
+def test_real_tables_are_audited(real_data, name, target, classes):
+    data = ol.data.load(real_data / "tables" / f"{name}.csv", target=target)
+    summary = ol.audit("mlp", data).summary
+    assert summary["data"]["classes"] == classes
+    assert summary["bound"]["converged"]
+    assert 0 < summary["bound"]["error"] < 0.6
+    assert (summary["bound"]["noise"] > 0) == (name == "titanic")
+    if name == "credit":
+        assert summary["baseline"]["majority_error"] == 0.3
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "cause"),
+    [
+        (nn.Linear(5, 1), blobs(), "shape"),
+        ("cnn", blobs(), "images"),
+        (nn.Linear(4, 2), blobs(classes=4), "2 outputs, but the data has 4"),
+        ("mlp", (blobs()[0], np.zeros(120, int)), "class"),
+        ("mlp", (blobs()[0], np.linspace(0, 1, 120)), "continuous"),
+        ("mlp", (np.full((120, 4), np.inf), blobs()[1]), "infinite"),
+    ],
+)
+def test_bad_input_is_refused_by_name(model, data, cause):
+    with pytest.raises(ol.InputError, match=cause):
+        ol.audit(model, data)

@@ -1,0 +1,38 @@
+from types import SimpleNamespace
+
+import pytest
+
+from occamlab import Estimate
+from occamlab.workflows.findings import prior_finding
+from occamlab.workflows.verdict import zipf_verdict
+
+
+def size(m, alpha, stderr, constants):
+    return SimpleNamespace(
+        m=m,
+        alpha=alpha and Estimate(alpha, stderr, ""),
+        reason="too few functions repeat",
+        constant_mass=Estimate(constants, 0.001, ""),
+        unseen_mass=Estimate(0.1, 0.001, ""),
+    )
+
+
+@pytest.mark.parametrize(
+    ("small", "large", "stderr", "constants", "name", "reason"),
+    [
+        (0.98, 1.03, 0.01, 0.2, "zipfian", "within"),
+        (0.85, 1.15, 0.01, 0.2, None, "disagree"),
+        (0.90, 0.70, 0.02, 0.2, None, "disagree"),
+        (1.00, 1.00, 0.20, 0.2, None, "cannot be placed"),
+        (0.45, 0.50, 0.02, 0.01, "flatter", "below"),
+        (0.45, 0.50, 0.02, 0.98, None, "constants"),
+        (1.60, 1.65, 0.05, 0.9, "steeper", "above"),
+        (0.30, None, 0.01, 0.0, None, "m = 100, too few"),
+    ],
+)
+def test_a_verdict_needs_two_sizes_that_agree(small, large, stderr, constants, name, reason):
+    sizes = size(20, small, stderr, constants), size(100, large, stderr, constants)
+    verdict = zipf_verdict(sizes)
+    assert verdict.name == name
+    assert reason in verdict.reason
+    assert (prior_finding(sizes, verdict).tone == "warning") == (name == "flatter")
