@@ -179,7 +179,7 @@ def test_the_callers_model_and_random_state_are_untouched(path):
 def test_overflow_is_refused_and_not_counted_as_a_label(path):
     with pytest.raises(ol.InputError, match="overflow"):
         # Few enough draws overflow that reading the model does not notice.
-        ol.sample_prior("mlp:depth=4,width=8", X, 2000, init=ol.Gaussian(4e7), heads=1, path=path)
+        ol.sample_prior("mlp:depth=4,width=8", X, 2000, init=ol.Gaussian(5e7), heads=1, path=path)
 
 
 @pytest.mark.parametrize(

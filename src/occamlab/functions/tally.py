@@ -145,9 +145,9 @@ def _sort_and_add(
         offsets[bucket + 1] += offsets[bucket]
     order = np.empty(rows, np.int64)
     for row in range(rows):
-        bucket = np.int64((hashes[row] << left) >> right)
-        order[offsets[bucket]] = row
-        offsets[bucket] += 1
+        home = (hashes[row] << left) >> right
+        order[offsets[home]] = row
+        offsets[home] += 1
 
     sums = np.empty(rows, np.int64)
     kept = 0  # order[:kept] is sorted and free of repeats
@@ -161,7 +161,7 @@ def _sort_and_add(
             else:
                 relation = _compare_functions(words, row, other)
                 if relation == 0:
-                    relation = np.int64(groups[row]) - np.int64(groups[other])
+                    relation = int(groups[row] > groups[other]) - int(groups[row] < groups[other])
             if relation >= 0:
                 break
             place -= 1

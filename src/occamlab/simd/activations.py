@@ -7,9 +7,8 @@ from typing import Any
 from llvmlite import ir
 from numba import float32, int64, void
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from occamlab.simd.lanes import LANES, Definition, Lanes, Memory, define, flat, scaled
+from occamlab.simd.lanes import LANES, Definition, Lanes, Memory, define, flat, intrinsic, scaled
 
 # Minimax fits of x P(x²) / Q(x²), constant terms first, with relative error under 3e-8 up to the
 # limit, past which the function is 1 in float32.

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from llvmlite import ir
+from numba import extending
 from numba.core import cgutils, types
+
+intrinsic: Any = extending.intrinsic  # its declared type keeps an argument that callers never pass
 
 LANES = 16
 FLOAT, DOUBLE, INT = ir.FloatType(), ir.DoubleType(), ir.IntType(32)

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import float32, int64, uint32, void
-from numba.extending import intrinsic
 
 from occamlab.simd.lanes import (
     FLOAT,
@@ -22,6 +21,7 @@ from occamlab.simd.lanes import (
     Memory,
     define,
     flat,
+    intrinsic,
     repeat,
     scaled,
 )

@@ -4,9 +4,18 @@ from typing import Any
 
 from llvmlite import ir
 from numba import float32, float64, int64, uint64, void
-from numba.extending import intrinsic
 
-from occamlab.simd.lanes import LANES, Definition, Lanes, Memory, define, flat, repeat, scaled
+from occamlab.simd.lanes import (
+    LANES,
+    Definition,
+    Lanes,
+    Memory,
+    define,
+    flat,
+    intrinsic,
+    repeat,
+    scaled,
+)
 
 ROWS = 5  # with 256-bit vectors: ten sums, two operands and a weight, in sixteen registers
 GRAM_ROWS, GRAM_LANES = 4, 8

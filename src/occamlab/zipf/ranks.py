@@ -37,7 +37,7 @@ def normalization(counts: FunctionCounts, *, skip: int = 2) -> Estimate:
     if skip >= counts.classes ** min(counts.m, 64):
         raise InputError(f"skip={skip} leaves none of the {counts.classes}^{counts.m} functions.")
     values, functions = counts.spectrum
-    smallest = values[min(np.searchsorted(np.cumsum(functions), skip), len(values) - 1)]
+    smallest = values[min(int(np.searchsorted(np.cumsum(functions), skip)), len(values) - 1)]
     skipped = counts.frequent(int(smallest), at_most=skip)[1].sum(axis=0)
     log_ranks = counts.m * math.log(counts.classes) - math.log(skip)
     return counts.estimate(
