@@ -131,7 +131,8 @@ def wide() -> None:
 def lempel_ziv() -> None:
     from antropy import lziv_complexity
 
-    strings = np.random.default_rng(0).integers(2, size=(1_000_000, 128), dtype=np.uint8)
+    # Boolean, since antropy takes unsigned integers through text, at five times the cost.
+    strings = np.random.default_rng(0).integers(2, size=(1_000_000, 128), dtype=bool)
 
     def peer(count: int) -> list[float]:
         return [3.5 * (lziv_complexity(s) + lziv_complexity(s[::-1])) for s in strings[:count]]
