@@ -11,6 +11,7 @@ from torch import nn
 from occamlab.arguments import one_of, whole_number
 from occamlab.errors import InputError
 from occamlab.models.failures import ShapeError
+from occamlab.models.language import CharacterTransformer
 
 MAX_DEPTH = 1_000
 MAX_WIDTH = 65_536
@@ -156,12 +157,28 @@ def resnet(
     return _sized(build)
 
 
+def transformer(
+    input_shape: Shape, outputs: int, *, depth: int = 2, width: int = 64, heads: int = 4
+) -> nn.Module:
+    """A causal transformer over `outputs` characters, for sequences of up to `input_shape` of them.
+
+    It takes token indices, and gives the next token's scores at every position.
+    """
+    shape, depth, width = _shape(input_shape), _depth(depth, 1), _width(width)
+    if len(shape) != 1:
+        raise ShapeError(f"The transformer takes sequences of tokens, not inputs of shape {shape}.")
+    if width % whole_number("heads", heads, 1):
+        raise InputError(f"width must be a multiple of heads; {width} and {heads} were given.")
+    return _sized(lambda: CharacterTransformer(_outputs(outputs), shape[0], depth, width, heads))
+
+
 BUILT_IN: dict[str, Callable[..., nn.Module]] = {
     "perceptron": perceptron,
     "mlp": mlp,
     "cnn": cnn,
     "vgg": vgg,
     "resnet": resnet,
+    "transformer": transformer,
 }
 
 
