@@ -1,0 +1,97 @@
+"""A text file as windows of characters, each labelled with the characters that follow."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from occamlab.arguments import whole_number
+from occamlab.data.limits import MAX_TEXT_BYTES
+from occamlab.data.opening import read_bytes, reading
+from occamlab.data.tables.formats import _BOMS
+from occamlab.errors import InputError
+from occamlab.fingerprints import fingerprint
+
+MAX_CHARACTERS = 65_536
+MAX_CONTEXT = 4096
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Windows:
+    """Tokens cut into windows of `context`. In training, each window starts at a random shift."""
+
+    tokens: np.ndarray
+    context: int
+
+    def __len__(self) -> int:
+        return (len(self.tokens) - 1) // self.context
+
+    def take(
+        self, rows: np.ndarray, rng: np.random.Generator | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        starts = rows * self.context
+        if rng is not None:
+            room = np.minimum(self.context, len(self.tokens) - self.context - starts)
+            starts = starts + rng.integers(room)
+        positions = starts[:, None] + np.arange(self.context)
+        return self.tokens[positions].astype(np.int64), self.tokens[positions + 1].astype(np.int64)
+
+    def fingerprint(self) -> str:
+        return fingerprint(self.tokens, str(self.context))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Text:
+    """The first nine tenths of a text, and the last. Token i is `characters[i]`."""
+
+    train: Windows
+    test: Windows
+    characters: str
+    notes: tuple[str, ...]
+
+
+def read_text(path: str | os.PathLike[str], *, context: int = 64) -> Text:
+    file, context = Path(path).expanduser(), whole_number("context", context, 1, MAX_CONTEXT)
+    if not file.is_file():
+        raise InputError(f"No such text file: {os.fspath(path)!r}.")
+    text, notes = _decode(file, read_bytes(file, MAX_TEXT_BYTES))
+    if len(text) // 10 <= context:
+        raise InputError(
+            f"{file} has {len(text):,} characters. With a context of {context:,}, holding out a "
+            f"tenth needs at least {10 * (context + 1):,}."
+        )
+    characters = "".join(sorted(set(text)))
+    if not 2 <= len(characters) <= MAX_CHARACTERS:
+        raise InputError(
+            f"A text needs from 2 to {MAX_CHARACTERS:,} different characters, but {file} has "
+            f"{len(characters):,}."
+        )
+    numbers = np.zeros(ord(characters[-1]) + 1, np.uint16)
+    numbers[[ord(character) for character in characters]] = np.arange(len(characters))
+    tokens = numbers[np.frombuffer(text.encode("utf-32-le"), "<u4")]
+    cut = len(text) - len(text) // 10
+    notes.append(f"The test set is the last {len(text) - cut:,} of the {len(text):,} characters.")
+    train, test = Windows(tokens[:cut], context), Windows(tokens[cut:], context)
+    return Text(train, test, characters, tuple(notes))
+
+
+def _decode(path: Path, content: bytes) -> tuple[str, list[str]]:
+    declared = next((name for bom, name in _BOMS.items() if content.startswith(bom)), None)
+    start = content[:2000]
+    if declared is None and start.count(0) > len(start) / 20:  # spaces, in any alphabet
+        declared = "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
+    notes = []
+    with reading(path, "text"):
+        text = content.decode(declared or "utf-8", errors="strict" if declared else "replace")
+    damaged = 0 if declared else text.count("\ufffd") - content.count("\ufffd".encode())
+    if damaged and 2 * damaged > len(text) - len(text.encode("ascii", errors="ignore")):
+        text = content.decode("cp1252", errors="surrogateescape")
+        text = text.translate({0xDC00 + byte: byte for byte in range(128, 160)})  # its five gaps
+        notes.append("The file is not UTF-8, and was read as Windows-1252: a byte a character.")
+    elif damaged:
+        notes.append(f"In {damaged:,} places the file is not UTF-8; each is read as U+FFFD.")
+    if binary := re.search("[\x00-\x06]", text):
+        raise InputError(f"{path} is not text: it holds the control character {binary[0]!r}.")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), notes

@@ -1,0 +1,1 @@
+"""Training a network: one loop, its losses, batches and checkpoints."""

@@ -1,0 +1,272 @@
+"""The training loop that `train`, the audit and the experiments share."""
+
+import math
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
+
+from occamlab.arguments import one_of, seed_number, whole_number
+from occamlab.errors import InputError
+from occamlab.fingerprints import fingerprint
+from occamlab.models.failures import explain
+from occamlab.models.randomness import generator
+from occamlab.runs.progress import progress
+from occamlab.training.augmentation import crop_and_flip
+from occamlab.training.checkpoints import Checkpoint
+from occamlab.training.examples import Examples, batch_count, epoch_batches, in_batches, spread_rows
+from occamlab.training.interrupts import held_interrupts
+from occamlab.training.losses import LOSSES, mean_loss, mistakes
+from occamlab.training.scoring import Scorer
+from occamlab.training.seeding import reseeding
+
+MAX_STEPS = 10**9
+_STEP_STREAM, _EVALUATION_STREAM = 2, 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """All that decides a run, besides the model, the optimiser and the data.
+
+    Attributes:
+        steps: `steps_for` turns epochs into these.
+        augment: (channels, height, width) of the inputs, to crop and flip them; or None.
+        evaluate_every: Steps between records, from step 0. The last step always gets one.
+        train_rows, test_rows: The most rows that a record is measured on; None for all.
+    """
+
+    steps: int
+    batch_size: int = 128
+    loss: str = "cross-entropy"
+    augment: tuple[int, ...] | None = None
+    evaluate_every: int | None = None
+    train_rows: int | None = 2000
+    test_rows: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        whole_number("steps", self.steps, 1, MAX_STEPS)
+        whole_number("batch_size", self.batch_size, 1)
+        one_of("loss", self.loss, LOSSES)
+        seed_number(self.seed)
+
+
+@dataclass(frozen=True)
+class Record:
+    """Mean losses and error rates in eval mode, after `step` steps. None without test data."""
+
+    step: int
+    epoch: float
+    train_loss: float
+    train_error: float
+    test_loss: float | None = None
+    test_error: float | None = None
+
+
+@dataclass
+class Run:
+    """How far a run got. If `diverged` gives a reason, the module's weights are of no use."""
+
+    step: int = 0
+    history: list[Record] = field(default_factory=list)
+    diverged: str | None = None
+
+
+def steps_for(epochs: int, rows: int, batch_size: int) -> int:
+    return epochs * batch_count(rows, batch_size)
+
+
+def fit(
+    module: nn.Module,
+    optimizer: Optimizer,
+    train: Examples,
+    settings: Settings,
+    *,
+    test: Examples | None = None,
+    scheduler: LRScheduler | None = None,
+    scorer: Scorer | None = None,
+    device: torch.device | str | None = None,
+    checkpoint: Checkpoint | None = None,
+    on_step: Callable[[int, float], object] | None = None,
+    label: str = "Training",
+) -> Run:
+    """Train `module` in place, and leave it in eval mode. The global random state is kept.
+
+    `on_step(step, batch_loss)` is called after every update, counting from 1, while the gradients
+    are still there. The scheduler steps with the optimiser. `device` is by default the module's;
+    move the module first if the optimiser already holds state. A run that finds its `checkpoint`
+    goes on from there, and ends as if it had never stopped.
+    """
+    device = next(module.to(device).parameters()).device
+    loop = _Loop(module, optimizer, scheduler, scorer or Scorer(), train, test, settings, device)
+    if checkpoint is not None:
+        checkpoint = loop.identified(checkpoint)
+        if (saved := checkpoint.read()) is not None:
+            loop.restore(saved)
+            print(f"Resuming at step {loop.run.step:,} of {settings.steps:,}.", file=sys.stderr)
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        reseeding(device) as reseed,
+        progress(label, settings.steps - loop.run.step) as advance,
+    ):
+        try:
+            while loop.run.step < settings.steps:  # again, if the caller's handler ignored a signal
+                with held_interrupts() if checkpoint else nullcontext(bool) as interrupted:
+                    saved_at = time.monotonic()
+                    for loss in loop.steps(reseed):
+                        advance(1)
+                        if on_step is not None:
+                            on_step(loop.run.step, loss)
+                        loop.record_if_due(reseed)
+                        stopping = interrupted() or loop.run.step == settings.steps
+                        if checkpoint and (
+                            stopping or time.monotonic() - saved_at >= checkpoint.seconds
+                        ):
+                            checkpoint.write(loop.state())
+                            saved_at = time.monotonic()
+                        if stopping:
+                            break
+        except FloatingPointError as error:
+            loop.run.diverged = f"Training diverged after {loop.run.step:,} steps: {error}"
+    module.zero_grad()
+    module.eval()
+    return loop.run
+
+
+@dataclass
+class _Loop:
+    module: nn.Module
+    optimizer: Optimizer
+    scheduler: LRScheduler | None
+    scorer: Scorer
+    train: Examples
+    test: Examples | None
+    settings: Settings
+    device: torch.device
+    run: Run = field(default_factory=Run)
+
+    @property
+    def steps_an_epoch(self) -> int:
+        return batch_count(len(self.train), self.settings.batch_size)
+
+    def steps(self, reseed: Callable[[np.random.Generator], None]) -> Iterator[float]:
+        """Take the remaining steps, yielding each batch's loss."""
+        settings, run = self.settings, self.run
+        self.module.train()
+        if run.step == 0:
+            self.record_if_due(reseed)
+        while run.step < settings.steps:
+            epoch, done = divmod(run.step, self.steps_an_epoch)
+            batches = epoch_batches(len(self.train), settings.batch_size, settings.seed, epoch)
+            for rows in batches[done : done + settings.steps - run.step]:
+                rng = generator(settings.seed, _STEP_STREAM, run.step)
+                reseed(rng)
+                x, y = self.train.take(rows, rng)
+                if settings.augment is not None:
+                    x = crop_and_flip(x, settings.augment, rng)
+                loss = self._update(x, y)
+                run.step += 1
+                yield loss
+
+    def _update(self, x: np.ndarray, y: np.ndarray) -> float:
+        self.module.zero_grad()
+        with _blaming_the_model():
+            scores = self.scorer(self.module, x, self.device)
+            loss = mean_loss(self.settings.loss, scores, self._labels(y))
+            loss.backward()
+        value = _finite(loss.item())
+        self.optimizer.step()
+        if self.scheduler is not None:
+            self.scheduler.step()
+        return value
+
+    def record_if_due(self, reseed: Callable[[np.random.Generator], None]) -> None:
+        settings, step = self.settings, self.run.step
+        if step < settings.steps and (
+            not settings.evaluate_every or step % settings.evaluate_every
+        ):
+            return
+        reseed(generator(settings.seed, _EVALUATION_STREAM))
+        self.module.eval()
+        train = self._measure(self.train, settings.train_rows)
+        test = (None, None) if self.test is None else self._measure(self.test, settings.test_rows)
+        self.module.train()
+        self.run.history.append(Record(step, step / self.steps_an_epoch, *train, *test))
+
+    def _measure(self, examples: Examples, most_rows: int | None) -> tuple[float, float]:
+        loss, wrong, total = 0.0, 0, 0
+        for rows in in_batches(spread_rows(len(examples), most_rows), self.settings.batch_size):
+            x, y = examples.take(rows)
+            with torch.no_grad(), _blaming_the_model():
+                scores, labels = self.scorer(self.module, x, self.device), self._labels(y)
+                loss += mean_loss(self.settings.loss, scores, labels).item() * y.size
+                wrong += int(mistakes(scores, labels).sum())
+            total += y.size
+        return _finite(loss / total), wrong / total
+
+    def _labels(self, y: np.ndarray) -> torch.Tensor:
+        return torch.as_tensor(y).to(self.device, torch.int64)
+
+    def identified(self, checkpoint: Checkpoint) -> Checkpoint:
+        """The checkpoint, told what this run is."""
+        tensors = [
+            (name, tuple(p.shape), p.dtype, p.requires_grad)
+            for name, p in self.module.named_parameters()
+        ]
+        layers = re.sub(r" at 0x[0-9a-fA-F]+", "", repr(self.module))
+        settings = {
+            "optimizer": type(self.optimizer).__name__,
+            "lr": float(self.optimizer.defaults.get("lr", 0)),
+            **checkpoint.settings,
+            **asdict(self.settings),
+        }
+        fingerprints = {
+            "training data": self.train.fingerprint(),
+            "test data": "" if self.test is None else self.test.fingerprint(),
+            "model layers": fingerprint(layers, repr(tensors)),
+            "scheduling": type(self.scheduler).__name__,
+            **checkpoint.fingerprints,
+        }
+        return replace(checkpoint, settings=settings, fingerprints=fingerprints)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "step": self.run.step,
+            "history": [asdict(record) for record in self.run.history],
+            "model": self.module.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
+            "scheduler": self.scheduler and self.scheduler.state_dict(),
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.module.load_state_dict(saved["model"])
+        self.optimizer.load_state_dict(saved["optimizer"])
+        if self.scheduler is not None:
+            self.scheduler.load_state_dict(saved["scheduler"])
+        self.run = Run(saved["step"], [Record(**record) for record in saved["history"]])
+
+
+def _finite(loss: float) -> float:
+    if not math.isfinite(loss):
+        raise FloatingPointError(f"the loss is {loss}.")
+    return loss
+
+
+@contextmanager
+def _blaming_the_model() -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"The model failed in training: {explain(error)}.") from error

@@ -1,0 +1,37 @@
+"""Losses and mistakes, from scores (..., outputs) and class indices (...)."""
+
+import math
+
+import torch
+from torch.nn import functional
+
+LOSSES = ("cross-entropy", "square")
+
+
+def mean_loss(name: str, scores: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """The mean over inputs and positions.
+
+    The square loss is |f - y|^2 / (2 outputs), where y is one-hot with norm sqrt(outputs), or is
+    -1 or 1 for one output. Cross-entropy on one output is the logistic loss.
+    """
+    scores, labels = _flat(scores, labels)
+    scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
+    outputs = scores.shape[1]
+    if outputs == 1:
+        signs = 2 * labels[:, None].to(scores.dtype) - 1
+        if name == "square":
+            return functional.mse_loss(scores, signs) / 2
+        return functional.softplus(-signs * scores).mean()
+    if name == "square":
+        targets = torch.zeros_like(scores).scatter_(1, labels[:, None], math.sqrt(outputs))
+        return functional.mse_loss(scores, targets) / 2
+    return functional.cross_entropy(scores, labels)
+
+
+def mistakes(scores: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    scores, labels = _flat(scores, labels)
+    return (scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(1)) != labels
+
+
+def _flat(scores: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    return scores.reshape(labels.numel(), -1), labels.flatten()
