@@ -76,3 +76,11 @@ def test_equal_inputs_with_different_labels(model):
     assert (found.conflicts, found.converged) == (3, True)
     assert found.noise > 0
     assert -105 * np.log(2) < found.log_evidence.value < evidence_of(dense).log_evidence.value
+
+
+def test_an_output_that_is_never_negative_has_no_evidence():
+    with (
+        pytest.warns(UserWarning, match="one side of 0"),
+        pytest.raises(ol.InputError, match=r"mean 0.*logits"),
+    ):
+        evidence_of(nn.Sequential(dense(), nn.ReLU()))

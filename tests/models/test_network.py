@@ -387,3 +387,41 @@ def test_wrappers_are_seen_through_and_torchscript_is_refused():
     assert read(nn.DataParallel(model), X).fingerprint == read(model, X).fingerprint
     with pytest.raises(InputError, match="TorchScript"):
         read(torch.jit.script(model), X)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        lambda z: z[:, 0],
+        lambda z: z.sigmoid()[:, 0],
+        lambda z: z[..., 0].sigmoid()[:, None],
+        lambda z: z.sigmoid().to(z.device, torch.float32).cpu(),
+        lambda z: torch.special.softmax(z, 1),
+    ],
+)
+def test_slices_and_casts_that_keep_the_values_hide_nothing(ending):
+    network = read(Net(lambda m, x: ending(logits(m, x)), 1), X)
+    reference = read(Net(logits, 1), X)
+    assert network.mlp == reference.mlp
+    np.testing.assert_array_equal(*(n.forward(n.draw(1), X) for n in (network, reference)))
+
+
+@pytest.mark.parametrize(
+    "ending", [lambda z: z[:, [2, 0, 1]], lambda z: z[:, :2], lambda z: z.to(torch.int64).float()]
+)
+def test_slices_and_casts_that_change_the_values_are_not_skipped(ending):
+    assert read(Net(lambda m, x: ending(m.c(m.a(100 * x)))), X).head is None
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        lambda z: z.softmax(1)[:, 1],
+        lambda z: z.log_softmax(1)[:, 1],
+        lambda z: z.sigmoid().clamp(1e-6, 1 - 1e-6),
+        torch.relu,
+    ],
+)
+def test_an_output_on_one_side_of_zero_is_pointed_out(ending):
+    with pytest.warns(UserWarning, match="one side of 0.*logits"):
+        read(Net(lambda m, x: ending(logits(m, x))), X, outputs=1)

@@ -7,6 +7,7 @@ import numpy as np
 
 from occamlab.arguments import real_number, seed_number
 from occamlab.bounds import pac_bayes
+from occamlab.errors import InputError
 from occamlab.estimate import Estimate
 from occamlab.functions.replicates import jackknife_stderr
 from occamlab.gp.evidence import Evidence, evidence
@@ -14,6 +15,7 @@ from occamlab.gp.problem import binary_labels
 from occamlab.kernels.closed_form import has_closed_form, is_centered, mlp_kernel
 from occamlab.kernels.covariance import kernel_inputs
 from occamlab.kernels.monte_carlo import GROUPS, MAX_WORK, KernelSampler
+from occamlab.models.inspection import ONE_SIDED
 from occamlab.models.network import Network
 
 # How far the bound may move, both in the last doubling and over two standard errors.
@@ -52,6 +54,8 @@ def model_evidence(
     x = kernel_inputs("x", x)
     labels = binary_labels(y, len(x))
     seed, max_work = seed_number(seed), real_number("max_work", max_work, 0)
+    if network.runner.one_sided:
+        raise InputError(f"The bound needs an output with mean 0. {ONE_SIDED}")
     if network.mlp is not None and has_closed_form(network.mlp):
         kernel = mlp_kernel(network.mlp, x)
         fit = evidence(kernel, labels)

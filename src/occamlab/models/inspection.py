@@ -21,6 +21,11 @@ from occamlab.models.tape import Tape, record
 BATCH_NORM_ROWS = 128
 PIECE_ELEMENTS = 2**20  # of the widest layer; larger pieces fall out of the processor's cache
 MIN_PIECE_ROWS = 16
+ONE_SIDED = (
+    "The model's output stays on one side of 0 in every draw tried. If it ends in a probability, "
+    "a ReLU or the like, let it return its logits."
+)
+_SIDE_DRAWS = 32  # a symmetric output keeps one sign through these once in two billion times
 
 _READS = ("__bool__", "__int__", "__float__", "__contains__", "item", "tolist", "numpy", "equal")
 _FUNCTIONS = {
@@ -107,6 +112,11 @@ def make_runner(
             "Its last layer may start at zero, or the signal may underflow."
         )
         warnings.warn(notes[-1], stacklevel=4)
+    has_known_head = ending.head is not None and ending.head.dense(specimen.drawer.laws)
+    if outputs == 1 and not has_known_head and _one_sided(specimen.drawer, runner, rows):
+        runner = replace(runner, one_sided=True)
+        notes.append(f"{ONE_SIDED} The label is `output > 0`.")
+        warnings.warn(notes[-1], stacklevel=4)
     uses_generators = probing.consumes_randomness(runner, module, probe.tensor)
     if probing.mixes_inputs(runner, module, probe.tensor):
         notes.append(
@@ -144,6 +154,16 @@ def as_mlp(specimen: Specimen, runner: Runner, x: np.ndarray) -> tuple[DenseLaye
 def _always_zero(drawer: Drawer, runner: Runner, x: torch.Tensor) -> bool:
     draws = (drawer.draw(generator(seed)) for seed in range(1, 17))
     return not any(runner.evaluate(module, [x], calibrate=True).any() for module in draws)
+
+
+def _one_sided(drawer: Drawer, runner: Runner, x: torch.Tensor) -> bool:
+    above = below = False
+    for seed in range(1, _SIDE_DRAWS + 1):
+        values = runner.evaluate(drawer.draw(generator(seed)), [x], calibrate=True)
+        above, below = above or bool((values > 0).any()), below or bool((values < 0).any())
+        if above and below:
+            break
+    return above != below
 
 
 def _is_tied(module: nn.Module, layer: nn.Module, ending: Ending) -> bool:

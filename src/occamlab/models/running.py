@@ -14,6 +14,7 @@ from occamlab.errors import InputError
 from occamlab.models.randomness import borrowed_generators, generator
 
 SQUASHES = {"softmax", "log_softmax", "sigmoid", "sigmoid_", "special_expit", "log_sigmoid"}
+SQUASHES |= {"special_softmax", "special_log_softmax"}
 DROPOUTS = {"dropout", "dropout_", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout"}
 DROPOUTS |= {"feature_dropout", "feature_alpha_dropout"}
 
@@ -25,6 +26,7 @@ class Runner:
     `squash` counts back from the last softmax or sigmoid to the one whose input is the result.
     `batch` is where BatchNorm takes its statistics. `head` names the last layer's weight.
     `branches` says that the forward pass reads values into Python, so it may take another path.
+    `one_sided` says that the one output was never seen on both sides of 0.
     """
 
     dtype: torch.dtype
@@ -36,6 +38,7 @@ class Runner:
     channels_last: bool = False
     uses_generators: bool = False
     branches: bool = False
+    one_sided: bool = False
 
     def arrange(self, x: torch.Tensor) -> list[torch.Tensor]:
         """Inputs in pieces of bounded size, with BatchNorm's batch apart if they start with it."""

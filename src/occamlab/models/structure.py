@@ -4,12 +4,15 @@ import math
 from dataclasses import dataclass, replace
 from typing import cast
 
+import torch
+
 from occamlab.models.laws import Activation, DenseLayer, Law
 from occamlab.models.running import DROPOUTS, SQUASHES
 from occamlab.models.tape import Step, Tape, Value
 
 _RESHAPES = {"view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze", "squeeze_"}
-_KEEPS_VALUES = _RESHAPES | DROPOUTS | {"contiguous", "clone", "float", "double", "detach"}
+_KEEPS_VALUES = _RESHAPES | DROPOUTS | {"contiguous", "clone", "float", "double", "detach", "cpu"}
+_WIDE = (torch.float32, torch.float64)
 _ACTIVATIONS = {"relu": "relu", "tanh": "tanh", "erf": "erf", "special_erf": "erf", "gelu": "gelu"}
 
 
@@ -50,7 +53,8 @@ def read_ending(tape: Tape) -> Ending:
     if (step := _producer(tape, value)) and _squashes_classes(step):
         later = sum(other.name in SQUASHES for other in tape.steps[int(value.key) :])
         logits, more = _skip_reshapes(tape, step.values[0])
-        name = step.name.replace("special_expit", "sigmoid").rstrip("_").replace("_", "-")
+        name = step.name.removeprefix("special_").replace("expit", "sigmoid")
+        name = name.rstrip("_").replace("_", "-")
         ending = Ending(logits, frozenset({*path, *more, int(value.key)}), later, name)
     step = _producer(tape, ending.logits)
     if step is None:
@@ -94,10 +98,23 @@ def _producer(tape: Tape, value: Value) -> Step | None:
 def _skip_reshapes(tape: Tape, value: Value) -> tuple[Value, set[int]]:
     """Walk back over steps that keep the values and their order."""
     path = set()
-    while (step := _producer(tape, value)) and step.name in _KEEPS_VALUES:
+    while (step := _producer(tape, value)) and _keeps_values(step, value):
         path.add(int(value.key))
         value = step.values[0]
     return value, path
+
+
+def _keeps_values(step: Step, result: Value) -> bool:
+    if step.name == "to":
+        given = (*step.args[1:], *step.kwargs.values())
+        narrows = any(isinstance(item, torch.dtype) and item not in _WIDE for item in given)
+        return len(step.values) == 1 and not narrows
+    if step.name == "__getitem__":  # such as [:, 0] of one column; lists and tensors may reorder
+        source, index = step.args
+        items = index if isinstance(index, tuple) else (index,)
+        basic = all(item == "ellipsis" or isinstance(item, int | slice | None) for item in items)
+        return basic and math.prod(source.shape) == math.prod(result.shape)
+    return step.name in _KEEPS_VALUES
 
 
 def _squashes_classes(step: Step) -> bool:
