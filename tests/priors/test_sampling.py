@@ -3,6 +3,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
+import torch
 from scipy import stats
 from torch import nn
 
@@ -21,7 +22,7 @@ CUBE = ol.data.hypercube(3)
     ],
 )
 def test_the_path_is_chosen_and_named(model, shape, path):
-    x = ol.data.load("digits").x[:20].reshape(20, *shape)
+    x = ol.data.load("digits").x[:60].reshape(60, *shape)
     assert ol.sample_prior(model, x, 64).method == path
 
 
@@ -138,3 +139,35 @@ def test_processes_give_what_threads_give():
 def test_bad_arguments_are_refused_by_name(change, cause):
     with pytest.raises(ol.InputError, match=cause):
         ol.sample_prior(**{"model": nn.Linear(3, 1), "x": CUBE, "samples": 10} | change)
+
+
+@pytest.mark.parametrize("sigma_w", [1e-25, 1e25])
+def test_a_float64_model_keeps_its_range(sigma_w):
+    model = nn.Sequential(nn.Linear(3, 16), nn.ReLU(), nn.Linear(16, 1)).double()
+    # Without biases, a ReLU network's prior does not depend on the scale.
+    usual, extreme = (
+        ol.sample_prior(model, CUBE, 20_000, init=ol.Gaussian(scale), heads=1)
+        for scale in (1, sigma_w)
+    )
+    assert (usual.method, extreme.method) == ("fused", "batched")
+    zeros = [counts.probability("0" * 8) for counts in (usual, extreme)]
+    assert zeros[1].value == pytest.approx(zeros[0].value, abs=6 * zeros[0].stderr)
+
+
+@pytest.mark.parametrize("heads", [1, 4])
+def test_the_callers_autocast_changes_nothing(heads, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # so that the chunks run on the caller's thread
+    model = nn.Sequential(nn.Linear(3, 8), nn.SiLU(), nn.Linear(8, 1))
+    plain = ol.sample_prior(model, CUBE, 100, heads=heads, path="loop")
+    with torch.autocast("cpu"):
+        assert ol.sample_prior(model, CUBE, 100, heads=heads, path="loop") == plain
+        assert torch.is_autocast_enabled("cpu")
+
+
+def test_a_model_that_a_process_pool_cannot_receive_is_refused():
+    class Local(nn.SiLU):
+        pass
+
+    model = nn.Sequential(nn.Linear(3, 8), Local(), nn.Linear(8, 1))
+    with ProcessPoolExecutor(1) as pool, pytest.raises(ol.InputError, match="another process"):
+        ol.sample_prior(model, CUBE, 100, executor=pool)

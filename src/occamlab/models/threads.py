@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 
@@ -13,7 +13,11 @@ _callers_setting = 1
 
 @contextmanager
 def single_threaded() -> Iterator[None]:
-    """Run torch on one thread here, then restore the setting. Nests, and is thread-safe."""
+    """Run torch on one thread here, then restore the setting. Nests, and is thread-safe.
+
+    The caller's autocast is suspended, as it is on any new thread. It would round our results, and
+    its cache would go on serving weights that have since been drawn again.
+    """
     global _callers_setting
     me = threading.get_ident()
     if me in _inside:
@@ -27,7 +31,9 @@ def single_threaded() -> Iterator[None]:
         _inside.add(me)
         torch.set_num_threads(1)
     try:
-        yield
+        plain = torch.autocast("cpu", enabled=False, cache_enabled=False)
+        with plain if torch.is_autocast_enabled("cpu") else nullcontext():
+            yield
     finally:
         with _lock:
             _inside.remove(me)

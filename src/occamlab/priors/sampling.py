@@ -4,6 +4,7 @@ from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
+import torch
 
 from occamlab.arguments import numeric_array, one_of, seed_number, whole_number
 from occamlab.errors import InputError
@@ -22,6 +23,8 @@ DEFAULT_HEADS = 64
 MAX_HEADS = 2**14
 MAX_SAMPLES = 10**12
 MAX_INPUTS = 10**6
+_TRIAL_ROWS, _TRIAL_DRAWS = 16, 3
+_FLOAT32_REACH = 1e25  # it is about 1e38, and other draws need the rest
 
 
 def sample_prior(
@@ -78,7 +81,7 @@ def choose_sampler(
     one_of("path", path, PATHS)
     heads = _head_count(network, heads)
     if path in ("auto", "fused"):
-        obstacle = why_not_fused(network.mlp, len(x))
+        obstacle = why_not_fused(network.mlp, len(x)) or _why_not_float32(network, x)
         if network.mlp is not None and obstacle is None:
             return FusedSampler(network.mlp, x, heads)
         if path == "fused":
@@ -113,6 +116,18 @@ def count_prior(
         executor=executor,
         label=label,
     )
+
+
+def _why_not_float32(network: Network, x: np.ndarray) -> str | None:
+    """A model in float64 may need its range: in float32 every output could round to 0."""
+    if network.runner.dtype != torch.float64:
+        return None
+    rows = x[:_TRIAL_ROWS].reshape(-1, *network.input_shape)
+    outputs = [network.forward(network.draw(seed), rows) for seed in range(_TRIAL_DRAWS)]
+    sizes = [float(np.abs(values, dtype=float).max()) for values in (x, *outputs)]
+    if all(size == 0 or 1 / _FLOAT32_REACH < size < _FLOAT32_REACH for size in sizes):
+        return None
+    return "its inputs or outputs are too small or too large for float32"
 
 
 def _head_count(network: Network, heads: int | str) -> int:

@@ -1,9 +1,11 @@
 """From a sampler and a seed to counts."""
 
-from concurrent.futures import Executor
+import pickle
+from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import closing
 from functools import partial
 
+from occamlab.errors import InputError
 from occamlab.functions import FunctionCounts
 from occamlab.functions.origin import Origin, Run
 from occamlab.functions.replicates import group_numbers
@@ -24,6 +26,8 @@ def count_functions(
     label: str = "Sampling",
 ) -> FunctionCounts:
     """Count the first `samples` draws of the stream that `seed` names."""
+    if isinstance(executor, ProcessPoolExecutor):
+        _require_picklable(sampler)
     chunks = range(-(-samples // sampler.chunk_size))
     accumulator = Accumulator(sampler.space.words)
     tallies = ordered_map(partial(_tally_chunk, sampler, seed, samples), chunks, executor)
@@ -34,6 +38,16 @@ def count_functions(
     run = Run(seed, sampler.method, sampler.heads, sampler.chunk_size, start=0, stop=samples)
     origin = Origin(inputs_fingerprint, sampler_fingerprint, (run,))
     return FunctionCounts(sampler.space, origin, accumulator.finish())
+
+
+def _require_picklable(sampler: Sampler) -> None:
+    try:
+        pickle.dumps(sampler)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise InputError(
+            f"The model cannot be sent to another process ({error}). Define it at the top level of "
+            "a module, without lambdas, or leave out the executor to use threads."
+        ) from error
 
 
 def _tally_chunk(sampler: Sampler, seed: int, samples: int, chunk: int) -> Tally:
