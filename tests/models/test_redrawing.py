@@ -425,3 +425,20 @@ def test_a_buffer_that_a_reset_draws_is_drawn_again():
 def test_an_output_that_is_always_zero_is_pointed_out():
     with pytest.warns(UserWarning, match="exactly 0.*underflow"):
         read("mlp:depth=150,width=8,activation=tanh,bias=false", X, init=Gaussian(0.1))
+
+
+def test_weights_that_the_forward_pass_caches_are_rebuilt_or_pointed_out():
+    class Cached(nn.Linear):
+        def __init__(self):
+            super().__init__(16, 1)
+            self.cache = None
+
+        def forward(self, x):
+            if self.cache is None:
+                self.cache = 2 * self.weight
+            self.last_output = x @ self.cache.T + self.bias
+            return self.last_output
+
+    assert_redrawn(read(Cached, X))
+    with pytest.warns(UserWarning, match="tensors 'cache' are not drawn again"):
+        read(Cached(), X)

@@ -18,7 +18,7 @@ from occamlab.models.recording import LawRecorder, constant_law
 from occamlab.models.reparametrized import computed_tensors
 from occamlab.models.resetting import Resetter
 from occamlab.models.roles import layer_role, parameter_roles
-from occamlab.models.tape import digest
+from occamlab.models.tape import digest, record
 
 _ASK = "Pass a function or class that builds the model, so that its own initialisation is used"
 
@@ -60,6 +60,7 @@ def draw_instance(
     elif mismatched:
         raise _custom_initialisation(template, mismatched, current, redrawn)
     notes += _unrepeatable_parts(template, {name: current[name] for name in own}, random_buffers)
+    notes += _fixed_attributes(template, probe)
     laws |= overrides.parameters
     if all(laws.values()) and not random_buffers:
         return DirectDrawer(template, laws), notes
@@ -130,8 +131,9 @@ def _custom_initialisation(
     has_layers = any(layer_role(m) in ("linear", "convolution") for m in template.modules())
     covered = Overrides.of(Gaussian() if has_layers else None, template).parameters
     return InputError(
-        "The model seems to have a custom initialisation, which cannot be repeated from the built "
-        f"module: {listing(names)} did not come from reset_parameters ({names[0]!r} has scale "
+        "The model seems to have a custom initialisation (or to be trained), which cannot be "
+        f"repeated from the built module: {listing(names)} did not come from reset_parameters "
+        f"({names[0]!r} has scale "
         f"{root_mean_square(current[names[0]]):.3g}; a reset gives "
         f"{root_mean_square(redrawn[names[0]]):.3g}). {_ASK}"
         + (", or choose init=Gaussian(...)." if set(names) <= set(covered) else ".")
@@ -162,3 +164,25 @@ def _unrepeatable_parts(
             "are drawn independently; pass a function that builds the model to keep them equal."
         )
     return notes
+
+
+def _fixed_attributes(template: nn.Module, probe: Probe) -> list[str]:
+    """Plain tensors that the forward pass reads: random features, say, or cached weights."""
+    held = {
+        f"{path}.{key}".lstrip("."): digest(value)
+        for path, layer in template.named_modules()
+        for key, value in vars(layer).items()
+        if isinstance(value, torch.Tensor) and value.is_floating_point() and not constant_law(value)
+    }
+    if not held:
+        return []
+    used = {value.key for value in record(template, probe.tensor).uses}
+    if not (names := [name for name in held if held[name] in used]):
+        return []
+    note = (
+        f"The tensors {listing(names)} are not drawn again. If they are random, or computed from "
+        "the weights, pass a function that builds the model."
+    )
+    if any(name not in used for name, _ in template.named_parameters()):
+        warnings.warn(note, stacklevel=5)  # they probably stand in for the unused weights
+    return [note]
