@@ -107,3 +107,19 @@ def test_the_seed_alone_fixes_the_result(monkeypatch):
 def test_bad_input(x, x2, cause):
     with pytest.raises(ol.InputError, match=cause):
         ol.kernels.nngp(mlp(1), x, x2)
+
+
+def test_a_kernel_with_too_few_features_for_an_evidence_warns(monkeypatch):
+    monkeypatch.setattr("occamlab.kernels.covariance.MAX_WORK", 0)
+    with pytest.warns(UserWarning, match="only 16 features.*biased"):
+        ol.kernels.nngp(mlp(1, 2, nn.Tanh), X)
+
+
+def test_the_evidence_says_that_it_leaves_out_a_kernels_error():
+    y = torch.arange(len(X))[:, None] % 2
+    sampled, exact = (
+        ol.gp.log_evidence(ol.kernels.nngp(mlp(1, 32, activation), X), y)
+        for activation in (nn.Tanh, nn.ReLU)
+    )
+    assert "sampling error" in sampled.method
+    assert "sampling error" not in exact.method

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -85,7 +85,10 @@ def log_evidence(kernel: Any, y: Any, *, method: str = "ep") -> Estimate:
     -1.1
     """
     one_of("method", method, ["ep"])
-    return evidence(kernel, y).estimate
+    estimate = evidence(kernel, y).estimate
+    if getattr(kernel, "stderr", None) is None:
+        return estimate
+    return replace(estimate, method=f"{estimate.method}; the kernel's sampling error is left out")
 
 
 def evidence(kernel: Any, y: Any) -> Evidence:

@@ -57,11 +57,14 @@ def read_problem(kernel: Any, y: Any) -> Problem:
 def binary_labels(y: Any, m: int) -> np.ndarray:
     """`y` as m Booleans."""
     labels = numeric_array("y", as_labels(y) if isinstance(y, str) else y)
+    if labels.shape == (m, 1):  # as torch's binary losses take them
+        labels = labels[:, 0]
     if labels.shape != (m,):
         raise InputError(f"y must hold one label for each of {m} inputs, not shape {labels.shape}.")
     others = labels[(labels != 0) & (labels != 1)]
     if len(others):
-        raise InputError(f"y must hold only 0 and 1, not {others[0]}. Split the classes in two.")
+        advice = "For labels ±1, pass y > 0" if (others == -1).all() else "Split the classes in two"
+        raise InputError(f"y must hold only 0 and 1, not {others[0]}. {advice}.")
     return labels == 1
 
 

@@ -1,5 +1,6 @@
 """The kernel of any module, averaged over independent draws of its parameters."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -68,6 +69,13 @@ class KernelSampler:
 
     def kernel(self) -> Kernel:
         blocks = min(self.plan.wanted, self.plan.allowed)
+        if self.features(blocks) < FEATURES_PER_INPUT * max(self.shape):
+            warnings.warn(
+                f"The work budget allows only {self.features(blocks):,} features for "
+                f"{max(self.shape):,} inputs. With under {FEATURES_PER_INPUT} for each, an "
+                "evidence computed from this kernel is biased: use fewer inputs for that.",
+                stacklevel=3,
+            )
         mean, squares = np.zeros(self.shape), np.zeros(self.shape)
         for count, deviation in enumerate(self.blocks(0, blocks), 1):  # Welford's update
             deviation -= mean
