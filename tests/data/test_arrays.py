@@ -124,3 +124,12 @@ def test_npz(tmp_path):
 def test_loading_does_not_import_torch():
     code = "import sys, occamlab.data as d; d.load(([1, 2], [0, 1])); print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_an_object_array_of_numbers_is_read():
+    x = np.array([[0.5, True], [2, False], [3.0, np.True_]], dtype=object)
+    assert load((x, [0, 1, 0])).x.tolist() == [[0.5, 1], [2, 0], [3, 1]]
+
+
+def test_labels_that_differ_by_a_plus_sign_are_pointed_out():
+    assert "look alike" in load((X, ["+1", "1", "-1"] * 2)).notes[0]

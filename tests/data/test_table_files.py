@@ -222,3 +222,9 @@ def test_real_tables(real_data, name, given, target, shape, class_sizes):
     if given:
         with pytest.raises(InputError, match=f"--target.*Candidates: .*'{target}'"):
             load(path)
+
+
+def test_a_label_that_was_saved_as_the_index_is_found(tmp_path):
+    FRAME.set_index("label").to_parquet(tmp_path / "table.parquet")
+    assert_is_the_table(load(tmp_path / "table.parquet"))
+    assert load(FRAME.set_index("city"), target="city").target == "city"

@@ -54,11 +54,11 @@ def index_classes(codes: np.ndarray, names: Sequence[str]) -> tuple[np.ndarray, 
 
 
 def lookalikes(names: Iterable[str]) -> list[str]:
-    """The names that differ from another only in case, spacing, width or a full stop."""
+    """The names that differ from another only in case, spacing, width, a full stop or a plus."""
     groups = defaultdict(list)
     for name in names:
         folded = unicodedata.normalize("NFKC", name).casefold()
-        groups[" ".join(folded.split()).rstrip(".")].append(name)
+        groups[" ".join(folded.split()).rstrip(".").removeprefix("+")].append(name)
     return [name for group in groups.values() if len(group) > 1 for name in group]
 
 

@@ -1,6 +1,7 @@
 """A table and its labels as a `Dataset`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from occamlab.data import limits
 from occamlab.data.arrays import read_labels
 from occamlab.data.dataset import Dataset
-from occamlab.data.labels import index_classes, lookalike_notes
+from occamlab.data.labels import CONVENTIONAL_NAMES, index_classes, lookalike_notes
 from occamlab.data.messages import counted, listing, quoted
 from occamlab.data.tables import cells
 from occamlab.data.tables.columns import Column, column_names, text_column, type_columns
@@ -24,6 +25,7 @@ def from_frame(frame: pd.DataFrame, target: str | None) -> Dataset:
 
 
 def from_grid(grid: Grid, target: str | None) -> Dataset:
+    grid = _with_label_index(grid, target)
     columns = _text_columns(grid)
     label, notes = choose_target(grid.name, columns, target)
     labelled = label.codes >= 0
@@ -58,6 +60,16 @@ def from_pair(frame: pd.DataFrame, labels: Any) -> Dataset:
         if same and frame.iloc[:, same[0]].equals(labels):
             notes.append(f"Left out {quoted(columns.pop(same[0]).name)}: it is the label.")
     return _dataset(grid, columns, np.ones(len(y), dtype=bool), y, classes, target, notes)
+
+
+def _with_label_index(grid: Grid, target: str | None) -> Grid:
+    """Make a column of an index that is named as the label. Any other index is not data."""
+    frame = grid.frame
+    wanted = CONVENTIONAL_NAMES if target is None else (target.lower(),)
+    if any(str(name).lower() in wanted for name in frame.columns):
+        return grid
+    levels = [name for name in frame.index.names if name and str(name).lower() in wanted]
+    return replace(grid, frame=frame.reset_index(levels)) if levels else grid
 
 
 def _text_columns(grid: Grid) -> list[Column]:
