@@ -41,7 +41,7 @@ def parameter_roles(module: nn.Module) -> tuple[ParameterRole, ...]:
         if (first := rows.get(id(parameter))) is not None:
             rows[id(parameter)] = replace(first, tied=(*first.tied, name))
             continue
-        layer, attribute = _owner(module, name)
+        layer, attribute = owner(module, name)
         lazy = nn.parameter.is_lazy(parameter)
         shape = () if lazy else tuple(parameter.shape)
         role = _role(layer, attribute, len(shape))
@@ -81,7 +81,7 @@ def _is_transposed_linear(layer: nn.Module) -> bool:
     return type(layer).__name__ == "Conv1D" and hasattr(layer, "nf")
 
 
-def _owner(module: nn.Module, name: str) -> tuple[nn.Module, str]:
+def owner(module: nn.Module, name: str) -> tuple[nn.Module, str]:
     """The layer that uses a parameter, and its name there, seen through parametrizations."""
     *path, attribute = name.split(".")
     if path[-2:-1] == ["parametrizations"] and attribute.startswith("original"):

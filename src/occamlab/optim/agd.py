@@ -1,0 +1,74 @@
+"""Automatic gradient descent."""
+
+import math
+
+import torch
+from torch import nn
+
+from occamlab.arguments import real_number
+from occamlab.optim.base import Entry, LayerwiseOptimizer, Parameters, widest_dtype, working_dtype
+
+_SMALLEST_NORM = 1e-30  # dividing by less could overflow float32
+
+
+class AGD(LayerwiseOptimizer):
+    """Gradient descent whose step size comes from the network's shape and its gradient.
+
+    With L weight matrices W_k and s_k = sqrt(d_out / d_in) (Bernstein, Mingard, Huang, Azizan and
+    Yue, arXiv:2304.05187, Algorithm 1):
+
+        G = (1/L) Σ s_k ‖∇W_k‖_F,    η = ln((1 + sqrt(1 + 4G)) / 2),
+        W_k ← W_k - gain · (η/L) · s_k · ∇W_k / ‖∇W_k‖_F.
+
+    It is derived for weights from `initialize`, data from `scale_inputs` and `scale_targets`, and
+    the loss `mse_loss(outputs, targets) / 2`. The constructor leaves the weights alone.
+
+    Args:
+        model: The module. Scales are read from its layers.
+        gain: Multiplies every step.
+        lr: Multiplies it too; this is the one that schedulers change.
+        params: Parameters or parameter groups, if not all of the model's.
+
+    >>> from occamlab.optim import initialize
+    >>> model = initialize(nn.Linear(4, 1, bias=False))
+    >>> optimizer = AGD(model)
+    >>> model(torch.full((4,), 2.0)).backward()
+    >>> optimizer.step()
+    >>> optimizer.gradient_summary, round(optimizer.automatic_rate, 4)  # ln 2
+    (2.0, 0.6931)
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        *,
+        gain: float = 1.0,
+        lr: float = 1.0,
+        params: Parameters | None = None,
+    ) -> None:
+        defaults = {"lr": lr, "gain": real_number("gain", gain, 0), "gradient_summary": 0.0}
+        super().__init__(model, params, defaults)
+
+    @property
+    def gradient_summary(self) -> float:
+        """G at the last step."""
+        return self.param_groups[0]["gradient_summary"]
+
+    @property
+    def automatic_rate(self) -> float:
+        """η at the last step, before `gain` and `lr`."""
+        summary = self.gradient_summary
+        # The same as the formula above, without its cancellation at small G.
+        return math.log1p(2 * summary / (1 + math.sqrt(1 + 4 * summary)))
+
+    def _update(self, entries: list[Entry], depth: int) -> None:
+        norms = [entry.layout.norms(entry.gradient, widest_dtype(entry.gradient)) for entry in entries]
+        totals = self._finite_values(entries, [blocks.sum() for blocks in norms])
+        summary = sum(e.layout.scale * total for e, total in zip(entries, totals, strict=True))
+        for group in self.param_groups:
+            group["gradient_summary"] = summary / depth
+        rate = self.automatic_rate / depth
+        for (parameter, gradient, layout, group), blocks in zip(entries, norms, strict=True):
+            size = float(group["lr"]) * group["gain"] * rate * layout.scale
+            factors = (size / blocks.clamp_(min=_SMALLEST_NORM)).to(working_dtype(parameter))
+            layout.split(parameter).addcmul_(layout.split(gradient), factors, value=-1)

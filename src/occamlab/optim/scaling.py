@@ -1,0 +1,51 @@
+"""The scaling of data that AGD assumes (Bernstein et al., arXiv:2304.05187, Prescription 1)."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+
+from occamlab.arguments import numeric_array, whole_number
+from occamlab.errors import InputError
+
+
+def scale_inputs(x: Any) -> torch.Tensor:
+    """Each input at norm sqrt(d), for d features. An input of zeros stays as it is.
+
+    >>> scale_inputs([[3.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0]])
+    tensor([[2., 0., 0., 0.],
+            [0., 0., 0., 0.]])
+    """
+    array = numeric_array("x", x)
+    if array.ndim < 2 or array.size == 0:
+        raise InputError(f"x must hold one input in each row; its shape is {array.shape}.")
+    rows = array.reshape(len(array), -1)
+    sizes = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=float) / rows.shape[1])
+    scaled = np.empty(rows.shape, np.float64 if _is_double(x) else np.float32)
+    np.divide(rows, np.where(sizes > 0, sizes, 1)[:, None], out=scaled, casting="same_kind")
+    return _beside(x, scaled.reshape(array.shape))
+
+
+def scale_targets(y: Any, classes: int) -> torch.Tensor:
+    """Class indices as one-hot rows of norm sqrt(classes).
+
+    >>> scale_targets([2, 0], 4)
+    tensor([[0., 0., 2., 0.],
+            [2., 0., 0., 0.]])
+    """
+    labels, classes = numeric_array("y", y), whole_number("classes", classes, 2)
+    if ((labels < 0) | (labels >= classes) | (labels % 1 != 0)).any():
+        raise InputError(f"y must hold class indices, whole numbers from 0 to {classes - 1}.")
+    one_hot = labels[..., None] == np.arange(classes)
+    return _beside(y, one_hot * np.float32(math.sqrt(classes)))
+
+
+def _is_double(values: Any) -> bool:
+    """Only a tensor's float64 is deliberate: it is NumPy's default, but not a model's."""
+    return isinstance(values, torch.Tensor) and values.dtype == torch.float64
+
+
+def _beside(original: Any, result: np.ndarray) -> torch.Tensor:
+    tensor = torch.from_numpy(result)
+    return tensor.to(original.device) if isinstance(original, torch.Tensor) else tensor
