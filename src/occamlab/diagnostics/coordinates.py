@@ -1,0 +1,159 @@
+"""The coordinate check: whether each layer's activations, and their updates, ignore the width."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from occamlab.arguments import numeric_array, seed_number, whole_number
+from occamlab.diagnostics.activations import Loss, measure
+from occamlab.errors import InputError
+from occamlab.estimate import Estimate
+from occamlab.models.randomness import borrowed_generators, generator
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Half of 1/2, the smallest exponent that a wrong scaling gives.
+TOLERANCE = 0.25
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CoordinateCheck:
+    """Root mean squares by layer, with an entry for each width, and their exponents in the width.
+
+    Attributes:
+        widths: The widths, in increasing order.
+        sizes: Of each layer's output at initialisation; a geometric mean over the repeats.
+        changes: Of what the training steps added to that output.
+        size_slopes: The least-squares slope of log size on log width, with its error over the
+            repeats. It is infinite where the model diverged. Layers that stay at 0 are left out.
+        change_slopes: The same for the changes.
+    """
+
+    widths: tuple[int, ...]
+    sizes: Mapping[str, np.ndarray]
+    changes: Mapping[str, np.ndarray]
+    size_slopes: Mapping[str, Estimate]
+    change_slopes: Mapping[str, Estimate]
+
+    @property
+    def offenders(self) -> tuple[str, ...]:
+        """Layers whose size has a slope above 1/4, or whose change has one outside ±1/4.
+
+        A size may shrink, as that of muP's output does.
+        """
+        growing = {name for name, slope in self.size_slopes.items() if slope.value > TOLERANCE}
+        uneven = {name for name, s in self.change_slopes.items() if abs(s.value) > TOLERANCE}
+        return tuple(name for name in self.sizes if name in growing | uneven)
+
+    @property
+    def flat(self) -> bool:
+        return not self.offenders
+
+    def plot(self) -> "Figure":
+        """The sizes and the changes against the width, with the offenders in colour."""
+        from occamlab.report.coordinates import coordinate_plot
+
+        return coordinate_plot(self.widths, self.sizes, self.changes, self.offenders)
+
+    def __repr__(self) -> str:
+        verdict = "flat" if self.flat else f"not flat in {len(self.offenders)}"
+        return f"<CoordinateCheck of {len(self.sizes)} layers: {verdict}>"
+
+    def __str__(self) -> str:
+        span = max(map(len, [*self.sizes, "Layer"]))
+        lines = [f"{'Layer':{span}}  {'Slope of size':18}  Slope of change"]
+        for name in self.sizes:
+            size, change = (str(s.get(name, "-")) for s in (self.size_slopes, self.change_slopes))
+            mark = "not flat" if name in self.offenders else ""
+            lines.append(f"{name:{span}}  {size:18}  {change:18}  {mark}".rstrip())
+        return "\n".join([*lines, "Flat." if self.flat else "Not flat."])
+
+
+def coordinate_check(
+    build: Callable[[int], nn.Module],
+    x: Any,
+    y: Any,
+    *,
+    optimizer: Callable[[nn.Module], torch.optim.Optimizer],
+    widths: Iterable[int] = (64, 128, 256, 512, 1024),
+    steps: int = 3,
+    repeats: int = 4,
+    loss: Loss | None = None,
+    seed: int = 0,
+) -> CoordinateCheck:
+    """Measure how each layer's output, and its change in training, scale with the width.
+
+    At each width, `build(width)` takes `steps` steps of `optimizer(model)` on the one batch (x, y).
+    A layer learns features at every width if the root mean square of h_t - h_0 is Θ(1) (Yang et
+    al. 2022, Tensor Programs V, appendix D.1). The default loss is cross-entropy for integer `y`,
+    with the classes on the output's last axis, and the mean squared error otherwise.
+
+    >>> from occamlab.models import mlp, parameterize
+    >>> x, y = np.random.default_rng(0).normal(size=(32, 8)), np.arange(32) % 4
+    >>> coordinate_check(
+    ...     lambda width: parameterize(mlp(8, 4, width=width), "mup", optimizer="sgd"),
+    ...     x, y, optimizer=lambda model: torch.optim.SGD(model.parameters(), lr=0.1),
+    ...     widths=(64, 256),
+    ... )
+    <CoordinateCheck of 4 layers: flat>
+    """
+    if isinstance(build, nn.Module) or not callable(build):
+        raise InputError("build must be a function from a width to a new model.")
+    if isinstance(optimizer, type) and optimizer.__module__.startswith("torch."):
+        raise InputError(
+            f"Pass optimizer=lambda model: {optimizer.__name__}(model.parameters(), lr=...)."
+        )
+    if not callable(optimizer):
+        raise InputError(f"optimizer must be a function of the model, not {optimizer!r}.")
+    listed = widths if isinstance(widths, Iterable) else [widths]
+    ordered = tuple(sorted({whole_number("Each width", width, 1) for width in listed}))
+    if len(ordered) < 2:
+        raise InputError("A slope needs at least two different widths.")
+    x, y = numeric_array("x", x), numeric_array("y", y)
+    if not x.ndim or not x.size or x.shape[:1] != y.shape[:1]:
+        raise InputError(f"x and y must hold the same rows, not shapes {x.shape} and {y.shape}.")
+    steps, seed = whole_number("steps", steps, 1), seed_number(seed)
+    repeats = whole_number("repeats", repeats, 1)
+
+    runs = []
+    for repeat in range(repeats):
+        for width in ordered:
+            with borrowed_generators(generator(seed, repeat, width)):
+                runs.append(measure(partial(build, width), optimizer, x, y, steps, loss))
+    if any(run.keys() != runs[0].keys() for run in runs):
+        raise InputError("build must give models with the same layers at every width.")
+    values = {
+        name: np.reshape([run[name] for run in runs], (repeats, len(ordered), 2))
+        for name in runs[0]
+    }
+    sizes, size_slopes = _fit(ordered, {name: v[..., 0] for name, v in values.items()})
+    changes, change_slopes = _fit(ordered, {name: v[..., 1] for name, v in values.items()})
+    if not change_slopes:
+        raise InputError("No layer's output changed. Give the optimizer a larger learning rate.")
+    return CoordinateCheck(ordered, sizes, changes, size_slopes, change_slopes)
+
+
+def _fit(
+    widths: Sequence[int], values: Mapping[str, np.ndarray]
+) -> tuple[dict[str, np.ndarray], dict[str, Estimate]]:
+    """Geometric means and slopes, from arrays of shape (repeats, widths)."""
+    means, slopes = {}, {}
+    for name, runs in values.items():
+        with np.errstate(divide="ignore", invalid="ignore"):
+            logs = np.log(runs)
+            means[name] = np.exp(logs.mean(0))
+        if not np.isfinite(runs).all():
+            slopes[name] = Estimate(np.inf, None, "least squares", "The model diverged.")
+        elif runs.all():
+            each = np.polyfit(np.log(widths), logs.T, 1)[0]
+            stderr = float(each.std(ddof=1) / len(each) ** 0.5) if len(each) > 1 else None
+            slopes[name] = Estimate(float(each.mean()), stderr, "least squares")
+        elif runs.any():
+            slopes[name] = Estimate(-np.inf, None, "least squares", "It vanished in some runs.")
+    return means, slopes

@@ -1,0 +1,43 @@
+"""The coordinate check's plot."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from occamlab.report.style import GRAY, panels
+
+_NAMED = 6  # as many as the palette has colours
+
+
+def coordinate_plot(
+    widths: Sequence[int],
+    sizes: Mapping[str, np.ndarray],
+    changes: Mapping[str, np.ndarray],
+    offenders: Sequence[str],
+) -> Figure:
+    """A line for each layer. In a deep model only the first offenders get a colour and a name."""
+    named = list(sizes) if len(sizes) <= _NAMED else offenders[:_NAMED]
+    titles = "Output at initialisation", "Its change in training"
+    with panels(2) as (figure, all_axes):
+        for axes, title, values in zip(all_axes, titles, (sizes, changes), strict=True):
+            for name, line in values.items():
+                line = np.where(np.isfinite(line) & (line > 0), line, np.nan)
+                if name in named:
+                    axes.plot(widths, line, "o--" if name in offenders else "o-", ms=4, label=name)
+                else:
+                    axes.plot(widths, line, color=GRAY, lw=0.8, zorder=1)
+            axes.set(title=title, xlabel="Width", ylabel="Root mean square")
+            axes.set(xscale="log", yscale="log")
+            low, high = axes.get_ylim()
+            if high < 10 * low:  # show at least a decade, so that flat looks flat
+                margin = (10 * low / high) ** 0.5
+                axes.set_ylim(low / margin, high * margin)
+            axes.set_xticks(widths, [str(width) for width in widths])
+            axes.set_xticks([], minor=True)
+        if named:
+            entries = all_axes[0].get_legend_handles_labels()
+            figure.legend(*entries, loc="outside right center", title="Layer")
+        count = f"Not flat in {len(offenders)} of {len(sizes)} layers (dashed)"
+        figure.suptitle(count if offenders else "Flat in every layer")
+    return figure
