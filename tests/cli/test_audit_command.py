@@ -36,6 +36,8 @@ def test_a_users_own_cnn_on_mnist(run, real_data):
     assert status == 0
     assert (summary["data"]["rows"], summary["data"]["features"]) == (70_000, 784)
     assert summary["bound"]["converged"]
+    assert summary["training"]["m"] == summary["bound"]["m"]
+    assert summary["training"]["full_task"]["test_error"] < 0.8
 
 
 @pytest.mark.parametrize(
@@ -44,6 +46,7 @@ def test_a_users_own_cnn_on_mnist(run, real_data):
         ("missing.csv", "missing.csv"),
         ("two.csv", "--target"),
         ("--model transformerx", "mlp"),
+        ("story.txt --model transformer:depth=1", "occamlab train FILE.txt"),
         ("--model mlp:deep=3", "depth"),
         ("--model absent.py:build", "absent.py"),
         ("--sigma-w nan", "sigma_w"),

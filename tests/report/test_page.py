@@ -57,6 +57,8 @@ def test_the_page_opens_offline_and_keeps_names_as_text(report, browser, tmp_pat
         assert words in text
     assert page.inner_text(".finding h3") == report.summary["findings"][0]["title"]
     assert f"{report.summary['bound']['error']:.1%}" in text
+    row = page.locator("tr", has_text="The bound's").inner_text()
+    assert f"{report.summary['training']['test_error']:.1%} ±" in row
 
 
 def test_the_page_shows_in_a_notebook(report, browser):

@@ -79,6 +79,8 @@ def test_random_labels_get_an_uninformative_bound():
     summary = ol.audit("mlp", (x, np.random.default_rng(1).permutation(y))).summary
     assert not summary["bound"]["informative"]
     assert "uninformative" in summary["findings"][0]["title"]
+    assert f"{summary['training']['test_error']:.1%}" in summary["findings"][0]["next_step"]
+    assert "does not clearly beat" in summary["findings"][1]["title"]
 
 
 def test_a_chaotic_network_has_no_exponent_and_says_why():
@@ -126,6 +128,7 @@ def test_real_tables_are_audited(real_data, name, target, classes):
     [
         (nn.Linear(5, 1), blobs(), "shape"),
         ("cnn", blobs(), "images"),
+        ("transformer", blobs(), "language model"),
         (nn.Linear(4, 2), blobs(classes=4), "2 outputs, but the data has 4"),
         ("mlp", (blobs()[0], np.zeros(120, int)), "class"),
         ("mlp", (blobs()[0], np.linspace(0, 1, 120)), "continuous"),

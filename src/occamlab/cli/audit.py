@@ -31,6 +31,10 @@ def audit(
     with shared.working_for(out):
         from occamlab.data import load
 
+        if model.strip().lower().startswith("transformer"):  # before a text fails as a table
+            from occamlab.workflows.auditing import require_classifier
+
+            require_classifier(model)
         dataset = load(data, target=target)  # first, so that a bad file need not wait for torch
         from occamlab.workflows.auditing import run_audit
 

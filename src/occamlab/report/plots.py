@@ -1,11 +1,12 @@
-"""The audit's plots."""
+"""The plots of an audit and of a training run."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from occamlab.estimate import Estimate
 from occamlab.report.formatting import percent
@@ -13,10 +14,11 @@ from occamlab.report.results import ComplexityResult, ZipfAtSize
 from occamlab.report.style import BLUE, GRAY, GREEN, INK, ORANGE, RED, panels
 
 
-def errors(rates: Mapping[str, Estimate]) -> Figure:
-    """Error rates side by side; the last is the baseline."""
+def errors(bound: Estimate, trained: Estimate | None, majority: Estimate) -> Figure:
+    measured = {"Measured, after training": trained} if trained else {}
+    rates = {**measured, "PAC-Bayes bound": bound, "Majority class": majority}
     values = [rate.value for rate in rates.values()]
-    colors = [*[BLUE, GREEN][: len(values) - 1], GRAY]
+    colors = [GREEN, BLUE, GRAY][-len(values) :]
     with panels(1, height=0.7 + 0.42 * len(values)) as (figure, (axes,)):
         spreads = [rate.stderr or 0.0 for rate in rates.values()]
         bars = axes.barh(list(rates), values, xerr=spreads, color=colors, height=0.62, ecolor=INK)
@@ -25,6 +27,27 @@ def errors(rates: Mapping[str, Estimate]) -> Figure:
         axes.set(xlim=(0, 1.25 * max(np.add(values, spreads))), xlabel="Two-class test error")
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.tick_params(axis="y", length=0)
+    return figure
+
+
+def curves(history: Sequence[Mapping[str, Any]], loss: str) -> Figure:
+    """Loss and error against the step. A loss that falls tenfold gets a logarithmic axis."""
+    steps = [record["step"] for record in history]
+    titles = {"loss": f"{loss.capitalize()} loss", "error": "Error"}
+    with panels(2) as (figure, all_axes):
+        for axes, (measure, title) in zip(all_axes, titles.items(), strict=True):
+            for part, name, color in (("train", "Training", BLUE), ("test", "Test", ORANGE)):
+                values = [record[f"{part}_{measure}"] for record in history]
+                last = f"{values[-1]:.1%}" if measure == "error" else f"{values[-1]:.3g}"
+                axes.plot(steps, values, ".-", color=color, label=f"{name}: {last}")
+            axes.set(title=title, xlabel="Step")
+            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+            axes.legend(loc="upper right")
+        losses, rates = all_axes
+        if 0 < 10 * losses.dataLim.ymin < losses.dataLim.ymax:
+            losses.set_yscale("log")
+        rates.set_ylim(bottom=0)
+        rates.yaxis.set_major_formatter(PercentFormatter(1))
     return figure
 
 

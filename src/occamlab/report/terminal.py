@@ -1,4 +1,4 @@
-"""The audit's summary for a terminal."""
+"""Summaries for a terminal."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,6 +7,8 @@ from rich.console import Console, Group
 from rich.padding import Padding
 from rich.text import Text
 
+from occamlab.estimate import Estimate
+from occamlab.report.formatting import percent
 from occamlab.text import printable
 
 _MARKS = {"good": ("+", "green"), "neutral": ("-", "blue"), "warning": ("!", "yellow")}
@@ -41,6 +43,27 @@ def plain_text(summary: Mapping[str, Any]) -> str:
     with console.capture() as capture:
         console.print(audit_text(summary))
     return "\n".join(line.rstrip() for line in capture.get().splitlines())
+
+
+def training_text(summary: Mapping[str, Any]) -> str:
+    data, model, run = summary["data"], summary["model"], summary["training"]
+    error = percent(Estimate(run["test_error"], run["test_error_stderr"], ""))
+    is_text = data["kind"] == "text"
+    unit = " nats a character" if is_text and run["loss"] == "cross-entropy" else ""
+    lines = [
+        f"{model['description']} on {data['name']}",
+        f"{run['steps']:,} steps ({run['epochs']:.1f} epochs of {data['train_rows']:,} "
+        f"{'windows' if is_text else 'rows'}) with {run['optimizer']} and the {run['loss']} loss. "
+        f"Start: {model['init']}.",
+        "",
+        f"Test error      {error:<15} loss {run['test_loss']:.4g}{unit}",
+        f"Training error  {run['train_error']:<15.1%} loss {run['train_loss']:.4g}",
+        "",
+        data["scaling"],
+        *data["notes"],
+        *model["notes"],
+    ]
+    return printable("\n".join(lines))
 
 
 def _text(words: str, style: str = "") -> Text:

@@ -230,6 +230,7 @@ class _Loop:
             **checkpoint.settings,
             **asdict(self.settings),
         }
+        del settings["evaluate_every"], settings["train_rows"]  # they change no weight
         fingerprints = {
             "training data": self.train.fingerprint(),
             "test data": "" if self.test is None else self.test.fingerprint(),

@@ -33,9 +33,8 @@ class Scorer:
 
     def __call__(self, module: nn.Module, x: np.ndarray, device: torch.device) -> torch.Tensor:
         dtype = self.dtype or (working_dtype(module) if x.dtype.kind == "f" else torch.int64)
-        inputs = torch.as_tensor(x).to(device, dtype)
-        if self.prepare is not None:
-            inputs = self.prepare(inputs)
+        inputs = torch.as_tensor(x)
+        inputs = (inputs if self.prepare is None else self.prepare(inputs)).to(device, dtype)
         if self.channels_last:
             inputs = inputs.clone(memory_format=torch.channels_last)
         mode = (_KeepingDropout if module.training else Interceptor)(self.squash)

@@ -6,19 +6,21 @@ from typing import Any
 
 from occamlab.arguments import seed_number
 from occamlab.data import load
+from occamlab.errors import InputError
 from occamlab.models import Gaussian
 from occamlab.report import Report, plots
 from occamlab.workflows import findings, summary
 from occamlab.workflows.bounding import bound_error
 from occamlab.workflows.prior_survey import survey_prior
-from occamlab.workflows.task import fit_task
+from occamlab.workflows.task import fit_task, is_transformer
+from occamlab.workflows.trial import run_trials
 from occamlab.workflows.verdict import zipf_verdict
 
 
 def audit(
     model: Any, data: Any, *, test: Any = None, init: Gaussian | None = None, seed: int = 0
 ) -> Report:
-    """Measure which functions the model favours on this data, and bound its test error.
+    """Measure which functions the model favours on this data, bound its test error, and train it.
 
     The weights are drawn afresh, so the audit describes the architecture and its initialisation,
     not the weights that the model holds. The model and the global random state are left as they
@@ -29,7 +31,7 @@ def audit(
         data: A `Dataset`, an `(x, y)` pair, or anything else that `data.load` takes.
         test: Held-out data. By default, the official test set or a random fifth.
         init: A `Gaussian`, or None for the model's own initialisation.
-        seed: Fixes the split, the subsets of inputs and every draw.
+        seed: Fixes the split, the subsets of inputs, every draw and the training runs.
     """
     arguments = [_spelled(model, "model"), _spelled(data, "data")]
     if test is not None:
@@ -45,12 +47,15 @@ def run_audit(
 ) -> Report:
     """`audit`, with the command that the report gives for repeating it."""
     seed = seed_number(seed)
+    require_classifier(model)
     task = fit_task(model, load(data).split(seed, test=test), init)
     bound = bound_error(task, seed)
+    trials = run_trials(model, task, bound.m, init, seed)
     prior = survey_prior(task, seed)
     verdict = zipf_verdict(prior.sizes)
     statements = [
-        findings.bound_finding(bound),
+        findings.bound_finding(bound, trials.binary),
+        findings.training_finding(trials, bound, len(task.classes)),
         findings.prior_finding(prior.sizes, verdict),
         findings.complexity_finding(prior.complexity),
     ]
@@ -62,17 +67,25 @@ def run_audit(
         "task": summary.task_section(task),
         "baseline": summary.baseline_section(task, bound),
         "bound": summary.bound_section(bound),
+        "training": summary.training_section(trials),
         "prior": summary.prior_section(prior.sizes, verdict),
         "complexity": summary.complexity_section(prior.complexity),
         "run": summary.run_section(seed, command),
     }
-    errors = {"PAC-Bayes bound": bound.error, "Majority class": bound.majority}
     figures = {
-        "errors": plots.errors(errors),
+        "errors": plots.errors(bound.error, trials.binary.test_error, bound.majority),
         "ranks": plots.ranks(prior.sizes),
         "complexity": plots.complexity(prior.complexity),
     }
     return Report(sections, figures)
+
+
+def require_classifier(model: Any) -> None:
+    if is_transformer(model):
+        raise InputError(
+            "The transformer is a language model, and the audit needs one label for each input. "
+            "To train it, run: occamlab train FILE.txt --model transformer"
+        )
 
 
 def _spelled(argument: Any, placeholder: str) -> str:

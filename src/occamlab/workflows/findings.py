@@ -1,15 +1,18 @@
 """The few plain statements that lead the report."""
 
+import math
 from collections.abc import Sequence
 
+from occamlab.estimate import Estimate
 from occamlab.report.formatting import percent
 from occamlab.report.results import ComplexityResult, Finding, Verdict, ZipfAtSize
 from occamlab.workflows.bounding import BoundResult
+from occamlab.workflows.trial import Trial, Trials
 
 _UNUSUAL = 0.01  # the share of random labellings that may be as simple as "simple" labels
 
 
-def bound_finding(bound: BoundResult) -> Finding:
+def bound_finding(bound: BoundResult, trained: Trial) -> Finding:
     error, majority = percent(bound.error), percent(bound.majority)
     detail = (
         f"Learning from m = {bound.m:,} rows, the approximate PAC-Bayes bound on the two-class "
@@ -29,6 +32,14 @@ def bound_finding(bound: BoundResult) -> Finding:
         )
     if bound.error.warning:
         detail += f" {bound.error.warning}"
+    measured = trained.test_error
+    if bound.informative and measured and _clearly_above(measured, bound.error):
+        return Finding(
+            "neutral",
+            f"The bound of about {bound.error.value:.0%} does not cover the trained network",
+            detail,
+            f"Go by the measured error on held-out rows, {percent(measured)}.",
+        )
     if bound.informative:
         return Finding(
             "good",
@@ -42,8 +53,76 @@ def bound_finding(bound: BoundResult) -> Finding:
         f"The bound of {bound.error.value:.0%} is uninformative here",
         detail,
         "This does not show that the model will fail: the bound is loose with few rows or noisy "
-        "labels. Go by the error on held-out rows.",
+        f"labels. Go by the error on held-out rows{f', {percent(measured)}' if measured else ''}.",
     )
+
+
+def training_finding(trials: Trials, bound: BoundResult, classes: int) -> Finding:
+    trial, error = trials.binary, trials.binary.test_error
+    full = "" if trials.full is trial else _full_task(trials.full, trial, classes)
+    if error is None:
+        return Finding(
+            "neutral",
+            "The model was not trained",
+            f"{trial.reason}{full}",
+            "The bound and the prior need no training, but no measured error stands beside them.",
+        )
+    detail = (
+        f"After {trial.steps:,} steps on the bound's {trial.m:,} rows, with the same one output "
+        f"and initialisation, the two-class error on {trial.test_rows:,} test rows is "
+        f"{percent(error)}{_underfitting(trial)}. That is "
+        f"{'above' if error.value > bound.error.value else 'within'} the bound of "
+        f"{percent(bound.error)}.{full}"
+    )
+    longer = "For a longer run, use the train command."
+    if _clearly_above(error, bound.error):
+        cause = (
+            "This run did not fit its training rows, as the bound's learner does. "
+            if trial.underfitted
+            else "Check that the test rows come from the same source as the training rows. "
+        )
+        return Finding(
+            "warning",
+            f"The measured test error of {error.value:.1%} exceeds the bound",
+            detail,
+            f"{cause}The bound is for a Bayesian learner; gradient training can do worse. {longer}",
+        )
+    if not _clearly_above(bound.majority, error):
+        return Finding(
+            "neutral",
+            f"Its test error of {error.value:.1%} does not clearly beat the majority class",
+            detail,
+            f"There may be too few rows or steps, or little in the inputs to learn from. {longer}",
+        )
+    return Finding(
+        "neutral" if trial.underfitted else "good",
+        f"Trained on the same rows, its test error is {error.value:.1%}",
+        detail,
+        f"This is one short run, and its ± counts only the choice of test rows. {longer}",
+    )
+
+
+def _full_task(full: Trial, binary: Trial, classes: int) -> str:
+    if full.test_error is None:
+        repeated = full.reason == binary.reason
+        return "" if repeated else f" The full task was not trained. {full.reason}"
+    task = f"On all {classes:,} classes" if classes > 2 else "With more rows"
+    return (
+        f" {task}, {full.steps:,} steps on {full.m:,} rows give {percent(full.test_error)}"
+        f"{_underfitting(full)}."
+    )
+
+
+def _underfitting(trial: Trial) -> str:
+    return (
+        f" (underfitted: the training error is {trial.train_error:.1%})"
+        if trial.underfitted
+        else ""
+    )
+
+
+def _clearly_above(one: Estimate, other: Estimate) -> bool:
+    return one.value - other.value > 2 * math.hypot(one.stderr or 0.0, other.stderr or 0.0)
 
 
 def prior_finding(sizes: Sequence[ZipfAtSize], verdict: Verdict) -> Finding:

@@ -9,6 +9,7 @@ from typing import Any
 from occamlab import __version__
 from occamlab.estimate import Estimate
 from occamlab.report.results import ComplexityResult, Verdict, ZipfAtSize
+from occamlab.workflows import trial
 from occamlab.workflows.bounding import DELTA, BoundResult
 from occamlab.workflows.task import Task, majority_error
 
@@ -126,11 +127,34 @@ def bound_section(bound: BoundResult) -> Section:
     }
 
 
+def training_section(trials: trial.Trials) -> Section:
+    return {
+        "optimizer": trial.OPTIMIZER,
+        "loss": trial.LOSS,
+        "batch_size": trial.BATCH_SIZE,
+        **_trial(trials.binary),
+        "full_task": {**_trial(trials.full), "same_run": trials.full is trials.binary},
+    }
+
+
+def _trial(run: trial.Trial) -> Section:
+    return {
+        "m": run.m,
+        "steps": run.steps,
+        "test_rows": run.test_rows,
+        **measured("test_error", run.test_error, run.reason),
+        "train_error": run.train_error,
+        "underfitted": run.underfitted,
+    }
+
+
 def run_section(seed: int, command: str) -> Section:
+    return {"seed": seed, "command": command, **environment()}
+
+
+def environment() -> Section:
     packages = {name: version(name) for name in ("torch", "numpy", "scipy", "numba")}
     return {
-        "seed": seed,
-        "command": command,
         "versions": {"occamlab": __version__, "python": platform.python_version(), **packages},
         "machine": platform.machine(),
     }

@@ -9,7 +9,8 @@ import numpy as np
 from occamlab.data import Dataset, Split
 from occamlab.errors import InputError
 from occamlab.estimate import Estimate
-from occamlab.models import Gaussian
+from occamlab.models import Gaussian, transformer
+from occamlab.models.language import CharacterTransformer
 from occamlab.models.network import Network, ShapeError, read
 
 _REFERENCE_ROWS = 128
@@ -41,12 +42,10 @@ class Task:
 
 def fit_task(model: Any, split: Split, init: Gaussian | None) -> Task:
     """Read the model on the first view of the inputs that it accepts."""
-    # The last rows, so that BatchNorm's statistics avoid the bound's sample where they can.
-    reference = split.train.x[-_REFERENCE_ROWS:]
     refusals = []
-    for shape in _views(split.train):
+    for shape in views(split.train):
         try:
-            network = read(model, reference.reshape(-1, *shape), init=init, outputs=1)
+            network = read_network(model, split, shape, init, outputs=1)
         except ShapeError as refusal:
             refusals.append(refusal)
             continue
@@ -59,19 +58,36 @@ def fit_task(model: Any, split: Split, init: Gaussian | None) -> Task:
     raise refusals[0]
 
 
+def read_network(
+    model: Any, split: Split, shape: tuple[int, ...], init: Gaussian | None, outputs: int
+) -> Network:
+    # The last rows, so that BatchNorm's statistics avoid the bound's sample where they can.
+    reference = split.train.x[-_REFERENCE_ROWS:]
+    return read(model, reference.reshape(-1, *shape), init=init, outputs=outputs)
+
+
+def is_transformer(model: Any) -> bool:
+    """Whether this is the built-in language model, in any of its spellings."""
+    if isinstance(model, str):
+        return model.partition(":")[0].strip().lower() == "transformer"
+    return getattr(model, "func", model) is transformer or isinstance(model, CharacterTransformer)
+
+
 def majority_error(train_labels: np.ndarray, test_labels: np.ndarray) -> Estimate:
     """The error, over all rows, of always answering the commonest training label."""
     labels = np.concatenate([train_labels, test_labels])
-    return error_rate(labels != np.bincount(train_labels).argmax(), "all rows")
+    wrong = labels != np.bincount(train_labels).argmax()
+    return counted_rate(float(wrong.mean()), len(wrong), "all rows")
 
 
-def error_rate(wrong: np.ndarray, rows: str) -> Estimate:
-    mistakes, total = int(wrong.sum()), len(wrong)
+def counted_rate(share: float, total: int, rows: str) -> Estimate:
+    """A share of `total` rows with its binomial error, which is never less than one row's."""
+    mistakes = round(share * total)
     stderr = math.sqrt(max(mistakes, 1) * max(total - mistakes, 1) / total) / total
     return Estimate(mistakes / total, stderr, f"counted on {rows}")
 
 
-def _views(data: Dataset) -> list[tuple[int, ...]]:
+def views(data: Dataset) -> list[tuple[int, ...]]:
     shape = data.x.shape[1:]
     views = [shape, data.image_shape or shape, (math.prod(shape),)]
     return list(dict.fromkeys(views))

@@ -1,0 +1,43 @@
+"""The optimisers that `train` offers by name."""
+
+from typing import Any
+
+import torch
+from torch import nn
+from torch.optim.lr_scheduler import LambdaLR
+
+from occamlab.arguments import one_of, real_number
+from occamlab.errors import InputError
+from occamlab.optim import AGD, Modular
+
+DEFAULT_RATES = {"modular": None, "agd": None, "adam": 1e-3, "sgd": 0.05}
+MAX_RATE = 1e6
+
+
+def learning_rate(optimizer: Any, lr: Any) -> float | None:
+    """The checked rate, or None for an optimiser that sets its own."""
+    default = DEFAULT_RATES[one_of("optimizer", optimizer, DEFAULT_RATES)]
+    if lr is None:
+        return default
+    if default is None:
+        raise InputError(f"{optimizer} sets its own step size; lr is for adam and sgd.")
+    if not 0 < real_number("lr", lr) <= MAX_RATE:
+        raise InputError(f"lr must be above 0 and at most {MAX_RATE:,.0f}, not {lr!r}.")
+    return float(lr)
+
+
+def make_optimizer(
+    name: str, module: nn.Module, steps: int, lr: float | None = None
+) -> tuple[torch.optim.Optimizer, LambdaLR | None]:
+    """The optimiser, and for Adam and SGD the scheduler that takes their rate linearly to zero."""
+    if not any(parameter.requires_grad for parameter in module.parameters()):
+        raise InputError("The model has no parameters to train: none has requires_grad.")
+    rate = learning_rate(name, lr)
+    if rate is None:
+        return AGD(module) if name == "agd" else Modular(module, steps=steps), None
+    optimizer = (
+        torch.optim.Adam(module.parameters(), rate)
+        if name == "adam"
+        else torch.optim.SGD(module.parameters(), rate, momentum=0.9)
+    )
+    return optimizer, LambdaLR(optimizer, lambda step: 1 - step / steps)

@@ -1,0 +1,108 @@
+"""The training runs inside the audit."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import occamlab as ol
+from occamlab.workflows import trial
+from occamlab.workflows.task import fit_task
+
+pytestmark = pytest.mark.usefixtures("small_effort")
+
+
+def blobs(classes):
+    y = np.arange(150) % classes
+    return (np.random.default_rng(0).normal(size=(150, 4)) + 5 * np.eye(4)[y]).astype("f4"), y
+
+
+def trials(model, data, m, init=None):
+    task = fit_task(model, ol.data.load(data).split(0), init)
+    return trial.run_trials(model, task, m, init, seed=0)
+
+
+@pytest.fixture
+def fits(monkeypatch):
+    """What each run started from: its last weight matrix and its rows."""
+    started, fit = [], trial.fit
+
+    def watched(module, optimizer, train, *args, **options):
+        started.append(([p.detach().clone() for p in module.parameters() if p.ndim > 1][-1], train))
+        return fit(module, optimizer, train, *args, **options)
+
+    monkeypatch.setattr(trial, "fit", watched)
+    return started
+
+
+def test_the_first_run_has_the_bounds_head_labels_rows_and_initialisation(fits):
+    model = nn.Sequential(nn.Linear(4, 400), nn.ReLU(), nn.Linear(400, 4), nn.LogSoftmax(1))
+    result = trials(model, blobs(4), m=50, init=ol.Gaussian(3.0))
+    train = ol.data.load(blobs(4)).split(0).train
+    (head, rows), (full_head, all_rows) = fits
+    assert (len(head), len(full_head)) == (1, 4)
+    assert head.std().item() == pytest.approx(3 / 20, rel=0.15)
+    assert np.array_equal(rows.x, train.x[:50])
+    assert np.array_equal(rows.y, train.y[:50] >= 2)
+    assert np.array_equal(all_rows.y, train.y)
+    assert (result.binary.m, result.full.m) == (50, 120)
+    assert max(result.binary.test_error.value, result.full.test_error.value) < 0.2
+
+
+@pytest.mark.parametrize(("m", "runs"), [(120, 1), (50, 2)])
+def test_two_classes_train_again_only_with_more_rows(fits, m, runs):
+    result = trials("mlp:depth=1", blobs(2), m)
+    assert (len(fits), result.full.m) == (runs, 120)
+
+
+def test_one_output_has_no_full_task_on_many_classes():
+    result = trials(nn.Linear(4, 1), blobs(4), 120)
+    assert result.binary.test_error is not None
+    assert result.full.test_error is None
+    assert "1 output, too few for 4 classes" in result.full.reason
+
+
+def test_the_number_of_threads_does_not_matter(monkeypatch):
+    losses, fit, before = [], trial.fit, torch.get_num_threads()
+    monkeypatch.setattr(trial, "_MOST_STEPS", 3)
+    monkeypatch.setattr(
+        trial, "fit", lambda *a, **k: fit(*a, **k, on_step=lambda _, loss: losses.append(loss))
+    )
+    try:
+        for threads in (1, 3):
+            torch.set_num_threads(threads)
+            trials("cnn", "digits", 200)
+    finally:
+        torch.set_num_threads(before)
+    assert losses[:6] == losses[6:]
+
+
+def test_a_short_run_is_flagged_and_a_costly_one_is_skipped(monkeypatch):
+    x, y = blobs(2)
+    assert not trials("mlp", (x, y), 120).binary.underfitted
+    assert trials("perceptron", (x, y[np.argsort(x[:, 3])]), 120).binary.underfitted
+    monkeypatch.setattr(trial, "_MOST_WORK", 1)
+    assert "too costly" in trials("mlp", (x, y), 120).binary.reason
+
+
+def test_a_model_that_cannot_be_trained_is_still_audited():
+    class Detached(nn.Linear):
+        def forward(self, x):
+            return super().forward(x).detach()
+
+    report = ol.audit(Detached(4, 1), blobs(2))
+    assert report.summary["training"]["test_error"] is None
+    assert "does not require grad" in report.summary["training"]["test_error_reason"]
+    assert report.summary["bound"]["error"] > 0
+    assert "Not trained." in report._repr_html_()
+
+
+def test_an_error_above_the_bound_is_said_to_be():
+    x, y = blobs(2)
+    summary = ol.audit("mlp", (x, y), test=(x, 1 - y)).summary
+    assert summary["training"]["m"] == summary["bound"]["m"]
+    assert summary["training"]["test_error"] > 0.9
+    assert summary["training"]["full_task"]["same_run"]
+    bound, training = summary["findings"][:2]
+    assert "does not cover" in bound["title"]
+    assert (training["tone"], "exceeds the bound" in training["title"]) == ("warning", True)
