@@ -10,11 +10,11 @@ from occamlab.errors import InputError
 from occamlab.estimate import Estimate
 
 if TYPE_CHECKING:
-    from occamlab import bounds, complexity, data, gp, kernels, models, zipf
+    from occamlab import bounds, complexity, data, diagnostics, gp, kernels, models, optim, zipf
     from occamlab.functions import FunctionCounts, load
     from occamlab.models import Gaussian
     from occamlab.priors import sample_prior
-    from occamlab.workflows import audit
+    from occamlab.workflows import audit, train
 
 __version__ = "0.1.0"
 
@@ -27,11 +27,14 @@ __all__ = [
     "bounds",
     "complexity",
     "data",
+    "diagnostics",
     "gp",
     "kernels",
     "load",
     "models",
+    "optim",
     "sample_prior",
+    "train",
     "zipf",
 ]
 
@@ -41,6 +44,7 @@ _HOMES = {
     "audit": "workflows",
     "load": "functions",
     "sample_prior": "priors",
+    "train": "workflows",
 }
 
 

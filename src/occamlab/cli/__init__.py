@@ -8,6 +8,8 @@ import typer
 
 from occamlab import __version__
 from occamlab.cli.audit import audit
+from occamlab.cli.reproduce import reproduce
+from occamlab.cli.train import train
 from occamlab.errors import InputError
 from occamlab.text import printable
 
@@ -19,6 +21,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(audit)
+app.command()(train)
+app.command()(reproduce)
 
 
 def _show_version(wanted: bool) -> None:

@@ -26,8 +26,8 @@ Model = Annotated[
     str,
     typer.Option(
         metavar="NAME|FILE.py:FUNCTION",
-        help="perceptron, mlp, cnn, vgg or resnet, with options as in mlp:depth=2,width=64; or "
-        "your own function or class that builds a module.",
+        help="perceptron, mlp, cnn, vgg, resnet or (to train on text) transformer, with options as "
+        "in mlp:depth=2,width=64; or your own function or class that builds a module.",
     ),
 ]
 Target = Annotated[str | None, typer.Option(metavar="COLUMN", help="A table's label column.")]

@@ -1,5 +1,6 @@
 """Whole jobs, composed from the measurements."""
 
 from occamlab.workflows.auditing import audit
+from occamlab.workflows.trainer import train
 
-__all__ = ["audit"]
+__all__ = ["audit", "train"]

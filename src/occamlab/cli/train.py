@@ -1,0 +1,118 @@
+"""`occamlab train`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from occamlab.cli import shared
+from occamlab.errors import InputError
+from occamlab.text import printable
+
+_RESULTS = ("weights.pt", "summary.json", "curves.svg")
+
+Data = Annotated[
+    str,
+    typer.Argument(
+        metavar="[DATA]",
+        help="Anything that audit takes; a folder with train/ and val/, each with a folder of "
+        "images for each class; or a text file, with --model transformer or --context.",
+    ),
+]
+Optimizer = Annotated[str, typer.Option(metavar="NAME", help="modular, agd, adam or sgd.")]
+Rate = Annotated[
+    float | None, typer.Option(metavar="RATE", help="For adam (0.001) and sgd (0.05) alone.")
+]
+Loss = Annotated[
+    str | None, typer.Option(metavar="NAME", help="cross-entropy, or square (agd's default).")
+]
+Epochs = Annotated[
+    int | None, typer.Option(metavar="N", help="Default: 10, or 300 steps if that is more.")
+]
+Steps = Annotated[int | None, typer.Option(metavar="N", help="In place of --epochs.")]
+BatchSize = Annotated[int, typer.Option(metavar="N", help="Rows in a step.")]
+Augment = Annotated[bool, typer.Option("--augment", help="Crop and flip images at random.")]
+Context = Annotated[
+    int | None, typer.Option(metavar="N", help="Characters of text seen at once. Default: 64.")
+]
+ImageSize = Annotated[
+    int | None, typer.Option(metavar="N", help="The side of a folder's images. Default: 224.")
+]
+Device = Annotated[str | None, typer.Option(metavar="NAME", help="Such as cuda. Default: cpu.")]
+
+
+def train(
+    data: Data = "digits",
+    model: shared.Model = "mlp",
+    target: shared.Target = None,
+    test: shared.Test = None,
+    optimizer: Optimizer = "modular",
+    lr: Rate = None,
+    loss: Loss = None,
+    epochs: Epochs = None,
+    steps: Steps = None,
+    batch_size: BatchSize = 128,
+    augment: Augment = False,
+    context: Context = None,
+    image_size: ImageSize = None,
+    sigma_w: shared.SigmaW = None,
+    sigma_b: shared.SigmaB = None,
+    seed: shared.Seed = 0,
+    device: Device = None,
+    out: shared.Out = Path("occamlab-train"),
+    json: shared.Json = False,
+) -> None:
+    """Train a model, with no learning rate to tune. Run the same command again to resume."""
+    checkpoint = out.expanduser() / "checkpoint.pt"
+    with shared.working_for(out):
+        _keep_other_results(checkpoint)
+        source: Any = data
+        if target is not None:
+            from occamlab.data import load
+
+            source = load(data, target=target)
+        from occamlab.workflows import trainer
+
+        try:
+            result = trainer.train(
+                model,
+                source,
+                optimizer=optimizer,
+                lr=lr,
+                loss=loss,
+                epochs=epochs,
+                steps=steps,
+                batch_size=batch_size,
+                augment=augment,
+                test=test,
+                init=shared.initialization(sigma_w, sigma_b),
+                context=context,
+                image_size=image_size,
+                seed=seed,
+                device=device,
+                checkpoint=checkpoint,
+            )
+        except KeyboardInterrupt:
+            if checkpoint.exists():
+                print("Stopped. Run the same command again to resume.", file=sys.stderr)
+            raise
+    weights = result.save(out)
+
+    from occamlab.report.page import as_json
+
+    if json:
+        print(as_json(result.summary), end="")
+    else:
+        print(f"{result}\n\nWeights: {printable(str(weights.resolve()))}")
+
+
+def _keep_other_results(checkpoint: Path) -> None:
+    """Beside a checkpoint, results are that run's, and the checkpoint refuses any other run."""
+    found = [name for name in _RESULTS if os.path.lexists(checkpoint.with_name(name))]
+    if found and not checkpoint.exists():
+        raise InputError(
+            f"{checkpoint.parent} already holds {', '.join(found)}, and no checkpoint to resume. "
+            "Choose another --out, or move them."
+        )

@@ -1,0 +1,52 @@
+"""What `train` returns, and the files that it is saved as."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from occamlab.files import replacing
+from occamlab.report import plots
+from occamlab.report.page import as_json
+from occamlab.report.style import as_svg
+from occamlab.report.terminal import training_text
+from occamlab.training.checkpoints import save_tensors
+
+
+class TrainingResult:
+    """A trained model, and how it got there.
+
+    Attributes:
+        model: The trained module, in eval mode.
+        summary: The settings and the final numbers, as nested dictionaries of JSON values.
+        history: A dictionary for each evaluation, with `step`, `epoch`, `train_loss`,
+            `train_error`, `test_loss` and `test_error`.
+    """
+
+    def __init__(self, model: nn.Module, summary: dict[str, Any]) -> None:
+        self.model = model
+        self.summary = summary
+        self.history: list[dict[str, Any]] = summary["history"]
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Write `weights.pt`, `summary.json` and `curves.svg`, and return the weights' path."""
+        path = Path(folder).expanduser() / "weights.pt"
+        state = self.model.state_dict()
+        state.update({name: value.cpu() for name, value in state.items() if hasattr(value, "cpu")})
+        with (
+            replacing(path) as weights,
+            replacing(path.with_name("summary.json")) as summary,
+            replacing(path.with_name("curves.svg")) as curves,
+        ):
+            save_tensors(state, weights)
+            summary.write_text(as_json(self.summary), encoding="utf-8")
+            curves.write_bytes(as_svg(plots.curves(self.history, self.summary["training"]["loss"])))
+        return path
+
+    def __str__(self) -> str:
+        return training_text(self.summary)
+
+    def __repr__(self) -> str:
+        training = self.summary["training"]
+        return f"<TrainingResult: test error {training['test_error']:.1%}>"

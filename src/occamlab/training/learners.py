@@ -1,0 +1,160 @@
+"""A private module to train, from anything that names a model."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from occamlab.errors import InputError
+from occamlab.fingerprints import fingerprint
+from occamlab.models import Gaussian, probing
+from occamlab.models.copying import private_copy, unwrapped
+from occamlab.models.drawing import Overrides
+from occamlab.models.failures import explain
+from occamlab.models.randomness import borrowed_generators, generator
+from occamlab.models.running import SQUASHES
+from occamlab.models.sources import Factory, resolve
+from occamlab.models.structure import read_ending
+from occamlab.models.tape import Tape, digest, record
+from occamlab.models.threads import single_threaded
+from occamlab.optim import initialize
+from occamlab.training.scoring import Scorer
+
+_CPU = torch.device("cpu")
+_ON_TEXT = (
+    "On text, a model takes integer tokens and returns scores for the next character at every "
+    "position: (batch, length, characters)."
+)
+
+
+@dataclass(frozen=True)
+class Learner:
+    """A module on the CPU, ready to train. `home` is the device that it came on.
+
+    `start` says where its weights came from. `fingerprints` tell it from other models.
+    """
+
+    module: nn.Module
+    scorer: Scorer
+    outputs: int
+    description: str
+    start: str
+    home: torch.device
+    fingerprints: dict[str, str]
+    notes: tuple[str, ...]
+
+
+def make_learner(
+    model: Any,
+    sample: np.ndarray,
+    classes: int,
+    *,
+    init: Gaussian | str | None,
+    fresh_init: str | None = None,
+    per_position: bool = False,
+    seed: int,
+) -> Learner:
+    """Build or copy the model and try it on `sample`. `fresh_init` is for one built here."""
+    if not (init is None or isinstance(init, Gaussian) or init == "spectral"):
+        raise InputError(f"init must be None, 'spectral' or a Gaussian(...), not {init!r}.")
+    rng = generator(seed, 0)
+    with single_threaded(), borrowed_generators(rng):
+        source = resolve(model, sample.shape[1:], classes)
+        module, built = _private_module(source.model)
+        if (first := next(module.parameters(), None)) is None:
+            raise InputError(f"{source.name} has no parameters to train.")
+        home = first.device
+        # Before the first forward pass, so that lazy layers, which follow the seed, are left out.
+        present = _weights_digest(module) if built and init is None else ""
+        tape, scorer, outputs = _try_out(module.cpu().eval(), sample, per_position)
+        init = init or (None if built else fresh_init)
+        if isinstance(init, Gaussian):
+            Overrides.of(init, module).apply(module, rng)
+        elif init is not None:
+            initialize(module, seed=seed)
+    start = str(init or ("present weights" if built else "own initialisation"))
+    size = sum(parameter.numel() for parameter in module.parameters())
+    notes = ["The loss takes the scores before the final softmax or sigmoid."] * bool(scorer.squash)
+    fingerprints = {
+        "operations in the forward pass": tape.signature,
+        "starting weights (seed torch before building the module, or pass a function that builds "
+        "it)": present,
+    }
+    description = f"{source.name} ({size:,} parameters)"
+    return Learner(module, scorer, outputs, description, start, home, fingerprints, tuple(notes))
+
+
+def usable_device(device: Any) -> torch.device:
+    try:
+        chosen = torch.device(device)
+        torch.zeros(1, device=chosen).item()
+    except Exception as error:  # each backend has its own way to say that it is absent
+        raise InputError(f"The device {device!r} cannot be used: {explain(error)}.") from error
+    return chosen
+
+
+def _private_module(model: nn.Module | Factory) -> tuple[nn.Module, bool]:
+    """The module, and whether it was built before this call."""
+    if not isinstance(model, nn.Module):
+        module = unwrapped(model())
+        if not set(module.parameters()) & set(model().parameters()):
+            return module, False
+        model = module  # the function hands out layers that its caller still holds
+    return private_copy(unwrapped(model)), True
+
+
+def _weights_digest(module: nn.Module) -> str:
+    tensors = (*module.parameters(), *module.buffers())
+    return fingerprint(*(digest(t.cpu()) for t in tensors if not nn.parameter.is_lazy(t)))
+
+
+def _try_out(module: nn.Module, sample: np.ndarray, per_position: bool) -> tuple[Tape, Scorer, int]:
+    if per_position:
+        tape, scorer, outputs = _try_on_text(module, sample)
+    else:
+        probe = probing.Probe(sample)
+        probe.run(module)
+        tape = record(module, probe.tensor)
+        scorer = Scorer(read_ending(tape).squash, dtype=probe.tensor.dtype)
+        outputs = math.prod(tape.output.shape[1:])
+        if sample.ndim == 4 and tape.calls("conv2d"):
+            scorer = _channels_last_if_equal(scorer, module, sample)
+    if tape.strays:
+        raise InputError(
+            "The forward pass uses weights that are not the module's own, so they would not be "
+            "trained. Keep layers in an nn.ModuleList, not a list; if a lambda refers to them, "
+            "pass a function that builds the model."
+        )
+    return tape, scorer, outputs
+
+
+def _try_on_text(module: nn.Module, sample: np.ndarray) -> tuple[Tape, Scorer, int]:
+    try:
+        shape = tuple(Scorer()(module, sample, _CPU).shape)
+    except InputError:
+        raise
+    except Exception as error:
+        failure = probing.forward_failure(module, sample.shape[1:], error)
+        raise InputError(f"{failure} {_ON_TEXT}") from error
+    if shape[:-1] != sample.shape:
+        raise InputError(
+            f"For tokens of shape {sample.shape} the model returns shape {shape}. {_ON_TEXT}"
+        )
+    tape = record(module, torch.as_tensor(sample))
+    last = tape.steps[int(tape.output.key)] if tape.output.origin == "step" else None
+    if last is not None and last.name == "log" and last.values[0].origin == "step":
+        last = tape.steps[int(last.values[0].key)]
+    return tape, Scorer(squash=int(last is not None and last.name in SQUASHES)), shape[-1]
+
+
+def _channels_last_if_equal(scorer: Scorer, module: nn.Module, sample: np.ndarray) -> Scorer:
+    faster = replace(scorer, channels_last=True)
+    try:
+        with torch.no_grad():
+            scores = [each(module, sample.copy(), _CPU) for each in (faster, scorer)]
+    except RuntimeError:
+        return scorer
+    return faster if probing.close(scores[0], scores[1]) else scorer

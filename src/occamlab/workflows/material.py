@@ -1,0 +1,113 @@
+"""What `train` learns from: rows of a data set, a text, or a folder of images."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from occamlab.data import image_folder, load
+from occamlab.data.text import read_text
+from occamlab.errors import InputError
+from occamlab.models.language import CharacterTransformer
+from occamlab.training.examples import Arrays, Examples
+from occamlab.workflows.task import is_transformer, views
+
+_CONTEXT, _IMAGE_SIZE = 64, 224
+
+
+@dataclass(frozen=True)
+class Material:
+    """`shapes` are the views of one input to offer the model. `augment` is for the loop."""
+
+    name: str
+    kind: str
+    train: Examples
+    test: Examples
+    classes: tuple[str, ...]
+    shapes: list[tuple[int, ...]]
+    scaling: str
+    notes: tuple[str, ...] = ()
+    augment: tuple[int, ...] | None = None
+
+
+def read_material(
+    model: Any,
+    data: Any,
+    *,
+    test: Any,
+    augment: bool,
+    context: int | None,
+    image_size: int | None,
+    seed: int,
+) -> Material:
+    is_path = isinstance(data, str | os.PathLike)
+    if augment not in (True, False):
+        raise InputError(f"augment must be True or False, not {augment!r}.")
+    if context is not None or is_transformer(model):
+        if not is_path or not os.path.isfile(os.path.expanduser(data)):
+            given = repr(os.fspath(data)) if is_path else f"a {type(data).__name__}"
+            raise InputError(f"A language model trains on a text file, and {given} is not a file.")
+        _refuse("text", test=test, augment=augment or None, image_size=image_size)
+        if context is None:
+            own = isinstance(model, CharacterTransformer)
+            context = model.positions.num_embeddings if own else _CONTEXT
+        return _text(Path(data), context)
+    if is_path and image_folder.is_image_folder(data):
+        _refuse("an image folder, whose test set is val/", test=test)
+        return _images(Path(data), _IMAGE_SIZE if image_size is None else image_size, augment)
+    _refuse("data other than a folder with train/ and val/", image_size=image_size)
+    try:
+        return _rows(data, test, augment, seed)
+    except InputError as error:
+        if is_path and os.path.isfile(data) and Path(data).suffix.lower() in (".txt", ".md"):
+            raise InputError(f"{error} To read it as text, use the transformer model.") from error
+        raise
+
+
+def _text(path: Path, context: int) -> Material:
+    text = read_text(path, context=context)
+    return Material(
+        name=path.name,
+        kind="text",
+        train=text.train,
+        test=text.test,
+        classes=tuple(text.characters),
+        shapes=[(text.train.context,)],
+        scaling="Each character is a token, numbered in the order of Unicode.",
+        notes=text.notes,
+    )
+
+
+def _images(path: Path, size: int, augment: bool) -> Material:
+    train, test = image_folder.read_image_folder(path, size=size, augment=augment)
+    shapes: list[tuple[int, ...]] = [(3, train.size, train.size)]
+    name = path.expanduser().resolve().name
+    return Material(name, "image folder", train, test, train.classes, shapes, image_folder.SCALING)
+
+
+def _rows(data: Any, test: Any, augment: bool, seed: int) -> Material:
+    train, held_out = load(data).split(seed, test=test)
+    shape = train.x.shape[1:]
+    image = train.image_shape or (shape if len(shape) == 3 else None)
+    if augment and image is None:
+        raise InputError(
+            "augment crops and flips images of shape (channels, height, width), but each input "
+            f"of {train.name} has shape {shape}."
+        )
+    return Material(
+        name=train.name,
+        kind=train.kind,
+        train=Arrays(train.x, train.y),
+        test=Arrays(held_out.x, held_out.y),
+        classes=train.classes,
+        shapes=views(train),
+        scaling=train.scaling,
+        notes=train.notes,
+        augment=image if augment else None,
+    )
+
+
+def _refuse(kind: str, **options: Any) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise InputError(f"{name} does not apply to {kind}.")

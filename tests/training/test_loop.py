@@ -1,0 +1,104 @@
+import copy
+import random
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from occamlab.optim import scale_targets
+from occamlab.training.augmentation import crop_and_flip
+from occamlab.training.examples import Arrays, epoch_batches
+from occamlab.training.loop import Settings, fit
+from occamlab.training.losses import mean_loss, mistakes
+from occamlab.training.scoring import Scorer
+
+X = np.random.default_rng(0).normal(size=(33, 4)).astype(np.float32)
+DATA = Arrays(X, X[:, :3].argmax(1))
+CPU = torch.device("cpu")
+
+
+def run(model, lr=0.1, on_step=None, **settings):
+    optimizer = torch.optim.SGD(model.parameters(), lr)
+    return fit(model, optimizer, DATA, Settings(**settings), test=DATA, on_step=on_step)
+
+
+def test_full_batch_steps_equal_a_plain_loop():
+    model = nn.Linear(4, 3)
+    plain, x, y = copy.deepcopy(model), torch.tensor(X), torch.tensor(DATA.y)
+    seen, expected = [], []
+    last = run(model, steps=3, on_step=lambda *values: seen.append(values)).history[-1]
+    for step in (1, 2, 3):
+        loss = nn.functional.cross_entropy(plain(x), y)
+        gradients = torch.autograd.grad(loss, [*plain.parameters()])
+        for parameter, gradient in zip(plain.parameters(), gradients, strict=True):
+            parameter.data -= 0.1 * gradient
+        expected.append((step, loss.item()))
+    np.testing.assert_allclose(seen, expected, rtol=1e-5)
+    assert last.test_loss == pytest.approx(nn.functional.cross_entropy(plain(x), y).item(), 1e-5)
+    assert last.test_error == (plain(x).argmax(1) != y).sum().item() / 33
+
+
+def test_losses_follow_their_formulas():
+    scores, labels = torch.linspace(-2, 3, 30).sin().view(2, 5, 3), torch.arange(10).view(2, 5) % 3
+    square = (scores - scale_targets(labels, 3)).square().sum(-1).mean() / (2 * 3)
+    entropy = -scores.log_softmax(-1).gather(-1, labels[..., None]).mean()
+    torch.testing.assert_close(mean_loss("square", scores, labels), square)
+    torch.testing.assert_close(mean_loss("cross-entropy", scores, labels), entropy)
+    one, binary = torch.tensor([2.0, 0.0, -1.0]), torch.tensor([1, 1, 0])
+    logistic = nn.functional.binary_cross_entropy(one.sigmoid(), binary.float())
+    torch.testing.assert_close(mean_loss("cross-entropy", one, binary), logistic)
+    assert mean_loss("square", one[:, None], binary).item() == pytest.approx((1 + 1 + 0) / 6)
+    assert mistakes(one, binary).tolist() == [False, True, False]
+
+
+def test_an_epoch_holds_each_row_once_and_no_batch_of_one():
+    first, second = (epoch_batches(33, 16, seed=0, epoch=epoch) for epoch in (0, 1))
+    assert [len(batch) for batch in first] == [16, 17]
+    assert sorted(np.concatenate(first)) == list(range(33))
+    assert first[0].tolist() != second[0].tolist()
+    model = nn.Sequential(nn.Linear(4, 3), nn.BatchNorm1d(3))
+    history = run(model, steps=5, batch_size=16, evaluate_every=2).history
+    assert [(r.step, r.epoch) for r in history] == [(0, 0), (2, 1), (4, 2), (5, 2.5)]
+    assert model[1].num_batches_tracked == 5
+
+
+def test_the_seed_alone_fixes_dropout_and_the_callers_generators_are_kept():
+    start = nn.Sequential(nn.Linear(4, 16), nn.Dropout(), nn.Linear(16, 3))
+
+    def losses(**settings):
+        values = []
+        run(copy.deepcopy(start), 0.0, lambda _, loss: values.append(loss), steps=3, **settings)
+        return values
+
+    states = torch.get_rng_state(), np.random.get_state()[1].copy(), random.getstate()  # noqa: NPY002
+    first = losses()
+    assert torch.equal(states[0], torch.get_rng_state())
+    assert np.array_equal(states[1], np.random.get_state()[1])  # noqa: NPY002
+    assert states[2] == random.getstate()
+    torch.rand(1)
+    assert first == losses(evaluate_every=1) != losses(seed=1)
+    assert np.ptp(first) > 1e-4  # the weights and the rows are the same, so this is dropout
+
+
+def test_dropout_stays_on_behind_a_softmax():
+    model = nn.Sequential(nn.Dropout(1.0), nn.Softmax(1))
+    assert not Scorer(squash=1)(model.train(), X, CPU).any()
+    assert np.array_equal(Scorer(squash=1)(model.eval(), X, CPU), X)
+
+
+def test_divergence_stops_the_run_and_keeps_its_history():
+    result = run(nn.Linear(4, 3), lr=1e6, steps=100, loss="square", evaluate_every=1)
+    assert f"diverged after {result.step} steps" in result.diverged
+    assert 0 < len(result.history) <= result.step < 10
+
+
+def test_augmentation_gives_every_shift_and_mirror_image_and_nothing_else():
+    image = np.arange(1, 2 * 8 * 16 + 1, dtype=np.float32).reshape(2, 8, 16)
+    padded = np.pad(image, ((0, 0), (1, 1), (2, 2)))
+    crops = [padded[:, i : i + 8, j : j + 16] for i in range(3) for j in range(5)]
+    allowed = {view.tobytes() for crop in crops for view in (crop, crop[..., ::-1])}
+    batch = np.tile(image.ravel(), (500, 1))
+    result = crop_and_flip(batch, image.shape, np.random.default_rng(0))
+    assert result.shape == batch.shape
+    assert {row.tobytes() for row in result} == allowed
