@@ -62,19 +62,19 @@ def test_one_output_has_no_full_task_on_many_classes():
     assert "1 output, too few for 4 classes" in result.full.reason
 
 
-def test_the_number_of_threads_does_not_matter(monkeypatch):
-    losses, fit, before = [], trial.fit, torch.get_num_threads()
-    monkeypatch.setattr(trial, "_MOST_STEPS", 3)
-    monkeypatch.setattr(
-        trial, "fit", lambda *a, **k: fit(*a, **k, on_step=lambda _, loss: losses.append(loss))
-    )
+def test_runs_use_one_thread_whatever_the_callers_setting(monkeypatch):
+    seen, fit, before = set(), trial.fit, torch.get_num_threads()
+
+    def watched(*args, **options):
+        return fit(*args, **options, on_step=lambda *_: seen.add(torch.get_num_threads()))
+
+    monkeypatch.setattr(trial, "fit", watched)
+    torch.set_num_threads(2)
     try:
-        for threads in (1, 3):
-            torch.set_num_threads(threads)
-            trials("cnn", "digits", 200)
+        trials("perceptron", blobs(4), 50)
+        assert (seen, torch.get_num_threads()) == ({1}, 2)
     finally:
         torch.set_num_threads(before)
-    assert losses[:6] == losses[6:]
 
 
 def test_a_short_run_is_flagged_and_a_costly_one_is_skipped(monkeypatch):
