@@ -1,0 +1,34 @@
+"""The experiments of `occamlab reproduce`. Each is a module here with `run(lab) -> Outcome`."""
+
+import re
+
+from occamlab.errors import InputError
+
+SCALES = ("quick", "full")
+
+# Titles live here so that listing them imports no experiment.
+EXPERIMENTS = {
+    "fig-7.3": "AGD trains where default Adam and SGD do not, and rivals them tuned",
+    "fig-7.4": "AGD against tuned Adam on an FCN, a ResNet and a VGG",
+    "fig-7.5": "AGD, tuned Adam and tuned SGD on an eight-layer FCN",
+    "fig-7.6": "AGD across widths and depths",
+    "fig-7.7": "AGD across batch sizes",
+    "fig-h.1": "Prodigy's initial step size against width",
+    "mup-transfer": "The best learning rate across widths, under muP and the standard scheme",
+}
+
+
+def find(name: str) -> str:
+    """An experiment's name, however it was spelled.
+
+    >>> find("7.3"), find("Fig_H1")
+    ('fig-7.3', 'fig-h.1')
+    """
+    for known in EXPERIMENTS:
+        if _letters(known) == _letters(name):
+            return known
+    raise InputError(f"There is no experiment {name!r}. Choose from {', '.join(EXPERIMENTS)}.")
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"^fig(ure)?|[-_. ]", "", name.lower())

@@ -1,0 +1,118 @@
+"""Finding and preparing the image sets that experiments train on."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pooch
+
+from occamlab.data import Dataset, load
+from occamlab.data.image_folder import is_image_folder, read_image_folder
+from occamlab.errors import InputError
+from occamlab.experiments.lab import Lab
+from occamlab.optim import scale_inputs
+from occamlab.training.examples import Arrays, Examples
+
+QUICK_ROWS, QUICK_TEST_ROWS, QUICK_SIDE = 10_000, 2_000, 16
+IMAGENET_SIDE = 224
+_MARKERS = {"cifar-10": ("data_batch_[1-5]*",), "cifar-100": ("train.bin", "meta")}
+_OFFICIAL_ROWS = 50_000
+
+
+@dataclass(frozen=True)
+class Images:
+    """Training and test images.
+
+    Attributes:
+        chance: The share of the commonest class in the training set.
+        complete: Whether these are all of the thesis's images, as it used them.
+        passes: Passes that count as an epoch, so that a small set gets as many steps as a large.
+    """
+
+    name: str
+    train: Examples
+    test: Examples
+    shape: tuple[int, ...]
+    classes: int
+    chance: float
+    complete: bool
+    crop_and_flip: bool = False
+    passes: int = 1
+
+
+def cifar(lab: Lab, name: str) -> Images:
+    """CIFAR-10 or CIFAR-100, standardised by channel, with each image at norm sqrt(pixels)."""
+    data, quick = _cifar_or_digits(lab, name), lab.scale == "quick"
+    assert data.image_shape is not None
+    train, test = data.split(lab.seed)
+    rows, test_rows = (QUICK_ROWS, QUICK_TEST_ROWS) if quick else (None, None)
+    x, held_out = (part.reshape(-1, *data.image_shape) for part in (train.x, test.x))
+    x, held_out, y = x[:rows], held_out[:test_rows], train.y[:rows]
+    if quick:
+        x, held_out = _shrunk(x), _shrunk(held_out)
+    mean, deviation = (f((0, 2, 3), np.float64, keepdims=True) for f in (x.mean, x.std))
+    x, held_out = (scale_inputs((part - mean) / deviation).numpy() for part in (x, held_out))
+    passes = round(QUICK_ROWS / len(x)) if quick else 1
+    augmented = "not augmented" if quick else "cropped and flipped"
+    lab.notes.append(
+        f"{data.name}: {len(x):,} training and {len(held_out):,} test images of "
+        f"{x.shape[2]} x {x.shape[3]} pixels, {augmented}."
+        + (f" An epoch is {passes} passes over them." if passes > 1 else "")
+    )
+    return Images(
+        name=data.name,
+        train=Arrays(x, y),
+        test=Arrays(held_out, test.y[:test_rows]),
+        shape=x.shape[1:],
+        classes=len(data.classes),
+        chance=_chance(y),
+        complete=not quick and len(x) == _OFFICIAL_ROWS,
+        crop_and_flip=not quick,
+        passes=passes,
+    )
+
+
+def imagenet(lab: Lab) -> Images | None:
+    """The image folder under --data, at the full scale only."""
+    places = [lab.data / "imagenet", lab.data] if lab.data and lab.scale == "full" else []
+    for place in filter(is_image_folder, places):
+        train, test = read_image_folder(place, size=IMAGENET_SIDE, augment=True)
+        classes, shape = len(train.classes), (3, IMAGENET_SIDE, IMAGENET_SIDE)
+        lab.notes.append(f"{place}: {len(train):,} training images in {classes:,} classes.")
+        complete = classes == 1000 and len(train) > 1_280_000
+        name = "imagenet" if complete else "image folder"
+        return Images(name, train, test, shape, classes, _chance(train.y), complete)
+    return None
+
+
+def _cifar_or_digits(lab: Lab, name: str) -> Dataset:
+    if lab.data is None and lab.scale == "full":
+        return load(name)
+    cache = Path(os.environ.get("OCCAMLAB_CACHE") or pooch.os_cache("occamlab")).expanduser()
+    if folder := _holder(lab.data or cache / name, name):
+        return load(folder)
+    if lab.data and (lab.scale == "full" or not any(_holder(lab.data, n) for n in _MARKERS)):
+        raise InputError(f"{lab.data} holds no {name} files, nor do the folders in it.")
+    lab.notes.append(
+        f"{name} was not found, so the embedded 8 x 8 digits stand in, and the verdicts are about "
+        f'them. Pass --data FOLDER, or download it once with occamlab.data.load("{name}").'
+    )
+    return load("digits")
+
+
+def _holder(folder: Path, name: str) -> Path | None:
+    patterns = ("*/" * depth + marker for depth in range(3) for marker in _MARKERS[name])
+    return next(
+        (file.parent for pattern in patterns for file in sorted(folder.glob(pattern))), None
+    )
+
+
+def _shrunk(x: np.ndarray) -> np.ndarray:
+    rows, channels, height, width = x.shape
+    step = max(1, height // QUICK_SIDE)
+    return x.reshape(rows, channels, height // step, step, width // step, step).mean((3, 5))
+
+
+def _chance(y: np.ndarray) -> float:
+    return float(np.bincount(y).max() / len(y))

@@ -1,0 +1,89 @@
+"""Running an experiment, and writing down what it found."""
+
+import math
+from dataclasses import asdict, dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+
+from occamlab import __version__
+from occamlab.arguments import one_of, seed_number
+from occamlab.errors import InputError
+from occamlab.experiments import EXPERIMENTS, SCALES, find
+from occamlab.experiments.claims import Claim
+from occamlab.experiments.lab import Lab, Outcome
+from occamlab.files import replacing
+from occamlab.report.experiments import experiment_figure
+from occamlab.report.page import as_json, write_together
+from occamlab.report.style import as_svg
+from occamlab.training.learners import usable_device
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    summary: dict[str, Any]
+    figure: Figure
+
+    def save(self, folder: Path) -> list[Path]:
+        name = self.summary["name"]
+        paths = [folder.expanduser() / f"{name}.{suffix}" for suffix in ("json", "svg", "png")]
+        with replacing(paths[2]) as scratch:
+            self.figure.savefig(scratch, format="png", dpi=150)
+            write_together(
+                {paths[0]: as_json(self.summary), paths[1]: as_svg(self.figure).decode()}
+            )
+        return paths
+
+
+def reproduce(name: str, lab: Lab, *, command: str | None = None) -> Reproduction:
+    name = find(name)
+    one_of("scale", lab.scale, SCALES)
+    seed_number(lab.seed)
+    usable_device(lab.device)
+    if lab.data is not None and not lab.data.is_dir():
+        raise InputError(f"The data folder {lab.data} does not exist, or is not a folder.")
+    module = import_module(f"{__package__}.{name.replace('-', '_').replace('.', '_')}")
+    outcome: Outcome = module.run(lab)
+    summary = {
+        "format": FORMAT,
+        "name": name,
+        "title": EXPERIMENTS[name],
+        "scale": lab.scale,
+        "seed": lab.seed,
+        "device": lab.device,
+        "command": command,
+        "versions": {"occamlab": __version__, "torch": str(torch.__version__)},
+        "notes": lab.notes,
+        "claims": [_row(claim) for claim in outcome.claims],
+        "figure": [[asdict(panel) for panel in row] for row in outcome.figure],
+        "runs": lab.runs,
+    }
+    title = f"{name} ({lab.scale}): {EXPERIMENTS[name]}"
+    return Reproduction(_plain(summary), experiment_figure(title, outcome.figure))
+
+
+def _row(claim: Claim) -> dict[str, Any]:
+    return {
+        "statement": claim.statement,
+        "rule": claim.rule,
+        "value": claim.measured and claim.measured.value,
+        "stderr": claim.measured and claim.measured.stderr,
+        "verdict": claim.verdict,
+    }
+
+
+def _plain(value: Any) -> Any:
+    """JSON values. What is not finite, such as the loss of a run that diverged, is null."""
+    if isinstance(value, np.ndarray | np.generic):
+        return _plain(value.tolist())
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,95 @@
+"""An experiment's figure, and its claims as a table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+from rich import box
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from occamlab.estimate import Estimate
+from occamlab.report.style import panels
+from occamlab.text import printable
+
+_COLORS = {"holds": "green", "fails": "red", "inconclusive": "yellow"}
+
+
+@dataclass(frozen=True)
+class Line:
+    """`color` indexes the palette, `style` is a Matplotlib format, and `band` is (low, high)."""
+
+    x: ArrayLike
+    y: ArrayLike
+    label: str | None = None
+    color: int = 0
+    style: str = "-"
+    band: tuple[ArrayLike, ArrayLike] | None = None
+
+
+@dataclass(frozen=True)
+class Panel:
+    """`log` names the logarithmic axes: "", "x", "y" or "xy"."""
+
+    title: str
+    x_label: str
+    y_label: str
+    lines: Sequence[Line]
+    log: str = ""
+    y_limits: tuple[float, float] | None = None
+
+
+def experiment_figure(title: str, rows: Sequence[Sequence[Panel]]) -> Figure:
+    """A panel with no `y_label` shares the vertical axis of the first in its row."""
+    height = 3.5 if len(rows) == 1 else 2.7
+    with panels(len(rows[0]), rows=len(rows), height=height) as (figure, flat):
+        for row, row_axes in zip(rows, flat.reshape(len(rows), -1), strict=True):
+            for panel, axes in zip(row, row_axes, strict=True):
+                if not panel.y_label:
+                    axes.sharey(row_axes[0])
+                    axes.tick_params(labelleft=False)
+                _draw(panel, axes)
+        figure.suptitle(title)
+    return figure
+
+
+def _draw(panel: Panel, axes: Axes) -> None:
+    for line in panel.lines:
+        color = to_hex(f"C{line.color}")  # now, while the palette is in force
+        axes.plot(line.x, _finite(line.y), line.style, color=color, label=line.label, ms=4)
+        if line.band is not None:
+            low, high = map(_finite, line.band)
+            axes.fill_between(line.x, low, high, color=color, alpha=0.2, lw=0)
+    axes.set(title=panel.title, xlabel=panel.x_label, ylabel=panel.y_label)
+    axes.set(**{f"{axis}scale": "log" for axis in panel.log})
+    if panel.y_limits is not None:
+        axes.set_ylim(*panel.y_limits)
+    if any(line.label for line in panel.lines):
+        axes.legend(loc="best")
+
+
+def _finite(values: ArrayLike) -> np.ndarray:
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def claims_text(summary: Mapping[str, Any]) -> Group:
+    table = Table("Claim", "Measured", "Verdict", box=box.SIMPLE_HEAD, pad_edge=False)
+    for column in table.columns[1:]:
+        column.no_wrap = True
+    for claim in summary["claims"]:
+        value = "" if claim["value"] is None else str(Estimate(claim["value"], claim["stderr"], ""))
+        table.add_row(
+            Text.assemble(claim["statement"], "\n", (claim["rule"], "dim")),
+            Text(value),
+            Text(claim["verdict"], _COLORS[claim["verdict"]]),
+        )
+    heading = Text(
+        f"{summary['name']}, at the {summary['scale']} scale: {summary['title']}", "bold"
+    )
+    return Group(heading, *(Text(printable(note)) for note in summary["notes"]), table)

@@ -1,0 +1,52 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from occamlab.experiments import images, recipes
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("OCCAMLAB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("occamlab.data.downloads.fetch", lambda name: pytest.fail("downloaded"))
+
+
+@pytest.fixture
+def tiny(monkeypatch):
+    """Real runs of one step on narrow networks, shared where they differ only in size or seed."""
+    real, done = recipes.train, {}
+
+    def train(recipe, data, seed, device):
+        small = replace(recipe, width=4, epochs=1)
+        if (small, data.name) not in done:
+            done[small, data.name] = real(small, data, seed, device)
+        return done[small, data.name]
+
+    monkeypatch.setattr(recipes, "train", train)
+    monkeypatch.setattr(images, "QUICK_ROWS", 32)
+    monkeypatch.setattr(images, "QUICK_TEST_ROWS", 16)
+    monkeypatch.setattr(images, "IMAGENET_SIDE", 72)
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    """Noise in the layouts of CIFAR-10, CIFAR-100 and ImageNet."""
+    root, rng = tmp_path_factory.mktemp("data"), np.random.default_rng(0)
+    layouts = {
+        "cifar-10": (["data_batch_1.bin", "test_batch.bin"], 1),
+        "cifar-100": (["train.bin", "test.bin"], 2),
+    }
+    for name, (files, label_bytes) in layouts.items():
+        (root / name).mkdir()
+        for file in files:
+            rows = rng.integers(256, size=(10, label_bytes + 3072), dtype=np.uint8)
+            rows[:, :label_bytes] = np.arange(10)[:, None]
+            (root / name / file).write_bytes(rows.tobytes())
+    for part in ("train/a", "train/b", "val/a", "val/b"):
+        (root / "imagenet" / part).mkdir(parents=True)
+        for number in range(2):
+            pixels = rng.integers(256, size=(20, 24, 3), dtype=np.uint8)
+            Image.fromarray(pixels).save(root / "imagenet" / part / f"{number}.png")
+    return root
