@@ -120,7 +120,9 @@ def initialize(model: nn.Module, *, seed: int = 0) -> nn.Module:
     tensor([0.5000, 0.5000, 0.5000, 0.5000])
     """
     generator = torch.Generator().manual_seed(seed_number(seed))
-    for (parameter, layout), row in zip(layouts(model).items(), parameter_roles(model), strict=True):
+    for (parameter, layout), row in zip(
+        layouts(model).items(), parameter_roles(model), strict=True
+    ):
         if row.frozen:
             continue
         if layout.kind != "vector":
@@ -137,6 +139,8 @@ def initialize(model: nn.Module, *, seed: int = 0) -> nn.Module:
 def _semi_orthogonal(shape: torch.Size, generator: torch.Generator) -> torch.Tensor:
     count, rows, columns = shape
     tall = (count, max(rows, columns), min(rows, columns))
-    q, r = torch.linalg.qr(torch.randn(tall, generator=generator, dtype=torch.float64, device="cpu"))
+    q, r = torch.linalg.qr(
+        torch.randn(tall, generator=generator, dtype=torch.float64, device="cpu")
+    )
     q = q * r.diagonal(dim1=1, dim2=2).sign()[:, None]  # QR's own signs are not uniform
     return q if rows >= columns else q.mT

@@ -62,7 +62,9 @@ class AGD(LayerwiseOptimizer):
         return math.log1p(2 * summary / (1 + math.sqrt(1 + 4 * summary)))
 
     def _update(self, entries: list[Entry], depth: int) -> None:
-        norms = [entry.layout.norms(entry.gradient, widest_dtype(entry.gradient)) for entry in entries]
+        norms = [
+            entry.layout.norms(entry.gradient, widest_dtype(entry.gradient)) for entry in entries
+        ]
         totals = self._finite_values(entries, [blocks.sum() for blocks in norms])
         summary = sum(e.layout.scale * total for e, total in zip(entries, totals, strict=True))
         for group in self.param_groups:

@@ -1,6 +1,7 @@
 """Momentum, normalised in the norm that suits each layer."""
 
-from collections import defaultdict
+import math
+import warnings
 from typing import Any
 
 import torch
@@ -8,13 +9,44 @@ from torch import nn
 
 from occamlab.arguments import real_number, whole_number
 from occamlab.optim.base import Entry, LayerwiseOptimizer, Parameters, widest_dtype, working_dtype
-from occamlab.optim.orthogonal import orthogonalize
+from occamlab.optim.orthogonal import NEGLIGIBLE, OrthogonalSteps
 
-T = dict(rate=0.08, power=0.5, vec=0.1, emb=1.0, mom=0.9, warm=0.02, floor=0.0, conv=0.0, rel=0.0)
-_NEGLIGIBLE = 1e-16
+_RATE = 0.12  # the peak step of a one-layer network in a short run, relative to its scale
+_SHORT_RUN = 1000
+_WARM_UP = 0.02
+_VECTOR_SHARE = 0.1  # a full step in a bias would drown a faint signal in a deep network
+_MOMENTUM, _SIZE_MEMORY = 0.9, 0.99
 
 
 class Modular(LayerwiseOptimizer):
+    """Steps of a set size in each layer's own norm, with one default for all tasks.
+
+    For L weight matrices, each with Nesterov momentum M = U S Vᵀ,
+
+        W ← W - lr · r(t) / sqrt(L) · sqrt(d_out / d_in) · U Vᵀ.
+
+    The norms are those of Large et al., "Scalable optimization in the modular norm"
+    (arXiv:2405.14813). It works from any initialisation, and the scale of the loss does not matter.
+    The constructor leaves the weights alone. docs/optimizers.md gives r(t) and the other rules.
+
+    Args:
+        model: The module. Scales are read from its layers.
+        steps: The length of the run, if known: the rate then falls to zero by its end.
+        weight_decay: Shrinks weights, but not biases or gains, by this times the rate.
+        lr: Multiplies every step; this is the one that schedulers change.
+        params: Parameters or parameter groups, if not all of the model's.
+
+    >>> model, x = nn.Linear(3, 2), torch.eye(3)
+    >>> optimizer = Modular(model, steps=200)
+    >>> for _ in range(200):
+    ...     optimizer.zero_grad()
+    ...     loss = (model(x) - x[:, :2]).square().mean()
+    ...     loss.backward()
+    ...     optimizer.step()
+    >>> loss.item() < 1e-4
+    True
+    """
+
     def __init__(
         self,
         model: nn.Module,
@@ -26,51 +58,81 @@ class Modular(LayerwiseOptimizer):
     ) -> None:
         defaults = {
             "lr": lr,
-            "momentum": T["mom"],
+            "momentum": _MOMENTUM,
             "weight_decay": real_number("weight_decay", weight_decay, 0),
             "steps": None if steps is None else whole_number("steps", steps, 1),
             "step": 0,
         }
         super().__init__(model, params, defaults)
 
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        # torch has just rounded the state of half-precision parameters to their dtype.
+        for saved, group in zip(state_dict["param_groups"], self.param_groups, strict=True):
+            for index, parameter in zip(saved["params"], group["params"], strict=True):
+                for name, value in state_dict["state"].get(index, {}).items():
+                    exact = value.to(parameter.device, working_dtype(parameter), copy=True)
+                    self.state[parameter][name] = exact
+
     def _update(self, entries: list[Entry], depth: int) -> None:
-        sizes = [torch.linalg.vector_norm(e.gradient, dtype=widest_dtype(e.gradient)) for e in entries]
-        sizes = self._finite_values(entries, sizes)
-        for group in self.param_groups:
-            group["step"] += 1
-        alike: dict[Any, list[Any]] = defaultdict(list)
+        gradients = [entry.gradient for entry in entries]
+        norms = [torch.linalg.vector_norm(g, dtype=widest_dtype(g)) for g in gradients]
+        sizes = self._finite_values(entries, norms)
+        self._advance()
+        matrices = OrthogonalSteps()
         for entry, size in zip(entries, sizes, strict=True):
-            if size < _NEGLIGIBLE:
+            if size < NEGLIGIBLE:
                 continue
-            parameter, gradient, layout, group = entry
-            gradient = gradient.to(working_dtype(gradient))
-            state = self.state[parameter]
-            if not state:
-                state["momentum"] = torch.zeros_like(gradient)
-            state["momentum"].lerp_(gradient, 1 - group["momentum"])
-            ahead = gradient.lerp(state["momentum"], group["momentum"])
-            t, n = group["step"], group["steps"]
-            schedule = min(t / max(1, T["warm"] * n), (n - t + 1) / n) if n else min(t / 20, (1 + t / 100) ** -0.5)
-            rate = float(group["lr"]) * schedule * T["rate"] / depth ** T["power"]
+            parameter, _, layout, group = entry
+            rate = float(group["lr"]) * _schedule(group["step"], group["steps"]) / math.sqrt(depth)
+            if group["weight_decay"] and layout.kind != "vector":
+                parameter.mul_(math.exp(-rate * group["weight_decay"]))
+            direction = self._look_ahead(entry)
             if layout.kind == "matrix":
-                stack = layout.stack(ahead)
-                scale = layout.scale
-                if T["floor"]:
-                    r = stack.shape[1] / stack.shape[2]
-                    scale *= max(1, 1 / r) ** (T["floor"] / 2)
-                scale /= (stack.shape[0] / layout.blocks) ** T["conv"]
-                alike[stack.shape[1:], stack.dtype, stack.device].append((entry, stack, rate * scale))
-            else:
-                squares = layout.norms(gradient).square()
-                if "square" not in state:
-                    state["square"] = torch.zeros_like(squares)
-                state["square"].lerp_(squares, 0.01)
-                norm = (state["square"] / (1 - 0.99**t)).sqrt().clamp(min=_NEGLIGIBLE)
-                k = T["vec"] if layout.kind == "vector" else T["emb"]
-                layout.split(parameter).addcdiv_(layout.split(ahead), norm, value=-rate * k * layout.scale)
-        for items in alike.values():
-            stack = torch.cat([item[1] for item in items])
-            stack /= torch.linalg.vector_norm(stack, dim=(1, 2), keepdim=True).clamp(min=_NEGLIGIBLE)
-            parts = orthogonalize(stack).split([len(item[1]) for item in items])
-            for (entry, _, rate), part in zip(items, parts, strict=True):
-                entry.parameter.add_(entry.layout.unstack(part, entry.parameter.shape), alpha=-rate)
+                matrices.add(parameter, layout, direction, rate * layout.scale)
+                continue
+            rate *= layout.scale * (_VECTOR_SHARE if layout.kind == "vector" else 1)
+            usual = self._usual_norms(entry)
+            layout.split(parameter).addcdiv_(layout.split(direction), usual, value=-rate)
+        matrices.apply()
+
+    def _advance(self) -> None:
+        step = self.param_groups[0]["step"] + 1  # a group that is added later joins the schedule
+        if any(step - 1 == group["steps"] for group in self.param_groups):
+            warnings.warn(
+                f"Modular was given steps={step - 1}, and its rate has now decayed. "
+                "Further steps will barely change the model.",
+                stacklevel=2,
+            )
+        for group in self.param_groups:
+            group["step"] = step
+
+    def _look_ahead(self, entry: Entry) -> torch.Tensor:
+        """Nesterov's momentum."""
+        gradient = entry.gradient.to(working_dtype(entry.parameter))
+        state, momentum = self.state[entry.parameter], entry.group["momentum"]
+        if "momentum" not in state:
+            state["momentum"] = torch.zeros_like(gradient)
+        return gradient.lerp(state["momentum"].lerp_(gradient, 1 - momentum), momentum)
+
+    def _usual_norms(self, entry: Entry) -> torch.Tensor:
+        """The recent root mean square of the gradient's norm, for each row or vector.
+
+        Dividing by the momentum's own norm would keep a rare token's row moving at full speed long
+        after its last gradient.
+        """
+        state = self.state[entry.parameter]
+        norms = entry.layout.norms(entry.gradient, widest_dtype(entry.gradient))
+        norms = norms.to(working_dtype(entry.parameter)) * math.sqrt(1 - _SIZE_MEMORY)
+        if "norms" in state:
+            norms = torch.hypot(norms, state["norms"] * math.sqrt(_SIZE_MEMORY))
+        state["norms"] = norms
+        return (norms / math.sqrt(1 - _SIZE_MEMORY ** entry.group["step"])).clamp_(min=NEGLIGIBLE)
+
+
+def _schedule(step: int, steps: int | None) -> float:
+    if steps is None:
+        warm_up = _WARM_UP * _SHORT_RUN
+        return _RATE * min(step / warm_up, 1 / math.sqrt(1 + step / warm_up))
+    peak = _RATE / (1 + steps / _SHORT_RUN) ** 0.25
+    return peak * min(step / (_WARM_UP * steps), max(steps - step + 1, 1) / steps)

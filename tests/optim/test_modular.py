@@ -1,0 +1,104 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import occamlab as ol
+from occamlab.optim import Modular, initialize, orthogonal
+from tests.optim.zoo import loss_of, problem, train, weights
+
+
+@pytest.mark.parametrize("shape", [(3, 20, 50), (2, 50, 20), (4, 1, 1)])
+@pytest.mark.parametrize("size", [1e-12, 1.0, 1e30])
+def test_orthogonalizing_keeps_the_singular_vectors_and_levels_the_values(shape, size):
+    u, _, vt = np.linalg.svd(np.random.default_rng(0).normal(size=shape), full_matrices=False)
+    matrices = u * np.geomspace(size, size / 200, min(shape[1:])) @ vt
+    middle = u.mT @ orthogonal.orthogonalize(torch.tensor(matrices).float()).numpy() @ vt.mT
+    values = np.diagonal(middle, axis1=1, axis2=2)
+    assert np.allclose(middle, values[..., None] * np.eye(values.shape[1]), atol=2e-3)
+    assert values.min() > 0.68
+    assert values.max() < 1.21
+
+
+def step_sizes(layer, steps, count, **options):
+    """The size of each step of the first parameter, under a constant gradient."""
+    weight, optimizer = next(layer.parameters()), Modular(layer, steps=steps, **options)
+    sizes = []
+    for _ in range(count):
+        before = weight.detach().clone()
+        weight.grad = torch.ones_like(weight)
+        optimizer.step()
+        sizes.append((before - weight).norm().item())
+    return np.array(sizes)
+
+
+def test_the_rate_is_the_documented_one():
+    layer, t = nn.Linear(16, 4).double(), np.arange(1, 201)
+    level = orthogonal.orthogonalize(torch.ones(1, 1, 1).double()).item() * math.sqrt(4 / 16)
+    planned = 0.12 * 1.2**-0.25 * np.minimum(t / 4, (201 - t) / 200)
+    assert np.allclose(step_sizes(layer, 200, 200), level * planned)
+    open_ended = 0.12 * np.minimum(t / 20, (1 + t / 20) ** -0.5)
+    assert np.allclose(step_sizes(layer, None, 200), level * open_ended)
+
+
+def test_steps_past_the_plan_warn_once_and_never_run_backwards():
+    layer = nn.Linear(2, 2).double()
+    with pytest.warns(UserWarning, match="steps=10") as caught:
+        sizes = step_sizes(layer, 10, 30)
+    assert len(caught) == 1
+    assert np.allclose(sizes[10:], sizes[9])
+
+
+def test_weight_decay_shrinks_weights_and_spares_biases():
+    def after_one_step(weight_decay):
+        model, x, y = problem()
+        train(model, Modular(model, steps=10, weight_decay=weight_decay), x, y, 1)
+        return model[0]
+
+    plain, decayed, start = after_one_step(0), after_one_step(2), problem()[0][0]
+    shrinkage = -math.expm1(-2 * 0.12 * 1.01**-0.25 / math.sqrt(2))
+    assert torch.allclose(plain.weight - decayed.weight, shrinkage * start.weight, atol=1e-7)
+    assert torch.equal(plain.bias, decayed.bias)
+
+
+def test_the_scale_of_the_loss_and_the_batching_of_matrices_change_nothing(monkeypatch):
+    def result(scale):
+        model, x, y = problem("attention")
+        optimizer = Modular(model.double(), steps=5)
+        for _ in range(5):
+            optimizer.zero_grad()
+            (scale * loss_of(model, x, y)).backward()
+            optimizer.step()
+        return model(x)
+
+    plain = result(1)
+    assert torch.allclose(plain, result(1e-6))
+    monkeypatch.setattr(orthogonal, "_MOST_WAITING", 0)
+    assert torch.allclose(plain, result(1))
+
+
+def test_a_row_comes_to_rest_after_its_last_gradient():
+    table = nn.Embedding(3, 4).double()
+    optimizer, history = Modular(table), []
+    for token in [0] + [1] * 150:
+        optimizer.zero_grad()
+        table(torch.tensor(token)).sum().backward()
+        optimizer.step()
+        history.append(weights(table).view(3, 4))
+    assert torch.allclose(history[100][0], history[150][0], rtol=0, atol=1e-4)
+    assert (history[100][1] - history[150][1]).min() > 1
+    assert torch.equal(history[0][2], history[150][2])
+
+
+@pytest.mark.parametrize("start", [initialize, lambda model: model])
+@pytest.mark.parametrize("steps", [200, None])
+def test_a_deep_network_learns_digits_with_no_tuning(start, steps):
+    training, test = ol.data.load("digits").split(0)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        model = start(ol.models.mlp((64,), 10, depth=10, width=32))
+    x, y = torch.from_numpy(training.x[:600]), torch.from_numpy(training.y[:600])
+    train(model, Modular(model, steps=steps), x, y, 200)
+    assert (model(torch.from_numpy(test.x)).argmax(dim=1).numpy() == test.y).mean() > 0.85
