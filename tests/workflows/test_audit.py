@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 import occamlab as ol
+from occamlab.workflows.task import fit_task
 
 pytestmark = pytest.mark.usefixtures("small_effort")
 
@@ -138,3 +139,10 @@ def test_real_tables_are_audited(real_data, name, target, classes):
 def test_bad_input_is_refused_by_name(model, data, cause):
     with pytest.raises(ol.InputError, match=cause):
         ol.audit(model, data)
+
+
+def test_images_with_no_channel_axis_are_given_one():
+    digits = ol.data.load("digits")
+    model = nn.Sequential(nn.Conv2d(1, 4, 3), nn.ReLU(), nn.Flatten(), nn.Linear(144, 10))
+    split = ol.data.load((digits.x.reshape(-1, 8, 8), digits.y)).split()
+    assert fit_task(model, split, None).input_shape == (1, 8, 8)

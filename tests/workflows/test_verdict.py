@@ -7,9 +7,10 @@ from occamlab.workflows.findings import prior_finding
 from occamlab.workflows.verdict import zipf_verdict
 
 
-def size(m, alpha, stderr, constants):
+def size(m, alpha, stderr, constants, last_rank=5000):
     return SimpleNamespace(
         m=m,
+        last_rank=last_rank,
         alpha=alpha and Estimate(alpha, stderr, ""),
         reason="too few functions repeat",
         constant_mass=Estimate(constants, 0.001, ""),
@@ -36,3 +37,8 @@ def test_a_verdict_needs_two_sizes_that_agree(small, large, stderr, constants, n
     assert verdict.name == name
     assert reason in verdict.reason
     assert (prior_finding(sizes, verdict).tone == "warning") == (name == "flatter")
+
+
+def test_a_fit_on_the_shelf_beside_the_constants_raises_no_alarm():
+    sizes = size(20, 0.5, 0.02, 0.3, last_rank=150), size(100, 0.5, 0.02, 0.3, last_rank=150)
+    assert zipf_verdict(sizes).name is None

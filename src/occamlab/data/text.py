@@ -10,7 +10,7 @@ import numpy as np
 from occamlab.arguments import whole_number
 from occamlab.data.limits import MAX_TEXT_BYTES
 from occamlab.data.opening import read_bytes, reading
-from occamlab.data.tables.formats import _BOMS
+from occamlab.data.tables.formats import BOMS
 from occamlab.errors import InputError
 from occamlab.fingerprints import fingerprint
 
@@ -78,7 +78,7 @@ def read_text(path: str | os.PathLike[str], *, context: int = 64) -> Text:
 
 
 def _decode(path: Path, content: bytes) -> tuple[str, list[str]]:
-    declared = next((name for bom, name in _BOMS.items() if content.startswith(bom)), None)
+    declared = next((name for bom, name in BOMS.items() if content.startswith(bom)), None)
     start = content[:2000]
     if declared is None and start.count(0) > len(start) / 20:  # spaces, in any alphabet
         declared = "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"

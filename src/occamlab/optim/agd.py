@@ -2,7 +2,6 @@
 
 import math
 
-import torch
 from torch import nn
 
 from occamlab.arguments import real_number
@@ -29,6 +28,7 @@ class AGD(LayerwiseOptimizer):
         lr: Multiplies it too; this is the one that schedulers change.
         params: Parameters or parameter groups, if not all of the model's.
 
+    >>> import torch
     >>> from occamlab.optim import initialize
     >>> model = initialize(nn.Linear(4, 1, bias=False))
     >>> optimizer = AGD(model)

@@ -32,6 +32,11 @@ class ZipfAtSize:
     unseen_mass: Estimate
     constant_mass: Estimate
 
+    @property
+    def last_rank(self) -> int:
+        """The rank that every subset's fit reaches."""
+        return min(curve.fit.ranks[1] if curve.fit.ranks else 0 for curve in self.curves)
+
 
 @dataclass(frozen=True)
 class ComplexityResult:

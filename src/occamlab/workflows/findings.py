@@ -165,8 +165,8 @@ def prior_finding(sizes: Sequence[ZipfAtSize], verdict: Verdict) -> Finding:
         "neutral",
         "No verdict on Zipf's law",
         detail,
-        "Do not quote one exponent for this model. The rank plots show what was counted; "
-        "the bound does not depend on it.",
+        "Do not quote one exponent for this model: where the rank plot bends, alpha also changes "
+        "with the number of draws. The bound does not depend on it.",
     )
 
 

@@ -89,5 +89,6 @@ def counted_rate(share: float, total: int, rows: str) -> Estimate:
 
 def views(data: Dataset) -> list[tuple[int, ...]]:
     shape = data.x.shape[1:]
-    views = [shape, data.image_shape or shape, (math.prod(shape),)]
+    image = data.image_shape or ((1, *shape) if len(shape) == 2 else shape)
+    views = [shape, image, (math.prod(shape),)]
     return list(dict.fromkeys(views))

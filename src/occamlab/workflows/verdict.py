@@ -9,6 +9,8 @@ from occamlab.report.results import Verdict, ZipfAtSize
 ZIPF_BAND = 0.2  # exponents this close to 1 count as Zipf's law
 _STANDARD_ERRORS = 2.4  # Student's t for four subsets: 95% one-sided, or 95% for a difference
 _SAME_EXPONENT = 0.1  # a smaller difference changes no conclusion, however well it is measured
+# In any prior, the 2m functions one label from a constant are about equally likely.
+_PAST_THE_SHELF = 10
 
 
 def zipf_verdict(sizes: Sequence[ZipfAtSize]) -> Verdict:
@@ -30,8 +32,9 @@ def zipf_verdict(sizes: Sequence[ZipfAtSize]) -> Verdict:
         return Verdict("steeper", f"Both exponents are clearly above {1 + ZIPF_BAND}.")
     if all(alpha.value + _margin(alpha) < 1 - ZIPF_BAND for alpha in alphas):
         if large.constant_mass.value > 0.5:
-            # Their near-equal neighbours, one label away, then fill the ranks that can be counted.
             return Verdict(None, "The constants hold most of the probability, so it is not flat.")
+        if any(size.last_rank < _PAST_THE_SHELF * size.m for size in sizes):
+            return Verdict(None, "The fits cover too few ranks to show that it is flat.")
         return Verdict("flatter", f"Both exponents are clearly below {1 - ZIPF_BAND}.")
     return Verdict(None, "The exponents cannot be placed inside or outside the band around 1.")
 

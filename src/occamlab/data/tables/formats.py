@@ -21,7 +21,7 @@ from occamlab.errors import InputError
 _DELIMITERS = "\t;|,"
 _OTHER_FORMATS = (".xls", ".ods", ".json", ".jsonl", ".npy", ".pt", ".pkl", ".h5", ".zip", ".bin")
 _SUPPORTED = "Use a CSV, TSV, xlsx, Parquet or npz file, or a folder of MNIST or CIFAR files."
-_BOMS = {
+BOMS = {
     codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16, whose mark it starts with
     codecs.BOM_UTF32_BE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
@@ -103,7 +103,7 @@ def _delimited(path: Path) -> Grid:
 
 
 def _decode(path: Path, content: bytes) -> tuple[str, list[str]]:
-    declared = next((name for bom, name in _BOMS.items() if content.startswith(bom)), None)
+    declared = next((name for bom, name in BOMS.items() if content.startswith(bom)), None)
     if declared is None and content[:200].count(0) > len(content[:200]) / 3:
         declared = "utf-16-le" if content[0] else "utf-16-be"
     notes = []
