@@ -37,7 +37,9 @@ def test_every_experiment_runs_at_both_scales(name, tiny, folder, monkeypatch):
         pytest.importorskip("prodigyopt")
     quick = reproduce(name, Lab())
     assert "digits stand in" in quick.summary["notes"][0]
-    assert all(axes.lines for axes in quick.figure.axes)
+    for axes in quick.figure.axes:
+        assert axes.lines
+        assert "loss" not in axes.get_ylabel() or len(axes.lines[0].get_xdata()) > 1
 
     monkeypatch.setattr(reproduction, "experiment_figure", lambda *_: None)
     full = reproduce(name, Lab("full", folder)).summary

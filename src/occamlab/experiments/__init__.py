@@ -8,7 +8,7 @@ SCALES = ("quick", "full")
 
 # Titles live here so that listing them imports no experiment.
 EXPERIMENTS = {
-    "fig-7.3": "AGD trains where default Adam and SGD do not, and rivals them tuned",
+    "fig-7.3": "AGD against Adam and SGD, at their default and their best rates",
     "fig-7.4": "AGD against tuned Adam on an FCN, a ResNet and a VGG",
     "fig-7.5": "AGD, tuned Adam and tuned SGD on an eight-layer FCN",
     "fig-7.6": "AGD across widths and depths",

@@ -18,6 +18,7 @@ def run(lab: Lab) -> Outcome:
     trainer = Trainer(lab, cifar(lab, "cifar-10"))
     fcn = lab.choose(quick=Recipe("FCN", 32, 64, 5), full=Recipe("FCN", 32, 256, 200))
     resnet = lab.choose(quick=Recipe("ResNet", 10, 8, 2), full=Recipe("ResNet", 18, 64, 200))
+    resnet = replace(resnet, records=1)
     grids: dict[str, tuple[float, ...]] = lab.choose(
         quick={"Adam": RATES[2:], "SGD": (*RATES[3:], 1.0)},
         full={"Adam": RATES, "SGD": (*RATES, 1.0)},

@@ -16,7 +16,11 @@ PUBLISHED = (52.7, 91.2, 67.4)
 def run(lab: Lab) -> Outcome:
     ten, hundred = (Trainer(lab, cifar(lab, name)) for name in ("cifar-10", "cifar-100"))
     recipes = lab.choose(
-        quick=[Recipe("FCN", 16, 64, 6), Recipe("ResNet", 10, 8, 2), Recipe("VGG", 11, 8, 2)],
+        quick=[
+            Recipe("FCN", 16, 64, 6),
+            Recipe("ResNet", 10, 8, 2, records=2),
+            Recipe("VGG", 11, 8, 2, records=2),
+        ],
         full=[
             Recipe("FCN", 16, 512, 200),
             Recipe("ResNet", 18, 64, 200),
@@ -52,7 +56,7 @@ def _column(agd: Trial, baseline: Trial) -> list[Panel]:
     losses = [agd.line("train_loss", "AGD"), baseline.line("train_loss", name, color=1)]
     accuracies = [*agd.pair("accuracy", "AGD", 0), *baseline.pair("accuracy", name, 1)]
     return [
-        Panel(title, "Epoch", "Automatic rate", [agd.line("automatic_rate", band=True)], log="y"),
+        Panel(title, "Epoch", "Automatic rate", [agd.line("automatic_rate", band=True)]),
         Panel("", "Epoch", "Training loss", losses),
-        Panel("", "Epoch", "Accuracy (%): train solid, test dotted", accuracies),
+        Panel("", "Epoch", "Accuracy (%); test dotted", accuracies),
     ]

@@ -19,7 +19,6 @@ from occamlab.training.scoring import Scorer
 Trace = dict[str, np.ndarray]
 
 TRAIN_ROWS = 2_000  # that the training loss and accuracy are measured on
-_RECORDS = 6  # at least, after the one at the start
 _EPOCHS_A_RECORD = 2  # at most
 
 
@@ -31,6 +30,7 @@ class Recipe:
         optimizer: "AGD", which starts from its own initialisation, "Adam", "SGD" or "Prodigy".
         rate: The learning rate, or Prodigy's d0.
         scheme: A parameterisation for Adam, in place of torch's initialisation.
+        records: The fewest times to evaluate after the start. With 1, only the end is evaluated.
         track_updates: Record the relative size of each step.
     """
 
@@ -43,6 +43,7 @@ class Recipe:
     optimizer: str = "AGD"
     rate: float = 1.0
     scheme: str | None = None
+    records: int = 6
     track_updates: bool = False
 
     @property
@@ -62,13 +63,13 @@ def train(recipe: Recipe, images: Images, seed: int, device: str) -> dict[str, T
             parameter.register_hook(lambda gradient: 2 * gradient)
     epoch = steps_for(images.passes, len(images.train), recipe.batch_size)
     steps = recipe.epochs * epoch
-    every = min(math.ceil(steps / _RECORDS), _EPOCHS_A_RECORD * epoch)
+    every = min(math.ceil(steps / recipe.records), _EPOCHS_A_RECORD * epoch)
     settings = Settings(
         steps=steps,
         batch_size=recipe.batch_size,
         loss=recipe.loss,
         augment=images.shape if images.crop_and_flip else None,
-        evaluate_every=every if recipe.epochs > _EPOCHS_A_RECORD else None,
+        evaluate_every=every if recipe.records > 1 else None,
         train_rows=TRAIN_ROWS,
         seed=seed,
     )

@@ -26,7 +26,7 @@ class WidthSweep:
     def run(
         cls, trainer: Trainer, recipe: Recipe, widths: Sequence[int], rates: Sequence[float]
     ) -> "WidthSweep":
-        sweeps = [trainer.sweep(replace(recipe, width=width), rates) for width in widths]
+        sweeps = [trainer.sweep(replace(recipe, width=width, records=1), rates) for width in widths]
         return cls(widths, rates, np.array([[t.final("train_loss") for t in s] for s in sweeps]))
 
     def best(self) -> np.ndarray:
