@@ -19,7 +19,7 @@ ADAM_RATES = (3e-4, 1e-3, 3e-3, 1e-2, 3e-2)
 Setup = Callable[[nn.Module, int], tuple[torch.optim.Optimizer, LRScheduler | None]]
 
 
-def _tuned_adam(rate: float) -> Setup:
+def tuned_adam(rate: float) -> Setup:
     def setup(model: nn.Module, steps: int) -> tuple[torch.optim.Optimizer, LRScheduler]:
         adam = torch.optim.Adam(model.parameters(), rate)
         return adam, LambdaLR(adam, lambda step: min((step + 1) / (0.05 * steps), 1 - step / steps))
@@ -34,7 +34,7 @@ def _prodigy(model: nn.Module, steps: int) -> tuple[torch.optim.Optimizer, LRSch
 
 OPTIMIZERS: dict[str, Setup] = {
     "Adam": lambda model, _: (torch.optim.Adam(model.parameters()), None),
-    **{f"Adam {rate:g}": _tuned_adam(rate) for rate in ADAM_RATES},
+    **{f"Adam {rate:g}": tuned_adam(rate) for rate in ADAM_RATES},
     "Prodigy": _prodigy,
     "Schedule-free": lambda model, steps: (
         AdamWScheduleFree(model.parameters(), warmup_steps=steps // 20),

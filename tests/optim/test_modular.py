@@ -7,6 +7,7 @@ from torch import nn
 
 import occamlab as ol
 from occamlab.optim import Modular, initialize, orthogonal
+from occamlab.optim.trained import looks_trained
 from tests.optim.zoo import loss_of, problem, train, weights
 
 
@@ -37,7 +38,7 @@ def step_sizes(layer, steps, count, **options):
 def test_the_rate_is_the_documented_one():
     layer, t = nn.Linear(16, 4).double(), np.arange(1, 201)
     level = orthogonal.orthogonalize(torch.ones(1, 1, 1).double()).item() * math.sqrt(4 / 16)
-    planned = 0.12 * 1.2**-0.25 * np.minimum(t / 4, (201 - t) / 200)
+    planned = 0.12 * 1.5**0.25 * np.minimum(t / 4, (201 - t) / 200)
     assert np.allclose(step_sizes(layer, 200, 200), level * planned)
     open_ended = 0.12 * np.minimum(t / 20, (1 + t / 20) ** -0.5)
     assert np.allclose(step_sizes(layer, None, 200), level * open_ended)
@@ -58,7 +59,7 @@ def test_weight_decay_shrinks_weights_and_spares_biases():
         return model[0]
 
     plain, decayed, start = after_one_step(0), after_one_step(2), problem()[0][0]
-    shrinkage = -math.expm1(-2 * 0.12 * 1.01**-0.25 / math.sqrt(2))
+    shrinkage = -math.expm1(-2 * 0.12 * 10**0.25 / math.sqrt(2))
     assert torch.allclose(plain.weight - decayed.weight, shrinkage * start.weight, atol=1e-7)
     assert torch.equal(plain.bias, decayed.bias)
 
@@ -102,3 +103,32 @@ def test_a_deep_network_learns_digits_with_no_tuning(start, steps):
     x, y = torch.from_numpy(training.x[:600]), torch.from_numpy(training.y[:600])
     train(model, Modular(model, steps=steps), x, y, 200)
     assert (model(torch.from_numpy(test.x)).argmax(dim=1).numpy() == test.y).mean() > 0.85
+
+
+@pytest.mark.parametrize("shape", [(2, 2), (1, 50), (10, 128), (64, 3, 3, 3), (200, 200)])
+def test_fresh_weights_never_look_trained(shape):
+    generator, weight = torch.Generator().manual_seed(0), torch.empty(shape)
+    for draw in (nn.init.normal_, nn.init.uniform_, nn.init.orthogonal_, nn.init.trunc_normal_):
+        assert not any(looks_trained(draw(weight, generator=generator)) for _ in range(25))
+    assert not looks_trained(weight.zero_())
+    assert not looks_trained(weight.fill_(1))
+
+
+def test_trained_layers_take_a_tenth_of_the_step_and_a_new_head_all_of_it():
+    def first_step(strength):
+        torch.manual_seed(0)
+        model = nn.Sequential(nn.Linear(64, 64), nn.Linear(64, 64), nn.Linear(64, 5)).double()
+        for layer in model[:2]:
+            layer.weight.data += strength * torch.randn(64, 1) * torch.randn(64) / 64
+        for parameter in model.parameters():
+            parameter.grad = torch.ones_like(parameter)
+        optimizer, before = Modular(model), [layer.weight.clone() for layer in model]
+        optimizer.step()
+        moves = [
+            (layer.weight - old).norm().item() for layer, old in zip(model, before, strict=True)
+        ]
+        return optimizer.fine_tuning, np.array(moves)
+
+    (fresh, full), (pretrained, reduced) = first_step(0), first_step(3)
+    assert (fresh, pretrained) == (False, True)
+    assert np.allclose(reduced / full, [0.1, 0.1, 1])

@@ -10,10 +10,12 @@ from torch import nn
 from occamlab.arguments import real_number, whole_number
 from occamlab.optim.base import Entry, LayerwiseOptimizer, Parameters, widest_dtype, working_dtype
 from occamlab.optim.orthogonal import NEGLIGIBLE, OrthogonalSteps
+from occamlab.optim.trained import looks_trained, root_mean_square
 
-_RATE = 0.12  # the peak step of a one-layer network in a short run, relative to its scale
-_SHORT_RUN = 1000
-_WARM_UP = 0.02
+_RATE, _RATE_STEPS = 0.12, 300  # a one-layer network's peak step, in a run of this length
+_SHORTEST_RUN = 30
+_WARM_UP_SHARE, _WARM_UP_STEPS = 0.02, 20
+_TRAINED_SHARE = 0.1  # full steps would erase what pretrained weights hold
 _VECTOR_SHARE = 0.1  # a full step in a bias would drown a faint signal in a deep network
 _MOMENTUM, _SIZE_MEMORY = 0.9, 0.99
 
@@ -26,8 +28,9 @@ class Modular(LayerwiseOptimizer):
         W ← W - lr · r(t) / sqrt(L) · sqrt(d_out / d_in) · U Vᵀ.
 
     The norms are those of Large et al., "Scalable optimization in the modular norm"
-    (arXiv:2405.14813). It works from any initialisation, and the scale of the loss does not matter.
-    The constructor leaves the weights alone. docs/optimizers.md gives r(t) and the other rules.
+    (arXiv:2405.14813). It works from any initialisation, takes smaller steps in weights that have
+    been trained before, and ignores the scale of the loss. The constructor leaves the weights
+    alone. docs/optimizers.md gives r(t) and the other rules.
 
     Args:
         model: The module. Scales are read from its layers.
@@ -62,8 +65,14 @@ class Modular(LayerwiseOptimizer):
             "weight_decay": real_number("weight_decay", weight_decay, 0),
             "steps": None if steps is None else whole_number("steps", steps, 1),
             "step": 0,
+            "fine_tuning": None,
         }
         super().__init__(model, params, defaults)
+
+    @property
+    def fine_tuning(self) -> bool | None:
+        """Whether the model looked pretrained at the first step; None before it."""
+        return self.param_groups[0]["fine_tuning"]
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
@@ -71,20 +80,25 @@ class Modular(LayerwiseOptimizer):
         for saved, group in zip(state_dict["param_groups"], self.param_groups, strict=True):
             for index, parameter in zip(saved["params"], group["params"], strict=True):
                 for name, value in state_dict["state"].get(index, {}).items():
-                    exact = value.to(parameter.device, working_dtype(parameter), copy=True)
-                    self.state[parameter][name] = exact
+                    if isinstance(value, torch.Tensor):
+                        exact = value.to(parameter.device, working_dtype(parameter), copy=True)
+                        self.state[parameter][name] = exact
 
     def _update(self, entries: list[Entry], depth: int) -> None:
         gradients = [entry.gradient for entry in entries]
         norms = [torch.linalg.vector_norm(g, dtype=widest_dtype(g)) for g in gradients]
         sizes = self._finite_values(entries, norms)
         self._advance()
+        if self.fine_tuning is None:
+            found = [looks_trained(e.parameter) for e in entries if e.layout.kind == "matrix"]
+            self.param_groups[0]["fine_tuning"] = 2 * sum(found) > len(found)
         matrices = OrthogonalSteps()
         for entry, size in zip(entries, sizes, strict=True):
             if size < NEGLIGIBLE:
                 continue
             parameter, _, layout, group = entry
             rate = float(group["lr"]) * _schedule(group["step"], group["steps"]) / math.sqrt(depth)
+            rate *= self._share(entry)
             if group["weight_decay"] and layout.kind != "vector":
                 parameter.mul_(math.exp(-rate * group["weight_decay"]))
             direction = self._look_ahead(entry)
@@ -106,6 +120,16 @@ class Modular(LayerwiseOptimizer):
             )
         for group in self.param_groups:
             group["step"] = step
+
+    def _share(self, entry: Entry) -> float:
+        """The part of a full step that a parameter takes, fixed at its first step."""
+        parameter, kind, state = entry.parameter, entry.layout.kind, self.state[entry.parameter]
+        if "share" not in state:
+            is_new = not self.fine_tuning or (kind == "matrix" and not looks_trained(parameter))
+            state["share"] = 1.0 if is_new else _TRAINED_SHARE
+            if kind == "rows" and not is_new:  # pretrained embeddings are often far under unit size
+                state["share"] *= min(1.0, root_mean_square(parameter) or 1.0)
+        return state["share"]
 
     def _look_ahead(self, entry: Entry) -> torch.Tensor:
         """Nesterov's momentum."""
@@ -132,7 +156,6 @@ class Modular(LayerwiseOptimizer):
 
 def _schedule(step: int, steps: int | None) -> float:
     if steps is None:
-        warm_up = _WARM_UP * _SHORT_RUN
-        return _RATE * min(step / warm_up, 1 / math.sqrt(1 + step / warm_up))
-    peak = _RATE / (1 + steps / _SHORT_RUN) ** 0.25
-    return peak * min(step / (_WARM_UP * steps), max(steps - step + 1, 1) / steps)
+        return _RATE * min(step / _WARM_UP_STEPS, 1 / math.sqrt(1 + step / _WARM_UP_STEPS))
+    peak = _RATE * (_RATE_STEPS / max(steps, _SHORTEST_RUN)) ** 0.25
+    return peak * min(step / (_WARM_UP_SHARE * steps), max(steps - step + 1, 1) / steps)
