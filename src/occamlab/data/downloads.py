@@ -57,11 +57,15 @@ RELEASES = {
 }
 
 
-def fetch(name: str) -> Path:
-    """The folder that holds this data set, after downloading whatever is missing or damaged."""
+def cache_folder() -> Path:
     import pooch
 
-    cache = Path(os.environ.get("OCCAMLAB_CACHE") or pooch.os_cache("occamlab")).expanduser()
+    return Path(os.environ.get("OCCAMLAB_CACHE") or pooch.os_cache("occamlab")).expanduser()
+
+
+def fetch(name: str) -> Path:
+    """The folder that holds this data set, after downloading whatever is missing or damaged."""
+    cache = cache_folder()
     folder = cache / name
     try:
         folder.mkdir(parents=True, exist_ok=True)

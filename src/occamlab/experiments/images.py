@@ -1,13 +1,12 @@
 """Finding and preparing the image sets that experiments train on."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pooch
 
 from occamlab.data import Dataset, load
+from occamlab.data.downloads import cache_folder
 from occamlab.data.image_folder import is_image_folder, read_image_folder
 from occamlab.errors import InputError
 from occamlab.experiments.lab import Lab
@@ -89,7 +88,7 @@ def imagenet(lab: Lab) -> Images | None:
 def _cifar_or_digits(lab: Lab, name: str) -> Dataset:
     if lab.data is None and lab.scale == "full":
         return load(name)
-    cache = Path(os.environ.get("OCCAMLAB_CACHE") or pooch.os_cache("occamlab")).expanduser()
+    cache = cache_folder()
     if folder := _holder(lab.data or cache / name, name):
         return load(folder)
     if lab.data and (lab.scale == "full" or not any(_holder(lab.data, n) for n in _MARKERS)):

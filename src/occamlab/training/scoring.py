@@ -37,7 +37,7 @@ class Scorer:
         inputs = (inputs if self.prepare is None else self.prepare(inputs)).to(device, dtype)
         if self.channels_last:
             inputs = inputs.clone(memory_format=torch.channels_last)
-        mode = (_KeepingDropout if module.training else Interceptor)(self.squash)
+        mode = (_Training if module.training else Interceptor)(self.squash)
         needs_mode = self.squash or self.channels_last or not module.training
         with mode if needs_mode else nullcontext():
             result = module(inputs)
@@ -45,9 +45,18 @@ class Scorer:
         return scores.reshape(len(x), -1)[:, :1] if self.first_output else scores
 
 
-class _KeepingDropout(Interceptor):
+class _Training(Interceptor):
+    """Leaves dropout on."""
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
         if name in DROPOUTS or name == "scaled_dot_product_attention":
             return func(*args, **(kwargs or {}))
+        if name == "conv2d" and len(args) > 1 and _is_narrow_pointwise(args[1]):
+            args = (args[0].clone(memory_format=torch.contiguous_format), *args[1:])
         return super().__torch_function__(func, types, args, kwargs)
+
+
+def _is_narrow_pointwise(weight: torch.Tensor) -> bool:
+    """With a stride and channels last, such a layer's backward pass crashes torch 2.13 on CPUs."""
+    return weight.shape[2:] == (1, 1) and weight.shape[1] < 16
