@@ -32,6 +32,15 @@ def test_without_biases_there_are_none(name):
     assert not [key for key, _ in model.named_parameters() if "bias" in key]
 
 
+@pytest.mark.parametrize(
+    ("pooling", "pools"), [("max", (2, 0)), ("average", (0, 2)), ("none", (0, 0))]
+)
+def test_the_cnn_pools_as_asked(pooling, pools):
+    model = models.cnn((1, 9, 14), 3, pooling=pooling)
+    assert (count(model, nn.MaxPool2d), count(model, nn.AvgPool2d)) == pools
+    assert model(torch.ones(2, 1, 9, 14)).shape == (2, 3)
+
+
 def test_batch_norm_can_be_left_out():
     for build in (models.vgg, models.resnet):
         assert count(build((1, 8, 8), 2), nn.BatchNorm2d) > 0
@@ -59,6 +68,7 @@ def test_a_name_with_options(activation):
         ("mlp:bias=maybe", "true or false"),
         ("mlp:depth=1000000", "past the limit"),
         ("mlp:width=60000", "parameters, past the limit"),
+        ("cnn:pooling=min", "one of max"),
         ("resnet:depth=18", "6n"),
     ],
 )

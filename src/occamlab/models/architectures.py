@@ -42,6 +42,8 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "gelu": nn.GELU,
 }
 
+_POOLING = {"max": nn.MaxPool2d, "average": nn.AvgPool2d, "none": None}
+
 
 def perceptron(input_shape: Shape, outputs: int, *, bias: bool = True) -> nn.Module:
     """One linear layer on the flattened input."""
@@ -69,22 +71,26 @@ def cnn(
     *,
     width: int = 16,
     hidden: int = 128,
+    pooling: str = "max",
     activation: str = "relu",
     bias: bool = True,
 ) -> nn.Module:
-    """Two 3x3 convolutions, each with 2x2 max-pooling, then two linear layers.
+    """Two 3x3 convolutions, each with 2x2 pooling, then two linear layers.
 
     The convolutions have `width` and twice `width` channels, and the linear layer `hidden` units.
+    `pooling` is "max", "average" or "none".
     """
     layers = _Layers(activation, bias)
     (channels, rows, columns), start = _image("cnn", input_shape)
     width, hidden = _width(width), whole_number("hidden", hidden, 1, MAX_WIDTH)
+    pool = _POOLING[one_of("pooling", pooling, _POOLING)]
 
     def build() -> nn.Module:
         stack = list(start)
         for fan_in, fan_out in pairwise([channels, width, 2 * width]):
-            stack += [*layers.convolution(fan_in, fan_out), layers.activation(), nn.MaxPool2d(2)]
-        features = 2 * width * (rows // 4) * (columns // 4)
+            stack += [*layers.convolution(fan_in, fan_out), layers.activation()]
+            stack += [pool(2)] if pool else []
+        features = 2 * width * ((rows // 4) * (columns // 4) if pool else rows * columns)
         top = layers.dense([features, hidden, _outputs(outputs)])
         return nn.Sequential(*stack, nn.Flatten(), *top)
 
