@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 
 from benchmarks.timing import cores, describe_machine, side_by_side
-from benchmarks.training_runs import ADAM_RATES, OPTIMIZERS, Run
+from benchmarks.training_runs import ADAM_RATES, EXTRA_RATE, OPTIMIZERS, Run
 from benchmarks.training_tasks import TASKS
 
 SEEDS = (0, 1, 2)
@@ -30,25 +30,27 @@ def scores(task: str, optimizer: str, data: Path, store: Path) -> list[float]:
 
 
 def quality_row(task: str, data: Path, store: Path) -> list[str]:
-    table = {name: scores(task, name, data, store) for name in OPTIMIZERS}
+    results = partial(scores, task, data=data, store=store)
     is_loss = TASKS[task].metric == "loss"
     digits = 3 if is_loss else 1
 
     def merit(rate: float) -> float:
-        mean = statistics.fmean(table[f"Adam {rate:g}"])
+        mean = statistics.fmean(results(f"Adam {rate:g}"))
         return -math.inf if math.isnan(mean) else -mean if is_loss else mean
 
     rate = max(ADAM_RATES, key=merit)
-    best = table[f"Adam {rate:g}"]
+    if rate == ADAM_RATES[-1]:
+        rate = max(rate, EXTRA_RATE, key=merit)
+    best = results(f"Adam {rate:g}")
     leads = [
         100 * (1 - ours / theirs) if is_loss else ours - theirs
-        for ours, theirs in zip(table["Modular"], best, strict=True)
+        for ours, theirs in zip(results("Modular"), best, strict=True)
     ]
     error = statistics.stdev(leads) / math.sqrt(len(leads))
     return [
         f"{task} ({TASKS[task].metric}{', unseen' if TASKS[task].unseen else ''})",
         f"{statistics.fmean(best):.{digits}f} at {rate:g}",
-        *(f"{statistics.fmean(table[name]):.{digits}f}" for name in CONTENDERS),
+        *(f"{statistics.fmean(results(name)):.{digits}f}" for name in CONTENDERS),
         f"{statistics.fmean(leads):+.1f} ± {error:.1f}{'%' if is_loss else ''}",
     ]
 

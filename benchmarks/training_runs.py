@@ -15,6 +15,7 @@ from occamlab import optim
 
 BATCH = 128
 ADAM_RATES = (3e-4, 1e-3, 3e-3, 1e-2, 3e-2)
+EXTRA_RATE = 1e-1  # tried wherever the largest of the five is the best
 
 Setup = Callable[[nn.Module, int], tuple[torch.optim.Optimizer, LRScheduler | None]]
 
@@ -34,7 +35,7 @@ def _prodigy(model: nn.Module, steps: int) -> tuple[torch.optim.Optimizer, LRSch
 
 OPTIMIZERS: dict[str, Setup] = {
     "Adam": lambda model, _: (torch.optim.Adam(model.parameters()), None),
-    **{f"Adam {rate:g}": tuned_adam(rate) for rate in ADAM_RATES},
+    **{f"Adam {rate:g}": tuned_adam(rate) for rate in (*ADAM_RATES, EXTRA_RATE)},
     "Prodigy": _prodigy,
     "Schedule-free": lambda model, steps: (
         AdamWScheduleFree(model.parameters(), warmup_steps=steps // 20),
