@@ -27,13 +27,13 @@ class BoundResult:
         return self.error.value < self.majority.value
 
 
-def bound_error(task: Task, seed: int) -> BoundResult:
+def bound_error(task: Task, seed: int, m: int | None = None, delta: float = DELTA) -> BoundResult:
     train, test = task.split
-    m = min(len(train), _row_limit(task))
+    m = min(len(train), m or _row_limit(task))
     x, y = task.shaped(train.x[:m]), task.binary(train.y[:m])
     evidence = model_evidence(task.network, x, y, seed=seed)
     log_evidence = evidence.log_evidence
-    error = pac_bayes(log_evidence.value, m, delta=DELTA)
+    error = pac_bayes(log_evidence.value, m, delta=delta)
     # The slope of 1 - exp(-(c - ln P) / (m - 1)) in ln P.
     stderr = log_evidence.stderr and log_evidence.stderr * (1 - error) / (m - 1)
     bound = Estimate(error, stderr, "PAC-Bayes", log_evidence.warning)

@@ -55,10 +55,14 @@ class Trials:
     full: Trial
 
 
-def run_trials(model: Any, task: Task, m: int, init: Gaussian | None, seed: int) -> Trials:
+def run_trials(
+    model: Any, task: Task, m: int, init: Gaussian | None, seed: int, *, full: bool = True
+) -> Trials:
     train, test = task.split
     two_classes = [Arrays(task.shaped(part.x), task.binary(part.y)) for part in task.split]
     binary = _trial(task.network, *two_classes, m=m, seed=seed, label="Training, two classes")
+    if not full:
+        return Trials(binary, Trial(0, reason="It was not asked for."))
     network, classes = task.network, len(task.classes)
     if classes > 2:
         try:
