@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from occamlab.functions import FunctionCounts, load
     from occamlab.models import Gaussian
     from occamlab.priors import sample_prior
-    from occamlab.workflows import audit, train
+    from occamlab.workflows import audit, compare, train
 
 __version__ = "0.1.0"
 
@@ -25,6 +25,7 @@ __all__ = [
     "InputError",
     "audit",
     "bounds",
+    "compare",
     "complexity",
     "data",
     "diagnostics",
@@ -42,6 +43,7 @@ _HOMES = {
     "FunctionCounts": "functions",
     "Gaussian": "models",
     "audit": "workflows",
+    "compare": "workflows",
     "load": "functions",
     "sample_prior": "priors",
     "train": "workflows",

@@ -8,6 +8,7 @@ import typer
 
 from occamlab import __version__
 from occamlab.cli.audit import audit
+from occamlab.cli.compare import compare
 from occamlab.cli.reproduce import reproduce
 from occamlab.cli.train import train
 from occamlab.errors import InputError
@@ -21,6 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(audit)
+app.command()(compare)
 app.command()(train)
 app.command()(reproduce)
 

@@ -1,0 +1,81 @@
+"""What a comparison ranks: each model at each initialisation, under a name of its own."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from occamlab.errors import InputError
+from occamlab.models import Gaussian
+
+MAX_CANDIDATES = 100
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    model: Any
+    init: Gaussian | None
+
+
+def list_candidates(models: Any, init: Any) -> list[Candidate]:
+    """Every model with every initialisation.
+
+    >>> [one.name for one in list_candidates({"deep": "mlp:depth=9"}, [None, Gaussian(2, 0.1)])]
+    ['deep', 'deep, sigma_w=2, sigma_b=0.1']
+    """
+    inits = list(init) if isinstance(init, list | tuple) else [init]
+    for entry in inits:
+        if entry is not None and not isinstance(entry, Gaussian):
+            raise InputError(f"init must be None, a Gaussian or a list of these, not {entry!r}.")
+    named = _named(models)
+    count = len(named) * len(inits)
+    if count < 2:
+        raise InputError(
+            f"A comparison needs at least 2 candidates, not {count}. Give more models or more "
+            "initial scales; for a single one, use the audit."
+        )
+    if count > MAX_CANDIDATES:
+        raise InputError(f"That makes {count:,} candidates, past the limit of {MAX_CANDIDATES}.")
+    candidates = [
+        Candidate(name + _scales(entry), model, entry) for name, model in named for entry in inits
+    ]
+    name, uses = Counter(one.name for one in candidates).most_common(1)[0]
+    if uses > 1:
+        raise InputError(f"The candidate {name!r} is given {uses} times.")
+    return candidates
+
+
+def _named(models: Any) -> list[tuple[str, Any]]:
+    if isinstance(models, Mapping):
+        return [(str(name), model) for name, model in models.items()]
+    if isinstance(models, str | os.PathLike) or callable(models):
+        models = [models]
+    if not isinstance(models, Sequence):
+        raise InputError(
+            "models must be a list of models, or a dictionary of them by name, "
+            f"not {type(models).__name__}."
+        )
+    return [(_name(model, place), model) for place, model in enumerate(models, 1)]
+
+
+def _name(model: Any, place: int) -> str:
+    """Objects get their place in the list, since many share the name Sequential."""
+    if isinstance(model, str | os.PathLike):
+        return os.fspath(model).strip()
+    name = getattr(getattr(model, "func", model), "__name__", type(model).__name__)
+    return f"{name.strip('<>')} (model {place})"
+
+
+def _scales(init: Gaussian | None) -> str:
+    if init is None:
+        return ""
+    bias = f", sigma_b={_spelled(init.sigma_b)}" if init.sigma_b else ""
+    return f", sigma_w={_spelled(init.sigma_w)}{bias}"
+
+
+def _spelled(scale: float | Sequence[float]) -> str:
+    if isinstance(scale, Sequence):
+        return f"[{', '.join(map(_spelled, scale))}]"
+    return repr(scale).removesuffix(".0")

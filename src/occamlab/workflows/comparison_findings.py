@@ -1,0 +1,169 @@
+"""What a comparison's numbers allow one to say. Candidates go by their rank, as #1."""
+
+import math
+from collections.abc import Callable
+
+from occamlab.estimate import Estimate
+from occamlab.report.formatting import percent
+from occamlab.report.ranking import numbered
+from occamlab.report.results import Finding
+from occamlab.workflows.summary import Section
+
+_STANDARD_ERRORS = 2.0
+
+
+def comparison_findings(results: Section) -> list[Finding]:
+    checks = _leader, _failures, _trained, _unsettled, _noise, _identical, _uninformative, _sampled
+    return [finding for check in checks if (finding := check(results))]
+
+
+def _leader(results: Section) -> Finding:
+    first, *others = results["ranking"]
+    bound = f"Its approximate bound on the two-class test error is {first['bound']['error']:.1%}."
+    if not others:
+        detail = f"No other candidate has an evidence to set against it. {bound}"
+        return Finding("warning", f"Only {first['name']} was weighed", detail, "Fix the others.")
+    behind = others[0]["behind_first"]
+    lead = f"{behind['gap']:.1f} ± {behind['gap_stderr']:.1f} nats"
+    detail = f"On m = {results['m']:,} rows, {first['name']} leads #2 by {lead}. {bound}"
+    if first["tied_with"]:
+        more_rows = ", or compare them on more rows" * (
+            results["m"] < results["data"]["train_rows"]
+        )
+        return Finding(
+            "neutral",
+            f"The evidence cannot tell #1 from {numbered(first['tied_with'])}",
+            detail,
+            f"Choose among them by cost or by measured error{more_rows}.",
+        )
+    check = "Train the leaders too: the evidence describes the prior, not what training does."
+    return Finding(
+        "good" if first["bound"]["informative"] else "neutral",
+        f"{first['name']} has the highest evidence",
+        detail,
+        "Check it against the measured errors." if results["trained"] else check,
+    )
+
+
+def _failures(results: Section) -> Finding | None:
+    if not (failed := results["failed"]):
+        return None
+    return Finding(
+        "warning",
+        f"{len(failed)} of the {results['candidates']} candidates failed",
+        "They are listed with the reason under the ranking, and keep their share of delta.",
+        "Fix or remove them. The others' evidences do not depend on them.",
+    )
+
+
+def _trained(results: Section) -> Finding | None:
+    if not results["trained"]:
+        return None
+    rows = results["ranking"]
+    errors = {
+        row["rank"]: Estimate(run["test_error"], run["test_error_stderr"], "counted")
+        for row in rows
+        if (run := row["training"])["test_error"] is not None
+    }
+    caveats = ""
+    if untrained := [row["rank"] for row in rows if row["rank"] not in errors]:
+        caveats += f" Training failed or was too costly for {numbered(untrained)}."
+    if underfitted := [row["rank"] for row in rows if row["training"]["underfitted"]]:
+        caveats += (
+            f" {numbered(underfitted)} ended with training errors, where the bound assumes none."
+        )
+    if len({rows[rank - 1]["training"]["steps"] for rank in errors}) > 1:
+        caveats += " Costlier models got fewer steps."
+    advice = "Each error is from one short run. Use the train command before deciding a close call."
+    if 1 not in errors or len(errors) < 2:
+        return Finding("warning", "Training could not check the leader", caveats.strip(), advice)
+    best = min(errors, key=lambda rank: errors[rank].value)
+    detail = f"After training, #1 has a test error of {percent(errors[1])}"
+    detail += (
+        ", the lowest." if best == 1 else f", and #{best} the lowest, {percent(errors[best])}."
+    )
+    spread = math.hypot(errors[1].stderr or 0.0, errors[best].stderr or 0.0)
+    if errors[1].value - errors[best].value > _STANDARD_ERRORS * spread:
+        return Finding("neutral", f"Training favours #{best} over #1", detail + caveats, advice)
+    return Finding("good", "No candidate trained clearly better than #1", detail + caveats, advice)
+
+
+def _unsettled(results: Section) -> Finding | None:
+    if not (ranks := _ranks(results, lambda bound: not (bound["stable"] and bound["converged"]))):
+        return None
+    return Finding(
+        "warning",
+        f"The evidence of {numbered(ranks)} did not settle",
+        "A Monte Carlo kernel ran out of work while the evidence was still moving, or EP did not "
+        "converge. Such a candidate is not told apart from any other, whatever the gap.",
+        "Do not rely on its rank. A smaller m needs less work.",
+    )
+
+
+def _noise(results: Section) -> Finding | None:
+    if not (noisy := _ranks(results, lambda bound: bound["noise"] > 0)):
+        return None
+    conflicts = min(row["bound"]["conflicts"] for row in results["ranking"])
+    cause = "The labels are impossible under those kernels, or too improbable to resolve."
+    if conflicts:
+        cause = f"Equal inputs have different labels: {conflicts:,} would have to change."
+    if len(noisy) == len(results["ranking"]):
+        return Finding(
+            "neutral",
+            "Every evidence includes a noise term",
+            f"{cause} Each candidate has the noise level that suits it best, and pays the same "
+            "price for the choice.",
+            "Read the ranking as one of noisy classifiers.",
+        )
+    return Finding(
+        "warning",
+        f"A noise term makes {numbered(noisy)} hard to compare with the rest",
+        f"{cause} Noise can raise P a great deal, and the others have none.",
+        "Take those ranks as generous: without noise the evidence would be far lower.",
+    )
+
+
+def _identical(results: Section) -> Finding | None:
+    groups: dict[int, list[int]] = {}
+    for upper, lower in (pair["ranks"] for pair in results["pairs"] if pair["identical"]):
+        if not any(lower in group for group in groups.values()):
+            groups.setdefault(upper, [upper]).append(lower)
+    if not groups:
+        return None
+    return Finding(
+        "neutral",
+        "Some candidates have the same evidence",
+        f"These are equal: {'; '.join(map(numbered, groups.values()))}. The evidence ignores a "
+        "kernel's scale, which is all that sigma_w changes in a ReLU network without biases. At "
+        "infinite width it also ignores the width.",
+        "Only training can tell them apart.",
+    )
+
+
+def _uninformative(results: Section) -> Finding | None:
+    if _ranks(results, lambda bound: bound["informative"]):
+        return None
+    return Finding(
+        "neutral",
+        "No bound is informative",
+        f"Always answering the majority class has error {results['baseline']['majority_error']:.1%}"
+        ", and no bound is below that.",
+        "The evidences can still be ranked, but they do not show that any candidate learns.",
+    )
+
+
+def _sampled(results: Section) -> Finding | None:
+    if not (sampled := _ranks(results, lambda bound: bound["monte_carlo"])):
+        return None
+    mixed = len(sampled) < len(results["ranking"])
+    return Finding(
+        "neutral",
+        f"The kernel of {numbered(sampled)} is a Monte Carlo estimate",
+        "It is averaged over draws at the model's own width, and its error is part of each gap's."
+        + " The others are closed forms at infinite width." * mixed,
+        "Treat a gap of a few nats with care: a sampled kernel also has a small bias.",
+    )
+
+
+def _ranks(results: Section, chosen: Callable[[Section], bool]) -> list[int]:
+    return [row["rank"] for row in results["ranking"] if chosen(row["bound"])]

@@ -1,0 +1,57 @@
+"""The gap between two evidences on the same rows, and whether it is more than chance."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from occamlab.gp import log_evidence
+
+GROUPS = 10
+LEVEL = 0.05  # two-sided, for each pair
+SMALLEST_GAP = 1.0  # nats; EP itself can be off by about half of this
+_SAME = 1e-3  # nats, about EP's tolerance
+
+
+@dataclass(frozen=True)
+class Standing:
+    """One candidate's ln P, its Monte Carlo error, and ln P without each group of rows."""
+
+    value: float
+    stderr: float
+    replicates: np.ndarray
+    settled: bool
+
+
+@dataclass(frozen=True)
+class Gap:
+    """ln P of one candidate less that of another. `margin` is half of its 95% interval."""
+
+    value: float
+    stderr: float
+    margin: float
+    distinguishable: bool
+    identical: bool
+
+
+def without_each_group(kernel: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """ln P with each of `GROUPS` equal groups of rows left out in turn."""
+    groups = np.arange(len(y)) // (len(y) // GROUPS)  # the remainder is never left out
+    kept = [np.flatnonzero(groups != group) for group in range(GROUPS)]
+    return np.array([log_evidence(kernel[np.ix_(rows, rows)], y[rows]).value for rows in kept])
+
+
+def gap(first: Standing, second: Standing) -> Gap:
+    """The difference, with the error that other rows and other draws would give it.
+
+    With d_g the difference when group g is left out, the rows contribute a variance of
+    G / (G - 1) * sum (d_g - mean d)². This is the jackknife for a total, not for a mean.
+    """
+    value, differences = first.value - second.value, first.replicates - second.replicates
+    variance = GROUPS * differences.var(ddof=1) + first.stderr**2 + second.stderr**2
+    stderr = math.sqrt(variance)
+    margin = float(stats.t.isf(LEVEL / 2, GROUPS - 1)) * stderr
+    apart = first.settled and second.settled and abs(value) > max(margin, SMALLEST_GAP)
+    identical = max(abs(value), np.abs(differences).max()) < _SAME
+    return Gap(value, stderr, margin, bool(apart), bool(identical))
