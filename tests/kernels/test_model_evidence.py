@@ -18,7 +18,8 @@ def dense():
 
 def convolution():
     """The same prior as `dense`, in a shape that takes the Monte Carlo path."""
-    return nn.Sequential(nn.Conv1d(1, 64, 64), nn.ReLU(), nn.Flatten(), nn.Linear(64, 1))
+    body = nn.Conv1d(1, 64, 64), nn.ReLU(), nn.MaxPool1d(1)
+    return nn.Sequential(*body, nn.Flatten(), nn.Linear(64, 1))
 
 
 def evidence_of(model, x=X, y=Y, seed=0, **options):
@@ -84,3 +85,14 @@ def test_an_output_that_is_never_negative_has_no_evidence():
         pytest.raises(ol.InputError, match=r"mean 0.*logits"),
     ):
         evidence_of(nn.Sequential(dense(), nn.ReLU()))
+
+
+def test_a_pooled_network_uses_the_closed_form_only_where_it_is_affordable():
+    def pooled():
+        body = nn.Conv1d(1, 8, 3), nn.ReLU(), nn.AdaptiveAvgPool1d(1)
+        return nn.Sequential(*body, nn.Flatten(), nn.Linear(8, 1))
+
+    assert evidence_of(pooled, X[:20], Y[:20]).features is None
+    sampled = evidence_of(pooled, X[:20], Y[:20], max_work=1e7)
+    assert sampled.features
+    assert "too long" in sampled.kernel_method

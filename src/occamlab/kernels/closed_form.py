@@ -1,39 +1,26 @@
-"""The infinite-width kernel of an MLP, layer by layer."""
+"""The infinite-width kernel of a model, where every layer has a rule."""
 
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Sequence
 
 import numpy as np
 
-from occamlab.errors import InputError
+from occamlab.kernels.hermite import HermiteSeries
 from occamlab.kernels.kernel import Kernel
+from occamlab.kernels.nodes import Activation
+from occamlab.kernels.signals import NoRuleError
+from occamlab.kernels.tiling import MEMORY
+from occamlab.kernels.tracing import trace
 from occamlab.models.laws import DenseLayer, Law
+from occamlab.models.network import Network
 
-_TILE_ENTRIES = 2**15  # a tile goes through every layer while it is in the cache
-
-# E[phi(u) phi(v)] for zero-mean Gaussian u and v, from their covariance and their two variances.
-Rule = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-
-
-def _identity(covariance: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return covariance
-
-
-def _relu(covariance: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    scale = np.sqrt(left) * np.sqrt(right)
-    cosine = np.clip(covariance / np.where(scale > 0, scale, 1), -1, 1)
-    # Near ±1 both terms are steep in the cosine, but their sum is not, provided the sine is
-    # computed from factors that do not round.
-    sine = np.sqrt((1 - cosine) * (1 + cosine))
-    return scale * (sine + np.arccos(-cosine) * cosine) / (2 * np.pi)
-
-
-_RULES: dict[str, Rule] = {"identity": _identity, "relu": _relu}
+_STATED_ERROR, _WARNED_ERROR = 1e-7, 1e-4
 
 
 def has_closed_form(layers: Sequence[DenseLayer] | None) -> bool:
+    """Whether these are the layers of an MLP whose closed form exists, and so is cheap."""
     return layers is not None and all(
-        layer.activation in _RULES and is_centered(layer.weight) and is_centered(layer.bias)
-        for layer in layers
+        is_centered(layer.weight) and is_centered(layer.bias) for layer in layers
     )
 
 
@@ -41,34 +28,35 @@ def is_centered(law: Law) -> bool:
     return law.kind != "constant" or law.scale == 0
 
 
-def mlp_kernel(layers: Sequence[DenseLayer], x: np.ndarray, x2: np.ndarray | None = None) -> Kernel:
-    rows = x.reshape(len(x), -1).astype(np.float64)
-    columns = rows if x2 is None else x2.reshape(len(x2), -1).astype(np.float64)
-    with np.errstate(over="ignore", invalid="ignore"):
-        matrix = rows @ columns.T / rows.shape[1]
-        if x2 is None:
-            left = right = matrix.diagonal().copy()
-        else:
-            left, right = (rows**2).mean(axis=1), (columns**2).mean(axis=1)
-        step = max(1, _TILE_ENTRIES // len(columns))
-        for start in range(0, len(rows), step):
-            band, wanted = slice(start, start + step), slice(start if x2 is None else 0, None)
-            tile = _propagate(layers, matrix[band, wanted], left[band, None], right[wanted])
-            matrix[band, wanted] = tile
-            if x2 is None:
-                matrix[wanted, band] = tile.T
-    if not np.isfinite(matrix).all():
-        raise InputError("The kernel overflows. Scale the inputs or the initial weights down.")
-    return Kernel(matrix, "closed form at infinite width")
-
-
-def _propagate(
-    layers: Sequence[DenseLayer], covariance: np.ndarray, left: np.ndarray, right: np.ndarray
-) -> np.ndarray:
-    for layer in layers:
-        gain, bias = layer.fan_in * layer.weight.second_moment, layer.bias.second_moment
-        covariance, left, right = (gain * moment + bias for moment in (covariance, left, right))
-        rule = _RULES[layer.activation]
-        covariance = rule(covariance, left, right)
-        left, right = rule(left, left, left), rule(right, right, right)
-    return covariance
+def closed_form_kernel(
+    network: Network,
+    x: np.ndarray,
+    x2: np.ndarray | None = None,
+    *,
+    parameterization: str | None = None,
+    memory: int = MEMORY,
+    max_work: float = np.inf,
+) -> Kernel:
+    """The NNGP kernel, or the NTK in a parameterisation. Raises `NoRuleError` with the reason."""
+    inputs = len(x) + (0 if x2 is None else len(x2))
+    recursion, notes = trace(network, x, inputs, parameterization)
+    if recursion.bytes_per_pair > memory:
+        raise NoRuleError(
+            f"one pair of inputs needs {recursion.bytes_per_pair:,} bytes, past memory={memory:,}"
+        )
+    if recursion.work(inputs) > max_work:
+        raise NoRuleError(f"it would take too long for {inputs:,} inputs")
+    matrix = recursion.matrix(x, x2, memory)
+    activations = [node for node in recursion.nodes if isinstance(node, Activation)]
+    error = max((max(node.errors) for node in activations), default=0.0)
+    if error > _STATED_ERROR:
+        notes.add(f"activations by quadrature, each to {error:.0e} of the variance or better")
+    elif any(isinstance(node.expectation, HermiteSeries) for node in activations):
+        notes.add("activations by quadrature")
+    if error > _WARNED_ERROR:
+        warnings.warn(
+            "An activation is sharp at this scale and some inputs are nearly parallel, so its "
+            f"expectation may be off by {error:.0e} of the variance for those pairs.",
+            stacklevel=4,
+        )
+    return Kernel(matrix, "; ".join(["closed form at infinite width", *sorted(notes)]))

@@ -1,15 +1,19 @@
-"""The neural-network Gaussian process (NNGP) kernel."""
+"""The neural-network Gaussian process (NNGP) kernel and the neural tangent kernel (NTK)."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from occamlab.arguments import numeric_array, seed_number
+from occamlab.arguments import numeric_array, one_of, seed_number, whole_number
 from occamlab.errors import InputError
 from occamlab.gp.problem import MAX_INPUTS
-from occamlab.kernels.closed_form import has_closed_form, mlp_kernel
+from occamlab.kernels.closed_form import closed_form_kernel
 from occamlab.kernels.kernel import Kernel
 from occamlab.kernels.monte_carlo import MAX_WORK, KernelSampler
+from occamlab.kernels.signals import NoRuleError
+from occamlab.kernels.tangent import sampled_ntk
+from occamlab.kernels.tiling import MEMORY
 from occamlab.models.network import read
 
 if TYPE_CHECKING:
@@ -17,17 +21,21 @@ if TYPE_CHECKING:
 
 
 def nngp(
-    model: Any, x: Any, x2: Any = None, *, init: "Gaussian | None" = None, seed: int = 0
+    model: Any,
+    x: Any,
+    x2: Any = None,
+    *,
+    init: "Gaussian | None" = None,
+    seed: int = 0,
+    memory: int = MEMORY,
 ) -> Kernel:
     """The kernel K(x, x') = E[f(x) f(x')] of one output f of a freshly initialised model.
 
-    For a ReLU or linear MLP it is the infinite-width limit. A layer whose weights have variance
-    w / fan_in and whose biases have variance b maps K to wK + b, and a ReLU maps it to
-
-        sqrt(K(x, x) K(x', x')) (sin t + (pi - t) cos t) / (2 pi),
-
-    where cos t is the correlation (Cho and Saul, *Kernel methods for deep learning*, 2009).
-    For any other model it is a Monte Carlo average at the model's own width, with `.stderr`.
+    Where every layer has a rule it is the infinite-width limit. A layer whose weights have variance
+    w / fan_in and whose biases have variance b maps K to wK + b, and an activation g maps it to
+    E[g(u) g(v)] for Gaussians with covariance K (Lee and others, *Deep neural networks as Gaussian
+    processes*, 2018). Otherwise it is a Monte Carlo average at the model's own width, with
+    `.stderr`, and `.method` names the layer in the way.
 
     Args:
         model: An `nn.Module`, or a function that builds one. Its weights are drawn afresh.
@@ -35,6 +43,7 @@ def nngp(
         x2: Inputs for the columns; `x` by default.
         init: A `Gaussian`, or None for the model's own initialisation.
         seed: Fixes the Monte Carlo draws.
+        memory: Bytes for the closed form's tiles in progress.
 
     >>> from torch import nn
     >>> from occamlab import Gaussian
@@ -43,17 +52,80 @@ def nngp(
     array([[4.   , 1.273],
            [1.273, 4.   ]])
     """
-    seed = seed_number(seed)
+    seed, memory = seed_number(seed), whole_number("memory", memory, 1)
+    x, x2 = kernel_lists(x, x2)
+    network = read(model, x, init=init)
+    try:
+        return closed_form_kernel(network, x, x2, memory=memory)
+    except NoRuleError as error:
+        reason = str(error)
+    both, split = (x, 0) if x2 is None else (np.concatenate([x, x2]), len(x))
+    kernel = KernelSampler(network, both, seed=seed, max_work=MAX_WORK, split=split).kernel()
+    return replace(kernel, method=explained(kernel.method, reason))
+
+
+def ntk(
+    model: Any,
+    x: Any,
+    x2: Any = None,
+    *,
+    init: "Gaussian | None" = None,
+    parameterization: str = "ntk",
+    seed: int = 0,
+    memory: int = MEMORY,
+) -> Kernel:
+    """The neural tangent kernel T(x, x') = E[grad f(x) . grad f(x')] of one output f.
+
+    Where every layer has a rule it is the infinite-width limit (Jacot, Gabriel and Hongler, *Neural
+    tangent kernel*, 2018). With K, w and b as in `nngp`, an activation g multiplies T by
+    E[g'(u) g'(v)], and a layer maps it to
+
+        wT + wK + b          if parameterization is "ntk",
+        wT + fan_in K + 1    if it is "standard".
+
+    The first differentiates in weights and biases divided by their initial deviations. The second
+    differentiates in the module's own parameters, as torch's optimisers do, and so grows with its
+    widths. Frozen parameters count in neither. The other arguments, and the Monte Carlo average
+    where a layer has no rule, are as in `nngp`.
+
+    >>> from torch import nn
+    >>> from occamlab import Gaussian
+    >>> model = nn.Sequential(nn.Linear(2, 64), nn.ReLU(), nn.Linear(64, 1))
+    >>> np.asarray(ntk(model, [[1.0, 0.0], [0.0, 1.0]], init=Gaussian(2.0))).round(3)
+    array([[8.   , 1.273],
+           [1.273, 8.   ]])
+    """
+    seed, memory = seed_number(seed), whole_number("memory", memory, 1)
+    one_of("parameterization", parameterization, ("ntk", "standard"))
+    x, x2 = kernel_lists(x, x2)
+    network = read(model, x, init=init)
+    try:
+        return closed_form_kernel(network, x, x2, parameterization=parameterization, memory=memory)
+    except NoRuleError as error:
+        reason = str(error)
+    kernel = sampled_ntk(
+        network,
+        x,
+        x2,
+        parameterization=parameterization,
+        seed=seed,
+        memory=memory,
+        max_work=MAX_WORK,
+    )
+    return replace(kernel, method=explained(kernel.method, reason))
+
+
+def explained(method: str, reason: str) -> str:
+    return f"{method} (no closed form: {reason})"
+
+
+def kernel_lists(x: Any, x2: Any) -> tuple[np.ndarray, np.ndarray | None]:
     x = kernel_inputs("x", x)
     if x2 is not None:
         x2 = kernel_inputs("x2", x2)
         if x2.shape[1:] != x.shape[1:]:
             raise InputError(f"An input of x has shape {x.shape[1:]}, but of x2 {x2.shape[1:]}.")
-    network = read(model, x, init=init)
-    if network.mlp is not None and has_closed_form(network.mlp):
-        return mlp_kernel(network.mlp, x, x2)
-    both, split = (x, 0) if x2 is None else (np.concatenate([x, x2]), len(x))
-    return KernelSampler(network, both, seed=seed, max_work=MAX_WORK, split=split).kernel()
+    return x, x2
 
 
 def kernel_inputs(name: str, x: Any) -> np.ndarray:

@@ -12,9 +12,10 @@ from occamlab.estimate import Estimate
 from occamlab.functions.replicates import jackknife_stderr
 from occamlab.gp.evidence import Evidence, evidence
 from occamlab.gp.problem import binary_labels
-from occamlab.kernels.closed_form import has_closed_form, is_centered, mlp_kernel
-from occamlab.kernels.covariance import kernel_inputs
+from occamlab.kernels.closed_form import closed_form_kernel, has_closed_form, is_centered
+from occamlab.kernels.covariance import explained, kernel_inputs
 from occamlab.kernels.monte_carlo import GROUPS, MAX_WORK, KernelSampler
+from occamlab.kernels.signals import NoRuleError
 from occamlab.models.inspection import ONE_SIDED
 from occamlab.models.network import Network
 
@@ -50,19 +51,27 @@ class ModelEvidence:
 def model_evidence(
     network: Network, x: Any, y: Any, *, seed: int, max_work: float = MAX_WORK
 ) -> ModelEvidence:
-    """Use the closed form, or double a Monte Carlo kernel within `max_work` multiply-adds."""
+    """Use the closed form, or double a Monte Carlo kernel within `max_work` multiply-adds.
+
+    Except for an MLP, the closed form is used only if its estimated cost is under half of that.
+    """
     x = kernel_inputs("x", x)
     labels = binary_labels(y, len(x))
     seed, max_work = seed_number(seed), real_number("max_work", max_work, 0)
     if network.runner.one_sided:
         raise InputError(f"The bound needs an output with mean 0. {ONE_SIDED}")
-    if network.mlp is not None and has_closed_form(network.mlp):
-        kernel = mlp_kernel(network.mlp, x)
+    try:
+        affordable = np.inf if has_closed_form(network.mlp) else max_work / 2
+        kernel = closed_form_kernel(network, x, max_work=affordable)
+    except NoRuleError as error:
+        reason = str(error)
+    else:
         fit = evidence(kernel, labels)
         return ModelEvidence(
             fit.estimate, kernel.method, None, True, fit.converged, fit.noise, fit.conflicts, ()
         )
     found = _grow(KernelSampler(network, x, seed=seed, max_work=max_work), labels)
+    found = replace(found, kernel_method=explained(found.kernel_method, reason))
     head = network.head
     if head is not None and not (is_centered(head.weight) and is_centered(head.bias)):
         warning = "The last layer starts at a constant other than 0, but is treated as zero-mean."

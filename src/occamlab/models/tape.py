@@ -33,6 +33,7 @@ class Step:
     name: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    function: Any = field(default=None, repr=False, compare=False)
 
     def argument(self, position: int, name: str) -> Any:
         return argument(self.args, self.kwargs, position, name)
@@ -47,6 +48,7 @@ class Tape:
     """`strays` counts uses of parameters that the module has not registered.
 
     `widest` is the size of the largest tensor that a step gave, `elements` that of all of them.
+    `aliased` says that a tensor was read after a change through another view, which no step shows.
     """
 
     steps: list[Step] = field(default_factory=list)
@@ -55,6 +57,8 @@ class Tape:
     multiply_adds: int = 0
     widest: int = 1
     elements: int = 0
+    aliased: bool = False
+    constants: dict[Value, torch.Tensor] = field(default_factory=dict)
 
     @property
     def signature(self) -> str:
@@ -69,9 +73,10 @@ class Tape:
         return [step for step in self.steps if step.name in names]
 
 
-def record(module: nn.Module, x: torch.Tensor) -> Tape:
+def record(module: nn.Module, x: torch.Tensor, tape: Tape | None = None) -> Tape:
+    """Pass an empty `tape` to watch it grow from the module's hooks."""
     x = x.clone()
-    recorder = _Recorder(module, x)
+    recorder = _Recorder(module, x, tape or Tape())
     with torch.no_grad(), _ArithmeticCounter(recorder.tape), Interceptor(), recorder:
         result = module(x)
     recorder.tape.output = recorder.value(output_tensor(result))
@@ -83,10 +88,15 @@ def digest(tensor: torch.Tensor) -> str:
     return fingerprint(str(tensor.dtype), tensor.view(torch.uint8).numpy())
 
 
+def _version(tensor: torch.Tensor) -> int:
+    return 0 if tensor.is_inference() else tensor._version
+
+
 class _Recorder(TorchFunctionMode):
-    def __init__(self, module: nn.Module, x: torch.Tensor) -> None:
+    def __init__(self, module: nn.Module, x: torch.Tensor, tape: Tape) -> None:
         super().__init__()
-        self.tape = Tape()
+        self.tape = tape
+        self._versions: dict[int, int] = {}
         self._known: dict[int, tuple[Value, torch.Tensor]] = {}  # held, so that ids stay unique
         self._add(x, "input", "x")
         for name, parameter in module.named_parameters():
@@ -98,6 +108,7 @@ class _Recorder(TorchFunctionMode):
 
     def _add(self, tensor: torch.Tensor, origin: str, key: str | int) -> None:
         self._known[id(tensor)] = Value(origin, key, tuple(tensor.shape)), tensor
+        self._versions[id(tensor)] = _version(tensor)
 
     def value(self, item: Any) -> Any:
         if not isinstance(item, torch.Tensor):
@@ -106,6 +117,8 @@ class _Recorder(TorchFunctionMode):
         if id(item) not in self._known:
             self.tape.strays += isinstance(item, nn.Parameter)
             self._add(item, "constant", digest(item))
+            self.tape.constants[self._known[id(item)][0]] = item
+        self.tape.aliased |= self._versions[id(item)] != _version(item)
         return self._known[id(item)][0]
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -113,11 +126,11 @@ class _Recorder(TorchFunctionMode):
         name = getattr(func, "__name__", type(func).__name__)
         step = None
         if name not in _QUERIES:  # before the call, which may change its arguments
-            step = Step(name, *tree_map(self.value, (args, kwargs)))
+            step = Step(name, tree_map(self.value, args), tree_map(self.value, kwargs), func)
         result = func(*args, **kwargs)
         tensors = [leaf for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor)]
         if step is None and tensors:  # a property such as .T or .data
-            step = Step(func.__self__.__name__, tree_map(self.value, args), {})
+            step = Step(func.__self__.__name__, tree_map(self.value, args), {}, func)
         if step is not None and (tensors or step.values):
             for tensor in tensors:
                 self._add(tensor, "step", len(self.tape.steps))

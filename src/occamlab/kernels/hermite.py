@@ -1,0 +1,112 @@
+"""Gaussian expectations of any elementwise function, by quadrature and Mehler's series.
+
+With a_n(q) = E[f(sqrt(q) z) h_n(z)] for the orthonormal Hermite polynomials h_n,
+
+    E[f(u) f(v)] = the sum over n of a_n(var u) a_n(var v) corr(u, v)^n.
+
+So there is one quadrature for each input, not for each pair. The even and odd parts of what the
+kept terms leave of E[f²] become two last terms. That keeps the kernel positive semi-definite and
+its diagonal exact, and bounds the error elsewhere.
+"""
+
+import math
+
+import numpy as np
+
+from occamlab.kernels import loops
+from occamlab.kernels.expectations import Function, reciprocal, with_derivative
+
+Array = np.ndarray
+MOST_TERMS = 2048
+_REACH = 11.0  # standard deviations
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(16)
+_GRADED = 2.0 ** np.arange(-1, 13)  # a wide Gaussian must not step over the function's features
+_MOST_KINKS = 32
+_AT_ONCE = 128
+
+
+class HermiteSeries:
+    """An `Expectation`. Its numbers are 1 / deviation, then the series of f and f' interleaved."""
+
+    work = 5000.0
+
+    def __init__(self, function: Function, terms: int) -> None:
+        self._function, self._terms = function, terms - terms % 2
+        self._breaks = np.unique(np.r_[0.0, _GRADED, _kinks(function)])
+
+    def summarize(self, variance: Array, tangent: bool) -> tuple[Array, Array]:
+        deviations, inverse = np.unique(np.sqrt(variance).ravel(), return_inverse=True)
+        series = np.zeros((self._terms + 2, 2, len(deviations)))
+        longest = 1
+        for start in range(0, len(deviations), _AT_ONCE):
+            some = slice(start, start + _AT_ONCE)
+            z, weights = self._rule(deviations[some])
+            both = with_derivative(self._function, z * deviations[some, None])
+            for order in range(1 + tangent):
+                longest = max(longest, _expand(z, weights, both[order], series[:, order, some]))
+        series = series[: len(series) if longest == self._terms else longest]
+        numbers = np.vstack([reciprocal(deviations), series.reshape(-1, len(deviations))])
+        numbers = np.ascontiguousarray(numbers[:, inverse]).reshape(-1, *variance.shape)
+        return numbers[1], numbers
+
+    def fill(self, k: Array, left: Array, right: Array, value: Array, slope: Array) -> float:
+        correlation = np.clip(k * left[0][:, :, None] * right[0][:, None], -1, 1)
+        error = 0.0
+        for order, out in enumerate([value, slope] if slope.size else [value]):
+            rows, columns = (np.ascontiguousarray(side[1 + order :: 2]) for side in (left, right))
+            loops.power_series(correlation, rows, columns, out)
+            if min(len(rows), len(columns)) > self._terms:
+                tails = _tail(rows)[:, :, None] * _tail(columns)[:, None]
+                size = np.abs(correlation)
+                alike = np.isclose(left[0][:, :, None], right[0][:, None], rtol=1e-13, atol=0)
+                size[alike & (size > 1 - 1e-14)] = 0.0
+                error = max(error, float(2 * (tails * size**self._terms).max()))
+        return error
+
+    def _rule(self, deviations: Array) -> tuple[Array, Array]:
+        """Gauss-Legendre panels, symmetric about 0, that follow the last polynomial and the kinks."""
+        even = np.linspace(0, _REACH, 9 + int(0.8 * math.sqrt(self._terms)))
+        breaks = np.minimum(self._breaks * reciprocal(deviations)[:, None], _REACH)
+        breaks = breaks[:, (breaks < _REACH).any(axis=0)]
+        edges = np.sort(np.hstack([breaks, np.tile(even, (len(breaks), 1))]), axis=1)
+        half = np.diff(edges, axis=1)[:, :, None] / 2
+        z = (edges[:, :-1, None] + half * (_NODES + 1)).reshape(len(edges), -1)
+        weights = (half * _WEIGHTS).reshape(z.shape) * np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+        return np.hstack([z, -z]), np.hstack([weights, weights])
+
+
+def _expand(z: Array, weights: Array, values: Array, series: Array) -> int:
+    """Write the coefficients and the two last terms into `series`; give the number found."""
+    terms = len(series) - 2
+    found = np.zeros((terms, len(z)))
+    norms = (weights * values**2).sum(axis=1)
+    count = loops.hermite_coefficients(z, weights * values, norms, found)
+    series[:terms] = found
+    mirrored = np.roll(values, z.shape[1] // 2, axis=1)
+    for parity, part in enumerate([(values + mirrored) / 2, (values - mirrored) / 2]):
+        missing = (weights * part**2).sum(axis=1) - (found[parity::2] ** 2).sum(axis=0)
+        series[terms + parity] = np.sqrt(np.maximum(missing, 0))
+    return count
+
+
+def _tail(series: Array) -> Array:
+    return np.sqrt((series[-2:] ** 2).sum(axis=0) * reciprocal((series**2).sum(axis=0)))
+
+
+def _kinks(function: Function) -> Array:
+    """The distances from 0 at which the function or its derivative jumps."""
+    x = np.sinh(np.linspace(-7, 7, 8000))
+    found = []
+    for order, values in enumerate(with_derivative(function, x)):
+        steps = np.abs(np.diff(values))
+        excess = steps[1:-1] - 2 * np.maximum(steps[:-2], steps[2:])
+        cells = 1 + np.flatnonzero(excess > 1e-9 * (1 + np.abs(values[1:-2])))
+        cells = cells[np.argsort(np.abs(x[cells]))[:_MOST_KINKS]]
+        low, high = x[cells], x[cells + 1]
+        for _ in range(40 if len(cells) else 0):
+            middle = (low + high) / 2
+            ends = with_derivative(function, np.stack([low, middle, high]))[order]
+            before = np.abs(ends[1] - ends[0]) > np.abs(ends[2] - ends[1])
+            low, high = np.where(before, low, middle), np.where(before, middle, high)
+        found.append(np.abs(low))
+    return np.concatenate(found)

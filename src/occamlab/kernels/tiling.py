@@ -1,0 +1,156 @@
+"""Running a kernel's recursion in tiles, within a memory budget and on every core."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from itertools import product
+
+import numpy as np
+
+from occamlab.errors import InputError
+from occamlab.kernels.nodes import OVERFLOW, Block, Moments, Node, Tile
+from occamlab.models.threads import single_threaded
+from occamlab.runs.pool import available_cores, ordered_map
+from occamlab.runs.progress import progress
+
+Array = np.ndarray
+MEMORY = 2**30  # bytes, for the tiles in progress
+_CACHED_ENTRIES = 2**16  # a tile goes through every layer while it is in the cache
+_SHORTEST_ROW = 16  # for the vector loops
+_TEMPORARIES = 4  # arrays that one node may hold beside its inputs
+
+
+class Recursion:
+    """The nodes that lead to `output`, in order, and which of them keep pairs of positions."""
+
+    def __init__(self, output: Node, *, tangent: bool) -> None:
+        self.nodes, self._tangent = _in_order(output), tangent
+        self._gives_pairs: set[Node] = set()
+        self._reads_pairs: set[Node] = set()
+        self._last_reader: dict[Node, Node] = {}
+        for node in reversed(self.nodes):
+            if node.needs_pairs(node in self._gives_pairs and node.positions > 1):
+                self._reads_pairs.add(node)
+                self._gives_pairs.update(node.inputs)
+            for source in node.inputs:
+                self._last_reader.setdefault(source, node)
+        sizes = {n: n.positions ** (1 + (n in self._reads_pairs)) for n in self.nodes}
+        self._entries = max(sizes.values())
+        self._work = (1 + tangent) * sum(node.work * size for node, size in sizes.items())
+        held = most = 0
+        for node in self.nodes:
+            held += sizes[node]
+            most = max(most, held)
+            held -= sum(sizes[n] for n in set(node.inputs) if self._last_reader[n] is node)
+        self.bytes_per_pair = 8 * (1 + tangent) * (most + _TEMPORARIES * self._entries // 2)
+
+    def work(self, m: int) -> float:
+        """The time for m inputs, in multiply-adds of a matrix product."""
+        return self._work * m * (m + 1) / 2
+
+    def matrix(self, x: Array, x2: Array | None, memory: int) -> Array:
+        """Equal inputs are computed once, as a chaotic network would tell their roundings apart."""
+        numbers: dict[bytes, int] = {}
+        rows, row_ids, row_copies = _distinct(x, numbers)
+        columns, column_ids, column_copies = (
+            (rows, row_ids, row_copies) if x2 is None else _distinct(x2, numbers)
+        )
+        side = max(math.isqrt(_CACHED_ENTRIES // self._entries), 1)
+        if not self._reads_pairs:
+            side = max(side, _SHORTEST_ROW)
+        side = max(1, min(side, math.isqrt(memory // self.bytes_per_pair)))
+        workers = min(available_cores(), max(1, memory // (self.bytes_per_pair * side**2)))
+        matrix, variances = self._tiled(rows, None if x2 is None else columns, side, workers)
+        if x2 is not None:
+            _, i, j = np.intersect1d(row_ids, column_ids, return_indices=True)
+            matrix[i, j] = variances[i]
+        if not np.isfinite(matrix).all():
+            raise InputError(OVERFLOW)
+        if matrix.shape != (len(row_copies), len(column_copies)):
+            return matrix[np.ix_(row_copies, column_copies)]
+        return matrix
+
+    def _tiled(self, x: Array, x2: Array | None, side: int, workers: int) -> tuple[Array, Array]:
+        """The matrix, and the kernel of each row with itself."""
+        left = [Block(x[i : i + side]) for i in range(0, len(x), side)]
+        right = left if x2 is None else [Block(x2[i : i + side]) for i in range(0, len(x2), side)]
+        matrix, variances = np.empty((len(x), len(x if x2 is None else x2))), np.empty(len(x))
+
+        def span(i: int) -> slice:
+            return slice(i * side, (i + 1) * side)
+
+        def summarize(i: int) -> int:
+            block = left[i] if i < len(left) else right[i - len(left)]
+            tile = self._tile(block, block)
+            if i < len(left):
+                variances[span(i)] = tile.diagonal()
+            if x2 is None:
+                matrix[span(i), span(i)] = np.triu(tile) + np.triu(tile, 1).T
+            return 1
+
+        def fill(pair: tuple[int, int]) -> int:
+            i, j = pair
+            tile = matrix[span(i), span(j)] = self._tile(left[i], right[j])
+            if x2 is None:
+                matrix[span(j), span(i)] = tile.T
+            return 1
+
+        blocks = len(left) + (0 if x2 is None else len(right))
+        count = math.comb(len(left), 2) if x2 is None else len(left) * len(right)
+        pairs = product(range(len(left)), range(len(right)))
+        with ExitStack() as stack:
+            stack.enter_context(single_threaded())
+            advance = stack.enter_context(progress("Kernel (tiles)", blocks + count))
+            pool = None
+            if workers < available_cores():
+                pool = stack.enter_context(ThreadPoolExecutor(workers))
+            for done in ordered_map(summarize, range(blocks), pool):
+                advance(done)
+            for done in ordered_map(
+                fill, (p for p in pairs if x2 is not None or p[0] < p[1]), pool
+            ):
+                advance(done)
+        return matrix, variances
+
+    def _tile(self, left: Block, right: Block) -> Array:
+        """A block meets itself first, which is when the nodes summarise it."""
+        held: dict[Node, Moments] = {}
+        with single_threaded(), np.errstate(over="ignore", invalid="ignore"):
+            for node in self.nodes:
+                pairs = node in self._reads_pairs
+                given = [held[n].map(_paired if pairs else _unpaired) for n in node.inputs]
+                if left is right:
+                    variances = [np.einsum("paa->pa", _unpaired(k)).copy() for k, _ in given]
+                    left.means[node] = node.summarize(left, variances, self._tangent)
+                held[node] = node.apply(Tile(left, right, pairs, self._tangent), *given)
+                for source in set(node.inputs):
+                    if self._last_reader[source] is node:
+                        del held[source]
+        return held[self.nodes[-1]][self._tangent][0]
+
+
+def _paired(k: Array) -> Array:
+    return k if k.ndim == 4 else k[:, :, None]  # which has one position
+
+
+def _unpaired(k: Array) -> Array:
+    return k if k.ndim == 3 else np.einsum("papb->pab", k)
+
+
+def _in_order(output: Node) -> list[Node]:
+    done: dict[Node, None] = {}
+    stack = [output]
+    while stack:
+        if waiting := [node for node in stack[-1].inputs if node not in done]:
+            stack += waiting
+        else:
+            done[stack.pop()] = None
+    return list(done)
+
+
+def _distinct(x: Array, numbers: dict[bytes, int]) -> tuple[Array, Array, Array]:
+    """The distinct inputs in order, their numbers, and where each input is among them."""
+    x = np.asarray(x, np.float64)
+    ids = np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in x])
+    distinct, first, copies = np.unique(ids, return_index=True, return_inverse=True)
+    return (x, ids, np.arange(len(x))) if len(first) == len(x) else (x[first], distinct, copies)

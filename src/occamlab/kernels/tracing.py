@@ -1,0 +1,200 @@
+"""From the tape of a user's module to the recursion for its kernel."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.utils._pytree import tree_map
+
+from occamlab.kernels import layer_rules, nodes, registry  # noqa: F401 (they enter their rules)
+from occamlab.kernels.calls import RULES, Call, Context
+from occamlab.kernels.hermite import MOST_TERMS
+from occamlab.kernels.signals import Data, NoRuleError, Parameter, Signal
+from occamlab.kernels.tangent import gradient_rates
+from occamlab.kernels.tensor_rules import COPIES, RESHAPES, elementwise, is_elementwise
+from occamlab.kernels.tiling import Recursion
+from occamlab.models.drawing import DirectDrawer
+from occamlab.models.network import Network
+from occamlab.models.probing import PROBE_ROWS, input_tensor
+from occamlab.models.randomness import borrowed_generators, generator
+from occamlab.models.running import Interceptor, output_tensor
+from occamlab.models.structure import read_ending
+from occamlab.models.tape import Step, Tape, Value, record
+from occamlab.models.threads import single_threaded
+
+_SERIES_NUMBERS = 2**23  # for one activation, over all inputs and positions
+_FEWEST_TERMS = 32
+_REFLECTED = {"radd": "add", "rmul": "mul", "rmatmul": "matmul"}
+_IN_PLACE = {f"i{name}": name for name in ("add", "sub", "mul", "div", "truediv", "pow")}
+
+
+def trace(
+    network: Network, x: np.ndarray, inputs: int, parameterization: str | None
+) -> tuple[Recursion, set[str]]:
+    """The recursion of the NNGP kernel, or of the NTK in a parameterisation, with notes on it.
+
+    `inputs` is how many it will be run on. Raises `NoRuleError` naming the layer in the way.
+    """
+    probe = input_tensor(x[np.arange(PROBE_ROWS) % len(x)], network.runner.dtype)
+    with single_threaded(), borrowed_generators(generator(0)), torch.inference_mode(False):
+        module = network.draw(0)
+        rates = gradient_rates(network, module, parameterization) if parameterization else {}
+        registry.seal(module)
+        tape, layers = _record_with_layers(module, probe)
+
+        def terms(positions: int) -> int:
+            return min(MOST_TERMS, max(_FEWEST_TERMS, _SERIES_NUMBERS // (inputs * positions)))
+
+        context = Context(parameterization is not None, PROBE_ROWS, terms)
+        output = _Reader(network, tape, rates, context).output(layers)
+        if tape.aliased:
+            raise NoRuleError("a tensor is changed in place through another view of it")
+        if not isinstance(network.drawer, DirectDrawer):
+            twin = network.draw(1)
+            registry.seal(twin)
+            if record(twin, probe).signature != tape.signature:
+                raise NoRuleError("the forward pass differs from draw to draw")
+        if parameterization:
+            _require_plain_gradients(module, probe, tape, rates)
+    return Recursion(output, tangent=context.tangent), context.notes
+
+
+class _Reader:
+    def __init__(
+        self, network: Network, tape: Tape, rates: dict[str, float], context: Context
+    ) -> None:
+        self._tape, self._rates, self._context = tape, rates, context
+        self._laws = {row.name: row.law for row in network.parameters}
+        self._results: dict[str | int, Any] = {}
+        self._data = Data(lambda x: torch.from_numpy(np.require(x, None, "W")), network.input_shape)
+
+    def output(self, layers: dict[int, str]) -> nodes.Node:
+        tape, ending = self._tape, read_ending(self._tape)
+        shapes = {v.key: v.shape for v in (*tape.uses, tape.output) if v.origin == "step"}
+        for number, step in enumerate(tape.steps):
+            name = step.name.strip("_")
+            name = _REFLECTED.get(name) or _IN_PLACE.get(name, name)
+            try:
+                if number not in ending.steps:
+                    self._results[number] = self._apply(name, step, shapes.get(number))
+            except NoRuleError as error:
+                layer = f"{layers[number]} ({name})" if number in layers else name
+                raise NoRuleError(f"{layer} {error}") from None
+        try:
+            signal = self._operand(ending.logits)
+            if not isinstance(signal, Signal):
+                raise NoRuleError("is not a random function of the input")
+            flat = Signal(signal.parts, signal.ids.reshape(-1))
+            return nodes.Dense(flat.taps(0, np.atleast_2d), (1 / flat.ids.size, 0.0), (0.0, 0.0))
+        except NoRuleError as error:
+            raise NoRuleError(f"the output {error}") from None
+
+    def _apply(self, name: str, step: Step, shape: tuple[int, ...] | None) -> Any:
+        known = name in RULES or is_elementwise(name)
+        if not known and any(v.origin in ("parameter", "statistic") for v in step.values):
+            raise NoRuleError("has no rule")
+        if shape is None:  # nothing reads the result, so it matters only by its side effects
+            if not known or "out" in step.kwargs:
+                raise NoRuleError("has no rule")
+            return None
+        args, kwargs = tree_map(self._operand, (step.args, step.kwargs))
+        call = Call(name, step.function, args, kwargs, shape, self._context)
+        if name not in COPIES and not call.operands(Signal | Parameter) and name != "registered":
+            return _computed(call)
+        if not known:
+            raise NoRuleError("has no rule")
+        return RULES.get(name, elementwise)(call)
+
+    def _operand(self, item: Any) -> Any:
+        if not isinstance(item, Value):
+            return item
+        if item.origin == "input":
+            return self._data
+        if item.origin == "constant":
+            constant = self._tape.constants[item].detach()
+            return constant.double() if constant.is_floating_point() else constant
+        result = self._results.get(item.key)
+        if item.origin == "parameter":
+            if (law := self._laws[str(item.key)]) is None:
+                raise NoRuleError(f"has {item.key}, whose entries are not known to be independent")
+            result = Parameter(item.shape, law, self._rates.get(str(item.key), 0.0))
+        if result is None:
+            raise NoRuleError("has no rule")
+        if isinstance(result, Parameter) and self._tape.uses[item] > 1:
+            raise NoRuleError("has a parameter that is used more than once")
+        return result
+
+
+def _computed(call: Call) -> Data | torch.Tensor:
+    """A step that no parameter reaches, such as scaling or pooling the input, is simply run."""
+    sources: list[Data] = call.operands(Data)
+
+    def run(values: dict[Data, torch.Tensor]) -> torch.Tensor:
+        result = call.replay(lambda item: values[item] if isinstance(item, Data) else item)
+        if not isinstance(result, torch.Tensor):
+            raise NoRuleError("has no rule")
+        return result.double() if result.is_floating_point() else result
+
+    if not sources:
+        return run({})
+    if call.shape[:1] != (PROBE_ROWS,):
+        raise NoRuleError("moves the batch axis")
+    if call.name in RESHAPES:
+        return Data(
+            lambda x: sources[0].compute(x).reshape(len(x), *call.shape[1:]), call.shape[1:]
+        )
+    if call.name in ("split", "chunk", "unbind", "max", "min", "sort", "topk", "var_mean"):
+        raise NoRuleError("has no rule")
+    return Data(_in_traced_batches(run, sources), call.shape[1:])
+
+
+def _in_traced_batches(
+    run: Callable[[dict[Data, torch.Tensor]], torch.Tensor], sources: list[Data]
+) -> Callable[[np.ndarray], torch.Tensor]:
+    """The tape may hold the batch's size among its arguments."""
+
+    def compute(x: np.ndarray) -> torch.Tensor:
+        order = torch.arange(math.ceil(len(x) / PROBE_ROWS) * PROBE_ROWS) % len(x)
+        values = {source: source.compute(x) for source in sources}
+        pieces = [run({s: v[rows] for s, v in values.items()}) for rows in order.split(PROBE_ROWS)]
+        return torch.cat(pieces)[: len(x)]
+
+    return compute
+
+
+def _record_with_layers(module: nn.Module, probe: torch.Tensor) -> tuple[Tape, dict[int, str]]:
+    """The tape, and the class of the innermost layer that made each step."""
+    tape, starts, layers = Tape(), [], {}
+
+    def leave(layer: nn.Module, *_: Any) -> None:
+        for number in range(starts.pop(), len(tape.steps)):
+            layers.setdefault(number, type(layer).__name__)
+
+    for layer in list(module.modules())[1:]:
+        if not isinstance(layer, torch.jit.ScriptModule):
+            layer.register_forward_pre_hook(lambda *_: starts.append(len(tape.steps)))
+            layer.register_forward_hook(leave)
+    return record(module, probe, tape), layers
+
+
+def _require_plain_gradients(
+    module: nn.Module, probe: torch.Tensor, tape: Tape, rates: dict[str, float]
+) -> None:
+    """The tape does not show a custom backward pass, or a part that runs under no_grad."""
+    with torch.enable_grad(), Interceptor():
+        stack = [output_tensor(module(probe.clone())).grad_fn]
+    seen: set[Any] = {None}
+    while stack:
+        if (function := stack.pop()) not in seen:
+            seen.add(function)
+            if isinstance(function, torch.autograd.function.BackwardCFunction):
+                raise NoRuleError(f"{type(function).__name__} is a custom gradient")
+            stack += [following for following, _ in function.next_functions]  # type: ignore[union-attr]
+    reached = {id(getattr(function, "variable", None)) for function in seen}
+    used = {value.key for value in tape.uses if value.origin == "parameter"}
+    for name, parameter in module.named_parameters():
+        if rates.get(name) and name in used and id(parameter) not in reached:
+            raise NoRuleError(f"no gradient reaches {name}")
