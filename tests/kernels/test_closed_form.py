@@ -95,6 +95,19 @@ MODELS = {
         lambda f, x: f[1](f[0](x)).relu().mean((2, 3)),
         *(conv(), nn.LayerNorm((W, 4, 4))),
     ),
+    "padded after a shift": (IMAGES, lambda f, x: 2 * F.pad(f[0](x).sigmoid(), (2, 2)), conv()),
+    "truth values": (
+        VECTORS,
+        lambda f, x: (
+            (h := f[0]((x > 0).float() + (x > 0.5).float())) * ((h > 0).float() + (h > 0).to(h))
+        ),
+        dense(),
+    ),
+    "reflected difference": (
+        VECTORS,
+        lambda f, x: torch.rsub(f[0](x), f[1](x).relu(), alpha=3),
+        *(dense(), dense()),
+    ),
     "after flatten": (
         IMAGES,
         lambda f, x: f[2](f[1](f[0](F.max_pool2d(x, 2)).flatten(1).relu())).relu(),
@@ -173,6 +186,8 @@ REFUSED = {
     "mean acts across the channels": (IMAGES, lambda f, x: f[0](x).relu().mean(1), conv()),
     "groups": (IMAGES, lambda f, x: f[0](x), conv(groups=2)),
     "padding other": (IMAGES, lambda f, x: F.pad(f[0](x), (1, 1)).sigmoid(), conv()),
+    "sub makes padding": (IMAGES, lambda f, x: F.pad(f[0](x).sigmoid(), (1, 1)) - 0.5, conv()),
+    "across the inputs": (VECTORS, lambda f, x: f[0](x.softmax(0)), dense()),
     "constants": (VECTORS, lambda f, x: f[0](x) * torch.arange(W), dense()),
     "another view": (VECTORS, through_a_view, dense()),
     "custom gradient": (VECTORS, lambda f, x: StraightThrough.apply(f[0](x)), dense()),
@@ -181,6 +196,7 @@ REFUSED = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*depends on the other inputs")
 @pytest.mark.parametrize("reason", REFUSED)
 def test_what_has_no_closed_form_is_named(reason):
     x = REFUSED[reason][0]
@@ -217,7 +233,8 @@ def test_spellings_agree():
         lambda f, x: f[0](x).relu_(),
         lambda f, x: F.dropout(F.relu(F.linear(x.float(), f[0].weight, f[0].bias))),
         lambda f, x: (h := f[0](x)) * (h > 0),
-        lambda f, x: torch.maximum(f[0](x), torch.zeros(1)),
+        lambda f, x: torch.maximum(f[0](x), torch.zeros(1, device=x.device)),
+        lambda f, x: (h := f[0](x)).relu().view_as(h).type_as(x) * np.int64(2) / np.float32(2),
     ]
     expected = ol.kernels.ntk(nn.Sequential(dense(), nn.ReLU(), dense(W, 1)), VECTORS, init=init)
     found = [ol.kernels.ntk(built(VECTORS, body, dense()), VECTORS, init=init) for body in bodies]

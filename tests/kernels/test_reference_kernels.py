@@ -127,6 +127,16 @@ def test_a_jump_in_the_derivative_is_integrated_exactly():
     assert gap.item() == pytest.approx(9 * (2 * stats.norm.cdf(0.7 / 3) - 1), rel=1e-9)
 
 
+def test_quadrature_follows_fast_growth_and_fast_oscillation():
+    def variance(function, scale):
+        return ol.kernels.nngp(one_layer(function, 1), [1.0], init=ol.Gaussian([scale, 1.0])).matrix
+
+    assert variance(torch.exp, 8.0).item() == pytest.approx(np.exp(128), rel=1e-7)
+    assert variance(lambda u: (30 * u).sin(), 8.0).item() == pytest.approx(0.5, rel=1e-7)
+    with pytest.raises(ol.InputError, match="grows too fast"):
+        variance(lambda u: u.exp(), 17.0)
+
+
 def test_a_series_that_is_cut_short_says_so():
     with pytest.warns(UserWarning, match="nearly parallel"):
         kernel = ol.kernels.nngp(one_layer(torch.sign), [[1, 0], [1, 0.01]], init=ol.Gaussian())

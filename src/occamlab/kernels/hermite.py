@@ -13,12 +13,14 @@ import math
 
 import numpy as np
 
+from occamlab.errors import InputError
 from occamlab.kernels import loops
 from occamlab.kernels.expectations import Function, reciprocal, with_derivative
 
 Array = np.ndarray
 MOST_TERMS = 2048
-_REACH = 11.0  # standard deviations
+_REACHES = 11.0, 22.0, 36.0  # standard deviations; the density underflows soon after
+_REFINEMENTS = 2, 4, 8
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(16)
 _GRADED = 2.0 ** np.arange(-1, 13)  # a wide Gaussian must not step over the function's features
 _MOST_KINKS = 32
@@ -33,6 +35,7 @@ class HermiteSeries:
     def __init__(self, function: Function, terms: int) -> None:
         self._function, self._terms = function, terms - terms % 2
         self._breaks = np.unique(np.r_[0.0, _GRADED, _kinks(function)])
+        self._errors = {0.0}  # threads add to it
 
     def summarize(self, variance: Array, tangent: bool) -> tuple[Array, Array]:
         deviations, inverse = np.unique(np.sqrt(variance).ravel(), return_inverse=True)
@@ -40,7 +43,7 @@ class HermiteSeries:
         longest = 1
         for start in range(0, len(deviations), _AT_ONCE):
             some = slice(start, start + _AT_ONCE)
-            z, weights = self._rule(deviations[some])
+            z, weights = self._fitting_rule(deviations[some])
             both = with_derivative(self._function, z * deviations[some, None])
             for order in range(1 + tangent):
                 longest = max(longest, _expand(z, weights, both[order], series[:, order, some]))
@@ -51,7 +54,7 @@ class HermiteSeries:
 
     def fill(self, k: Array, left: Array, right: Array, value: Array, slope: Array) -> float:
         correlation = np.clip(k * left[0][:, :, None] * right[0][:, None], -1, 1)
-        error = 0.0
+        error = max(self._errors.copy())
         for order, out in enumerate([value, slope] if slope.size else [value]):
             rows, columns = (np.ascontiguousarray(side[1 + order :: 2]) for side in (left, right))
             loops.power_series(correlation, rows, columns, out)
@@ -63,11 +66,42 @@ class HermiteSeries:
                 error = max(error, float(2 * (tails * size**self._terms).max()))
         return error
 
-    def _rule(self, deviations: Array) -> tuple[Array, Array]:
+    def _fitting_rule(self, deviations: Array) -> tuple[Array, Array]:
+        """A rule that reaches as far, and is as fine, as E[f²] needs."""
+
+        def shares(reach: float, refinement: int) -> tuple[Array, Array, Array]:
+            z, weights = self._rule(deviations, reach, refinement)
+            values, _ = with_derivative(self._function, z * deviations[:, None])
+            with np.errstate(over="ignore", invalid="ignore"):
+                return z, weights, weights * values**2
+
+        for reach in _REACHES:
+            z, weights, share = shares(reach, 1)
+            total = share.sum(axis=1)
+            edge = (share * (np.abs(z) > reach - 1)).sum(axis=1)
+            if np.isfinite(total).all() and (edge <= 1e-10 * total + 1e-20).all():
+                break
+        else:
+            raise InputError(
+                "An activation grows too fast at this scale for its variance to be found. Scale "
+                "the inputs or the initial weights down."
+            )
+        for refinement in _REFINEMENTS:
+            finer_z, finer_weights, share = shares(reach, refinement)
+            finer = share.sum(axis=1)
+            error = float((np.abs(finer - total) / (finer + 1e-20)).max())
+            if error < 1e-8:
+                return z, weights
+            z, weights, total = finer_z, finer_weights, finer
+        self._errors.add(error)
+        return z, weights
+
+    def _rule(self, deviations: Array, reach: float, refinement: int) -> tuple[Array, Array]:
         """Gauss-Legendre panels, symmetric about 0, that follow the last polynomial and the kinks."""
-        even = np.linspace(0, _REACH, 9 + int(0.8 * math.sqrt(self._terms)))
-        breaks = np.minimum(self._breaks * reciprocal(deviations)[:, None], _REACH)
-        breaks = breaks[:, (breaks < _REACH).any(axis=0)]
+        panels = (8 + int(0.8 * math.sqrt(self._terms))) * refinement * round(reach / _REACHES[0])
+        even = np.linspace(0, reach, panels + 1)
+        breaks = np.minimum(self._breaks * reciprocal(deviations)[:, None], reach)
+        breaks = breaks[:, (breaks < reach).any(axis=0)]
         edges = np.sort(np.hstack([breaks, np.tile(even, (len(breaks), 1))]), axis=1)
         half = np.diff(edges, axis=1)[:, :, None] / 2
         z = (edges[:, :-1, None] + half * (_NODES + 1)).reshape(len(edges), -1)

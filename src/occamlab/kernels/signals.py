@@ -136,10 +136,6 @@ class Signal:
 
     def with_function(self, function: Callable[[Part], Function], label: str) -> "Signal":
         parts = tuple(replace(p, function=function(p), label=label) for p in self.parts)
-        if (self.ids < 0).any():
-            zero = torch.zeros(1, dtype=torch.float64)
-            if any(part.function and part.function(zero).any() for part in parts):
-                raise NoRuleError("makes padding other than 0")
         return Signal(parts, self.ids)
 
 

@@ -1,7 +1,6 @@
 """The rules of operations without parameters: moving entries, elementwise functions and sums."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -17,7 +16,7 @@ from occamlab.kernels.signals import Data, NoRuleError, Parameter, Part, Signal
 from occamlab.models.running import DROPOUTS
 
 RESHAPES = {"view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze"}
-COPIES = {*DROPOUTS, "contiguous", "clone", "float", "double", "to", "cpu", "detach"}
+COPIES = {*DROPOUTS, "contiguous", "clone", "float", "double", "to", "type_as", "cpu", "detach"}
 _SIGNS = {"add": (1, 1), "sub": (1, -1), "subtract": (1, -1), "rsub": (-1, 1)}
 
 
@@ -27,7 +26,34 @@ def unchanged(call: Call) -> Any:
         raise NoRuleError("stops the gradient")
     if any(dtype not in (torch.float32, torch.float64) for dtype in call.operands(torch.dtype)):
         raise NoRuleError("rounds its input")
-    return call.argument(0, "input")
+    source = call.argument(0, "input")
+    if call.name in DROPOUTS:
+        call.context.notes.add("dropout off")
+    like = call.name == "to" and len(call.operands(Signal | Data | Parameter | torch.Tensor)) > 1
+    casts = like or call.name in ("float", "double", "type_as") or call.operands(torch.dtype)
+    return _as_real(source) if casts else source
+
+
+def _as_real(source: Any) -> Any:
+    """A cast makes numbers of a comparison's truth values, which would add up as `or`."""
+
+    def cast(part: Part) -> Part:
+        function = part.function
+        if function is None or function(torch.ones(1, dtype=torch.float64)).is_floating_point():
+            return part
+        return replace(part, function=lambda u, known=None: function(u).double())
+
+    if isinstance(source, Signal):
+        return Signal(tuple(map(cast, source.parts)), source.ids)
+    if isinstance(source, Data):
+        return Data(lambda x: source.compute(x).double(), source.shape)
+    return source.double() if isinstance(source, torch.Tensor) else source
+
+
+@rule("view_as", "reshape_as")
+def shaped_like(call: Call) -> Signal | Parameter:
+    args = call.argument(0, "input"), call.shape
+    return rearranged(replace(call, name="reshape", function=torch.reshape, args=args, kwargs={}))
 
 
 @rule(*RESHAPES, "permute", "transpose", "swapaxes", "movedim", "moveaxis", "mT", "T", "t")
@@ -96,6 +122,10 @@ def elementwise(call: Call) -> Signal | Parameter:
         raise NoRuleError("uses a tensor of constants")
     if signals[0].ids.shape != call.shape[1:]:
         raise NoRuleError("broadcasts its input")
+    if (signals[0].ids < 0).any():
+        alone = _Composition(call, dict.fromkeys(map(id, signals)))
+        if alone(torch.zeros(1, dtype=torch.float64)).any():
+            raise NoRuleError("makes padding other than 0")
 
     def composed(part: Part) -> Function:
         index = signals[0].parts.index(part)
@@ -138,7 +168,8 @@ def _combined(call: Call) -> Signal | Parameter:
             return replace(first, factor=first.factor * factor)
     if call.name not in _SIGNS or len(call.args) > 2:
         raise NoRuleError("combines different signals or parameters")
-    signs = _SIGNS[call.name][0], _SIGNS[call.name][1] * call.kwargs.get("alpha", 1)
+    signs = list(_SIGNS[call.name])
+    signs[call.name != "rsub"] *= call.kwargs.get("alpha", 1)
     terms = sorted(zip((first, second), signs, strict=True), key=lambda t: type(t[0]) is not Signal)
     (signal, sign), (other, other_sign) = terms
     if not isinstance(signal, Signal):
@@ -151,7 +182,7 @@ def _combined(call: Call) -> Signal | Parameter:
 
 
 def _scaled(signal: Signal, factor: float) -> Signal:
-    def scaled(part: Part) -> Callable[[torch.Tensor], torch.Tensor]:
+    def scaled(part: Part) -> Function:
         return lambda u: factor * (part.function(u) if part.function else u)
 
     return signal if factor == 1 else signal.with_function(scaled, signal.parts[0].label)

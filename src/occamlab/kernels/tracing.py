@@ -103,7 +103,7 @@ class _Reader:
         args, kwargs = tree_map(self._operand, (step.args, step.kwargs))
         call = Call(name, step.function, args, kwargs, shape, self._context)
         if name not in COPIES and not call.operands(Signal | Parameter) and name != "registered":
-            return _computed(call)
+            return _computed(call, self._data.shape)
         if not known:
             raise NoRuleError("has no rule")
         return RULES.get(name, elementwise)(call)
@@ -128,7 +128,7 @@ class _Reader:
         return result
 
 
-def _computed(call: Call) -> Data | torch.Tensor:
+def _computed(call: Call, input_shape: tuple[int, ...]) -> Data | torch.Tensor:
     """A step that no parameter reaches, such as scaling or pooling the input, is simply run."""
     sources: list[Data] = call.operands(Data)
 
@@ -148,6 +148,13 @@ def _computed(call: Call) -> Data | torch.Tensor:
         )
     if call.name in ("split", "chunk", "unbind", "max", "min", "sort", "topk", "var_mean"):
         raise NoRuleError("has no rule")
+    x = np.random.default_rng(0).random((PROBE_ROWS, *input_shape))
+    values = {source: source.compute(x) for source in sources}
+    together = run(values)
+    for row in (0, -1):
+        alone = run({source: v[[row] * PROBE_ROWS] for source, v in values.items()})
+        if not torch.allclose(alone[row], together[row], rtol=1e-9, equal_nan=True):
+            raise NoRuleError("acts across the inputs")
     return Data(_in_traced_batches(run, sources), call.shape[1:])
 
 

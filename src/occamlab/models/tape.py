@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
@@ -112,7 +113,8 @@ class _Recorder(TorchFunctionMode):
 
     def value(self, item: Any) -> Any:
         if not isinstance(item, torch.Tensor):
-            plain = bool | int | float | str | slice | torch.dtype | None
+            item = item.item() if isinstance(item, np.number | np.bool_) else item
+            plain = bool | int | float | str | slice | torch.dtype | torch.device | None
             return item if isinstance(item, plain) else type(item).__name__
         if id(item) not in self._known:
             self.tape.strays += isinstance(item, nn.Parameter)
