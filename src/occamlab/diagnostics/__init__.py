@@ -1,5 +1,23 @@
 """Checks on how a model behaves, before it is trained at length."""
 
 from occamlab.diagnostics.coordinates import CoordinateCheck, coordinate_check
+from occamlab.diagnostics.infinite_width import (
+    MeanField,
+    PhaseDiagram,
+    critical_sigma_w,
+    mean_field,
+    phase_diagram,
+)
+from occamlab.diagnostics.propagation import Propagation, signal_propagation
 
-__all__ = ["CoordinateCheck", "coordinate_check"]
+__all__ = [
+    "CoordinateCheck",
+    "MeanField",
+    "PhaseDiagram",
+    "Propagation",
+    "coordinate_check",
+    "critical_sigma_w",
+    "mean_field",
+    "phase_diagram",
+    "signal_propagation",
+]

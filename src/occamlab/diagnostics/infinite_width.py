@@ -1,0 +1,216 @@
+"""Order and chaos in an infinitely wide MLP: fixed points, depth scales and the critical line."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from scipy.optimize import brentq
+
+from occamlab.arguments import numeric_array, real_number
+from occamlab.diagnostics.quadrature import VARIANCES, Activation
+from occamlab.errors import InputError
+
+Phase = Literal["ordered", "critical", "chaotic", "unbounded"]
+
+MIN_SIGMA_W, MAX_SIGMA = 1e-3, 1e3
+_CRITICAL = 1e-6  # the most that ln chi may differ from 0
+_ROUNDING = 1e-12
+_VANISHED, _EXPLODED = 1e-24, 1e24  # the variances at which limits are taken
+_NEAREST = 1e-9  # the least 1 - c that is told from 0
+
+
+@dataclass(frozen=True)
+class MeanField:
+    """The limit of many layers. A depth is the number of layers in which a factor of e builds up.
+
+    Attributes:
+        phase: "ordered" if chi < 1, "critical" if chi = 1, and "chaotic" if chi > 1; but
+            "unbounded" if chi > 1 and the variance grows without end, as a ReLU's does.
+        variance: The fixed point q* of a pre-activation's variance. It may be 0 or infinite.
+        correlation: The fixed point c* of the correlation between two inputs. It is NaN where the
+            layers become linear, so that each pair keeps a correlation of its own.
+        chi: The factor by which a layer multiplies a squared gradient or perturbation.
+        variance_depth: For the approach to q*.
+        correlation_depth: For the approach to c*; infinite where that is slower than exponential.
+        gradient_depth: 1 / |ln chi|.
+    """
+
+    phase: Phase
+    variance: float
+    correlation: float
+    chi: float
+    variance_depth: float
+    correlation_depth: float
+    gradient_depth: float
+
+
+@dataclass(frozen=True, eq=False)
+class PhaseDiagram:
+    """The fields of `MeanField` as arrays: a row for each sigma_b, a column for each sigma_w.
+
+    `critical_sigma_w` has an entry for each sigma_b.
+    """
+
+    sigma_w: np.ndarray
+    sigma_b: np.ndarray
+    critical_sigma_w: np.ndarray
+    phase: np.ndarray
+    variance: np.ndarray
+    correlation: np.ndarray
+    chi: np.ndarray
+    variance_depth: np.ndarray
+    correlation_depth: np.ndarray
+    gradient_depth: np.ndarray
+
+
+def mean_field(activation: Any, sigma_w: float, sigma_b: float = 0.0) -> MeanField:
+    """The fixed points and depth scales of a wide, deep MLP under `Gaussian(sigma_w, sigma_b)`.
+
+    For centred Gaussians u and v with variance q and correlation c, a layer maps
+
+        q -> sigma_w² E φ(u)² + sigma_b²,    q c -> sigma_w² E φ(u) φ(v) + sigma_b²,
+
+    and chi = sigma_w² E φ'(u)² at q* (Poole et al. 2016, Exponential expressivity in deep neural
+    networks through transient chaos; Schoenholz et al. 2017, Deep information propagation). Of
+    several fixed points, q* is the one reached from q = 1. `activation` is "relu", "tanh", "erf",
+    "gelu", or a continuous elementwise torch function or module.
+
+    >>> limit = mean_field("tanh", 8, 0.8)
+    >>> limit.phase, round(limit.correlation, 3)
+    ('chaotic', 0.036)
+    """
+    return _solve(Activation(activation), _sigma_w(sigma_w), _sigma_b(sigma_b))
+
+
+def critical_sigma_w(activation: Any, sigma_b: float = 0.0) -> float:
+    """The sigma_w at which the ordered phase ends: where chi reaches 1, or jumps past it.
+
+    It is infinite if chi is still below 1 at sigma_w = 1,000.
+
+    >>> round(critical_sigma_w("relu") ** 2, 6), round(critical_sigma_w("tanh", 0.3), 3)
+    (2.0, 1.396)
+    """
+    return _critical(Activation(activation), _sigma_b(sigma_b))
+
+
+def phase_diagram(activation: Any, sigma_w: Any, sigma_b: Any) -> PhaseDiagram:
+    """`mean_field` on the grid of two lists of scales, with the critical line.
+
+    >>> phase_diagram("tanh", [0.5, 1, 2], [0, 2]).phase.tolist()
+    [['ordered', 'critical', 'chaotic'], ['ordered', 'ordered', 'ordered']]
+    """
+    function = Activation(activation)
+    columns = [_sigma_w(scale) for scale in _listed("sigma_w", sigma_w)]
+    rows = [_sigma_b(scale) for scale in _listed("sigma_b", sigma_b)]
+    grid = [[vars(_solve(function, weight, bias)) for weight in columns] for bias in rows]
+    fields = {name: np.array([[cell[name] for cell in row] for row in grid]) for name in grid[0][0]}
+    line = np.array([_critical(function, bias) for bias in rows])
+    return PhaseDiagram(np.array(columns), np.array(rows), line, **fields)
+
+
+def _solve(function: Activation, sigma_w: float, sigma_b: float) -> MeanField:
+    fixed = _variance(function, sigma_w, sigma_b)
+    q, gain = _finite(fixed), sigma_w**2
+    chi = _chi(function, sigma_w, q)
+    # Where the variance vanishes or explodes it is not fixed, so divide by the next one.
+    following = gain * function.average(lambda h: function.value(h) ** 2, q) + sigma_b**2
+    if not 0 < following < math.inf or not math.isfinite(chi):
+        raise InputError("The activation is 0 near 0 or grows too fast, so there is no limit.")
+
+    def spreading(distance: float) -> float:
+        """The factor by which a layer multiplies 1 - c, less 1."""
+        apart = function.pair_average(
+            lambda u, v: (function.value(u) - function.value(v)) ** 2, q, distance
+        )
+        return gain * apart / (2 * following * distance) - 1
+
+    correlation, slope = 1.0, chi * q / following
+    if slope > 1 + _CRITICAL and spreading(_NEAREST) > 0:
+        distance = 1.0 if spreading(1) > -_ROUNDING else brentq(spreading, _NEAREST, 1, xtol=1e-11)
+        both = function.pair_average(
+            lambda u, v: function.slope(u) * function.slope(v), q, distance
+        )
+        correlation, slope = 1 - distance, gain * both * q / following
+    elif abs(slope - 1) <= _CRITICAL and abs(spreading(1)) <= _CRITICAL:
+        correlation = math.nan
+    # By Stein's lemma, the derivative in q needs no second derivative of φ.
+    settling = gain * function.average(lambda h: function.value(h) * function.slope(h) * h, q) / q
+    phase: Phase = "ordered" if chi < 1 else "unbounded" if math.isinf(fixed) else "chaotic"
+    if math.isinf(_depth(chi)):
+        phase = "critical"
+    return MeanField(phase, fixed, correlation, chi, *map(_depth, (settling, slope, chi)))
+
+
+def _variance(function: Activation, sigma_w: float, sigma_b: float) -> float:
+    """The first fixed point in the direction that the variance takes from 1."""
+    drift = (sigma_w**2 * function.mean_squares + sigma_b**2) / VARIANCES - 1
+    start = int(np.searchsorted(VARIANCES, 1))
+    if abs(drift[start]) <= _ROUNDING:
+        return 1.0
+    step = 1 if drift[start] > 0 else -1
+    turned = np.flatnonzero(step * drift[start::step] < -_ROUNDING)
+    if len(turned):
+        far = VARIANCES[start + step * turned[0]]
+        behind = np.flatnonzero(step * drift[start::step][: turned[0]] > _ROUNDING)
+        near = VARIANCES[start + step * behind[-1]]
+    elif step < 0 and sigma_b**2 > _VANISHED:  # the fixed point lies under the table
+        far, near = sigma_b**2 / 2, 1.0
+    else:
+        return math.inf if step > 0 else 0.0
+
+    def relative_drift(log_q: float) -> float:
+        q = math.exp(log_q)
+        return (
+            sigma_w**2 * function.average(lambda h: function.value(h) ** 2, q) + sigma_b**2
+        ) / q - 1
+
+    return math.exp(brentq(relative_drift, math.log(near), math.log(far), xtol=1e-13))
+
+
+def _critical(function: Activation, sigma_b: float) -> float:
+    def excess(sigma_w: float) -> float:
+        return _chi(function, sigma_w, _finite(_variance(function, sigma_w, sigma_b))) - 1
+
+    low = MIN_SIGMA_W
+    if excess(low) >= 0:
+        raise InputError(f"The activation is so steep that chi is above 1 at sigma_w = {low:g}.")
+    for high in np.geomspace(0.25, MAX_SIGMA, 25):
+        if excess(high) >= 0:
+            return float(brentq(excess, low, high, xtol=1e-10))
+        low = high
+    return math.inf
+
+
+def _chi(function: Activation, sigma_w: float, variance: float) -> float:
+    return sigma_w**2 * function.average(lambda h: function.slope(h) ** 2, variance)
+
+
+def _finite(variance: float) -> float:
+    return min(max(variance, _VANISHED), _EXPLODED)
+
+
+def _depth(factor: float) -> float:
+    rate = abs(math.log(abs(factor))) if factor else math.inf
+    return 1 / rate if rate > _CRITICAL else math.inf
+
+
+def _sigma_w(value: Any) -> float:
+    return _scale("sigma_w", value, MIN_SIGMA_W)
+
+
+def _sigma_b(value: Any) -> float:
+    return _scale("sigma_b", value, 0)
+
+
+def _scale(name: str, value: Any, minimum: float) -> float:
+    if (scale := real_number(name, value, minimum)) > MAX_SIGMA:
+        raise InputError(f"{name} is {scale:g}, past the limit of {MAX_SIGMA:,.0f}.")
+    return scale
+
+
+def _listed(name: str, values: Any) -> list[float]:
+    array = np.atleast_1d(numeric_array(name, values))
+    if array.ndim > 1 or not array.size:
+        raise InputError(f"{name} must be a list of scales, not an array of shape {array.shape}.")
+    return array.tolist()
