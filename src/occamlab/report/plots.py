@@ -8,9 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from occamlab.diagnostics import Propagation
 from occamlab.estimate import Estimate
 from occamlab.report.formatting import percent
-from occamlab.report.results import ComplexityResult, ZipfAtSize
+from occamlab.report.results import ComplexityResult, ScaleCheck, ZipfAtSize
 from occamlab.report.style import BLUE, GRAY, GREEN, INK, ORANGE, RED, panels
 
 
@@ -48,6 +49,32 @@ def curves(history: Sequence[Mapping[str, Any]], loss: str) -> Figure:
             losses.set_yscale("log")
         rates.set_ylim(bottom=0)
         rates.yaxis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+def phase(signal: Propagation, check: ScaleCheck | None) -> Figure:
+    """Correlation and gradient by layer, with those at the scale that was tried."""
+    signals = [(f"As audited: {signal.phase}", signal, BLUE)]
+    if check:
+        tried = f"$\\sigma_w$ = {check.init.sigma_w}, $\\sigma_b$ = 0: {check.signal.phase}"
+        signals.append((tried, check.signal, GREEN if check.helps else GRAY))
+    with panels(2) as (figure, (left, right)):
+        for label, each, color in signals:
+            layers = np.arange(1, len(each.layers) + 1)
+            for axes, values, spread in (
+                (left, each.correlation, each.correlation_stderr),
+                (right, each.gradient, each.gradient_stderr),
+            ):
+                axes.errorbar(layers, values, spread, fmt=".-", color=color, label=label)
+                axes.set(xlabel="Input of weight layer")
+                axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        left.set(title="Correlation between inputs", ylabel="Mean cosine")
+        left.set_ylim(min(0, left.dataLim.ymin) - 0.03, 1.03)
+        right.set(title=f"Gradient:  $\\chi$ = {signal.chi}", ylabel="Norm", yscale="log")
+        low, high = right.get_ylim()
+        margin = max(1, 10 * low / high) ** 0.5  # at least a decade, so that flat looks flat
+        right.set_ylim(low / margin, high * margin)
+        right.legend(loc="best")
     return figure
 
 

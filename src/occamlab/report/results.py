@@ -6,7 +6,9 @@ from typing import Literal
 import numpy as np
 
 from occamlab.complexity.bias import Distribution, Envelope
+from occamlab.diagnostics import Propagation
 from occamlab.estimate import Estimate
+from occamlab.models import Gaussian
 from occamlab.zipf import ZipfFit
 
 
@@ -46,6 +48,34 @@ class ComplexityResult:
     random: Distribution
     true_labels: float
     envelope: Envelope | None
+
+
+@dataclass(frozen=True)
+class ScaleCheck:
+    """The audited initialisation against `init`, by one figure measured on training rows alone.
+
+    The figure is the error on `rows` held-out training rows ("training"), or the bound from `rows`
+    of them ("evidence"). `before` is None where training diverged.
+    """
+
+    init: Gaussian
+    signal: Propagation
+    method: Literal["training", "evidence"]
+    rows: int
+    before: Estimate | None
+    after: Estimate
+    helps: bool
+
+
+@dataclass(frozen=True)
+class PhaseResult:
+    """`reason` says why `check`, or `signal` too, is None."""
+
+    rows: int
+    draws: int
+    signal: Propagation | None = None
+    check: ScaleCheck | None = None
+    reason: str | None = None
 
 
 @dataclass(frozen=True)

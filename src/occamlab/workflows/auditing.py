@@ -11,6 +11,8 @@ from occamlab.models import Gaussian
 from occamlab.report import Report, plots
 from occamlab.workflows import findings, summary
 from occamlab.workflows.bounding import bound_error
+from occamlab.workflows.phase_finding import phase_finding, scale_advice
+from occamlab.workflows.phase_survey import survey_phase
 from occamlab.workflows.prior_survey import survey_prior
 from occamlab.workflows.task import fit_task, is_transformer
 from occamlab.workflows.trial import run_trials
@@ -51,13 +53,15 @@ def run_audit(
     task = fit_task(model, load(data).split(seed, test=test), init)
     bound = bound_error(task, seed)
     trials = run_trials(model, task, bound.m, init, seed)
+    phase = survey_phase(model, task, bound.m, seed)
     prior = survey_prior(task, seed)
     verdict = zipf_verdict(prior.sizes)
     statements = [
         findings.bound_finding(bound, trials.binary),
         findings.training_finding(trials, bound, len(task.classes)),
-        findings.prior_finding(prior.sizes, verdict),
-        findings.complexity_finding(prior.complexity),
+        phase_finding(phase),
+        findings.prior_finding(prior.sizes, verdict, scale_advice(phase)),
+        findings.complexity_finding(prior.complexity, scale_advice(phase)),
     ]
     sections = {
         "format": summary.FORMAT,
@@ -68,6 +72,7 @@ def run_audit(
         "baseline": summary.baseline_section(task, bound),
         "bound": summary.bound_section(bound),
         "training": summary.training_section(trials),
+        "phase": summary.phase_section(phase),
         "prior": summary.prior_section(prior.sizes, verdict),
         "complexity": summary.complexity_section(prior.complexity),
         "run": summary.run_section(seed, command),
@@ -77,6 +82,8 @@ def run_audit(
         "ranks": plots.ranks(prior.sizes),
         "complexity": plots.complexity(prior.complexity),
     }
+    if phase.signal:
+        figures["phase"] = plots.phase(phase.signal, phase.check)
     return Report(sections, figures)
 
 

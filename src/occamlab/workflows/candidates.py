@@ -20,7 +20,7 @@ class Candidate:
 
 
 def list_candidates(models: Any, init: Any) -> list[Candidate]:
-    """Every model with every initialisation.
+    """Every model with every initialisation. If there are several, the names state them.
 
     >>> [one.name for one in list_candidates({"deep": "mlp:depth=9"}, [None, Gaussian(2, 0.1)])]
     ['deep', 'deep, sigma_w=2, sigma_b=0.1']
@@ -39,7 +39,9 @@ def list_candidates(models: Any, init: Any) -> list[Candidate]:
     if count > MAX_CANDIDATES:
         raise InputError(f"That makes {count:,} candidates, past the limit of {MAX_CANDIDATES}.")
     candidates = [
-        Candidate(name + _scales(entry), model, entry) for name, model in named for entry in inits
+        Candidate(name + (_scales(entry) if len(inits) > 1 else ""), model, entry)
+        for name, model in named
+        for entry in inits
     ]
     name, uses = Counter(one.name for one in candidates).most_common(1)[0]
     if uses > 1:

@@ -13,7 +13,8 @@ from occamlab.arguments import seed_number, whole_number
 from occamlab.data import Split, load
 from occamlab.errors import InputError
 from occamlab.gp.problem import MAX_INPUTS
-from occamlab.kernels.closed_form import has_closed_form, mlp_kernel
+from occamlab.kernels import Kernel
+from occamlab.kernels.closed_form import closed_form_kernel
 from occamlab.kernels.monte_carlo import MAX_WORK, KernelSampler
 from occamlab.models import Gaussian
 from occamlab.models.failures import explain
@@ -172,7 +173,7 @@ def _weigh(candidate: Candidate, split: Split, m: int, delta: float, seed: int) 
     bound = bound_error(task, seed, m, delta)
     x, y = task.shaped(split.train.x[:m]), task.binary(split.train.y[:m])
     with warnings.catch_warnings(action="ignore"):  # the evidence reports on its own kernel
-        kernel = np.asarray(_kernel(task, x, seed))
+        kernel = np.asarray(_kernel(task, x, bound, seed))
     evidence = bound.evidence
     standing = Standing(
         evidence.log_evidence.value,
@@ -183,11 +184,11 @@ def _weigh(candidate: Candidate, split: Split, m: int, delta: float, seed: int) 
     return _Entry(candidate, task, bound, standing)
 
 
-def _kernel(task: Task, x: np.ndarray, seed: int) -> Any:
-    network = task.network
-    if network.mlp is not None and has_closed_form(network.mlp):
-        return mlp_kernel(network.mlp, x)
-    return KernelSampler(network, x, seed=seed, max_work=MAX_WORK).kernel()
+def _kernel(task: Task, x: np.ndarray, bound: BoundResult, seed: int) -> Kernel:
+    """A kernel of the kind that gave the bound."""
+    if bound.evidence.features is None:
+        return closed_form_kernel(task.network, x)
+    return KernelSampler(task.network, x, seed=seed, max_work=MAX_WORK).kernel()
 
 
 def _row(entry: _Entry, rank: int, gaps: dict[tuple[int, int], Gap]) -> Section:

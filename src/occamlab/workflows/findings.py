@@ -125,7 +125,7 @@ def _clearly_above(one: Estimate, other: Estimate) -> bool:
     return one.value - other.value > 2 * math.hypot(one.stderr or 0.0, other.stderr or 0.0)
 
 
-def prior_finding(sizes: Sequence[ZipfAtSize], verdict: Verdict) -> Finding:
+def prior_finding(sizes: Sequence[ZipfAtSize], verdict: Verdict, scale_advice: str) -> Finding:
     fits = [f"{size.alpha} at m = {size.m}" for size in sizes if size.alpha is not None]
     large = sizes[-1]
     detail = (
@@ -150,8 +150,7 @@ def prior_finding(sizes: Sequence[ZipfAtSize], verdict: Verdict) -> Finding:
             "warning",
             "The prior is flatter than Zipf's law",
             detail,
-            "A flat prior generalises poorly. Audit again with a smaller initial scale "
-            "(--sigma-w), and keep it only if the bound falls.",
+            f"A flat prior generalises poorly. {scale_advice}",
         )
     if verdict.name == "steeper":
         return Finding(
@@ -170,7 +169,7 @@ def prior_finding(sizes: Sequence[ZipfAtSize], verdict: Verdict) -> Finding:
     )
 
 
-def complexity_finding(result: ComplexityResult) -> Finding:
+def complexity_finding(result: ComplexityResult, scale_advice: str) -> Finding:
     prior, random = result.prior, result.random
     as_simple = random.probability[random.complexity <= result.true_labels + 1e-9].sum()
     share = f"{as_simple:.1%}" if as_simple >= 0.001 else "under 0.1%"
@@ -185,8 +184,7 @@ def complexity_finding(result: ComplexityResult) -> Finding:
             "neutral",
             "The network's functions are about as complex as coin flips",
             detail,
-            "It shows little preference for simple functions by this measure. If the bound is "
-            "poor too, audit again with a smaller initial scale (--sigma-w) and compare.",
+            f"It shows little preference for simple functions by this measure. {scale_advice}",
         )
     if as_simple <= _UNUSUAL:
         return Finding(

@@ -7,10 +7,12 @@ from importlib.metadata import version
 from typing import Any
 
 from occamlab import __version__
+from occamlab.diagnostics import Propagation
 from occamlab.estimate import Estimate
-from occamlab.report.results import ComplexityResult, Verdict, ZipfAtSize
+from occamlab.report.results import ComplexityResult, PhaseResult, ScaleCheck, Verdict, ZipfAtSize
 from occamlab.workflows import trial
 from occamlab.workflows.bounding import DELTA, BoundResult
+from occamlab.workflows.phase_finding import scale_flags
 from occamlab.workflows.task import Task, majority_error
 
 FORMAT = 1
@@ -145,6 +147,44 @@ def _trial(run: trial.Trial) -> Section:
         **measured("test_error", run.test_error, run.reason),
         "train_error": run.train_error,
         "underfitted": run.underfitted,
+    }
+
+
+def phase_section(result: PhaseResult) -> Section:
+    signal, check = result.signal, result.check
+    return {
+        **({"name": signal.phase} if signal else {"name": None, "name_reason": result.reason}),
+        **measured("chi", signal.chi if signal else None, result.reason),
+        **measured("growth", signal.growth if signal else None, result.reason),
+        "rows": result.rows,
+        "draws": result.draws,
+        "layers": _layers(signal) if signal else [],
+        **({"check": _check(check)} if check else {"check": None, "check_reason": result.reason}),
+    }
+
+
+def _layers(signal: Propagation) -> list[Section]:
+    layers: list[Section] = [{"name": name} for name in signal.layers]
+    for key in ("correlation", "size", "gradient"):
+        values, errors = getattr(signal, key).tolist(), getattr(signal, f"{key}_stderr").tolist()
+        for layer, value, error in zip(layers, values, errors, strict=True):
+            estimate = Estimate(value, None if math.isnan(error) else error, "")
+            reason = "the signal or its gradient is 0, or outside the model's precision"
+            layer |= measured(key, None if math.isnan(value) else estimate, reason)
+    return layers
+
+
+def _check(check: ScaleCheck) -> Section:
+    return {
+        "sigma_w": check.init.sigma_w,
+        "sigma_b": check.init.sigma_b,
+        "flags": scale_flags(check.init),
+        "phase": check.signal.phase,
+        "method": check.method,
+        "rows": check.rows,
+        **measured("before", check.before, "training diverged"),
+        **measured("after", check.after),
+        "helps": check.helps,
     }
 
 

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -81,6 +81,22 @@ def run_trials(
         return Trials(binary, binary)
     parts = [Arrays(task.shaped(part.x), part.y) for part in (train, test)]
     return Trials(binary, _trial(network, *parts, m=rows, seed=seed, label="Training, all classes"))
+
+
+def validate(network: Network, train: Arrays, *, folds: int, seed: int, label: str) -> Trial:
+    """Hold out a third of the training rows and train on the rest, for `folds` of the thirds."""
+    runs, fold_of_row = [], np.arange(len(train)) % 3
+    for fold in range(folds):
+        held = fold_of_row == fold
+        parts = (Arrays(train.x[rows], train.y[rows]) for rows in (~held, held))
+        run = _trial(network, *parts, m=int((~held).sum()), seed=seed, label=label)
+        if run.test_error is None:
+            return run
+        runs.append(run)
+    rows = sum(run.test_rows for run in runs)
+    mistakes = sum(run.test_error.value * run.test_rows for run in runs if run.test_error)
+    error = counted_rate(mistakes / rows, rows, "held-out training rows")
+    return replace(runs[0], test_rows=rows, test_error=error)
 
 
 def _trial(

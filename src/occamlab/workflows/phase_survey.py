@@ -1,0 +1,178 @@
+"""The audit's look at order and chaos, and its trial of another initial scale.
+
+Nothing here reads a test row. The scale to try is found without labels, and only one is tried, so
+its figure is not the best of several.
+"""
+
+import math
+import warnings
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from occamlab.bounds import pac_bayes
+from occamlab.diagnostics.propagation import Propagation, propagate
+from occamlab.errors import InputError
+from occamlab.estimate import Estimate
+from occamlab.kernels.evidence import model_evidence
+from occamlab.models import Gaussian
+from occamlab.models.network import Network
+from occamlab.report.results import PhaseResult, ScaleCheck
+from occamlab.training.examples import Arrays
+from occamlab.workflows.bounding import DELTA
+from occamlab.workflows.task import Task, read_network
+from occamlab.workflows.trial import validate
+
+# Limits on ln(chi) times the depth. Optimisers rescale a small gradient, but cannot undo chaos.
+_MILD_ORDER, _MILD_CHAOS, _BALANCED = -14.0, 3.0, 0.5
+_FIRST_SCALES, _SCALE_LIMITS, _MOST_SCALES = (1.0, 1.4), (0.1, 16.0), 5
+_FLAT = 0.1  # of ln(chi) against ln(sigma_w), which is 2 for a ReLU and 0 under BatchNorm
+_LEAST_GAIN = 0.05
+_FEWEST_ROWS, _ENOUGH_HELD_OUT, _EVIDENCE_ROWS = 24, 200, 250
+
+# The effort depends on sizes alone, never on timing. Work is in multiply-adds, or their worth.
+_ROWS, _FEWEST_INPUTS, _DRAWS, _FEWEST_DRAWS = 32, 8, 8, 2
+_WORK, _EVIDENCE_WORK = 2e10, 1e11
+_ACTIVATION_COST, _DRAWING_COST, _OPERATION_COST = 100, 100, 4e6
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    init: Gaussian
+    network: Network
+    signal: Propagation
+
+
+def survey_phase(model: Any, task: Task, m: int, seed: int) -> PhaseResult:
+    """`m` is the number of rows that the audit's own training run has."""
+    rows, draws = _effort(task.network)
+    train = task.split.train
+    x = task.shaped(train.x[:rows])
+    result = partial(PhaseResult, len(x), draws)
+    try:
+        signal = propagate(task.network, x, draws, seed)
+    except InputError as error:
+        return result(reason=str(error))
+    if _MILD_ORDER <= _imbalance(signal) <= _MILD_CHAOS:
+        return result(
+            signal, reason="At this depth the effect is mild, so no other scale was tried."
+        )
+    if len(train) < _FEWEST_ROWS:
+        return result(signal, reason="There are too few training rows to try another scale.")
+    candidate = _most_balanced(model, task, x, draws, seed)
+    if candidate is None or abs(_imbalance(candidate.signal)) > abs(_imbalance(signal)) / 2:
+        reason = "No Gaussian scale was found that changes this much, so none was tried."
+        return result(signal, reason=reason)
+    pool = Arrays(task.shaped(train.x[: m * 3 // 2]), task.binary(train.y[: m * 3 // 2]))
+    check = _by_training(task.network, candidate, pool, seed)
+    # The evidence sees a loss of simplicity bias, but not a failure to train.
+    if signal.phase == "chaotic" and (check is None or _is_undecided(check)):
+        by_evidence = _by_evidence(task.network, candidate, pool, seed)
+        if check is None or (by_evidence and by_evidence.helps):
+            check = by_evidence
+    if check is None:
+        return result(signal, reason="Another scale could not be checked on this model.")
+    return result(signal, check)
+
+
+def _effort(network: Network) -> tuple[int, int]:
+    row = 3 * network.cost + _ACTIVATION_COST * network.activations
+    rows = int(np.clip(_WORK / (_FEWEST_DRAWS * row), _FEWEST_INPUTS, _ROWS))
+    calibration = 0 if network.runner.batch is None else len(network.runner.batch) / 3
+    weights = sum(math.prod(parameter.shape) for parameter in network.parameters)
+    draw = (rows + calibration) * row + _DRAWING_COST * weights
+    draw += _OPERATION_COST * len(network.operations)
+    return rows, int(np.clip(_WORK / draw, _FEWEST_DRAWS, _DRAWS))
+
+
+def _imbalance(signal: Propagation) -> float:
+    return (len(signal.layers) - 1) * math.log(signal.chi.value)
+
+
+def _most_balanced(
+    model: Any, task: Task, x: np.ndarray, draws: int, seed: int
+) -> _Candidate | None:
+    """Solve chi = 1 for sigma_w at sigma_b = 0, by secants between logarithms."""
+    tried: dict[float, _Candidate] = {}
+    scale = _FIRST_SCALES[0]
+    while scale not in tried and len(tried) < _MOST_SCALES:
+        init = Gaussian(scale)
+        try:
+            with warnings.catch_warnings(action="ignore"):  # the first reading gave them
+                network = read_network(model, task.split, task.input_shape, init, outputs=1)
+            tried[scale] = _Candidate(init, network, propagate(network, x, draws, seed))
+        except InputError:  # it has no layer that a Gaussian covers, or overflows at this scale
+            break
+        if abs(_imbalance(tried[scale].signal)) < _BALANCED:
+            break
+        if len(tried) < len(_FIRST_SCALES):
+            scale = _FIRST_SCALES[len(tried)]
+            continue
+        previous = list(tried)[-2]
+        old, new = (math.log(tried[each].signal.chi.value) for each in (previous, scale))
+        slope = (new - old) / math.log(scale / previous)
+        if slope < _FLAT:
+            break
+        scale = round(math.exp(np.clip(math.log(scale) - new / slope, *np.log(_SCALE_LIMITS))), 2)
+    return min(tried.values(), key=lambda each: abs(_imbalance(each.signal)), default=None)
+
+
+def _by_training(
+    network: Network, candidate: _Candidate, pool: Arrays, seed: int
+) -> ScaleCheck | None:
+    folds = min(3, math.ceil(3 * _ENOUGH_HELD_OUT / len(pool)))
+    run = partial(validate, train=pool, folds=folds, seed=seed)
+    after = run(candidate.network, label=f"Phase, trying sigma_w = {candidate.init.sigma_w}")
+    if after.test_error is None:
+        return None
+    before = run(network, label="Phase, the audited scale").test_error
+    # A run that diverged is no better than always answering the commoner label.
+    majority = Estimate(float(min(pool.y.mean(), 1 - pool.y.mean())), None, "counted")
+    helps = _gain(before or majority, after.test_error).helps
+    figures = after.test_rows, before, after.test_error, helps
+    return ScaleCheck(candidate.init, candidate.signal, "training", *figures)
+
+
+def _by_evidence(
+    network: Network, candidate: _Candidate, pool: Arrays, seed: int
+) -> ScaleCheck | None:
+    x, y = pool.x[:_EVIDENCE_ROWS], pool.y[:_EVIDENCE_ROWS]
+    bounds = []
+    for each in (network, candidate.network):
+        try:
+            found = model_evidence(each, x, y, seed=seed, max_work=_EVIDENCE_WORK)
+        except InputError:  # too costly for this budget
+            return None
+        if not found.converged:
+            return None
+        bound = pac_bayes(found.log_evidence.value, len(y), delta=DELTA)
+        nats = found.log_evidence.stderr
+        bounds.append(Estimate(bound, nats and nats * (1 - bound) / (len(y) - 1), "PAC-Bayes"))
+    before, after = bounds
+    check = ScaleCheck(candidate.init, candidate.signal, "evidence", len(y), before, after, False)
+    # Above a half, a lower bound is still no better than a coin.
+    return replace(check, helps=after.value < 0.5 and _gain(before, after).helps)
+
+
+@dataclass(frozen=True)
+class _Gain:
+    value: float
+    margin: float
+
+    @property
+    def helps(self) -> bool:
+        return self.value > max(_LEAST_GAIN, self.margin)
+
+
+def _gain(before: Estimate, after: Estimate) -> _Gain:
+    return _Gain(before.value - after.value, 2 * math.hypot(before.stderr or 0, after.stderr or 0))
+
+
+def _is_undecided(check: ScaleCheck) -> bool:
+    """Whether training saw a gain, on too few rows to be sure of it or to rule it out."""
+    if check.helps or check.before is None:
+        return False
+    gain = _gain(check.before, check.after)
+    return gain.value > 0 and gain.margin > _LEAST_GAIN
