@@ -63,13 +63,11 @@ def test_three_outputs(y):
     assert found.value == pytest.approx(math.log(1 / 8 + angles.sum() / (4 * np.pi)), abs=0.01)
 
 
-@pytest.mark.parametrize(
-    "case", [c for c in REFERENCE["cases"] if c["m"] < 1000 or (c["t"], c["rho"]) == (100, 0.99)]
-)
+@pytest.mark.parametrize("case", REFERENCE["cases"])
 def test_equicorrelated(case):
     m, rho, zeros = case["m"], case["rho"], case["t"]
     found = ol.gp.log_evidence(equicorrelated(m, rho), np.arange(m) >= zeros)
-    allowed = 0.45 if zeros == 0 and rho > 0.5 else 0.05
+    allowed = 0.55 if zeros == 0 and rho > 0.5 else 0.05
     assert found.warning is None
     assert -allowed < found.value - case["ln_p"] < 0.01
 

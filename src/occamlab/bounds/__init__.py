@@ -1,5 +1,6 @@
 """Bounds on the test error."""
 
-from occamlab.bounds.realizable import pac_bayes
+from occamlab.bounds.agnostic import mcallester, occam, pac_bayes_kl
+from occamlab.bounds.realizable import finite_class, mean_occam, pac_bayes
 
-__all__ = ["pac_bayes"]
+__all__ = ["finite_class", "mcallester", "mean_occam", "occam", "pac_bayes", "pac_bayes_kl"]

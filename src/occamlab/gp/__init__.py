@@ -1,5 +1,23 @@
 """What follows from a kernel matrix."""
 
+from occamlab.gp.curves import BoundCurve, bound_curve
 from occamlab.gp.evidence import log_evidence
+from occamlab.gp.process import Process, prior
+from occamlab.gp.regression import Dynamics, dynamics, posterior
+from occamlab.gp.spectral import Spectrum, spectrum
+from occamlab.gp.standard import equicorrelated, rbf
 
-__all__ = ["log_evidence"]
+__all__ = [
+    "BoundCurve",
+    "Dynamics",
+    "Process",
+    "Spectrum",
+    "bound_curve",
+    "dynamics",
+    "equicorrelated",
+    "log_evidence",
+    "posterior",
+    "prior",
+    "rbf",
+    "spectrum",
+]

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import one_of
+from occamlab.arguments import one_of, real_number
+from occamlab.errors import InputError
 from occamlab.estimate import Estimate
 from occamlab.gp.ep import Fit, Sites, expectation_propagation
-from occamlab.gp.likelihoods import Threshold
+from occamlab.gp.likelihoods import Flipped, Threshold
 from occamlab.gp.problem import Problem, read_problem
 from occamlab.runs.progress import progress
 
@@ -20,6 +21,8 @@ NOISE_LEVELS = tuple(10 ** (k / 2) for k in range(-24, 4))
 _WORTHWHILE_GAIN = 0.05  # nats
 # Impossible labels have P proportional to jitter^(r/2) for some r >= 1; possible ones have r = 0.
 _JITTER_POWER = 0.25
+# A probit likelihood is a Heaviside one on outputs with added noise of variance 1.
+_WHITE_NOISE = {"heaviside": 0.0, "probit": 1.0}
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Evidence:
         noise: The variance of the noise as a share of the output's, or 0.
         conflicts: The fewest labels to change so that equal inputs have equal labels.
         jitter: What was added to the diagonal, as a share of it.
+        likelihood: "heaviside" or "probit".
+        flip: The probability that a label is flipped.
     """
 
     value: float
@@ -41,10 +46,15 @@ class Evidence:
     noise: float
     conflicts: int
     jitter: float
+    likelihood: str = "heaviside"
+    flip: float = 0.0
 
     @property
     def estimate(self) -> Estimate:
-        likelihood, warnings = "Heaviside likelihood", []
+        likelihood = "probit likelihood" if self.likelihood == "probit" else "Heaviside likelihood"
+        warnings = []
+        if self.flip:
+            likelihood += f" with labels flipped with probability {self.flip:g}"
         if self.noise:
             likelihood = (
                 f"output noise of variance {self.noise:.2g} x the diagonal "
@@ -64,12 +74,20 @@ class Evidence:
         return Estimate(self.value, None, method, " ".join(warnings) or None)
 
 
-def log_evidence(kernel: Any, y: Any, *, method: str = "ep") -> Estimate:
+def log_evidence(
+    kernel: Any, y: Any, *, method: str = "ep", likelihood: str = "heaviside", flip: float = 0.0
+) -> Estimate:
     """Approximate ln P(labels = y), where the labels are `f > 0` and f ~ N(0, kernel).
 
     P is the integral of N(f; 0, K) over the orthant with the signs of y. Expectation propagation
     approximates it (Rasmussen and Williams, *Gaussian Processes for Machine Learning*, 2006,
-    Eq. 3.65), so the result has no standard error. The kernel's scale does not matter.
+    Eq. 3.65), so the result has no standard error. In general a label is 1 with probability
+
+        flip + (1 - 2 flip) s(f),
+
+    where s is the Heaviside step, or for "probit" the normal distribution function (Opper and
+    Winther, *Gaussian processes for classification*, 2000). Only with "probit" does the kernel's
+    scale matter.
 
     Where P is zero, as when equal inputs have different labels, the labels become
     `f + noise > 0`. The noise level is the best on a fixed grid, and ln P pays for that choice.
@@ -80,20 +98,27 @@ def log_evidence(kernel: Any, y: Any, *, method: str = "ep") -> Estimate:
         kernel: A `Kernel`, or a positive semi-definite matrix of at most 10,000 rows.
         y: A label, 0 or 1, for each row.
         method: "ep".
+        likelihood: "heaviside" or "probit".
+        flip: Label noise: the probability, from 0 to 1/2, that each label is flipped.
 
     >>> round(log_evidence([[1, 0.5], [0.5, 1]], [1, 1]).value, 2)  # exactly ln(1/3)
     -1.1
+    >>> round(log_evidence([[1, 1], [1, 1]], [0, 1], flip=0.1).value, 2)  # ln(0.1 * 0.9)
+    -2.41
     """
     one_of("method", method, ["ep"])
-    estimate = evidence(kernel, y).estimate
+    estimate = evidence(kernel, y, likelihood=likelihood, flip=flip).estimate
     if getattr(kernel, "stderr", None) is None:
         return estimate
     return replace(estimate, method=f"{estimate.method}; the kernel's sampling error is left out")
 
 
-def evidence(kernel: Any, y: Any) -> Evidence:
+def evidence(kernel: Any, y: Any, *, likelihood: str = "heaviside", flip: float = 0.0) -> Evidence:
     """`log_evidence`, with its diagnostics as fields."""
-    problem = read_problem(kernel, y)
+    one_of("likelihood", likelihood, _WHITE_NOISE)
+    if (flip := real_number("flip", flip, 0)) > 0.5:
+        raise InputError(f"flip must lie between 0 and 0.5, not {flip:g}.")
+    problem = read_problem(kernel, y, _WHITE_NOISE[likelihood])
     sweeps = 0
     with progress("Evidence (EP sweeps)", None) as advance:
 
@@ -101,21 +126,29 @@ def evidence(kernel: Any, y: Any) -> Evidence:
             nonlocal sweeps
             if not len(problem.correlation):
                 return Fit(0.0, True, 0, Sites(np.zeros(0), np.zeros(0)), 0.0)
-            likelihood = Threshold(problem.positives, problem.negatives, noise)
-            fit = expectation_propagation(problem.correlation, likelihood, start, advance)
+            counts = problem.positives, problem.negatives
+            factors = Flipped(*counts, flip) if flip else Threshold(*counts, noise)
+            fit = expectation_propagation(problem.correlation, factors, start, advance)
             sweeps += fit.sweeps
             return fit
 
+        if flip:  # every labelling is then possible
+            fit, ones = run(0.0, None), problem.silent_ones
+            value = ones * math.log(flip) + (problem.silent - ones) * math.log1p(-flip)
+            value += min(fit.log_evidence, 0.0)
+            return Evidence(value, fit.converged, sweeps, 0.0, 0, problem.jitter, likelihood, flip)
         if not problem.conflicts:
             fit = run(0.0, None)
             if abs(fit.diagonal_slope) * problem.jitter < _JITTER_POWER:
                 value = min(fit.log_evidence, 0.0)
-                return Evidence(value, fit.converged, sweeps, 0.0, 0, problem.jitter)
+                return Evidence(value, fit.converged, sweeps, 0.0, 0, problem.jitter, likelihood)
         noise, fit = _best_noise(problem, run)
     # The prior is an even mixture over the levels, and any one term is a lower bound on its
     # evidence. An output that is always zero leaves its label to the noise: a fair coin.
     value = fit.log_evidence - math.log(len(NOISE_LEVELS)) - problem.silent * math.log(2)
-    return Evidence(value, fit.converged, sweeps, noise, problem.conflicts, problem.jitter)
+    return Evidence(
+        value, fit.converged, sweeps, noise, problem.conflicts, problem.jitter, likelihood
+    )
 
 
 def _best_noise(problem: Problem, run: Callable[[float, Sites | None], Fit]) -> tuple[float, Fit]:

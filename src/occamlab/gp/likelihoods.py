@@ -47,6 +47,30 @@ class Threshold:
         return tilted
 
 
+@dataclass(frozen=True)
+class Flipped:
+    """Each label is `output > 0`, flipped independently with probability `flip`."""
+
+    positives: np.ndarray
+    negatives: np.ndarray
+    flip: float
+
+    def __call__(self, mean: np.ndarray, variance: np.ndarray) -> Tilted:
+        # The likelihood is constant on each side of 0, so the result mixes two truncated normals.
+        above, below = (_one_label(np.array(sign), mean, variance, 0.0) for sign in (1.0, -1.0))
+        right, wrong = math.log1p(-self.flip), math.log(self.flip)
+        log_above = above.log_mass + self.positives * right + self.negatives * wrong
+        log_below = below.log_mass + self.positives * wrong + self.negatives * right
+        log_mass = np.logaddexp(log_above, log_below)
+        up, down = np.exp(log_above - log_mass), np.exp(log_below - log_mass)
+        within = up * above.variance + down * below.variance
+        between = up * down * (above.mean - below.mean) ** 2
+        # This likelihood is not log-concave, and can widen a Gaussian. Sites of negative precision
+        # would match that, but EP then often has no proper fixed point: match the mean alone.
+        spread = np.minimum(within + between, variance)
+        return Tilted(log_mass, up * above.mean + down * below.mean, spread)
+
+
 def _one_label(sign: np.ndarray, mean: np.ndarray, variance: np.ndarray, noise: float) -> Tilted:
     total = variance + noise
     z = sign * mean / np.sqrt(total)

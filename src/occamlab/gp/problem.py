@@ -27,6 +27,7 @@ class Problem:
         silent: The number of inputs whose output is always zero, so that their label is 0.
         conflicts: The fewest labels to change so that equal outputs have equal labels and
             silent inputs have label 0.
+        silent_ones: The number of silent inputs with label 1.
     """
 
     correlation: np.ndarray
@@ -35,23 +36,36 @@ class Problem:
     negatives: np.ndarray
     silent: int
     conflicts: int
+    silent_ones: int
 
 
-def read_problem(kernel: Any, y: Any) -> Problem:
-    matrix = _square_matrix(kernel)
+def read_problem(kernel: Any, y: Any, white_noise: float = 0.0) -> Problem:
+    """`white_noise` is a variance, in the kernel's units, to add to each output on its own."""
+    matrix = square_matrix(kernel)
     labels = binary_labels(y, len(matrix))
     correlation, varies = _correlation(matrix)
+    jitter = _smallest_jitter(correlation)
+    if white_noise:
+        correlation = _diluted(correlation, varies, matrix.diagonal(), white_noise)
+        varies = np.ones_like(varies)
     first, flipped = _first_proportional(correlation)
     distinct, output = np.unique(first, return_inverse=True)
     above = labels[varies] != flipped
     positives = np.bincount(output[above], minlength=len(distinct))
     negatives = np.bincount(output[~above], minlength=len(distinct))
-    jitter = _smallest_jitter(correlation)
     if len(distinct) < len(correlation):
         correlation = correlation[np.ix_(distinct, distinct)]
     np.fill_diagonal(correlation, 1 + jitter)
-    conflicts = int(np.minimum(positives, negatives).sum() + labels[~varies].sum())
-    return Problem(correlation, jitter, positives, negatives, int((~varies).sum()), conflicts)
+    silent, silent_ones = int((~varies).sum()), int(labels[~varies].sum())
+    conflicts = int(np.minimum(positives, negatives).sum()) + silent_ones
+    return Problem(correlation, jitter, positives, negatives, silent, conflicts, silent_ones)
+
+
+def covariance_matrix(kernel: Any) -> np.ndarray:
+    """A kernel as a float64 matrix that is symmetric and positive semi-definite, up to rounding."""
+    matrix = square_matrix(kernel)
+    _smallest_jitter(_correlation(matrix)[0])
+    return matrix
 
 
 def binary_labels(y: Any, m: int) -> np.ndarray:
@@ -68,7 +82,7 @@ def binary_labels(y: Any, m: int) -> np.ndarray:
     return labels == 1
 
 
-def _square_matrix(kernel: Any) -> np.ndarray:
+def square_matrix(kernel: Any) -> np.ndarray:
     matrix = numeric_array("The kernel", kernel)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
         raise InputError(f"The kernel must be a square matrix with rows, not shape {matrix.shape}.")
@@ -97,6 +111,20 @@ def _correlation(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return symmetric, varies
 
 
+def _diluted(
+    correlation: np.ndarray, varies: np.ndarray, variance: np.ndarray, noise: float
+) -> np.ndarray:
+    """The correlations among all the outputs, once each has independent noise added."""
+    if not varies.all():
+        correlation, varying = np.zeros((len(varies), len(varies))), correlation
+        correlation[np.ix_(varies, varies)] = varying
+    share = np.sqrt(variance / (variance + noise))
+    correlation *= share
+    correlation *= share[:, None]
+    np.fill_diagonal(correlation, 1)
+    return correlation
+
+
 def _first_proportional(correlation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each output, the first that is a multiple of it, and whether that has the other sign."""
     if not len(correlation):
@@ -108,8 +136,9 @@ def _first_proportional(correlation: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def _smallest_jitter(correlation: np.ndarray) -> float:
+    trial = np.empty(correlation.shape)
     for jitter in _JITTERS:
-        trial = correlation.copy()
+        trial[:] = correlation
         np.fill_diagonal(trial, 1 + jitter / 4)  # leave a margin for later factorisations
         if not len(trial) or lapack.dpotrf(trial.T, lower=True, overwrite_a=True)[1] == 0:
             return jitter

@@ -1,0 +1,74 @@
+"""Factors of positive semi-definite matrices, singular ones included."""
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg import eigh, lapack, solve_triangular
+
+_ROUNDING = 16 * float(np.finfo(float).eps)
+_WORST_CONDITION = 1e12
+
+
+def rounding_of(kernel: Any) -> float:
+    """The share of its largest eigenvalue below which a kernel, as it was given, is rounding."""
+    single = str(getattr(kernel, "dtype", "")).endswith("float32")  # NumPy's or torch's
+    return 2 * float(np.finfo(np.float32).eps) if single else _ROUNDING
+
+
+def eigenmodes(
+    matrix: np.ndarray, size: float = 0.0, rounding: float = _ROUNDING
+) -> tuple[np.ndarray, np.ndarray]:
+    """Eigenvalues, largest first, and eigenvectors as columns. Values lost in rounding become 0.
+
+    `size` is that of any larger terms that cancelled in making the matrix.
+    """
+    values, vectors = eigh(matrix, driver="evd", check_finite=False)
+    # Negative values show how much rounding there is, as from single precision.
+    floor = max(rounding * max(values[-1], size), -2 * values[0])
+    return np.where(values > floor, values, 0)[::-1], vectors[:, ::-1]
+
+
+class Whitener:
+    """Applies a W with WᵀW = (K + ridge I)⁻¹.
+
+    Where that is singular it is the pseudo-inverse, which is the limit as the ridge goes to 0.
+    """
+
+    def __init__(self, kernel: np.ndarray, ridge: float, rounding: float = _ROUNDING) -> None:
+        self._deviation = np.sqrt(kernel.diagonal() + ridge)
+        self._factor = _correlation_factor(kernel, self._deviation, rounding)
+        self.method = "Cholesky factor"
+        if self._factor is None:
+            values, vectors = eigenmodes(kernel, rounding=rounding)
+            rank = np.count_nonzero(values)
+            self._projection = (vectors[:, :rank] / np.sqrt(values[:rank] + ridge)).T
+            self.method = f"pseudo-inverse of rank {rank:,} of {len(kernel):,}"
+
+    def __call__(self, columns: np.ndarray) -> np.ndarray:
+        if self._factor is None:
+            return self._projection @ columns
+        scaled = (columns.T / self._deviation).T
+        return solve_triangular(self._factor, scaled, lower=True, check_finite=False)
+
+    def solve(self, columns: np.ndarray) -> np.ndarray:
+        """WᵀW times the columns."""
+        if self._factor is None:
+            return self._projection.T @ self(columns)
+        back = solve_triangular(self._factor, self(columns), lower=True, trans="T")
+        return (back.T / self._deviation).T
+
+
+def _correlation_factor(
+    kernel: np.ndarray, deviation: np.ndarray, rounding: float
+) -> np.ndarray | None:
+    """The Cholesky factor after scaling to a unit diagonal, or None if it cannot be trusted."""
+    if not deviation.all():
+        return None
+    correlation = kernel / deviation
+    correlation /= deviation[:, None]
+    np.fill_diagonal(correlation, 1)
+    norm = lapack.dlange("1", correlation.T)
+    factor, failed = lapack.dpotrf(correlation.T, lower=True, overwrite_a=True)
+    if failed or lapack.dpocon(factor, norm, uplo="L")[0] < max(1 / _WORST_CONDITION, rounding):
+        return None
+    return factor

@@ -1,0 +1,143 @@
+"""A Gaussian process on a fixed list of inputs, and the sampler of its functions."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from occamlab.arguments import seed_number, whole_number
+from occamlab.errors import InputError
+from occamlab.fingerprints import fingerprint
+from occamlab.functions import FunctionCounts, Space
+from occamlab.gp.matrices import eigenmodes
+from occamlab.gp.problem import covariance_matrix
+from occamlab.runs.counting import count_functions
+
+MAX_OUTPUTS = 1000
+MAX_SAMPLES = 10**12
+MAX_VALUES = 2**28  # 2 GB
+_CHUNK_VALUES, _SMALLEST_CHUNK, _LARGEST_CHUNK = 2**20, 16, 2**14
+
+
+@dataclass(frozen=True)
+class ProcessSampler:
+    """Draws mean + z @ root, for standard normal z. `mean` has a row for each output."""
+
+    mean: np.ndarray
+    root: np.ndarray
+    method: str
+    heads: int = 1
+
+    @property
+    def space(self) -> Space:
+        return Space(len(self.root), max(2, len(self.mean)))
+
+    @property
+    def chunk_size(self) -> int:
+        return min(max(_CHUNK_VALUES // self.mean.size, _SMALLEST_CHUNK), _LARGEST_CHUNK)
+
+    def values(self, seed: int, chunk: int, count: int) -> np.ndarray:
+        """Real outputs, of shape (count, outputs, m)."""
+        generator = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(chunk,)))
+        normal = generator.standard_normal((count * len(self.mean), len(self.root)))
+        return (normal @ self.root).reshape(count, *self.mean.shape) + self.mean
+
+    def draw(self, seed: int, chunk: int, count: int) -> np.ndarray:
+        values = self.values(seed, chunk, count)
+        return self.space.pack(values[:, 0] > 0 if len(self.mean) == 1 else values.argmax(axis=1))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Process:
+    """Gaussian outputs on m inputs. Made by `prior`, `posterior` and `Dynamics.at`.
+
+    Attributes:
+        mean: Of shape (m,), or (m, outputs). Outputs are independent and share the covariance.
+        covariance: Of shape (m, m).
+        method: How they were obtained.
+    """
+
+    mean: np.ndarray
+    covariance: np.ndarray
+    method: str
+    _prior_variance: np.ndarray = field(kw_only=True)
+    _fingerprint: str = field(kw_only=True)
+    _fits_class_indices: bool = field(kw_only=True, default=False)
+
+    @property
+    def variance(self) -> np.ndarray:
+        """The diagonal of the covariance."""
+        return self.covariance.diagonal().copy()
+
+    def sample(self, samples: int, *, seed: int = 0) -> np.ndarray:
+        """Real-valued functions, of shape (samples, *mean.shape): at most 2^28 numbers in all."""
+        samples = whole_number("samples", samples, 1, MAX_VALUES // self.mean.size)
+        seed, sampler = seed_number(seed), self._sampler
+        values = np.empty((samples, *sampler.mean.T.shape))
+        for chunk, first in enumerate(range(0, samples, sampler.chunk_size)):
+            part = values[first : first + sampler.chunk_size]
+            part[:] = sampler.values(seed, chunk, len(part)).transpose(0, 2, 1)
+        return values.reshape(samples, *self.mean.shape)
+
+    def count(
+        self, samples: int, *, seed: int = 0, executor: Executor | None = None
+    ) -> FunctionCounts:
+        """Count the labellings of the functions that `sample` gives for this seed.
+
+        With one output the label is `output > 0`; with several it is their argmax.
+        """
+        samples = whole_number("samples", samples, 1, MAX_SAMPLES)
+        if executor is not None and not callable(getattr(executor, "submit", None)):
+            raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}.")
+        if self._fits_class_indices:
+            raise InputError(
+                "The targets look like class indices, but a label is `output > 0` or an argmax. "
+                "Fit 2 * y - 1 for two classes, or one column for each class."
+            )
+        return count_functions(
+            self._sampler,
+            samples,
+            seed=seed_number(seed),
+            inputs_fingerprint=fingerprint(f"the {len(self.mean)} rows of a kernel"),
+            sampler_fingerprint=self._fingerprint,
+            executor=executor,
+            label="Sampling the process",
+        )
+
+    @cached_property
+    def _sampler(self) -> ProcessSampler:
+        # Rounding is relative to each input's prior variance, however little of it is left.
+        deviation = np.sqrt(self._prior_variance)
+        unit = np.where(deviation > 0, deviation, 1)
+        values, vectors = eigenmodes(self.covariance / unit / unit[:, None], size=1.0)
+        # The symmetric root does not depend on LAPACK's choice among equal eigenvalues.
+        half = vectors * values**0.25
+        mean = self.mean.reshape(len(self.mean), -1).T
+        return ProcessSampler(mean, half @ half.T * deviation, self.method)
+
+    def __repr__(self) -> str:
+        return f"<Process on {len(self.mean):,} inputs: {self.method}>"
+
+
+def prior(kernel: Any, *, outputs: int = 1) -> Process:
+    """The process f ~ N(0, kernel), with independent outputs (Mingard 2025, Eq. 2.13).
+
+    Args:
+        kernel: A `Kernel`, or a positive semi-definite matrix of at most 10,000 rows.
+        outputs: 1 for two classes, or one for each class; at most 1,000.
+
+    >>> counts = prior([[1, 0.5], [0.5, 1]]).count(100_000)
+    >>> round(counts.probability("11").value, 2)  # exactly 1/3
+    0.33
+    """
+    outputs = whole_number("outputs", outputs, 1, MAX_OUTPUTS)
+    matrix = covariance_matrix(kernel).copy()
+    return Process(
+        np.zeros(len(matrix) if outputs == 1 else (len(matrix), outputs)),
+        matrix,
+        "Gaussian process prior",
+        _prior_variance=matrix.diagonal().copy(),
+        _fingerprint=fingerprint(f"prior of {outputs} outputs", matrix),
+    )

@@ -1,0 +1,189 @@
+"""Fitting real targets: the Bayesian posterior, and gradient flow under a tangent kernel."""
+
+import math
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from occamlab.arguments import numeric_array, real_number
+from occamlab.errors import InputError
+from occamlab.fingerprints import fingerprint
+from occamlab.gp.matrices import Whitener, eigenmodes, rounding_of
+from occamlab.gp.problem import covariance_matrix
+from occamlab.gp.process import MAX_OUTPUTS, Process
+
+
+def posterior(
+    kernel: Any,
+    targets: Any,
+    *,
+    train_indices: Any = None,
+    noise_variance: float = 0.0,
+    prior_variance: float = 1.0,
+) -> Process:
+    """Condition f ~ N(0, prior_variance K) on noisy targets Y at the training inputs X.
+
+    With r = noise_variance / prior_variance (Mingard 2025, Eqs. 2.14, 2.15 and F.12 to F.14),
+
+        mean = K(., X) (K(X, X) + rI)⁻¹ Y,
+        covariance = prior_variance (K - K(., X) (K(X, X) + rI)⁻¹ K(X, .)).
+
+    The result covers every row of the kernel, training rows included, and leaves out the noise.
+    A singular matrix gets its pseudo-inverse, as `.method` says: equal inputs fit a mean target.
+
+    Args:
+        kernel: A `Kernel` or matrix over the training and test inputs together, at most 10,000.
+        targets: Real numbers, with a row for each training input and optionally a column for each
+            output. For two classes use 2 * y - 1.
+        train_indices: The rows of the kernel that the targets belong to; the first ones by default.
+        noise_variance: The variance of the noise on a target.
+        prior_variance: Multiplies the kernel.
+
+    >>> fit = posterior([[1, 0.5], [0.5, 1]], [2.0])
+    >>> fit.mean, fit.variance
+    (array([2., 1.]), array([0.  , 0.75]))
+    """
+    noise_variance = real_number("noise_variance", noise_variance, 0)
+    prior_variance = _positive("prior_variance", prior_variance)
+    matrix = covariance_matrix(kernel)
+    train, values = _training_set(targets, train_indices, len(matrix))
+    ridge = noise_variance / prior_variance
+    whiten = Whitener(matrix[np.ix_(train, train)], ridge, rounding_of(kernel))
+    explained = whiten(matrix[train])
+    covariance = explained.T @ explained
+    np.subtract(matrix, covariance, out=covariance)
+    covariance *= prior_variance
+    settings = f"posterior {noise_variance!r} {prior_variance!r}"
+    return Process(
+        explained.T @ whiten(values),
+        _without_negative_variance(covariance),
+        f"Gaussian process posterior, by a {whiten.method}",
+        _prior_variance=prior_variance * matrix.diagonal(),
+        _fingerprint=fingerprint(settings, matrix, train, values),
+        _fits_class_indices=_are_class_indices(values),
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dynamics:
+    """Gradient flow, solved once for all times. Made by `dynamics`."""
+
+    _nngp: np.ndarray
+    _learning_rate: float
+    _eigenvalues: np.ndarray
+    # In the eigenmodes of the tangent kernel on the training inputs:
+    _tangent: np.ndarray  # the tangent kernel between all inputs and the modes
+    _targets: np.ndarray
+    _initial: np.ndarray  # the covariance of the modes at initialisation
+    _initial_cross: np.ndarray  # and between the modes and all inputs
+    _fingerprint: str
+    _fits_class_indices: bool
+
+    def at(self, time: float) -> Process:
+        """The outputs over random initialisations, at a time from 0 to `math.inf`."""
+        endless = isinstance(time, numbers.Real) and time == math.inf
+        time = math.inf if endless else real_number("time", time, 0)
+        learned = -np.expm1(-self._learning_rate * time * self._eigenvalues)
+        gain = self._tangent * (learned / self._eigenvalues)
+        half = gain @ (self._initial @ gain.T / 2 - self._initial_cross)
+        return Process(
+            gain @ self._targets,
+            _without_negative_variance(self._nngp + half + half.T),
+            f"gradient flow at time {time:g}, in {len(self._eigenvalues):,} eigenmodes",
+            _prior_variance=self._nngp.diagonal().copy(),
+            _fingerprint=fingerprint(self._fingerprint, repr(self._learning_rate * time)),
+            _fits_class_indices=self._fits_class_indices,
+        )
+
+
+def dynamics(
+    ntk: Any, nngp: Any, targets: Any, *, train_indices: Any = None, learning_rate: float = 1.0
+) -> Dynamics:
+    """Train an infinitely wide network by gradient flow on half the *sum* of its squared errors.
+
+    With T the tangent kernel, K the NNGP kernel and targets Y at the inputs X, `.at(t)` has
+
+        G = T(., X) T(X, X)⁻¹ (I - exp(-learning_rate T(X, X) t)),
+        mean = G Y,
+        covariance = K + G K(X, X) Gᵀ - G K(X, .) - K(., X) Gᵀ
+
+    (Lee et al., arXiv:1902.06720; Mingard 2025, Eqs. 2.24 and 2.25). For small rates, t counts the
+    steps of gradient descent. For torch's mean square loss on m numbers, pass 2 / m times the rate.
+    Both kernels cover the training and test inputs together; the other arguments are `posterior`'s.
+
+    >>> flow = dynamics([[2, 1], [1, 2]], [[1, 0.5], [0.5, 1]], [1.0])
+    >>> flow.at(0.5).mean.round(3), flow.at(math.inf).mean
+    (array([0.632, 0.316]), array([1. , 0.5]))
+    """
+    learning_rate = _positive("learning_rate", learning_rate)
+    tangent, initial = covariance_matrix(ntk), covariance_matrix(nngp)
+    if tangent.shape != initial.shape:
+        raise InputError(
+            f"The kernels must cover the same inputs, but ntk has {len(tangent):,} rows and "
+            f"nngp has {len(initial):,}."
+        )
+    train, values = _training_set(targets, train_indices, len(tangent))
+    eigenvalues, modes = eigenmodes(tangent[np.ix_(train, train)], rounding=rounding_of(ntk))
+    eigenvalues, modes = eigenvalues[eigenvalues > 0], modes[:, eigenvalues > 0]
+    cross = modes.T @ initial[train]
+    return Dynamics(
+        initial.copy(),
+        learning_rate,
+        eigenvalues,
+        tangent[:, train] @ modes,
+        modes.T @ values,
+        cross[:, train] @ modes,
+        cross,
+        fingerprint("dynamics", tangent, initial, train, values),
+        _are_class_indices(values),
+    )
+
+
+def real_targets(targets: Any) -> np.ndarray:
+    values = numeric_array("targets", targets).astype(np.float64)
+    if values.ndim not in (1, 2) or not values.size or values[0].size > MAX_OUTPUTS:
+        raise InputError(
+            f"targets must hold one number for each input, or a row of up to {MAX_OUTPUTS:,}, "
+            f"not shape {values.shape}."
+        )
+    return values
+
+
+def _training_set(targets: Any, train_indices: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    values = real_targets(targets)
+    if train_indices is None:
+        if len(values) > rows:
+            raise InputError(
+                f"There are {len(values):,} targets, but the kernel has {rows:,} rows."
+            )
+        return np.arange(len(values)), values
+    train = numeric_array("train_indices", train_indices)
+    if train.dtype.kind not in "iu" or train.shape != (len(values),):
+        raise InputError(
+            f"train_indices must hold a row number for each of the {len(values):,} targets, "
+            f"not {train.dtype.name} values of shape {train.shape}."
+        )
+    if train.min() < 0 or train.max() >= rows:
+        raise InputError(
+            f"train_indices must lie between 0 and {rows - 1:,}; "
+            f"these run from {train.min():,} to {train.max():,}."
+        )
+    return train.astype(np.int64), values
+
+
+def _are_class_indices(values: np.ndarray) -> bool:
+    """One column of 0, 1, ..., with a 0: an output fitted to 0 has no label."""
+    return bool(values[0].size == 1 and values.min() == 0 and not (values % 1).any())
+
+
+def _without_negative_variance(covariance: np.ndarray) -> np.ndarray:
+    np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0))
+    return covariance
+
+
+def _positive(name: str, value: float) -> float:
+    if real_number(name, value) <= 0:
+        raise InputError(f"{name} must be above 0, not {value!r}.")
+    return float(value)
