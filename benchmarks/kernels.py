@@ -2,7 +2,7 @@
 
     python -m benchmarks.kernels [--peer PYTHON] [JOB ...]
 
-docs/kernels.md says how to make the peer's environment. Each side's time is the least processor
+docs/benchmarks.md says how to make the peer's environment. Each side's time is the least processor
 time over the rounds. Ours includes reading the model; compilation is left out of both.
 """
 

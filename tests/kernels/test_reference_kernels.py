@@ -9,7 +9,7 @@ import pytest
 import torch
 from scipy import integrate, stats
 from torch import nn
-from torch.nn import functional as F  # noqa: N812
+from torch.nn import functional as F
 
 import occamlab as ol
 from occamlab.models.architectures import Erf, Residual

@@ -97,7 +97,7 @@ class HermiteSeries:
         return z, weights
 
     def _rule(self, deviations: Array, reach: float, refinement: int) -> tuple[Array, Array]:
-        """Gauss-Legendre panels, symmetric about 0, that follow the last polynomial and the kinks."""
+        """Gauss-Legendre panels, symmetric about 0, that follow the last polynomial and kinks."""
         panels = (8 + int(0.8 * math.sqrt(self._terms))) * refinement * round(reach / _REACHES[0])
         even = np.linspace(0, reach, panels + 1)
         breaks = np.minimum(self._breaks * reciprocal(deviations)[:, None], reach)

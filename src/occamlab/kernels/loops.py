@@ -159,10 +159,11 @@ def gather_pairs(
 ) -> None:
     """`gather` on both positions of k[p, a, q, b].
 
-    Each run is (tap, first q written, first q read, length).
+    Each run is (tap, first q written, first q read, length). weights[t] runs over (q, b), and is 0
+    where the tap reads padding.
     """
     rows, columns = out.shape[1], out.shape[3]
-    source, target = k.reshape(-1), out.reshape(-1)
+    source, target, factors = k.reshape(-1), out.reshape(-1), weights.reshape(-1)
     read_width, width = k.shape[2] * columns, out.shape[2] * columns
     for p in range(len(out)):
         for a in range(rows):
@@ -174,6 +175,6 @@ def gather_pairs(
                     # Unsigned offsets spare the test for a negative index, which stops vectors.
                     to = uint64(first + runs[r, 1] * columns)
                     at = uint64((taps[t, p] * rows + a) * read_width + runs[r, 2] * columns)
-                    weight = weights[t]
+                    by = uint64(t * width + runs[r, 1] * columns)
                     for j in range(uint64(runs[r, 3] * columns)):
-                        target[to + j] += weight * source[at + j]
+                        target[to + j] += factors[by + j] * source[at + j]

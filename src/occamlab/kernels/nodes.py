@@ -8,6 +8,7 @@ over the channels, for a tile of inputs a and b: at [p, a, b] for equal position
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,18 +119,24 @@ class Taps:
 
     def __init__(self, table: Array, weights: Array) -> None:
         self.table, self.weights = np.ascontiguousarray(table), weights.astype(np.float64)
-        follows = np.zeros(table.shape, bool)
-        follows[:, 1:] = (table[:, 1:] == table[:, :-1] + 1) & (table[:, :-1] >= 0)
-        tap, first = np.nonzero(~follows)
-        lengths = np.diff(np.r_[tap * table.shape[1] + first, table.size])
-        self._runs = np.column_stack([tap, first, table[tap, first], lengths])
-        self._runs = np.ascontiguousarray(self._runs[table[tap, first] >= 0])
+
+    @cached_property
+    def _runs(self) -> Array:
+        """Stretches that a tap reads at one offset. They span padding, to keep the loops long."""
+        tap, place = np.nonzero(self.table >= 0)
+        read = self.table[tap, place]
+        changes = np.diff([tap, read - place], prepend=-1, append=-1).any(axis=0)
+        edges = np.flatnonzero(changes)
+        first, last = edges[:-1], edges[1:] - 1
+        lengths = place[last] - place[first] + 1
+        return np.column_stack([tap[first], place[first], read[first], lengths])
 
     def sum(self, k: Array, scale: float = 1.0, start: float = 0.0) -> Array:
         k, positions = np.ascontiguousarray(k), self.table.shape[1]
         if k.ndim == 4:
             out = np.empty((positions, k.shape[1], positions, k.shape[3]))
-            loops.gather_pairs(k, self.table, self._runs, scale * self.weights, start, out)
+            weights = np.repeat(scale * self.weights[:, None] * (self.table >= 0), k.shape[3], 1)
+            loops.gather_pairs(k, self.table, self._runs, weights, start, out)
             return out
         out = np.empty((positions, math.prod(k.shape[1:])))
         loops.gather(k.reshape(len(k), -1), self.table, scale * self.weights, start, out)

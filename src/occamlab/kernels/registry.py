@@ -37,7 +37,7 @@ def register(layer: type[nn.Module], rule: UserRule | None, *, gaussian: bool = 
     Args:
         layer: The class. Its subclasses are not covered.
         rule: As above. It accounts for the layer's own parameters, if any.
-        gaussian: Whether the output is again Gaussian with mean 0, so that an activation may follow.
+        gaussian: Whether the output is Gaussian with mean 0, so that an activation may follow.
 
     >>> import occamlab as ol
     >>> class Square(nn.Module):

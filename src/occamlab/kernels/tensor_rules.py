@@ -162,10 +162,10 @@ def _same_base(one: Signal, other: Signal) -> bool:
 
 def _combined(call: Call) -> Signal | Parameter:
     first, second = call.argument(0, "input"), call.argument(1, "other")
-    if call.name in ("mul", "div", "truediv") and not call.kwargs.get("rounding_mode"):
-        if isinstance(first, Parameter) and isinstance(second, int | float):
-            factor = second if call.name == "mul" else 1 / second
-            return replace(first, factor=first.factor * factor)
+    scales = call.name in ("mul", "div", "truediv") and not call.kwargs.get("rounding_mode")
+    if scales and isinstance(first, Parameter) and isinstance(second, int | float):
+        factor = second if call.name == "mul" else 1 / second
+        return replace(first, factor=first.factor * factor)
     if call.name not in _SIGNS or len(call.args) > 2:
         raise NoRuleError("combines different signals or parameters")
     signs = list(_SIGNS[call.name])
