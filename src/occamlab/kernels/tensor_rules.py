@@ -41,7 +41,7 @@ def _as_real(source: Any) -> Any:
         function = part.function
         if function is None or function(torch.ones(1, dtype=torch.float64)).is_floating_point():
             return part
-        return replace(part, function=lambda u, known=None: function(u).double())
+        return replace(part, function=lambda u, *_: function(u).double())
 
     if isinstance(source, Signal):
         return Signal(tuple(map(cast, source.parts)), source.ids)
@@ -99,7 +99,7 @@ def is_elementwise(name: str) -> bool:
     if name in {"log_sigmoid", "softsign", "tanhshrink", "hardswish", "prelu", "rdiv", "rpow"}:
         return True
     names = (name, f"special_{name}", f"{name}_")
-    packets = [getattr(torch.ops.aten, other, None) for other in names]
+    packets: list[Any] = [getattr(torch.ops.aten, other, None) for other in names]
     return name in {"truediv", "rtruediv", "special_erf", "special_expit", "special_ndtr"} or any(
         torch.Tag.pointwise in getattr(packet, overload).tags
         for packet in packets

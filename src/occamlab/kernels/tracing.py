@@ -174,7 +174,9 @@ def _in_traced_batches(
 
 def _record_with_layers(module: nn.Module, probe: torch.Tensor) -> tuple[Tape, dict[int, str]]:
     """The tape, and the class of the innermost layer that made each step."""
-    tape, starts, layers = Tape(), [], {}
+    tape = Tape()
+    starts: list[int] = []
+    layers: dict[int, str] = {}
 
     def leave(layer: nn.Module, *_: Any) -> None:
         for number in range(starts.pop(), len(tape.steps)):
