@@ -67,7 +67,7 @@ def mean_occam(log_priors: Any, m: int, *, delta: float = 0.01) -> float:
 
         error <= (-sum of Q(f) ln P(f) + ln(1 / delta)) / m.
 
-    >>> round(mean_occam(np.log([0.1, 0.001]), 100), 4)
+    >>> round(mean_occam([math.log(0.1), math.log(0.001)], 100), 4)
     0.0695
     """
     logs = numeric_array("log_priors", log_priors).astype(float)
