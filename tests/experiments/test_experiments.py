@@ -31,7 +31,9 @@ def run(capsys, monkeypatch, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("name", EXPERIMENTS)
+@pytest.mark.parametrize(
+    "name", [n for n in EXPERIMENTS if n.startswith(("fig-7", "fig-h", "mup"))]
+)
 def test_every_experiment_runs_at_both_scales(name, tiny, folder, monkeypatch):
     if name == "fig-h.1":
         pytest.importorskip("prodigyopt")

@@ -8,13 +8,21 @@ SCALES = ("quick", "full")
 
 # Titles live here so that listing them imports no experiment.
 EXPERIMENTS = {
+    "fig-1.1": "Polynomials and a network, fitted to five points",
     "fig-7.3": "AGD against Adam and SGD, at their default and their best rates",
     "fig-7.4": "AGD against tuned Adam on an FCN, a ResNet and a VGG",
     "fig-7.5": "AGD, tuned Adam and tuned SGD on an eight-layer FCN",
     "fig-7.6": "AGD across widths and depths",
     "fig-7.7": "AGD across batch sizes",
+    "fig-f.1": "The errors and confidence of an NNGP posterior, as its variances change",
     "fig-h.1": "Prodigy's initial step size against width",
     "mup-transfer": "The best learning rate across widths, under muP and the standard scheme",
+    "double-descent": "Double descent, and the learning curve from a kernel's spectrum",
+    "phase-diagram": "Order and chaos: the mean field, finite networks, and the cost of chaos",
+    "bound-size": "The bound and the error against the number of training rows",
+    "bound-corruption": "The bound and the error as labels are made random",
+    "bound-depth": "The bound and the error against depth, for CNNs and chaotic MLPs",
+    "bound-pooling": "The bound and the error with no, average and max pooling",
 }
 
 
