@@ -36,17 +36,18 @@ def test_relu_correlations_follow_the_arc_cosine_map():
     assert signal.phase == "unbounded"
 
 
+@pytest.mark.filterwarnings("ignore:Fixed gives", "ignore:The model's output stays")
 def test_gradients_are_those_of_the_logit_in_any_spelling():
     class Fixed(nn.Module):
         def __init__(self):
             super().__init__()
             self.first = nn.Parameter(3 * torch.eye(2))
             self.last = nn.Parameter(torch.tensor([[3.0, 4.0]]))
-            self.bias = nn.Parameter(torch.randn(1))
+            self.unused = nn.Linear(2, 2)  # a builder must draw something
 
         def forward(self, x):
             hidden = nn.functional.dropout((x @ self.first.T).relu_())
-            return torch.sigmoid(nn.functional.linear(hidden, weight=self.last, bias=self.bias))
+            return torch.sigmoid(nn.functional.linear(hidden, weight=self.last))
 
     signal = signal_propagation(Fixed, [[1.0, -1.0], [1.0, 1.0]], draws=2)
     assert signal.layers == ("first", "last")

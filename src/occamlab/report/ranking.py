@@ -121,7 +121,7 @@ def ranking_figure(summary: Section) -> Figure:
 
 def _gap_panel(axes: Axes, rows: list[Section]) -> None:
     axes.axvline(0, color=GRAY, lw=1)
-    axes.plot(0, 1, "D", color=INK, ms=4.5)
+    axes.plot(0, 1, "*", color=INK, ms=8)
     for apart, label in ((True, "Clearly behind"), (False, "Ties #1")):
         points = [
             (behind["gap"], row["rank"], behind["margin"])

@@ -148,7 +148,8 @@ def _uninformative(results: Section) -> Finding | None:
         "No bound is informative",
         f"Always answering the majority class has error {results['baseline']['majority_error']:.1%}"
         ", and no bound is below that.",
-        "The evidences can still be ranked, but they do not show that any candidate learns.",
+        "Do not rely on this ranking, which then need not follow the error. Compare on more rows, "
+        "or go by measured errors.",
     )
 
 
