@@ -72,7 +72,7 @@ class Bench:
     """Digits 0 to 4 against 5 to 9. Each repeat draws rows of its own, shared by all settings."""
 
     def __init__(self, lab: Lab, *, repeats: int, shrink: bool = False) -> None:
-        data = _mnist_or_digits(lab)
+        data = mnist_or_digits(lab)
         assert data.image_shape is not None
         self.lab, self.name, self.repeats = lab, data.name, repeats
         self.x, self.y = data.x.reshape(-1, *data.image_shape), (data.y >= 5).astype(np.int64)
@@ -169,7 +169,7 @@ def convolutions(input_shape: Sequence[int], *, depth: int, width: int) -> nn.Mo
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(width * rows * columns, 1))
 
 
-def _mnist_or_digits(lab: Lab) -> Dataset:
+def mnist_or_digits(lab: Lab) -> Dataset:
     if lab.data is None and lab.scale == "full":
         return load("mnist")
     root = lab.data or cache_folder() / "mnist"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from occamlab.experiments.bound_runs import _mnist_or_digits
+from occamlab.experiments.bound_runs import mnist_or_digits
 from occamlab.experiments.lab import Lab
 from occamlab.kernels import nngp
 from occamlab.models import Gaussian
@@ -11,7 +11,7 @@ from occamlab.models.randomness import generator
 
 def digit_samples(lab: Lab, rows: int, repeats: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each repeat, flat images and targets of ±1. Repeats share rows only if they must."""
-    data = _mnist_or_digits(lab)
+    data = mnist_or_digits(lab)
     rows = min(rows, len(data))
     lab.notes.append(
         f"{data.name}, digits 0 to 4 against 5 to 9 as targets of ±1: {repeats} repeats of "
