@@ -28,6 +28,13 @@ Rate = Annotated[
 Loss = Annotated[
     str | None, typer.Option(metavar="NAME", help="cross-entropy, or square (agd's default).")
 ]
+Method = Annotated[
+    str,
+    typer.Option(
+        metavar="NAME",
+        help="end-to-end; frozen, for the last layer alone; or layerwise, a block at a time.",
+    ),
+]
 Epochs = Annotated[
     int | None, typer.Option(metavar="N", help="Default: 10, or 300 steps if that is more.")
 ]
@@ -51,6 +58,7 @@ def train(
     optimizer: Optimizer = "modular",
     lr: Rate = None,
     loss: Loss = None,
+    method: Method = "end-to-end",
     epochs: Epochs = None,
     steps: Steps = None,
     batch_size: BatchSize = 128,
@@ -82,6 +90,7 @@ def train(
                 optimizer=optimizer,
                 lr=lr,
                 loss=loss,
+                method=method,
                 epochs=epochs,
                 steps=steps,
                 batch_size=batch_size,

@@ -13,6 +13,10 @@ from occamlab.text import printable
 
 _MARKS = {"good": ("+", "green"), "neutral": ("-", "blue"), "warning": ("!", "yellow")}
 _CLASSES_SHOWN = 8
+_METHODS = {
+    "frozen": ["Frozen features: only the last layer was trained."],
+    "layerwise": ["Layerwise: the blocks were trained in turn, and shared the steps equally."],
+}
 
 
 def audit_text(summary: Mapping[str, Any]) -> Group:
@@ -55,6 +59,7 @@ def training_text(summary: Mapping[str, Any]) -> str:
         f"{run['steps']:,} steps ({run['epochs']:.1f} epochs of {data['train_rows']:,} "
         f"{'windows' if is_text else 'rows'}) with {run['optimizer']} and the {run['loss']} loss. "
         f"Start: {model['init']}.",
+        *_METHODS.get(run["method"], ()),
         "",
         f"Test error      {error:<15} loss {run['test_loss']:.4g}{unit}",
         f"Training error  {run['train_error']:<15.1%} loss {run['train_loss']:.4g}",

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from occamlab.arguments import seed_number, whole_number
+from occamlab.arguments import one_of, seed_number, whole_number
 from occamlab.errors import InputError
 from occamlab.models import Gaussian
 from occamlab.models.failures import ShapeError
@@ -19,8 +19,9 @@ from occamlab.report.trained import TrainingResult
 from occamlab.training.checkpoints import Checkpoint
 from occamlab.training.examples import Arrays, Examples
 from occamlab.training.learners import Learner, make_learner, usable_device
-from occamlab.training.loop import MAX_STEPS, Run, Settings, fit, steps_for
+from occamlab.training.loop import MAX_STEPS, Run, Settings, steps_for
 from occamlab.training.optimizers import learning_rate, make_optimizer
+from occamlab.training.stages import METHODS, fit_by
 from occamlab.workflows import summary
 from occamlab.workflows.material import Material, read_material
 from occamlab.workflows.task import counted_rate
@@ -38,6 +39,7 @@ def train(
     optimizer: str = "modular",
     lr: float | None = None,
     loss: str | None = None,
+    method: str = "end-to-end",
     epochs: int | None = None,
     steps: int | None = None,
     batch_size: int = 128,
@@ -62,6 +64,8 @@ def train(
         optimizer: "modular", "agd", "adam" or "sgd".
         lr: The starting rate of "adam" (0.001) or "sgd" (0.05). It falls linearly to zero.
         loss: "cross-entropy" or "square". By default the first, and for "agd" the second.
+        method: "end-to-end"; "frozen", for the last linear layer alone; or "layerwise", for one
+            block after another, each for all the epochs.
         epochs, steps: How long to train; give at most one. By default 10 epochs, or 300 steps
             if that is more.
         batch_size: Rows in a step.
@@ -79,6 +83,7 @@ def train(
     True
     """
     seed, lr = seed_number(seed), learning_rate(optimizer, lr)
+    one_of("method", method, METHODS)
     batch_size = whole_number("batch_size", batch_size, 1)
     if not isinstance(checkpoint, str | os.PathLike | None):
         raise InputError(f"checkpoint must be a file's path, not {checkpoint!r}.")
@@ -99,25 +104,24 @@ def train(
     with torch.inference_mode(False):
         learner, material = _fitting_learner(model, material, optimizer, init, seed)
         module = learner.module.to(device or learner.home)
-        stepper, scheduler = make_optimizer(optimizer, module, steps, lr)
         saving = None
         if checkpoint is not None:
             path = Path(checkpoint).expanduser()
             saving = Checkpoint(path, {"init": learner.start}, learner.fingerprints)
-        run = fit(
+        run = fit_by(
+            method,
             module,
-            stepper,
+            lambda part: make_optimizer(optimizer, part, steps, lr),
             material.train,
             settings,
             test=material.test,
-            scheduler=scheduler,
             scorer=learner.scorer,
             checkpoint=saving,
         )
     if run.diverged:
         advice = "Lower lr." if lr else "Check the scale of the inputs and of the starting weights."
         raise InputError(f"{run.diverged} {advice}")
-    choices = {"optimizer": optimizer, "lr": lr, "augment": bool(augment)}
+    choices = {"optimizer": optimizer, "lr": lr, "method": method, "augment": bool(augment)}
     return TrainingResult(module, _summary(learner, material, settings, run, choices))
 
 
