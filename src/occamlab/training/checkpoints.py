@@ -69,16 +69,20 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
             saved = _load(path)
             if not isinstance(saved, dict) or saved.get("kind") != KIND:
                 raise ValueError("it holds something else")
-            if saved["format"] > FORMAT:
-                raise InputError(
-                    f"{path} has checkpoint format {saved['format']}, and this release reads up "
-                    f"to {FORMAT}. Upgrade occamlab."
-                )
+            require_known_format(saved, path)
             if missing := _KEYS - saved.keys():
                 raise ValueError(f"it lacks {', '.join(sorted(missing))}")
     except InputError as error:
         raise InputError(f"{error} {_WAY_OUT}") from error
     return saved
+
+
+def require_known_format(saved: Mapping[str, Any], path: Path) -> None:
+    if saved["format"] > FORMAT:
+        raise InputError(
+            f"{path} has checkpoint format {saved['format']}, and this release reads up "
+            f"to {FORMAT}. Upgrade occamlab."
+        )
 
 
 def save_tensors(values: Mapping[str, Any], path: Path) -> None:
