@@ -10,7 +10,18 @@ from occamlab.errors import InputError
 from occamlab.estimate import Estimate
 
 if TYPE_CHECKING:
-    from occamlab import bounds, complexity, data, diagnostics, gp, kernels, models, optim, zipf
+    from occamlab import (
+        bounds,
+        complexity,
+        data,
+        diagnostics,
+        features,
+        gp,
+        kernels,
+        models,
+        optim,
+        zipf,
+    )
     from occamlab.functions import FunctionCounts, load
     from occamlab.models import Gaussian
     from occamlab.priors import sample_prior
@@ -29,6 +40,7 @@ __all__ = [
     "complexity",
     "data",
     "diagnostics",
+    "features",
     "gp",
     "kernels",
     "load",

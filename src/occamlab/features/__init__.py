@@ -1,0 +1,8 @@
+"""What a network learned: the spectrum of a layer's features, and how they serve the task."""
+
+from occamlab.features.analysis import analyze, extract
+from occamlab.features.arrays import from_arrays
+from occamlab.features.measuring import FiniteSizeWarning
+from occamlab.features.result import FeatureAnalysis
+
+__all__ = ["FeatureAnalysis", "FiniteSizeWarning", "analyze", "extract", "from_arrays"]

@@ -1,0 +1,128 @@
+"""The analysis of one layer of a model."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from occamlab.errors import InputError
+from occamlab.features.arrays import differ, sampling_options
+from occamlab.features.measuring import Block, measure, warn_if_crowded
+from occamlab.features.reader import Reader
+from occamlab.features.result import FeatureAnalysis
+from occamlab.features.spectrum import fit_spectrum
+
+
+def analyze(
+    model: nn.Module,
+    train: Any,
+    test: Any,
+    *,
+    layer: str | nn.Module | None = None,
+    pool: str = "auto",
+    initial: nn.Module | None = None,
+    subsample: int | None = None,
+    batch_size: int = 64,
+    device: str | torch.device | None = None,
+    seed: int = 0,
+) -> FeatureAnalysis:
+    """The spectrum of a layer's features on `train`, and their quality and utility on `test`.
+
+    Each data set is read once, in memory that does not grow with its size. The model runs in
+    evaluation mode and is left as it was, as are the global random generators.
+
+    Args:
+        train: a DataLoader, a Dataset, arrays (x, y), a dictionary of arrays, or an iterable of
+            batches. It needs no labels.
+        test: held-out data in any of those forms, with labels.
+        layer: the submodule whose output to read. By default, the input of the last linear layer.
+        pool: what to do with pixels or tokens: "flatten", "mean" or "first". "auto" takes the
+            mean over real tokens where there is an `attention_mask`, and otherwise flattens.
+        initial: the model before training, to recognise coefficient learning.
+        subsample: use the Gram form on this many random examples. By default only layers wider
+            than 4,096 do, on up to 2,048 examples.
+        batch_size: for data that is not in batches already.
+        device: where to run. By default where the model is; elsewhere, a copy runs.
+        seed: for the subsample, and for any shuffling or augmentation in the data.
+
+    >>> model = nn.Sequential(nn.Linear(5, 8), nn.Tanh(), nn.Linear(8, 2))
+    >>> x = np.random.default_rng(0).normal(size=(300, 5))
+    >>> result = analyze(model, x[:200], (x[200:], x[200:, 0] > 0))
+    >>> result.layer, result.eigenvalues.shape
+    ("the input of '2'", (8,))
+    """
+    subsample, seed = sampling_options(subsample, seed)
+    if train is test and isinstance(train, Iterator):
+        raise InputError("train and test are the same iterator, which can be read only once.")
+    options: dict[str, Any] = {"pool": pool, "batch_size": batch_size, "device": device}
+    reader = Reader(model, layer=layer, seed=seed, **options)
+    if initial is not None and not isinstance(initial, nn.Module):
+        raise InputError(f"initial must be a torch.nn.Module, not {type(initial).__name__}.")
+    changed: bool | None = None
+    with reader.reading("test", test) as test_batches:
+        # The first test batch goes first, so that a fault in it costs no pass over `train`.
+        head = next(test_batches, None)
+        if head is None:
+            raise InputError("The test data holds no examples. An iterator can be read only once.")
+        first = reader.block(head)
+        with reader.reading("train", train) as train_batches:
+            blocks = (rows for rows in map(reader.features, train_batches) if len(rows))
+            spectrum = fit_spectrum(blocks, subsample, seed)
+
+        def test_blocks() -> Iterator[Block]:
+            nonlocal changed
+            for batch in chain([head], test_batches):
+                block = first if batch is head else reader.block(batch)
+                if before is not None and not changed:  # one difference settles it
+                    with before.reading("test", []):
+                        changed = differ(before.features(batch), block.features)
+                yield block
+
+        before = (
+            None if initial is None else Reader(initial, layer=reader.layer, seed=seed, **options)
+        )
+        read = partial(_features_of, reader, _checksum(reader.model))
+        result = measure(spectrum, test_blocks(), read, subsample=subsample, seed=seed)
+    warn_if_crowded(result)
+    notes = (*result.warnings, *reader.notes)
+    return replace(result, layer=reader.description, warnings=notes, features_changed=changed)
+
+
+def extract(
+    model: nn.Module,
+    x: Any,
+    *,
+    layer: str | nn.Module | None = None,
+    pool: str = "auto",
+    batch_size: int = 64,
+    device: str | torch.device | None = None,
+    seed: int = 0,
+) -> np.ndarray:
+    """The features that `analyze` would read, a row for each example, all in memory."""
+    seed = sampling_options(None, seed)[1]
+    reader = Reader(model, layer=layer, pool=pool, batch_size=batch_size, device=device, seed=seed)
+    with reader.reading("x", x) as stream:
+        blocks = [reader.features(batch).copy() for batch in stream]
+    if not blocks:
+        raise InputError("x holds no examples. An iterator can be read only once.")
+    return np.concatenate(blocks)
+
+
+def _checksum(model: nn.Module) -> str:
+    tensors = chain(model.parameters(), model.buffers())
+    return repr([float(t.detach().sum()) for t in tensors if t.is_floating_point()])
+
+
+def _features_of(reader: Reader, checksum: str, x: Any) -> Iterator[np.ndarray]:
+    if _checksum(reader.model) != checksum:
+        raise InputError(
+            "The model's weights have changed since it was analysed, so these are no longer its "
+            "eigenfunctions. Analyse it again, or analyse a copy that stays fixed."
+        )
+    with reader.reading("x", x) as stream:
+        yield from map(reader.features, stream)

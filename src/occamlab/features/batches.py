@@ -1,0 +1,158 @@
+"""The many forms of a user's data, as one stream of batches."""
+
+import copy
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, IterableDataset
+
+from occamlab.data import Dataset, Split
+from occamlab.errors import InputError
+from occamlab.models.failures import explain
+
+LABEL_KEYS = ("labels", "label", "targets", "target", "y")
+
+
+class Batch(NamedTuple):
+    """Inputs by position or by name, and labels if there are any."""
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    labels: Any
+
+
+def batches(name: str, data: Any, size: int) -> Iterator[Batch]:
+    """`size` applies to data that does not come in batches already."""
+    if isinstance(data, Split):
+        raise InputError(f"{name} is a whole split. Pass its .train and .test separately.")
+    if isinstance(data, Dataset):
+        data = data.x, data.y
+    if _is_array(data) or isinstance(data, Mapping) or _is_columns(data):
+        return _sliced(name, _parse(name, data), size)
+    if isinstance(data, DataLoader):
+        return (_parse(name, batch) for batch in _undisturbed(data))
+    if isinstance(data, str | bytes) or not (isinstance(data, Iterable) or _is_indexed(data)):
+        raise InputError(
+            f"{name} must be a DataLoader, a Dataset, arrays (x, y) or an iterable of batches, "
+            f"not {type(data).__name__}."
+        )
+    if _holds_examples(data):
+        return _collated(name, data, size)
+    return (_parse(name, batch) for batch in data)
+
+
+def _is_array(value: Any) -> bool:
+    return hasattr(value, "shape") and hasattr(value, "__array__")
+
+
+def _is_indexed(data: Any) -> bool:
+    return hasattr(data, "__getitem__") and hasattr(data, "__len__")
+
+
+def _is_columns(data: Any) -> bool:
+    """Whether this is (x, y), as against a list of batches."""
+    if not isinstance(data, tuple | list) or not data:
+        return False
+    if isinstance(data[0], Mapping):
+        return len(data) == 2 and not isinstance(data[1], Mapping)
+    if isinstance(data, tuple):
+        return not isinstance(data[0], tuple) and not _is_batch_list(data[0])
+    return len(data) == 2 and _is_array(data[0]) and np.shape(data[0]) != np.shape(data[1])
+
+
+def _is_batch_list(value: Any) -> bool:
+    return isinstance(value, list) and len(value) == 2 and _is_array(value[0])
+
+
+def _holds_examples(data: Any) -> bool:
+    if isinstance(data, tuple | list):  # of pairs with one label each, or of batches
+        return bool(data) and isinstance(data[0], tuple | list) and np.ndim(data[0][-1]) == 0
+    return isinstance(data, IterableDataset) or _is_indexed(data)
+
+
+def _parse(name: str, batch: Any) -> Batch:
+    if isinstance(batch, Mapping):
+        key = next((key for key in LABEL_KEYS if key in batch), None)
+        return Batch((), {k: v for k, v in batch.items() if k != key}, batch[key] if key else None)
+    if _is_array(batch):
+        return Batch((batch,), {}, None)
+    if not isinstance(batch, tuple | list) or not batch:
+        raise InputError(
+            f"A batch of {name} must be (x, y) or a dictionary, not {type(batch).__name__}."
+        )
+    if len(batch) == 1:
+        return _parse(name, batch[0])
+    if len(batch) == 2 and isinstance(batch[0], Mapping):
+        return _parse(name, batch[0])._replace(labels=batch[1])
+    return Batch(tuple(batch[:-1]), {}, batch[-1])
+
+
+def _sliced(name: str, whole: Batch, size: int) -> Iterator[Batch]:
+    parts = [*whole.args, *whole.kwargs.values(), *([] if whole.labels is None else [whole.labels])]
+    try:
+        lengths = [len(part) for part in parts]
+    except TypeError:
+        raise InputError(f"Each part of {name} needs a row for each example.") from None
+    if len(set(lengths)) > 1:
+        raise InputError(f"The parts of {name} have different numbers of rows: {lengths}.")
+    for start in range(0, max(lengths, default=0), size):
+        rows = slice(start, start + size)
+        yield Batch(
+            tuple(_rows(name, part, rows) for part in whole.args),
+            {key: _rows(name, part, rows) for key, part in whole.kwargs.items()},
+            None if whole.labels is None else _rows(name, whole.labels, rows),
+        )
+
+
+def _rows(name: str, part: Any, rows: slice) -> Any:
+    part = getattr(part, "iloc", part)[rows]
+    return part if isinstance(part, torch.Tensor) else _stack(name, part)
+
+
+def _collated(name: str, data: Any, size: int) -> Iterator[Batch]:
+    streamed = isinstance(data, IterableDataset) or not _is_indexed(data)
+    examples = iter(data) if streamed else (data[row] for row in range(len(data)))
+    while group := list(islice(examples, size)):
+        yield _parse(name, _collate(name, group))
+
+
+def _collate(name: str, group: list[Any]) -> Any:
+    # torch's own collation would turn a list of token numbers on its side.
+    if isinstance(group[0], Mapping):
+        return {key: _stack(name, [example[key] for example in group]) for key in group[0]}
+    if isinstance(group[0], tuple | list):
+        return tuple(
+            _collate(name, list(part)) if isinstance(part[0], Mapping) else _stack(name, part)
+            for part in zip(*group, strict=True)
+        )
+    return _stack(name, group)
+
+
+def _stack(name: str, values: Any) -> Any:
+    try:
+        if isinstance(values, tuple | list) and isinstance(values[0], torch.Tensor):
+            return torch.stack(list(values))
+        return np.asarray(values)
+    except (ValueError, RuntimeError) as error:
+        raise InputError(
+            f"The examples of {name} differ in shape ({explain(error)}). Pad them, or pass a "
+            "DataLoader whose collate_fn does."
+        ) from None
+
+
+def _undisturbed(loader: DataLoader) -> Iterator[Any]:
+    """One epoch that leaves the loader's own generators and workers as they were."""
+    owners = loader, loader.sampler, getattr(loader.batch_sampler, "sampler", None)
+    found = [getattr(owner, "generator", None) for owner in owners]
+    states = [(each, each.get_state()) for each in found if isinstance(each, torch.Generator)]
+    if getattr(loader, "persistent_workers", False):  # it has one iterator, perhaps in use
+        loader = copy.copy(loader)
+        loader._iterator = None
+    try:
+        yield from loader
+    finally:
+        for each, state in states:
+            each.set_state(state)

@@ -1,0 +1,189 @@
+"""One pass over the test set, and the measures that follow (thesis 6.3.2 to 6.3.4 and G.5.3)."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from occamlab.errors import InputError
+from occamlab.features.geometry import misalignment, norm, orthonormalize, remove, shares, span
+from occamlab.features.result import MINIMUM_REGIME, FeatureAnalysis
+from occamlab.features.spectrum import Spectrum, inner, sample_size
+from occamlab.features.streams import Factor, Reservoir
+from occamlab.features.targets import Targets
+
+_CROWDED = 1 / 3
+_GATHERED_ROWS, _GATHERED_VALUES = 256, 2**24
+
+
+class FiniteSizeWarning(UserWarning):
+    """There are so many features for each test example that the cumulative curves mislead."""
+
+
+class Block(NamedTuple):
+    """Test examples: a row of each array for each one."""
+
+    features: np.ndarray
+    outputs: np.ndarray
+    labels: np.ndarray
+
+
+def measure(
+    spectrum: Spectrum,
+    blocks: Iterable[Block],
+    read: Callable[[Any], Iterable[np.ndarray]],
+    *,
+    subsample: int | None,
+    seed: int,
+) -> FeatureAnalysis:
+    """`read` turns what the user later gives to `eigenfunctions` into blocks of features."""
+    stream = _gathered(blocks)
+    first = next(stream, None)
+    if first is None:
+        raise InputError("The test data holds no examples. An iterator can be read only once.")
+    wide, output_count = spectrum.sample is not None, first.outputs.shape[1]
+    factor, targets, size = Factor(), Targets(output_count), 0.0
+    kept = subsample or sample_size(spectrum.width)
+    some_features, some_outputs = Reservoir(kept, seed), Reservoir(kept, seed)
+    for features, outputs, labels in chain([first], stream):
+        size = math.hypot(size, norm(features))
+        if wide:
+            some_features.add(features)
+            some_outputs.add(outputs)
+            features = spectrum.project(features)
+        ones = np.ones((len(features), 1))
+        factor.add(np.hstack([ones, features, outputs, targets.columns(labels)]))
+    if factor.count < 2:
+        raise InputError("The test data holds one example; at least two are needed.")
+
+    edges = np.cumsum([1, spectrum.rank if wide else spectrum.width, output_count])
+    ones, features, outputs, columns = np.split(factor.matrix(), edges, axis=1)
+    constant = ones[:, 0] / norm(ones)
+    columns = targets.spanning(columns, constant)
+    rounding = max(spectrum.rounding, float(np.finfo(first.features.dtype).eps))
+    basis = orthonormalize(features if wide else spectrum.project(features), rounding * size)
+    ties, padding = spectrum.ties(), (0, len(spectrum.eigenvalues) - spectrum.rank)
+    leading = basis[:, : ties[1] if len(ties) > 1 else None]
+
+    directions = span(columns, without=constant).shape[1]
+    if wide:
+        sample, sampled = some_features.matrix(), some_outputs.matrix().astype(np.float64)
+        kernel = inner(sample, sample, center=True) / (size or 1) ** 2
+        learned = span(sampled, without=np.full(len(sampled), len(sampled) ** -0.5))
+    else:
+        centered = remove(constant, features) / (size or 1)
+        kernel, learned = centered @ centered.T, span(outputs, without=constant)
+    varies = np.trace(kernel) > rounding**2
+    kappa = misalignment(kernel, learned[:, :directions]) if varies else math.nan
+
+    counts = targets.class_counts
+    notes = [
+        *_on_size(spectrum, factor.count),
+        *_on_rank(spectrum),
+        *_on_classes(counts, output_count),
+        *_on_kappa(bool(varies), directions, learned.shape[1]),
+    ]
+    return FeatureAnalysis(
+        quality=np.pad(shares(basis, span(columns), ties), padding),
+        utility=np.pad(shares(basis, span(outputs), ties), padding),
+        kappa_cka=kappa,
+        constant_overlap=min(norm(constant @ leading), 1.0),
+        classes=None if counts is None else len(counts),
+        test_rows=factor.count,
+        method=_method(spectrum, factor.count, kept),
+        warnings=tuple(notes),
+        _spectrum=spectrum,
+        _read=read,
+    )
+
+
+def warn_if_crowded(result: FeatureAnalysis) -> None:
+    """For a public function to call: the warning points at that function's caller."""
+    for note in _on_size(result._spectrum, result.test_rows):
+        warnings.warn(note, FiniteSizeWarning, stacklevel=3)
+
+
+def _gathered(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Small batches joined, since each block costs a pass over a wide layer's sample."""
+    waiting: list[Block] = []
+    rows = 0
+    for block in blocks:
+        waiting.append(block)
+        rows += len(block.features)
+        if rows >= _GATHERED_ROWS or rows * block.features.shape[1] >= _GATHERED_VALUES:
+            yield Block(*map(np.concatenate, zip(*waiting, strict=True)))
+            waiting, rows = [], 0
+    if rows:
+        yield Block(*map(np.concatenate, zip(*waiting, strict=True)))
+
+
+def _method(spectrum: Spectrum, test_rows: int, kept: int) -> str:
+    train, test = f"all {spectrum.rows:,} training examples", f"all {test_rows:,} test examples"
+    if spectrum.sample is None:
+        return f"Exact: a streamed float64 SVD of {train}, measured on {test}."
+    if max(spectrum.rows, test_rows) <= kept:
+        return f"Exact: the Gram form on {train}, measured on {test}."
+    if spectrum.rows > kept:
+        train = f"a random {kept:,} of {spectrum.rows:,} training examples"
+    kappa = f" (kappa_CKA on a random {kept:,})" if test_rows > kept else ""
+    return f"Subsampled: the Gram form on {train}, measured on {test}{kappa}."
+
+
+def _on_size(spectrum: Spectrum, test_rows: int) -> Iterator[str]:
+    if spectrum.rank >= _CROWDED * test_rows:
+        yield (
+            f"There are {spectrum.rank:,} eigenfunctions and only {test_rows:,} test examples, so "
+            f"unrelated features would take the cumulative curves to about "
+            f"{min(spectrum.rank / test_rows, 1):.2g}. Read the curves only at k far below "
+            f"{test_rows:,}, or use more test data."
+        )
+
+
+def _on_rank(spectrum: Spectrum) -> Iterator[str]:
+    if spectrum.dead_units:
+        yield (
+            f"Dead units: {spectrum.dead_units:,} of the {spectrum.width:,} features are 0 on "
+            "every training example."
+        )
+    if spectrum.rank < min(len(spectrum.eigenvalues), spectrum.width - spectrum.dead_units):
+        yield (
+            f"The features have rank {spectrum.rank:,}. Later eigenvalues, qualities and "
+            "utilities are 0."
+        )
+
+
+def _on_classes(counts: np.ndarray | None, outputs: int) -> Iterator[str]:
+    if counts is None:
+        return
+    classes = len(counts)
+    if classes < max(outputs, 2):
+        yield (
+            f"The test set holds {classes:,} of the {max(outputs, 2):,} classes that the outputs "
+            "stand for. Quality and kappa_CKA concern only the classes present."
+        )
+    elif classes > max(outputs, 2):
+        yield f"The test set holds {classes:,} classes, but the outputs number {outputs:,}."
+    if classes > 2:
+        share = counts / counts.sum()
+        covariance = np.diag(share) - np.outer(share, share)
+        least = 1 - np.trace(covariance) / (norm(covariance) * math.sqrt(classes - 1))
+        if least > MINIMUM_REGIME / 4:
+            yield (
+                "The test classes are unbalanced: features collapsed to a regular simplex would "
+                f"have kappa_CKA {least:.2g}, not 0. The minimum regime's threshold, "
+                f"{MINIMUM_REGIME}, is meant for balanced classes."
+            )
+
+
+def _on_kappa(features_vary: bool, target_directions: int, output_directions: int) -> Iterator[str]:
+    varying = {"features": features_vary, "labels": target_directions, "outputs": output_directions}
+    if same := [name for name, varies in varying.items() if not varies]:
+        yield f"kappa_CKA is undefined: all test examples have the same {' and '.join(same)}."
+    elif output_directions < target_directions:
+        yield (
+            f"The centred outputs have rank {output_directions:,} and the centred targets "
+            f"{target_directions:,}, so a small kappa_CKA does not mean that the task was learned."
+        )

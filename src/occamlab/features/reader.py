@@ -1,0 +1,221 @@
+"""Running a user's model on batches to read one layer, and leaving the model as it was."""
+
+import copy
+import inspect
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.utils._pytree import tree_leaves, tree_map
+
+from occamlab.arguments import one_of, whole_number
+from occamlab.errors import InputError
+from occamlab.features.arrays import as_rows
+from occamlab.features.batches import LABEL_KEYS, Batch, batches
+from occamlab.features.measuring import Block
+from occamlab.features.pooling import POOLS, by_example, by_position
+from occamlab.features.taps import Tap, find_layer
+from occamlab.features.targets import label_array
+from occamlab.models.failures import explain
+from occamlab.models.randomness import borrowed_generators, generator
+from occamlab.models.running import output_tensor
+
+IGNORED_LABEL = -100  # torch's and Hugging Face's convention
+
+
+class Reader:
+    """Reads one layer of one model. `description` and `notes` are known after the first batch."""
+
+    def __init__(
+        self, model: Any, *, layer: Any, pool: str, batch_size: int, device: Any, seed: int
+    ) -> None:
+        if not isinstance(model, nn.Module):
+            raise InputError(f"model must be a torch.nn.Module, not {type(model).__name__}.")
+        model = _unwrapped(model)
+        if isinstance(model, torch.jit.ScriptModule):
+            raise InputError("A TorchScript model hides its layers. Pass the original module.")
+        if any(map(nn.parameter.is_lazy, model.parameters())):
+            raise InputError("The model has lazy layers with no weights yet. Run it once first.")
+        self.layer = None if layer is None else find_layer(model, layer)[0]
+        self.model, self._device = _placed(model, device)
+        self.description = ""
+        self.notes: dict[str, None] = {}  # an ordered set
+        self._pool = one_of("pool", pool, POOLS)
+        self._batch_size = whole_number("batch_size", batch_size, 1)
+        self._seed = seed
+        self._width: int | None = None
+        floats = (p.dtype for p in model.parameters() if p.is_floating_point())
+        self._dtype = next(floats, torch.get_default_dtype())
+
+    @contextmanager
+    def reading(self, name: str, data: Any) -> Iterator[Iterator[Batch]]:
+        """The batches of `data`, while the model is in evaluation mode and randomness is ours."""
+        # Flags are set directly, since an overridden train() may change weights.
+        modes = [(module, module.training) for module in self.model.modules()]
+        gpus = [self._device] if self._device.type == "cuda" else []
+        with borrowed_generators(generator(self._seed, 7)), ExitStack() as stack:
+            stack.enter_context(torch.random.fork_rng(gpus, enabled=bool(gpus)))
+            if "torch._dynamo" in sys.modules:  # something may be compiled
+                stack.enter_context(torch.compiler.set_stance("force_eager"))
+            stream: Any = batches(name, data, self._batch_size)
+            stack.enter_context(closing(stream))
+            try:
+                for module, _ in modes:
+                    module.training = False
+                yield stream
+            finally:
+                for module, mode in modes:
+                    module.training = mode
+
+    def features(self, batch: Batch) -> np.ndarray:
+        return self._read(batch)[0]
+
+    def block(self, batch: Batch) -> Block:
+        if batch.labels is None:
+            raise InputError(
+                "The test data needs labels: give (x, y), or a dictionary with one of the keys "
+                f"{', '.join(LABEL_KEYS)}."
+            )
+        features, logits, labels = self._read(batch)
+        assert labels is not None
+        return Block(features, as_rows("The model's output", logits), labels)
+
+    def _read(self, batch: Batch) -> tuple[np.ndarray, torch.Tensor, np.ndarray | None]:
+        args, kwargs = tree_map(self._tensor, self._arguments(batch))
+        tap, logits = self._run(args, kwargs)
+        named = dict(zip(self._parameters(), args, strict=False)) | kwargs
+        mask = named.get("attention_mask", batch.kwargs.get("attention_mask"))
+        mask = None if mask is None else self._tensor(mask)
+        values, source = self._source(tap, logits)
+        labels = None if batch.labels is None else label_array("The labels", batch.labels)
+        tensors = [t for t in tree_leaves((args, kwargs)) if isinstance(t, torch.Tensor)]
+        rows = len(tensors[0]) if tensors and tensors[0].ndim else len(logits)
+        logits = logits[None] if rows == 1 and logits.shape[:1] != (1,) else logits  # squeezed
+        if logits.shape[:1] != (rows,) or (labels is not None and labels.shape[:1] != (rows,)):
+            raise InputError(
+                f"A batch of {rows} inputs has outputs of shape {tuple(logits.shape)}"
+                + ("" if labels is None else f" and labels of shape {labels.shape}")
+                + ". The first axis of each must count the examples."
+            )
+        time_first = self.layer is not None and self._time_first()
+        if logits.ndim == 3 and min(logits.shape[1:]) > 1:
+            values, logits, labels = by_position(values, logits, labels, mask, time_first)
+            how = ", each position an example"
+        else:
+            first = tap.channels_first if self.layer else values.ndim > 3
+            values, how = by_example(values, rows, mask, self._pool, first, time_first)
+        self.description = source + how
+        features = as_rows(source.capitalize()[0] + source[1:], values)
+        self._check_width(features.shape[1])
+        if labels is not None and labels.dtype.kind == "i" and labels.ndim == 1:
+            keep = labels != IGNORED_LABEL
+            if logits.shape[1:].numel() > 1 and not keep.all():
+                return features[keep], logits.cpu()[torch.from_numpy(keep)], labels[keep]
+        return features, logits, labels
+
+    def _source(self, tap: Tap, logits: torch.Tensor) -> tuple[torch.Tensor, str]:
+        if self.layer is None:
+            head, fits = tap.head(logits)
+            names = (name for name, p in self.model.named_parameters() if p is head.weight)
+            name = next(names, "").removesuffix("weight").rstrip(".")
+            if not fits:
+                note = "The model's outputs are not those of its last linear layer. Check `layer`."
+                self.notes[note] = None
+            return head.features, f"the input of {repr(name) if name else 'the last linear layer'}"
+        if tap.captured is None:
+            fault = "returns no tensor" if tap.calls else "is never called by the model"
+            raise InputError(f"The layer {self.layer!r} {fault}. Name one inside or around it.")
+        if tap.calls > 1:
+            note = f"The model calls {self.layer!r} more than once. The last call was used."
+            self.notes[note] = None
+        return tap.captured, f"the output of {self.layer!r}"
+
+    def _run(self, args: Any, kwargs: Any) -> tuple[Tap, torch.Tensor]:
+        try:
+            try:
+                tap, result = self._forward(args, kwargs)
+            except RuntimeError:
+                if len(args) != 1 or not torch.is_tensor(args[0]) or args[0].is_floating_point():
+                    raise
+                tap, result = self._forward((args[0].to(self._dtype),), kwargs)  # not tokens
+        except Exception as error:  # whatever the user's code raises
+            inputs = [t for t in tree_leaves((args, kwargs)) if isinstance(t, torch.Tensor)]
+            shapes = ", ".join(str(tuple(t.shape)) for t in inputs) or "unknown"
+            cause = error.__context__ if isinstance(error.__context__, RuntimeError) else error
+            raise InputError(
+                f"The model fails on a batch of shape {shapes}: {explain(cause)}."
+            ) from error
+        return tap, tap.logits(output_tensor(result))
+
+    def _forward(self, args: Any, kwargs: Any) -> tuple[Tap, Any]:
+        tap = Tap()
+        with ExitStack() as stack:
+            if self.layer is not None:
+                module = self.model.get_submodule(self.layer)
+                stack.enter_context(module.register_forward_hook(tap.capture))
+            with torch.no_grad(), tap:
+                return tap, self.model(*args, **kwargs)
+
+    def _parameters(self) -> dict[str, inspect.Parameter]:
+        return dict(inspect.signature(self.model.forward).parameters)
+
+    def _arguments(self, batch: Batch) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """A dictionary's arrays go to the arguments of the same names, where there are any."""
+        if not batch.kwargs:
+            return batch.args, {}
+        parameters = self._parameters()
+        arrays = {key: value for key, value in batch.kwargs.items() if _is_numeric(value)}
+        known = {key: value for key, value in batch.kwargs.items() if key in parameters}
+        if any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+            return (), arrays | known
+        if known:
+            return (), known
+        return (next(iter(arrays.values())) if len(arrays) == 1 else batch.kwargs,), {}
+
+    def _tensor(self, value: Any) -> Any:
+        """A copy on the model's device, since a model may work on its input in place."""
+        if not _is_numeric(value):
+            return value
+        if not isinstance(value, torch.Tensor):
+            value = torch.from_numpy(np.array(value, order="C"))
+        dtype = self._dtype if value.is_floating_point() else value.dtype
+        return value.detach().to(self._device, dtype, copy=True)
+
+    def _time_first(self) -> bool:
+        return any(getattr(m, "batch_first", True) is False for m in self.model.modules())
+
+    def _check_width(self, width: int) -> None:
+        if self._width not in (None, width):
+            raise InputError(
+                f"One batch has {self._width:,} features at {self.description} and another "
+                f'{width:,}. For inputs of varying size, use pool="mean".'
+            )
+        self._width = width
+
+
+def _is_numeric(value: Any) -> bool:
+    return torch.is_tensor(value) or (isinstance(value, np.ndarray) and value.dtype.kind in "biuf")
+
+
+def _unwrapped(model: nn.Module) -> nn.Module:
+    """The module inside torch.compile's and the data-parallel wrappers."""
+    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return _unwrapped(model.module)
+    inner = model._modules.get("_orig_mod") if hasattr(model, "_modules") else None
+    return model if inner is None else _unwrapped(inner)
+
+
+def _placed(model: nn.Module, device: Any) -> tuple[nn.Module, torch.device]:
+    """The model itself if it is on `device`, and otherwise a copy there."""
+    home = next((p.device for p in model.parameters()), torch.device("cpu"))
+    if device is None:
+        return model, home
+    try:
+        device = torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        raise InputError(f"The device {device!r} cannot be used: {explain(error)}.") from None
+    return (model if device == home else copy.deepcopy(model).to(device)), device

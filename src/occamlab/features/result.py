@@ -1,0 +1,145 @@
+"""What an analysis of one layer found."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from occamlab.arguments import whole_number
+from occamlab.errors import InputError
+from occamlab.features.geometry import effective_dimension
+from occamlab.features.spectrum import Spectrum
+
+MINIMUM_REGIME = 0.1
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class FeatureAnalysis:
+    """The spectrum of a feature map, and how its eigenfunctions serve the task and the model.
+
+    The arrays have one entry for each eigenfunction, largest eigenvalue first.
+
+    Attributes:
+        quality: each eigenfunction's share of the space of target functions, on the test set.
+        utility: its share of the space spanned by the model's outputs.
+        kappa_cka: 1 - CKA between the feature kernel and the projector on the centred outputs.
+            NaN, with a warning, where features, outputs or labels do not vary.
+        constant_overlap: the cosine between the first eigenfunction and the constant function.
+        classes: how many classes the test set holds; None for regression.
+        features_changed: whether the features differ from the initial ones, if those were given.
+        layer: what was read from the model; None for arrays.
+        method: one sentence on how the numbers were obtained.
+        warnings: sentences on what limits their meaning.
+    """
+
+    quality: np.ndarray
+    utility: np.ndarray
+    kappa_cka: float
+    constant_overlap: float
+    classes: int | None
+    test_rows: int
+    method: str
+    warnings: tuple[str, ...]
+    features_changed: bool | None = None
+    layer: str | None = None
+    _spectrum: Spectrum
+    _read: Callable[[Any], Iterable[np.ndarray]]
+
+    @property
+    def eigenvalues(self) -> np.ndarray:
+        """Those of the mean of Φ(x)Φ(x)ᵀ over the training inputs; exactly 0 past `rank`."""
+        return self._spectrum.eigenvalues
+
+    @property
+    def cumulative_quality(self) -> np.ndarray:
+        return self.quality.cumsum().clip(max=1)  # rounding can add an ulp
+
+    @property
+    def cumulative_utility(self) -> np.ndarray:
+        return self.utility.cumsum().clip(max=1)
+
+    @property
+    def width(self) -> int:
+        return self._spectrum.width
+
+    @property
+    def rank(self) -> int:
+        return self._spectrum.rank
+
+    @property
+    def dead_units(self) -> int:
+        """How many features are 0 on every training input."""
+        return self._spectrum.dead_units
+
+    @property
+    def train_rows(self) -> int:
+        return self._spectrum.rows
+
+    @property
+    def effective_dimensions(self) -> dict[str, float]:
+        """Eq. 6.12 for "eigenvalues", "quality" and "utility".
+
+        The first eigenvalue, usually the constant function's, counts as one whatever its size.
+        """
+        return {
+            "eigenvalues": 1 + effective_dimension(self.eigenvalues[1:]),
+            "quality": effective_dimension(self.quality),
+            "utility": effective_dimension(self.utility),
+        }
+
+    @property
+    def regime(self) -> str:
+        """One of "coefficient learning", "minimum", "extended" and "undefined".
+
+        Coefficient learning can be recognised only if the initial features were given.
+        """
+        if self.features_changed is False:
+            return "coefficient learning"
+        if math.isnan(self.kappa_cka):
+            return "undefined"
+        return "minimum" if self.kappa_cka < MINIMUM_REGIME else "extended"
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The single numbers and the sentences, ready for `json.dumps`."""
+        return {
+            "layer": self.layer,
+            "width": self.width,
+            "rank": self.rank,
+            "dead_units": self.dead_units,
+            "train_rows": self.train_rows,
+            "test_rows": self.test_rows,
+            "classes": self.classes,
+            "kappa_cka": None if math.isnan(self.kappa_cka) else self.kappa_cka,
+            "regime": self.regime,
+            "features_changed": self.features_changed,
+            "constant_overlap": self.constant_overlap,
+            "total_quality": float(self.cumulative_quality[-1]),
+            "total_utility": float(self.cumulative_utility[-1]),
+            "effective_dimensions": self.effective_dimensions,
+            "method": self.method,
+            "warnings": list(self.warnings),
+        }
+
+    def eigenfunctions(self, x: Any, *, count: int | None = None) -> np.ndarray:
+        """The first `count` eigenfunctions (all `rank` by default), a row for each of `x`.
+
+        `x` is inputs to the model after `analyze`, and features after `from_arrays`.
+        """
+        count = self.rank if count is None else whole_number("count", count, 1, self.rank)
+        values = [np.empty((0, count))]
+        for block in self._read(x):
+            if block.shape[1] != self.width:
+                raise InputError(f"x gives {block.shape[1]:,} features, not {self.width:,}.")
+            values.append(self._spectrum.eigenfunctions(block)[:, :count].copy())
+        return np.concatenate(values)
+
+    def __repr__(self) -> str:
+        where = f" at {self.layer}" if self.layer else ""
+        head = (
+            f"FeatureAnalysis({self.width:,} features{where}, kappa_cka={self.kappa_cka:.3g}, "
+            f"regime={self.regime!r}, total quality {self.cumulative_quality[-1]:.3g})"
+        )
+        return "\n  ".join([head, *self.warnings])

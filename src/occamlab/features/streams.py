@@ -1,0 +1,85 @@
+"""Two summaries of a stream of rows, each of bounded size."""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from occamlab.models.randomness import generator
+
+_BLOCK_ROWS = 512
+_PANEL = 32
+
+
+class Factor:
+    """A float64 matrix F with FᵀF = AᵀA for the rows A added so far.
+
+    F's columns have the same lengths and angles as A's, so F stands in for A in any SVD or
+    projection. It is updated by QR, since forming AᵀA would lose the small singular values.
+    A block may be wider than those before it, whose rows are then 0 in the new columns.
+    """
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._width = 0
+        self._triangle: np.ndarray | None = None
+        self._waiting: list[np.ndarray] = []
+        self._waiting_rows = 0
+
+    def add(self, rows: np.ndarray) -> None:
+        self.count += len(rows)
+        self._width = max(self._width, rows.shape[1])
+        for start in range(0, len(rows), _BLOCK_ROWS):
+            self._waiting.append(rows[start : start + _BLOCK_ROWS].copy())
+            self._waiting_rows += len(self._waiting[-1])
+            if self._waiting_rows >= _BLOCK_ROWS and self.count > self._width:
+                self._fold()
+
+    def matrix(self) -> np.ndarray:
+        if self._triangle is None and self.count <= self._width:
+            return self._stack(self._waiting)
+        return self._fold()
+
+    def _fold(self) -> np.ndarray:
+        width, triangle = self._width, self._triangle
+        if triangle is None or len(triangle) < width:
+            triangle = np.zeros((width, width), order="F")
+            if self._triangle is not None:
+                triangle[: len(self._triangle), : len(self._triangle)] = self._triangle
+        if self._waiting:
+            block = self._stack(self._waiting)
+            panel = min(_PANEL, width)
+            triangle = lapack.dtpqrt(0, panel, triangle, block, overwrite_a=1, overwrite_b=1)[0]
+        self._triangle, self._waiting, self._waiting_rows = triangle, [], 0
+        return triangle
+
+    def _stack(self, blocks: list[np.ndarray]) -> np.ndarray:
+        stacked, start = np.zeros((self._waiting_rows, self._width), order="F"), 0
+        for block in blocks:
+            stacked[start : start + len(block), : block.shape[1]] = block
+            start += len(block)
+        return stacked
+
+
+class Reservoir:
+    """A uniform sample of rows (Vitter's algorithm R).
+
+    One seed picks the same row numbers however the stream is cut into blocks.
+    """
+
+    def __init__(self, size: int, seed: int) -> None:
+        self.count = 0
+        self._size = size
+        self._rng = generator(seed, 6)
+        self._rows = np.empty((0, 0))
+
+    def add(self, rows: np.ndarray) -> None:
+        if not self.count:  # pages take memory only once they are written
+            self._rows = np.empty((self._size, rows.shape[1]), rows.dtype)
+        numbers = self.count + np.arange(len(rows))
+        drawn = (self._rng.random(len(rows)) * (numbers + 1)).astype(np.int64)
+        slots = np.where(numbers < self._size, numbers, drawn)
+        for row in np.flatnonzero(slots < self._size):
+            self._rows[slots[row]] = rows[row]
+        self.count += len(rows)
+
+    def matrix(self) -> np.ndarray:
+        return self._rows[: self.count]

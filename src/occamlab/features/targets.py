@@ -1,0 +1,86 @@
+"""Labels, as they stream past, turned into columns that span the target functions."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from occamlab.arguments import numeric_array
+from occamlab.errors import InputError
+
+MAX_COLUMNS = 5000
+
+
+def label_array(name: str, labels: Any) -> np.ndarray:
+    """Numbers or text, with one row for each example."""
+    if not hasattr(labels, "detach"):
+        try:
+            array = np.asarray(labels)
+        except ValueError:
+            return numeric_array(name, labels)  # which says what is wrong
+        if array.dtype.kind in "US" or (
+            array.dtype == object and all(isinstance(label, str) for label in array.flat)
+        ):
+            return array.astype(str)
+    return numeric_array(name, labels)
+
+
+class Targets:
+    """Several outputs and one label mean classes. One output means two classes if the labels take
+    two values, and regression otherwise. Several labels for each example are used as they are.
+    """
+
+    def __init__(self, outputs: int) -> None:
+        if outputs > MAX_COLUMNS:
+            raise InputError(f"There are {outputs:,} outputs, past the limit of {MAX_COLUMNS:,}.")
+        self._outputs = outputs
+        self._counts: Counter[Any] = Counter()  # in order of first appearance
+        self._continuous = False
+        self._single = False
+
+    @property
+    def class_counts(self) -> np.ndarray | None:
+        """The size of each class that appeared, or None for regression."""
+        return None if self._continuous else np.array(list(self._counts.values()))
+
+    def columns(self, labels: np.ndarray) -> np.ndarray:
+        labels = labels.reshape(len(labels), -1)
+        if labels.shape[1] > 1:
+            return self._vectors(labels)
+        labels, is_text = labels[:, 0], labels.dtype.kind == "U"
+        if self._outputs == 1 and not is_text:
+            self._single = True
+            if not self._continuous:
+                self._counts.update(labels.tolist())
+                self._continuous = len(self._counts) > 2
+            return labels[:, None].astype(np.float64)
+        if labels.dtype.kind == "f" and (labels % 1).any():
+            raise InputError(
+                f"There are {self._outputs} outputs and one label for each example, so the labels "
+                f"must be classes, but one is {labels[labels % 1 != 0][0]:g}. For regression, give "
+                "as many targets as outputs."
+            )
+        self._counts.update(labels.tolist())
+        if len(self._counts) > MAX_COLUMNS:
+            raise InputError(f"The labels hold more than {MAX_COLUMNS:,} classes, the limit.")
+        return (labels[:, None] == np.array(list(self._counts))).astype(np.float64)
+
+    def spanning(self, columns: np.ndarray, constant: np.ndarray) -> np.ndarray:
+        """Columns of length 1 or 0 that span the targets, from all that `columns` returned."""
+        if self._single and not self._continuous:  # the two classes' indicators span 1 and y
+            columns = np.column_stack([columns, constant])
+        lengths = np.linalg.norm(columns, axis=0)
+        return columns / np.where(lengths > 0, lengths, 1)
+
+    def _vectors(self, labels: np.ndarray) -> np.ndarray:
+        if labels.shape[1] != self._outputs or labels.dtype.kind == "U":
+            raise InputError(
+                f"Each example has {labels.shape[1]:,} labels and {self._outputs:,} outputs. Give "
+                "one class for each example, or one number for each output."
+            )
+        labels = labels.astype(np.float64)
+        if np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
+            self._counts.update(labels.argmax(axis=1).tolist())
+        else:
+            self._continuous = True
+        return labels
