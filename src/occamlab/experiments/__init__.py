@@ -9,12 +9,26 @@ SCALES = ("quick", "full")
 # Titles live here so that listing them imports no experiment.
 EXPERIMENTS = {
     "fig-1.1": "Polynomials and a network, fitted to five points",
+    "fig-6.3b": "Trained and frozen features against the width of the last layer",
+    "fig-6.4": "The features of a network that learns a step",
+    "fig-6.5": "Feature learning against the number of training rows, and the NNGP",
+    "fig-6.6": "The learning rate, weight decay and the minimum feature regime",
+    "fig-6.7": "BatchNorm and the features of the middle layers",
+    "fig-6.8": "BatchNorm and the gradients of a VGG",
+    "fig-6.9": "Greedy layerwise training against backpropagation",
+    "fig-6.10": "The features of a wide FCN and a CNN, before and after training",
+    "fig-6.11": "muP and the gradients of a VGG without BatchNorm",
     "fig-7.3": "AGD against Adam and SGD, at their default and their best rates",
     "fig-7.4": "AGD against tuned Adam on an FCN, a ResNet and a VGG",
     "fig-7.5": "AGD, tuned Adam and tuned SGD on an eight-layer FCN",
     "fig-7.6": "AGD across widths and depths",
     "fig-7.7": "AGD across batch sizes",
     "fig-f.1": "The errors and confidence of an NNGP posterior, as its variances change",
+    "fig-g.1": "Frozen CNNs against their width and the number of training rows",
+    "fig-g.2": "Trained and frozen ResNets and VGGs on CIFAR-10",
+    "fig-g.3": "Trained and frozen ResNets and VGGs on CIFAR-100",
+    "fig-g.4": "The errors of estimated eigenvalues and eigenfunctions",
+    "fig-g.6": "Cumulative quality and utility with and without the QR step",
     "fig-h.1": "Prodigy's initial step size against width",
     "mup-transfer": "The best learning rate across widths, under muP and the standard scheme",
     "double-descent": "Double descent, and the learning curve from a kernel's spectrum",
@@ -23,6 +37,10 @@ EXPERIMENTS = {
     "bound-corruption": "The bound and the error as labels are made random",
     "bound-depth": "The bound and the error against depth, for CNNs and chaotic MLPs",
     "bound-pooling": "The bound and the error with no, average and max pooling",
+    "feature-classes": "The minimum feature regime for several numbers of classes",
+    "random-labels": "Feature learning on random labels",
+    "lazy-regime": "Rich, lazy and frozen features at a finite width",
+    "matthew-effect": "Which features gain quality first",
 }
 
 

@@ -1,0 +1,76 @@
+"""The images of the experiments on features. At the quick scale they are 8 x 8."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from occamlab.experiments.bound_runs import mnist_or_digits
+from occamlab.experiments.images import _cifar_or_digits
+from occamlab.experiments.lab import Lab
+from occamlab.models.randomness import generator
+from occamlab.training.examples import Arrays
+
+QUICK_SIDE, QUICK_TEST_ROWS = 8, 1000
+
+
+@dataclass(frozen=True)
+class Task:
+    """`outputs` is the network's: the number of classes, or 1 for two groups of them."""
+
+    name: str
+    train: Arrays
+    test: Arrays
+    outputs: int
+    augment: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.train.x.shape[1:]
+
+    def drawn(self, rows: int | None, seed: int) -> Arrays:
+        """Training rows. For one seed, a larger set contains a smaller."""
+        return Arrays(*self.train.take(generator(seed, 5).permutation(len(self.train))[:rows]))
+
+    def first_classes(self, count: int) -> "Task":
+        train, test = (Arrays(*p.take(np.flatnonzero(p.y < count))) for p in self._parts)
+        return replace(self, train=train, test=test, outputs=count)
+
+    def two_groups(self, ones: Sequence[int]) -> "Task":
+        train, test = (Arrays(p.x, np.isin(p.y, ones).astype(np.int64)) for p in self._parts)
+        return replace(self, train=train, test=test, outputs=1, augment=False)
+
+    @property
+    def _parts(self) -> tuple[Arrays, Arrays]:
+        return self.train, self.test
+
+
+def task(lab: Lab, name: str, *, quick: str | None = None) -> Task:
+    """The thesis's data set. `quick` names an easier one that stands in at that scale."""
+    is_quick = lab.scale == "quick"
+    used = quick if is_quick and quick else name
+    data = mnist_or_digits(lab) if used == "mnist" else _cifar_or_digits(lab, used)
+    assert data.image_shape is not None
+    train, test = data.split(lab.seed)
+    x, held_out = (part.x.reshape(-1, *data.image_shape) for part in (train, test))
+    if is_quick:
+        x, held_out = _shrunk(x), _shrunk(held_out[:QUICK_TEST_ROWS])
+    if used == "mnist":  # only brought to [0, 1]
+        shift, scale = x.min(), np.ptp(x)
+    else:
+        shift, scale = (f((0, 2, 3), np.float64, keepdims=True) for f in (x.mean, x.std))
+    x, held_out = (((part - shift) / scale).astype(np.float32) for part in (x, held_out))
+    augment = not is_quick and used != "mnist"
+    lab.notes.append(
+        f"{data.name} at {x.shape[2]} x {x.shape[3]} pixels, with {len(held_out):,} test images"
+        + (f", in place of the thesis's {name}." if used != name else ".")
+    )
+    parts = Arrays(x, train.y), Arrays(held_out, test.y[: len(held_out)])
+    return Task(data.name, *parts, len(data.classes), augment)
+
+
+def _shrunk(x: np.ndarray) -> np.ndarray:
+    step, margin = divmod(x.shape[2], QUICK_SIDE)
+    middle = slice(margin // 2, margin // 2 + step * QUICK_SIDE)
+    blocks = x[:, :, middle, middle].reshape(len(x), -1, QUICK_SIDE, step, QUICK_SIDE, step)
+    return blocks.mean((3, 5))
