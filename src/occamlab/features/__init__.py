@@ -4,5 +4,6 @@ from occamlab.features.analysis import analyze, extract
 from occamlab.features.arrays import from_arrays
 from occamlab.features.measuring import FiniteSizeWarning
 from occamlab.features.result import FeatureAnalysis
+from occamlab.features.tracker import Tracker
 
-__all__ = ["FeatureAnalysis", "FiniteSizeWarning", "analyze", "extract", "from_arrays"]
+__all__ = ["FeatureAnalysis", "FiniteSizeWarning", "Tracker", "analyze", "extract", "from_arrays"]

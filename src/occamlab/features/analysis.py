@@ -1,6 +1,6 @@
 """The analysis of one layer of a model."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -10,16 +10,21 @@ import numpy as np
 import torch
 from torch import nn
 
+from occamlab.arguments import seed_number
 from occamlab.errors import InputError
 from occamlab.features.arrays import differ, sampling_options
+from occamlab.features.batches import batches
 from occamlab.features.measuring import Block, measure, warn_if_crowded
 from occamlab.features.reader import Reader
 from occamlab.features.result import FeatureAnalysis
 from occamlab.features.spectrum import fit_spectrum
+from occamlab.features.targets import label_array, outputs_for
+from occamlab.models.randomness import borrowed_generators, generator
+from occamlab.models.sources import resolve
 
 
 def analyze(
-    model: nn.Module,
+    model: nn.Module | Callable[..., nn.Module],
     train: Any,
     test: Any,
     *,
@@ -37,6 +42,7 @@ def analyze(
     evaluation mode and is left as it was, as are the global random generators.
 
     Args:
+        model: a module, or a function that builds one, which is then analysed untrained.
         train: a DataLoader, a Dataset, arrays (x, y), a dictionary of arrays, or an iterable of
             batches. It needs no labels.
         test: held-out data in any of those forms, with labels.
@@ -60,9 +66,16 @@ def analyze(
     if train is test and isinstance(train, Iterator):
         raise InputError("train and test are the same iterator, which can be read only once.")
     options: dict[str, Any] = {"pool": pool, "batch_size": batch_size, "device": device}
-    reader = Reader(model, layer=layer, seed=seed, **options)
+    built = callable(model) and not isinstance(model, nn.Module)
+    reader = Reader(
+        _build(model, test, seed) if built else model, layer=layer, seed=seed, **options
+    )
+    if built:
+        reader.notes["The model was built for this analysis, and has not been trained."] = None
     if initial is not None and not isinstance(initial, nn.Module):
         raise InputError(f"initial must be a torch.nn.Module, not {type(initial).__name__}.")
+    before = None if initial is None else Reader(initial, layer=reader.layer, seed=seed, **options)
+    read = partial(_features_of, reader, _checksum(reader.model))
     changed: bool | None = None
     with reader.reading("test", test) as test_batches:
         # The first test batch goes first, so that a fault in it costs no pass over `train`.
@@ -83,10 +96,6 @@ def analyze(
                         changed = differ(before.features(batch), block.features)
                 yield block
 
-        before = (
-            None if initial is None else Reader(initial, layer=reader.layer, seed=seed, **options)
-        )
-        read = partial(_features_of, reader, _checksum(reader.model))
         result = measure(spectrum, test_blocks(), read, subsample=subsample, seed=seed)
     warn_if_crowded(result)
     notes = (*result.warnings, *reader.notes)
@@ -104,7 +113,7 @@ def extract(
     seed: int = 0,
 ) -> np.ndarray:
     """The features that `analyze` would read, a row for each example, all in memory."""
-    seed = sampling_options(None, seed)[1]
+    seed = seed_number(seed)
     reader = Reader(model, layer=layer, pool=pool, batch_size=batch_size, device=device, seed=seed)
     with reader.reading("x", x) as stream:
         blocks = [reader.features(batch).copy() for batch in stream]
@@ -113,12 +122,30 @@ def extract(
     return np.concatenate(blocks)
 
 
-def _checksum(model: nn.Module) -> str:
-    tensors = chain(model.parameters(), model.buffers())
-    return repr([float(t.detach().sum()) for t in tensors if t.is_floating_point()])
+def _build(function: Any, test: Any, seed: int) -> nn.Module:
+    """Call the function with the shape of the test inputs, and as many outputs as they need."""
+    shape: tuple[int, ...] = ()
+    labels = []
+    with borrowed_generators(generator(seed, 8)):
+        for batch in () if isinstance(test, Iterator) else batches("test", test, 1024):
+            if batch.labels is not None and (inputs := [*batch.args, *batch.kwargs.values()]):
+                shape = tuple(np.shape(inputs[0])[1:])
+                labels.append(label_array("y", batch.labels))
+        if not labels:
+            raise InputError("To build the model, test needs labels and cannot be an iterator.")
+        factory = resolve(function, shape, outputs_for(np.concatenate(labels))).model
+        return factory()
 
 
-def _features_of(reader: Reader, checksum: str, x: Any) -> Iterator[np.ndarray]:
+def _checksum(model: nn.Module) -> list[int]:
+    """Sums of the weights' bits: quicker than a hash, and exact on any number of threads."""
+    integers = {2: torch.int16, 4: torch.int32, 8: torch.int64}
+    tensors = [t.detach() for t in chain(model.parameters(), model.buffers()) if not t.is_sparse]
+    bits = [t.view(integers[t.itemsize]) for t in tensors if t.itemsize in integers]
+    return [int(t.sum(dtype=t.dtype)) for t in bits]
+
+
+def _features_of(reader: Reader, checksum: list[int], x: Any) -> Iterator[np.ndarray]:
     if _checksum(reader.model) != checksum:
         raise InputError(
             "The model's weights have changed since it was analysed, so these are no longer its "

@@ -30,7 +30,9 @@ def batches(name: str, data: Any, size: int) -> Iterator[Batch]:
         raise InputError(f"{name} is a whole split. Pass its .train and .test separately.")
     if isinstance(data, Dataset):
         data = data.x, data.y
-    if _is_array(data) or isinstance(data, Mapping) or _is_columns(data):
+    elif isinstance(data, list) and data and isinstance(data[0], list) and _is_nested(data):
+        data = _stack(name, data)
+    if _is_array(data) or isinstance(data, Mapping) or _is_columns(name, data):
         return _sliced(name, _parse(name, data), size)
     if isinstance(data, DataLoader):
         return (_parse(name, batch) for batch in _undisturbed(data))
@@ -52,7 +54,7 @@ def _is_indexed(data: Any) -> bool:
     return hasattr(data, "__getitem__") and hasattr(data, "__len__")
 
 
-def _is_columns(data: Any) -> bool:
+def _is_columns(name: str, data: Any) -> bool:
     """Whether this is (x, y), as against a list of batches."""
     if not isinstance(data, tuple | list) or not data:
         return False
@@ -60,7 +62,21 @@ def _is_columns(data: Any) -> bool:
         return len(data) == 2 and not isinstance(data[1], Mapping)
     if isinstance(data, tuple):
         return not isinstance(data[0], tuple) and not _is_batch_list(data[0])
-    return len(data) == 2 and _is_array(data[0]) and np.shape(data[0]) != np.shape(data[1])
+    if not all(map(_is_array, data)):
+        return len(data) == 2 and _is_array(data[0])
+    if len(data) == 2 and data[0].shape == data[1].shape:
+        raise InputError(
+            f"{name} is a list of two arrays of one shape. Pass a tuple if they are (x, y), or "
+            "iter() of the list if they are two batches."
+        )
+    return len({part.shape[1:] for part in data}) > 1 and len(set(map(len, data))) == 1
+
+
+def _is_nested(value: Any) -> bool:
+    """Whether this is an array written as lists."""
+    if isinstance(value, list):
+        return bool(value) and _is_nested(value[0]) and type(value[0]) is type(value[-1])
+    return isinstance(value, int | float)
 
 
 def _is_batch_list(value: Any) -> bool:
@@ -68,9 +84,12 @@ def _is_batch_list(value: Any) -> bool:
 
 
 def _holds_examples(data: Any) -> bool:
-    if isinstance(data, tuple | list):  # of pairs with one label each, or of batches
-        return bool(data) and isinstance(data[0], tuple | list) and np.ndim(data[0][-1]) == 0
-    return isinstance(data, IterableDataset) or _is_indexed(data)
+    if not isinstance(data, tuple | list):
+        return isinstance(data, IterableDataset) or _is_indexed(data)
+    if not data or not isinstance(data[0], tuple | list | Mapping):
+        return False
+    labels = _parse("the list", data[0]).labels  # an example has one, and a batch has many
+    return np.isscalar(labels) or getattr(labels, "ndim", None) == 0
 
 
 def _parse(name: str, batch: Any) -> Batch:

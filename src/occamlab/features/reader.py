@@ -1,6 +1,5 @@
 """Running a user's model on batches to read one layer, and leaving the model as it was."""
 
-import copy
 import inspect
 import sys
 from collections.abc import Iterator
@@ -20,6 +19,7 @@ from occamlab.features.measuring import Block
 from occamlab.features.pooling import POOLS, by_example, by_position
 from occamlab.features.taps import Tap, find_layer
 from occamlab.features.targets import label_array
+from occamlab.models.copying import is_lazy, private_copy, unwrapped, working_dtype
 from occamlab.models.failures import explain
 from occamlab.models.randomness import borrowed_generators, generator
 from occamlab.models.running import output_tensor
@@ -35,10 +35,8 @@ class Reader:
     ) -> None:
         if not isinstance(model, nn.Module):
             raise InputError(f"model must be a torch.nn.Module, not {type(model).__name__}.")
-        model = _unwrapped(model)
-        if isinstance(model, torch.jit.ScriptModule):
-            raise InputError("A TorchScript model hides its layers. Pass the original module.")
-        if any(map(nn.parameter.is_lazy, model.parameters())):
+        model = unwrapped(model)
+        if is_lazy(model):
             raise InputError("The model has lazy layers with no weights yet. Run it once first.")
         self.layer = None if layer is None else find_layer(model, layer)[0]
         self.model, self._device = _placed(model, device)
@@ -48,14 +46,15 @@ class Reader:
         self._batch_size = whole_number("batch_size", batch_size, 1)
         self._seed = seed
         self._width: int | None = None
-        floats = (p.dtype for p in model.parameters() if p.is_floating_point())
-        self._dtype = next(floats, torch.get_default_dtype())
+        self._time_first: bool | None = None
+        self._dtype = working_dtype(model)
 
     @contextmanager
     def reading(self, name: str, data: Any) -> Iterator[Iterator[Batch]]:
         """The batches of `data`, while the model is in evaluation mode and randomness is ours."""
         # Flags are set directly, since an overridden train() may change weights.
         modes = [(module, module.training) for module in self.model.modules()]
+        buffers = [(b, b.clone()) for b in self.model.buffers() if not b.is_sparse]
         gpus = [self._device] if self._device.type == "cuda" else []
         with borrowed_generators(generator(self._seed, 7)), ExitStack() as stack:
             stack.enter_context(torch.random.fork_rng(gpus, enabled=bool(gpus)))
@@ -70,6 +69,9 @@ class Reader:
             finally:
                 for module, mode in modes:
                     module.training = mode
+                for buffer, saved in buffers:  # observers and the like update in any mode
+                    if not torch.equal(buffer, saved):
+                        buffer.data = saved
 
     def features(self, batch: Batch) -> np.ndarray:
         return self._read(batch)[0]
@@ -91,7 +93,7 @@ class Reader:
         mask = named.get("attention_mask", batch.kwargs.get("attention_mask"))
         mask = None if mask is None else self._tensor(mask)
         values, source = self._source(tap, logits)
-        labels = None if batch.labels is None else label_array("The labels", batch.labels)
+        labels = None if batch.labels is None else label_array("y", batch.labels).copy()
         tensors = [t for t in tree_leaves((args, kwargs)) if isinstance(t, torch.Tensor)]
         rows = len(tensors[0]) if tensors and tensors[0].ndim else len(logits)
         logits = logits[None] if rows == 1 and logits.shape[:1] != (1,) else logits  # squeezed
@@ -101,15 +103,17 @@ class Reader:
                 + ("" if labels is None else f" and labels of shape {labels.shape}")
                 + ". The first axis of each must count the examples."
             )
-        time_first = self.layer is not None and self._time_first()
-        if logits.ndim == 3 and min(logits.shape[1:]) > 1:
+        if self._time_first is None and values.ndim == 3 and values.shape[:2] == (rows, rows):
+            self._time_first = self._probe_layout(args, kwargs, rows)
+        time_first = bool(self._time_first)
+        if logits.ndim == 3 and min(logits.shape[1:]) > 1 and values.ndim > 2:
             values, logits, labels = by_position(values, logits, labels, mask, time_first)
             how = ", each position an example"
         else:
             first = tap.channels_first if self.layer else values.ndim > 3
             values, how = by_example(values, rows, mask, self._pool, first, time_first)
         self.description = source + how
-        features = as_rows(source.capitalize()[0] + source[1:], values)
+        features = as_rows(source[0].upper() + source[1:], values)
         self._check_width(features.shape[1])
         if labels is not None and labels.dtype.kind == "i" and labels.ndim == 1:
             keep = labels != IGNORED_LABEL
@@ -185,8 +189,15 @@ class Reader:
         dtype = self._dtype if value.is_floating_point() else value.dtype
         return value.detach().to(self._device, dtype, copy=True)
 
-    def _time_first(self) -> bool:
-        return any(getattr(m, "batch_first", True) is False for m in self.model.modules())
+    def _probe_layout(self, args: Any, kwargs: Any, rows: int) -> bool | None:
+        """Whether time comes first, where a batch has as many examples as positions."""
+
+        def first(value: Any) -> Any:
+            return value[:1] if torch.is_tensor(value) and value.shape[:1] == (rows,) else value
+
+        if rows == 1:
+            return None
+        return len(self._source(*self._run(*tree_map(first, (args, kwargs))))[0]) != 1
 
     def _check_width(self, width: int) -> None:
         if self._width not in (None, width):
@@ -201,14 +212,6 @@ def _is_numeric(value: Any) -> bool:
     return torch.is_tensor(value) or (isinstance(value, np.ndarray) and value.dtype.kind in "biuf")
 
 
-def _unwrapped(model: nn.Module) -> nn.Module:
-    """The module inside torch.compile's and the data-parallel wrappers."""
-    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
-        return _unwrapped(model.module)
-    inner = model._modules.get("_orig_mod") if hasattr(model, "_modules") else None
-    return model if inner is None else _unwrapped(inner)
-
-
 def _placed(model: nn.Module, device: Any) -> tuple[nn.Module, torch.device]:
     """The model itself if it is on `device`, and otherwise a copy there."""
     home = next((p.device for p in model.parameters()), torch.device("cpu"))
@@ -218,4 +221,4 @@ def _placed(model: nn.Module, device: Any) -> tuple[nn.Module, torch.device]:
         device = torch.empty(0, device=device).device
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
         raise InputError(f"The device {device!r} cannot be used: {explain(error)}.") from None
-    return (model if device == home else copy.deepcopy(model).to(device)), device
+    return (model if device == home else private_copy(model).to(device)), device

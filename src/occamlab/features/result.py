@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from occamlab.arguments import whole_number
 from occamlab.errors import InputError
 from occamlab.features.geometry import effective_dimension
 from occamlab.features.spectrum import Spectrum
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MINIMUM_REGIME = 0.1
 
@@ -135,6 +138,12 @@ class FeatureAnalysis:
                 raise InputError(f"x gives {block.shape[1]:,} features, not {self.width:,}.")
             values.append(self._spectrum.eigenfunctions(block)[:, :count].copy())
         return np.concatenate(values)
+
+    def plot(self, *, before: "FeatureAnalysis | None" = None) -> "Figure":
+        """Cumulative quality and utility, and the eigenvalues; with `before`'s in grey."""
+        from occamlab.report.spectra import spectrum_plot
+
+        return spectrum_plot(self, before)
 
     def __repr__(self) -> str:
         where = f" at {self.layer}" if self.layer else ""

@@ -17,6 +17,7 @@ from occamlab.features.streams import Factor, Reservoir
 MAX_EXACT_WIDTH = 4096
 _SAMPLE_VALUES, _FEWEST_ROWS, _MOST_ROWS = 2**27, 128, 2048
 _COLUMNS_AT_ONCE = 2048
+_LARGEST = 1e70  # products of eigenvalues hold its fourth power
 # Relative to the Frobenius norm: what float64 arithmetic leaves of a zero singular value, found
 # directly and through a Gram matrix.
 _SVD_ROUNDING, _GRAM_ROUNDING = 1e-13, 1e-7
@@ -76,6 +77,8 @@ def fit_spectrum(blocks: Iterable[np.ndarray], subsample: int | None, seed: int)
             f"All {width:,} features are 0 on every training example, so they have no spectrum. "
             "The layer's units are dead: try an earlier layer."
         )
+    if not 1 / _LARGEST < max(float(matrix.max()), -float(matrix.min())) < _LARGEST:
+        raise InputError("The features are too large or too small for float64. Rescale them.")
     if isinstance(stream, Factor):
         rounding, rows, sample = max(precision, _SVD_ROUNDING), stream.count, None
         singular, vectors = svd(matrix)[1:]

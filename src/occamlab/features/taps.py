@@ -34,7 +34,7 @@ class Tap(Interceptor):
         self.channels_first = False
         self.calls = 0
         self._squash: tuple[torch.Tensor, torch.Tensor] | None = None
-        self._channels: tuple[int, int] | None = None  # the last weight layer's axis and width
+        self._channels: dict[int, tuple[int, int]] = {}  # by ndim: the last weights' axis, width
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
@@ -48,7 +48,8 @@ class Tap(Interceptor):
             return self._squash[1]
         result = func(*args, **kwargs)
         axis = -1 if name == "linear" else 1
-        self._channels = (axis, result.shape[axis]) if result.ndim else None
+        if result.ndim > 2:
+            self._channels[result.ndim] = axis, result.shape[axis]
         if name == "linear" or result.shape[2:].numel() == 1:  # some heads are convolutions
             self.products.append(Product(x, argument(args, kwargs, 1, "weight"), result))
         return result
@@ -59,8 +60,8 @@ class Tap(Interceptor):
         found = next((t for t in tree_leaves(result) if isinstance(t, torch.Tensor)), None)
         if found is not None:
             self.captured, self.channels_first = found.clone(), found.ndim > 3
-            if self._channels and found.ndim > 2:
-                axis, width = self._channels
+            if found.ndim in self._channels:
+                axis, width = self._channels[found.ndim]
                 if found.shape[axis] == width:
                     self.channels_first = axis == 1
 

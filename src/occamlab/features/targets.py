@@ -25,6 +25,19 @@ def label_array(name: str, labels: Any) -> np.ndarray:
     return numeric_array(name, labels)
 
 
+def outputs_for(labels: np.ndarray) -> int:
+    """How many outputs a model needs for these labels.
+
+    >>> [outputs_for(np.array(y)) for y in ([0, 1, 1], [0, 2, 1], [0.5, 2, 1], [[0, 1], [1, 0]])]
+    [1, 3, 1, 2]
+    """
+    if labels[0].size > 1:
+        return labels[0].size
+    classes = np.unique(labels)
+    continuous = labels.dtype.kind == "f" and (classes % 1).any()
+    return 1 if continuous or len(classes) <= 2 else len(classes)
+
+
 class Targets:
     """Several outputs and one label mean classes. One output means two classes if the labels take
     two values, and regression otherwise. Several labels for each example are used as they are.

@@ -1,0 +1,120 @@
+"""The cost of `features.analyze`, on one core (Linux).
+
+    python -m benchmarks.features [overhead] [scaling] [wide]
+
+Memory is the peak resident size of a fresh process.
+"""
+
+import argparse
+import multiprocessing
+import resource
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+
+import torch
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+from benchmarks.timing import cores, describe_machine, show, side_by_side
+from occamlab import features
+
+MEGABYTE = 1e6
+
+
+def overhead() -> None:
+    from transformers import AutoModelForImageClassification
+
+    model = AutoModelForImageClassification.from_pretrained("microsoft/resnet-18").eval()
+    for side, train_rows, test_rows in ((224, 128, 64), (32, 2000, 1000)):
+        loaders = [
+            DataLoader(TensorDataset(torch.randn(n, 3, side, side), torch.arange(n) % 10), 32)
+            for n in (train_rows, test_rows)
+        ]
+
+        @torch.no_grad()
+        def bare(loaders=loaders):
+            for loader in loaders:
+                for x, _ in loader:
+                    model(x)
+
+        jobs = {"bare": bare, "ours": lambda loaders=loaders: features.analyze(model, *loaders)}
+        seconds = side_by_side(jobs, rounds=3)
+        show(
+            f"ResNet-18, {train_rows:,} + {test_rows:,} images of {side} x {side}",
+            f"{seconds['ours'] / seconds['bare']:.2f}x",
+            f"{seconds['ours']:.2f} s against {seconds['bare']:.2f} s; target at most 1.3x",
+        )
+
+
+def scaling() -> None:
+    small, large = (in_fresh_process(dense_run, rows) for rows in (20_000, 200_000))
+    what = "512 features, 200,000 against 20,000 examples"
+    show(f"{what}: time", f"{large[0] / small[0]:.1f}x", f"{large[0]:.2f} s, {small[0]:.2f} s")
+    show(
+        f"{what}: memory",
+        f"{large[1] / small[1]:.2f}x",
+        f"{large[1]:.0f} MB, {small[1]:.0f} MB, of which the analysis added {large[2]:.0f} MB, "
+        f"{small[2]:.0f} MB; target at most 1.2x",
+    )
+
+
+def wide() -> None:
+    seconds, peak, _ = in_fresh_process(wide_run, 5000)
+    what = "65,536 features, 5,000 + 2,500 examples"
+    show(what, f"{peak / 1000:.2f} GB", f"{seconds:.0f} s; target 4 GB")
+
+
+def dense_run(rows: int) -> None:
+    model = nn.Sequential(nn.Linear(64, 512), nn.ReLU(), nn.Linear(512, 10))
+    features.analyze(model, noise(rows, (64,)), noise(rows // 5, (64,)))
+
+
+def wide_run(rows: int) -> None:
+    body = nn.Conv2d(3, 64, 3, padding=1), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten()
+    model, shape = nn.Sequential(*body, nn.Linear(64, 10)), (3, 32, 32)
+    result = features.analyze(model, noise(rows, shape), noise(rows // 2, shape), layer="1")
+    assert result.width == 65_536
+
+
+def noise(rows: int, shape: tuple[int, ...]) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    """Batches made as they are read, so that the data itself takes no memory."""
+    for _ in range(rows // 100):
+        yield torch.randn(100, *shape), torch.arange(100) % 10
+
+
+def in_fresh_process(job: Callable[[int], None], rows: int) -> tuple[float, float, float]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+        return pool.submit(measured, job, rows).result()
+
+
+def measured(job: Callable[[int], None], rows: int) -> tuple[float, float, float]:
+    """Processor seconds, the peak in MB, and the job's part of that peak."""
+
+    def peak() -> float:
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / MEGABYTE
+
+    warnings.simplefilter("ignore", features.FiniteSizeWarning)
+    with cores(1):
+        before, start = peak(), time.process_time()
+        job(rows)
+        return time.process_time() - start, peak(), peak() - before
+
+
+def main() -> None:
+    jobs = {job.__name__: job for job in (scaling, wide, overhead)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help=", ".join(jobs))
+    chosen = parser.parse_args().jobs or list(jobs)
+    if unknown := set(chosen) - set(jobs):
+        parser.error(f"no such job: {', '.join(unknown)}")
+    print(describe_machine())
+    warnings.simplefilter("ignore", features.FiniteSizeWarning)
+    with cores(1):
+        for name in chosen:
+            jobs[name]()
+
+
+if __name__ == "__main__":
+    main()
