@@ -49,8 +49,8 @@ def overhead() -> None:
 
 
 def scaling() -> None:
-    small, large = (in_fresh_process(dense_run, rows) for rows in (20_000, 200_000))
-    what = "512 features, 200,000 against 20,000 examples"
+    small, large = (in_fresh_process(dense_run, rows) for rows in (50_000, 500_000))
+    what = "512 features, 500,000 against 50,000 examples"
     show(f"{what}: time", f"{large[0] / small[0]:.1f}x", f"{large[0]:.2f} s, {small[0]:.2f} s")
     show(
         f"{what}: memory",

@@ -197,6 +197,14 @@ def test_several_targets_keep_every_direction_and_one_hot_labels_are_classes():
     assert result.classes == 4
 
 
+@pytest.mark.parametrize("tests", [80, 400])
+def test_many_outputs_of_low_rank_span_what_their_factors_do(tests):
+    train, test, labels, outputs = problem(tests=tests, width=20)
+    spread = stats.ortho_group.rvs(100, random_state=0)[:4]
+    result = from_arrays(train, test, labels, (outputs @ spread).astype(np.float32))
+    assert_matches(result, dense(train, test, np.eye(4)[labels], outputs, 3), rtol=1e-5)
+
+
 def test_a_class_that_first_appears_late_is_counted():
     train, test, labels, outputs = problem(tests=3000)
     order = np.argsort(labels)

@@ -20,6 +20,17 @@ def span(columns: np.ndarray, *, without: np.ndarray | None = None) -> np.ndarra
     return vectors[:, singular > floor]
 
 
+def compress(columns: np.ndarray) -> np.ndarray:
+    """Rotated columns, less those that `span` would drop. Many outputs often have a low rank."""
+    if columns.shape[1] <= _BLOCK or not columns.any():
+        return columns
+    unit = columns / norm(columns)
+    if len(unit) < unit.shape[1]:
+        return linalg.qr(columns.T, mode="r")[0][: len(unit)].T
+    squares, vectors = linalg.eigh(unit.T @ unit, driver="evd")
+    return columns @ vectors[:, squares > (_ROUNDING / 2) ** 2]
+
+
 def remove(unit: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return columns - np.outer(unit, unit @ columns)
 

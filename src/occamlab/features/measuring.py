@@ -9,7 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from occamlab.errors import InputError
-from occamlab.features.geometry import misalignment, norm, orthonormalize, remove, shares, span
+from occamlab.features.geometry import (
+    compress,
+    misalignment,
+    norm,
+    orthonormalize,
+    remove,
+    shares,
+    span,
+)
 from occamlab.features.result import MINIMUM_REGIME, FeatureAnalysis
 from occamlab.features.spectrum import Spectrum, inner, sample_size
 from occamlab.features.streams import Factor, Reservoir
@@ -61,7 +69,7 @@ def measure(
 
     edges = np.cumsum([1, spectrum.rank if wide else spectrum.width, output_count])
     ones, features, outputs, columns = np.split(factor.matrix(), edges, axis=1)
-    constant = ones[:, 0] / norm(ones)
+    constant, outputs = ones[:, 0] / norm(ones), compress(outputs)
     columns = targets.spanning(columns, constant)
     rounding = max(spectrum.rounding, float(np.finfo(first.features.dtype).eps))
     basis = orthonormalize(features if wide else spectrum.project(features), rounding * size)

@@ -45,6 +45,7 @@ class Reader:
         self._pool = one_of("pool", pool, POOLS)
         self._batch_size = whole_number("batch_size", batch_size, 1)
         self._seed = seed
+        self._names = {id(p): name for name, p in self.model.named_parameters()}
         self._width: int | None = None
         self._time_first: bool | None = None
         self._dtype = working_dtype(model)
@@ -124,8 +125,7 @@ class Reader:
     def _source(self, tap: Tap, logits: torch.Tensor) -> tuple[torch.Tensor, str]:
         if self.layer is None:
             head, fits = tap.head(logits)
-            names = (name for name, p in self.model.named_parameters() if p is head.weight)
-            name = next(names, "").removesuffix("weight").rstrip(".")
+            name = self._names.get(id(head.weight), "").removesuffix("weight").rstrip(".")
             if not fits:
                 note = "The model's outputs are not those of its last linear layer. Check `layer`."
                 self.notes[note] = None
