@@ -9,6 +9,7 @@ import typer
 from occamlab import __version__
 from occamlab.cli.audit import audit
 from occamlab.cli.compare import compare
+from occamlab.cli.features import features
 from occamlab.cli.reproduce import reproduce
 from occamlab.cli.train import train
 from occamlab.errors import InputError
@@ -24,6 +25,7 @@ app = typer.Typer(
 app.command()(audit)
 app.command()(compare)
 app.command()(train)
+app.command()(features)
 app.command()(reproduce)
 
 

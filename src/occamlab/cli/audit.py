@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from occamlab.cli import shared
-from occamlab.text import printable
 
 
 def audit(
@@ -13,6 +12,9 @@ def audit(
     test: shared.Test = None,
     sigma_w: shared.SigmaW = None,
     sigma_b: shared.SigmaB = None,
+    checkpoint: shared.Checkpoint = None,
+    mean: shared.Mean = None,
+    std: shared.Std = None,
     seed: shared.Seed = 0,
     out: shared.Out = Path("occamlab-audit"),
     json: shared.Json = False,
@@ -26,9 +28,15 @@ def audit(
         test=test,
         sigma_w=sigma_w,
         sigma_b=sigma_b,
+        checkpoint=checkpoint,
+        mean=mean,
+        std=std,
         seed=seed,
     )
     with shared.working_for(out):
+        shared.keep_training_summary(out)
+        if checkpoint is None:
+            shared.require_checkpoint(mean=mean, std=std)
         from occamlab.data import load
 
         if model.strip().lower().startswith("transformer"):  # before a text fails as a table
@@ -39,16 +47,14 @@ def audit(
         from occamlab.workflows.auditing import run_audit
 
         init = shared.initialization(sigma_w, sigma_b)
-        report = run_audit(model, dataset, test=test, init=init, seed=seed, command=command)
-    page = report.save(out)
-
-    from rich.console import Console
-
-    from occamlab.report.page import as_json
-    from occamlab.report.terminal import audit_text
-
-    if json:
-        print(as_json(report.summary), end="")
-    else:
-        Console().print(audit_text(report.summary))
-        print(f"\nReport: {printable(str(page.resolve()))}")
+        report = run_audit(
+            model,
+            dataset,
+            test=test,
+            init=init,
+            seed=seed,
+            command=command,
+            checkpoint=checkpoint,
+            standardize=shared.standardization(mean, std),
+        )
+    shared.show(report, out, json)

@@ -1,18 +1,24 @@
 """Options and habits that the commands share."""
 
+import json
+import math
 import shlex
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from occamlab.errors import InputError
 from occamlab.files import require_writable_folder
+from occamlab.text import printable
 
 if TYPE_CHECKING:
     from occamlab.models import Gaussian
+    from occamlab.report import Report
+    from occamlab.workflows.saved_model import Standardization
 
 Data = Annotated[
     str,
@@ -43,6 +49,24 @@ SigmaW = Annotated[
     ),
 ]
 SigmaB = Annotated[float | None, typer.Option(metavar="S", help="Draw biases from N(0, S^2).")]
+Checkpoint = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE",
+        help="The model's trained weights, from torch.save or safetensors, or the folder that "
+        "train wrote. No code in the file is run.",
+    ),
+]
+Mean = Annotated[
+    str | None,
+    typer.Option(
+        metavar="M[,M,M]", help="Subtract this from the checkpoint's inputs, as its training did."
+    ),
+]
+Std = Annotated[str | None, typer.Option(metavar="S[,S,S]", help="Then divide them by this.")]
+ImageSize = Annotated[
+    int | None, typer.Option(metavar="N", help="The side of a folder's images. Default: 224.")
+]
 Seed = Annotated[int, typer.Option(metavar="N", help="Fixes the split and every draw.")]
 Out = Annotated[Path, typer.Option(metavar="FOLDER", help="Where to write the results.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the results alone, as JSON.")]
@@ -54,6 +78,53 @@ def initialization(sigma_w: float | None, sigma_b: float | None) -> "Gaussian | 
     if sigma_w is None and sigma_b is None:
         return None
     return Gaussian(1.0 if sigma_w is None else sigma_w, sigma_b or 0.0)
+
+
+def standardization(mean: str | None, std: str | None) -> "Standardization | None":
+    from occamlab.workflows.saved_model import Standardization
+
+    if mean is None and std is None:
+        return None
+    return Standardization(_numbers("mean", mean or "0", -math.inf), _numbers("std", std or "1", 0))
+
+
+def _numbers(name: str, text: str, floor: float) -> list[float]:
+    with suppress(ValueError):
+        values = [float(word) for word in text.strip("()[] ,").split(",")]
+        if all(floor < value < math.inf for value in values):
+            return values
+    kind = "positive numbers" if floor == 0 else "numbers"
+    raise InputError(f"--{name} takes {kind} with commas between, not {text!r}.")
+
+
+def require_checkpoint(**options: object) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise InputError(f"--{name.replace('_', '-')} needs --checkpoint FILE.")
+
+
+def keep_training_summary(out: Path) -> None:
+    """A checkpoint's folder is a tempting place for its report."""
+    try:
+        kind = json.loads((out.expanduser() / "summary.json").read_bytes())["kind"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return
+    if kind == "training":
+        raise InputError(f"{out} holds a training run's summary.json. Choose another --out.")
+
+
+def show(report: "Report", out: Path, as_data: bool) -> None:
+    """Save the report, and print its text or its summary."""
+    from rich.console import Console
+
+    from occamlab.report.page import as_json
+
+    page = report.save(out)
+    if as_data:
+        print(as_json(report.summary), end="")
+    else:
+        Console().print(report)
+        print(f"\nReport: {printable(str(page.resolve()))}")
 
 
 def command_line(*words: str, **options: object) -> str:

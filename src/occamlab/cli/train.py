@@ -44,9 +44,6 @@ Augment = Annotated[bool, typer.Option("--augment", help="Crop and flip images a
 Context = Annotated[
     int | None, typer.Option(metavar="N", help="Characters of text seen at once. Default: 64.")
 ]
-ImageSize = Annotated[
-    int | None, typer.Option(metavar="N", help="The side of a folder's images. Default: 224.")
-]
 Device = Annotated[str | None, typer.Option(metavar="NAME", help="Such as cuda. Default: cpu.")]
 
 
@@ -64,7 +61,7 @@ def train(
     batch_size: BatchSize = 128,
     augment: Augment = False,
     context: Context = None,
-    image_size: ImageSize = None,
+    image_size: shared.ImageSize = None,
     sigma_w: shared.SigmaW = None,
     sigma_b: shared.SigmaB = None,
     seed: shared.Seed = 0,

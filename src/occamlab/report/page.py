@@ -11,12 +11,13 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
+from rich.console import Group
 
 from occamlab.estimate import Estimate
 from occamlab.files import replacing
 from occamlab.report.formatting import percent
 from occamlab.report.style import as_svg
-from occamlab.report.terminal import plain_text
+from occamlab.report.terminal import audit_text, plain_text
 from occamlab.text import printable
 
 
@@ -27,10 +28,12 @@ class Report:
         summary: The numbers and findings, as nested dictionaries of JSON values.
     """
 
+    _template = "audit.html"
+
     def __init__(self, summary: dict[str, Any], figures: Mapping[str, Figure]) -> None:
         self.summary = summary
         images = {name: image_address(figure) for name, figure in figures.items()}
-        self._page = render("audit.html", **summary, images=images)
+        self._page = render(self._template, **summary, images=images)
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write `report.html` and `summary.json` into the folder, and return the page's path."""
@@ -38,8 +41,11 @@ class Report:
         write_together({page: self._page, page.with_name("summary.json"): as_json(self.summary)})
         return page
 
+    def __rich__(self) -> Group:
+        return audit_text(self.summary)
+
     def __str__(self) -> str:
-        return plain_text(self.summary)
+        return plain_text(self.__rich__())
 
     def __repr__(self) -> str:
         return f"<Report: {self.summary['findings'][0]['title']}>"

@@ -8,6 +8,7 @@ import numpy as np
 from occamlab.complexity.bias import Distribution, Envelope
 from occamlab.diagnostics import Propagation
 from occamlab.estimate import Estimate
+from occamlab.features import FeatureAnalysis
 from occamlab.models import Gaussian
 from occamlab.zipf import ZipfFit
 
@@ -75,6 +76,26 @@ class PhaseResult:
     draws: int
     signal: Propagation | None = None
     check: ScaleCheck | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class FeatureSurvey:
+    """One layer after training and before. Where `after` is None, `reason` says why.
+
+    `misfit` says that a checkpoint errs on so many training rows that its inputs are in doubt.
+    """
+
+    source: Literal["training", "checkpoint", "arrays"]
+    after: FeatureAnalysis | None = None
+    before: FeatureAnalysis | None = None
+    kernel_drift: float | None = None
+    test_error: Estimate | None = None
+    train_error: Estimate | None = None
+    misfit: bool = False
+    scaling: str | None = None
+    scaling_known: bool = True
+    notes: tuple[str, ...] = ()
     reason: str | None = None
 
 

@@ -29,6 +29,23 @@ def audit_text(summary: Mapping[str, Any]) -> Group:
             f"Two-class task: {_some(task['label_0'])} against {_some(task['label_1'])}."
         ),
     ]
+    lines += _findings(summary)
+    lines += [Text(), _text("How the data and the model were read", "bold")]
+    lines += map(_indented, [data["scaling"], *data["notes"], *model["notes"]])
+    if (features := summary["features"])["source"] == "checkpoint":
+        lines += map(_indented, features.get("notes", []))
+    return Group(*lines)
+
+
+def features_text(summary: Mapping[str, Any]) -> Group:
+    section = summary["features"]
+    notes = [*section["notes"], section["method"], *section["warnings"], *summary["data"]["notes"]]
+    lines = [_text(summary["title"], "bold"), *_findings(summary), Text()]
+    return Group(*lines, _text("How it was measured", "bold"), *map(_indented, notes))
+
+
+def _findings(summary: Mapping[str, Any]) -> list[Text | Padding]:
+    lines: list[Text | Padding] = []
     for finding in summary["findings"]:
         mark, color = _MARKS[finding["tone"]]
         lines += [
@@ -37,15 +54,13 @@ def audit_text(summary: Mapping[str, Any]) -> Group:
             _indented(finding["detail"]),
             _indented(f"Next: {finding['next_step']}"),
         ]
-    lines += [Text(), _text("How the data and the model were read", "bold")]
-    lines += map(_indented, [data["scaling"], *data["notes"], *model["notes"]])
-    return Group(*lines)
+    return lines
 
 
-def plain_text(summary: Mapping[str, Any]) -> str:
+def plain_text(text: Group) -> str:
     console = Console(width=100, color_system=None, force_jupyter=False)
     with console.capture() as capture:
-        console.print(audit_text(summary))
+        console.print(text)
     return "\n".join(line.rstrip() for line in capture.get().splitlines())
 
 

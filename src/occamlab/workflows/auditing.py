@@ -9,18 +9,28 @@ from occamlab.data import load
 from occamlab.errors import InputError
 from occamlab.models import Gaussian
 from occamlab.report import Report, plots
+from occamlab.report.spectra import spectrum_plot
 from occamlab.workflows import findings, summary
 from occamlab.workflows.bounding import bound_error
+from occamlab.workflows.feature_findings import features_finding, features_section
+from occamlab.workflows.feature_survey import survey_trial
 from occamlab.workflows.phase_finding import phase_finding, scale_advice
 from occamlab.workflows.phase_survey import survey_phase
 from occamlab.workflows.prior_survey import survey_prior
+from occamlab.workflows.saved_model import Standardization, audit_checkpoint, open_checkpoint
 from occamlab.workflows.task import fit_task, is_transformer
 from occamlab.workflows.trial import run_trials
 from occamlab.workflows.verdict import zipf_verdict
 
 
 def audit(
-    model: Any, data: Any, *, test: Any = None, init: Gaussian | None = None, seed: int = 0
+    model: Any,
+    data: Any,
+    *,
+    test: Any = None,
+    init: Gaussian | None = None,
+    seed: int = 0,
+    checkpoint: str | os.PathLike[str] | None = None,
 ) -> Report:
     """Measure which functions the model favours on this data, bound its test error, and train it.
 
@@ -34,31 +44,54 @@ def audit(
         test: Held-out data. By default, the official test set or a random fifth.
         init: A `Gaussian`, or None for the model's own initialisation.
         seed: Fixes the split, the subsets of inputs, every draw and the training runs.
+        checkpoint: A file of the model's trained weights. The section on features then describes
+            those, in place of the audit's own short run.
     """
     arguments = [_spelled(model, "model"), _spelled(data, "data")]
     if test is not None:
         arguments.append(f"test={_spelled(test, 'test')}")
     if init is not None:
         arguments.append(f"init=occamlab.{init!r}")
+    if checkpoint is not None:
+        arguments.append(f"checkpoint={_spelled(checkpoint, 'checkpoint')}")
     command = f"occamlab.audit({', '.join(arguments)}, seed={seed})"
-    return run_audit(model, data, test=test, init=init, seed=seed, command=command)
+    return run_audit(
+        model, data, test=test, init=init, seed=seed, command=command, checkpoint=checkpoint
+    )
 
 
 def run_audit(
-    model: Any, data: Any, *, test: Any, init: Gaussian | None, seed: int, command: str
+    model: Any,
+    data: Any,
+    *,
+    test: Any,
+    init: Gaussian | None,
+    seed: int,
+    command: str,
+    checkpoint: Any = None,
+    standardize: Standardization | None = None,
 ) -> Report:
     """`audit`, with the command that the report gives for repeating it."""
     seed = seed_number(seed)
     require_classifier(model)
-    task = fit_task(model, load(data).split(seed, test=test), init)
+    data, features = load(data), None
+    if checkpoint is not None:  # first, so that a file which does not fit costs no wait
+        saved = open_checkpoint(
+            model, data, checkpoint, test=test, standardize=standardize, seed=seed
+        )
+        features = audit_checkpoint(saved, init, seed)
+        del saved
+    task = fit_task(model, data.split(seed, test=test), init)
     bound = bound_error(task, seed)
     trials = run_trials(model, task, bound.m, init, seed)
+    features = features or survey_trial(task, trials, seed)
     phase = survey_phase(model, task, bound.m, seed)
     prior = survey_prior(task, seed)
     verdict = zipf_verdict(prior.sizes)
     statements = [
         findings.bound_finding(bound, trials.binary),
         findings.training_finding(trials, bound, len(task.classes)),
+        features_finding(features),
         phase_finding(phase),
         findings.prior_finding(prior.sizes, verdict, scale_advice(phase)),
         findings.complexity_finding(prior.complexity, scale_advice(phase)),
@@ -72,6 +105,7 @@ def run_audit(
         "baseline": summary.baseline_section(task, bound),
         "bound": summary.bound_section(bound),
         "training": summary.training_section(trials),
+        "features": features_section(features),
         "phase": summary.phase_section(phase),
         "prior": summary.prior_section(prior.sizes, verdict),
         "complexity": summary.complexity_section(prior.complexity),
@@ -84,6 +118,8 @@ def run_audit(
     }
     if phase.signal:
         figures["phase"] = plots.phase(phase.signal, phase.check)
+    if features.after:
+        figures["features"] = spectrum_plot(features.after, features.before)
     return Report(sections, figures)
 
 

@@ -102,7 +102,7 @@ def train(
         seed=seed,
     )
     with torch.inference_mode(False):
-        learner, material = _fitting_learner(model, material, optimizer, init, seed)
+        learner, material = fitting_learner(model, material, optimizer, init, seed)
         module = learner.module.to(device or learner.home)
         saving = None
         if checkpoint is not None:
@@ -141,7 +141,7 @@ def _record_interval(steps: int, batch_size: int, material: Material) -> int:
     return math.ceil(np.clip(cheap, steps / _MOST_RECORDS, steps / _FEWEST_RECORDS))
 
 
-def _fitting_learner(
+def fitting_learner(
     model: Any, material: Material, optimizer: str, init: Gaussian | str | None, seed: int
 ) -> tuple[Learner, Material]:
     """The model on the first view of the inputs that it accepts, and the data in that view."""

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,10 @@ _FEWEST_TEST_ROWS, _MOST_TEST_ROWS = 500, 10_000
 
 @dataclass(frozen=True)
 class Trial:
-    """One run on `m` training rows. Where the errors are None, `reason` says why."""
+    """One run on `m` training rows. Where the errors are None, `reason` says why.
+
+    `learned` is the network that was drawn from, and the trained module.
+    """
 
     m: int
     steps: int = 0
@@ -41,6 +44,7 @@ class Trial:
     train_error: float | None = None
     test_error: Estimate | None = None
     reason: str | None = None
+    learned: tuple[Network, nn.Module] | None = field(default=None, compare=False, repr=False)
 
     @property
     def underfitted(self) -> bool | None:
@@ -62,7 +66,7 @@ def run_trials(
     two_classes = [Arrays(task.shaped(part.x), task.binary(part.y)) for part in task.split]
     binary = _trial(task.network, *two_classes, m=m, seed=seed, label="Training, two classes")
     if not full:
-        return Trials(binary, Trial(0, reason="It was not asked for."))
+        return Trials(replace(binary, learned=None), Trial(0, reason="It was not asked for."))
     network, classes = task.network, len(task.classes)
     if classes > 2:
         try:
@@ -108,7 +112,7 @@ def _trial(
         )
     wanted = max(_ENOUGH_STEPS, steps_for(_EPOCHS, m, BATCH_SIZE))
     steps = min(wanted, _affordable_steps(network))
-    rows = int(np.clip(_TEST_WORK / _row_work(network), _FEWEST_TEST_ROWS, _MOST_TEST_ROWS))
+    rows = int(np.clip(_TEST_WORK / row_work(network), _FEWEST_TEST_ROWS, _MOST_TEST_ROWS))
     test_rows = min(len(test), rows)
     settings = Settings(
         steps=steps,
@@ -134,7 +138,7 @@ def _trial(
     last = run.history[-1]
     assert last.test_error is not None
     test_error = counted_rate(last.test_error, test_rows, "test rows")
-    return Trial(m, steps, test_rows, last.train_error, test_error)
+    return Trial(m, steps, test_rows, last.train_error, test_error, learned=(network, module))
 
 
 def _without_borrowed_statistics(module: nn.Module) -> nn.Module:
@@ -149,13 +153,13 @@ def _affordable_steps(network: Network) -> int:
     return min(_MOST_STEPS, max(_FEWEST_STEPS, int(_STEP_WORK / _step_work(network))))
 
 
-def _row_work(network: Network) -> float:
+def row_work(network: Network) -> float:
     return network.cost + _ACTIVATION_COST * network.activations
 
 
 def _step_work(network: Network) -> float:
     """A forward and a backward pass, and the optimiser's products with each weight matrix."""
-    work = 3 * BATCH_SIZE * _row_work(network) + _OPERATION_COST * len(network.operations)
+    work = 3 * BATCH_SIZE * row_work(network) + _OPERATION_COST * len(network.operations)
     for parameter in network.parameters:
         side = min(parameter.shape[:2]) if len(parameter.shape) > 1 else 0
         work += math.prod(parameter.shape) * (_WEIGHT_COST + 11 * side)

@@ -1,0 +1,84 @@
+"""`occamlab features`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from occamlab.cli import shared
+
+Data = Annotated[
+    str,
+    typer.Argument(
+        metavar="[DATA]",
+        help="With --checkpoint, what audit takes, or a folder of images with train/ and val/. "
+        "Without, an npz file or a folder of npy files with train_features, test_features, "
+        "test_labels and test_outputs.",
+    ),
+]
+Layer = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Default: the input of the last linear layer."),
+]
+Pool = Annotated[
+    str | None, typer.Option(metavar="NAME", help="For pixels or tokens: flatten, mean or first.")
+]
+Rows = Annotated[
+    int | None, typer.Option(metavar="N", help="At most this many training and test rows.")
+]
+
+
+def features(
+    data: Data = "digits",
+    checkpoint: shared.Checkpoint = None,
+    model: shared.Model = "mlp",
+    layer: Layer = None,
+    pool: Pool = None,
+    target: shared.Target = None,
+    test: shared.Test = None,
+    mean: shared.Mean = None,
+    std: shared.Std = None,
+    image_size: shared.ImageSize = None,
+    rows: Rows = None,
+    seed: shared.Seed = 0,
+    out: shared.Out = Path("occamlab-features"),
+    json: shared.Json = False,
+) -> None:
+    """Show what a checkpoint learned, or analyse features saved from any framework."""
+    options: dict[str, Any] = {
+        "model": None if checkpoint is None and model == "mlp" else model,
+        "layer": layer,
+        "pool": pool,
+        "target": target,
+        "test": test,
+        "mean": mean,
+        "std": std,
+        "image_size": image_size,
+        "rows": rows,
+    }
+    command = shared.command_line("features", data, checkpoint=checkpoint, **options, seed=seed)
+    with shared.working_for(out):
+        shared.keep_training_summary(out)
+        if checkpoint is None:
+            shared.require_checkpoint(**options)
+            from occamlab.workflows.feature_reports import arrays_report
+
+            report = arrays_report(data, seed=seed, command=command)
+        else:
+            from occamlab.data import load
+            from occamlab.workflows.feature_reports import checkpoint_report
+
+            report = checkpoint_report(
+                model,
+                data if target is None else load(data, target=target),
+                checkpoint,
+                test=test,
+                layer=layer,
+                pool=pool or "auto",
+                rows=rows,
+                standardize=shared.standardization(mean, std),
+                image_size=image_size,
+                seed=seed,
+                command=command,
+            )
+    shared.show(report, out, json)

@@ -1,0 +1,44 @@
+"""Features that another framework saved: an npz file, or a folder of npy files."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from occamlab.data.messages import listing
+from occamlab.data.opening import reading
+from occamlab.errors import InputError
+
+REQUIRED = ("train_features", "test_features", "test_labels", "test_outputs")
+_NAMES = (*REQUIRED, "initial_features")
+_EXPECTED = (
+    f"Without --checkpoint, give an npz file, or a folder of npy files, with {', '.join(REQUIRED)}."
+)
+
+
+def read_arrays(source: str | os.PathLike[str]) -> dict[str, np.ndarray]:
+    """`from_arrays`' arguments. A folder's files are mapped, so they may be larger than memory."""
+    path = Path(os.path.expanduser(source))
+    if not os.fspath(source) or not os.path.exists(path):
+        raise InputError(f"There is no file or folder {os.fspath(source)!r}. {_EXPECTED}")
+    if path.is_dir():
+        files = {file.stem: file for file in sorted(path.glob("*.npy"))}
+        return {name: _mapped(files[key]) for name, key in _chosen(path, list(files)).items()}
+    if path.suffix.lower() != ".npz":
+        raise InputError(f"{path} is not an npz file. {_EXPECTED}")
+    with reading(path, "an npz file"), path.open("rb") as file, np.lib.npyio.NpzFile(file) as saved:
+        return {name: saved[key] for name, key in _chosen(path, saved.files).items()}
+
+
+def _chosen(path: Path, keys: list[str]) -> dict[str, str]:
+    found = {key.lower().replace("-", "_"): key for key in keys}
+    if missing := [name for name in REQUIRED if name not in found]:
+        raise InputError(
+            f"{path} lacks {listing(missing)}; it holds {listing(keys) or 'no arrays'}. {_EXPECTED}"
+        )
+    return {name: found[name] for name in _NAMES if name in found}
+
+
+def _mapped(path: Path) -> np.ndarray:
+    with reading(path, "an npy file of numbers"):
+        return np.lib.format.open_memmap(path, mode="r")

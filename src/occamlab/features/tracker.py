@@ -1,0 +1,207 @@
+"""Following the features through a training loop that is the user's own."""
+
+import html
+import math
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from occamlab.arguments import seed_number, whole_number
+from occamlab.errors import InputError
+from occamlab.features.arrays import from_arrays
+from occamlab.features.drift import kernel_drift
+from occamlab.features.holding import hold
+from occamlab.features.measuring import Block, FiniteSizeWarning
+from occamlab.features.reader import Reader
+from occamlab.features.result import FeatureAnalysis
+from occamlab.features.tensorboard import Board
+from occamlab.models.copying import is_lazy, private_copy, unwrapped
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MEASURES = (
+    "kappa_cka",
+    "regime",
+    "constant_overlap",
+    "total_quality",
+    "total_utility",
+    "effective_dimensions",
+    "rank",
+    "dead_units",
+)
+_CURVES = ("eigenvalues", "cumulative_quality", "cumulative_utility")
+
+
+class Tracker:
+    """Records a layer's measures, its kernel's drift and each layer's gradient norm, as you train.
+
+    Make it before the loop, and call `step` after each `optimizer.step()`, while the gradients are
+    still there. It runs a copy of the model on its own copy of some examples, so training gives
+    the same weights, bit for bit, as it would without.
+
+    Args:
+        model: The module that is being trained.
+        train, test: Data in any form that `analyze` takes. `test` needs labels.
+        every: Steps between records. The first record is made at once, as step 0.
+        layer, pool: What to read, as in `analyze`.
+        rows: How many examples to keep from each of `train` and `test`.
+        tensorboard: A folder, or a `SummaryWriter`, to log each record to.
+        seed: Picks the examples.
+
+    Attributes:
+        history: A dictionary for each record. Measures are None where they could not be taken.
+        first, last: The earliest and the latest `FeatureAnalysis`.
+
+    >>> model = nn.Sequential(nn.Linear(2, 8), nn.Tanh(), nn.Linear(8, 2))
+    >>> x, optimizer = torch.randn(100, 2), torch.optim.SGD(model.parameters(), lr=0.1)
+    >>> y = (x[:, 0] > 0).long()
+    >>> tracker = Tracker(model, x[:50], (x[50:], y[50:]), every=5)
+    >>> for _ in range(10):
+    ...     optimizer.zero_grad()
+    ...     nn.functional.cross_entropy(model(x[:50]), y[:50]).backward()
+    ...     optimizer.step()
+    ...     tracker.step()
+    >>> [record["step"] for record in tracker.history]
+    [0, 5, 10]
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        train: Any,
+        test: Any,
+        *,
+        every: int = 100,
+        layer: str | nn.Module | None = None,
+        pool: str = "auto",
+        rows: int = 2000,
+        tensorboard: str | os.PathLike[str] | Any = None,
+        seed: int = 0,
+    ) -> None:
+        if not isinstance(model, nn.Module):
+            raise InputError(f"model must be a torch.nn.Module, not {type(model).__name__}.")
+        self._every, self._seed = whole_number("every", every, 1), seed_number(seed)
+        rows = whole_number("rows", rows, 2)
+        if is_lazy(model):
+            raise InputError("The model has lazy layers with no weights yet. Run it once first.")
+        self._model, self._pool = model, pool
+        self._layer = self._reader(model, layer).layer
+        self._train = hold("train", train, rows, self._seed)
+        self._test = hold("test", test, rows, self._seed)
+        self._steps = 0
+        self._warned: set[str] = set()
+        self._initial: np.ndarray | None = None
+        self.history: list[dict[str, Any]] = []
+        self.first, drift = self._analyze()
+        self.last = self.first
+        self._board = None if tensorboard is None else Board(tensorboard)
+        self._keep({"gradient_norms": {}, **_measures(self.first), "kernel_drift": drift})
+
+    def step(self) -> None:
+        """Count one step of the optimiser, and make a record if one is due."""
+        self._steps += 1
+        if self._steps % self._every == 0:
+            self._record()
+
+    def record(self) -> dict[str, Any]:
+        """This step's record, made now if it was not due: for the end of an epoch or of the run."""
+        if self.history[-1]["step"] != self._steps:
+            self._record(gradients_expected=False)
+        return self.history[-1]
+
+    def plot(self) -> "Figure":
+        """The measures against the step, over the first and the last spectrum."""
+        from occamlab.report.spectra import tracking_plot
+
+        return tracking_plot(self.history, self.first, self.last)
+
+    def _record(self, gradients_expected: bool = True) -> None:
+        norms = gradient_norms(unwrapped(self._model))
+        if gradients_expected and not any(norms.values()):
+            self._warn(
+                "The tracker found no gradients. Call tracker.step() after backward() and before "
+                "zero_grad()."
+            )
+        try:
+            self.last, drift = self._analyze()
+            measures = {**_measures(self.last), "kernel_drift": drift}
+        except (InputError, np.linalg.LinAlgError) as error:  # a measure must not end a long run
+            self._warn(f"The tracker could not measure the features: {error}")
+            measures = dict.fromkeys((*_MEASURES, *_CURVES, "kernel_drift"))
+            measures["reason"] = str(error)
+        self._keep({"gradient_norms": norms, **measures})
+
+    def _keep(self, values: dict[str, Any]) -> None:
+        self.history.append({"step": self._steps, "reason": None, **values})
+        if self._board is not None:
+            self._board.write(self.history[-1])
+
+    def _analyze(self) -> tuple[FeatureAnalysis, float | None]:
+        # A copy, since some layers keep state even in eval mode.
+        with torch.inference_mode(False), torch.no_grad(), self._one_size_warning():
+            reader = self._reader(private_copy(unwrapped(self._model)), self._layer)
+            with reader.reading("test", []):
+                test = Block(*map(np.concatenate, zip(*map(reader.block, self._test), strict=True)))
+                train = np.concatenate([reader.features(batch) for batch in self._train])
+            result = from_arrays(
+                train, test.features, test.labels, test.outputs, initial_features=self._initial
+            )
+        if self._initial is None:
+            self._initial = test.features
+        notes = (*result.warnings, *reader.notes)
+        result = replace(result, layer=reader.description, warnings=notes)
+        return result, kernel_drift(self._initial, test.features)
+
+    def _reader(self, model: nn.Module, layer: Any) -> Reader:
+        return Reader(
+            model, layer=layer, pool=self._pool, batch_size=1, device=None, seed=self._seed
+        )
+
+    @contextmanager
+    def _one_size_warning(self) -> Iterator[None]:
+        with warnings.catch_warnings():
+            if self.history:
+                warnings.simplefilter("ignore", FiniteSizeWarning)
+            yield
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            warnings.warn(message, stacklevel=4)
+
+    def __repr__(self) -> str:
+        last = self.history[-1]
+        kappa = "undefined" if last["kappa_cka"] is None else f"{last['kappa_cka']:.3g}"
+        return f"<Tracker of {self.last.layer}: kappa_cka {kappa} at step {last['step']:,}>"
+
+    def _repr_html_(self) -> str:
+        from occamlab.report.page import image_address
+
+        return f'<img src="{image_address(self.plot())}" alt="{html.escape(repr(self))}">'
+
+
+def gradient_norms(model: nn.Module) -> dict[str, float]:
+    """For each module with gradients of its own, their Euclidean norm."""
+    norms: dict[str, float] = {}
+    for name, parameter in model.named_parameters():
+        if (gradient := parameter.grad) is None:
+            continue
+        values = gradient.clone().coalesce().values() if gradient.is_sparse else gradient.detach()
+        if values.element_size() < 4:
+            values = values.float()
+        layer = name.rpartition(".")[0] or name
+        norms[layer] = math.hypot(norms.get(layer, 0.0), torch.linalg.vector_norm(values).item())
+    return norms
+
+
+def _measures(result: FeatureAnalysis) -> dict[str, Any]:
+    summary = result.summary
+    return {key: summary[key] for key in _MEASURES} | {key: getattr(result, key) for key in _CURVES}

@@ -1,0 +1,116 @@
+"""A survey of features in words, and as JSON values. docs/formats.md describes the keys."""
+
+from typing import Any
+
+from occamlab.features import FeatureAnalysis
+from occamlab.features.result import MINIMUM_REGIME
+from occamlab.report.formatting import percent
+from occamlab.report.results import FeatureSurvey, Finding
+from occamlab.workflows.summary import Section, measured
+
+_LITTLE_DRIFT = 0.01
+_RESCALE = "--mean and --std, or arrays that are scaled already"
+
+
+def features_section(survey: FeatureSurvey) -> Section:
+    after, before = survey.after, survey.before
+    if after is None:
+        return {"source": survey.source, **measured("kappa_cka", None, survey.reason)}
+    return {
+        "source": survey.source,
+        **_analysis(after),
+        "before": before and _analysis(before),
+        "kernel_drift": survey.kernel_drift,
+        **measured("test_error", survey.test_error, "it is not measured for arrays"),
+        "scaling": survey.scaling,
+        "notes": list(survey.notes),
+    }
+
+
+def _analysis(result: FeatureAnalysis) -> dict[str, Any]:
+    section = result.summary | {"kappa_cka_stderr": None}
+    if section["kappa_cka"] is None:
+        section["kappa_cka_reason"] = _why_undefined(result)
+    count, quality = _leading(result)
+    return section | {"leading": count, "leading_quality": quality}
+
+
+def _leading(result: FeatureAnalysis) -> tuple[int, float]:
+    """As many eigenfunctions as collapsed features would need, and their quality."""
+    count = min(result.classes or 2, len(result.quality))
+    return count, float(result.cumulative_quality[count - 1])
+
+
+def _why_undefined(result: FeatureAnalysis) -> str:
+    return next((note for note in result.warnings if "undefined" in note), "It is undefined.")
+
+
+def features_finding(survey: FeatureSurvey) -> Finding:
+    after = survey.after
+    if after is None:
+        next_step = "Analyse a layer of a trained model by name, with the features command."
+        return Finding("neutral", "Its features were not measured", f"{survey.reason}", next_step)
+    detail = " ".join(_sentences(survey, after))
+    if survey.misfit and survey.train_error:
+        return Finding(
+            "warning",
+            f"The checkpoint has {survey.train_error.value:.0%} error on the training rows",
+            detail,
+            "Either it learned little, or it was trained on other data, another order of classes "
+            f"or another scaling. For a scaling, give {_RESCALE}.",
+        )
+    if after.regime == "undefined":
+        next_step = "Check for dead units, and that the test set holds more than one class."
+        return Finding("neutral", "No verdict on its features", detail, next_step)
+    if after.regime == "coefficient learning":
+        title = "Training did not change its features"
+        next_step = "Only the last layer learned. If that was not meant, look for frozen layers."
+    elif after.regime == "minimum":
+        title = f"Its features are in the minimum regime (kappa_CKA {after.kappa_cka:.2g})"
+        next_step = (
+            "The layer holds little beyond what the outputs use. Features for another task are "
+            "more likely to be found in an earlier layer."
+        )
+    else:
+        title = f"Its features are in the extended regime (kappa_CKA {after.kappa_cka:.2g})"
+        next_step = (
+            "This is no fault: many networks that generalise well stay in this regime. "
+            if survey.kernel_drift is None or survey.kernel_drift >= _LITTLE_DRIFT
+            else "The kernel barely moved, so this run was close to a kernel method. "
+        ) + (
+            "A longer run may differ: give its weights to audit --checkpoint."
+            if survey.source == "training"
+            else "Compare checkpoints on the same data and layer."
+        )
+    return Finding("neutral", title, detail, next_step)
+
+
+def _sentences(survey: FeatureSurvey, after: FeatureAnalysis) -> list[str]:
+    before, (count, quality) = survey.before, _leading(after)
+    where = f" at {after.layer}" if after.layer else ""
+    earlier = f", against {_leading(before)[1]:.0%} before training" if before else ""
+    sentences = [
+        f"There are {after.width:,} features{where}. On {after.test_rows:,} test rows, their first "
+        f"{count:,} eigenfunctions hold {quality:.0%} of the target functions{earlier}."
+    ]
+    if after.regime == "undefined":
+        sentences.append(_why_undefined(after))
+    else:
+        sentences.append(
+            f"kappa_CKA is {after.kappa_cka:.2g}. It is 0 where the features span just the outputs, "
+            f"evenly, and the minimum regime is below {MINIMUM_REGIME}."
+        )
+    if survey.kernel_drift is not None:
+        sentences.append(
+            f"Their kernel drifted by {survey.kernel_drift:.2g}, on a scale of 0 to 1."
+        )
+    if survey.source == "checkpoint" and survey.test_error:
+        sentences += [
+            f"The checkpoint's test error is {percent(survey.test_error)}.",
+            f"{survey.scaling}",
+        ]
+        if not survey.scaling_known:
+            sentences.append(
+                f"The file does not say how its inputs were scaled; if otherwise, give {_RESCALE}."
+            )
+    return sentences

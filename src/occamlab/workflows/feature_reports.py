@@ -1,0 +1,79 @@
+"""What `occamlab features` does: a report on a checkpoint, or on saved arrays."""
+
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from occamlab.arguments import seed_number, whole_number
+from occamlab.features import FiniteSizeWarning, from_arrays
+from occamlab.features.array_files import read_arrays
+from occamlab.features.drift import ROWS, kernel_drift
+from occamlab.report.features import FeatureReport
+from occamlab.report.results import FeatureSurvey
+from occamlab.report.spectra import spectrum_plot
+from occamlab.workflows import summary
+from occamlab.workflows.auditing import require_classifier
+from occamlab.workflows.feature_findings import features_finding, features_section
+from occamlab.workflows.feature_survey import some_rows
+from occamlab.workflows.saved_model import Standardization, open_checkpoint, survey_checkpoint
+
+FORMAT = 1
+
+
+def checkpoint_report(
+    model: Any,
+    data: Any,
+    checkpoint: Any,
+    *,
+    test: Any,
+    layer: str | None,
+    pool: str,
+    rows: int | None,
+    standardize: Standardization | None,
+    image_size: int | None,
+    seed: int,
+    command: str,
+) -> FeatureReport:
+    seed, rows = seed_number(seed), None if rows is None else whole_number("rows", rows, 2)
+    require_classifier(model)
+    saved = open_checkpoint(
+        model,
+        data,
+        checkpoint,
+        test=test,
+        standardize=standardize,
+        image_size=image_size,
+        seed=seed,
+    )
+    survey = survey_checkpoint(saved, most=rows, init=None, seed=seed, layer=layer, pool=pool)
+    title = f"{saved.learner.description} on {saved.material.name}"
+    return _report(title, survey, saved.material.notes, seed, command)
+
+
+def arrays_report(path: str, *, seed: int, command: str) -> FeatureReport:
+    arrays, drift = read_arrays(path), None
+    with warnings.catch_warnings(action="ignore", category=FiniteSizeWarning):
+        after = from_arrays(**arrays, seed=seed)
+    if "initial_features" in arrays:
+        rows = some_rows(after.test_rows, ROWS, seed)
+        pair = (arrays[name][rows] for name in ("initial_features", "test_features"))
+        drift = kernel_drift(*(each.reshape(len(rows), -1) for each in pair))
+    survey = FeatureSurvey("arrays", after, kernel_drift=drift)
+    return _report(Path(path).expanduser().resolve().name, survey, (), seed, command)
+
+
+def _report(
+    title: str, survey: FeatureSurvey, data_notes: tuple[str, ...], seed: int, command: str
+) -> FeatureReport:
+    assert survey.after is not None
+    sections = {
+        "kind": "features",
+        "format": FORMAT,
+        "title": title,
+        "findings": [asdict(features_finding(survey))],
+        "features": features_section(survey),
+        "data": {"notes": list(data_notes)},
+        "run": summary.run_section(seed, command),
+    }
+    return FeatureReport(sections, {"features": spectrum_plot(survey.after, survey.before)})

@@ -1,0 +1,129 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import occamlab as ol
+
+MODEL = "mlp:depth=1,width=24"
+
+
+@pytest.fixture(scope="module")
+def trained():
+    return ol.train(MODEL, "digits", steps=80)
+
+
+def features(run, arguments):
+    status, out, err = run(f"occamlab features {arguments} --json")
+    assert status == 0, err
+    return json.loads(out)
+
+
+def test_a_checkpoint_gives_what_analyze_gives(run, trained):
+    trained.save("run")
+    summary = features(run, f"digits --model {MODEL} --checkpoint run/weights.pt")
+    expected = ol.features.analyze(trained.model, *ol.data.load("digits").split(0))
+    section = summary["features"]
+    assert section["kappa_cka"] == pytest.approx(expected.kappa_cka, rel=1e-5)
+    assert section["test_error"] == pytest.approx(trained.summary["training"]["test_error"])
+    assert section["before"]["leading_quality"] < section["leading_quality"]
+    assert "divided by 16" in section["scaling"]
+    assert summary == json.loads(Path("occamlab-features/summary.json").read_text())
+    assert "data:image/svg" in Path("occamlab-features/report.html").read_text()
+    status, _, err = run(f"occamlab features --model {MODEL} --checkpoint run --out run")
+    assert (status, "Choose another --out" in err) == (2, True)
+
+
+@pytest.mark.parametrize("file", ["run", "run/checkpoint.pt"])
+def test_a_runs_own_split_and_scaling_are_used(run, file):
+    options = f"digits --model {MODEL}"
+    _, out, _ = run(
+        f"occamlab train {options} --optimizer agd --seed 3 --steps 40 --out run --json"
+    )
+    section = features(run, f"{options} --checkpoint {file}")["features"]
+    model, split = ol.models.mlp((64,), 10, depth=1, width=24), ol.data.load("digits").split(3)
+    model.load_state_dict(torch.load("run/weights.pt"))
+    parts = [(ol.optim.scale_inputs(part.x), part.y) for part in split]
+    assert section["kappa_cka"] == pytest.approx(ol.features.analyze(model, *parts).kappa_cka, 1e-5)
+    assert section["test_error"] == pytest.approx(json.loads(out)["training"]["test_error"])
+    assert "scale_inputs" in section["scaling"]
+
+
+def test_another_scaling_is_suspected_and_can_be_given(run):
+    data = ol.data.load("digits")
+    result = ol.train(MODEL, ((data.x - 6) / 0.5, data.y), steps=150)
+    torch.save({"model": result.model.state_dict()}, "other.pt")
+    wrong = features(run, f"--model {MODEL} --checkpoint other.pt")
+    assert wrong["findings"][0]["tone"] == "warning"
+    assert "--mean" in wrong["findings"][0]["next_step"]
+    assert "may have been trained on" in " ".join(wrong["features"]["notes"])
+    right = features(run, f"--model {MODEL} --checkpoint other.pt --mean 6 --std 0.5")
+    assert right["findings"][0]["tone"] == "neutral"
+    assert right["features"]["test_error"] == pytest.approx(result.history[-1]["test_error"])
+
+
+def test_a_binary_checkpoint_may_have_one_output(run):
+    torch.save(ol.models.mlp((7,), 1, depth=1, width=24).state_dict(), "one.pt")
+    section = features(run, f"boolean:n=7 --model {MODEL} --checkpoint one.pt --layer 1")[
+        "features"
+    ]
+    assert (section["classes"], section["layer"]) == (2, "the output of '1'")
+
+
+def test_the_audit_takes_a_checkpoint(run, trained):
+    trained.save("run")
+    status, out, _ = run(f"occamlab audit --model {MODEL} --checkpoint run --json")
+    summary = json.loads(out)
+    expected = ol.features.analyze(trained.model, *ol.data.load("digits").split(0))
+    assert (status, summary["features"]["source"]) == (0, "checkpoint")
+    assert summary["features"]["kappa_cka"] == pytest.approx(expected.kappa_cka, rel=1e-5)
+    assert "--checkpoint run" in summary["run"]["command"]
+
+
+def test_arrays_come_from_an_npz_file_or_a_folder(run):
+    rng, labels = np.random.default_rng(0), np.arange(90) % 3
+    train, test = (np.eye(5)[labels] + 0.3 * rng.normal(size=(90, 5)) for _ in range(2))
+    arrays = {"train_features": train, "test_features": test, "test_labels": labels}
+    arrays |= {"test_outputs": test[:, :3], "initial_features": test}
+    np.savez("saved.npz", **arrays)
+    Path("saved").mkdir()
+    for name, array in arrays.items():
+        np.save(f"saved/{name}.npy", array)
+    expected = ol.features.from_arrays(**arrays).kappa_cka
+    for source in ("saved.npz", "saved"):
+        section = features(run, source)["features"]
+        assert section["kappa_cka"] == pytest.approx(expected)
+        assert (section["regime"], section["kernel_drift"]) == ("coefficient learning", 0)
+    assert "did not change its features" in run("occamlab features saved")[1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("features", "Without --checkpoint"),
+        ("features run/weights.pt", "not an npz file"),
+        ("features data.npz", "lacks 'train_features'"),
+        ("features cut.npz", "truncated"),
+        ("features objects.npz", "Object arrays"),
+        ("features data.npz --layer 1", "--layer needs --checkpoint"),
+        ("features --checkpoint run", "does not fit the model"),
+        ("audit --checkpoint run", "does not fit the model"),
+        ("audit --mean 1", "--mean needs --checkpoint"),
+        (f"features --checkpoint run --model {MODEL} --layer fc", "Its layers are"),
+        (f"features --checkpoint run --model {MODEL} --std 0", "positive numbers"),
+        (f"features --checkpoint run --model {MODEL} --mean 1,2", "one for each channel"),
+    ],
+)
+def test_a_mistake_exits_with_status_2(run, trained, arguments, message):
+    Path("run").mkdir()
+    torch.save(trained.model.state_dict(), "run/weights.pt")
+    np.savez("data.npz", x=np.ones(3))
+    Path("cut.npz").write_bytes(Path("data.npz").read_bytes()[:100])
+    names = "train_features", "test_features", "test_labels", "test_outputs"
+    np.savez("objects.npz", **dict.fromkeys(names, np.array([{}, {}])))
+    status, _, err = run(f"occamlab {arguments}")
+    assert status == 2
+    assert message in err
+    assert not list(Path().glob("occamlab-*"))
