@@ -119,6 +119,13 @@ def test_occamlab_splits_and_integer_inputs():
     np.testing.assert_array_equal(extract(model, bits), extract(model, bits * 1.0))
 
 
+def test_occamlabs_flat_images_are_folded_for_a_model_that_needs_pictures():
+    train, test = ol.data.load("digits").split(0)
+    model = ol.models.cnn(test.image_shape, 10)
+    np.testing.assert_array_equal(extract(model, test), extract(model, test.x.reshape(-1, 1, 8, 8)))
+    assert analyze(ol.models.cnn, train, test).classes == 10
+
+
 def test_a_function_is_called_with_the_datas_shape_and_the_seed():
     data = examples()
     one, same, other = (analyze(ol.models.mlp, data, data, seed=s) for s in (0, 0, 1))

@@ -19,6 +19,7 @@ from occamlab.features.reader import Reader
 from occamlab.features.result import FeatureAnalysis
 from occamlab.features.spectrum import fit_spectrum
 from occamlab.features.targets import label_array, outputs_for
+from occamlab.models.failures import ShapeError
 from occamlab.models.randomness import borrowed_generators, generator
 from occamlab.models.sources import resolve
 
@@ -133,8 +134,13 @@ def _build(function: Any, test: Any, seed: int) -> nn.Module:
                 labels.append(label_array("y", batch.labels))
         if not labels:
             raise InputError("To build the model, test needs labels and cannot be an iterator.")
-        factory = resolve(function, shape, outputs_for(np.concatenate(labels))).model
-        return factory()
+        outputs = outputs_for(np.concatenate(labels))
+        try:
+            return resolve(function, shape, outputs).model()
+        except ShapeError:
+            if not getattr(test, "image_shape", None):
+                raise
+            return resolve(function, test.image_shape, outputs).model()
 
 
 def _checksum(model: nn.Module) -> list[int]:

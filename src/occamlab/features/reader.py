@@ -3,7 +3,7 @@
 import inspect
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from torch import nn
 from torch.utils._pytree import tree_leaves, tree_map
 
 from occamlab.arguments import one_of, whole_number
+from occamlab.data import Dataset
 from occamlab.errors import InputError
 from occamlab.features.arrays import as_rows
 from occamlab.features.batches import LABEL_KEYS, Batch, batches
@@ -61,12 +62,11 @@ class Reader:
             stack.enter_context(torch.random.fork_rng(gpus, enabled=bool(gpus)))
             if "torch._dynamo" in sys.modules:  # something may be compiled
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
-            stream: Any = batches(name, data, self._batch_size)
-            stack.enter_context(closing(stream))
             try:
                 for module, _ in modes:
                     module.training = False
-                yield stream
+                stream: Any = batches(name, self._shaped(data), self._batch_size)
+                yield stack.enter_context(closing(stream))
             finally:
                 for module, mode in modes:
                     module.training = mode
@@ -86,6 +86,16 @@ class Reader:
         features, logits, labels = self._read(batch)
         assert labels is not None
         return Block(features, as_rows("The model's output", logits), labels)
+
+    def _shaped(self, data: Any) -> Any:
+        """occamlab's images as they are stored, as pictures or as flat rows: whichever runs."""
+        if isinstance(data, Dataset) and data.image_shape:
+            for shape in (data.x.shape[1:], data.image_shape, (-1,)):
+                x = data.x.reshape(len(data), *shape)
+                with suppress(InputError):
+                    self._run((self._tensor(x[:2]),), {})
+                    return x, data.y
+        return data
 
     def _read(self, batch: Batch) -> tuple[np.ndarray, torch.Tensor, np.ndarray | None]:
         args, kwargs = tree_map(self._tensor, self._arguments(batch))
