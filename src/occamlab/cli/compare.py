@@ -1,5 +1,7 @@
 """`occamlab compare`."""
 
+from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +9,8 @@ import typer
 
 from occamlab.cli import shared
 from occamlab.text import printable
+
+_UNSET: Sequence[float | None] = [None]
 
 Models = Annotated[
     list[str] | None,
@@ -50,11 +54,12 @@ def compare(
 ) -> None:
     """Rank models and initial scales by evidence, without training."""
     models = model or ["mlp"]
-    repeated = {"--model": models, "--sigma-w": sigma_w or [], "--sigma-b": sigma_b or []}
     words = [
-        str(word) for flag, values in repeated.items() for one in values for word in (flag, one)
+        *_repeated("--model", models),
+        *_repeated("--sigma-w", sigma_w or []),
+        *_repeated("--sigma-b", sigma_b or []),
+        *["--train"] * train,
     ]
-    words += ["--train"] * train
     command = shared.command_line("compare", data, *words, target=target, test=test, m=m, seed=seed)
     with shared.working_for(out):
         from occamlab.data import load
@@ -63,11 +68,8 @@ def compare(
         from occamlab.workflows.candidates import list_candidates
         from occamlab.workflows.comparing import run_comparison
 
-        inits = [
-            shared.initialization(weight, bias)
-            for weight in sigma_w or [None]
-            for bias in sigma_b or [None]
-        ]
+        scales = product(sigma_w or _UNSET, sigma_b or _UNSET)
+        inits = [shared.initialization(weight, bias) for weight, bias in scales]
         candidates = list_candidates(models, inits)
         result = run_comparison(
             candidates, dataset, test=test, m=m, train=train, seed=seed, command=command
@@ -84,3 +86,7 @@ def compare(
     else:
         Console().print(ranking_text(result.summary))
         print(f"\nReport: {printable(str(page.resolve()))}")
+
+
+def _repeated(flag: str, values: Sequence[object]) -> list[str]:
+    return [word for value in values for word in (flag, str(value))]
