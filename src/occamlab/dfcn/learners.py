@@ -1,0 +1,110 @@
+"""Three ways to fit a discrete network to part of a truth table."""
+
+from typing import Any
+
+import numpy as np
+
+from occamlab.arguments import seed_number, whole_number
+from occamlab.complexity import dnf
+from occamlab.dfcn.fits import Fit, fit_of_walk
+from occamlab.dfcn.lessons import increasing_numbers, read_lesson
+from occamlab.dfcn.network import DFCN
+from occamlab.dfcn.walks import MAX_STEPS, Walk, greedy_walk, metropolis_walk
+from occamlab.functions.truth_tables import DONT_CARE, spell_table
+
+_RECORDS = 50
+
+
+def metropolis(
+    target: Any,
+    *,
+    train_indices: Any,
+    width: int,
+    kappa: float,
+    weight_decay: float,
+    steps: int,
+    seed: int = 0,
+    beta: int | None = None,
+    flip_beta: bool = False,
+    record_at: Any = None,
+) -> Fit:
+    """The last state of a Metropolis-Hastings chain (the thesis's Algorithm 2) whose law tends to
+
+        exp(-kappa * (mean training error) - weight_decay * (number of non-zero weights)).
+
+    It starts from uniform weights, and each step proposes a new value for one of them.
+
+    Args:
+        target: A truth table. Inputs outside `train_indices` are the test set, less any marked "-".
+        weight_decay: Nats for each weight. It begins to matter near 1; 0.01 does nothing.
+        beta: The network's sign, +1 or -1. By default a coin is tossed.
+        flip_beta: Add the flip of beta to the proposals. Without it, beta never changes.
+        record_at: Steps for the trace, besides the first and last. Default: 50, on a log scale.
+
+    >>> fit = metropolis("0110" * 4, train_indices=range(12), width=8, kappa=1000,
+    ...                  weight_decay=5, steps=100_000)
+    >>> fit.train_accuracy, fit.test_accuracy
+    (1.0, 1.0)
+    """
+    lesson = read_lesson(target, train_indices)
+    walk = metropolis_walk(lesson, width, beta, kappa, weight_decay, flip_beta)
+    return _follow(walk, steps, record_at, seed)
+
+
+def greedy(
+    target: Any,
+    *,
+    train_indices: Any,
+    width: int,
+    steps: int,
+    decay_probability: float = 0.0,
+    batch_size: int | None = None,
+    seed: int = 0,
+    beta: int | None = 1,
+    record_at: Any = None,
+) -> Fit:
+    """Greedy descent (the thesis's Algorithm 4): always move to a neighbour with the fewest errors.
+
+    Neighbours differ in one weight. Ties are broken uniformly, or with `decay_probability` among
+    those of least norm. Errors are counted on a fresh batch at each step, by default the whole
+    training set. Beta never changes. The other arguments are those of `metropolis`.
+    """
+    lesson = read_lesson(target, train_indices)
+    walk = greedy_walk(lesson, width, beta, decay_probability, batch_size)
+    return _follow(walk, steps, record_at, seed)
+
+
+def oracle(
+    target: Any, *, train_indices: Any, measure: str = "literals", time_limit: float | None = 10.0
+) -> Fit:
+    """The network of a minimal formula that fits the training set (the thesis's Algorithm 3).
+
+    `measure` and `time_limit` are those of `complexity.dnf`; "weights" minimises the norm of both
+    layers. `method` says if the time ran out before the formula was proved minimal.
+
+    >>> print(oracle("0011" * 2, train_indices=[0, 1, 3, 4, 6]).network.formula)
+    x2
+    """
+    lesson = read_lesson(target, train_indices)
+    seen = np.full_like(lesson.table, DONT_CARE)
+    seen[lesson.train] = lesson.table[lesson.train]
+    formula = dnf(spell_table(seen), measure=measure, time_limit=time_limit)
+    method = f"oracle, exact minimum of {measure}"
+    if not formula.optimal:
+        method = (
+            f"oracle, out of time: {measure} cost {formula.cost}, "
+            f"and the minimum is at least {formula.lower_bound}"
+        )
+    train, test = lesson.accuracies(formula.table[None])
+    return Fit(DFCN.from_formula(formula), float(train[0]), float(test[0]), method)
+
+
+def _follow(walk: Walk, steps: Any, record_at: Any, seed: Any) -> Fit:
+    steps, seed = whole_number("steps", steps, 0, MAX_STEPS), seed_number(seed)
+    if record_at is None:
+        marks = np.geomspace(1, max(steps, 1), _RECORDS).astype(np.int64)[:-1].clip(max=steps)
+    else:
+        marks = increasing_numbers("record_at", record_at, steps)
+    marks = np.union1d(marks, [0, steps])
+    walk.require_room(len(marks), "Give fewer steps in record_at.")
+    return fit_of_walk(walk.lesson, walk.run(marks, seed), f"{walk.method}, {steps:,} steps")
