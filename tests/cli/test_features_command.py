@@ -51,17 +51,19 @@ def test_a_runs_own_split_and_scaling_are_used(run, file):
     assert "scale_inputs" in section["scaling"]
 
 
-def test_another_scaling_is_suspected_and_can_be_given(run):
-    data = ol.data.load("digits")
-    result = ol.train(MODEL, ((data.x - 6) / 0.5, data.y), steps=150)
-    torch.save({"model": result.model.state_dict()}, "other.pt")
+def test_another_scaling_is_suspected_and_can_be_given(run, trained):
+    # The same function, for inputs that come as (x - 50) / 2.
+    state = trained.model.state_dict()
+    weight, bias = state["1.weight"], state["1.bias"]
+    state |= {"1.weight": 2 * weight, "1.bias": bias + 50 * weight.sum(dim=1)}
+    torch.save({"model": state}, "other.pt")
     wrong = features(run, f"--model {MODEL} --checkpoint other.pt")
     assert wrong["findings"][0]["tone"] == "warning"
     assert "--mean" in wrong["findings"][0]["next_step"]
     assert "may have been trained on" in " ".join(wrong["features"]["notes"])
-    right = features(run, f"--model {MODEL} --checkpoint other.pt --mean 6 --std 0.5")
+    right = features(run, f"--model {MODEL} --checkpoint other.pt --mean 50 --std 2")
     assert right["findings"][0]["tone"] == "neutral"
-    assert right["features"]["test_error"] == pytest.approx(result.history[-1]["test_error"])
+    assert right["features"]["test_error"] == pytest.approx(trained.history[-1]["test_error"])
 
 
 def test_a_binary_checkpoint_may_have_one_output(run):

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import save_file, save_model
 from torch import nn
 
-from occamlab import InputError
+from occamlab import InputError, train
 from occamlab.training.weight_files import read_weights
 from occamlab.training.weight_names import load_weights
 
@@ -112,6 +112,13 @@ def test_a_file_that_does_not_fit_names_the_cause(tmp_path, state, saved, messag
     torch.save(saved(state), tmp_path / "a.pt")
     with pytest.raises(InputError, match=message):
         load_weights(network(), read_weights(tmp_path / "a.pt"))
+
+
+def test_an_early_stage_of_layerwise_training_is_not_taken_for_the_model(tmp_path):
+    path = tmp_path / "checkpoint.pt"
+    train("mlp:depth=2,width=8", "digits", steps=2, method="layerwise", checkpoint=path)
+    with pytest.raises(InputError, match="one stage of layerwise training"):
+        read_weights(path)
 
 
 def test_a_pickled_call_is_not_made(tmp_path, state):

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ _EXPECTED = (
 )
 
 
-def read_arrays(source: str | os.PathLike[str]) -> dict[str, np.ndarray]:
+def read_arrays(source: str | os.PathLike[str]) -> dict[str, Any]:
     """`from_arrays`' arguments. A folder's files are mapped, so they may be larger than memory."""
     path = Path(os.path.expanduser(source))
     if not os.fspath(source) or not os.path.exists(path):

@@ -93,7 +93,8 @@ def _own_generators_kept(data: Any) -> Iterator[None]:
     with ExitStack() as stack:
         for each in _reachable(data):
             if isinstance(each, torch.Generator | np.random.RandomState):
-                stack.callback(each.set_state, each.get_state())
+                stateful: Any = each
+                stack.callback(stateful.set_state, stateful.get_state())
             elif isinstance(each, np.random.Generator):
                 stack.callback(setattr, each.bit_generator, "state", each.bit_generator.state)
             elif type(each) is random.Random:

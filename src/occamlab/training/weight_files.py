@@ -166,6 +166,12 @@ def _run_of(saved: Mapping[str, Any], path: Path) -> dict[str, Any]:
     if isinstance(saved.get("kind"), str) and saved["kind"] == checkpoints.KIND:
         checkpoints.require_known_format(saved, path)
         settings = saved["settings"]
+        parts = {name.partition(".")[0] for name in saved["model"]}
+        if settings.get("method") == "layerwise" and "head" in parts:
+            raise InputError(
+                f"{path} is one stage of layerwise training, whose own head is not the model's. "
+                "Give the finished run's weights.pt."
+            )
         return {"seed": settings["seed"], "optimizer": settings["optimizer"].lower()}
     if path.name != "weights.pt":
         return {}

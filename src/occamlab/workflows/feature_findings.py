@@ -97,8 +97,8 @@ def _sentences(survey: FeatureSurvey, after: FeatureAnalysis) -> list[str]:
         sentences.append(_why_undefined(after))
     else:
         sentences.append(
-            f"kappa_CKA is {after.kappa_cka:.2g}. It is 0 where the features span just the outputs, "
-            f"evenly, and the minimum regime is below {MINIMUM_REGIME}."
+            f"kappa_CKA is {after.kappa_cka:.2g}. It is 0 where the features span just the "
+            f"outputs, evenly, and the minimum regime is below {MINIMUM_REGIME}."
         )
     if survey.kernel_drift is not None:
         sentences.append(
