@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from occamlab.experiments.bound_runs import mnist_or_digits
-from occamlab.experiments.images import _cifar_or_digits
+from occamlab.experiments.images import cifar_or_digits
 from occamlab.experiments.lab import Lab
 from occamlab.models.randomness import generator
 from occamlab.training.examples import Arrays
@@ -49,7 +49,7 @@ def task(lab: Lab, name: str, *, quick: str | None = None) -> Task:
     """The thesis's data set. `quick` names an easier one that stands in at that scale."""
     is_quick = lab.scale == "quick"
     used = quick if is_quick and quick else name
-    data = mnist_or_digits(lab) if used == "mnist" else _cifar_or_digits(lab, used)
+    data = mnist_or_digits(lab) if used == "mnist" else cifar_or_digits(lab, used)
     assert data.image_shape is not None
     train, test = data.split(lab.seed)
     x, held_out = (part.x.reshape(-1, *data.image_shape) for part in (train, test))

@@ -69,8 +69,10 @@ def vgg16(
     layers, fan_in, blocks = _Layers("relu", True, batch_norm), shape[0], []
     for factor, count in zip((1, 2, 4, 8, 8), (2, 2, 3, 3, 3), strict=True):
         block: list[nn.Module] = []
+        # On one pixel only the centre of a filter acts, and He's scale for nine would be too small.
+        size = 3 if shape[1] > 2 ** len(blocks) else 1
         for _ in range(count):
-            block += [*layers.convolution(fan_in, factor * width), nn.ReLU()]
+            block += [*layers.convolution(fan_in, factor * width, size), nn.ReLU()]
             fan_in = factor * width
         blocks.append([*block, _halving()])
     return _assembled(blocks, shape, outputs, last=last)
@@ -82,7 +84,7 @@ def standard_resnet(lab: Lab, *, batch_norm: bool = True) -> Callable[..., nn.Se
 
 
 def standard_vgg(lab: Lab, *, batch_norm: bool = True) -> Callable[..., nn.Sequential]:
-    width, last = lab.choose(quick=(4, 64), full=(64, 4096))
+    width, last = lab.choose(quick=(8, 64), full=(64, 4096))
     return partial(vgg16, width=width, last=last, batch_norm=batch_norm)
 
 

@@ -14,8 +14,8 @@ from occamlab.experiments.lab import Lab, Outcome
 def run(lab: Lab) -> Outcome:
     data = task(lab, "mnist")
     widths = lab.choose(quick=(20, 100, 300, 1000), full=(10, 20, 50, 100, 300, 1000, 3000))
-    width, rows = lab.choose(quick=(8, 500), full=(32, None))
-    trial = Trial(name="CNN", network=partial(cnn, width=width), quick_steps=500, rows=rows)
+    rows = lab.choose(quick=500, full=None)
+    trial = Trial(name="CNN", network=partial(cnn, width=32), quick_steps=400, rows=rows)
     trained, frozen = pair = twins(lab, data, trial, widths)
     narrow, wide = widths.index(20), widths.index(1000)
     claims = [

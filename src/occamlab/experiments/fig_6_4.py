@@ -1,9 +1,9 @@
 """Fig. 6.4: a network that learns a step turns its first feature into that step."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
+import torch
 from torch import nn
 
 from occamlab.experiments.claims import judge
@@ -12,6 +12,7 @@ from occamlab.experiments.feature_figures import Curve, spectrum_row
 from occamlab.experiments.feature_networks import fcn
 from occamlab.experiments.feature_runs import Results, Trial, study
 from occamlab.experiments.lab import Lab, Outcome
+from occamlab.experiments.networks import Shape
 from occamlab.features import FeatureAnalysis, analyze
 from occamlab.features.geometry import effective_dimension
 from occamlab.report.experiments import Line, Panel
@@ -20,11 +21,21 @@ from occamlab.training.examples import Arrays
 MOMENTS, SHOWN = (0, 0.1, 1), 3
 
 
+class _Signed(nn.Module):
+    """The square loss aims one output at -1 or 1, so what comes before this aims at 0 or 1."""
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return 2 * x - 1
+
+
 def run(lab: Lab) -> Outcome:
     width, rows = lab.choose(quick=(100, 1000), full=(1000, 10_000))
-    data = Task("step", _step(rows), _step(3 * rows + 2), outputs=1)
-    lab.notes.append(f"A step from -1 to 1, at {rows:,} evenly spaced training points.")
-    network = partial(fcn, width=width, he=False)
+    data = Task("step", _step(rows), _step(3 * rows + 1), outputs=1)
+    lab.notes.append(f"A step from 0 to 1, at {rows:,} evenly spaced training points.")
+
+    def network(shape: Shape, outputs: int) -> nn.Sequential:
+        return fcn(shape, outputs, width=width, he=False).append(_Signed())
+
     trial = Trial(name="FCN", network=network, quick_steps=3000, epochs=100, moments=MOMENTS)
     [trained] = study(lab, data, [trial], analyse=False)
     runs = [
@@ -58,7 +69,9 @@ def run(lab: Lab) -> Outcome:
     ]
     x, shapes = data.test.x[:: max(1, rows // 100)], list[Panel]()
     for moment in MOMENTS:
-        lines = [Line(x[:, 0], np.sign(x[:, 0]), None if shapes else "Target", SHOWN, ":")]
+        lines = [
+            Line(x[:, 0], np.heaviside(x[:, 0], 0.5), None if shapes else "Target", SHOWN, ":")
+        ]
         if (found := runs[0].spectra.get(moment)) is not None:
             for k, values in enumerate(found.eigenfunctions(x).T[:SHOWN]):
                 label = None if shapes else f"k = {k + 1}"
@@ -69,11 +82,12 @@ def run(lab: Lab) -> Outcome:
 
 
 def _step(rows: int) -> Arrays:
-    x = np.linspace(-1, 1, rows, dtype=np.float32)
+    x = (np.arange(1 - rows, rows, 2) / (rows - 1)).astype(np.float32)
     return Arrays(x[:, None], (x > 0).astype(np.int64))
 
 
 def _analysis(module: nn.Module, data: Task) -> FeatureAnalysis:
-    """Given twice, the step is a regression target: one function, where two classes span two."""
-    step = np.sign(data.test.x)
-    return analyze(module, data.train.x, (data.test.x, np.c_[step, step]), batch_size=1024)
+    """With its third value, at 0, the step is one regression target. Two classes would be two."""
+    assert isinstance(module, nn.Sequential)
+    test = data.test.x, np.heaviside(data.test.x, 0.5)
+    return analyze(module[:-1], data.train.x, test, batch_size=1024)

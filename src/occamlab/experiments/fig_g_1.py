@@ -18,7 +18,7 @@ Y_LABEL = "Test and (dashed) training error"
 def run(lab: Lab) -> Outcome:
     data, padding = task(lab, "cifar-10"), lab.choose(quick=1, full=0)
     filters = lab.choose(quick=(2, 8, 32, 64), full=(5, 10, 50, 200, 500))
-    sizes = lab.choose(quick=(16, 64, 256), full=(500, 2000, 10_000, 50_000))
+    sizes = lab.choose(quick=(4, 16, 64, 256), full=(500, 2000, 10_000, 50_000))
 
     def frozen(depth: int, width: int, rows: int) -> Results:
         network = partial(flat_cnn, depth=depth, width=width, padding=padding)

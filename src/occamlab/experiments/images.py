@@ -42,7 +42,7 @@ class Images:
 
 def cifar(lab: Lab, name: str) -> Images:
     """CIFAR-10 or CIFAR-100, standardised by channel, with each image at norm sqrt(pixels)."""
-    data, quick = _cifar_or_digits(lab, name), lab.scale == "quick"
+    data, quick = cifar_or_digits(lab, name), lab.scale == "quick"
     assert data.image_shape is not None
     train, test = data.split(lab.seed)
     rows, test_rows = (QUICK_ROWS, QUICK_TEST_ROWS) if quick else (None, None)
@@ -85,7 +85,7 @@ def imagenet(lab: Lab) -> Images | None:
     return None
 
 
-def _cifar_or_digits(lab: Lab, name: str) -> Dataset:
+def cifar_or_digits(lab: Lab, name: str) -> Dataset:
     if lab.data is None and lab.scale == "full":
         return load(name)
     cache = cache_folder()

@@ -8,7 +8,7 @@ import numpy as np
 
 from occamlab.experiments.claims import judge
 from occamlab.experiments.feature_data import task
-from occamlab.experiments.feature_figures import extended, last_layers, minimum
+from occamlab.experiments.feature_figures import Curve, extended, minimum, spectrum_row
 from occamlab.experiments.feature_networks import Lazy, fcn
 from occamlab.experiments.feature_runs import Result, Trial, last_features, study
 from occamlab.experiments.lab import Lab, Outcome
@@ -23,7 +23,7 @@ def run(lab: Lab) -> Outcome:
     # Beside a loss divided by alpha squared, weight decay would be all that moved the weights.
     scaled = replace(usual, name=f"alpha = {ALPHA:g}", alpha=ALPHA, weight_decay=0)
     trials = [usual, scaled, replace(usual, name="Frozen", method="frozen")]
-    rich, lazy, frozen = results = study(lab, data, trials)
+    rich, lazy, frozen = study(lab, data, trials)
     c = data.outputs
     claims = [
         minimum("With alpha = 1 the network reaches the minimum regime.", rich),
@@ -41,7 +41,9 @@ def run(lab: Lab) -> Outcome:
             below=0.5,
         ),
     ]
-    return Outcome(claims, [last_layers(results, data.name)])
+    curves = [Curve(rich, rich.name, 0), Curve(lazy, lazy.name, 1)]
+    curves.append(Curve(frozen, frozen.name, 2, style="--"))
+    return Outcome(claims, [spectrum_row(curves, data.name)])
 
 
 def _drift(result: Result, x: np.ndarray) -> float:
