@@ -9,6 +9,7 @@ import typer
 from occamlab import __version__
 from occamlab.cli.audit import audit
 from occamlab.cli.compare import compare
+from occamlab.cli.complexity import SETTINGS, complexity
 from occamlab.cli.features import features
 from occamlab.cli.reproduce import reproduce
 from occamlab.cli.train import train
@@ -26,6 +27,7 @@ app.command()(audit)
 app.command()(compare)
 app.command()(train)
 app.command()(features)
+app.command(context_settings=SETTINGS)(complexity)
 app.command()(reproduce)
 
 

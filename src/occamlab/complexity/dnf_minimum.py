@@ -1,63 +1,147 @@
-"""The shortest formula for a truth table."""
+"""The cheapest formula for a truth table."""
 
+import math
+import time
 from dataclasses import dataclass
-from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import Bounds, LinearConstraint, milp
 
-from occamlab.arguments import one_of
-from occamlab.functions.formulas import Formula
+from occamlab.arguments import one_of, real_number
+from occamlab.complexity.dnf_highs import improve_with_highs
+from occamlab.complexity.dnf_reductions import total_cost
+from occamlab.complexity.dnf_search import Search, begin, improve, search_both
+from occamlab.functions.formulas import Formula, read_beta
 from occamlab.functions.truth_tables import read_table, variable_count
+from occamlab.simd.bitsets import members
 
 MAX_VARIABLES = 12
-MEASURES = {"literals": (1, 0), "weights": (1, 1), "clauses": (0, 2)}
+TIME_LIMIT = 10.0
+WORK = 100_000_000  # about a tenth of a second of compiled search for each sign
+_NO_CEILING = 2**62
+
+
+class Measure(NamedTuple):
+    """A clause costs `unit * (per_literal * literals + per_clause)`."""
+
+    per_literal: int
+    per_clause: int
+    unit: int
+
+
+MEASURES = {"literals": Measure(1, 0, 1), "weights": Measure(1, 1, 1), "clauses": Measure(0, 1, 2)}
 
 
 @dataclass(frozen=True, kw_only=True)
 class MinimalFormula(Formula):
+    """A formula that agrees with the table wherever it is given.
+
+    Attributes:
+        measure: What was minimised.
+        cost: This formula's cost by that measure.
+        lower_bound: A proven bound on the cost of every formula for the table.
+    """
+
     measure: str
     cost: int
     lower_bound: int
 
     @property
     def optimal(self) -> bool:
+        """Whether the formula is proven to be the cheapest."""
         return self.cost == self.lower_bound
+
+    @property
+    def rescaled(self) -> float:
+        """The cost times ln(n)/n for literals, ln(n)/(n+1) for weights, and ln(n) for clauses."""
+        return self.cost * rescaling(self.measure, self.n)
 
 
 def dnf(
-    table: Any, *, measure: str = "literals", time_limit: float | None = 10.0
+    table: Any,
+    *,
+    measure: str = "literals",
+    beta: int | None = None,
+    time_limit: float | None = TIME_LIMIT,
 ) -> MinimalFormula:
-    """The cheapest formula that agrees with the table, over both signs of beta."""
-    per_literal, per_clause = MEASURES[one_of("measure", measure, MEASURES)]
+    """The cheapest formula in disjunctive normal form, for a truth table of up to 12 variables.
+
+    A formula is an OR of clauses, each an AND of at least one literal, negated as a whole if its
+    `beta` is -1. Both signs are searched unless `beta` fixes one. Its cost is, by `measure`,
+
+        "literals": K_DNF   = literals
+        "weights":  K_theta = literals + clauses
+        "clauses":  K_C     = 2 clauses
+
+    The table has x1 most significant, and - (or a masked entry) where any value will do. After
+    about `time_limit` seconds the best formula so far is returned, and `.optimal` is False.
+
+    >>> found = dnf("00010111")
+    >>> print(found)
+    (x1 & x2) | (x1 & x3) | (x2 & x3)
+    >>> found.cost, found.clauses, found.optimal
+    (6, ('11-', '1-1', '-11'), True)
+    >>> print(dnf("01-1"), dnf("01111110", measure="clauses"), sep="; ")
+    x2; ~((x1 & x2 & x3) | (~x1 & ~x2 & ~x3))
+    """
+    per_literal, per_clause, unit = MEASURES[one_of("measure", measure, MEASURES)]
+    seconds = read_time_limit(time_limit)
     values = read_table(table, dont_cares=True, max_variables=MAX_VARIABLES)
+    if beta is None:
+        ones, ones_floor, zeros, zeros_floor = search_both(values, per_literal, per_clause, WORK)
+        searches, floors = {1: ones, -1: zeros}, {1: ones_floor, -1: zeros_floor}
+    else:
+        beta = read_beta(beta)
+        searches = {beta: begin(values, int(beta > 0), per_literal, per_clause)}
+        floors = {beta: improve(searches[beta], _NO_CEILING, WORK)}
+    _close_gaps(searches, floors, seconds)
+    beta = min(searches, key=lambda sign: _cost(searches[sign]))
     n = variable_count(values)
-    found = []
-    for beta, label in ((1, 1), (-1, 0)):
-        if not (values == label).any():
-            return MinimalFormula(n, (), beta, measure=measure, cost=0, lower_bound=0)
-    for beta, label in ((1, 1), (-1, 0)):
-        fits = (values != 1 - label).reshape((2,) * n)
-        for axis in range(n):
-            fits = np.concatenate([fits, fits.all(axis, keepdims=True)], axis)
-        prime = fits.copy()
-        for axis in range(n):
-            np.moveaxis(prime, axis, 0)[:2] &= ~np.moveaxis(fits, axis, 0)[2]
-        clauses = ["".join(c) for c, p in zip(product("01-", repeat=n), prime.flat) if p]
-        costs = np.array([per_literal * (n - c.count("-")) + per_clause for c in clauses])
-        matrix = np.array([Formula(n, (c,)).table[values == label] for c in clauses]).T
-        fit = milp(
-            costs,
-            integrality=1,
-            bounds=Bounds(0, 1),
-            constraints=LinearConstraint(matrix, 1),
-            options={"mip_rel_gap": 0},
-        )
-        chosen = tuple(c for c, x in zip(clauses, fit.x, strict=True) if x > 0.5)
-        found.append(
-            MinimalFormula(
-                n, chosen, beta, measure=measure, cost=round(fit.fun), lower_bound=round(fit.fun)
-            )
-        )
-    return min(found, key=lambda formula: formula.cost)
+    return MinimalFormula(
+        n,
+        _clauses(searches[beta], n),
+        beta,
+        measure=measure,
+        cost=unit * _cost(searches[beta]),
+        lower_bound=unit * min(floors.values()),
+    )
+
+
+def read_time_limit(time_limit: Any) -> float:
+    if time_limit is None or (isinstance(time_limit, float) and time_limit == math.inf):
+        return math.inf
+    return real_number("time_limit", time_limit, 0)
+
+
+def rescaling(measure: str, n: int) -> float:
+    """The factor that makes a random function's cost grow as 2^n, but for a log log n."""
+    per_literal, per_clause, _ = MEASURES[measure]
+    return math.log(n) / (per_literal * n + per_clause)
+
+
+def _close_gaps(searches: dict[int, Search], floors: dict[int, int], seconds: float) -> None:
+    """Share the time among the signs that could still give a cheaper formula."""
+    deadline = time.monotonic() + seconds
+    waiting = sorted(floors, key=floors.__getitem__)
+    while True:
+        ceiling = min(map(_cost, searches.values()))
+        waiting = [sign for sign in waiting if floors[sign] < ceiling]
+        left = deadline - time.monotonic()
+        if not waiting or left <= 0:
+            return
+        share, sign = left / len(waiting), waiting.pop(0)
+        floors[sign] = max(floors[sign], improve_with_highs(searches[sign], ceiling, share))
+
+
+def _cost(search: Search) -> int:
+    return total_cost(search.cover.costs, search.best)
+
+
+def _clauses(search: Search, n: int) -> tuple[str, ...]:
+    """The chosen clauses, shortest first."""
+    columns, shifts = members(search.best)[:, None], np.arange(n - 1, -1, -1)
+    corners, frees = search.cover.corners[columns], search.cover.frees[columns]
+    symbols = np.where(frees >> shifts & 1, ord("-"), ord("0") + (corners >> shifts & 1))
+    text = symbols.astype(np.uint8).tobytes().decode()
+    clauses = (text[start : start + n] for start in range(0, len(text), n))
+    return tuple(sorted(clauses, key=lambda clause: (clause.count("-"), clause), reverse=True))
