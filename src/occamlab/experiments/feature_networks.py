@@ -66,7 +66,8 @@ def resnet(
 def vgg16(
     shape: Shape, outputs: int, *, width: int, last: int, batch_norm: bool = True
 ) -> nn.Sequential:
-    layers, fan_in, blocks = _Layers("relu", True, batch_norm), shape[0], []
+    layers, fan_in = _Layers("relu", True, batch_norm), shape[0]
+    blocks: list[list[nn.Module]] = []
     for factor, count in zip((1, 2, 4, 8, 8), (2, 2, 3, 3, 3), strict=True):
         block: list[nn.Module] = []
         # On one pixel only the centre of a filter acts, and He's scale for nine would be too small.
