@@ -1,9 +1,13 @@
 """The discrete fully connected network (DFCN), whose weights spell out a Boolean formula."""
 
+from occamlab.dfcn import bounds
+from occamlab.dfcn.bounds import best_width
 from occamlab.dfcn.chains import run_chains, sample_posterior
+from occamlab.dfcn.exact import exact_prior, probability
 from occamlab.dfcn.fits import Fit, Trace
 from occamlab.dfcn.learners import greedy, metropolis, oracle
 from occamlab.dfcn.network import DFCN
+from occamlab.dfcn.sampling import sample_prior
 from occamlab.functions import targets
 from occamlab.functions.formulas import Formula
 
@@ -12,10 +16,15 @@ __all__ = [
     "Fit",
     "Formula",
     "Trace",
+    "best_width",
+    "bounds",
+    "exact_prior",
     "greedy",
     "metropolis",
     "oracle",
+    "probability",
     "run_chains",
     "sample_posterior",
+    "sample_prior",
     "targets",
 ]
