@@ -10,6 +10,7 @@ from occamlab import __version__
 from occamlab.cli.audit import audit
 from occamlab.cli.compare import compare
 from occamlab.cli.complexity import SETTINGS, complexity
+from occamlab.cli.dfcn import dfcn
 from occamlab.cli.features import features
 from occamlab.cli.reproduce import reproduce
 from occamlab.cli.train import train
@@ -28,6 +29,7 @@ app.command()(compare)
 app.command()(train)
 app.command()(features)
 app.command(context_settings=SETTINGS)(complexity)
+app.command(context_settings=SETTINGS)(dfcn)
 app.command()(reproduce)
 
 

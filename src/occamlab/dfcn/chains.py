@@ -14,7 +14,7 @@ from occamlab.dfcn.fits import Fit
 from occamlab.dfcn.learners import greedy, metropolis
 from occamlab.dfcn.lessons import read_lesson
 from occamlab.dfcn.moves import recorded_tables
-from occamlab.dfcn.walks import MAX_STEPS, Walk, metropolis_walk
+from occamlab.dfcn.walks import MAX_STEPS, Walk, metropolis_walk, stoppable
 from occamlab.errors import InputError
 from occamlab.fingerprints import fingerprint
 from occamlab.functions import FunctionCounts, Space
@@ -43,9 +43,12 @@ def run_chains(
         raise InputError(f"learner must be dfcn.metropolis or dfcn.greedy, not {learner!r}.")
     chains = whole_number("chains", chains, 1, _MAX_CHAINS)
     seeds = np.random.default_rng(seed_number(seed)).integers(MAX_SEED, size=chains).tolist()
-    runs = ordered_map(partial(_run_chain, partial(learner, target, **options)), seeds, executor)
-    fits = []
-    with closing(runs), progress("Chains", chains) as advance:
+    chain, fits = partial(_run_chain, partial(learner, target, **options)), []
+    with (
+        stoppable(executor) as pool,
+        closing(ordered_map(chain, seeds, pool)) as runs,
+        progress("Chains", chains) as advance,
+    ):
         for fit in runs:
             fits.append(fit)
             advance(1)
@@ -118,12 +121,15 @@ def sample_posterior(
     spacing = max(steps, 1) if spacing is None else spacing
     spacing = whole_number("spacing", spacing, 1, MAX_STEPS // heads)
     law = repr((walk.width, walk.beta, walk.settings, steps, heads, spacing if heads > 1 else 0))
-    return count_functions(
-        ChainSampler(walk, steps, heads, spacing),
-        samples,
-        seed=seed,
-        inputs_fingerprint=fingerprint(f"hypercube {lesson.n}"),
-        sampler_fingerprint=fingerprint("metropolis", law, lesson.train, lesson.examples.labels),
-        executor=executor,
-        label="Chains",
-    )
+    with stoppable(executor) as pool:
+        return count_functions(
+            ChainSampler(walk, steps, heads, spacing),
+            samples,
+            seed=seed,
+            inputs_fingerprint=fingerprint(f"hypercube {lesson.n}"),
+            sampler_fingerprint=fingerprint(
+                "metropolis", law, lesson.train, lesson.examples.labels
+            ),
+            executor=pool,
+            label="Chains",
+        )

@@ -11,8 +11,9 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import njit
+
+from occamlab.simd.bitsets import popcount
 
 _NOTHING, _ONE = np.uint64(0), np.uint64(1)
 _NEVER = 37.0  # exp(-37) is below the step between uniform draws
@@ -44,11 +45,6 @@ class Records(NamedTuple):
     beta: np.ndarray
 
 
-@intrinsic
-def _ones(context: Any, word: Any) -> Any:
-    return types.int64(types.uint64), lambda _, builder, __, values: builder.ctpop(values[0])
-
-
 @njit(inline="always")
 def _decode(theta: np.ndarray, unit: int, choice: int) -> tuple[int, int]:
     """The column that a unit's move changes, and its new value."""
@@ -73,7 +69,7 @@ def _added_errors(old: Any, new: Any, none: Any, once: Any, wanted: Any) -> int:
     """In one word, when a unit goes from `old` to `new` and the clauses should cover `wanted`."""
     gained, lost = new & none, old & ~new & once
     worse = (gained & ~wanted) | (lost & wanted)
-    return 2 * _ones(worse) - _ones(gained | lost)  # type: ignore[call-arg]
+    return 2 * popcount(worse) - popcount(gained | lost)
 
 
 @njit(inline="always")
@@ -84,7 +80,7 @@ def _replace(cover: Cover, unit: int, word: int, new: Any) -> None:
     while changed:
         bit = changed & (~changed + _ONE)
         changed ^= bit
-        place = 64 * word + _ones(bit - _ONE)  # type: ignore[call-arg]
+        place = 64 * word + popcount(bit - _ONE)
         count = cover.counts[place] + (1 if new & bit else -1)
         cover.counts[place] = count
         none |= bit if count == 0 else _NOTHING
@@ -145,7 +141,7 @@ def metropolis_steps(
             errors = 0
             for word in range(words):
                 wrong = (~none[word] ^ negation ^ labels[word]) & allowed[0, 1, word]
-                errors += _ones(wrong)  # type: ignore[call-arg]
+                errors += popcount(wrong)
             if math.log1p(-rng.random()) <= -per_error * (size - 2 * errors):
                 beta = -beta
         else:

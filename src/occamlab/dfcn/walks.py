@@ -1,6 +1,9 @@
 """A walk's checked settings, and running it from a random start."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +14,29 @@ from occamlab.dfcn.lessons import Lesson
 from occamlab.dfcn.moves import Records, greedy_steps, metropolis_steps
 from occamlab.errors import InputError
 from occamlab.functions.formulas import read_beta
+from occamlab.runs.pool import available_cores
 
 MAX_WIDTH = 2**16
 MAX_STEPS = 10**15
 _MAX_RECORD_BYTES = 2**30
 _WORK_A_CALL = 2**24  # words scored in compiled code, where Ctrl-C goes unheard
+_worker = threading.local()
+
+
+@contextmanager
+def stoppable(executor: Executor | None) -> Iterator[Executor | None]:
+    """In place of None, threads whose walks end with the block, so that Ctrl-C is prompt."""
+    if executor is not None or available_cores() == 1:
+        yield executor
+        return
+    ended = threading.Event()
+    with ThreadPoolExecutor(
+        available_cores(), "occamlab", setattr, (_worker, "ended", ended)
+    ) as pool:
+        try:
+            yield pool
+        finally:
+            ended.set()
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +75,8 @@ class Walk:
         examples, last = self.lesson.examples, int(steps[-1])
         stride = max(1, _WORK_A_CALL // (self.scored * max(1, len(examples.labels))))
         for start in range(0, last, stride):
+            if hasattr(_worker, "ended") and _worker.ended.is_set():
+                raise CancelledError
             stop = min(start + stride, last)
             beta = self.rule(examples, theta, beta, rng, records, start, stop, *self.settings)
         return records

@@ -9,6 +9,8 @@ SCALES = ("quick", "full")
 # Titles live here so that listing them imports no experiment.
 EXPERIMENTS = {
     "fig-1.1": "Polynomials and a network, fitted to five points",
+    "fig-3.3": "What a discrete network learns, against complexity and weight decay",
+    "fig-3.4": "Parity learned by Metropolis-Hastings and by the oracle",
     "fig-6.3b": "Trained and frozen features against the width of the last layer",
     "fig-6.4": "The features of a network that learns a step",
     "fig-6.5": "Feature learning against the number of training rows, and the NNGP",
@@ -23,6 +25,9 @@ EXPERIMENTS = {
     "fig-7.5": "AGD, tuned Adam and tuned SGD on an eight-layer FCN",
     "fig-7.6": "AGD across widths and depths",
     "fig-7.7": "AGD across batch sizes",
+    "fig-c.5": "Metropolis-Hastings on three families of Boolean targets",
+    "fig-c.6": "The minimum-norm oracle on three families of Boolean targets",
+    "fig-c.7": "Greedy descent on three families of Boolean targets",
     "fig-f.1": "The errors and confidence of an NNGP posterior, as its variances change",
     "fig-g.1": "Frozen CNNs against their width and the number of training rows",
     "fig-g.2": "Trained and frozen ResNets and VGGs on CIFAR-10",
