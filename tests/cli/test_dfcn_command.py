@@ -35,6 +35,10 @@ def test_a_partial_table_is_learned_whole(run):
     assert "no inputs were held out" in run("occamlab dfcn -0-01-11")[1]
 
 
+def test_the_defaults_do_not_saturate_on_a_larger_table(run):
+    assert "4 literals in 2 clauses, minimal" in run("occamlab dfcn parity:n=10,k=2")[1]
+
+
 def test_a_failure_to_fit_is_said(run):
     assert "was not fitted" in run("occamlab dfcn parity:n=5,k=5 --width 1")[1]
 

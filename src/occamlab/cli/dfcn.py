@@ -29,7 +29,7 @@ def dfcn(
         int | None, _option("M", "Default: three quarters of a full table, or all that is known.")
     ] = None,
     chains: Annotated[int | None, _option("N", "Independent runs. Default: 8.")] = None,
-    width: Annotated[int | None, _option("N", "Hidden units. Default: 2^n.")] = None,
+    width: Annotated[int | None, _option("N", "Hidden units. Default: 2^n, up to 128.")] = None,
     steps: Annotated[int | None, _option("N", "In each chain. Default: set by n.")] = None,
     beta: Annotated[
         int | None, _option("1|-1", "The network's sign. Default: drawn, or 1 for greedy.")
@@ -89,8 +89,8 @@ def _lines(summary: dict[str, Any]) -> list[str]:
             ("Chains", f"of {len(chains)}, the one with the best fit, then fewest literals")
         )
     if summary["train_accuracy"] < 1:
-        advice = "The training set was not fitted. Try more --steps or --width, or less decay."
-        rows.append(("Warning", advice))
+        advice = "Try more --steps, less decay or another --width; the oracle always fits."
+        rows.append(("Warning", f"The training set was not fitted. {advice}"))
     return [f"{title:<10}{value}" for title, value in rows]
 
 

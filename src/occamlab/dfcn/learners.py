@@ -41,8 +41,8 @@ def metropolis(
         flip_beta: Add the flip of beta to the proposals. Without it, beta never changes.
         record_at: Steps for the trace, besides the first and last. Default: 50, on a log scale.
 
-    >>> fit = metropolis("0110" * 4, train_indices=range(12), width=8, kappa=1000,
-    ...                  weight_decay=5, steps=100_000)
+    >>> fit = metropolis("0110" * 4, train_indices=range(12), width=16, kappa=1000,
+    ...                  weight_decay=4, steps=100_000)
     >>> fit.train_accuracy, fit.test_accuracy
     (1.0, 1.0)
     """

@@ -46,7 +46,7 @@ class Records(NamedTuple):
 
 
 @njit(inline="always")
-def _decode(theta: np.ndarray, unit: int, choice: int) -> tuple[int, int]:
+def _decode(theta: np.ndarray, unit: Any, choice: Any) -> tuple[int, int]:
     """The column that a unit's move changes, and its new value."""
     column = choice >> 1
     old = theta[unit, column]
@@ -57,7 +57,7 @@ def _decode(theta: np.ndarray, unit: int, choice: int) -> tuple[int, int]:
 
 
 @njit(inline="always")
-def _clause(allowed: np.ndarray, theta: np.ndarray, unit: int, word: int) -> np.uint64:
+def _clause(allowed: np.ndarray, theta: np.ndarray, unit: Any, word: int) -> np.uint64:
     inputs = ~_NOTHING
     for variable in range(len(allowed)):
         inputs &= allowed[variable, np.uint64(theta[unit, variable] + 1), word]
@@ -73,7 +73,7 @@ def _added_errors(old: Any, new: Any, none: Any, once: Any, wanted: Any) -> int:
 
 
 @njit(inline="always")
-def _replace(cover: Cover, unit: int, word: int, new: Any) -> None:
+def _replace(cover: Cover, unit: Any, word: int, new: Any) -> None:
     changed = cover.units[unit, word] ^ new
     cover.units[unit, word] = new
     none, once = cover.none[word] & ~changed, cover.once[word] & ~changed
@@ -104,7 +104,7 @@ def _cover(allowed: np.ndarray, theta: np.ndarray) -> Cover:
 
 
 @njit(cache=True, nogil=True)
-def _record(records: Records, place: int, theta: np.ndarray, beta: int) -> None:
+def _record(records: Records, place: Any, theta: np.ndarray, beta: int) -> None:
     source, copy = theta.reshape(-1), records.theta[place].reshape(-1)
     for entry in range(len(source)):
         copy[entry] = source[entry]

@@ -99,11 +99,13 @@ def _table(target: str, seed: int) -> np.ndarray:
 def _defaults(learner: str, n: int, size: int) -> dict[str, Any]:
     if learner == "oracle":
         return {}
-    shared = {"chains": 8, "width": 2**n}
+    # A wider network starts with every input under many clauses, where no one move helps.
+    width = min(2**n, 128)
+    shared = {"chains": 8, "width": width}
     if learner == "greedy":
         return shared | {"steps": 20_000, "decay_probability": 0.3}
     # About 500 tries of each move, and at least 10 nats for each error.
-    steps = min(max(1000 * n * 2**n, 100_000), 10_000_000)
+    steps = max(1000 * n * width, 100_000)
     return shared | {"steps": steps, "kappa": max(1000, 10 * size), "weight_decay": 1.0}
 
 
