@@ -130,7 +130,7 @@ def _close_gaps(searches: dict[int, Search], floors: dict[int, int], seconds: fl
         if not waiting or left <= 0:
             return
         share, sign = left / len(waiting), waiting.pop(0)
-        floors[sign] = max(floors[sign], improve_with_highs(searches[sign], ceiling, share))
+        floors[sign] = max(floors[sign], improve_with_highs(searches[sign], share))
 
 
 def _cost(search: Search) -> int:
