@@ -45,7 +45,7 @@ def _next_word(state: Any) -> Any:
     return _rotate(s0 + s3, 23) + s0, following
 
 
-@njit(cache=True, nogil=True)
+@njit(inline="always")
 def _fair_word(state: Any, span: Any, floor: Any) -> Any:
     """A word whose leading digits, of product `span`, are uniform; `floor` is 2^64 mod `span`."""
     while True:
