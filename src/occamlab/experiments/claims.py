@@ -75,24 +75,6 @@ def judge(
     return Claim(statement, f"{quantity}{among}: {_range(above, below)}", measured, verdict)
 
 
-def judge_exact(
-    statement: str,
-    quantity: str,
-    value: float,
-    *,
-    above: float = -math.inf,
-    below: float = math.inf,
-) -> Claim:
-    """Decide a claim from a value that was computed, and has no sampling error.
-
-    >>> judge_exact("It gains.", "gain", -0.5, above=0).verdict
-    'fails'
-    """
-    verdict: Verdict = "holds" if above < value < below else "fails"
-    measured = Estimate(float(value), None, "exact")
-    return Claim(statement, f"{quantity}: {_range(above, below)}", measured, verdict)
-
-
 def untested(statement: str, reason: str) -> Claim:
     return Claim(statement, f"not measured: {reason}", None, "inconclusive")
 

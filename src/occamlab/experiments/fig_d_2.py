@@ -103,7 +103,7 @@ def _distribution(title: str, repeats: list[Draws], first: bool) -> Panel:
         values = np.concatenate([draws.each(measure) for draws in repeats])
         density = np.bincount((values // BIN).astype(int)) / (BIN * len(values))
         seen = np.flatnonzero(density)
-        label = SYMBOLS[measure] if first else None
+        label = SYMBOLS[measure] if title == "DFCN" else None  # the panel with room
         lines.append(Line(BIN * (seen + 0.5), density[seen], label, color, ".-"))
     lines.append(Line([LENGTH, LENGTH], [1 / (BIN * len(values)), 0.2], None, len(lines), ":"))
     return Panel(title, "K", "P(K)" * first, lines, "y")
