@@ -9,22 +9,21 @@ import occamlab as ol
 from benchmarks.timing import cores, describe_machine, show, side_by_side
 from occamlab.dfcn.sampling import PriorSampler
 
-ACTIVATIONS = 2**17  # a batch's hidden layer stays in the cache
+ACTIVATIONS = 2**19  # in a batch; smaller batches are slower
 
 
 def plain_draws(n: int, width: int, samples: int) -> Iterator[np.ndarray]:
     """Batches of networks, run in float32 by one matrix product. Yields packed truth tables."""
     rng = np.random.default_rng(0)
-    inputs = np.asarray(ol.data.hypercube(n), np.float32)
-    batch = ACTIVATIONS // (width * len(inputs))
+    ones, inputs = np.ones(n, np.float32), np.ones((n + 1, 2**n), np.float32)
+    inputs[:n] = ol.data.hypercube(n).T
+    batch = ACTIVATIONS // (width * 2**n)
     for start in range(0, samples, batch):
         count = min(batch, samples - start)
         w1 = rng.integers(-1, 2, (width * count, n), np.int8).astype(np.float32)
-        ones = np.ones(n, np.float32)
-        hidden = w1 @ inputs.T
-        hidden += ((np.abs(w1) @ ones > 0) - np.maximum(w1, 0) @ ones)[:, None]
-        np.maximum(hidden, 0, out=hidden)
-        covered = (np.ones(width, np.float32) @ hidden.reshape(width, -1) > 0).reshape(count, -1)
+        b1 = (np.abs(w1) @ ones > 0) - np.maximum(w1, 0) @ ones
+        hidden = np.column_stack([w1, b1]) @ inputs
+        covered = hidden.reshape(width, count, -1).max(axis=0) > 0  # as a sum of ReLUs would be
         yield np.packbits(covered ^ rng.integers(2, size=(count, 1), dtype=bool), axis=1)
 
 

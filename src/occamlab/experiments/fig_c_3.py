@@ -20,9 +20,10 @@ def run(lab: Lab) -> Outcome:
         gaps.append([[prior.zipf_gap() for prior in repeats] for repeats in priors])
         top: list[Panel] = []
         bottom: list[Panel] = []
-        for factor, (prior, *_) in zip(FACTORS, priors, strict=True):
+        for width, (prior, *_) in zip(widths, priors, strict=True):
             first, points = not top, scatter(prior.costs("K_DNF"), prior.probability)
-            top.append(Panel(f"n = {n}, α_w = {factor:g}", "K_DNF", "P(f)" * first, [points], "y"))
+            title = f"n = {n}, width {width}"
+            top.append(Panel(title, "K_DNF", "P(f)" * first, [points], "y"))
             bottom.append(Panel("", "Rank", "P(f)" * first, prior.rank_lines(legend=first), "xy"))
         figure += [top, bottom]
     gap = np.array(gaps)
@@ -35,7 +36,7 @@ def run(lab: Lab) -> Outcome:
             above=0,
         ),
         judge(
-            "The prior is nearest to Zipf's law at α_w = 1.",
+            "The prior is nearest to Zipf's law at width 2^(n-1).",
             "decades by which another width is further off",
             excess.reshape(-1, excess.shape[-1]),
             above=0,
