@@ -176,8 +176,8 @@ def _relax(
             direction[row] = slope[row] + 0.7 * direction[row]  # momentum damps the zigzag
             if trial[row] == 0 and direction[row] < 0:
                 direction[row] = 0.0
-            length += direction[row] ** 2
-        stride = rate * (goal - bound) / max(length, 1.0)
+            length += float(direction[row] ** 2)
+        stride = float(rate * (goal - bound) / max(length, 1.0))
         for row in open_rows:
             trial[row] = max(0.0, trial[row] + stride * direction[row])
     return best, len(entries)
@@ -188,8 +188,9 @@ def search_both(
     values: np.ndarray, per_literal: int, per_clause: int, work: int
 ) -> tuple[Search, int, Search, int]:
     """The search and its lower bound for the ones, then for the zeros. The ones win a tie."""
-    ones = begin(values, np.int64(1), per_literal, per_clause)
-    zeros = begin(values, np.int64(0), per_literal, per_clause)
+    # Plain 1 and 0 would each compile their own copy of the search.
+    ones = begin(values, np.int64(1), per_literal, per_clause)  # type: ignore[arg-type]
+    zeros = begin(values, np.int64(0), per_literal, per_clause)  # type: ignore[arg-type]
     ones_floor = improve(ones, total_cost(zeros.cover.costs, zeros.best) + 1, work)
     zeros_floor = improve(zeros, total_cost(ones.cover.costs, ones.best), work)
     return ones, ones_floor, zeros, zeros_floor

@@ -14,7 +14,7 @@ QUICK_N = 7
 
 def run(lab: Lab) -> Outcome:
     sizes = np.arange(3, lab.choose(quick=QUICK_N, full=9) + 1)
-    tables = [[repeated(n, pattern) for pattern in PATTERNS] for n in sizes]
+    tables = [[repeated(int(n), pattern) for pattern in PATTERNS] for n in sizes]
     found = {
         measure: np.transpose([measured(lab, pair, measure) for pair in tables])
         for measure in ("literals", "lz")

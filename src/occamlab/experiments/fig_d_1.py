@@ -22,8 +22,10 @@ def run(lab: Lab) -> Outcome:
     for measure in SYMBOLS:
         values = [measured(lab, tables, measure) for tables in drawn]
         random[measure] = np.reshape(values, (len(SIZES), REPEATS, each)).mean(axis=2)
-        parities[measure] = np.concatenate([measured(lab, [parity(n)], measure) for n in SIZES])
-    expected = {"literals": SIZES / 2, "weights": (SIZES + 1) / 2, "clauses": 1}
+        parities[measure] = np.concatenate(
+            [measured(lab, [parity(int(n))], measure) for n in SIZES]
+        )
+    expected = {"literals": SIZES / 2, "weights": (SIZES + 1) / 2, "clauses": np.ones(len(SIZES))}
     at_7 = {measure: means[SIZES == 7][0] / 2**7 for measure, means in random.items()}
     claims = [
         *(
