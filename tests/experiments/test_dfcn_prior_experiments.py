@@ -33,7 +33,7 @@ def test_formulas_explain_the_prior_better_than_lempel_ziv(monkeypatch):
 
 
 def test_constants_gain_with_width(monkeypatch):
-    monkeypatch.setattr(fig_c_3, "SIZES", (3,))
+    monkeypatch.setattr(fig_c_3, "SIZES", (4,))
     assert verdicts(fig_c_3.run(Lab()))[0] == "holds"
 
 

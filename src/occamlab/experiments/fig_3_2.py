@@ -21,7 +21,7 @@ def run(lab: Lab) -> Outcome:
     levels, lowest, _ = extremes(costs, p)
     orders = np.arange(1, 5)
     parity_costs = orders * 2 ** (orders - 1)
-    parities = np.array([_chance(targets.parity(4, k)) for k in orders])
+    parities = np.array([_chance(targets.parity(4, k)) for k in orders.tolist()])
     few = np.isin(prior.tables.sum(axis=1), ONES)
     marked = scatter(costs[few], p[few])
     missed = np.exp(PUBLISHED_DRAWS * np.log1p(-p))
@@ -94,8 +94,13 @@ def _large() -> list[Line]:
     n, width = LARGE_N, 2 ** (LARGE_N - 1)
     orders, ones = np.arange(1, n + 1), 2 ** np.arange(9)
     families = [
-        ("k-parity", 2, orders * 2 ** (orders - 1), [bounds.parity(n, k, width) for k in orders]),
-        ("t-entropy", 3, n * ones, [bounds.entropy(n, t, width) for t in ones]),
+        (
+            "k-parity",
+            2,
+            orders * 2 ** (orders - 1),
+            [bounds.parity(n, k, width) for k in orders.tolist()],
+        ),
+        ("t-entropy", 3, n * ones, [bounds.entropy(n, t, width) for t in ones.tolist()]),
     ]
     lines = []
     for label, color, costs, found in families:

@@ -23,7 +23,7 @@ def run(lab: Lab) -> Outcome:
         for t in ONES
     }
     orders = np.arange(1, n // 2)
-    nats = -np.array([bounds.parity(n, k, 2 ** (n - 1)) for k in orders])
+    nats = -np.array([bounds.parity(n, k, 2 ** (n - 1)) for k in orders.tolist()])
     leading = 2.0 ** (n - 1) * (orders * math.log(1.5) + math.log(2))
     bits_a_literal = nats / math.log(2) / (orders * 2 ** (orders - 1))[:, None]
     slopes = np.polyfit(orders, np.log2(bits_a_literal), 1)[0]
