@@ -20,17 +20,22 @@ if TYPE_CHECKING:
         gp,
         kernels,
         models,
+        occam,
         optim,
+        two_layer,
         zipf,
     )
+    from occamlab.agreement import Agreement, compare_counts
     from occamlab.functions import FunctionCounts, load
     from occamlab.models import Gaussian
     from occamlab.priors import sample_prior
+    from occamlab.training.ensembles import sample_trained
     from occamlab.workflows import audit, compare, train
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Agreement",
     "Estimate",
     "FunctionCounts",
     "Gaussian",
@@ -38,6 +43,7 @@ __all__ = [
     "audit",
     "bounds",
     "compare",
+    "compare_counts",
     "complexity",
     "data",
     "dfcn",
@@ -47,19 +53,25 @@ __all__ = [
     "kernels",
     "load",
     "models",
+    "occam",
     "optim",
     "sample_prior",
+    "sample_trained",
     "train",
+    "two_layer",
     "zipf",
 ]
 
 _HOMES = {
+    "Agreement": "agreement",
     "FunctionCounts": "functions",
     "Gaussian": "models",
     "audit": "workflows",
     "compare": "workflows",
+    "compare_counts": "agreement",
     "load": "functions",
     "sample_prior": "priors",
+    "sample_trained": "training.ensembles",
     "train": "workflows",
 }
 

@@ -1,6 +1,7 @@
 """Checks on how a model behaves, before it is trained at length."""
 
 from occamlab.diagnostics.coordinates import CoordinateCheck, coordinate_check
+from occamlab.diagnostics.critical_samples import critical_sample_ratio, prior_critical_ratios
 from occamlab.diagnostics.infinite_width import (
     MeanField,
     PhaseDiagram,
@@ -16,8 +17,10 @@ __all__ = [
     "PhaseDiagram",
     "Propagation",
     "coordinate_check",
+    "critical_sample_ratio",
     "critical_sigma_w",
     "mean_field",
     "phase_diagram",
+    "prior_critical_ratios",
     "signal_propagation",
 ]
