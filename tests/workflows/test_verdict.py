@@ -36,7 +36,7 @@ def test_a_verdict_needs_two_sizes_that_agree(small, large, stderr, constants, n
     verdict = zipf_verdict(sizes)
     assert verdict.name == name
     assert reason in verdict.reason
-    assert (prior_finding(sizes, verdict).tone == "warning") == (name == "flatter")
+    assert (prior_finding(sizes, verdict, "").tone == "warning") == (name == "flatter")
 
 
 def test_a_fit_on_the_shelf_beside_the_constants_raises_no_alarm():

@@ -43,7 +43,8 @@ def reproduce(
 ) -> None:
     """Run an experiment of the thesis, and say which of its claims hold."""
     if listing:
-        lines = (f"{known:14}{title}" for known, title in EXPERIMENTS.items())
+        width = max(map(len, EXPERIMENTS))
+        lines = (f"{known:{width}}  {title}" for known, title in EXPERIMENTS.items())
         print(dumps(EXPERIMENTS, indent=2) if json else "\n".join(lines))
         return
     if name is None:
