@@ -186,7 +186,8 @@ class FunctionCounts:
             totals = shard.function_totals(shard.function_starts())
             values, repeats = np.unique(totals, return_counts=True)
             functions_with.update(dict(zip(values.tolist(), repeats.tolist(), strict=True)))
-        counts, functions = np.array(sorted(functions_with.items(), reverse=True)).T
+        pairs = np.array(sorted(functions_with.items(), reverse=True), np.int64)
+        counts, functions = pairs.reshape(-1, 2).T
         return counts, functions
 
     def frequent(self, minimum: int, at_most: int | None = None) -> tuple[np.ndarray, np.ndarray]:

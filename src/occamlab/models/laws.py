@@ -1,6 +1,6 @@
 """The exactly known distributions of parameters, which the fast paths draw from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Activation = Literal["identity", "relu", "tanh", "erf", "gelu"]
@@ -20,10 +20,14 @@ class Law:
 
 @dataclass(frozen=True)
 class DenseLayer:
-    """activation(W x + b). A layer without a bias has the constant law 0."""
+    """activation(W x + b). A layer without a bias has the constant law 0.
+
+    `names` are those of its weight and bias in the module.
+    """
 
     fan_in: int
     fan_out: int
     weight: Law
     bias: Law
     activation: Activation = "identity"
+    names: tuple[str, str | None] = field(default=("", None), compare=False, repr=False)

@@ -28,7 +28,9 @@ class Linear:
     def dense(self, laws: dict[str, Law | None]) -> DenseLayer | None:
         weight = laws[self.weight]
         bias = laws[self.bias] if self.bias else Law("constant", 0.0)
-        return DenseLayer(self.fan_in, self.fan_out, weight, bias) if weight and bias else None
+        if not (weight and bias):
+            return None
+        return DenseLayer(self.fan_in, self.fan_out, weight, bias, names=(self.weight, self.bias))
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ def count_functions(
 ) -> FunctionCounts:
     """Count the first `samples` draws of the stream that `seed` names."""
     if isinstance(executor, ProcessPoolExecutor):
-        _require_picklable(sampler)
+        require_picklable(sampler)
     chunks = range(-(-samples // sampler.chunk_size))
     accumulator = Accumulator(sampler.space.words)
     tallies = ordered_map(partial(_tally_chunk, sampler, seed, samples), chunks, executor)
@@ -40,7 +40,7 @@ def count_functions(
     return FunctionCounts(sampler.space, origin, accumulator.finish())
 
 
-def _require_picklable(sampler: Sampler) -> None:
+def require_picklable(sampler: object) -> None:
     try:
         pickle.dumps(sampler)
     except (pickle.PicklingError, AttributeError, TypeError) as error:

@@ -1,0 +1,164 @@
+"""One compiled training run, from drawn weights to outputs."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from occamlab.simd.lanes import LANES
+from occamlab.simd.random import BLOCK
+from occamlab.training.ensembles.fused_passes import (
+    Workspace,
+    backward,
+    compiled,
+    example_loss,
+    forward,
+    is_wrong,
+    new_workspace,
+    write_loss_slopes,
+    zeros,
+)
+from occamlab.training.ensembles.fused_updates import sum_of_squares, update
+from occamlab.training.ensembles.jobs import DIVERGED, OUT_OF_STEPS, STOPPED
+from occamlab.training.ensembles.recipe import ADVSGD, AT_CONVERGENCE, AT_FIT, Recipe
+from occamlab.training.ensembles.schedule import (
+    CHECK_INTERVAL,
+    Schedule,
+    has_converged,
+    next_batch,
+    record_losses,
+)
+
+
+class Learner(NamedTuple):
+    """The layers that train, with what the first of them is given for each training example."""
+
+    layers: np.ndarray
+    weights: np.ndarray
+    work: Workspace
+    inputs: np.ndarray
+    labels: np.ndarray
+
+
+@compiled
+def run(
+    layers: np.ndarray,
+    first: int,
+    weights: np.ndarray,
+    x: np.ndarray,
+    train: np.ndarray,
+    labels: np.ndarray,
+    recipe: Recipe,
+    schedule: Schedule,
+    noise: np.ndarray,
+    outputs: np.ndarray,
+) -> tuple[int, int]:
+    """Train the layers from `first` on, fill `outputs`, and return the ending and the steps."""
+    work, entry = new_workspace(layers), layers[first]
+    inputs = zeros(len(train) * entry.stride)
+    table = inputs.reshape(len(train), entry.stride)
+    if first:
+        _evaluate(layers[:first], weights, work, x.ravel(), train, table)
+    for row, example in enumerate(train):
+        for column in range(0 if first else entry.fan_in):
+            table[row, column] = x[example, column]
+    result = _train(Learner(layers[first:], weights, work, inputs, labels), recipe, schedule, noise)
+    _evaluate(layers, weights, work, x.ravel(), np.arange(len(x)), outputs)
+    return result
+
+
+@compiled
+def _train(
+    learner: Learner, recipe: Recipe, schedule: Schedule, noise: np.ndarray
+) -> tuple[int, int]:
+    weights, size = learner.weights, len(learner.labels)
+    trained = weights[learner.layers[0].at :]
+    gradient, moments = zeros(len(weights)), (zeros(len(trained)), zeros(len(trained) + BLOCK))
+    suspects, losses = np.arange(size), np.empty(size)
+    for step in range(recipe.max_steps + 1):
+        batch = next_batch(schedule, recipe, step)
+        mistakes = _differentiate(learner, batch, recipe.square, gradient)
+        if mistakes < 0:
+            return DIVERGED, step
+        # A mistake in the batch proves that the network does not fit, at no cost.
+        if recipe.stop == AT_FIT and mistakes == 0 and _fits(learner, suspects):
+            return STOPPED, step
+        if recipe.stop == AT_CONVERGENCE and step % CHECK_INTERVAL == 0:
+            _measure(learner, suspects, recipe.square, losses)
+            objective = losses.mean()
+            if recipe.weight_decay:
+                objective += recipe.weight_decay / 2 * sum_of_squares(trained)
+            if has_converged(schedule, recipe, step, objective) and _fits(learner, suspects):
+                return STOPPED, step
+        if step < recipe.max_steps:
+            update(learner.layers, weights, gradient, moments, noise, recipe, step + 1)
+            if recipe.optimizer == ADVSGD:
+                _measure(learner, batch, recipe.square, losses)
+                record_losses(schedule, batch, losses)
+    return OUT_OF_STEPS, recipe.max_steps
+
+
+@compiled
+def _differentiate(learner: Learner, batch: np.ndarray, square: bool, gradient: np.ndarray) -> int:
+    """Write the mean loss's gradient. Return the mistakes, or -1 if an output is not finite."""
+    layers, weights, work, inputs, labels = learner
+    start, outputs, mistakes = layers[-1].outputs_at, layers[-1].fan_out, 0
+    for first in range(0, len(batch), LANES):
+        examples = batch[first : first + LANES]
+        forward(layers, weights, work, inputs, examples, True)
+        for lane, example in enumerate(examples):
+            at, label = start + lane, labels[example]
+            for output in range(outputs):
+                if not math.isfinite(work.values[at + output * LANES]):
+                    return -1
+            mistakes += is_wrong(work.values, at, outputs, label)
+            write_loss_slopes(work.values, work.deltas, at, outputs, label, square, 1 / len(batch))
+        backward(layers, weights, work, len(examples), gradient, first > 0)
+    return mistakes
+
+
+@compiled
+def _fits(learner: Learner, suspects: np.ndarray) -> bool:
+    """Whether no example is wrong. Those found wrong move up, to be tried first next time."""
+    layers, weights, work, inputs, labels = learner
+    start, outputs, found = layers[-1].outputs_at, layers[-1].fan_out, 0
+    for first in range(0, len(suspects), LANES):
+        forward(layers, weights, work, inputs, suspects[first : first + LANES], False)
+        for place in range(first, min(first + LANES, len(suspects))):
+            example = suspects[place]
+            if is_wrong(work.values, start + place - first, outputs, labels[example]):
+                for later in range(place, 0, -1):
+                    suspects[later] = suspects[later - 1]
+                suspects[0], found = example, found + 1
+        if found:
+            return False
+    return True
+
+
+@compiled
+def _measure(learner: Learner, examples: np.ndarray, square: bool, losses: np.ndarray) -> None:
+    layers, weights, work, inputs, labels = learner
+    start, outputs = layers[-1].outputs_at, layers[-1].fan_out
+    for first in range(0, len(examples), LANES):
+        panel = examples[first : first + LANES]
+        forward(layers, weights, work, inputs, panel, False)
+        for lane, example in enumerate(panel):
+            label = labels[example]
+            losses[first + lane] = example_loss(work.values, start + lane, outputs, label, square)
+
+
+@compiled
+def _evaluate(
+    layers: np.ndarray,
+    weights: np.ndarray,
+    work: Workspace,
+    inputs: np.ndarray,
+    examples: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    start = layers[-1].outputs_at
+    for first in range(0, len(examples), LANES):
+        forward(layers, weights, work, inputs, examples[first : first + LANES], False)
+        for lane in range(min(LANES, len(examples) - first)):
+            for unit in range(layers[-1].fan_out):
+                out[first + lane, unit] = work.values[start + unit * LANES + lane]

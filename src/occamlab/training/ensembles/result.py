@@ -1,0 +1,139 @@
+"""What an ensemble of training runs learned."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from occamlab.estimate import Estimate
+from occamlab.functions import FunctionCounts, Space
+
+OUTCOMES = ("finished", "unconverged", "unfitted", "diverged")
+FINISHED, UNCONVERGED, UNFITTED, DIVERGED = range(len(OUTCOMES))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Runs:
+    """Every run in order, whether it is counted or not. Each array has a row for each run.
+
+    Attributes:
+        steps: The updates that it made.
+        train_errors: Its share of wrong labels on its training set; NaN if it diverged.
+        test_errors: The same on the rest of x; NaN too if there is no rest.
+        train_indices: Its training set, as rows of x.
+        outputs: Its real outputs (m, outputs), if `keep_outputs` was set.
+    """
+
+    space: Space
+    words: np.ndarray
+    codes: np.ndarray
+    steps: np.ndarray
+    train_errors: np.ndarray
+    test_errors: np.ndarray
+    train_indices: np.ndarray
+    outputs: np.ndarray | None
+
+    @property
+    def functions(self) -> np.ndarray:
+        """Its labels for all of x when it ended. They mean nothing if it diverged."""
+        return self.space.unpack(self.words)
+
+    @property
+    def outcomes(self) -> np.ndarray:
+        """One of "finished", "unconverged", "unfitted" and "diverged"."""
+        return np.array(OUTCOMES)[self.codes]
+
+    @property
+    def counted(self) -> np.ndarray:
+        """Whether it is in the ensemble's counts."""
+        return self.codes < UNFITTED
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __repr__(self) -> str:
+        return f"<Runs: {len(self):,}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ensemble:
+    """The result of `sample_trained`.
+
+    `counts` and the arrays cover the runs that fitted, in run order, and `counts.total + unfitted`
+    is the number of runs. `runs` has the same arrays for all of them.
+    """
+
+    counts: FunctionCounts
+    runs: Runs
+
+    @property
+    def method(self) -> str:
+        """The path that trained the networks."""
+        return self.counts.method
+
+    @property
+    def unfitted(self) -> int:
+        """The runs left out: those that ended with a training error, and those that diverged."""
+        return int(np.count_nonzero(~self.runs.counted))
+
+    @property
+    def diverged(self) -> int:
+        """Of the unfitted runs, those whose outputs became NaN or infinite."""
+        return int(np.count_nonzero(self.runs.codes == DIVERGED))
+
+    @property
+    def unconverged(self) -> int:
+        """With stop="converged", the counted runs that fitted but were still improving."""
+        return int(np.count_nonzero(self.runs.codes == UNCONVERGED))
+
+    @cached_property
+    def test_errors(self) -> np.ndarray:
+        """Each run's share of wrong labels outside its training set."""
+        return self.runs.test_errors[self.runs.counted]
+
+    @cached_property
+    def steps(self) -> np.ndarray:
+        """The updates that each run made."""
+        return self.runs.steps[self.runs.counted]
+
+    @cached_property
+    def functions(self) -> np.ndarray:
+        """Each run's labels for all of x."""
+        return self.runs.space.unpack(self.runs.words[self.runs.counted])
+
+    @cached_property
+    def train_indices(self) -> np.ndarray:
+        """Each run's training set, as rows of x."""
+        return self.runs.train_indices[self.runs.counted]
+
+    @cached_property
+    def outputs(self) -> np.ndarray | None:
+        """Each run's real outputs (m, outputs), if `keep_outputs` was set."""
+        return None if self.runs.outputs is None else self.runs.outputs[self.runs.counted]
+
+    @property
+    def warning(self) -> str | None:
+        """Which runs did not end as asked, or None if all did."""
+        parts = [
+            f"{count:,} of {len(self.runs):,} runs {what}"
+            for count, what in (
+                (self.diverged, "diverged and are left out"),
+                (self.unfitted - self.diverged, "did not fit within max_steps and are left out"),
+                (self.unconverged, "fitted, and are counted, but had not converged at max_steps"),
+            )
+            if count
+        ]
+        return "; ".join(parts) or None
+
+    def mean_test_error(self) -> Estimate:
+        errors = self.test_errors
+        mean = float(errors.mean()) if len(errors) else math.nan
+        stderr = float(errors.std(ddof=1)) / math.sqrt(len(errors)) if len(errors) > 1 else None
+        return Estimate(mean, stderr, f"mean of {len(errors):,} training runs", self.warning)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Ensemble: {len(self.runs):,} runs, {self.unfitted:,} unfitted ({self.diverged:,} "
+            f"diverged); test error {self.mean_test_error()}; {self.method}>"
+        )

@@ -1,0 +1,163 @@
+"""The distribution over functions that training gives."""
+
+import warnings
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+
+from occamlab.arguments import numeric_array, one_of, seed_number, whole_number
+from occamlab.errors import InputError
+from occamlab.fingerprints import fingerprint
+from occamlab.functions import Space
+from occamlab.models import Gaussian
+from occamlab.models.network import Network, read
+from occamlab.priors.sampling import MAX_INPUTS, PATHS
+from occamlab.training.ensembles.collecting import count_runs, train_all
+from occamlab.training.ensembles.fused import FusedTrainer, why_not_fused
+from occamlab.training.ensembles.jobs import Trainer, make_plan
+from occamlab.training.ensembles.recipe import Recipe, make_recipe
+from occamlab.training.ensembles.result import Ensemble
+
+MAX_RUNS = 10**8
+
+
+def sample_trained(
+    model: Any,
+    x: Any,
+    y: Any,
+    runs: int,
+    *,
+    train_size: int | None = None,
+    train_indices: Any = None,
+    init: Gaussian | None = None,
+    optimizer: str = "adam",
+    lr: float = 1e-3,
+    batch_size: int | None = 16,
+    loss: str = "bce",
+    stop: str = "fit",
+    max_steps: int = 4000,
+    seed: int = 0,
+    momentum: float = 0.0,
+    weight_decay: float = 0.0,
+    temperature: float | None = None,
+    tolerance: float = 1e-4,
+    last_layer_only: bool = False,
+    keep_outputs: bool = False,
+    executor: Executor | None = None,
+    device: Any = "cpu",
+    path: str = "auto",
+) -> Ensemble:
+    """Train the model again and again, and count the labellings of `x` that it learns.
+
+    Each run has its own initial weights and batch order. Runs that diverge or never fit are left
+    out of the counts, with a warning, and are reported in the result. The model, and the global
+    random state, are left as they were.
+
+    Args:
+        model: An `nn.Module`, a function that builds one, or a name such as "mlp:depth=2".
+        x: The m inputs, for training and testing together.
+        y: Their class indices, of shape (m,), or (runs, m) to give each run its own target.
+        runs: How many networks to train.
+        train_size: Each run trains on this many inputs, drawn afresh without replacement.
+        train_indices: Or on these rows of x: one list, or one for each run.
+        init: A `Gaussian`, or None for the model's own initialisation.
+        optimizer: "sgd", "adam", "advsgd" (Adam on batches that favour hard examples), "agd" or
+            "sgld" (Langevin dynamics).
+        lr: The learning rate. "agd" sets its own, and does not use it.
+        batch_size: Examples in a step; None for the whole training set.
+        loss: "bce" (also "ce" or "cross-entropy"; for any number of classes) or "mse" ("square").
+        stop: "fit" ends a run when it first has no training error, and "converged" when its loss
+            has settled too. "steps" makes `max_steps` updates, and counts every run that has not
+            diverged, fitted or not; so does "converged" with "sgld".
+        max_steps: The most updates in a run.
+        seed: One seed gives one result, whatever the executor or the number of threads.
+        momentum: For "sgd".
+        weight_decay: Adds weight_decay |θ|² / 2 to the mean loss.
+        temperature: "sgld" samples exp(-objective / temperature). By default 1 / training size.
+        tolerance: A run has converged when its objective is below this, or has stopped falling by
+            this share.
+        last_layer_only: Leave the other layers as they were drawn.
+        keep_outputs: Keep each network's real outputs as well as its labels.
+        executor: Runs the chunks; by default, a thread on each core.
+        device: Where torch trains the networks. The fused path is for the CPU alone.
+        path: "fused" (compiled, for MLPs), "batched" (many networks in one torch call) or "loop".
+            The result's `.method` says which one "auto" chose.
+
+    >>> import occamlab as ol
+    >>> x = ol.data.hypercube(4)
+    >>> trained = ol.sample_trained("mlp:width=32", x, x[:, 0], 100, train_size=12, lr=0.01)
+    >>> trained.counts.most_common(1)[0][0], trained.unfitted
+    ('0000000011111111', 0)
+    """
+    runs, seed = whole_number("runs", runs, 1, MAX_RUNS), seed_number(seed)
+    one_of("path", path, PATHS)
+    if executor is not None and not callable(getattr(executor, "submit", None)):
+        raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}.")
+    x = numeric_array("x", x)
+    m = whole_number("The number of inputs in x", len(x) if x.ndim else 0, 1, MAX_INPUTS)
+    plan = make_plan(y, m, runs, train_size, train_indices, seed)
+    recipe = make_recipe(
+        plan.train_size,
+        optimizer=optimizer,
+        lr=lr,
+        momentum=momentum,
+        weight_decay=weight_decay,
+        temperature=temperature,
+        batch_size=batch_size,
+        loss=loss,
+        stop=stop,
+        tolerance=tolerance,
+        max_steps=max_steps,
+    )
+    classes = int(plan.labels.max()) + 1
+    network = read(model, x, init=init, outputs=classes if classes > 2 else None)
+    space = Space(m, max(2, network.outputs))
+    if classes > space.classes:
+        raise InputError(
+            f"y has labels up to {classes - 1}, but {network.description} can give only "
+            f"{space.classes} classes. It needs an output for each."
+        )
+    trained = trained_parameters(network, last_layer_only)
+    trainer = choose_trainer(network, x, recipe, trained, path=path, device=device)
+    table = train_all(
+        trainer, plan, space, stop=recipe.stop, keep_outputs=keep_outputs, executor=executor
+    )
+    values = x if x.dtype.kind in "iu" and np.abs(x).max() > 2**24 else x.astype(np.float32)
+    sets = f"{plan.train_size}" if plan.train_indices is None else plan.train_indices.astype("i4")
+    learner = fingerprint(network.fingerprint, repr(recipe), *trained, plan.labels, sets)
+    counts = count_runs(table, seed, trainer.method, fingerprint(values), learner)
+    ensemble = Ensemble(counts, table)
+    if ensemble.warning:
+        warnings.warn(f"{ensemble.warning}.", RuntimeWarning, stacklevel=2)
+    return ensemble
+
+
+def trained_parameters(network: Network, last_layer_only: bool) -> tuple[str, ...]:
+    names = tuple(row.name for row in network.parameters if not row.frozen)
+    if last_layer_only:
+        if network.head is None:
+            raise InputError(
+                "last_layer_only needs a model whose output comes straight from a linear layer "
+                "with weights of its own and a known initialisation."
+            )
+        names = tuple(name for name in names if name in network.head.names)
+    if not names:
+        raise InputError("The model has no parameters to train: none has requires_grad.")
+    return names
+
+
+def choose_trainer(
+    network: Network,
+    x: np.ndarray,
+    recipe: Recipe,
+    trained: tuple[str, ...],
+    *,
+    path: str = "auto",
+    device: Any = "cpu",
+) -> Trainer:
+    """The fastest path that suits the network, judged by sizes and never by timing."""
+    obstacle = why_not_fused(network, trained)
+    if obstacle:
+        raise InputError(f"The fused path cannot train this model: {obstacle}.")
+    return FusedTrainer(network, x, recipe, trained)
