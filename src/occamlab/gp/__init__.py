@@ -1,6 +1,7 @@
 """What follows from a kernel matrix."""
 
 from occamlab.gp.curves import BoundCurve, bound_curve
+from occamlab.gp.effective import effective_prior
 from occamlab.gp.evidence import log_evidence
 from occamlab.gp.process import Process, prior
 from occamlab.gp.regression import Dynamics, dynamics, posterior
@@ -14,6 +15,7 @@ __all__ = [
     "Spectrum",
     "bound_curve",
     "dynamics",
+    "effective_prior",
     "equicorrelated",
     "log_evidence",
     "posterior",

@@ -1,0 +1,148 @@
+"""The effective prior of a Gaussian process."""
+
+import math
+import numbers
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from occamlab.arguments import one_of, real_number, seed_number, whole_number
+from occamlab.errors import InputError
+from occamlab.fingerprints import fingerprint
+from occamlab.functions import FunctionCounts, Space
+from occamlab.gp.problem import covariance_matrix, square_matrix
+from occamlab.gp.process import MAX_SAMPLES, prior
+from occamlab.gp.regression import posterior
+from occamlab.runs.counting import count_functions
+from occamlab.runs.sequential import Learner, SequentialSampler, with_noise
+
+MAX_INPUTS = {"gaussian": 200, "error": 10}
+_CHUNK = 4096
+_MOST_PROPOSALS = 2**28
+
+
+@dataclass(frozen=True)
+class Regression:
+    """Fits targets of ±1. Taught k of them, it draws targets @ gains[k] + normal @ roots[k]."""
+
+    gains: list[np.ndarray]
+    roots: list[np.ndarray]
+
+    @classmethod
+    def of(
+        cls, kernel: np.ndarray, noise_variance: float, prior_variance: float, whole: bool
+    ) -> "Regression":
+        gains, roots = [np.zeros((0, 1))], [np.sqrt(prior_variance * kernel[:1, :1])]
+        for k in range(1, len(kernel)):
+            # The mean is linear in the targets, and the covariance does not depend on them.
+            fit = posterior(
+                kernel[: k + 1, : k + 1],
+                np.eye(k),
+                noise_variance=noise_variance,
+                prior_variance=prior_variance,
+            )
+            gains.append(fit.mean.T if whole else fit.mean[-1:].T.copy())
+            roots.append(fit._sampler.root if whole else np.sqrt(fit.covariance[-1:, -1:]))
+        return cls(gains, roots)
+
+    def label(self, taught: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        rows, k = taught.shape
+        noise = rng.standard_normal((rows, len(self.roots[k]))) @ self.roots[k]
+        return (2.0 * taught - 1) @ self.gains[k] + noise > 0
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """Exact Bayes: it keeps the first draw from the prior whose noisy labels are those taught."""
+
+    root: np.ndarray
+    kappa: float
+
+    def label(self, taught: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        rows, k = taught.shape
+        powers = 1 << np.arange(k)
+        wanted, learned = taught @ powers, np.zeros((rows, k + 1), bool)
+        waiting = np.argsort(wanted, kind="stable")
+        for _ in range(_MOST_PROPOSALS // _CHUNK):
+            drawn = rng.standard_normal((_CHUNK, len(self.root))) @ self.root[:, : k + 1] > 0
+            offered = with_noise(drawn[:, :k], self.kappa, rng) @ powers
+            order = np.argsort(offered, kind="stable")
+            offered, keys = offered[order], wanted[waiting]
+            # The j-th learner that waits for a labelling takes the j-th draw that has it.
+            turn = np.arange(len(keys)) - np.searchsorted(keys, keys)
+            place = np.searchsorted(offered, keys) + turn
+            served = place < np.searchsorted(offered, keys, side="right")
+            learned[waiting[served]] = drawn[order[place[served]]]
+            waiting = waiting[~served]
+            if not len(waiting):
+                return learned
+        raise InputError("A labelling is too rare for rejection sampling. Use fewer inputs.")
+
+
+def effective_prior(
+    kernel: Any,
+    samples: int,
+    *,
+    likelihood: str = "gaussian",
+    noise_variance: float = 0.0,
+    prior_variance: float = 1.0,
+    kappa: float = math.inf,
+    seed: int = 0,
+    executor: Executor | None = None,
+) -> FunctionCounts:
+    """Count the functions that the process makes up when it is taught its own answers.
+
+    The inputs are labelled in the order of the kernel's rows, each by a draw from the posterior
+    given the labels so far. The result is the prior that a Bayesian learner with the likelihood
+    exp(-kappa errors) would need to imitate this one (Mingard, 2025, Algorithms 10 and 11).
+
+    Args:
+        kernel: A `Kernel` or matrix of up to 200 rows.
+        samples: How many functions to draw.
+        likelihood: "gaussian" fits targets of ±1, as `posterior` does. "error" is exp(-kappa
+            errors) itself, by rejection sampling on up to 10 rows: it gives back the prior.
+        noise_variance: Of the Gaussian likelihood.
+        prior_variance: Multiplies the kernel.
+        kappa: Infinite for the 0-1 likelihood, where earlier labels stay. Otherwise each is flipped
+            with probability 1 / (1 + exp(kappa)) before it is taught, and all are drawn again.
+        seed: One seed gives one result, whatever the executor.
+        executor: Runs the chunks; by default, a thread on each core.
+
+    >>> counts = effective_prior([[1, 0.5], [0.5, 1]], 100_000)
+    >>> round(counts.probability("11").value, 2)  # the prior has 1/3
+    0.36
+    """
+    samples, seed = whole_number("samples", samples, 1, MAX_SAMPLES), seed_number(seed)
+    limit = MAX_INPUTS[one_of("likelihood", likelihood, MAX_INPUTS)]
+    noise_variance = real_number("noise_variance", noise_variance, 0)
+    if (prior_variance := real_number("prior_variance", prior_variance)) <= 0:
+        raise InputError(f"prior_variance must be above 0, not {prior_variance!r}.")
+    endless = isinstance(kappa, numbers.Real) and kappa == math.inf
+    kappa = math.inf if endless else real_number("kappa", kappa, 0)
+    if executor is not None and not callable(getattr(executor, "submit", None)):
+        raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}.")
+    if (m := len(square_matrix(kernel))) > limit:
+        raise InputError(
+            f"The kernel has {m:,} rows, past the limit of {limit} for the {likelihood} likelihood."
+        )
+    matrix = covariance_matrix(kernel)
+    learner: Learner
+    if likelihood == "gaussian":
+        learner = Regression.of(matrix, noise_variance, prior_variance, whole=not endless)
+    elif noise_variance:
+        raise InputError('noise_variance does not apply to likelihood="error". Use kappa.')
+    else:
+        learner = Rejection(prior(matrix)._sampler.root, kappa)
+    method = f"effective prior of a Gaussian process, {likelihood} likelihood, kappa={kappa:g}"
+    settings = f"effective {likelihood} {noise_variance!r} {prior_variance!r} {kappa!r}"
+    return count_functions(
+        SequentialSampler(learner, Space(m), kappa, method, _CHUNK),
+        samples,
+        seed=seed,
+        inputs_fingerprint=fingerprint(f"the {m} rows of a kernel"),
+        sampler_fingerprint=fingerprint(settings, matrix),
+        executor=executor,
+        label="Sampling the effective prior",
+    )
