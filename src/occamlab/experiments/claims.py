@@ -8,7 +8,7 @@ divided by their number.
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -73,6 +73,12 @@ def judge(
     )
     among = f", in the worst of {count} cases" if count > 1 else ""
     return Claim(statement, f"{quantity}{among}: {_range(above, below)}", measured, verdict)
+
+
+def judge_exact(statement: str, quantity: str, cases: ArrayLike, **limits: Any) -> Claim:
+    """`judge`, for one value a case that has no sampling error."""
+    claim = judge(statement, quantity, np.repeat(np.reshape(cases, (-1, 1)), 2, axis=1), **limits)
+    return replace(claim, measured=claim.measured and Estimate(claim.measured.value, None, "exact"))
 
 
 def untested(statement: str, reason: str) -> Claim:

@@ -2,15 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from occamlab import complexity, dfcn
-from occamlab.estimate import Estimate
-from occamlab.experiments.claims import Claim, judge
 from occamlab.experiments.lab import Lab
 from occamlab.functions import Space
 from occamlab.report.experiments import Line
@@ -95,9 +91,3 @@ def extremes(costs: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndar
     levels = np.unique(costs)
     groups = [values[costs == level] for level in levels]
     return levels, np.array([g.min() for g in groups]), np.array([g.max() for g in groups])
-
-
-def judge_exact(statement: str, quantity: str, cases: ArrayLike, **limits: Any) -> Claim:
-    """`judge`, for one value a case that has no sampling error."""
-    claim = judge(statement, quantity, np.repeat(np.reshape(cases, (-1, 1)), 2, axis=1), **limits)
-    return replace(claim, measured=claim.measured and Estimate(claim.measured.value, None, "exact"))

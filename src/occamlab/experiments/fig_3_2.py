@@ -6,7 +6,8 @@ import numpy as np
 
 from occamlab import dfcn
 from occamlab.dfcn import bounds, targets
-from occamlab.experiments.dfcn_priors import exact_ranked, extremes, judge_exact, scatter
+from occamlab.experiments.claims import judge_exact
+from occamlab.experiments.dfcn_priors import exact_ranked, extremes, scatter
 from occamlab.experiments.lab import Lab, Outcome
 from occamlab.report.experiments import Line, Panel
 

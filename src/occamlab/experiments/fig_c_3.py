@@ -3,8 +3,8 @@
 import numpy as np
 
 from occamlab import dfcn
-from occamlab.experiments.claims import judge
-from occamlab.experiments.dfcn_priors import judge_exact, repeated_priors, scatter
+from occamlab.experiments.claims import judge, judge_exact
+from occamlab.experiments.dfcn_priors import repeated_priors, scatter
 from occamlab.experiments.lab import Lab, Outcome
 from occamlab.report.experiments import Panel
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from occamlab.experiments.claims import judge
+from occamlab.experiments.claims import judge, judge_exact
 from occamlab.experiments.complexity_runs import SYMBOLS, measured
-from occamlab.experiments.dfcn_priors import judge_exact
 from occamlab.experiments.lab import Lab, Outcome
 from occamlab.functions.targets import parity
 from occamlab.report.experiments import Line, Panel

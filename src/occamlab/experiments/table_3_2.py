@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from occamlab.dfcn import bounds
-from occamlab.experiments.dfcn_priors import judge_exact
+from occamlab.experiments.claims import judge_exact
 from occamlab.experiments.lab import Lab, Outcome
 from occamlab.report.experiments import Line, Panel
 
