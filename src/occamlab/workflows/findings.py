@@ -40,17 +40,18 @@ def bound_finding(bound: BoundResult, trained: Trial) -> Finding:
             detail,
             f"Go by the measured error on held-out rows, {percent(measured)}.",
         )
-    if bound.informative:
+    if bound.informative and _clearly_above(bound.majority, bound.error):
         return Finding(
             "good",
             f"Test error is bounded by about {bound.error.value:.0%}, before any training",
             detail,
-            "Use it to rank models on this data at the same m. It is an upper bound, often "
-            "several times the real error, and not a forecast.",
+            "It is an upper bound, often several times the real error, and not a forecast. Use it "
+            "to shortlist models on this data at the same m, and confirm with compare --train.",
         )
+    worth = "barely informative" if bound.informative else "uninformative"
     return Finding(
         "neutral",
-        f"The bound of {bound.error.value:.0%} is uninformative here",
+        f"The bound of {bound.error.value:.0%} is {worth} here",
         detail,
         "This does not show that the model will fail: the bound is loose with few rows or noisy "
         f"labels. Go by the error on held-out rows{f', {percent(measured)}' if measured else ''}.",
