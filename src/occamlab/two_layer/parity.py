@@ -1,0 +1,47 @@
+"""Sparse parity, and the noise below which a ReLU network learns its features."""
+
+import math
+
+import numpy as np
+
+from occamlab.arguments import seed_number, whole_number
+from occamlab.errors import InputError
+from occamlab.two_layer.network import Network, checked_network
+
+
+def sparse_parity(rows: int, d: int, k: int, *, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Independent uniform points of {-1, 1}^d, and the product of the first k inputs of each.
+
+    >>> x, y = sparse_parity(100, 8, 2)
+    >>> x.shape, bool((y == x[:, 0] * x[:, 1]).all())
+    ((100, 8), True)
+    """
+    rows, d, k = _sizes(rows, d, k)
+    x = np.random.default_rng(seed_number(seed)).choice([-1.0, 1.0], (rows, d))
+    return x, x[:, :k].prod(axis=1)
+
+
+def critical_noise_variance(network: Network, rows: int, d: int, k: int) -> float:
+    """κ_c² = rows sigma_a sigma_w D_k / (width^gamma √d), for ReLU and the plain prior.
+
+    Below it, the single-neuron theory's neurons leave their prior for the parity's inputs.
+    D_k is the overlap with the parity of a unit neuron spread evenly over those inputs. The formula
+    is a limit of many rows and neurons: docs/two-layer.md derives it, and says where it holds.
+
+    >>> critical_noise_variance(Network(100), 1600, 16, 4)
+    0.5
+    """
+    rows, d, k = _sizes(rows, d, k)
+    if checked_network(network).activation != "relu" or network.ard_shape is not None:
+        raise InputError("The critical noise has a formula only for relu without ard_shape.")
+    if k % 2:
+        raise InputError(
+            f"k must be even, not {k}: the odd part of a ReLU network without biases is linear."
+        )
+    overlap = math.comb(k - 2, k // 2 - 1) / 2 ** (k - 1) / math.sqrt(k)
+    return rows * network.output_scale * network.sigma_w * overlap / math.sqrt(d)
+
+
+def _sizes(rows: int, d: int, k: int) -> tuple[int, int, int]:
+    d = whole_number("d", d, 1)
+    return whole_number("rows", rows, 1), d, whole_number("k", k, 1, d)
