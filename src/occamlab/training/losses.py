@@ -28,6 +28,19 @@ def mean_loss(name: str, scores: torch.Tensor, labels: torch.Tensor) -> torch.Te
     return functional.cross_entropy(scores, labels)
 
 
+def example_losses(name: str, scores: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """The terms that `mean_loss` averages, in the shape of `labels`."""
+    scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
+    outputs = scores.shape[-1]
+    if outputs == 1:
+        margins = (2 * labels - 1) * scores[..., 0]
+        return (margins - 1) ** 2 / 2 if name == "square" else functional.softplus(-margins)
+    if name == "square":
+        targets = functional.one_hot(labels, outputs).to(scores.dtype) * math.sqrt(outputs)
+        return ((scores - targets) ** 2).mean(-1) / 2
+    return -scores.log_softmax(-1).gather(-1, labels[..., None])[..., 0]
+
+
 def mistakes(scores: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     scores, labels = _flat(scores, labels)
     return (scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(1)) != labels

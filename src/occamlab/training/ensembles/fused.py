@@ -13,7 +13,7 @@ from occamlab.training.ensembles.fused_run import run
 from occamlab.training.ensembles.jobs import Finish, Job
 from occamlab.training.ensembles.recipe import SGLD, Recipe
 
-_CHUNK_WEIGHTS, _MAX_CHUNK = 2**18, 64
+_CHUNK_WORK, _MAX_CHUNK = 2**34, 64  # about a second, if every run takes all its steps
 
 
 class FusedTrainer:
@@ -43,12 +43,12 @@ class FusedTrainer:
             self._size, panel_at = self._size + rows * stride, panels[1]
         # In the module's order, which is the order in which the other paths draw them.
         self._places = [places[row.name] for row in network.parameters if row.name in places]
-        self.chunk_size = max(1, min(_MAX_CHUNK, _CHUNK_WEIGHTS // self._size))
+        examples = recipe.max_steps * _padded(recipe.batch_size, LANES) + len(x)
+        self.chunk_size = max(1, min(_MAX_CHUNK, _CHUNK_WORK // (self._size * examples)))
 
         entry = self._layers[0]
         self._inputs = np.zeros((len(x), entry["stride"]), np.float32)
         self._inputs[:, : entry["fan_in"]] = x.reshape(len(x), -1)
-        self._inputs[:, entry["fan_in"]] = entry["has_bias"]
 
     def train(self, jobs: list[Job]) -> list[Finish]:
         weights = zeros(self._size)

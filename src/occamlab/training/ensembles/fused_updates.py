@@ -6,9 +6,7 @@ import numpy as np
 
 from occamlab.simd.random import fill_normal
 from occamlab.training.ensembles.fused_passes import compiled
-from occamlab.training.ensembles.recipe import AGD, BETAS, EPSILON, SGD, SGLD, Recipe
-
-_SMALLEST_NORM = 1e-30
+from occamlab.training.ensembles.recipe import AGD, BETAS, EPSILON, SGD, SGLD, SMALLEST_NORM, Recipe
 
 
 @compiled
@@ -87,7 +85,7 @@ def _agd(layers: np.ndarray, weights: np.ndarray, gradient: np.ndarray) -> None:
                 norm += sum_of_squares(gradient[at : at + columns])
             norm, scale = math.sqrt(norm), math.sqrt(layer.fan_out / columns)
             summary += scale * norm / len(layers)
-            factors[index, block] = scale / max(norm, _SMALLEST_NORM)
+            factors[index, block] = scale / max(norm, SMALLEST_NORM)
     rate = math.log1p(2 * summary / (1 + math.sqrt(1 + 4 * summary))) / len(layers)
     for index, layer in enumerate(layers):
         for block, (first, columns) in enumerate(((0, layer.fan_in), (layer.fan_in, 1))):

@@ -37,7 +37,10 @@ class Trainer(Protocol):
     """A way of carrying out jobs. Threads call `train` at once."""
 
     method: str
-    chunk_size: int
+
+    @property
+    def chunk_size(self) -> int:
+        """Jobs in a call. It does not depend on workers, timing or the number of runs."""
 
     def train(self, jobs: list[Job]) -> list[Finish]: ...
 

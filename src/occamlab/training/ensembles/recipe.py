@@ -13,6 +13,7 @@ AT_FIT, AT_CONVERGENCE, AT_LIMIT = range(len(STOPS))
 IS_SQUARE = {"bce": False, "ce": False, "cross-entropy": False, "mse": True, "square": True}
 MAX_STEPS = 10**9
 BETAS, EPSILON = (0.9, 0.999), 1e-8  # Adam's, as in torch
+SMALLEST_NORM = 1e-30  # AGD divides by no less
 
 
 class Recipe(NamedTuple):

@@ -11,12 +11,12 @@ from occamlab.errors import InputError
 from occamlab.fingerprints import fingerprint
 from occamlab.functions import Space
 from occamlab.models import Gaussian
-from occamlab.models.network import Network, read
+from occamlab.models.network import read
 from occamlab.priors.sampling import MAX_INPUTS, PATHS
 from occamlab.training.ensembles.collecting import count_runs, train_all
-from occamlab.training.ensembles.fused import FusedTrainer, why_not_fused
-from occamlab.training.ensembles.jobs import Trainer, make_plan
-from occamlab.training.ensembles.recipe import Recipe, make_recipe
+from occamlab.training.ensembles.jobs import make_plan
+from occamlab.training.ensembles.paths import checked_device, choose_trainer, trained_parameters
+from occamlab.training.ensembles.recipe import make_recipe
 from occamlab.training.ensembles.result import Ensemble
 
 MAX_RUNS = 10**8
@@ -91,7 +91,7 @@ def sample_trained(
     ('0000000011111111', 0)
     """
     runs, seed = whole_number("runs", runs, 1, MAX_RUNS), seed_number(seed)
-    one_of("path", path, PATHS)
+    path, device = one_of("path", path, PATHS), checked_device(device)
     if executor is not None and not callable(getattr(executor, "submit", None)):
         raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}.")
     x = numeric_array("x", x)
@@ -131,33 +131,3 @@ def sample_trained(
     if ensemble.warning:
         warnings.warn(f"{ensemble.warning}.", RuntimeWarning, stacklevel=2)
     return ensemble
-
-
-def trained_parameters(network: Network, last_layer_only: bool) -> tuple[str, ...]:
-    names = tuple(row.name for row in network.parameters if not row.frozen)
-    if last_layer_only:
-        if network.head is None:
-            raise InputError(
-                "last_layer_only needs a model whose output comes straight from a linear layer "
-                "with weights of its own and a known initialisation."
-            )
-        names = tuple(name for name in names if name in network.head.names)
-    if not names:
-        raise InputError("The model has no parameters to train: none has requires_grad.")
-    return names
-
-
-def choose_trainer(
-    network: Network,
-    x: np.ndarray,
-    recipe: Recipe,
-    trained: tuple[str, ...],
-    *,
-    path: str = "auto",
-    device: Any = "cpu",
-) -> Trainer:
-    """The fastest path that suits the network, judged by sizes and never by timing."""
-    obstacle = why_not_fused(network, trained)
-    if obstacle:
-        raise InputError(f"The fused path cannot train this model: {obstacle}.")
-    return FusedTrainer(network, x, recipe, trained)

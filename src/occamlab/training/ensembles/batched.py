@@ -1,0 +1,159 @@
+"""The batched path: a stack of networks under vmap, each slot refilled as its run ends."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from occamlab.models.network import Network, as_numpy
+from occamlab.models.randomness import generator
+from occamlab.priors.batched import why_not_batched
+from occamlab.priors.torch_sampler import ACTIVATION_WORK, calling_work, weight_count
+from occamlab.training.ensembles.jobs import DIVERGED, OUT_OF_STEPS, STOPPED, Finish, Job
+from occamlab.training.ensembles.recipe import ADVSGD, AT_CONVERGENCE, AT_FIT, SGLD, Recipe
+from occamlab.training.ensembles.schedule import (
+    CHECK_INTERVAL,
+    has_converged,
+    next_batch,
+    record_losses,
+)
+from occamlab.training.ensembles.stack import Stack
+from occamlab.training.ensembles.torch_trainer import TorchTrainer
+from occamlab.training.losses import example_losses, mistakes
+
+# The most slots, and the most numbers that they hold together, on a CPU and on an accelerator.
+_CPU_LIMITS, _DEVICE_LIMITS = (64, 2**22), (1024, 2**27)
+_RUNS_PER_SLOT = 4
+
+
+class BatchedTrainer(TorchTrainer):
+    """Check `why_not_stacked` first."""
+
+    method = "batched"
+
+    @cached_property
+    def slots(self) -> int:
+        most, room = _CPU_LIMITS if self.device.type == "cpu" else _DEVICE_LIMITS
+        numbers = 4 * weight_count(self.network) + self.recipe.batch_size * self.network.activations
+        return max(1, min(most, room // numbers))
+
+    @property
+    def chunk_size(self) -> int:
+        return _RUNS_PER_SLOT * self.slots
+
+    def _train(self, jobs: list[Job]) -> list[Finish]:
+        return _Shift(self, jobs).finish()
+
+
+def batching_pays(network: Network, recipe: Recipe) -> bool:
+    """Whether stacking beats the loop on a CPU: only while calls to torch rival the arithmetic."""
+    work = recipe.batch_size * (network.cost + ACTIVATION_WORK * network.activations)
+    return work + ACTIVATION_WORK * weight_count(network) < calling_work(network)
+
+
+def why_not_stacked(network: Network, x: np.ndarray) -> str | None:
+    if network.runner.batch is not None:
+        return "BatchNorm needs statistics for each network's own batch"
+    return why_not_batched(network, x)
+
+
+class _Shift:
+    """One chunk's runs passing through the slots. `running` names the job in each."""
+
+    def __init__(self, trainer: BatchedTrainer, jobs: list[Job]) -> None:
+        self.trainer, self.recipe, self.jobs = trainer, trainer.recipe, jobs
+        self.train = trainer.tensor([job.train for job in jobs])
+        self.labels = trainer.tensor([job.labels for job in jobs])
+        self.steps = np.zeros(len(jobs), np.int64)
+        self.finishes: dict[int, Finish] = {}
+        self.running = list(range(min(trainer.slots, len(jobs))))
+        self.waiting = iter(range(len(self.running), len(jobs)))
+        self.stack = Stack(trainer, trainer.network.drawer.draw(generator(0)), len(self.running))
+        self.spent: torch.nn.Module | None = None
+        for slot in self.running:
+            self._start(slot)
+
+    def finish(self) -> list[Finish]:
+        while self.running:
+            self._refill(self._step())
+        return [self.finishes[number] for number in range(len(self.jobs))]
+
+    def _start(self, slot: int) -> None:
+        rng = self.jobs[self.running[slot]].rng
+        self.spent = self.trainer.network.drawer.draw(rng, self.spent)
+        self.stack.put(slot, self.spent)
+
+    def _refill(self, free: list[int]) -> None:
+        for slot in free:
+            self.running[slot] = next(self.waiting, -1)
+            if self.running[slot] >= 0:
+                self._start(slot)
+        kept = [slot for slot, number in enumerate(self.running) if number >= 0]
+        if len(kept) < len(self.running):
+            self.stack.keep(kept)
+            self.running = [self.running[slot] for slot in kept]
+
+    def _step(self) -> list[int]:
+        """Record the runs that end here, update the rest, and return the slots that are free."""
+        recipe, stack, steps = self.recipe, self.stack, self.steps[self.running]
+        jobs = [self.jobs[number] for number in self.running]
+        # An epoch's last batch may be short: it is padded with its first example, at no weight.
+        batches = np.empty((len(jobs), recipe.batch_size), np.int64)
+        shares = np.zeros(batches.shape)
+        for slot, job in enumerate(jobs):
+            batch = next_batch(job.schedule, recipe, steps[slot])
+            batches[slot], batches[slot, : len(batch)] = batch[0], batch
+            shares[slot, : len(batch)] = 1 / len(batch)
+        places = self.trainer.tensor(self.running)[:, None], self.trainer.tensor(batches)
+        rows, labels = self.train[places], self.labels[places]
+
+        theta = stack.theta.detach().requires_grad_()
+        scores = stack.scores(theta, rows)
+        losses = example_losses(recipe.loss, scores, labels)
+        (gradient,) = torch.autograd.grad(losses, theta, torch.from_numpy(shares).to(losses))
+
+        endings = np.where(steps == recipe.max_steps, OUT_OF_STEPS, -1)
+        endings[self._stopping(steps, _all_right(scores, labels))] = STOPPED
+        endings[~scores.isfinite().flatten(1).all(1).cpu().numpy()] = DIVERGED
+        free = np.flatnonzero(endings >= 0).tolist()
+        if free:
+            everything = torch.arange(len(self.trainer.x), device=self.trainer.device)
+            outputs = as_numpy(stack.evaluate(everything.expand(len(free), -1), free).cpu())
+            for slot, values in zip(free, outputs, strict=True):
+                finish = Finish(int(endings[slot]), int(steps[slot]), values)
+                self.finishes[self.running[slot]] = finish
+
+        self.steps[self.running] += 1
+        stack.update(gradient, steps + 1)
+        if recipe.optimizer == SGLD:
+            stack.add_noise([job.rng for job in jobs])
+        elif recipe.optimizer == ADVSGD:
+            after = example_losses(recipe.loss, stack.evaluate(rows), labels).cpu().double().numpy()
+            for job, batch, values in zip(jobs, batches, after, strict=True):
+                record_losses(job.schedule, batch, values)
+        return free
+
+    def _stopping(self, steps: np.ndarray, may_fit: np.ndarray) -> np.ndarray:
+        """The slots whose runs meet the rule for stopping."""
+        recipe = self.recipe
+        due = steps % CHECK_INTERVAL == 0 if recipe.stop == AT_CONVERGENCE else may_fit
+        slots = np.flatnonzero(due)
+        if recipe.stop not in (AT_FIT, AT_CONVERGENCE) or not len(slots):
+            return slots[:0]
+        numbers = [self.running[slot] for slot in slots]
+        scores = self.stack.evaluate(self.train[numbers], slots.tolist())
+        stops = _all_right(scores, self.labels[numbers])
+        if recipe.stop == AT_CONVERGENCE:
+            objectives = example_losses(recipe.loss, scores, self.labels[numbers]).mean(1)
+            if recipe.weight_decay:
+                sizes = self.stack.theta[slots.tolist()].square().sum(1)
+                objectives += recipe.weight_decay / 2 * sizes
+            stops &= [
+                has_converged(self.jobs[number].schedule, recipe, self.steps[number], objective)
+                for number, objective in zip(numbers, objectives.tolist(), strict=True)
+            ]
+        return slots[stops]
+
+
+def _all_right(scores: torch.Tensor, labels: torch.Tensor) -> np.ndarray:
+    return ~mistakes(scores, labels).view_as(labels).any(1).cpu().numpy()

@@ -1,0 +1,153 @@
+"""The effective prior of a network and its optimiser."""
+
+import warnings
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from occamlab.arguments import numeric_array, seed_number, whole_number
+from occamlab.errors import InputError
+from occamlab.fingerprints import fingerprint
+from occamlab.functions import Space
+from occamlab.models import Gaussian
+from occamlab.models.network import read
+from occamlab.models.randomness import generator
+from occamlab.runs.counting import require_picklable
+from occamlab.runs.pool import ordered_map
+from occamlab.runs.progress import progress
+from occamlab.training.ensembles.collecting import count_runs
+from occamlab.training.ensembles.jobs import Job, Trainer
+from occamlab.training.ensembles.recipe import make_recipe
+from occamlab.training.ensembles.result import DIVERGED, FINISHED, UNFITTED, Ensemble, Runs
+from occamlab.training.ensembles.sampling import MAX_RUNS, choose_trainer, trained_parameters
+from occamlab.training.ensembles.schedule import new_schedule
+
+MAX_INPUTS = 200
+_STREAM = 11
+
+
+@dataclass(frozen=True)
+class _Chains:
+    """`trainers[k]` is for k labelled inputs. The first makes no update."""
+
+    trainers: list[Trainer]
+    space: Space
+    shuffle: bool
+    seed: int
+
+    def __call__(self, numbers: range) -> tuple[np.ndarray, ...]:
+        m, count = self.space.m, len(numbers)
+        rngs = [generator(self.seed, _STREAM, number) for number in numbers]
+        orders = np.array([rng.permutation(m) if self.shuffle else np.arange(m) for rng in rngs])
+        labels = np.zeros((count, m), np.int64)
+        codes, steps = np.full(count, FINISHED, np.uint8), np.zeros(count, np.int64)
+        for k, trainer in enumerate(self.trainers):
+            alive = np.flatnonzero(codes == FINISHED)
+            if not len(alive):
+                break
+            rows = orders[alive, : max(k, 1)]
+            taught = labels[alive[:, None], rows]
+            jobs = [
+                Job(train, known, new_schedule(rngs[run], len(train)), rngs[run])
+                for run, train, known in zip(alive, rows, taught, strict=True)
+            ]
+            _, updates, outputs = map(np.array, zip(*trainer.train(jobs), strict=True))
+            learned = outputs[..., 0] > 0 if outputs.shape[2] == 1 else outputs.argmax(2)
+            learned = np.take_along_axis(learned, orders[alive, : k + 1], axis=1)
+            labels[alive, orders[alive, k]] = learned[:, k]
+            codes[alive[(learned[:, :k] != taught[:, :k]).any(axis=1)]] = UNFITTED
+            codes[alive[~np.isfinite(outputs).all(axis=(1, 2))]] = DIVERGED
+            steps[alive] += updates
+        return self.space.pack(labels), codes, steps, orders.astype(np.int16)
+
+
+def effective_prior(
+    model: Any,
+    x: Any,
+    runs: int,
+    *,
+    init: Gaussian | None = None,
+    optimizer: str = "adam",
+    lr: float = 1e-3,
+    batch_size: int | None = 16,
+    loss: str = "bce",
+    max_steps: int = 4000,
+    momentum: float = 0.0,
+    weight_decay: float = 0.0,
+    shuffle: bool = True,
+    seed: int = 0,
+    executor: Executor | None = None,
+) -> Ensemble:
+    """Count the functions that training makes up when it is taught its own answers.
+
+    An untrained network labels the first input. Each later one is labelled by a fresh network,
+    trained until it fits the labels so far (Mingard, 2025, Algorithm 11 and section F.3.3). For a
+    Bayesian learner with the 0-1 likelihood this gives back its prior.
+
+    A run makes one function from m networks. If one of them diverges or never fits, the run is left
+    out of `.counts`, with a warning. `.steps` adds up a run's updates, `.train_indices` is its
+    order of the inputs, and its errors are NaN. The arguments are `sample_trained`'s, and:
+
+    Args:
+        x: Up to 200 inputs.
+        shuffle: Give each run its own order of the inputs. Otherwise it is that of `x`.
+
+    >>> made = effective_prior("mlp:depth=1,width=16", [[1.0], [1.0], [-1.0]], 50, lr=0.1)
+    >>> sorted(f for f, _ in made.counts.most_common())  # equal inputs get equal labels
+    ['000', '001', '110', '111']
+    """
+    runs, seed = whole_number("runs", runs, 1, MAX_RUNS), seed_number(seed)
+    if shuffle not in (True, False):
+        raise InputError(f"shuffle must be True or False, not {shuffle!r}.")
+    if executor is not None and not callable(getattr(executor, "submit", None)):
+        raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}.")
+    x = numeric_array("x", x)
+    m = whole_number("The number of inputs in x", len(x) if x.ndim else 0, 2, MAX_INPUTS)
+    recipes = [
+        make_recipe(
+            max(k, 1),
+            optimizer=optimizer,
+            lr=lr,
+            momentum=momentum,
+            weight_decay=weight_decay,
+            temperature=None,
+            batch_size=batch_size,
+            loss=loss,
+            stop="fit",
+            tolerance=0.0,
+            max_steps=max_steps if k else 0,
+        )
+        for k in range(m)
+    ]
+    network = read(model, x, init=init)
+    trained = trained_parameters(network, last_layer_only=False)
+    trainers = [
+        choose_trainer(network, x, recipe, trained, path="auto", device="cpu") for recipe in recipes
+    ]
+    chains = _Chains(trainers, Space(m, max(2, network.outputs)), bool(shuffle), seed)
+    if isinstance(executor, ProcessPoolExecutor):
+        require_picklable(chains)
+    table = _run_all(chains, runs, executor)
+    learner = fingerprint(network.fingerprint, repr(recipes[-1]), f"effective {chains.shuffle}")
+    method = f"effective prior, {trainers[-1].method}"
+    counts = count_runs(table, seed, method, fingerprint(x.astype(np.float32)), learner)
+    ensemble = Ensemble(counts, table)
+    if ensemble.warning:
+        warnings.warn(f"{ensemble.warning}.", RuntimeWarning, stacklevel=2)
+    return ensemble
+
+
+def _run_all(chains: _Chains, runs: int, executor: Executor | None) -> Runs:
+    size = min(trainer.chunk_size for trainer in chains.trainers)
+    numbers = (range(first, min(first + size, runs)) for first in range(0, runs, size))
+    chunks, parts = ordered_map(chains, numbers, executor), []
+    with closing(chunks), progress("Sampling the effective prior", runs) as advance:
+        for chunk in chunks:
+            parts.append(chunk)
+            advance(len(chunk[0]))
+    words, codes, steps, orders = map(np.concatenate, zip(*parts, strict=True))
+    no_errors = np.full(runs, np.nan)
+    return Runs(chains.space, words, codes, steps, no_errors, no_errors, orders, outputs=None)

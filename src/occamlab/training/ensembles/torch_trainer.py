@@ -1,0 +1,84 @@
+"""What the two paths that train torch modules share."""
+
+from abc import ABC, abstractmethod
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from occamlab.errors import InputError
+from occamlab.models.failures import explain
+from occamlab.models.network import Network
+from occamlab.models.probing import input_array, input_tensor
+from occamlab.models.randomness import borrowed_generators, generator
+from occamlab.models.running import Interceptor, Runner, output_tensor
+from occamlab.models.threads import single_threaded
+from occamlab.training.ensembles.jobs import Finish, Job
+from occamlab.training.ensembles.recipe import Recipe
+
+PIECE_ACTIVATIONS = 2**22  # the most in one pass that needs no gradient
+
+
+class TorchTrainer(ABC):
+    method: str
+
+    def __init__(
+        self,
+        network: Network,
+        x: np.ndarray,
+        recipe: Recipe,
+        trained: tuple[str, ...],
+        device: torch.device,
+    ) -> None:
+        self.network, self.recipe, self.trained, self.device = network, recipe, trained, device
+        with torch.inference_mode(False):
+            self.x = input_tensor(input_array(x), network.runner.dtype).to(device, copy=True)
+
+    def train(self, jobs: list[Job]) -> list[Finish]:
+        with single_threaded(), torch.inference_mode(False), torch.enable_grad():
+            return self._train(jobs)
+
+    @abstractmethod
+    def _train(self, jobs: list[Job]) -> list[Finish]: ...
+
+    def tensor(self, values: Any) -> torch.Tensor:
+        return torch.as_tensor(np.asarray(values), device=self.device)
+
+
+class Logits(nn.Module):
+    """A drawn module as the prior runs it, dropout off and logits out, but with gradients."""
+
+    def __init__(self, module: nn.Module, runner: Runner) -> None:
+        super().__init__()
+        self.module, self.runner = module, runner
+        for layer in module.modules():
+            if isinstance(layer, nn.RNNBase):  # cuDNN has no backward pass in eval mode
+                layer.train().dropout = 0.0
+
+    def forward(
+        self, x: torch.Tensor, *, calibrate: bool = False, batch_statistics: bool = False
+    ) -> torch.Tensor:
+        """`x` may be overwritten. `calibrate` stores its statistics in the BatchNorm layers."""
+        runner = self.runner
+        mode = (_OnBatchStatistics if batch_statistics else Interceptor)(
+            runner.squash, calibrate=calibrate
+        )
+        guard = borrowed_generators(generator(0)) if runner.uses_generators else nullcontext()
+        try:
+            with guard, mode:
+                result = self.module(x)
+        except (ValueError, RuntimeError, IndexError) as error:
+            raise InputError(
+                f"The model failed on a batch of {len(x):,} inputs ({explain(error)})."
+            ) from error
+        result = mode.squashed[0] if runner.squash else output_tensor(result)
+        return result.reshape(len(x), -1)[:, : runner.outputs]
+
+
+class _OnBatchStatistics(Interceptor):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is nn.functional.batch_norm:
+            return func(args[0], None, None, *args[3:], **{**(kwargs or {}), "training": True})
+        return super().__torch_function__(func, types, args, kwargs)

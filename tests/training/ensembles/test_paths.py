@@ -1,0 +1,262 @@
+"""Every path is held to the same checks, most of them against a hand-written torch loop."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+
+import occamlab as ol
+from occamlab.models.network import read
+from occamlab.training.ensembles import batched
+from occamlab.training.ensembles.jobs import make_plan
+from occamlab.training.ensembles.recipe import ADVSGD, Recipe
+from occamlab.training.ensembles.schedule import next_batch, record_losses
+
+every_path = pytest.mark.parametrize("path", ["fused", "batched", "loop"])
+torch_paths = pytest.mark.parametrize("path", ["batched", "loop"])
+X = np.random.default_rng(0).normal(size=(45, 5)).astype(np.float32)
+Y = (X[:, 0] + X[:, 1] > 0).astype(int)
+CLASSES = X[:, :3].argmax(1)
+INIT = ol.Gaussian(1.3, 0.2)
+SIZE = 37
+
+
+@pytest.fixture(autouse=True)
+def few_slots(monkeypatch):
+    """So that slots are refilled, and the stack shrinks, in the smallest of ensembles."""
+    monkeypatch.setattr(batched, "_CPU_LIMITS", (2, 2**22))
+
+
+def mlp(activation="tanh", outputs=1, bias=True, width=19):
+    return ol.models.mlp(5, outputs, depth=2, width=width, activation=activation, bias=bias)
+
+
+def torch_loss(name, scores, y):
+    outputs = scores.shape[1]
+    if name == "mse":
+        targets = 2.0 * y[:, None] - 1 if outputs == 1 else outputs**0.5 * torch.eye(outputs)[y]
+        return ((scores - targets) ** 2).mean(1) / 2
+    if outputs == 1:
+        return functional.binary_cross_entropy_with_logits(scores[:, 0], 1.0 * y, reduction="none")
+    return functional.cross_entropy(scores, y, reduction="none")
+
+
+def by_hand(model, y, run, make, steps, batch_size, loss, *, hard_first=False, x=X):
+    """Outputs on x before each step, from the start and the batches that the run is given."""
+    job = make_plan(y, len(x), run + 1, SIZE, None, seed=0).jobs()[run]
+    module = read(model, x, init=INIT).drawer.draw(job.rng)
+    recipe = Recipe(ADVSGD * hard_first, 0.0, 0.0, 0.0, 0.0, batch_size, False, 0, 0.0, 0)
+    optimizer, x, y = make(module), torch.tensor(x), torch.tensor(y)
+    trajectory = [module(x).detach().numpy()]
+    for step in range(steps):
+        batch = next_batch(job.schedule, recipe, step)
+        rows = job.train[batch]
+        optimizer.zero_grad()
+        torch_loss(loss, module(x[rows]), y[rows]).mean().backward()
+        optimizer.step()
+        after = module(x).detach()
+        record_losses(job.schedule, batch, torch_loss(loss, after[rows], y[rows]).double().numpy())
+        trajectory.append(after.numpy())
+    return np.array(trajectory), job.train
+
+
+def train(model, y, runs, x=X, **options):
+    return ol.sample_trained(
+        model, x, y, runs, train_size=SIZE, init=INIT, keep_outputs=True, **options
+    )
+
+
+def adam(module):
+    return torch.optim.Adam(module.parameters(), 0.01)
+
+
+OPTIMIZERS = {
+    "sgd": ({"optimizer": "sgd", "lr": 0.1}, lambda m: torch.optim.SGD(m.parameters(), 0.1)),
+    "momentum": (
+        {"optimizer": "sgd", "lr": 0.03, "momentum": 0.9, "weight_decay": 0.05},
+        lambda m: torch.optim.SGD(m.parameters(), 0.03, momentum=0.9, weight_decay=0.05),
+    ),
+    "adam": ({"lr": 0.01}, adam),
+    "decayed adam": (
+        {"lr": 0.01, "weight_decay": 0.02},
+        lambda m: torch.optim.Adam(m.parameters(), 0.01, weight_decay=0.02),
+    ),
+    "advsgd": ({"optimizer": "advsgd", "lr": 0.01}, adam),
+    "agd": ({"optimizer": "agd"}, ol.optim.AGD),
+    "cold sgld": (
+        {"optimizer": "sgld", "lr": 0.1, "temperature": 0},
+        lambda m: torch.optim.SGD(m.parameters(), 0.1),
+    ),
+    "last layer": (
+        {"lr": 0.01, "weight_decay": 0.1, "last_layer_only": True},
+        lambda m: torch.optim.Adam(m[-1].parameters(), 0.01, weight_decay=0.1),
+    ),
+}
+
+
+def assert_follows_torch(model, y, path, name, loss, batch_size, x=X):
+    options, make = OPTIMIZERS[name]
+    common = {"loss": loss, "batch_size": batch_size, "stop": "steps", "max_steps": 12}
+    result = train(model, y, 3, x=x, path=path, **common, **options)
+    assert result.method == path
+    assert result.steps.tolist() == [12] * 3
+    for run in (0, 2):
+        hard_first = name == "advsgd"
+        expected, rows = by_hand(
+            model, y, run, make, 12, batch_size, loss, hard_first=hard_first, x=x
+        )
+        assert np.abs(expected[-1] - expected[0]).max() > 0.05
+        np.testing.assert_array_equal(result.train_indices[run], rows)
+        np.testing.assert_allclose(result.outputs[run], expected[-1], atol=2e-5, rtol=0)
+
+
+@every_path
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_each_optimiser_follows_torch(path, name):
+    assert_follows_torch(mlp(), Y, path, name, "bce", batch_size=10)
+    assert_follows_torch(mlp("relu", outputs=3), CLASSES, path, name, "mse", batch_size=20)
+
+
+@every_path
+@pytest.mark.parametrize(
+    ("model", "y", "loss", "batch_size"),
+    [
+        (mlp("erf", width=16), Y, "mse", 16),
+        (mlp("gelu", outputs=9, width=15), CLASSES, "ce", SIZE),
+        (mlp("relu", bias=False, width=32), Y, "bce", 1),
+        (mlp(outputs=2, width=1), Y, "ce", 17),
+        (nn.Linear(5, 1), Y, "mse", 16),
+    ],
+)
+def test_each_shape_and_loss_follows_torch(path, model, y, loss, batch_size):
+    assert_follows_torch(model, y, path, "momentum", loss, batch_size)
+
+
+@torch_paths
+@pytest.mark.parametrize("name", ["adam", "agd"])
+def test_other_modules_follow_torch(path, name):
+    layers = nn.Conv1d(1, 4, 2), nn.SiLU(), nn.Flatten(), nn.LayerNorm(16), nn.Linear(16, 3)
+    assert_follows_torch(nn.Sequential(*layers), CLASSES, path, name, "ce", 16, x=X[:, None])
+
+
+@every_path
+def test_a_run_stops_at_its_first_step_without_a_training_error(path):
+    result = train(mlp(), Y, 5, lr=0.01, batch_size=4, path=path)
+    for run, steps in enumerate(result.steps):
+        outputs, rows = by_hand(mlp(), Y, run, adam, steps, 4, "bce")
+        wrong = (outputs[..., 0] > 0) != Y
+        assert wrong[:, rows].any(axis=1).tolist() == [True] * steps + [False]
+        assert result.functions[run].tolist() == (outputs[-1, :, 0] > 0).tolist()
+        assert result.test_errors[run] == np.delete(wrong[-1], rows).mean()
+    assert result.counts.total == 5
+
+
+@every_path
+def test_convergence_reaches_the_ridge_solution(path):
+    x = 2 * ol.data.hypercube(3) - 1.0
+    y, rows, decay = x[:, 0] > 0, [0, 1, 2, 5, 7], 0.1
+    options = {"optimizer": "sgd", "lr": 0.3, "loss": "mse", "weight_decay": decay, "path": path}
+    result = ol.sample_trained(
+        "perceptron", x, y, 3, train_indices=rows, stop="converged", keep_outputs=True, **options
+    )
+    design = np.column_stack([x, np.ones(8)])
+    a = design[rows]
+    ridge = np.linalg.solve(a.T @ a / 5 + decay * np.eye(4), a.T @ (2 * y[rows] - 1) / 5)
+    np.testing.assert_allclose(result.outputs[..., 0], [design @ ridge] * 3, atol=1e-4)
+    assert result.steps.max() < 400
+    assert result.warning is None
+
+
+@every_path
+def test_a_run_still_improving_is_counted_and_reported(path):
+    with pytest.warns(RuntimeWarning, match="2 of 2 runs fitted, .* had not converged"):
+        result = train(mlp(), Y, 2, lr=0.02, stop="converged", max_steps=50, tolerance=0, path=path)
+    assert (result.counts.total, result.unconverged, result.unfitted) == (2, 2, 0)
+
+
+@every_path
+def test_runs_that_never_fit_are_reported_and_left_out(path):
+    x = ol.data.hypercube(2)
+    targets = [[0, 1, 1, 0], [0, 0, 0, 1], [1, 0, 0, 1], [0, 1, 0, 1]]
+    options = {"train_size": 4, "lr": 0.2, "max_steps": 60, "path": path}
+    with pytest.warns(RuntimeWarning, match="2 of 4 runs did not fit"):
+        result = ol.sample_trained("perceptron", x, targets, 4, **options)
+    assert result.runs.outcomes.tolist() == ["unfitted", "finished"] * 2
+    assert sorted(result.counts.most_common()) == [("0001", 1), ("0101", 1)]
+    assert result.functions.tolist() == targets[1::2]
+    assert (result.unfitted, result.diverged, len(result.steps)) == (2, 0, 2)
+    assert result.runs.steps[::2].tolist() == [60, 60]
+    assert result.runs.train_errors[::2].min() >= 0.25
+
+
+@every_path
+def test_a_diverging_run_does_not_harm_its_neighbours(path):
+    x = np.array([[1.0], [-1.0], [1e3], [-1e3]])
+    sets = [[2, 3], [0, 1], [0, 1], [2, 3], [0, 1]]
+    options = {"optimizer": "sgd", "lr": 0.5, "loss": "mse", "stop": "converged", "path": path}
+    with pytest.warns(RuntimeWarning, match="2 of 5 runs diverged"):
+        result = ol.sample_trained("perceptron", x, [1, 0, 1, 0], 5, train_indices=sets, **options)
+    assert (result.unfitted, result.diverged) == (2, 2)
+    assert result.counts.most_common() == [("1010", 3)]
+    assert result.test_errors.tolist() == [0, 0, 0]
+    assert np.isnan(result.runs.test_errors[[0, 3]]).all()
+
+
+@pytest.mark.parametrize(("path", "runs"), [("fused", 2000), ("batched", 500), ("loop", 100)])
+def test_langevin_dynamics_samples_a_linear_models_gaussian_posterior(path, runs, monkeypatch):
+    monkeypatch.undo()
+    # Torch can afford few steps, so its steps are long, and their known bias is allowed for.
+    lr, steps = {"fused": (0.02, 500), "batched": (0.2, 40), "loop": (0.4, 16)}[path]
+    x = np.array([[1.0, 0.5], [-0.5, 1.0], [1.0, -1.0], [0.3, 0.2], [0, 0], [1, 0], [0, 1]])
+    y, decay = np.array([1, 0, 1, 1, 0, 0, 0]), 0.5
+    options = {"optimizer": "sgld", "loss": "mse", "stop": "steps", "max_steps": steps, "lr": lr}
+    options |= {"train_indices": range(4), "weight_decay": decay, "keep_outputs": True}
+    outputs = ol.sample_trained("perceptron", x, y, runs, path=path, **options).outputs[..., 0]
+    theta = np.column_stack([outputs[:, 5:] - outputs[:, 4:5], outputs[:, 4]])
+
+    design = np.column_stack([x[:4], np.ones(4)])
+    precision = design.T @ design + 4 * decay * np.eye(3)
+    mean = np.linalg.solve(precision, design.T @ (2 * y[:4] - 1))
+    if path != "fused":
+        precision -= lr / 8 * precision @ precision
+    white = (theta - mean) @ np.linalg.cholesky(precision)
+    assert np.abs(white.mean(0)).max() < 4 / runs**0.5
+    assert np.abs(np.cov(white.T) - np.eye(3)).max() < 4 * (2 / runs) ** 0.5
+    assert np.mean(white**2) == pytest.approx(1, abs=4 * (2 / 3 / runs) ** 0.5)
+
+
+@pytest.mark.parametrize(("path", "runs"), [("fused", 150), ("batched", 11), ("loop", 4)])
+def test_one_seed_gives_one_result_on_any_threads(path, runs):
+    def outputs(workers, seed):
+        options = {"optimizer": "sgld", "stop": "steps", "max_steps": 3, "path": path}
+        with ThreadPoolExecutor(workers) as pool:
+            return train(mlp(), Y, runs, executor=pool, seed=seed, **options).outputs
+
+    first = outputs(1, seed=5)
+    np.testing.assert_array_equal(first, outputs(3, seed=5))
+    assert len(np.unique([first, outputs(1, seed=6)], axis=0)) == 2
+    assert len(np.unique(first, axis=0)) == runs
+
+
+@every_path
+def test_the_callers_model_and_random_state_are_untouched(path):
+    model = nn.Sequential(nn.Linear(5, 8), nn.ReLU(), nn.Dropout(), nn.Linear(8, 1), nn.Sigmoid())
+    weights, state = [p.clone() for p in model.parameters()], torch.get_rng_state()
+    with torch.inference_mode():
+        result = train(model, Y, 2, lr=0.05, path=path)
+    assert result.unfitted == 0
+    assert result.outputs.min() < 0  # logits
+    assert all(map(torch.equal, weights, model.parameters()))
+    assert model.training
+    assert all(p.grad is None for p in model.parameters())
+    assert torch.equal(state, torch.get_rng_state())
+
+
+@every_path
+def test_frozen_layers_stay_as_drawn(path):
+    model = mlp()
+    model[1].requires_grad_(False)
+    assert_follows_torch(model, Y, path, "adam", "bce", 16)
