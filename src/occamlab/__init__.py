@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from occamlab.models import Gaussian
     from occamlab.priors import sample_prior
     from occamlab.training.ensembles import sample_trained
+    from occamlab.training.ensembles.effective import effective_prior
     from occamlab.workflows import audit, compare, train
 
 __version__ = "0.1.0"
@@ -48,6 +49,7 @@ __all__ = [
     "data",
     "dfcn",
     "diagnostics",
+    "effective_prior",
     "features",
     "gp",
     "kernels",
@@ -69,6 +71,7 @@ _HOMES = {
     "audit": "workflows",
     "compare": "workflows",
     "compare_counts": "agreement",
+    "effective_prior": "training.ensembles.effective",
     "load": "functions",
     "sample_prior": "priors",
     "sample_trained": "training.ensembles",

@@ -12,6 +12,7 @@ from occamlab.cli.compare import compare
 from occamlab.cli.complexity import SETTINGS, complexity
 from occamlab.cli.dfcn import dfcn
 from occamlab.cli.features import features
+from occamlab.cli.posterior import posterior
 from occamlab.cli.reproduce import reproduce
 from occamlab.cli.train import train
 from occamlab.errors import InputError
@@ -27,6 +28,7 @@ app = typer.Typer(
 app.command()(audit)
 app.command()(compare)
 app.command()(train)
+app.command()(posterior)
 app.command()(features)
 app.command(context_settings=SETTINGS)(complexity)
 app.command(context_settings=SETTINGS)(dfcn)

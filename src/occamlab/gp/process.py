@@ -1,7 +1,7 @@
 """A Gaussian process on a fixed list of inputs, and the sampler of its functions."""
 
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -104,6 +104,16 @@ class Process:
             sampler_fingerprint=self._fingerprint,
             executor=executor,
             label="Sampling the process",
+        )
+
+    def from_row(self, first: int) -> "Process":
+        """The process on the inputs from `first` on. It is not part of the public interface."""
+        return replace(
+            self,
+            mean=self.mean[first:],
+            covariance=self.covariance[first:, first:].copy(),
+            _prior_variance=self._prior_variance[first:],
+            _fingerprint=fingerprint(self._fingerprint, f"from row {first}"),
         )
 
     @cached_property

@@ -29,7 +29,7 @@ def audit_text(summary: Mapping[str, Any]) -> Group:
             f"Two-class task: {_some(task['label_0'])} against {_some(task['label_1'])}."
         ),
     ]
-    lines += _findings(summary)
+    lines += finding_lines(summary)
     lines += [Text(), _text("How the data and the model were read", "bold")]
     lines += map(_indented, [data["scaling"], *data["notes"], *model["notes"]])
     if (features := summary["features"])["source"] == "checkpoint":
@@ -40,11 +40,11 @@ def audit_text(summary: Mapping[str, Any]) -> Group:
 def features_text(summary: Mapping[str, Any]) -> Group:
     section = summary["features"]
     notes = [*section["notes"], section["method"], *section["warnings"], *summary["data"]["notes"]]
-    lines = [_text(summary["title"], "bold"), *_findings(summary), Text()]
+    lines = [_text(summary["title"], "bold"), *finding_lines(summary), Text()]
     return Group(*lines, _text("How it was measured", "bold"), *map(_indented, notes))
 
 
-def _findings(summary: Mapping[str, Any]) -> list[Text | Padding]:
+def finding_lines(summary: Mapping[str, Any]) -> list[Text | Padding]:
     lines: list[Text | Padding] = []
     for finding in summary["findings"]:
         mark, color = _MARKS[finding["tone"]]

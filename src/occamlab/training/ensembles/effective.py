@@ -20,9 +20,10 @@ from occamlab.runs.pool import ordered_map
 from occamlab.runs.progress import progress
 from occamlab.training.ensembles.collecting import count_runs
 from occamlab.training.ensembles.jobs import Job, Trainer
+from occamlab.training.ensembles.paths import checked_device, choose_trainer, trained_parameters
 from occamlab.training.ensembles.recipe import make_recipe
 from occamlab.training.ensembles.result import DIVERGED, FINISHED, UNFITTED, Ensemble, Runs
-from occamlab.training.ensembles.sampling import MAX_RUNS, choose_trainer, trained_parameters
+from occamlab.training.ensembles.sampling import MAX_RUNS
 from occamlab.training.ensembles.schedule import new_schedule
 
 MAX_INPUTS = 200
@@ -80,6 +81,7 @@ def effective_prior(
     shuffle: bool = True,
     seed: int = 0,
     executor: Executor | None = None,
+    device: Any = "cpu",
 ) -> Ensemble:
     """Count the functions that training makes up when it is taught its own answers.
 
@@ -100,6 +102,7 @@ def effective_prior(
     ['000', '001', '110', '111']
     """
     runs, seed = whole_number("runs", runs, 1, MAX_RUNS), seed_number(seed)
+    device = checked_device(device)
     if shuffle not in (True, False):
         raise InputError(f"shuffle must be True or False, not {shuffle!r}.")
     if executor is not None and not callable(getattr(executor, "submit", None)):
@@ -125,7 +128,8 @@ def effective_prior(
     network = read(model, x, init=init)
     trained = trained_parameters(network, last_layer_only=False)
     trainers = [
-        choose_trainer(network, x, recipe, trained, path="auto", device="cpu") for recipe in recipes
+        choose_trainer(network, x, recipe, trained, path="auto", device=device)
+        for recipe in recipes
     ]
     chains = _Chains(trainers, Space(m, max(2, network.outputs)), bool(shuffle), seed)
     if isinstance(executor, ProcessPoolExecutor):

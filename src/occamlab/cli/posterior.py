@@ -1,0 +1,75 @@
+"""`occamlab posterior`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from occamlab.cli import shared
+
+Rows = Annotated[
+    int | None, typer.Option("--m", metavar="N", help="Training rows. Default: up to 200.")
+]
+TestSize = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Test rows, whose labelling is a function. Default: up to 100."),
+]
+Runs = Annotated[int, typer.Option(metavar="N", help="Networks to train.")]
+Optimizer = Annotated[str, typer.Option(metavar="NAME", help="adam, sgd, advsgd, agd or sgld.")]
+Rate = Annotated[float, typer.Option(metavar="RATE", help="The learning rate.")]
+BatchSize = Annotated[int, typer.Option(metavar="N", help="Rows in a step.")]
+Loss = Annotated[str, typer.Option(metavar="NAME", help="mse, as both limits assume, or bce.")]
+Stop = Annotated[
+    str,
+    typer.Option(
+        metavar="RULE", help="fit (the first step without a training error), converged or steps."
+    ),
+]
+MaxSteps = Annotated[int, typer.Option(metavar="N", help="The most steps in a run.")]
+
+
+def posterior(
+    data: shared.Data = "digits",
+    model: shared.Model = "mlp",
+    sigma_w: shared.SigmaW = None,
+    sigma_b: shared.SigmaB = None,
+    target: shared.Target = None,
+    test: shared.Test = None,
+    m: Rows = None,
+    test_size: TestSize = None,
+    runs: Runs = 500,
+    optimizer: Optimizer = "adam",
+    lr: Rate = 1e-3,
+    batch_size: BatchSize = 32,
+    loss: Loss = "mse",
+    stop: Stop = "fit",
+    max_steps: MaxSteps = 4000,
+    seed: shared.Seed = 0,
+    out: shared.Out = Path("occamlab-posterior"),
+    json: shared.Json = False,
+) -> None:
+    """Compare what training finds with the NNGP posterior and the NTK."""
+    recipe: dict[str, Any] = {"optimizer": optimizer, "lr": lr, "batch_size": batch_size}
+    recipe |= {"loss": loss, "stop": stop, "max_steps": max_steps}
+    sizes: dict[str, Any] = {"test": test, "m": m, "test_size": test_size, "runs": runs}
+    network = {"model": model, "sigma_w": sigma_w, "sigma_b": sigma_b}
+    command = shared.command_line(
+        "posterior", data, **network, target=target, **sizes, **recipe, seed=seed
+    )
+    with shared.working_for(out):
+        from occamlab.data import load
+
+        dataset = load(data, target=target)  # first, so that a bad file need not wait for torch
+        from occamlab.workflows.limits import Training
+        from occamlab.workflows.posteriors import compare_posteriors
+
+        report = compare_posteriors(
+            model,
+            dataset,
+            init=shared.initialization(sigma_w, sigma_b),
+            training=Training(**recipe),
+            seed=seed,
+            command=command,
+            **sizes,
+        )
+    shared.show(report, out, json)

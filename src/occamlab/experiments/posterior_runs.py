@@ -1,0 +1,86 @@
+"""Tasks, claims and panels that the experiments on posteriors and effective priors share."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from occamlab import zipf
+from occamlab.agreement import Agreement
+from occamlab.data import Dataset
+from occamlab.estimate import Estimate
+from occamlab.experiments.claims import Claim, judge, untested
+from occamlab.experiments.lab import Lab
+from occamlab.functions import FunctionCounts
+from occamlab.models import Gaussian
+from occamlab.models.network import read
+from occamlab.models.randomness import generator
+from occamlab.report.experiments import Line, Panel
+from occamlab.workflows.limits import Learned, Problem, Training, other_seed
+
+QUICK_SIDE = 7
+_POINTS = 300
+
+
+def images(lab: Lab, data: Dataset, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Random images with a mean square pixel of 1, and whether each is in the later classes."""
+    assert data.image_shape is not None
+    chosen = generator(lab.seed).permutation(len(data))[:rows]
+    x = data.x[chosen].reshape(-1, *data.image_shape).astype(np.float32)
+    step = lab.choose(quick=x.shape[2] // QUICK_SIDE, full=1)
+    x = x.reshape(*x.shape[:2], x.shape[2] // step, step, -1, step).mean((3, 5))
+    lab.notes.append(
+        f"{data.name}: {len(x):,} images of {x.shape[2]} x {x.shape[3]} pixels, the first half of "
+        "the classes against the rest."
+    )
+    return x / np.sqrt((x**2).mean()), (data.y[chosen] >= len(data.classes) // 2).astype(np.int64)
+
+
+def problem(model: str, init: Gaussian, x: np.ndarray, y: np.ndarray, m: int) -> Problem:
+    return Problem(read(model, x[:m], init=init, outputs=1), x, y, m)
+
+
+def train(lab: Lab, task: Problem, training: Training, runs: int) -> Learned:
+    learned, ensemble = task.train(training, runs, other_seed(lab.seed, len(lab.runs)), lab.device)
+    name = f"{task.network.description}, {training.optimizer}, batches of {training.batch_size}"
+    if ensemble.warning:
+        lab.notes.append(f"{name}: {ensemble.warning}.")
+    lab.runs.append(
+        {
+            "name": name,
+            "runs": runs,
+            "unfitted": ensemble.unfitted,
+            "mean_steps": float(ensemble.steps.mean()),
+            "test_error": learned.error.value,
+        }
+    )
+    return learned
+
+
+def judge_estimate(statement: str, quantity: str, found: Estimate | None, **limits: Any) -> Claim:
+    """`judge`, for one figure that comes with its own standard error."""
+    if found is None or found.stderr is None:
+        return untested(statement, "too few functions repeat")
+    claim = judge(statement, quantity, [found.value] * 2, noise=found.stderr, **limits)
+    return replace(claim, measured=found)
+
+
+def difference(left: Estimate | None, right: Estimate | None, scale: float = 1) -> Estimate | None:
+    if left is None or right is None:
+        return None
+    stderr = math.hypot(left.stderr or 0, right.stderr or 0)
+    return Estimate(scale * (left.value - right.value), scale * stderr, "a difference")
+
+
+def probability_panel(title: str, names: tuple[str, str], found: Agreement) -> Panel:
+    x, y = found.probabilities[:, found.probabilities.all(axis=0)][:, :_POINTS]
+    ends = [min(x.min(initial=0.01), y.min(initial=0.01)), 1]
+    lines = [Line(x, y, style="."), Line(ends, ends, color=1, style="--")]
+    if found.boundary:
+        lines.append(Line([found.boundary.value] * 2, ends, "90% boundary", 2, ":"))
+    return Panel(title, f"P(f), {names[0]}", f"P(f), {names[1]}", lines, "xy")
+
+
+def rank_line(counts: FunctionCounts, label: str | None, color: int, style: str = "-") -> Line:
+    return Line(*zipf.rank_probabilities(counts), label, color, style)

@@ -1,0 +1,137 @@
+"""The report of `occamlab posterior`: its tables, its plots and its page."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from rich import box
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from occamlab.estimate import Estimate
+from occamlab.report.formatting import percent
+from occamlab.report.page import Report, as_json, image_address, render, write_together
+from occamlab.report.style import BLUE, GRAY, GREEN, ORANGE, panels
+from occamlab.report.terminal import finding_lines
+from occamlab.text import printable
+
+Section = Mapping[str, Any]
+
+NAMES = {"trained": "Trained networks", "nngp": "NNGP posterior", "ntk": "NTK"}
+_MEASURES = {
+    "total_variation": "Total variation, at least",
+    "slope": "Slope",
+    "rank_correlation": "Rank correlation",
+    "rank_noise_floor": "Its noise floor",
+}
+
+
+class PosteriorReport(Report):
+    def __init__(self, summary: dict[str, Any]) -> None:
+        self.summary = summary
+        image = image_address(posterior_figure(summary))
+        extras = {"tables": _tables(summary), "notes": _notes(summary), "names": NAMES}
+        self._page = render("posterior.html", **summary, **extras, image=image)
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        page = Path(folder).expanduser() / "posterior.html"
+        write_together({page: self._page, page.with_suffix(".json"): as_json(self.summary)})
+        return page
+
+    def __rich__(self) -> Group:
+        summary, training = self.summary, self.summary["training"]
+        title = f"{summary['model']['description']} on {summary['data']['name']}"
+        setting = (
+            f"{training['runs']:,} runs of {training['optimizer']} on the same {summary['m']:,} "
+            f"rows. A function is the labelling of {len(summary['test_labels']):,} test rows."
+        )
+        tables = []
+        for headings, *rows in _tables(summary):
+            tables.append(
+                Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+            )
+            for row in rows:
+                tables[-1].add_row(*row)
+        heading = Text(printable(title), "bold")
+        notes = map(Text, _notes(summary))
+        return Group(heading, Text(setting), *tables, *notes, *finding_lines(summary))
+
+
+def _tables(summary: Section) -> list[list[list[str]]]:
+    """Each has its headings in the first row."""
+    samplers = [["", "Draws", "Functions", "Commonest", "Test error", "Vote's error"]]
+    for key, row in summary["samplers"].items():
+        samplers.append(
+            [
+                NAMES[key],
+                f"{row['samples']:,}",
+                f"{row['distinct']:,}",
+                f"{row['commonest_share']:.1%}",
+                percent(Estimate(row["test_error"], row["test_error_stderr"], "")),
+                f"{row['vote_error']:.1%}",
+            ]
+        )
+    against = summary["against"]
+    measures = [["Trained networks against", *(NAMES[key] for key in against)]]
+    for key, label in _MEASURES.items():
+        estimates = [Estimate(row[key], row[f"{key}_stderr"], "") for row in against.values()]
+        measures.append([label, *("none" if e.value is None else str(e) for e in estimates)])
+    return [samplers, measures]
+
+
+def _notes(summary: Section) -> list[str]:
+    notes = []
+    for key, found in summary["against"].items():
+        reasons = [found.get(f"{name}_reason") for name in ("slope", "rank_correlation")]
+        notes += [f"{NAMES[key]}: {note}." for note in [*reasons, *found["warnings"]] if note]
+    return notes
+
+
+def posterior_figure(summary: Section) -> Figure:
+    samplers = summary["samplers"]
+    with panels(3, rows=2, height=3.0) as (figure, flat):
+        for key, (chances, ranks, rows) in zip(summary["against"], flat.reshape(2, 3), strict=True):
+            found, name = summary["against"][key], NAMES[key]
+            _probability_panel(chances, found, samplers["trained"]["samples"], samplers[key])
+            _rank_panel(ranks, found)
+            rows.plot([0, 1], [0, 1], "--", color=GRAY, lw=1)
+            rows.plot(samplers["trained"]["wrong"], samplers[key]["wrong"], "o", color=BLUE, ms=4)
+            rows.set(title="Each row's chance of error")
+            for axes in (chances, ranks, rows):
+                axes.set(xlabel=NAMES["trained"], ylabel=name)
+        entries = {}
+        for axes in flat:
+            entries |= {line.get_label(): line for line in axes.get_legend_handles_labels()[0]}
+        figure.legend(entries.values(), entries, loc="outside lower center", ncols=4)
+    return figure
+
+
+def _probability_panel(axes: Axes, found: Section, runs: int, limit: Section) -> None:
+    chances = np.reshape([row["probabilities"] for row in found["functions"]], (-1, 2))
+    floors = np.array([0.5 / runs, 0.5 / limit["samples"]])
+    shown, both = np.maximum(chances, floors), chances.all(axis=1)
+    axes.plot([floors[0], 1], [floors[0], 1], "--", color=GRAY, lw=1, label="Equal")
+    axes.plot(*shown[both].T, "o", color=BLUE, ms=3.5, alpha=0.7)
+    axes.plot(*shown[~both].T, "x", color=GRAY, ms=3.5, label="Never drawn by one")
+    if found["slope"] is not None:
+        reference = np.geomspace(shown[both, 1].min(), shown[both, 1].max(), 100)
+        fitted = np.exp(found["intercept"]) * reference ** found["slope"]
+        inside = (floors[0] <= fitted) & (fitted <= 1)
+        axes.plot(fitted[inside], reference[inside], color=ORANGE, lw=1.2, label="Fitted slope")
+    if found["boundary"] is not None:
+        axes.axvline(found["boundary"], color=GREEN, ls=":", label="90% boundary")
+    axes.set(title="Each function's probability", xscale="log", yscale="log")
+
+
+def _rank_panel(axes: Axes, found: Section) -> None:
+    drawn = [row["ranks"] for row in found["functions"] if all(row["probabilities"])]
+    ranks = np.reshape(drawn, (-1, 2))
+    ends = [1, ranks.max(initial=10)]
+    axes.plot(ends, ends, "--", color=GRAY, lw=1)
+    axes.plot(*ranks.T, "o", color=BLUE, ms=3.5, alpha=0.7)
+    axes.set(title="Each function's rank", xscale="log", yscale="log")

@@ -1,0 +1,81 @@
+"""Plain statements about a trained ensemble and its two limits."""
+
+import numpy as np
+from scipy.stats import binom
+
+from occamlab.estimate import Estimate
+from occamlab.report.posteriors import NAMES
+from occamlab.report.results import Finding
+from occamlab.workflows.summary import Section
+
+_ERRORS = 2  # a difference counts from this many standard errors
+_CLOSE = 0.1  # in total variation
+_COLLAPSED = 0.9
+_LEVEL, _LARGE_GAP = 0.05, 0.25
+
+
+def posterior_findings(results: Section) -> list[Finding]:
+    findings = [_against(name, results) for name in results["against"]]
+    training, samplers = results["training"], results["samplers"]
+    if training["warning"]:
+        findings.append(
+            Finding(
+                "warning",
+                "Some runs did not end as asked",
+                f"{training['warning']}. The figures describe the runs that are counted.",
+                "Raise --max-steps, or try another --lr.",
+            )
+        )
+    if (share := samplers["nngp"]["commonest_share"]) > _COLLAPSED:
+        findings.append(
+            Finding(
+                "warning",
+                "The NNGP posterior has collapsed onto one function",
+                f"One labelling has {share:.1%} of it. Either these test rows are easy, or the "
+                "untrained network's outputs are small beside the targets of ±1.",
+                "Raise --test-size, or the initial scale with --sigma-w.",
+            )
+        )
+    return findings
+
+
+def _against(key: str, results: Section) -> Finding:
+    name, found = NAMES[key], results["against"][key]
+    distance = Estimate(found["total_variation"], found["total_variation_stderr"], "")
+    margin = _ERRORS * found["total_variation_stderr"]
+    differing = _differing_rows(results["samplers"]["trained"], results["samplers"][key])
+    sentences = [f"Their total variation is at least {distance}, where 0 is equal and 1 disjoint."]
+    if found["slope"] is not None:
+        slope = Estimate(found["slope"], found["slope_stderr"], "")
+        bias = "more" if slope.value > 1 else "less"
+        clear = abs(slope.value - 1) > _ERRORS * found["slope_stderr"]
+        meaning = f": training favours its likely functions {bias} than it does" if clear else ""
+        sentences.append(f"The slope is {slope}{meaning}.")
+    if differing:
+        sentences.append(
+            f"On {differing} of the {len(results['test_labels'])} test rows, the chance of a wrong "
+            f"label differs by over {100 * _LARGE_GAP:.0f} points."
+        )
+    detail = " ".join(sentences)
+    if distance.value > margin or differing:
+        step = (
+            "The NTK assumes a wide model, --optimizer sgd, --loss mse and --stop converged."
+            if key == "ntk"
+            else "See in the report's plots which functions and which rows differ."
+        )
+        return Finding("neutral", f"Training differs from the {name}", detail, step)
+    resolved = not any(warning.startswith("Total") for warning in found["warnings"])
+    if resolved and distance.value + margin < _CLOSE:
+        step = "Repeat it with another --seed, which picks other rows."
+        return Finding("good", f"No difference from the {name} on these rows", detail, step)
+    step = "Raise --runs, or lower --test-size so that functions repeat."
+    return Finding("neutral", f"Too few runs to tell training from the {name}", detail, step)
+
+
+def _differing_rows(trained: Section, limit: Section) -> int:
+    """An exact binomial test for each row, with Bonferroni's correction."""
+    runs, chance = trained["samples"], np.array(limit["wrong"])
+    mistakes = np.rint(runs * np.array(trained["wrong"]))
+    more = binom.sf(mistakes - 1, runs, np.minimum(chance + _LARGE_GAP, 1))
+    fewer = binom.cdf(mistakes, runs, np.maximum(chance - _LARGE_GAP, 0))
+    return int(np.count_nonzero(np.minimum(more, fewer) < _LEVEL / (2 * len(chance))))
