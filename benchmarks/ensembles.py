@@ -14,7 +14,7 @@ X = ol.data.hypercube(7)
 Y = ol.dfcn.targets.entropy(7, 10)
 SIZE, BATCH, MAX_STEPS = 64, 16, 4000
 MODEL = ol.models.mlp(7, 1, depth=10, width=40, activation="tanh")
-RUNS = {"fused": 400, "batched": 128, "loop": 8, "plain": 8, "tuned": 8}
+RUNS = {"fused": 400, "batched": 114, "loop": 4, "plain": 8, "tuned": 8}
 
 
 def torch_loop(runs: int, tuned: bool) -> list[int]:
@@ -74,7 +74,7 @@ def main() -> None:
         steps[name] = torch_loop(runs, name == "tuned") if baseline else ours(runs, name)
 
     with cores(1):
-        seconds = side_by_side({name: partial(job, name) for name in RUNS}, rounds=3)
+        seconds = side_by_side({name: partial(job, name) for name in RUNS}, rounds=2)
     # Runs differ in length, so each rate is given for runs of the mean length in the largest job.
     length = np.mean(steps["fused"])
     rates = {name: np.sum(steps[name]) / length / seconds[name] for name in RUNS}
@@ -90,9 +90,9 @@ def main() -> None:
     seconds = side_by_side({"one": partial(on_cores, 1), "two": partial(on_cores, 2)}, rounds=3)
     show("fused, two cores against one", f"{seconds['one'] / seconds['two']:.2f}x", "")
     with cores(1):
-        few, many = peak_bytes(200), peak_bytes(2000)
-    detail = f"{few / 1e6:.2f} MB at 200 runs, {many / 1e6:.2f} MB at 2,000"
-    show("Peak memory for each further run", f"{(many - few) / 1800:.0f} B", detail)
+        few, many = peak_bytes(100), peak_bytes(1100)
+    detail = f"{few / 1e6:.2f} MB at 100 runs, {many / 1e6:.2f} MB at 1,100"
+    show("Peak memory for each further run", f"{(many - few) / 1000:.0f} B", detail)
 
 
 if __name__ == "__main__":

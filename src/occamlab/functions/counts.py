@@ -96,6 +96,7 @@ class FunctionCounts:
 
     def probability(self, f: Any) -> Estimate:
         """P(f), with an error that allows for draws that share a body."""
+        require_counts(self)
         function = self.space.pack(self.space.read(f)[None])[0]
         shard = self.tallies[shard_of(function)]
         rows = (shard.words == function).all(axis=1)
@@ -116,6 +117,7 @@ class FunctionCounts:
         It is the share of draws whose function was drawn once (Good, 1953). Where draws share
         bodies, "once" means in one replicate group.
         """
+        require_counts(self)
         lone_by_group, pairs = np.zeros(GROUPS), 0.0
         for shard in self.tallies:
             starts = shard.function_starts()
@@ -230,6 +232,8 @@ def require_counts(counts: object) -> None:
             f"Expected FunctionCounts, not {type(counts).__name__}. "
             "Get them from sample_prior or FunctionCounts.from_labels."
         )
+    if not counts.total:
+        raise InputError("These counts hold no draws: none of the training runs fitted.")
 
 
 def load(path: str | os.PathLike[str]) -> FunctionCounts:

@@ -17,6 +17,9 @@ from occamlab.simd.lanes import LANES
 _FIELDS = "fan_in fan_out rows stride at inputs_at outputs_at activation has_bias"
 LAYER = np.dtype([(name, np.int64) for name in _FIELDS.split()])
 compiled = njit(cache=True, nogil=True, error_model="numpy")
+# For functions that allocate nothing: counting references to their arrays would cost a microsecond
+# a step. Numba passes the option on to whatever they call.
+in_place = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
 
 
 class Workspace(NamedTuple):
@@ -44,7 +47,7 @@ def new_workspace(layers: np.ndarray) -> Workspace:
     return Workspace(zeros(size), zeros(size), zeros(LANES * LANES), rows.copy(), rows)
 
 
-@compiled
+@in_place
 def forward(
     layers: np.ndarray,
     weights: np.ndarray,
@@ -74,7 +77,7 @@ def forward(
             activate(values, target, layer.fan_out, layer.activation)
 
 
-@compiled
+@in_place
 def backward(
     layers: np.ndarray,
     weights: np.ndarray,
@@ -101,7 +104,7 @@ def backward(
                 )
 
 
-@compiled
+@in_place
 def is_wrong(values: np.ndarray, at: int, outputs: int, label: int) -> bool:
     """For one example, whose outputs are LANES apart from `at`."""
     if outputs == 1:
@@ -113,7 +116,7 @@ def is_wrong(values: np.ndarray, at: int, outputs: int, label: int) -> bool:
     return top != label
 
 
-@compiled
+@in_place
 def example_loss(values: np.ndarray, at: int, outputs: int, label: int, square: bool) -> float:
     """As `training.losses.mean_loss` defines it."""
     if square:
@@ -127,7 +130,7 @@ def example_loss(values: np.ndarray, at: int, outputs: int, label: int, square: 
     return _log_sum_exp(values, at, outputs) - values[at + label * LANES]
 
 
-@compiled
+@in_place
 def write_loss_slopes(
     values: np.ndarray,
     deltas: np.ndarray,
@@ -152,12 +155,12 @@ def write_loss_slopes(
         deltas[at + output * LANES] = scale * slope
 
 
-@compiled
+@in_place
 def _target(outputs: int, output: int, label: int) -> float:
     return 2.0 * label - 1 if outputs == 1 else math.sqrt(outputs) * (output == label)
 
 
-@compiled
+@in_place
 def _log_sum_exp(values: np.ndarray, at: int, outputs: int) -> float:
     top, total = -math.inf, 0.0
     for output in range(outputs):
@@ -167,7 +170,7 @@ def _log_sum_exp(values: np.ndarray, at: int, outputs: int) -> float:
     return top + math.log(total)
 
 
-@compiled
+@in_place
 def _set_row(values: np.ndarray, at: int, value: float) -> None:
     for lane in range(LANES):
         values[np.uint64(at + lane)] = value

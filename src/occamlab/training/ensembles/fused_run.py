@@ -13,6 +13,7 @@ from occamlab.training.ensembles.fused_passes import (
     compiled,
     example_loss,
     forward,
+    in_place,
     is_wrong,
     new_workspace,
     write_loss_slopes,
@@ -98,7 +99,7 @@ def _train(
     return OUT_OF_STEPS, recipe.max_steps
 
 
-@compiled
+@in_place
 def _differentiate(learner: Learner, batch: np.ndarray, square: bool, gradient: np.ndarray) -> int:
     """Write the mean loss's gradient. Return the mistakes, or -1 if an output is not finite."""
     layers, weights, work, inputs, labels = learner
@@ -117,7 +118,7 @@ def _differentiate(learner: Learner, batch: np.ndarray, square: bool, gradient: 
     return mistakes
 
 
-@compiled
+@in_place
 def _fits(learner: Learner, suspects: np.ndarray) -> bool:
     """Whether no example is wrong. Those found wrong move up, to be tried first next time."""
     layers, weights, work, inputs, labels = learner
@@ -135,7 +136,7 @@ def _fits(learner: Learner, suspects: np.ndarray) -> bool:
     return True
 
 
-@compiled
+@in_place
 def _measure(learner: Learner, examples: np.ndarray, square: bool, losses: np.ndarray) -> None:
     layers, weights, work, inputs, labels = learner
     start, outputs = layers[-1].outputs_at, layers[-1].fan_out
@@ -147,7 +148,7 @@ def _measure(learner: Learner, examples: np.ndarray, square: bool, losses: np.nd
             losses[first + lane] = example_loss(work.values, start + lane, outputs, label, square)
 
 
-@compiled
+@in_place
 def _evaluate(
     layers: np.ndarray,
     weights: np.ndarray,

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from occamlab.simd.random import fill_normal
-from occamlab.training.ensembles.fused_passes import compiled
+from occamlab.training.ensembles.fused_passes import compiled, in_place
 from occamlab.training.ensembles.recipe import AGD, BETAS, EPSILON, SGD, SGLD, SMALLEST_NORM, Recipe
 
 
@@ -36,7 +36,7 @@ def update(
         _add_noise(layers, weights, moments[1], noise, 2 * recipe.lr * recipe.temperature)
 
 
-@compiled
+@in_place
 def _sgd(theta: np.ndarray, slope: np.ndarray, velocity: np.ndarray, recipe: Recipe) -> None:
     lr, momentum = np.float32(recipe.lr), np.float32(recipe.momentum)
     for i in range(len(theta)):
@@ -45,7 +45,7 @@ def _sgd(theta: np.ndarray, slope: np.ndarray, velocity: np.ndarray, recipe: Rec
         theta[i] -= lr * speed
 
 
-@compiled
+@in_place
 def _adam(
     theta: np.ndarray, slope: np.ndarray, mean: np.ndarray, square: np.ndarray, lr: float, step: int
 ) -> None:
@@ -60,7 +60,7 @@ def _adam(
         theta[i] -= size * first / (np.sqrt(second) + epsilon)
 
 
-@compiled
+@in_place
 def _add_noise(
     layers: np.ndarray, weights: np.ndarray, draws: np.ndarray, noise: np.ndarray, variance: float
 ) -> None:
@@ -96,7 +96,7 @@ def _agd(layers: np.ndarray, weights: np.ndarray, gradient: np.ndarray) -> None:
                     weights[np.uint64(i)] -= size * gradient[np.uint64(i)]
 
 
-@compiled
+@in_place
 def sum_of_squares(values: np.ndarray) -> float:
     total = 0.0
     for i in range(len(values)):

@@ -18,6 +18,8 @@ class Stack:
         self._trainer, self._recipe = trainer, trainer.recipe
         self._logits = Logits(host.to(trainer.device), trainer.network.runner)
         state = _state(host)
+        # Looking for shared tensors at every call is slow, so it is done only if there are some.
+        self._tied = len(_state(host, once=False)) > len(state)
         trained = [state.pop(name) for name in trainer.trained]
         self._shapes = [parameter.shape for parameter in trained]
         self._sizes = [parameter.numel() for parameter in trained]
@@ -49,7 +51,7 @@ class Stack:
         state |= {name: values[slots] for name, values in self._fixed.items()}
 
         def one(state: dict[str, torch.Tensor], x: torch.Tensor) -> torch.Tensor:
-            return torch.func.functional_call(self._logits, state, x)
+            return torch.func.functional_call(self._logits, state, x, tie_weights=self._tied)
 
         named = {f"module.{name}": values for name, values in state.items()}
         return torch.vmap(one)(named, self._trainer.x[rows])
@@ -106,5 +108,6 @@ class Stack:
         return [part.view(len(flat), *shape) for part, shape in parts]
 
 
-def _state(module: nn.Module) -> dict[str, torch.Tensor]:
-    return dict([*module.named_parameters(), *module.named_buffers()])
+def _state(module: nn.Module, once: bool = True) -> dict[str, torch.Tensor]:
+    parameters = module.named_parameters(remove_duplicate=once)
+    return dict([*parameters, *module.named_buffers(remove_duplicate=once)])
