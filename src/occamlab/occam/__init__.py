@@ -2,14 +2,19 @@
 
 from occamlab.occam.census import ClassSizes, class_sizes
 from occamlab.occam.decoupling import Neighbors, extrapolate, neighbors
+from occamlab.occam.learned import ErrorCurve, JointLaw, error_by_complexity, joint_law
 from occamlab.occam.unbiased import UnbiasedLearner, unbiased_learner
 
 __all__ = [
     "ClassSizes",
+    "ErrorCurve",
+    "JointLaw",
     "Neighbors",
     "UnbiasedLearner",
     "class_sizes",
+    "error_by_complexity",
     "extrapolate",
+    "joint_law",
     "neighbors",
     "unbiased_learner",
 ]

@@ -44,7 +44,8 @@ def class_sizes(m: int, *, limit: int = LIMIT, particles: int = 200, seed: int =
 
     Over 2^m, this is P(K) for the uniform prior. Up to `limit` labellings are enumerated. More are
     sampled without bias, by growing them a label at a time and keeping `particles` prefixes of
-    each complexity. The errors come from 8 such samples.
+    each complexity. The errors come from 8 such samples. Where one is over half of its size, as at
+    the very highest complexities, the size may be far too low.
 
     >>> found = class_sizes(4)
     >>> found.complexity, found.size
