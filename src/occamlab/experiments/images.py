@@ -13,7 +13,8 @@ from occamlab.experiments.lab import Lab
 from occamlab.optim import scale_inputs
 from occamlab.training.examples import Arrays, Examples
 
-QUICK_ROWS, QUICK_TEST_ROWS, QUICK_SIDE = 10_000, 2_000, 16
+QUICK_ROWS = 78 * 128  # whole batches: a run that ends on a tiny one ends on a noisy step
+QUICK_TEST_ROWS, QUICK_SIDE = 2_000, 16
 IMAGENET_SIDE = 224
 _MARKERS = {"cifar-10": ("data_batch_[1-5]*",), "cifar-100": ("train.bin", "meta")}
 _OFFICIAL_ROWS = 50_000
