@@ -47,7 +47,7 @@ def test_the_published_errors_of_advsgd(ones, published, sigma_w):
 
 def test_a_wide_last_layer_has_the_marginals_of_its_gaussian_process():
     x, rows, runs = 2 * X - 1.0, [0, 3, 5, 9, 14], 600
-    y, init = (x[:, 0] * x[:, 1] < 0) | (x[:, 2] > 0), ol.Gaussian(1.5, 0.3)
+    y, init = (x[:, 0] * x[:, 1] < 0) | (x[:, 2] > 0), ol.Gaussian(1.5, [0.3, 0])
     model = "mlp:depth=1,width=1024"
     options = {"optimizer": "sgd", "lr": 5e-4, "momentum": 0.5, "loss": "mse", "stop": "converged"}
     options |= {"last_layer_only": True, "keep_outputs": True, "tolerance": 1e-7}

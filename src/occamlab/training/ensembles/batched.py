@@ -48,7 +48,8 @@ class BatchedTrainer(TorchTrainer):
 def batching_pays(network: Network, recipe: Recipe) -> bool:
     """Whether stacking beats the loop on a CPU: only while calls to torch rival the arithmetic."""
     work = recipe.batch_size * (network.cost + ACTIVATION_WORK * network.activations)
-    return work + ACTIVATION_WORK * weight_count(network) < calling_work(network)
+    # Measured on MLPs and CNNs: twice as fast or more below a ratio of 0.3, and 1.2 times at 0.5.
+    return work + ACTIVATION_WORK * weight_count(network) < 0.6 * calling_work(network)
 
 
 def why_not_stacked(network: Network, x: np.ndarray) -> str | None:

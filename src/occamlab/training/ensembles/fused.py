@@ -52,9 +52,10 @@ class FusedTrainer:
 
     def train(self, jobs: list[Job]) -> list[Finish]:
         weights = zeros(self._size)
+        shapes = self._layers[["at", "rows", "stride", "fan_out"]].tolist()
         matrices = [
             weights[at : at + rows * stride].reshape(rows, stride)[:fan_out]
-            for at, rows, stride, fan_out in self._layers[["at", "rows", "stride", "fan_out"]]
+            for at, rows, stride, fan_out in shapes
         ]
         blocks = [
             (matrices[index][:, first : first + columns], law)

@@ -24,7 +24,8 @@ class Stack:
         self._shapes = [parameter.shape for parameter in trained]
         self._sizes = [parameter.numel() for parameter in trained]
         if self._recipe.optimizer == AGD:
-            self._layouts = list(map(layouts(host).__getitem__, trained))
+            found = layouts(host)
+            self._layouts = [found[host.get_parameter(name)] for name in trainer.trained]
         self.theta = trained[0].new_zeros(size, sum(self._sizes))
         self._mean, self._square = torch.zeros_like(self.theta), torch.zeros_like(self.theta)
         self._fixed = {name: value.new_empty(size, *value.shape) for name, value in state.items()}
