@@ -106,8 +106,15 @@ def test_another_order_falls_below_the_floor():
     found = ol.compare_counts(draw(other / other.sum(), 20_000, 0), draw(LAW, 20_000, 1))
     floor = found.rank_noise_floor
     assert found.rank_correlation.value < floor.value - 5 * floor.stderr
-    common = found.probabilities[:, found.probabilities.mean(axis=0) * 20_000 >= 5]
+    common = found.probabilities[:, found.probabilities[0] * 20_000 > 4.5]
     assert found.rank_correlation.value == pytest.approx(stats.spearmanr(*common).statistic)
+
+
+def test_unrelated_orders_are_uncorrelated():
+    other = np.random.default_rng(0).permutation(LAW)
+    found = ol.compare_counts(draw(other, 20_000, 0), draw(LAW, 20_000, 1))
+    functions = np.count_nonzero(found.probabilities[0] * 20_000 > 4.5)
+    assert abs(found.rank_correlation.value) < 3 / np.sqrt(functions)
 
 
 def test_a_cut_table_finds_no_false_distance(monkeypatch):

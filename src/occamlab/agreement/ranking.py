@@ -27,7 +27,7 @@ def correlate_ranks(pairing: Pairing, rng: np.random.Generator) -> Ranking | str
     if functions < _FEWEST_FUNCTIONS:
         return (
             f"ranking needs {_FEWEST_FUNCTIONS} functions likely enough to be drawn "
-            f"{_LOWEST_COUNT} times in the smaller sample, and there are {functions}"
+            f"{_LOWEST_COUNT} times in the smaller sample, and the sampler has {functions}"
         )
     if math.isnan(value):
         return "one sampler drew all the common functions equally often, or never"
@@ -35,7 +35,7 @@ def correlate_ranks(pairing: Pairing, rng: np.random.Generator) -> Ranking | str
     spread = np.nan_to_num([_spearman(*ours, *theirs)[0] for ours, theirs in resamples]).std(ddof=1)
     if_equal = np.nan_to_num(_dealt_again(pairing, rng))
     return Ranking(
-        pairing.estimate(value, spread, f"Spearman's, over the {functions:,} commonest functions"),
+        pairing.estimate(value, spread, f"Spearman's, over the first's {functions:,} commonest"),
         pairing.estimate(
             if_equal.mean(),
             if_equal.std(ddof=1),
@@ -72,9 +72,9 @@ def _spearman(
     ours: np.ndarray, our_total: int, theirs: np.ndarray, their_total: int
 ) -> tuple[float, int]:
     """The correlation, and the number of functions behind it."""
-    mixture = (ours / our_total + theirs / their_total) / 2
-    common = np.flatnonzero(mixture * min(our_total, their_total) >= _LOWEST_COUNT)
-    common = common[np.argsort(-mixture[common], kind="stable")[:_MOST_FUNCTIONS]]
+    # One sampler chooses: among functions common in either, unrelated orders look opposed.
+    common = np.flatnonzero(ours * min(our_total, their_total) >= _LOWEST_COUNT * our_total)
+    common = common[np.argsort(-ours[common], kind="stable")[:_MOST_FUNCTIONS]]
     x, y = (rankdata(counts[common]) - (len(common) + 1) / 2 for counts in (ours, theirs))
     scale = math.sqrt((x @ x) * (y @ y))
     return (x @ y / scale if scale else math.nan), len(common)
@@ -87,7 +87,7 @@ def _dealt_again(pairing: Pairing, rng: np.random.Generator) -> list[float]:
     lots = np.maximum(np.rint(pooled / _clumping(pairing)), 1).astype(np.int64)
     correlations = []
     for _ in range(RESAMPLES):
-        ours = pooled * rng.binomial(lots, totals[0] / sum(totals)) / lots
+        ours = np.rint(pooled * rng.binomial(lots, totals[0] / sum(totals)) / lots)
         correlations.append(_spearman(ours, totals[0], pooled - ours, totals[1])[0])
     return correlations
 
@@ -99,4 +99,6 @@ def _clumping(pairing: Pairing) -> np.ndarray | float:
     sides = pairing.first, pairing.second
     measured = sum(ratio_stderr(side.by_group, side.draws) ** 2 for side in sides)
     independent = sum(side.probabilities / side.total for side in sides)
-    return np.maximum(measured / independent, 1)
+    # One rare function's ratio is too noisy, so those of about the same count share theirs.
+    _, octave = np.unique(np.frexp(sum(side.counts for side in sides))[1], return_inverse=True)
+    return np.maximum(np.bincount(octave, measured / independent) / np.bincount(octave), 1)[octave]

@@ -31,7 +31,7 @@ class Agreement:
         slope: The a of ln P = a ln P_reference + c.
         intercept: That c.
         boundary: The sampler's functions of this probability or more hold 90% of its draws.
-        rank_correlation: Spearman's, over the common functions.
+        rank_correlation: Spearman's, over the sampler's common functions.
         rank_noise_floor: The correlation to expect if both had one law, and its deviation.
         total_variation: A lower bound that tightens as the samples grow. It is 0 on average for
             equal laws, so it can come out negative.

@@ -33,11 +33,12 @@ class Sizes(NamedTuple):
     samples: int
     cnn: str
     cnn_m: int
+    cnn_tests: int
     cnn_runs: int
 
 
-QUICK = Sizes(128, 12, 64, 32, 400, 10**5, "cnn:width=4,hidden=32", 32, 150)
-FULL = Sizes(9900, 100, 1024, 128, 10**5, 10**7, "cnn:width=32,hidden=1024", 9900, 10**5)
+QUICK = Sizes(128, 12, 64, 32, 1000, 10**5, "cnn:width=4,hidden=32", 32, 5, 300)
+FULL = Sizes(9900, 100, 1024, 128, 10**5, 10**7, "cnn:width=32,hidden=1024", 9900, 100, 10**5)
 STRONG, REPEATS, MAX_STEPS = 0.7, 3, 20_000
 
 
@@ -57,8 +58,8 @@ def run(lab: Lab) -> Outcome:
         ]
     )
     if lab.scale == "full":
-        x, y = images(lab, load("fashion-mnist"), size.cnn_m + size.tests)
-    rows = size.cnn_m + size.tests
+        x, y = images(lab, load("fashion-mnist"), size.cnn_m + size.cnn_tests)
+    rows = size.cnn_m + size.cnn_tests
     cnn = problem(size.cnn, HE, x[-rows:], y[-rows:], size.cnn_m)
     cnn_bayes = cnn.bayes(cnn.kernel(lab.seed), size.samples, other_seed(lab.seed, -3))
     cnn_adam = train(lab, cnn, Training("adam", 0.01, size.batch), size.cnn_runs)

@@ -6,8 +6,9 @@ import numpy as np
 from scipy.stats import beta
 
 from occamlab.agreement import compare_counts
+from occamlab.estimate import Estimate
 from occamlab.experiments.bound_runs import HE, mnist_or_digits
-from occamlab.experiments.claims import judge_exact
+from occamlab.experiments.claims import Claim, judge_exact
 from occamlab.experiments.fig_6_1 import STRONG
 from occamlab.experiments.images import cifar_or_digits
 from occamlab.experiments.lab import Lab, Outcome
@@ -36,9 +37,9 @@ class Sizes(NamedTuple):
     samples: int
 
 
-QUICK = Sizes("cnn:width=4,hidden=32", 32, 8, 200, 256, 128, 32, 40, 10**5)
+QUICK = Sizes("cnn:width=4,hidden=32", 32, 8, 400, 256, 128, 32, 100, 10**5)
 FULL = Sizes("cnn:width=32,hidden=1024", 9900, 100, 10**5, 9900, 1024, 128, 10**5, 10**7)
-SCALES, TESTS = (1.0, 3.0, 5.0), 100
+SCALES, TESTS, LARGE_GAP = (1.0, 3.0, 5.0), 100, 0.5
 
 
 def run(lab: Lab) -> Outcome:
@@ -65,15 +66,10 @@ def run(lab: Lab) -> Outcome:
             found.rank_correlation,
             below=STRONG,
         ),
-        judge_exact(
-            "On some images, one of the two is confidently right and the other wrong.",
-            "largest gap in an image's chance of error, at the low end of its interval",
-            _largest_gap(cnn, bayes),
-            above=0.5,
-        ),
+        _gap_claim(cnn, bayes),
         *(
             judge_estimate(
-                f"At σw = {scale:g}, Adam errs far less than a draw from the posterior.",
+                f"At sigma_w = {scale:g}, Adam errs far less than a draw from the posterior.",
                 "points gained",
                 difference(limit.error, adam.error, 100),
                 above=10,
@@ -81,7 +77,7 @@ def run(lab: Lab) -> Outcome:
             for scale, (adam, limit) in zip(SCALES[1:], pairs[1:], strict=True)
         ),
         judge_exact(
-            f"At σw = {SCALES[-1]:g}, so does the posterior's mean.",
+            f"At sigma_w = {SCALES[-1]:g}, so does the posterior's mean.",
             "points gained",
             100 * (process.error.value - (process.wrong > 0.5).mean()),
             above=10,
@@ -94,22 +90,29 @@ def run(lab: Lab) -> Outcome:
         ),
     ]
     chaos = [
-        Line(limit.wrong, adam.wrong, f"σw = {scale:g}", color, ".")
+        Line(limit.wrong, adam.wrong, f"sigma_w = {scale:g}", color, ".")
         for color, (scale, (adam, limit)) in enumerate(zip(SCALES, pairs, strict=True))
     ]
     axes, equal = ("P(wrong), NNGP", "P(wrong), Adam"), Line([0, 1], [0, 1], None, 5, "--")
     row = [
         probability_panel("(a) CNN: functions", ("Adam", "NNGP"), found),
         Panel("(b) CNN: images", *axes, [equal, Line(bayes.wrong, cnn.wrong, style="o")]),
-        Panel("(c) tanh networks: images", *axes, [equal, *chaos]),
+        Panel("(c) tanh networks: images", *axes, [equal, *chaos], y_limits=(-0.05, 1.4)),
     ]
     return Outcome(claims, [row])
 
 
-def _largest_gap(trained: Learned, limit: Learned) -> float:
+def _gap_claim(trained: Learned, limit: Learned) -> Claim:
     """From Clopper and Pearson's intervals, which hold for all the images at once at 90%."""
     runs, level = trained.counts.total, 0.05 / len(limit.wrong)
     wrong = np.rint(runs * trained.wrong)
     low = np.nan_to_num(beta.ppf(level, wrong, runs - wrong + 1), nan=0)
     high = np.nan_to_num(beta.isf(level, wrong + 1, runs - wrong), nan=1)
-    return float(np.maximum(low - limit.wrong, limit.wrong - high).max())
+    least = np.maximum(low - limit.wrong, limit.wrong - high).max()
+    most = np.maximum(high - limit.wrong, limit.wrong - low).max()
+    return Claim(
+        "On some images, one of the two is confidently right and the other wrong.",
+        f"largest gap in an image's chance of error: above {LARGE_GAP}",
+        Estimate(float(abs(trained.wrong - limit.wrong).max()), None, f"counted in {runs} runs"),
+        "holds" if least > LARGE_GAP else "fails" if most < LARGE_GAP else "inconclusive",
+    )

@@ -15,7 +15,7 @@ from occamlab.report.experiments import Line, Panel
 from occamlab.workflows.limits import other_seed
 
 VARIANCES = (100.0, 10.0, 1.0, 0.1, 0.01)
-SCHEMES = ("ζ = σ", "σ = 1")
+SCHEMES = ("ζ² = σ²", "σ² = 1")
 WEAK, STRONG = 0, 3
 REPEATS, QUICK_SAMPLES = 3, 2**16
 _NEGLIGIBLE_ERROR = 0.02

@@ -6,6 +6,7 @@ import numpy as np
 
 from occamlab import zipf
 from occamlab.agreement import compare_counts
+from occamlab.estimate import Estimate
 from occamlab.experiments.bound_runs import mnist_or_digits
 from occamlab.experiments.claims import Claim
 from occamlab.experiments.fig_6_1 import STRONG
@@ -21,12 +22,12 @@ from occamlab.workflows.limits import other_seed
 RATES = {"adam": (0.001, 0.01, 0.1), "sgd": (0.01, 0.1, 1.0)}
 NAMES = {"adam": "Adam", "sgd": "SGD"}
 INIT = Gaussian([2**0.5, 1.0])
-QUICK_RUNS = 2000
+QUICK_RUNS = 1500
 
 
 def run(lab: Lab) -> Outcome:
     runs = lab.choose(quick=QUICK_RUNS, full=10**6)
-    model = f"mlp:depth=1,width={lab.choose(quick=16, full=1024)},bias=false"
+    model = f"mlp:depth=1,width={lab.choose(quick=32, full=1024)},bias=false"
     claims: list[Claim] = []
     figure = []
     for m in lab.choose(quick=[10], full=[20, 100]):
@@ -35,8 +36,9 @@ def run(lab: Lab) -> Outcome:
         row, correlations = [], []
         for color, (optimizer, rates) in enumerate(RATES.items()):
             made = [_sample(lab, model, x, runs, optimizer, rate) for rate in rates]
-            slow, fast = (zipf.fit(counts).alpha for counts in (made[0], made[-1]))
-            orders = [compare_counts(one, prior, seed=lab.seed).rank_correlation for one in made]
+            slow, fast = _exponent(made[0]), _exponent(made[-1])
+            found = [compare_counts(one, prior, seed=lab.seed) for one in made]
+            orders = [one.rank_correlation for one in found]
             name = f"{NAMES[optimizer]}, m = {m}"
             claims += [
                 judge_estimate(
@@ -50,6 +52,12 @@ def run(lab: Lab) -> Outcome:
                     "Its exponent grows with the rate.",
                     "exponent at the highest rate less that at the lowest",
                     difference(fast, slow),
+                    above=0,
+                ),
+                judge_estimate(
+                    "A higher rate sharpens the prior's bias more.",
+                    "slope against the prior at the highest rate less that at the lowest",
+                    difference(found[-1].slope, found[0].slope),
                     above=0,
                 ),
                 judge_estimate(
@@ -75,6 +83,12 @@ def run(lab: Lab) -> Outcome:
     return Outcome(claims, figure)
 
 
+def _exponent(counts: FunctionCounts) -> Estimate | None:
+    """None unless the fit passes the plateau of the 2m functions one label from a constant."""
+    fit = zipf.fit(counts)
+    return fit.alpha if fit.ranks and fit.ranks[1] >= 4 * counts.m else None
+
+
 def _sample(
     lab: Lab, model: str, x: np.ndarray, runs: int, optimizer: str, rate: float
 ) -> FunctionCounts:
@@ -87,7 +101,7 @@ def _sample(
             optimizer=optimizer,
             lr=rate,
             batch_size=32,
-            max_steps=20_000,
+            max_steps=lab.choose(quick=2000, full=100_000),
             seed=other_seed(lab.seed, len(lab.runs)),
             device=lab.device,
         )
