@@ -71,7 +71,10 @@ def run(lab: Lab) -> Outcome:
             f"({letter}) {corruption:.0%} corrupted",
             ratio,
             ERROR,
-            [Line(*runs[::-1], None, color, "o") for runs, color in zip(pair, (0, 3), strict=True)],
+            [
+                Line(csr, errors, None, color, "o")
+                for (errors, csr), color in zip(pair, (0, 3), strict=True)
+            ],
         )
         for letter, corruption, pair in zip("def", CORRUPTIONS, learned, strict=True)
     ]

@@ -12,7 +12,7 @@ from occamlab.experiments.lab import Lab, Outcome
 from occamlab.experiments.occam_priors import ORDERED, Net
 from occamlab.experiments.occam_runs import Study
 from occamlab.functions import as_labels
-from occamlab.report.experiments import Line
+from occamlab.report.experiments import Line, Panel
 
 N, M = 5, 16
 
@@ -37,7 +37,7 @@ def run(lab: Lab) -> Outcome:
     ]
     train = caps.training_sets(lab, N, M)[0]
     prior = reduce(add, Net(ORDERED).draws(lab, hypercube(N)[train]))
-    panels = []
+    panels: list[Panel] = []
     for name, target in targets.items():
         evidence, shown = prior.probability(target[train]).value, found[name][0]
         if not evidence:

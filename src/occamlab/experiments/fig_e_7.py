@@ -30,8 +30,9 @@ def run(lab: Lab) -> Outcome:
     ]
     coins = generator(lab.seed).integers(2, size=(REPEATS, draws, INPUTS), dtype=np.uint8)
     found.append([_measures(lab, tables) for tables in coins])
-    claims, panels = [], []
-    for (name, step), values in zip(BINS.items(), np.moveaxis(found, 2, 0), strict=True):
+    claims = []
+    panels: list[Panel] = []
+    for (name, step), values in zip(BINS.items(), np.moveaxis(np.array(found), 2, 0), strict=True):
         ratios = [
             wasserstein_distance(chaotic, uniform) / wasserstein_distance(ordered, uniform)
             for ordered, chaotic, uniform in zip(*values, strict=True)

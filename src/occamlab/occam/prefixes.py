@@ -22,7 +22,7 @@ def weighted_sample(
     """
     space = Space(len(labels))
     packed, weights = space.pack(labels[None]), np.ones(1)
-    for position in np.flatnonzero(free):
+    for position in np.flatnonzero(free).tolist():
         if len(packed) > particles:
             kept, weights = _thinned(_prefix_phrases(packed, position), weights, particles, rng)
             packed = packed[kept]
