@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     )
     from occamlab.agreement import Agreement, compare_counts
     from occamlab.functions import FunctionCounts, load
+    from occamlab.gp import rank_curve
     from occamlab.models import Gaussian
     from occamlab.priors import sample_prior
     from occamlab.training.ensembles import sample_trained
@@ -57,6 +58,7 @@ __all__ = [
     "models",
     "occam",
     "optim",
+    "rank_curve",
     "sample_prior",
     "sample_trained",
     "train",
@@ -73,6 +75,7 @@ _HOMES = {
     "compare_counts": "agreement",
     "effective_prior": "training.ensembles.effective",
     "load": "functions",
+    "rank_curve": "gp",
     "sample_prior": "priors",
     "sample_trained": "training.ensembles",
     "train": "workflows",

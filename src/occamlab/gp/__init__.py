@@ -4,6 +4,7 @@ from occamlab.gp.curves import BoundCurve, bound_curve
 from occamlab.gp.effective import effective_prior
 from occamlab.gp.evidence import log_evidence
 from occamlab.gp.process import Process, prior
+from occamlab.gp.ranks import Placement, RankCurve, rank_curve
 from occamlab.gp.regression import Dynamics, dynamics, posterior
 from occamlab.gp.spectral import Spectrum, spectrum
 from occamlab.gp.standard import equicorrelated, rbf
@@ -11,7 +12,9 @@ from occamlab.gp.standard import equicorrelated, rbf
 __all__ = [
     "BoundCurve",
     "Dynamics",
+    "Placement",
     "Process",
+    "RankCurve",
     "Spectrum",
     "bound_curve",
     "dynamics",
@@ -20,6 +23,7 @@ __all__ = [
     "log_evidence",
     "posterior",
     "prior",
+    "rank_curve",
     "rbf",
     "spectrum",
 ]

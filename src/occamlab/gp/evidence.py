@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import one_of, real_number
+from occamlab.arguments import one_of, real_number, seed_number
 from occamlab.errors import InputError
 from occamlab.estimate import Estimate
 from occamlab.gp.ep import Fit, Sites, expectation_propagation
 from occamlab.gp.likelihoods import Flipped, Threshold
 from occamlab.gp.problem import Problem, read_problem
+from occamlab.gp.tilting import REPEATS, log_orthant
 from occamlab.runs.progress import progress
 
 # Variances, as shares of each output's own. They reach far down because the outputs of a deep
@@ -23,6 +24,7 @@ _WORTHWHILE_GAIN = 0.05  # nats
 _JITTER_POWER = 0.25
 # A probit likelihood is a Heaviside one on outputs with added noise of variance 1.
 _WHITE_NOISE = {"heaviside": 0.0, "probit": 1.0}
+_TRUSTED_STDERR = 0.25  # nats; past it a few repeats carry the mean, and the error is too small
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,14 @@ class Evidence:
 
     @property
     def estimate(self) -> Estimate:
+        model, warnings = self.describe()
+        if not self.converged:
+            warnings.append(f"EP did not converge in {self.sweeps} sweeps.")
+        method = f"expectation propagation, {model}"
+        return Estimate(self.value, None, method, " ".join(warnings) or None)
+
+    def describe(self) -> tuple[str, list[str]]:
+        """The model whose evidence this is, and warnings about it."""
         likelihood = "probit likelihood" if self.likelihood == "probit" else "Heaviside likelihood"
         warnings = []
         if self.flip:
@@ -68,20 +78,26 @@ class Evidence:
                 "Without noise these labels are impossible under this kernel, or too improbable "
                 "to resolve at its precision. The value is for outputs with added noise."
             )
-        if not self.converged:
-            warnings.append(f"EP did not converge in {self.sweeps} sweeps.")
-        method = f"expectation propagation, {likelihood}, jitter {self.jitter:g} x the diagonal"
-        return Estimate(self.value, None, method, " ".join(warnings) or None)
+        return f"{likelihood}, jitter {self.jitter:g} x the diagonal", warnings
 
 
 def log_evidence(
-    kernel: Any, y: Any, *, method: str = "ep", likelihood: str = "heaviside", flip: float = 0.0
+    kernel: Any,
+    y: Any,
+    *,
+    method: str = "ep",
+    likelihood: str = "heaviside",
+    flip: float = 0.0,
+    seed: int = 0,
 ) -> Estimate:
-    """Approximate ln P(labels = y), where the labels are `f > 0` and f ~ N(0, kernel).
+    """Estimate ln P(labels = y), where the labels are `f > 0` and f ~ N(0, kernel).
 
     P is the integral of N(f; 0, K) over the orthant with the signs of y. Expectation propagation
     approximates it (Rasmussen and Williams, *Gaussian Processes for Machine Learning*, 2006,
-    Eq. 3.65), so the result has no standard error. In general a label is 1 with probability
+    Eq. 3.65), so the result has no standard error. "tilting" is slower, and samples: its estimate
+    of P is unbiased, and has a standard error (see `occamlab.gp.tilting`).
+
+    In general a label is 1 with probability
 
         flip + (1 - 2 flip) s(f),
 
@@ -91,23 +107,30 @@ def log_evidence(
 
     Where P is zero, as when equal inputs have different labels, the labels become
     `f + noise > 0`. The noise level is the best on a fixed grid, and ln P pays for that choice.
-    `.method` states the noise and the jitter. `.warning` is set if EP did not converge, or if
-    noise was needed although no labels conflict.
+    `.method` states the noise and the jitter. `.warning` is set if EP did not converge, if
+    tilting's repeats disagree, or if noise was needed although no labels conflict.
 
     Args:
         kernel: A `Kernel`, or a positive semi-definite matrix of at most 10,000 rows.
         y: A label, 0 or 1, for each row.
-        method: "ep".
+        method: "ep" or "tilting".
         likelihood: "heaviside" or "probit".
-        flip: Label noise: the probability, from 0 to 1/2, that each label is flipped.
+        flip: Label noise: the probability, from 0 to 1/2, that each label is flipped. EP only.
+        seed: For tilting.
 
     >>> round(log_evidence([[1, 0.5], [0.5, 1]], [1, 1]).value, 2)  # exactly ln(1/3)
     -1.1
     >>> round(log_evidence([[1, 1], [1, 1]], [0, 1], flip=0.1).value, 2)  # ln(0.1 * 0.9)
     -2.41
     """
-    one_of("method", method, ["ep"])
-    estimate = evidence(kernel, y, likelihood=likelihood, flip=flip).estimate
+    one_of("method", method, ["ep", "tilting"])
+    seed = seed_number(seed)
+    if method == "ep":
+        estimate = evidence(kernel, y, likelihood=likelihood, flip=flip).estimate
+    elif real_number("flip", flip, 0):
+        raise InputError('Tilting cannot flip labels. Use method="ep" or likelihood="probit".')
+    else:
+        estimate = _tilted_evidence(kernel, y, likelihood, seed)
     if getattr(kernel, "stderr", None) is None:
         return estimate
     return replace(estimate, method=f"{estimate.method}; the kernel's sampling error is left out")
@@ -143,12 +166,41 @@ def evidence(kernel: Any, y: Any, *, likelihood: str = "heaviside", flip: float 
                 value = min(fit.log_evidence, 0.0)
                 return Evidence(value, fit.converged, sweeps, 0.0, 0, problem.jitter, likelihood)
         noise, fit = _best_noise(problem, run)
-    # The prior is an even mixture over the levels, and any one term is a lower bound on its
-    # evidence. An output that is always zero leaves its label to the noise: a fair coin.
-    value = fit.log_evidence - math.log(len(NOISE_LEVELS)) - problem.silent * math.log(2)
+    value = fit.log_evidence - _noise_price(problem)
     return Evidence(
         value, fit.converged, sweeps, noise, problem.conflicts, problem.jitter, likelihood
     )
+
+
+def _tilted_evidence(kernel: Any, y: Any, likelihood: str, seed: int) -> Estimate:
+    """Sample the model that EP settles on, its noise included."""
+    found = evidence(kernel, y, likelihood=likelihood)
+    model, warnings = found.describe()
+    problem = read_problem(kernel, y, _WHITE_NOISE[likelihood])
+    if not len(problem.correlation):
+        return Estimate(found.value, 0.0, f"exact, {model}", " ".join(warnings) or None)
+    counts = np.concatenate([problem.positives, problem.negatives])
+    if not found.noise:  # the labels of one output then say the same thing
+        counts = np.minimum(counts, 1)
+    below, output = np.divmod(np.repeat(np.arange(len(counts)), counts), len(problem.correlation))
+    signs = 1 - 2 * below
+    covariance = problem.correlation[np.ix_(output, output)] * signs * signs[:, None]
+    np.fill_diagonal(covariance, 1 + problem.jitter + found.noise)
+    orthant = log_orthant(covariance, seed)
+    if orthant.stderr > _TRUSTED_STDERR:
+        warnings.append(
+            f"About {orthant.effective:.0f} of {REPEATS} repeats carry the estimate, so it is "
+            "probably too low and its error too small. A kernel of low rank does this."
+        )
+    value = orthant.value - (_noise_price(problem) if found.noise else 0.0)
+    method = f"tilted sampling, {REPEATS} repeats of {orthant.particles:,} particles, {model}"
+    return Estimate(value, orthant.stderr, method, " ".join(warnings) or None)
+
+
+def _noise_price(problem: Problem) -> float:
+    # The prior is an even mixture over the levels, and any one term is a lower bound on its
+    # evidence. An output that is always zero leaves its label to the noise: a fair coin.
+    return math.log(len(NOISE_LEVELS)) + problem.silent * math.log(2)
 
 
 def _best_noise(problem: Problem, run: Callable[[float, Sites | None], Fit]) -> tuple[float, Fit]:

@@ -1,0 +1,105 @@
+"""Drawing a kernel's labellings with their probabilities, and counting labellings from draws."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cholesky, eigh
+
+from occamlab.gp.ep import expectation_propagation
+from occamlab.gp.ep_batch import log_probabilities
+from occamlab.gp.likelihoods import Threshold
+from occamlab.runs.progress import progress
+
+_BATCH_VALUES = 2**20  # in the matrices that a batch holds
+_PILOT_DRAWS, _BISECTIONS, _LARGEST_POWER = 12, 7, 4.0
+_JITTER = 1e-10
+
+
+@dataclass(frozen=True)
+class Labellings:
+    """The signs of Gaussian outputs with this positive definite correlation matrix."""
+
+    correlation: np.ndarray
+
+    def draw(self, count: int, generator: np.random.Generator) -> np.ndarray:
+        """Rows of ±1."""
+        root = cholesky(self.correlation, check_finite=False)
+        rows = max(1, _BATCH_VALUES // len(root))
+        sizes = [min(rows, count - first) for first in range(0, count, rows)]
+        above = [generator.standard_normal((size, len(root))) @ root > 0 for size in sizes]
+        return np.where(np.concatenate(above), np.int8(1), np.int8(-1))
+
+    def score(self, signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """ln P of each row, and whether EP converged for it."""
+        # Opposite labellings are equally probable, so each pair is scored once.
+        distinct, which = np.unique(signs * signs[:, :1], axis=0, return_inverse=True)
+        values, converged = np.empty(len(distinct)), np.empty(len(distinct), bool)
+        rows = max(1, _BATCH_VALUES // self.correlation.size)
+        with progress("Probabilities of draws", len(distinct)) as advance:
+            for first in range(0, len(distinct), rows):
+                batch = slice(first, first + rows)
+                values[batch], converged[batch] = log_probabilities(
+                    self.correlation, distinct[batch].astype(float)
+                )
+                advance(len(values[batch]))
+        for row in np.flatnonzero(~converged):  # plain EP is slower, but loses fewer digits
+            labels = Threshold(1 * (distinct[row] > 0), 1 * (distinct[row] < 0))
+            fit = expectation_propagation(self.correlation, labels)
+            values[row], converged[row] = min(fit.log_evidence, 0.0), fit.converged
+        return values[which.ravel()], converged[which.ravel()]
+
+
+class Tally(NamedTuple):
+    """For each level, the number of labellings with ln P at or above it, from `total` draws.
+
+    `draws` of them reached the level, and their weights are worth `effective` equal ones.
+    """
+
+    log_rank: np.ndarray
+    effective: np.ndarray
+    draws: np.ndarray
+    total: int
+
+    @classmethod
+    def of(cls, values: np.ndarray, log_chances: np.ndarray, levels: np.ndarray) -> "Tally":
+        """Each draw has ln P in `values`, and was drawn with probability exp(`log_chances`)."""
+        order = np.argsort(-values, kind="stable")
+        draws = np.searchsorted(-values[order], -levels, side="right")
+        log_weights = np.concatenate([[-np.inf], -log_chances[order]])
+        sums, squares = (np.logaddexp.accumulate(n * log_weights)[draws] for n in (1, 2))
+        effective = np.exp(2 * sums - np.where(draws > 0, squares, 0))
+        return cls(sums - math.log(len(values)), effective, draws, len(values))
+
+    @property
+    def stderr(self) -> np.ndarray:
+        return np.sqrt(np.maximum(1 / self.effective - 1 / self.total, 0))
+
+
+def draws_near(prior: Labellings, level: float, samples: int, seed: int) -> Tally:
+    """Count the labellings above a level that the prior's own draws seldom come near.
+
+    The draws come from a matrix power of the kernel. Power 0 makes all labellings equally
+    probable, and powers above 1 favour the probable ones more than the prior does.
+    """
+    generator = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(1,)))
+    values, vectors = eigh(prior.correlation)
+
+    def powered(power: float) -> Labellings:
+        matrix = (vectors * np.abs(values) ** power) @ vectors.T
+        deviation = np.sqrt(matrix.diagonal())
+        return Labellings(matrix / deviation / deviation[:, None] + _JITTER * np.eye(len(matrix)))
+
+    low, high = 0.0, _LARGEST_POWER
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        pilot = prior.score(powered(middle).draw(_PILOT_DRAWS, generator))[0]
+        low, high = (middle, high) if np.median(pilot) < level else (low, middle)
+    source = powered((low + high) / 2 if low else 0.0)
+    signs = source.draw(samples, generator)
+    found = prior.score(signs)[0]
+    chances, counted = np.zeros(samples), found >= level
+    if counted.any():
+        chances[counted] = source.score(signs[counted])[0]
+    return Tally.of(found, chances, np.array([level]))

@@ -1,0 +1,218 @@
+"""Probability against rank, for the labellings of a Gaussian process."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaincinv
+
+from occamlab.arguments import real_number, seed_number, whole_number
+from occamlab.errors import InputError
+from occamlab.estimate import Estimate
+from occamlab.gp.evidence import evidence
+from occamlab.gp.labellings import Labellings, Tally, draws_near
+from occamlab.gp.problem import read_problem, square_matrix
+
+MAX_INPUTS, MAX_SAMPLES = 2000, 10**6
+TRUSTED_DRAWS = 10  # effective draws behind a rank
+_BAND = 0.95
+_CHORD_SHARE = 0.1  # of the draws, on each side of a point
+_SHORTEST_CHORD = 0.1  # nats of rank
+_LOG_PAIR = math.log(2)  # a labelling and its opposite are equally probable
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where one labelling falls on a rank curve.
+
+    Attributes:
+        log_probability: Its ln P, found as the curve's are; -inf if it is impossible.
+        log_rank: ln of the number of labellings at least as probable.
+        mass_above: The share of the prior's mass that those labellings hold.
+    """
+
+    log_probability: float
+    log_rank: Estimate
+    mass_above: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RankCurve:
+    """Made by `rank_curve`. Each array has an entry for each draw, the most probable first.
+
+    Attributes:
+        log_probability: ln P of the draw.
+        log_rank: ln of the number of labellings at least as probable, ties included.
+        log_rank_stderr: Its standard error from sampling.
+        log_rank_low: The lower edge of a 95% band for it, point by point.
+        log_rank_high: The upper edge.
+        effective_draws: How many draws the rank rests on. Under 10, trust only the band.
+        exponent: The local alpha in P ~ rank^-alpha. NaN where the draws cannot give a slope.
+        exponent_stderr: Its standard error.
+        m: The number of inputs.
+        tolerance: Probabilities whose logarithms are this close count as tied.
+        method: How the curve was obtained.
+        warning: Why it should not be trusted as it stands, or None.
+    """
+
+    log_probability: np.ndarray
+    log_rank: np.ndarray
+    log_rank_stderr: np.ndarray
+    log_rank_low: np.ndarray
+    log_rank_high: np.ndarray
+    effective_draws: np.ndarray
+    exponent: np.ndarray
+    exponent_stderr: np.ndarray
+    m: int
+    tolerance: float
+    method: str
+    warning: str | None
+    _kernel: np.ndarray = field(kw_only=True)
+    _seed: int = field(kw_only=True)
+
+    def locate(self, y: Any) -> Placement:
+        """The probability and rank of the labelling `y`: a 0 or 1 for each input.
+
+        Where the curve has too few draws, new ones are made near the labelling's probability.
+
+        >>> curve = rank_curve([[1, 0.5], [0.5, 1]])
+        >>> round(math.exp(curve.locate("11").log_rank.value))
+        2
+        """
+        problem = read_problem(self._kernel, y)
+        if problem.conflicts or evidence(self._kernel, y).noise:
+            reason = "This labelling is impossible under the kernel, or too improbable to resolve."
+            last = Estimate(self.m * math.log(2), 0.0, "exact: the last rank", reason)
+            return Placement(-math.inf, last, 1.0)
+        if not len(problem.correlation):
+            return Placement(0.0, Estimate(0.0, 0.0, "exact: the only labelling"), 1.0)
+        prior = Labellings(problem.correlation)
+        values, converged = prior.score(np.where(problem.positives > 0, 1.0, -1.0)[None])
+        level = values - self.tolerance
+        tally = Tally.of(self.log_probability, self.log_probability, level)
+        mass_above, source = float(tally.draws[0] / tally.total), "draws from the prior"
+        if tally.effective[0] < TRUSTED_DRAWS:
+            nearer = draws_near(prior, float(level[0]), tally.total, self._seed)
+            if nearer.effective[0] > tally.effective[0]:
+                tally, source = nearer, "draws from a power of the kernel"
+        limit = min(-float(level[0]), len(problem.correlation) * math.log(2))
+        warnings = [] if converged[0] else ["EP did not converge for this labelling."]
+        if tally.draws[0]:
+            value = float(np.clip(tally.log_rank[0], _LOG_PAIR, max(limit, _LOG_PAIR)))
+            stderr, method = float(tally.stderr[0]), f"{tally.total:,} {source}"
+            if tally.effective[0] < TRUSTED_DRAWS:
+                warnings.append(
+                    f"The rank rests on about {tally.effective[0]:.0f} draws, so it is rough. "
+                    f"Its logarithm is at most {limit:.1f}."
+                )
+        else:
+            value, stderr, method = limit, None, "upper limit: a rank is at most 1 / P"
+            warnings.append("No draw was as probable. The value is an upper limit.")
+        rank = Estimate(value, stderr, method, " ".join(warnings) or None)
+        return Placement(float(values[0]), rank, mass_above)
+
+    def __repr__(self) -> str:
+        first, last = self.log_rank[[0, -1]] / math.log(2)
+        return f"<RankCurve from rank 2^{first:.1f} to 2^{last:.1f} of 2^{self.m}: {self.method}>"
+
+
+def rank_curve(
+    kernel: Any, *, samples: int = 2000, seed: int = 0, tolerance: float = 0.01
+) -> RankCurve:
+    """Probability against rank for the labellings `f > 0` of f ~ N(0, kernel).
+
+    The rank of a labelling is the number of labellings at least as probable. From N draws g,
+
+        rank(f) = (1 / N) * sum of 1 / P(g) over the draws with ln P(g) >= ln P(f) - tolerance.
+
+    Each P(g) comes from expectation propagation with a second-order correction, so the curve
+    reaches ranks that counting cannot. It covers the ranks that hold the prior's mass. Any wide
+    spread of ln P gives an exponent near 1 there: read the range of ranks with the exponent.
+
+    Args:
+        kernel: A `Kernel`, or a positive semi-definite matrix of at most 2,000 rows.
+        samples: The number of draws, from 2 to a million. Each costs about 7m³ operations.
+        seed: For the draws.
+        tolerance: In nats. Closer probabilities count as tied.
+
+    >>> curve = rank_curve(np.eye(100), samples=10)  # all 2^100 labellings tie
+    >>> round(float(curve.log_rank[0] / np.log(2)), 2)
+    100.0
+    """
+    samples, seed = whole_number("samples", samples, 2, MAX_SAMPLES), seed_number(seed)
+    tolerance = real_number("tolerance", tolerance, 0)
+    matrix = square_matrix(kernel).copy()
+    if len(matrix) > MAX_INPUTS:
+        raise InputError(
+            f"The kernel has {len(matrix):,} rows, past a rank curve's limit of {MAX_INPUTS:,}."
+        )
+    problem = read_problem(matrix, np.zeros(len(matrix)))
+    outputs = len(problem.correlation)
+    values, converged = np.zeros(samples), np.ones(samples, bool)
+    if outputs:
+        prior = Labellings(problem.correlation)
+        values, converged = prior.score(prior.draw(samples, np.random.default_rng(seed)))
+    values = np.sort(values)[::-1].copy()
+    tally = Tally.of(values, values, values - tolerance)
+    lowest, highest = _LOG_PAIR * min(outputs, 1), outputs * math.log(2)
+    low, high = _band(tally, values - tolerance)
+    method = (
+        f"{samples:,} draws, each by expectation propagation with a second-order correction, "
+        f"jitter {problem.jitter:g} x the diagonal"
+    )
+    if getattr(kernel, "stderr", None) is not None:
+        method += "; the kernel's sampling error is left out"
+    failures = int((~converged).sum())
+    return RankCurve(
+        values,
+        tally.log_rank.clip(lowest, highest),
+        tally.stderr,
+        low.clip(lowest, highest),
+        high.clip(lowest, highest),
+        tally.effective,
+        *_local_exponent(tally, values),
+        len(matrix),
+        tolerance,
+        method,
+        f"EP did not converge for {failures:,} of {samples:,} draws." if failures else None,
+        _kernel=matrix,
+        _seed=seed,
+    )
+
+
+def _band(tally: Tally, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The gamma interval for a weighted count, which holds however few the draws.
+
+    See Fay and Feuer, *Confidence intervals for directly standardized rates* (1997). The lower
+    edge leaves out one draw of the largest weight, since each point is itself such a draw.
+    """
+    largest = np.exp(-levels - math.log(tally.total) - tally.log_rank)  # as a share of the rank
+    variance = 1 / tally.effective
+
+    def edge(mean: np.ndarray, variance: np.ndarray, quantile: float) -> np.ndarray:
+        mean, variance = np.maximum(mean, 1e-9), np.maximum(variance, 1e-9)
+        ratio = gammaincinv(mean**2 / variance, quantile) * variance / mean
+        return tally.log_rank + np.log(np.maximum(ratio, 1e-300))
+
+    low = edge(1 - largest, np.maximum(variance - largest**2, variance / 2), (1 - _BAND) / 2)
+    return low, np.minimum(edge(1 + largest, variance + largest**2, (1 + _BAND) / 2), -levels)
+
+
+def _local_exponent(tally: Tally, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The slope of a chord across each point, between points that rest on enough draws."""
+    exponent, stderr = np.full((2, len(values)), np.nan)
+    trusted = np.flatnonzero(tally.effective >= TRUSTED_DRAWS)
+    if not len(trusted):
+        return exponent, stderr
+    reach = max(1, round(_CHORD_SHARE * len(values)))
+    ends = np.searchsorted(trusted, trusted + np.array([[-reach], [reach]]))
+    before, after = trusted[np.minimum(ends, len(trusted) - 1)]
+    run = tally.log_rank[after] - tally.log_rank[before]
+    sloped = run > _SHORTEST_CHORD
+    before, after, run, points = before[sloped], after[sloped], run[sloped], trusted[sloped]
+    exponent[points] = (values[before] - values[after]) / run
+    # The later rank contains the earlier one's draws, so their errors partly cancel.
+    variance = (1 - 2 * np.exp(-run)) / tally.effective[before] + 1 / tally.effective[after]
+    stderr[points] = exponent[points] * np.sqrt(np.maximum(variance, 0)) / run
+    return exponent, stderr
