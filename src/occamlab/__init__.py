@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from occamlab.gp import rank_curve
     from occamlab.models import Gaussian
     from occamlab.priors import sample_prior
+    from occamlab.priors.subset import FinitePosterior, finite_posterior, log_probability
     from occamlab.training.ensembles import sample_trained
     from occamlab.training.ensembles.effective import effective_prior
     from occamlab.workflows import audit, compare, train
@@ -39,6 +40,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Agreement",
     "Estimate",
+    "FinitePosterior",
     "FunctionCounts",
     "Gaussian",
     "InputError",
@@ -52,9 +54,11 @@ __all__ = [
     "diagnostics",
     "effective_prior",
     "features",
+    "finite_posterior",
     "gp",
     "kernels",
     "load",
+    "log_probability",
     "models",
     "occam",
     "optim",
@@ -68,13 +72,16 @@ __all__ = [
 
 _HOMES = {
     "Agreement": "agreement",
+    "FinitePosterior": "priors.subset",
     "FunctionCounts": "functions",
     "Gaussian": "models",
     "audit": "workflows",
     "compare": "workflows",
     "compare_counts": "agreement",
     "effective_prior": "training.ensembles.effective",
+    "finite_posterior": "priors.subset",
     "load": "functions",
+    "log_probability": "priors.subset",
     "rank_curve": "gp",
     "sample_prior": "priors",
     "sample_trained": "training.ensembles",

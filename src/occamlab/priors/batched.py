@@ -36,15 +36,15 @@ class BatchedSampler(TorchSampler):
     def _stacks(self, rng: np.random.Generator) -> Iterator[torch.Tensor]:
         drawer = self.network.drawer
         module = drawer.draw(rng)
-        stacked = _Stacked(self.network, module, self.pieces, features=self.heads > 1)
-        state = _stack_states([module] * self.stack)
+        stacked = Stacked(self.network, module, self.pieces, features=self.heads > 1)
+        state = stack_states([module] * self.stack)
         while True:
             if isinstance(drawer, DirectDrawer):
                 for name, law in drawer.laws.items():
                     assert law is not None
                     fill(state[name], law, rng)
             else:
-                state = _stack_states([drawer.draw(rng) for _ in range(self.stack)])
+                state = stack_states([drawer.draw(rng) for _ in range(self.stack)])
             yield require_finite(stacked.run(state))
 
 
@@ -65,10 +65,10 @@ def why_not_batched(network: Network, x: Any) -> str | None:
         warnings.filterwarnings("error", "There is a performance drop")  # vmap's own slow loop
         rng = generator(0)
         host, *modules = (network.drawer.draw(rng) for _ in range(3))
-        state = _stack_states(modules)
+        state = stack_states(modules)
         plain = [network.evaluate(module, pieces, calibrate=True) for module in modules]
         try:
-            together = _Stacked(network, host, pieces, features=False).run(state)
+            together = Stacked(network, host, pieces, features=False).run(state)
         except InputError:
             raise
         except UserWarning:
@@ -82,7 +82,7 @@ def why_not_batched(network: Network, x: Any) -> str | None:
     return None
 
 
-class _Stacked(nn.Module):
+class Stacked(nn.Module):
     """Runs one private module with each of a stack of states."""
 
     def __init__(
@@ -106,7 +106,7 @@ class _Stacked(nn.Module):
         return torch.vmap(one)({f"module.{name}": tensor for name, tensor in state.items()})
 
 
-def _stack_states(modules: list[nn.Module]) -> State:
+def stack_states(modules: list[nn.Module]) -> State:
     """Buffers are stacked too: each network has its own BatchNorm statistics."""
     states = [dict([*module.named_parameters(), *module.named_buffers()]) for module in modules]
     return {name: torch.stack([state[name].detach() for state in states]) for name in states[0]}

@@ -52,9 +52,9 @@ def draw_labels(
         widest, deepest = max(widest, layer.fan_out), max(deepest, layer.fan_in)
         any_gram |= layer.from_gram
     stride = (widest + ROWS) * LANES
-    buffers = _aligned(panels * stride), _aligned(panels * stride)
-    root = _aligned(panels * m * LANES if any_gram else 0)
-    scratch = _aligned(_BLOCK_ROWS * deepest + BLOCK), _aligned(_BLOCK_ROWS + BLOCK)
+    buffers = aligned(panels * stride), aligned(panels * stride)
+    root = aligned(panels * m * LANES if any_gram else 0)
+    scratch = aligned(_BLOCK_ROWS * deepest + BLOCK), aligned(_BLOCK_ROWS + BLOCK)
 
     for first in range(0, len(words), heads):
         source, source_stride = inputs, len(inputs) // panels
@@ -82,7 +82,7 @@ def draw_labels(
 
 
 @njit(cache=True, nogil=True)
-def _aligned(size: int) -> np.ndarray:
+def aligned(size: int) -> np.ndarray:
     """A float32 buffer whose vectors never straddle a cache line."""
     buffer = np.empty(size + LANES, np.float32)
     skip = -np.int64(buffer.ctypes.data) // 4 % LANES

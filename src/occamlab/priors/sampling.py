@@ -66,9 +66,7 @@ def sample_prior(
     seed = seed_number(seed)
     if executor is not None and not callable(getattr(executor, "submit", None)):
         raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}.")
-    x = numeric_array("x", x)
-    if x.ndim and len(x) > MAX_INPUTS:
-        raise InputError(f"x has {len(x):,} inputs, past the limit of {MAX_INPUTS:,}.")
+    x = checked_inputs(x)
     network = read(model, x, init=init)
     sampler = choose_sampler(network, x, heads=heads, path=path)
     return count_prior(network, x, sampler, samples, seed=seed, executor=executor)
@@ -105,17 +103,28 @@ def count_prior(
     executor: Executor | None = None,
     label: str = "Sampling the prior",
 ) -> FunctionCounts:
-    # Equal inputs have one fingerprint, whether they came as integers, float32 or float64.
-    values = x if x.dtype.kind in "iu" and np.abs(x).max() > 2**24 else x.astype(np.float32)
     return count_functions(
         sampler,
         samples,
         seed=seed,
-        inputs_fingerprint=fingerprint(values),
+        inputs_fingerprint=inputs_fingerprint(x),
         sampler_fingerprint=network.fingerprint,
         executor=executor,
         label=label,
     )
+
+
+def checked_inputs(x: Any) -> np.ndarray:
+    x = numeric_array("x", x)
+    if x.ndim and len(x) > MAX_INPUTS:
+        raise InputError(f"x has {len(x):,} inputs, past the limit of {MAX_INPUTS:,}.")
+    return x
+
+
+def inputs_fingerprint(x: np.ndarray) -> str:
+    # Equal inputs have one fingerprint, whether they came as integers, float32 or float64.
+    values = x if x.dtype.kind in "iu" and np.abs(x).max() > 2**24 else x.astype(np.float32)
+    return fingerprint(values)
 
 
 def _why_not_float32(network: Network, x: np.ndarray) -> str | None:

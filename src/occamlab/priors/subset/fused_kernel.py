@@ -1,0 +1,223 @@
+"""The compiled moves of an MLP's weights, a few units at a time.
+
+Moving one unit changes one row of activations, so the next layer is updated and not recomputed.
+With one hidden layer, moving every unit in turn costs about as much as a few forward passes.
+
+A network's state is rows of `length` values, one value for each input: the features, then each
+layer's units. A row of ones follows each layer, so a bias is a unit's last weight.
+"""
+
+import math
+
+import numpy as np
+from numba import njit, uint64
+
+from occamlab.priors.fused_kernel import NORMAL, UNIFORM, aligned
+from occamlab.simd.activations import activate
+from occamlab.simd.lanes import LANES
+from occamlab.simd.random import BLOCK, fill_normal
+from occamlab.simd.rows import add_rows
+
+LAYER = np.dtype(
+    [
+        ("depth", np.int64),  # the weights of one unit
+        ("units", np.int64),
+        ("block", np.int64),  # the units in one move
+        ("activation", np.int64),
+        ("first_weight", np.int64),
+        ("first_row", np.int64),
+    ]
+)
+_inline = njit(inline="always")
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
+def move_particles(
+    state: np.ndarray,
+    particles: np.ndarray,
+    kinds: np.ndarray,
+    scales: np.ndarray,
+    layers: np.ndarray,
+    inputs: np.ndarray,
+    goal: np.ndarray,
+    level: float,
+    steps: np.ndarray,
+    sweeps: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The scores after `sweeps` sweeps, and the share of moves accepted in each layer.
+
+    The rows of `goal` are the weights, the labels and the leads of a `Goal`.
+    """
+    length, last, size = inputs.shape[1], len(layers) - 1, particles.shape[1]
+    head = layers[last]
+    end = (head.first_row + head.units) * length
+    # Each buffer holds the current state, and then the proposed one.
+    sums, values = aligned(2 * end), aligned(2 * end)
+    zeros, scratch = aligned(length), aligned(2 * length)
+    zeros[:], sums[:], values[:] = 0, 0, 1
+    values[: inputs.size] = inputs.ravel()
+    changes = aligned(max([layer.block for layer in layers]) * length)
+    draws = size + head.first_row + head.depth  # one for each weight, and for each move's step
+    noise, old = aligned(draws + BLOCK), np.empty(size, np.float32)
+    weights, change = np.empty(size, np.float32), np.empty(1, np.float32)
+    scores = np.empty(len(particles))
+    accepted, tried = np.zeros(last + 1), np.zeros(last + 1)
+    outputs_at = head.first_row * length
+
+    for particle in range(len(particles)):
+        _copy(weights, 0, particles[particle], 0, size)
+        for layer in layers:
+            _run(layer, 0, layer.units, weights, sums, values, zeros, 0, 0)
+        score = _score(sums, outputs_at, goal, scratch)
+        for _ in range(sweeps):
+            fill_normal(state, noise, draws, np.float32(1))
+
+            for index in range(last):
+                layer, following = layers[index], layers[index + 1]
+                for unit in range(0, layer.units, layer.block):
+                    count = min(layer.block, layer.units - unit)
+                    first, moved = layer.first_weight + unit * layer.depth, count * layer.depth
+                    step = _jitter(steps[index], noise[size + layer.first_row + unit])
+                    _propose(weights, old, kinds, scales, noise, first, moved, 1, step)
+                    _run(layer, unit, count, weights, sums, values, zeros, 0, end)
+                    at, span = (layer.first_row + unit) * length, count * length
+                    for i in range(uint64(span)):
+                        changes[i] = values[uint64(end + at) + i] - values[uint64(at) + i]
+                    rest = following.first_row * length
+                    for row in range(following.units):
+                        to = rest + row * length
+                        own = following.first_weight + row * following.depth + unit
+                        add_rows(sums, end + to, sums, to, weights, own, changes, 0, count, length)
+                    if index + 1 < last:
+                        _activate(following, end + rest, following.units * length, sums, values)
+                    for later in range(index + 2, last + 1):
+                        whole = layers[later]
+                        _run(whole, 0, whole.units, weights, sums, values, zeros, end, end)
+                    proposed = _score(sums, end + outputs_at, goal, scratch)
+                    tried[index] += 1
+                    if proposed <= level:
+                        score = proposed
+                        accepted[index] += 1
+                        _copy(sums, at, sums, end + at, span)
+                        _copy(values, at, values, end + at, span)
+                        _copy(sums, rest, sums, end + rest, end - rest)
+                        _copy(values, rest, values, end + rest, outputs_at - rest)
+                    else:
+                        _copy(weights, first, old, first, moved)
+
+            for column in range(head.depth):
+                first, source = head.first_weight + column, head.first_row - head.depth + column
+                if kinds[first] != NORMAL and kinds[first] != UNIFORM:
+                    continue
+                step = _jitter(steps[last], noise[size + head.first_row + column])
+                _propose(weights, old, kinds, scales, noise, first, head.units, head.depth, step)
+                for row in range(head.units):
+                    own, to = first + row * head.depth, outputs_at + row * length
+                    change[0] = weights[own] - old[own]
+                    add_rows(
+                        sums, end + to, sums, to, change, 0, values, source * length, 1, length
+                    )
+                proposed = _score(sums, end + outputs_at, goal, scratch)
+                tried[last] += 1
+                if proposed <= level:
+                    score = proposed
+                    accepted[last] += 1
+                    _copy(sums, outputs_at, sums, end + outputs_at, end - outputs_at)
+                else:
+                    for row in range(head.units):
+                        weights[first + row * head.depth] = old[first + row * head.depth]
+        _copy(particles[particle], 0, weights, 0, size)
+        scores[particle] = score
+    return scores, accepted / np.maximum(tried, 1)
+
+
+@_inline
+def _copy(target: np.ndarray, to: int, source: np.ndarray, at: int, count: int) -> None:
+    for i in range(uint64(count)):
+        target[uint64(to) + i] = source[uint64(at) + i]
+
+
+@_inline
+def _jitter(step: float, normal: float) -> float:
+    """Units differ in how far they can move, so steps vary about the tuned one."""
+    return min(1.0, step * (0.25 + abs(normal)))
+
+
+@_inline
+def _propose(
+    weights: np.ndarray,
+    old: np.ndarray,
+    kinds: np.ndarray,
+    scales: np.ndarray,
+    noise: np.ndarray,
+    first: int,
+    count: int,
+    stride: int,
+    step: float,
+) -> None:
+    """Crank-Nicolson for a normal weight, and a reflected walk for a uniform one."""
+    kept = math.sqrt(1 - step * step)
+    for k in range(count):
+        i = uint64(first + k * stride)
+        old[i] = weights[i]
+        if kinds[i] == NORMAL:
+            weights[i] = kept * weights[i] + step * scales[i] * noise[i]
+        elif kinds[i] == UNIFORM:
+            turns = (weights[i] / scales[i] + step * noise[i] - 1) / 4
+            weights[i] = scales[i] * (4 * abs(turns - np.floor(turns) - 0.5) - 1)
+
+
+@_inline
+def _activate(layer: np.record, at: int, span: int, sums: np.ndarray, values: np.ndarray) -> None:
+    _copy(values, at, sums, at, span)
+    activate(values, at, span // LANES, layer.activation)
+
+
+@_inline
+def _run(
+    layer: np.record,
+    unit: int,
+    count: int,
+    weights: np.ndarray,
+    sums: np.ndarray,
+    values: np.ndarray,
+    zeros: np.ndarray,
+    source: int,
+    target: int,
+) -> None:
+    """Compute `count` units from the state at `source`, into the state at `target`."""
+    length = len(zeros)
+    below = source + (layer.first_row - layer.depth) * length
+    at = target + (layer.first_row + unit) * length
+    for row in range(count):
+        own = layer.first_weight + (unit + row) * layer.depth
+        add_rows(
+            sums, at + row * length, zeros, 0, weights, own, values, below, layer.depth, length
+        )
+    _activate(layer, at, count * length, sums, values)
+
+
+@_inline
+def _score(sums: np.ndarray, at: int, goal: np.ndarray, scratch: np.ndarray) -> float:
+    """`Goal.scores` for the outputs at `at`. Padding has a margin of 0."""
+    outputs, length = len(goal) - 2, uint64(goal.shape[1])
+    shortfall, square = np.float32(0), np.float32(0)
+    if outputs == 1:
+        for i in range(length):
+            margin = goal[0, i] * sums[uint64(at) + i] + goal[2, i]
+            shortfall += -margin if margin < 0 else np.float32(0)
+            square += margin * margin
+    else:
+        for i in range(length):
+            scratch[i] = sums[uint64(at) + uint64(goal[1, i]) * length + i]
+            scratch[length + i] = 1e30
+        for output in range(outputs):
+            row = uint64(at) + uint64(output) * length
+            for i in range(length):
+                lead = goal[0, i] * (scratch[i] - sums[row + i]) + goal[2 + output, i]
+                scratch[length + i] = min(scratch[length + i], lead)
+        for i in range(length):
+            margin = scratch[length + i]
+            shortfall += -margin if margin < 0 else np.float32(0)
+            square += margin * margin
+    return shortfall / max(math.sqrt(square), 1e-30)
