@@ -37,7 +37,7 @@ class Sizes(NamedTuple):
     cnn_runs: int
 
 
-QUICK = Sizes(128, 12, 64, 32, 1000, 10**5, "cnn:width=4,hidden=32", 32, 5, 300)
+QUICK = Sizes(128, 12, 64, 32, 700, 10**5, "cnn:width=4,hidden=32", 32, 5, 200)
 FULL = Sizes(9900, 100, 1024, 128, 10**5, 10**7, "cnn:width=32,hidden=1024", 9900, 100, 10**5)
 STRONG, REPEATS, MAX_STEPS = 0.7, 3, 20_000
 
@@ -62,7 +62,8 @@ def run(lab: Lab) -> Outcome:
     rows = size.cnn_m + size.cnn_tests
     cnn = problem(size.cnn, HE, x[-rows:], y[-rows:], size.cnn_m)
     cnn_bayes = cnn.bayes(cnn.kernel(lab.seed), size.samples, other_seed(lab.seed, -3))
-    cnn_adam = train(lab, cnn, Training("adam", 0.01, size.batch), size.cnn_runs)
+    steps = lab.choose(quick=500, full=MAX_STEPS)  # one stuck run holds up its whole batch
+    cnn_adam = train(lab, cnn, Training("adam", 0.01, size.batch, max_steps=steps), size.cnn_runs)
     pairs = [(sgd, bayes), (sgd, flow), (adam, bayes), (adam, larger), (cnn_adam, cnn_bayes)]
     main, tangent, adaptive, batches, convolved = (
         compare_counts(ours.counts, theirs.counts, seed=lab.seed) for ours, theirs in pairs

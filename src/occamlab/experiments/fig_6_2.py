@@ -37,7 +37,7 @@ class Sizes(NamedTuple):
     samples: int
 
 
-QUICK = Sizes("cnn:width=4,hidden=32", 32, 8, 400, 256, 128, 32, 100, 10**5)
+QUICK = Sizes("cnn:width=4,hidden=32", 32, 8, 250, 256, 128, 32, 100, 10**5)
 FULL = Sizes("cnn:width=32,hidden=1024", 9900, 100, 10**5, 9900, 1024, 128, 10**5, 10**7)
 SCALES, TESTS, LARGE_GAP = (1.0, 3.0, 5.0), 100, 0.5
 

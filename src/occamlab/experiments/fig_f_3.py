@@ -33,7 +33,8 @@ def run(lab: Lab) -> Outcome:
     for m in lab.choose(quick=[10], full=[20, 100]):
         x, _ = images(lab, mnist_or_digits(lab), m)
         prior = sample_prior(model, x, 50 * runs, init=INIT, heads=1, seed=lab.seed)
-        row, correlations = [], []
+        row: list[Panel] = []
+        correlations = []
         for color, (optimizer, rates) in enumerate(RATES.items()):
             made = [_sample(lab, model, x, runs, optimizer, rate) for rate in rates]
             slow, fast = _exponent(made[0]), _exponent(made[-1])

@@ -104,10 +104,10 @@ def posterior_figure(summary: Section) -> Figure:
             rows.set(title="Each row's chance of error")
             for axes in (chances, ranks, rows):
                 axes.set(xlabel=NAMES["trained"], ylabel=name)
-        entries = {}
+        entries: dict[str, Any] = {}
         for axes in flat:
             entries |= {line.get_label(): line for line in axes.get_legend_handles_labels()[0]}
-        figure.legend(entries.values(), entries, loc="outside lower center", ncols=4)
+        figure.legend(handles=entries.values(), loc="outside lower center", ncols=4)
     return figure
 
 

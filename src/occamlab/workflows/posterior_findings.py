@@ -33,7 +33,7 @@ def posterior_findings(results: Section) -> list[Finding]:
                 "The NNGP posterior has collapsed onto one function",
                 f"One labelling has {share:.1%} of it. Either these test rows are easy, or the "
                 "untrained network's outputs are small beside the targets of ±1.",
-                "Raise --test-size, or the initial scale with --sigma-w.",
+                "Raise the initial scale with --sigma-w.",
             )
         )
     return findings
