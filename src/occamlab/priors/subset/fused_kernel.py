@@ -16,7 +16,7 @@ from occamlab.priors.fused_kernel import NORMAL, UNIFORM, aligned
 from occamlab.simd.activations import activate
 from occamlab.simd.lanes import LANES
 from occamlab.simd.random import BLOCK, fill_normal
-from occamlab.simd.rows import add_rows
+from occamlab.simd.rows import add_rows, copy_rows, shortfall_and_square
 
 LAYER = np.dtype(
     [
@@ -29,9 +29,11 @@ LAYER = np.dtype(
     ]
 )
 _inline = njit(inline="always")
+# Without Numba's runtime a function cannot allocate, and counts no references on inlined calls.
+_in_place = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
+@njit(cache=True, nogil=True)
 def move_particles(
     state: np.ndarray,
     particles: np.ndarray,
@@ -48,93 +50,108 @@ def move_particles(
 
     The rows of `goal` are the weights, the labels and the leads of a `Goal`.
     """
-    length, last, size = inputs.shape[1], len(layers) - 1, particles.shape[1]
-    head = layers[last]
+    length, size, head = inputs.shape[1], particles.shape[1], layers[-1]
     end = (head.first_row + head.units) * length
-    # Each buffer holds the current state, and then the proposed one.
+    # Each holds the current state, and then the proposed one.
     sums, values = aligned(2 * end), aligned(2 * end)
-    zeros, scratch = aligned(length), aligned(2 * length)
-    zeros[:], sums[:], values[:] = 0, 0, 1
+    sums[:], values[:] = 0, 1
     values[: inputs.size] = inputs.ravel()
     changes = aligned(max([layer.block for layer in layers]) * length)
-    draws = size + head.first_row + head.depth  # one for each weight, and for each move's step
-    noise, old = aligned(draws + BLOCK), np.empty(size, np.float32)
-    weights, change = np.empty(size, np.float32), np.empty(1, np.float32)
-    scores = np.empty(len(particles))
-    accepted, tried = np.zeros(last + 1), np.zeros(last + 1)
+    scratch = aligned(4 * length).reshape(4, length)  # two to work in, then ones and zeros
+    scratch[2], scratch[3] = 1, 0
+    # A normal value for each weight, and for each move's step.
+    noise = aligned(size + head.first_row + head.depth + BLOCK)
+    buffers = sums, values, changes, scratch, noise, aligned(size), aligned(1)
+    scores, counts = np.empty(len(particles)), np.zeros((2, len(layers)))
+    for row in range(len(particles)):
+        weights = particles[row]
+        scores[row] = _move(
+            state, weights, kinds, scales, layers, goal, level, steps, sweeps, buffers, counts
+        )
+    return scores, counts[0] / np.maximum(counts[1], 1)
+
+
+@_in_place
+def _move(
+    state: np.ndarray,
+    weights: np.ndarray,
+    kinds: np.ndarray,
+    scales: np.ndarray,
+    layers: np.ndarray,
+    goal: np.ndarray,
+    level: float,
+    steps: np.ndarray,
+    sweeps: int,
+    buffers: tuple[np.ndarray, ...],
+    counts: np.ndarray,
+) -> float:
+    """Move one particle, add to the moves accepted and tried, and return its score."""
+    sums, values, changes, scratch, noise, old, change = buffers
+    accepted, tried, zeros = counts[0], counts[1], scratch[3]
+    length, last, size, end = len(zeros), len(layers) - 1, len(weights), len(sums) // 2
+    head, draws = layers[last], len(noise) - BLOCK
     outputs_at = head.first_row * length
 
-    for particle in range(len(particles)):
-        _copy(weights, 0, particles[particle], 0, size)
-        for layer in layers:
-            _run(layer, 0, layer.units, weights, sums, values, zeros, 0, 0)
-        score = _score(sums, outputs_at, goal, scratch)
-        for _ in range(sweeps):
-            fill_normal(state, noise, draws, np.float32(1))
+    for layer in layers:
+        _run(layer, 0, layer.units, weights, sums, values, zeros, 0, 0)
+    score = _score(sums, outputs_at, goal, scratch)
+    for _ in range(sweeps):
+        fill_normal(state, noise, draws, np.float32(1))
 
-            for index in range(last):
-                layer, following = layers[index], layers[index + 1]
-                for unit in range(0, layer.units, layer.block):
-                    count = min(layer.block, layer.units - unit)
-                    first, moved = layer.first_weight + unit * layer.depth, count * layer.depth
-                    step = _jitter(steps[index], noise[size + layer.first_row + unit])
-                    _propose(weights, old, kinds, scales, noise, first, moved, 1, step)
-                    _run(layer, unit, count, weights, sums, values, zeros, 0, end)
-                    at, span = (layer.first_row + unit) * length, count * length
-                    for i in range(uint64(span)):
-                        changes[i] = values[uint64(end + at) + i] - values[uint64(at) + i]
-                    rest = following.first_row * length
-                    for row in range(following.units):
-                        to = rest + row * length
-                        own = following.first_weight + row * following.depth + unit
-                        add_rows(sums, end + to, sums, to, weights, own, changes, 0, count, length)
-                    if index + 1 < last:
-                        _activate(following, end + rest, following.units * length, sums, values)
-                    for later in range(index + 2, last + 1):
-                        whole = layers[later]
-                        _run(whole, 0, whole.units, weights, sums, values, zeros, end, end)
-                    proposed = _score(sums, end + outputs_at, goal, scratch)
-                    tried[index] += 1
-                    if proposed <= level:
-                        score = proposed
-                        accepted[index] += 1
-                        _copy(sums, at, sums, end + at, span)
-                        _copy(values, at, values, end + at, span)
-                        _copy(sums, rest, sums, end + rest, end - rest)
-                        _copy(values, rest, values, end + rest, outputs_at - rest)
-                    else:
-                        _copy(weights, first, old, first, moved)
-
-            for column in range(head.depth):
-                first, source = head.first_weight + column, head.first_row - head.depth + column
-                if kinds[first] != NORMAL and kinds[first] != UNIFORM:
-                    continue
-                step = _jitter(steps[last], noise[size + head.first_row + column])
-                _propose(weights, old, kinds, scales, noise, first, head.units, head.depth, step)
-                for row in range(head.units):
-                    own, to = first + row * head.depth, outputs_at + row * length
-                    change[0] = weights[own] - old[own]
-                    add_rows(
-                        sums, end + to, sums, to, change, 0, values, source * length, 1, length
-                    )
+        for index in range(last):
+            layer, following = layers[index], layers[index + 1]
+            for unit in range(0, layer.units, layer.block):
+                count = min(layer.block, layer.units - unit)
+                first, moved = layer.first_weight + unit * layer.depth, count * layer.depth
+                step = _jitter(steps[index], noise[size + layer.first_row + unit])
+                _propose(weights, old, kinds, scales, noise, first, moved, 1, step)
+                _run(layer, unit, count, weights, sums, values, zeros, 0, end)
+                at, span = (layer.first_row + unit) * length, count * length
+                for i in range(uint64(span)):
+                    changes[i] = values[uint64(end + at) + i] - values[uint64(at) + i]
+                rest = following.first_row * length
+                for row in range(following.units):
+                    to = rest + row * length
+                    own = following.first_weight + row * following.depth + unit
+                    add_rows(sums, end + to, sums, to, weights, own, changes, 0, count, length)
+                if index + 1 < last:
+                    _activate(following, end + rest, following.units * length, sums, values)
+                for later in range(index + 2, last + 1):
+                    whole = layers[later]
+                    _run(whole, 0, whole.units, weights, sums, values, zeros, end, end)
                 proposed = _score(sums, end + outputs_at, goal, scratch)
-                tried[last] += 1
+                tried[index] += 1
                 if proposed <= level:
                     score = proposed
-                    accepted[last] += 1
-                    _copy(sums, outputs_at, sums, end + outputs_at, end - outputs_at)
+                    accepted[index] += 1
+                    copy_rows(sums, at, sums, end + at, span)
+                    copy_rows(values, at, values, end + at, span)
+                    copy_rows(sums, rest, sums, end + rest, end - rest)
+                    copy_rows(values, rest, values, end + rest, outputs_at - rest)
                 else:
-                    for row in range(head.units):
-                        weights[first + row * head.depth] = old[first + row * head.depth]
-        _copy(particles[particle], 0, weights, 0, size)
-        scores[particle] = score
-    return scores, accepted / np.maximum(tried, 1)
+                    for i in range(uint64(first), uint64(first + moved)):
+                        weights[i] = old[i]
 
-
-@_inline
-def _copy(target: np.ndarray, to: int, source: np.ndarray, at: int, count: int) -> None:
-    for i in range(uint64(count)):
-        target[uint64(to) + i] = source[uint64(at) + i]
+        for column in range(head.depth):
+            first, source = head.first_weight + column, head.first_row - head.depth + column
+            if kinds[first] != NORMAL and kinds[first] != UNIFORM:
+                continue
+            step = _jitter(steps[last], noise[size + head.first_row + column])
+            _propose(weights, old, kinds, scales, noise, first, head.units, head.depth, step)
+            for row in range(head.units):
+                own, to = first + row * head.depth, outputs_at + row * length
+                change[0] = weights[own] - old[own]
+                add_rows(sums, end + to, sums, to, change, 0, values, source * length, 1, length)
+            proposed = _score(sums, end + outputs_at, goal, scratch)
+            tried[last] += 1
+            if proposed <= level:
+                score = proposed
+                accepted[last] += 1
+                copy_rows(sums, outputs_at, sums, end + outputs_at, end - outputs_at)
+            else:
+                for row in range(head.units):
+                    weights[first + row * head.depth] = old[first + row * head.depth]
+    return score
 
 
 @_inline
@@ -169,7 +186,7 @@ def _propose(
 
 @_inline
 def _activate(layer: np.record, at: int, span: int, sums: np.ndarray, values: np.ndarray) -> None:
-    _copy(values, at, sums, at, span)
+    copy_rows(values, at, sums, at, span)
     activate(values, at, span // LANES, layer.activation)
 
 
@@ -201,23 +218,15 @@ def _run(
 def _score(sums: np.ndarray, at: int, goal: np.ndarray, scratch: np.ndarray) -> float:
     """`Goal.scores` for the outputs at `at`. Padding has a margin of 0."""
     outputs, length = len(goal) - 2, uint64(goal.shape[1])
-    shortfall, square = np.float32(0), np.float32(0)
     if outputs == 1:
-        for i in range(length):
-            margin = goal[0, i] * sums[uint64(at) + i] + goal[2, i]
-            shortfall += -margin if margin < 0 else np.float32(0)
-            square += margin * margin
+        shortfall, square = shortfall_and_square(sums, at, goal[0], goal[2], length)
     else:
+        own, lead = scratch[0], scratch[1]
         for i in range(length):
-            scratch[i] = sums[uint64(at) + uint64(goal[1, i]) * length + i]
-            scratch[length + i] = 1e30
+            own[i], lead[i] = sums[uint64(at) + uint64(goal[1, i]) * length + i], 1e30
         for output in range(outputs):
             row = uint64(at) + uint64(output) * length
             for i in range(length):
-                lead = goal[0, i] * (scratch[i] - sums[row + i]) + goal[2 + output, i]
-                scratch[length + i] = min(scratch[length + i], lead)
-        for i in range(length):
-            margin = scratch[length + i]
-            shortfall += -margin if margin < 0 else np.float32(0)
-            square += margin * margin
+                lead[i] = min(lead[i], goal[0, i] * (own[i] - sums[row + i]) + goal[2 + output, i])
+        shortfall, square = shortfall_and_square(lead, 0, scratch[2], scratch[3], length)
     return shortfall / max(math.sqrt(square), 1e-30)

@@ -36,6 +36,7 @@ from occamlab.runs.pool import ordered_map
 
 MAX_DRAWS = 10**8
 _SCALE_DRAWS = 32
+_OUTPUTS_AT_ONCE = 2**24
 _SCALE_STREAM, _SAMPLE_STREAM = 2**20, 2**20 + 1  # apart from the rounds' streams
 
 
@@ -96,7 +97,10 @@ class FinitePosterior:
     def _draw(self, repeat: int, count: int, x: np.ndarray, space: Space) -> np.ndarray:
         simulation, result = self._simulation, self._round
         rng = generator(self._seed, _SAMPLE_STREAM, repeat)
-        particles = resample(result.descents[repeat].survivors, min(count, result.particles), rng)
+        at_once = min(
+            count, result.particles, max(1, _OUTPUTS_AT_ONCE // (space.m * space.classes))
+        )
+        particles = resample(result.descents[repeat].survivors, at_once, rng)
         steps, words = result.ladder.last_steps, []
         for _ in range(0, count, len(particles)):
             moved = particles.copy()

@@ -14,7 +14,7 @@ from occamlab.runs.pool import ordered_map
 from occamlab.runs.progress import progress
 
 REPEATS = 16
-WORK = 4e12  # multiply-adds at an effort of 1: a few minutes of one core
+WORK = 8e12  # multiply-adds at an effort of 1: a few minutes of one core
 FEWEST_PARTICLES = 32
 MAX_WEIGHTS = 2**27  # in all the particles of one repeat
 _FIRST_PARTICLES, _FIRST_SWEEPS = 128, 2

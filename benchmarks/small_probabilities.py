@@ -1,0 +1,70 @@
+"""Subset simulation: python -m benchmarks.small_probabilities speed | coverage | width"""
+
+import math
+import sys
+import time
+
+import numpy as np
+from scipy import stats
+
+import occamlab as ol
+from benchmarks.timing import cores, describe_machine, show, side_by_side
+from occamlab.functions.targets import parity
+from occamlab.priors.subset.rounds import REPEATS
+
+INIT = ol.Gaussian(1.41, 0.3)
+NETWORK = "mlp:depth=1,width=40"
+DRAWS = 500_000
+
+
+def speed(seeds: int = 4) -> None:
+    """3-parity of 7 bits to a standard error under 0.5 nats, against 10⁸ independent draws."""
+    x = ol.data.hypercube(7)
+    ol.log_probability(NETWORK, x, np.zeros(len(x), int), init=INIT)  # compiles
+    jobs = {"draws": lambda: ol.sample_prior(NETWORK, x, DRAWS, init=INIT, heads=1)}
+    baseline = side_by_side(jobs, rounds=3)["draws"] * 1e8 / DRAWS
+    show("10⁸ independent draws, extrapolated", f"{baseline:.0f} s", "")
+    values = []
+    for seed in range(seeds):
+        start = time.perf_counter()
+        estimate = ol.log_probability(NETWORK, x, parity(7, 3), init=INIT, seed=seed, tolerance=1.3)
+        seconds = time.perf_counter() - start
+        values.append(estimate.value)
+        detail = f"{seconds / baseline:.2f} of the draws; ln P = {estimate}"
+        show(f"3-parity, seed {seed}", f"{seconds:.1f} s", f"{detail} {estimate.warning or ''}")
+    show("The standard deviation over seeds", f"{np.std(values, ddof=1):.2f}", "nats")
+
+
+def coverage() -> None:
+    """How often the stated errors cover a known value."""
+    cube, f = ol.data.hypercube(4), parity(4, 2)
+    counted = ol.sample_prior("mlp:depth=1,width=8", cube, 10**8, init=INIT).probability(f)
+    show("2-parity of 4 bits at width 8, counted", "", str(counted))
+    cases = [
+        ("Orthogonal inputs, m = 24", "perceptron:bias=false", np.eye(24), [1] * 24, 2.0**-24, 100),
+        ("2-parity of 4 bits at width 8", "mlp:depth=1,width=8", cube, f, counted.value, 100),
+    ]
+    nominal = 1 - 2 * stats.t.sf([1, 2], REPEATS - 1)
+    for name, model, x, labels, truth, seeds in cases:
+        runs = [ol.log_probability(model, x, labels, init=INIT, seed=seed) for seed in range(seeds)]
+        z = np.array([(run.value - math.log(truth)) / run.stderr for run in runs])
+        rates = " and ".join(f"{np.mean(np.abs(z) < k):.0%}" for k in (1, 2))
+        detail = f"within 1 and 2 errors ({nominal[0]:.0%} and {nominal[1]:.0%} nominal)"
+        show(f"{name}, {seeds} seeds", rates, f"{detail}; mean z {z.mean():.2f}")
+
+
+def width() -> None:
+    """The approach to the Gaussian process."""
+    x, f = ol.data.hypercube(4), parity(4, 2)
+    for units in (16, 64, 256, 1024):
+        estimate = ol.log_probability(f"mlp:depth=1,width={units}", x, f, init=INIT)
+        show(f"2-parity of 4 bits at width {units}", "", str(estimate))
+    kernel = ol.kernels.nngp(NETWORK, x, init=INIT)
+    show("At infinite width", "", str(ol.gp.log_evidence(kernel, f, method="tilting")))
+
+
+if __name__ == "__main__":
+    print(describe_machine())
+    with cores(1):
+        for name in sys.argv[1:] or ["speed"]:
+            {"speed": speed, "coverage": coverage, "width": width}[name]()
