@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from occamlab import bounds, gp
-from occamlab.estimate import Estimate
 from occamlab.experiments.bound_runs import Y_LABEL, Bench, Setting, Sweep
 from occamlab.experiments.claims import Claim, judge, untested
 from occamlab.experiments.lab import Lab, Outcome
@@ -18,7 +17,7 @@ from occamlab.experiments.zipf_runs import (
     judge_counted,
     staircase_line,
 )
-from occamlab.gp.ranks import rank_curve
+from occamlab.gp.ranks import Placement, rank_curve
 from occamlab.kernels import nngp
 from occamlab.models import Gaussian
 from occamlab.models.randomness import generator
@@ -53,7 +52,7 @@ class Ranker:
         rows = generator(self.lab.seed, REPEATS + repeat).permutation(len(self.bench.y))[:m]
         return nngp(MODEL, self.bench.x[rows], init=Gaussian(scale)).matrix, self.bench.y[rows]
 
-    def log_rank(self, scale: float, m: int, repeat: int) -> Estimate:
+    def place(self, scale: float, m: int, repeat: int) -> Placement:
         kernel, y = self.problem(scale, m, repeat)
         curve = rank_curve(kernel, samples=self.draws, seed=other_seed(self.lab.seed, repeat))
         place = curve.locate(y)
@@ -63,7 +62,7 @@ class Ranker:
             | {"log_probability": place.log_probability, "log_rank": found.value}
             | {"stderr": found.stderr, "warning": found.warning or curve.warning}
         )
-        return found
+        return place
 
 
 def run(lab: Lab) -> Outcome:
@@ -76,8 +75,9 @@ def run(lab: Lab) -> Outcome:
     )
     alpha, prior_claims, prior_panel = _priors(ranker, sizes)
     spectrum_claim, spectrum_panel = _spectra(ranker, m)
-    ranks = np.array([[ranker.log_rank(w, m, r).value for r in range(REPEATS)] for w in SCALES])
-    by_size = {rows: ranker.log_rank(SCALES[0], rows, 0).value for rows in sizes.other_rows}
+    places = [[ranker.place(w, m, repeat) for repeat in range(REPEATS)] for w in SCALES]
+    ranks = np.array([[place.log_rank.value for place in row] for row in places])
+    by_size = {rows: ranker.place(SCALES[0], rows, 0) for rows in sizes.other_rows}
     if rough := sum(bool(run["warning"]) for run in lab.runs):
         lab.notes.append(f"{rough} of {len(lab.runs)} ranks carry a warning, which `runs` gives.")
     model = f"{MODEL},width={sizes.width}"
@@ -102,7 +102,7 @@ def run(lab: Lab) -> Outcome:
             below=0.1 * m * _BIT,
         ),
     ]
-    rank_panel = _rank_panel(dict(sorted((by_size | {m: ranks[0, 0]}).items())), ranks[-1], m)
+    rank_panel = _rank_panel(dict(sorted((by_size | {m: places[0][0]}).items())), ranks[-1], m)
     return Outcome(claims, [[prior_panel, spectrum_panel], [bound_panel, rank_panel]])
 
 
@@ -176,10 +176,13 @@ def _between_bounds(
     return claims, Panel(f"m = {m:,}", "Exponent $\\alpha$", Y_LABEL, lines, y_limits=(0, 0.6))
 
 
-def _rank_panel(by_size: dict[int, float], chaotic: np.ndarray, m: int) -> Panel:
+def _rank_panel(by_size: dict[int, Placement], chaotic: np.ndarray, m: int) -> Panel:
     rows, last = np.array(list(by_size)), len(SCALES) - 1
+    # A rank that rests on few draws errs low, and none exceeds 1 / P.
+    bits = np.array([place.log_rank.value for place in by_size.values()]) / _BIT
+    limit = np.minimum([-place.log_probability / _BIT for place in by_size.values()], rows)
     lines = [
-        Line(rows, np.array(list(by_size.values())) / _BIT, "$\\sigma_w$ = 1", 0, "o-"),
+        Line(rows, bits, "$\\sigma_w$ = 1, shaded up to 1 / P", 0, "o-", (bits, limit)),
         Line([m], [chaotic.mean() / _BIT], f"$\\sigma_w$ = {SCALES[-1]:g}", last, "s"),
         Line(rows, rows, "The last rank", 1, ":"),
         Line(rows, np.full(len(rows), _ASSUMED_BITS), "Assumed for m = 10,000", 2, "--"),
