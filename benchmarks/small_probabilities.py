@@ -17,7 +17,7 @@ NETWORK = "mlp:depth=1,width=40"
 DRAWS = 500_000
 
 
-def speed(seeds: int = 4) -> None:
+def speed(seeds: int = 3) -> None:
     """3-parity of 7 bits to a standard error under 0.5 nats, against 10⁸ independent draws."""
     x = ol.data.hypercube(7)
     ol.log_probability(NETWORK, x, np.zeros(len(x), int), init=INIT)  # compiles
@@ -27,7 +27,7 @@ def speed(seeds: int = 4) -> None:
     values = []
     for seed in range(seeds):
         start = time.perf_counter()
-        estimate = ol.log_probability(NETWORK, x, parity(7, 3), init=INIT, seed=seed, tolerance=1.3)
+        estimate = ol.log_probability(NETWORK, x, parity(7, 3), init=INIT, seed=seed, tolerance=1.0)
         seconds = time.perf_counter() - start
         values.append(estimate.value)
         detail = f"{seconds / baseline:.2f} of the draws; ln P = {estimate}"
@@ -37,12 +37,12 @@ def speed(seeds: int = 4) -> None:
 
 def coverage() -> None:
     """How often the stated errors cover a known value."""
-    cube, f = ol.data.hypercube(4), parity(4, 2)
+    cube, f = ol.data.hypercube(3), parity(3, 2)
     counted = ol.sample_prior("mlp:depth=1,width=8", cube, 10**8, init=INIT).probability(f)
-    show("2-parity of 4 bits at width 8, counted", "", str(counted))
+    show("2-parity of 3 bits at width 8, counted", "", str(counted))
     cases = [
         ("Orthogonal inputs, m = 24", "perceptron:bias=false", np.eye(24), [1] * 24, 2.0**-24, 100),
-        ("2-parity of 4 bits at width 8", "mlp:depth=1,width=8", cube, f, counted.value, 100),
+        ("2-parity of 3 bits at width 8", "mlp:depth=1,width=8", cube, f, counted.value, 100),
     ]
     nominal = 1 - 2 * stats.t.sf([1, 2], REPEATS - 1)
     for name, model, x, labels, truth, seeds in cases:

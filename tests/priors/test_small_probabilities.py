@@ -90,11 +90,11 @@ def test_errors_cover_the_truth_at_their_nominal_rate():
 
 
 def test_wide_networks_approach_the_gaussian_process():
-    f = parity(3)
+    f = parity(3, 2)
     kernel = ol.kernels.nngp("mlp:depth=1", CUBE, init=INIT)
     limit = ol.gp.log_evidence(kernel, f, method="tilting").value
     narrow, wide = (
-        ol.log_probability(f"mlp:depth=1,width={width}", CUBE, f, init=INIT) for width in (4, 256)
+        ol.log_probability(f"mlp:depth=1,width={width}", CUBE, f, init=INIT) for width in (8, 256)
     )
     assert abs(wide.value - limit) < 4 * wide.stderr < 0.5
     assert abs(narrow.value - limit) > 4 * narrow.stderr

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from occamlab.data import hypercube
 from occamlab.estimate import Estimate
@@ -75,12 +76,12 @@ def run(lab: Lab) -> Outcome:
         for i, name in enumerate(names)
     ]
     by_width = [
-        _line(setting.widths, gains[:, i], gain_errors[:, i], f"k = {k}", i)
+        _line(1 / np.array(setting.widths), gains[:, i], gain_errors[:, i], f"k = {k}", i)
         for i, k in enumerate(setting.orders)
     ]
     panels = [
         Panel(f"k-parity of {setting.n} bits", "k", "log₁₀ P", by_order),
-        Panel("The gain over infinite width", "Width", "Nats", by_width, log="x"),
+        Panel("The gain over infinite width", "1 / width", "Nats", by_width),
     ]
     return Outcome(claims, [panels])
 
@@ -121,5 +122,5 @@ def _claim(
     return replace(claim, measured=measured)
 
 
-def _line(x: tuple[int, ...], y: np.ndarray, errors: np.ndarray, label: str, color: int) -> Line:
+def _line(x: ArrayLike, y: np.ndarray, errors: np.ndarray, label: str, color: int) -> Line:
     return Line(x, y, label, color, "o-", (y - 2 * errors, y + 2 * errors))

@@ -10,7 +10,7 @@ layer's units. A row of ones follows each layer, so a bias is a unit's last weig
 import math
 
 import numpy as np
-from numba import njit, uint64
+from numba import njit
 
 from occamlab.priors.fused_kernel import NORMAL, UNIFORM, aligned
 from occamlab.simd.activations import activate
@@ -107,8 +107,8 @@ def _move(
                 _propose(weights, old, kinds, scales, noise, first, moved, 1, step)
                 _run(layer, unit, count, weights, sums, values, zeros, 0, end)
                 at, span = (layer.first_row + unit) * length, count * length
-                for i in range(uint64(span)):
-                    changes[i] = values[uint64(end + at) + i] - values[uint64(at) + i]
+                for i in range(np.uint64(span)):
+                    changes[i] = values[np.uint64(end + at) + i] - values[np.uint64(at) + i]
                 rest = following.first_row * length
                 for row in range(following.units):
                     to = rest + row * length
@@ -129,7 +129,7 @@ def _move(
                     copy_rows(sums, rest, sums, end + rest, end - rest)
                     copy_rows(values, rest, values, end + rest, outputs_at - rest)
                 else:
-                    for i in range(uint64(first), uint64(first + moved)):
+                    for i in range(np.uint64(first), np.uint64(first + moved)):
                         weights[i] = old[i]
 
         for column in range(head.depth):
@@ -175,7 +175,7 @@ def _propose(
     """Crank-Nicolson for a normal weight, and a reflected walk for a uniform one."""
     kept = math.sqrt(1 - step * step)
     for k in range(count):
-        i = uint64(first + k * stride)
+        i = np.uint64(first + k * stride)
         old[i] = weights[i]
         if kinds[i] == NORMAL:
             weights[i] = kept * weights[i] + step * scales[i] * noise[i]
@@ -217,15 +217,15 @@ def _run(
 @_inline
 def _score(sums: np.ndarray, at: int, goal: np.ndarray, scratch: np.ndarray) -> float:
     """`Goal.scores` for the outputs at `at`. Padding has a margin of 0."""
-    outputs, length = len(goal) - 2, uint64(goal.shape[1])
+    outputs, length = len(goal) - 2, np.uint64(goal.shape[1])
     if outputs == 1:
         shortfall, square = shortfall_and_square(sums, at, goal[0], goal[2], length)
     else:
         own, lead = scratch[0], scratch[1]
         for i in range(length):
-            own[i], lead[i] = sums[uint64(at) + uint64(goal[1, i]) * length + i], 1e30
+            own[i], lead[i] = sums[np.uint64(at) + np.uint64(goal[1, i]) * length + i], 1e30
         for output in range(outputs):
-            row = uint64(at) + uint64(output) * length
+            row = np.uint64(at) + np.uint64(output) * length
             for i in range(length):
                 lead[i] = min(lead[i], goal[0, i] * (own[i] - sums[row + i]) + goal[2 + output, i])
         shortfall, square = shortfall_and_square(lead, 0, scratch[2], scratch[3], length)

@@ -185,7 +185,8 @@ def log_probability(
         init: A `Gaussian`, or None for the model's own initialisation.
         seed: One seed gives one result, whatever the number of threads.
         tolerance: The standard deviation of the repeats' ln P, in nats, at which they agree. The
-            standard error is then about a quarter of it, or less.
+            standard error is then about a quarter of it. Above the default, repeats can agree by
+            luck, on a value that is too low.
         effort: Multiplies the limit on work, which is a few minutes of one core.
         path: "fused", "batched" or "loop", as for `sample_prior`.
 
