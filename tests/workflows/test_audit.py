@@ -55,6 +55,15 @@ def test_the_exponents_error_counts_the_spread_between_subsets(digits):
         assert size["zipf_alpha_stderr"] >= np.std(alphas, ddof=1) / 2 * (1 - 1e-9)
 
 
+def test_learnable_labels_rank_far_ahead_of_shuffled_ones(digits):
+    data = ol.data.load("digits")
+    shuffled = ol.audit("mlp", (data.x, np.random.default_rng(0).permutation(data.y))).summary
+    last = 100 * math.log(2)
+    assert digits["ranks"]["labels_log_rank"] < 0.75 * last
+    # A random labelling's rank is uniform, so it is this far from the last one time in 1,000.
+    assert last - math.log(1000) < shuffled["ranks"]["labels_log_rank"] <= last
+
+
 def test_one_seed_gives_one_report_and_the_caller_is_undisturbed():
     model = nn.Sequential(nn.Linear(4, 16), nn.BatchNorm1d(16), nn.ReLU(), nn.Linear(16, 3))
     before = {name: value.clone() for name, value in model.state_dict().items()}
@@ -91,6 +100,9 @@ def test_a_chaotic_network_has_no_exponent_and_says_why():
     assert large["zipf_alpha"] is None
     assert "too few functions repeat" in large["zipf_alpha_reason"]
     assert summary["prior"]["verdict"] is None
+    ranks = summary["ranks"]  # no function repeats, but the kernel still gives a curve
+    assert 0.9 < ranks["log_rank_50"] / (ranks["m"] * math.log(2)) <= 1
+    assert "almost as flat as coin flips" in summary["findings"][-2]["detail"]
     assert summary["complexity"]["m"] == 128
     assert "coin flips" in summary["findings"][-1]["title"]
 

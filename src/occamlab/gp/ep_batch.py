@@ -10,8 +10,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 from scipy.special import erfcx, log_ndtr
 
-from occamlab.gp.ep import MAX_SWEEPS
-
+_MAX_SWEEPS = 60
 _TOLERANCE = 1e-3  # nats, summed over sites, between the matched and the current marginals
 _WEAKEST_SITE = 1e-7  # its precision times the cavity's variance; a cavity loses as many digits
 _FIRST_STEP, _LONGEST_STEP, _SHORTEST_STEP = 0.5, 0.9, 0.05
@@ -28,15 +27,15 @@ class _Cut(NamedTuple):
 
 
 def log_probabilities(correlation: np.ndarray, signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """ln P(sign f = row) for each row of ±1, and whether EP converged for it."""
+    """EP's ln P(sign f = row) for each row of ±1, and what to add to it. NaN where EP failed."""
     count, m = signs.shape
-    values, converged = np.full(count, np.nan), np.zeros(count, bool)
+    values, corrections = np.full((2, count), np.nan)
     correlation = np.asfortranarray(correlation)
     workspace = np.empty((m, m), order="F")
     active = np.arange(count)
-    precision, shift = _first_sites(correlation, signs)
+    precision, shift = _first_sites(signs)
     step, last_residual = np.full((count, 1), _FIRST_STEP), None
-    for sweep in range(1, MAX_SWEEPS + 1):
+    for _ in range(_MAX_SWEEPS):
         site_variance, site_mean = 1 / precision, shift / precision
         pivots, diagonal, solved = (np.empty(precision.shape) for _ in range(3))
         inverses = []
@@ -58,17 +57,16 @@ def log_probabilities(correlation: np.ndarray, signs: np.ndarray) -> tuple[np.nd
         off_centre = (matched_mean - (mean / variance + shift) / joint) * np.sqrt(joint / 2)
         residual = np.hstack([off_centre, np.log(cut.variance * variance * joint) / 2])
         settled = sound & ((residual**2).sum(axis=1) < _TOLERANCE)
-        done = settled | ~sound | (sweep == MAX_SWEEPS)
-        for row in np.flatnonzero(done & sound):
+        done = settled | ~sound
+        for row in np.flatnonzero(settled):
             twice = solved[row] * (solved[row] / diagonal[row] - site_mean[row])
             twice -= np.log(diagonal[row] * pivots[row] ** 2)
             values[active[row]] = twice.sum() / 2 + log_ndtr(z[row]).sum()
-            values[active[row]] += _pair_correction(
+            corrections[active[row]] = _pair_correction(
                 inverses[row],
                 signs[row] * site_variance[row] * np.sqrt(joint[row]),
                 _Cut(*(cumulant[row] for cumulant in cut)),
             )
-        converged[active[settled]] = True
         if done.all():
             break
         if last_residual is not None:  # correlated sites overshoot together
@@ -81,11 +79,11 @@ def log_probabilities(correlation: np.ndarray, signs: np.ndarray) -> tuple[np.nd
         active, signs, precision, shift, step, last_residual = (
             array[~done] for array in (active, signs, precision, shift, step, residual)
         )
-    return np.minimum(values, 0), converged
+    return values, corrections
 
 
-def _first_sites(correlation: np.ndarray, signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Half of what each label alone would ask for."""
+def _first_sites(signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Half of the site that each label would get if it were alone."""
     precision = np.full(signs.shape, 1 / (math.pi - 2))
     return precision, signs * precision * math.sqrt(math.pi / 2)
 

@@ -1,20 +1,25 @@
 """Drawing a kernel's labellings with their probabilities, and counting labellings from draws."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cholesky, eigh
+from threadpoolctl import threadpool_limits
 
 from occamlab.gp.ep import expectation_propagation
 from occamlab.gp.ep_batch import log_probabilities
 from occamlab.gp.likelihoods import Threshold
+from occamlab.gp.tilting import log_orthant
 from occamlab.runs.progress import progress
 
 _BATCH_VALUES = 2**20  # in the matrices that a batch holds
 _PILOT_DRAWS, _BISECTIONS, _LARGEST_POWER = 12, 7, 4.0
 _JITTER = 1e-10
+_LARGEST_CORRECTION = 0.1  # as a share of -ln P
+_PARTICLES, _SAMPLING_ERROR = 128, 0.03
+_WORTH_THREADS = 500  # rows; in a smaller factorisation, threads cost more than they save
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,7 @@ class Labellings:
     """The signs of Gaussian outputs with this positive definite correlation matrix."""
 
     correlation: np.ndarray
+    sampled: dict[float, float] = field(default_factory=dict)  # ln P by tilting, for EP's value
 
     def draw(self, count: int, generator: np.random.Generator) -> np.ndarray:
         """Rows of ±1."""
@@ -32,23 +38,33 @@ class Labellings:
         return np.where(np.concatenate(above), np.int8(1), np.int8(-1))
 
     def score(self, signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """ln P of each row, and whether EP converged for it."""
+        """ln P of each row, and whether it can be trusted."""
         # Opposite labellings are equally probable, so each pair is scored once.
         distinct, which = np.unique(signs * signs[:, :1], axis=0, return_inverse=True)
-        values, converged = np.empty(len(distinct)), np.empty(len(distinct), bool)
         rows = max(1, _BATCH_VALUES // self.correlation.size)
-        with progress("Probabilities of draws", len(distinct)) as advance:
+        threads = 1 if len(self.correlation) < _WORTH_THREADS else None
+        scores: list[tuple[float, bool]] = []
+        with threadpool_limits(threads), progress("Scoring draws", len(distinct)) as advance:
             for first in range(0, len(distinct), rows):
-                batch = slice(first, first + rows)
-                values[batch], converged[batch] = log_probabilities(
-                    self.correlation, distinct[batch].astype(float)
-                )
-                advance(len(values[batch]))
-        for row in np.flatnonzero(~converged):  # plain EP is slower, but loses fewer digits
-            labels = Threshold(1 * (distinct[row] > 0), 1 * (distinct[row] < 0))
+                batch = distinct[first : first + rows].astype(float)
+                scores += map(self._refined, batch, *log_probabilities(self.correlation, batch))
+                advance(len(batch))
+        values, trusted = map(np.array, zip(*scores, strict=True))
+        return np.minimum(values, -math.log(2))[which.ravel()], trusted[which.ravel()]
+
+    def _refined(self, signs: np.ndarray, value: float, correction: float) -> tuple[float, bool]:
+        if math.isnan(value):  # plain EP is slower, but loses fewer digits
+            labels = Threshold(1 * (signs > 0), 1 * (signs < 0))
             fit = expectation_propagation(self.correlation, labels)
-            values[row], converged[row] = min(fit.log_evidence, 0.0), fit.converged
-        return values[which.ravel()], converged[which.ravel()]
+            return fit.log_evidence, fit.converged
+        if abs(correction) < max(_LARGEST_CORRECTION * -value, _SAMPLING_ERROR):
+            return value + correction, True
+        # The series overshoots for the likeliest labellings of closely correlated outputs.
+        # Those that tie by symmetry have one EP value, and share a sample so that they stay tied.
+        if (key := round(value, 6)) not in self.sampled:
+            covariance = self.correlation * signs * signs[:, None]
+            self.sampled[key] = log_orthant(covariance, 0, _PARTICLES).value
+        return self.sampled[key], True
 
 
 class Tally(NamedTuple):
@@ -74,7 +90,8 @@ class Tally(NamedTuple):
 
     @property
     def stderr(self) -> np.ndarray:
-        return np.sqrt(np.maximum(1 / self.effective - 1 / self.total, 0))
+        variance = 1 / self.effective - 1 / self.total
+        return np.sqrt(np.where(variance > 1e-9 / self.total, variance, 0))  # not rounding
 
 
 def draws_near(prior: Labellings, level: float, samples: int, seed: int) -> Tally:

@@ -16,8 +16,10 @@ from occamlab.gp.problem import read_problem, square_matrix
 
 MAX_INPUTS, MAX_SAMPLES = 2000, 10**6
 TRUSTED_DRAWS = 10  # effective draws behind a rank
+_SLOPE_DRAWS = 4  # likewise at the end of a chord, whose length divides the error
+_FEWEST_NEW_DRAWS = 400
 _BAND = 0.95
-_CHORD_SHARE = 0.1  # of the draws, on each side of a point
+_CHORD_SHARE = 0.1  # of the draws past the first tie, on each side of a point
 _SHORTEST_CHORD = 0.1  # nats of rank
 _LOG_PAIR = math.log(2)  # a labelling and its opposite are equally probable
 
@@ -69,6 +71,7 @@ class RankCurve:
     method: str
     warning: str | None
     _kernel: np.ndarray = field(kw_only=True)
+    _sampled: dict[float, float] = field(kw_only=True)
     _seed: int = field(kw_only=True)
 
     def locate(self, y: Any) -> Placement:
@@ -87,13 +90,15 @@ class RankCurve:
             return Placement(-math.inf, last, 1.0)
         if not len(problem.correlation):
             return Placement(0.0, Estimate(0.0, 0.0, "exact: the only labelling"), 1.0)
-        prior = Labellings(problem.correlation)
+        prior = Labellings(problem.correlation, dict(self._sampled))
         values, converged = prior.score(np.where(problem.positives > 0, 1.0, -1.0)[None])
         level = values - self.tolerance
         tally = Tally.of(self.log_probability, self.log_probability, level)
         mass_above, source = float(tally.draws[0] / tally.total), "draws from the prior"
         if tally.effective[0] < TRUSTED_DRAWS:
-            nearer = draws_near(prior, float(level[0]), tally.total, self._seed)
+            # Repeated draws cost nothing, so this many take about as long as the curve did.
+            samples = min(tally.total, max(_FEWEST_NEW_DRAWS, len(np.unique(self.log_probability))))
+            nearer = draws_near(prior, float(level[0]), samples, self._seed)
             if nearer.effective[0] > tally.effective[0]:
                 tally, source = nearer, "draws from a power of the kernel"
         limit = min(-float(level[0]), len(problem.correlation) * math.log(2))
@@ -126,13 +131,14 @@ def rank_curve(
 
         rank(f) = (1 / N) * sum of 1 / P(g) over the draws with ln P(g) >= ln P(f) - tolerance.
 
-    Each P(g) comes from expectation propagation with a second-order correction, so the curve
-    reaches ranks that counting cannot. It covers the ranks that hold the prior's mass. Any wide
-    spread of ln P gives an exponent near 1 there: read the range of ranks with the exponent.
+    Each P(g) comes from expectation propagation with a second-order correction, or from tilted
+    sampling where that correction is large. So the curve reaches ranks that counting cannot. It
+    covers the ranks that hold the prior's mass. Any wide spread of ln P gives an exponent near 1
+    there: read the range of ranks with the exponent.
 
     Args:
         kernel: A `Kernel`, or a positive semi-definite matrix of at most 2,000 rows.
-        samples: The number of draws, from 2 to a million. Each costs about 7m³ operations.
+        samples: The number of draws, from 2 to a million. Each costs about 5m³ operations.
         seed: For the draws.
         tolerance: In nats. Closer probabilities count as tied.
 
@@ -150,17 +156,19 @@ def rank_curve(
     problem = read_problem(matrix, np.zeros(len(matrix)))
     outputs = len(problem.correlation)
     values, converged = np.zeros(samples), np.ones(samples, bool)
+    prior = Labellings(problem.correlation)
     if outputs:
-        prior = Labellings(problem.correlation)
         values, converged = prior.score(prior.draw(samples, np.random.default_rng(seed)))
     values = np.sort(values)[::-1].copy()
     tally = Tally.of(values, values, values - tolerance)
     lowest, highest = _LOG_PAIR * min(outputs, 1), outputs * math.log(2)
     low, high = _band(tally, values - tolerance)
     method = (
-        f"{samples:,} draws, each by expectation propagation with a second-order correction, "
-        f"jitter {problem.jitter:g} x the diagonal"
+        f"{samples:,} draws, each scored by expectation propagation with a second-order "
+        f"correction, jitter {problem.jitter:g} x the diagonal"
     )
+    if prior.sampled:
+        method += f"; {len(prior.sampled):,} of the highest probabilities by tilted sampling"
     if getattr(kernel, "stderr", None) is not None:
         method += "; the kernel's sampling error is left out"
     failures = int((~converged).sum())
@@ -177,6 +185,7 @@ def rank_curve(
         method,
         f"EP did not converge for {failures:,} of {samples:,} draws." if failures else None,
         _kernel=matrix,
+        _sampled=prior.sampled,
         _seed=seed,
     )
 
@@ -196,20 +205,22 @@ def _band(tally: Tally, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return tally.log_rank + np.log(np.maximum(ratio, 1e-300))
 
     low = edge(1 - largest, np.maximum(variance - largest**2, variance / 2), (1 - _BAND) / 2)
-    return low, np.minimum(edge(1 + largest, variance + largest**2, (1 + _BAND) / 2), -levels)
+    high = np.minimum(edge(1 + largest, variance + largest**2, (1 + _BAND) / 2), -levels)
+    # A rank is no less than any before it.
+    return np.maximum.accumulate(low), high
 
 
 def _local_exponent(tally: Tally, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The slope of a chord across each point, between points that rest on enough draws."""
     exponent, stderr = np.full((2, len(values)), np.nan)
-    trusted = np.flatnonzero(tally.effective >= TRUSTED_DRAWS)
+    trusted = np.flatnonzero(tally.effective >= _SLOPE_DRAWS)
     if not len(trusted):
         return exponent, stderr
-    reach = max(1, round(_CHORD_SHARE * len(values)))
+    reach = max(1, round(_CHORD_SHARE * (len(values) - tally.draws[0])))
     ends = np.searchsorted(trusted, trusted + np.array([[-reach], [reach]]))
     before, after = trusted[np.minimum(ends, len(trusted) - 1)]
     run = tally.log_rank[after] - tally.log_rank[before]
-    sloped = run > _SHORTEST_CHORD
+    sloped = (run > _SHORTEST_CHORD) & (trusted >= tally.draws[0])
     before, after, run, points = before[sloped], after[sloped], run[sloped], trusted[sloped]
     exponent[points] = (values[before] - values[after]) / run
     # The later rank contains the earlier one's draws, so their errors partly cancel.

@@ -25,7 +25,8 @@ _FEWEST_PARTICLES, _MOST_PARTICLES, _MOST_VALUES = 64, 4096, 2**20  # in one rep
 _BATCH_VALUES = 2**22
 _BLOCK = 16  # outputs between chances to resample
 # The posterior's tails are wider than EP's, and a tilt that is too narrow gives rare huge weights.
-_SITE_SHARE = 0.65
+# So it takes a share of the sites' precision: least where P is large, as the tails then weigh most.
+_LEAST_SHARE, _MOST_SHARE, _SHARE_PER_NAT = 0.15, 0.65, 0.025
 
 
 class Orthant(NamedTuple):
@@ -47,10 +48,12 @@ class _Tilt(NamedTuple):
     log_mass: float
 
 
-def log_orthant(covariance: np.ndarray, seed: int) -> Orthant:
+def log_orthant(covariance: np.ndarray, seed: int, particles: int | None = None) -> Orthant:
     """ln P(f > 0) for f ~ N(0, covariance), which must be positive definite."""
     tilt = _fit_tilt(covariance)
     generator = np.random.default_rng(seed)
+    if particles:
+        return _estimate(tilt, particles, generator)
     # A pilot sets the size and is thrown away: stopping on a small error would bias the result.
     pilot = _estimate(tilt, _FEWEST_PARTICLES, generator)
     wanted = _FEWEST_PARTICLES * (pilot.stderr / _TARGET_STDERR) ** 2
@@ -60,7 +63,8 @@ def log_orthant(covariance: np.ndarray, seed: int) -> Orthant:
 
 def _fit_tilt(covariance: np.ndarray) -> _Tilt:
     m = len(covariance)
-    sites = expectation_propagation(covariance, Threshold(np.ones(m), np.zeros(m))).sites
+    fit = expectation_propagation(covariance, Threshold(np.ones(m), np.zeros(m)))
+    sites, share = fit.sites, np.clip(-_SHARE_PER_NAT * fit.log_evidence, _LEAST_SHARE, _MOST_SHARE)
     root = cholesky(covariance, lower=True, check_finite=False)
     whitened = _whitened_precision(root, sites.precision)
     lower = cholesky(whitened, lower=True, overwrite_a=True, check_finite=False)
@@ -71,7 +75,7 @@ def _fit_tilt(covariance: np.ndarray) -> _Tilt:
     order = lapack.dpstrf(blas.dsyrk(1.0, spread, trans=1, lower=True), lower=True)[1] - 1
     del whitened, lower, spread
     slope = (sites.shift - sites.precision * mean)[order]
-    mean, precision = mean[order], _SITE_SHARE * sites.precision[order]
+    mean, precision = mean[order], share * sites.precision[order]
 
     root = cholesky(covariance[np.ix_(order, order)], lower=True, check_finite=False)
     # Factorising in reverse gives `upper upperᵀ`, which keeps the product below triangular.

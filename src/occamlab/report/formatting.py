@@ -1,5 +1,7 @@
 """Numbers as the page, the plots and the terminal show them."""
 
+import math
+
 from occamlab.estimate import Estimate
 
 
@@ -13,3 +15,12 @@ def percent(share: Estimate) -> str:
         return f"{share.value:.1%}"
     decimals = 1 if share.stderr >= 0.0005 else 2
     return f"{share.value:.{decimals}%} ± {max(share.stderr, 1e-4):.{decimals}%}"
+
+
+def power(logarithm: float) -> str:
+    """A number given by its natural logarithm, as the nearest power of two.
+
+    >>> power(math.log(1000))
+    '2^10'
+    """
+    return f"2^{round(logarithm / math.log(2))}"

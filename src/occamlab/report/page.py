@@ -15,7 +15,7 @@ from rich.console import Group
 
 from occamlab.estimate import Estimate
 from occamlab.files import replacing
-from occamlab.report.formatting import percent
+from occamlab.report.formatting import percent, power
 from occamlab.report.style import as_svg
 from occamlab.report.terminal import audit_text, plain_text
 from occamlab.text import printable
@@ -66,7 +66,7 @@ def render(template: str, /, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=_number, percent=_percent, count="{:,}".format)
+    environment.filters.update(number=_number, percent=_percent, count="{:,}".format, power=power)
     return printable(environment.get_template(template).render(values))
 
 

@@ -11,8 +11,10 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from occamlab.diagnostics import Propagation
 from occamlab.estimate import Estimate
 from occamlab.report.formatting import percent
-from occamlab.report.results import ComplexityResult, ScaleCheck, ZipfAtSize
+from occamlab.report.results import ComplexityResult, KernelRanks, ScaleCheck, ZipfAtSize
 from occamlab.report.style import BLUE, GRAY, GREEN, INK, ORANGE, RED, panels
+
+_FEWEST_REPEATS = 10
 
 
 def errors(bound: Estimate, trained: Estimate | None, majority: Estimate) -> Figure:
@@ -105,6 +107,40 @@ def _rank_panel(axes: Axes, size: ZipfAtSize) -> None:
     axes.set(title=f"m = {size.m}:  {exponent}", xlabel="Rank", ylabel="P(f)")
     axes.set_ylim(0.4 / size.samples, 1.5)
     axes.legend(loc="upper right")
+
+
+def all_ranks(result: KernelRanks, size: ZipfAtSize) -> Figure:
+    """The counted curve and the kernel's on the same inputs, over every rank. Axes are in bits."""
+    curve, labels, counted, bit = result.curve, result.labels, size.curves[0], np.log(2)
+    rank, probability = curve.log_rank / bit, curve.log_probability / bit
+    with panels(2) as (figure, (left, right)):
+        left.plot([0, curve.m], [0, -curve.m], ":", color=GRAY, lw=1, label="Limit: P = 1 / rank")
+        # A function drawn a few times is mostly one of many rarer ones that was lucky.
+        if (repeated := counted.probabilities * size.samples >= _FEWEST_REPEATS).any():
+            points = np.log2(counted.ranks[repeated]), np.log2(counted.probabilities[repeated])
+            left.plot(*points, color=BLUE, lw=2, zorder=3, label="Counted, from the network")
+        band = curve.log_rank_low / bit, curve.log_rank_high / bit
+        left.fill_betweenx(probability, *band, color=GREEN, alpha=0.15, lw=0)
+        left.plot(rank, probability, ".", color=GREEN, ms=3, label="Infinite width, with 95% band")
+        if np.isfinite(labels.log_probability):
+            is_limit = labels.log_rank.stderr is None
+            place = labels.log_rank.value / bit, labels.log_probability / bit
+            name = "True labels, at most" if is_limit else "True labels"
+            left.plot(*place, "<" if is_limit else "*", color=RED, ms=11, label=name)
+        left.set(title=f"m = {curve.m}:  every rank", ylabel="$\\log_2$ P(f)")
+        left.legend(loc="best")
+
+        exponent, spread = curve.exponent, 2 * curve.exponent_stderr
+        right.axhline(1, ls="--", color=INK, lw=1, label="Zipf's law")
+        sloped = np.isfinite(exponent)
+        edges = (exponent - spread)[sloped], (exponent + spread)[sloped]
+        right.fill_between(rank[sloped], *edges, color=GREEN, alpha=0.15, lw=0)
+        right.plot(rank, exponent, ".", color=GREEN, ms=3, label="Infinite width")
+        right.set(title="Local exponent", ylabel="$\\alpha$", ylim=(0, 2), xlim=left.get_xlim())
+        right.legend(loc="best")
+        for axes in (left, right):
+            axes.set_xlabel("$\\log_2$ rank")
+    return figure
 
 
 def complexity(result: ComplexityResult) -> Figure:

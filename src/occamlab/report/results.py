@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from occamlab import gp
 from occamlab.complexity.bias import Distribution, Envelope
 from occamlab.diagnostics import Propagation
 from occamlab.estimate import Estimate
@@ -39,6 +40,15 @@ class ZipfAtSize:
     def last_rank(self) -> int:
         """The rank that every subset's fit reaches."""
         return min(curve.fit.ranks[1] if curve.fit.ranks else 0 for curve in self.curves)
+
+
+@dataclass(frozen=True)
+class KernelRanks:
+    """The kernel's rank curve on the first of the larger subsets, and its true labels' place."""
+
+    curve: gp.RankCurve
+    labels: gp.Placement
+    kernel_method: str
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from occamlab.workflows.feature_survey import survey_trial
 from occamlab.workflows.phase_finding import phase_finding, scale_advice
 from occamlab.workflows.phase_survey import survey_phase
 from occamlab.workflows.prior_survey import survey_prior
+from occamlab.workflows.rank_survey import ranks_findings, ranks_section
 from occamlab.workflows.saved_model import Standardization, audit_checkpoint, open_checkpoint
 from occamlab.workflows.task import fit_task, is_transformer
 from occamlab.workflows.trial import run_trials
@@ -94,6 +95,7 @@ def run_audit(
         features_finding(features),
         phase_finding(phase),
         findings.prior_finding(prior.sizes, verdict, scale_advice(phase)),
+        *ranks_findings(prior.kernel_ranks),
         findings.complexity_finding(prior.complexity, scale_advice(phase)),
     ]
     sections = {
@@ -108,6 +110,7 @@ def run_audit(
         "features": features_section(features),
         "phase": summary.phase_section(phase),
         "prior": summary.prior_section(prior.sizes, verdict),
+        "ranks": ranks_section(prior.kernel_ranks),
         "complexity": summary.complexity_section(prior.complexity),
         "run": summary.run_section(seed, command),
     }
@@ -116,6 +119,8 @@ def run_audit(
         "ranks": plots.ranks(prior.sizes),
         "complexity": plots.complexity(prior.complexity),
     }
+    if not isinstance(prior.kernel_ranks, str):
+        figures["all_ranks"] = plots.all_ranks(prior.kernel_ranks, prior.sizes[-1])
     if phase.signal:
         figures["phase"] = plots.phase(phase.signal, phase.check)
     if features.after:

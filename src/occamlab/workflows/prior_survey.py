@@ -12,7 +12,8 @@ from occamlab.functions import FunctionCounts
 from occamlab.models.network import Network
 from occamlab.priors.fused import FusedSampler
 from occamlab.priors.sampling import choose_sampler, count_prior
-from occamlab.report.results import ComplexityResult, RankCurve, ZipfAtSize
+from occamlab.report.results import ComplexityResult, KernelRanks, RankCurve, ZipfAtSize
+from occamlab.workflows.rank_survey import survey_ranks
 from occamlab.workflows.task import Task
 
 SIZES = (20, 100)
@@ -35,6 +36,7 @@ _DRAWING_COST = 40  # of one weight
 class PriorSurvey:
     sizes: tuple[ZipfAtSize, ...]
     complexity: ComplexityResult
+    kernel_ranks: KernelRanks | str  # or why there are none
 
 
 def survey_prior(task: Task, seed: int) -> PriorSurvey:
@@ -51,6 +53,7 @@ def survey_prior(task: Task, seed: int) -> PriorSurvey:
             for number, rows in enumerate(subsets, 1)
         ]
         results.append(_fit_subsets(counts))
+    kernel_ranks = survey_ranks(task.network, x[subsets[0]], y[subsets[0]], seed)
 
     if task.split.train.kind == "hypercube" and len(x) <= _LARGEST_WHOLE_CUBE:
         rows = np.lexsort(x.reshape(len(x), -1).T[::-1])
@@ -58,7 +61,8 @@ def survey_prior(task: Task, seed: int) -> PriorSurvey:
         ordered = _sample(task.network, x[rows], rng, "Prior, whole hypercube")
     else:
         rows, order, ordered = subsets[0], NEIGHBOR_ORDER, counts[0]
-    return PriorSurvey(tuple(results), _measure_complexity(ordered, y[rows], order, rng))
+    simplicity = _measure_complexity(ordered, y[rows], order, rng)
+    return PriorSurvey(tuple(results), simplicity, kernel_ranks)
 
 
 def _distinct_rows(task: Task) -> tuple[np.ndarray, np.ndarray]:
