@@ -19,6 +19,7 @@ lint: .venv/installed
 benchmarks: .venv/installed
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[benchmarks]'
 	$(BIN)/python -m benchmarks.prior
+	$(BIN)/python -m benchmarks.rank_curve speed
 
 # torch goes first, so that no other package's range chooses its build.
 .venv/installed: pyproject.toml constraints.txt

@@ -35,7 +35,7 @@ def speed() -> None:
     kernels = cube_kernels() | {"equicorrelated, 0.5": ol.gp.equicorrelated(128, 0.5)}
     for name, kernel in kernels.items():
         jobs = {"U": lambda: left @ right, "curve": lambda k=kernel: ol.rank_curve(k)}
-        seconds = side_by_side(jobs, rounds=3)
+        seconds = side_by_side(jobs, rounds=1)
         show(
             f"2,000 draws at m = 128: {name}",
             f"{seconds['curve'] / seconds['U']:.0f} U",
