@@ -58,7 +58,7 @@ def log_probabilities(correlation: np.ndarray, signs: np.ndarray) -> tuple[np.nd
         residual = np.hstack([off_centre, np.log(cut.variance * variance * joint) / 2])
         settled = sound & ((residual**2).sum(axis=1) < _TOLERANCE)
         done = settled | ~sound
-        for row in np.flatnonzero(settled):
+        for row in np.flatnonzero(settled).tolist():
             twice = solved[row] * (solved[row] / diagonal[row] - site_mean[row])
             twice -= np.log(diagonal[row] * pivots[row] ** 2)
             values[active[row]] = twice.sum() / 2 + log_ndtr(z[row]).sum()

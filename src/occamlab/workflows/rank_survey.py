@@ -27,7 +27,7 @@ def survey_ranks(network: Network, x: np.ndarray, y: np.ndarray, seed: int) -> K
         with threadpool_limits(1):
             matrix, method = _kernel(network, x, seed)
             signs = prior(matrix).sample(_MOST_DRAWS, seed=seed) > 0
-            varied = np.mean(signs.any(axis=1) & ~signs.all(axis=1))
+            varied = float(np.mean(signs.any(axis=1) & ~signs.all(axis=1)))
             samples = int(_DRAWS / max(varied, _DRAWS / _MOST_DRAWS))
             curve = rank_curve(matrix, samples=samples, seed=seed)
             return KernelRanks(curve, curve.locate(y), method)
