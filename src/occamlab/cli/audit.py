@@ -7,7 +7,7 @@ from occamlab.cli import shared
 
 def audit(
     data: shared.Data = "digits",
-    model: shared.Model = "mlp",
+    model: shared.ModelOrDefault = None,
     target: shared.Target = None,
     test: shared.Test = None,
     sigma_w: shared.SigmaW = None,
@@ -39,7 +39,7 @@ def audit(
             shared.require_checkpoint(mean=mean, std=std)
         from occamlab.data import load
 
-        if model.strip().lower().startswith("transformer"):  # before a text fails as a table
+        if model and model.strip().lower().startswith("transformer"):  # before a text fails as a table
             from occamlab.workflows.auditing import require_classifier
 
             require_classifier(model)

@@ -36,6 +36,15 @@ Model = Annotated[
         "in mlp:depth=2,width=64; or your own function or class that builds a module.",
     ),
 ]
+ModelOrDefault = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME|FILE.py:FUNCTION",
+        help="perceptron, mlp, cnn, vgg or resnet; for text, bag, lstm, transformer or "
+        "pretrained:name=NAME; with options as in mlp:depth=2,width=64. Or your own function or "
+        "class that builds a module. Default: mlp, or what suits the data.",
+    ),
+]
 Target = Annotated[str | None, typer.Option(metavar="COLUMN", help="A table's label column.")]
 Test = Annotated[
     str | None,

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ class Dataset:
 
     Attributes:
         x: float32 inputs, one per row. A table's encoding is fitted on all its rows here, so
-            use `split` for anything that is scored on held-out rows.
+            use `split` for anything that is scored on held-out rows. Tokens and nodes are int64.
         y: int64 indices into `classes`.
         classes: the labels as text; in numerical order where they are numbers.
         image_shape: (channels, height, width) of one row, if it is an image.
@@ -25,18 +26,23 @@ class Dataset:
         feature_names: one name per column of `x`, if they have names.
         scaling: one sentence on how the inputs were scaled.
         notes: sentences on what was guessed, dropped, imputed, encoded or left out.
+        context: what a model must know of the data, such as the size of the vocabulary. A
+            function that builds a model is passed each entry that it has an argument for.
+        default_model: the built-in model that the commands use if none is named.
     """
 
     x: np.ndarray
     y: np.ndarray
     classes: tuple[str, ...]
     name: str
-    kind: Literal["table", "image", "hypercube", "array"]
+    kind: Literal["table", "image", "hypercube", "array", "tokens", "graph"]
     scaling: str
     image_shape: tuple[int, int, int] | None = None
     target: str | None = None
     feature_names: tuple[str, ...] | None = None
     notes: tuple[str, ...] = ()
+    context: Mapping[str, Any] = field(default_factory=dict)
+    default_model: str = "mlp"
     # Where the official test rows begin, if the source has any.
     _test_start: int | None = None
     # A table's columns before encoding, and the notes that stay true when it is fitted again.
@@ -48,6 +54,11 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"Dataset({self.name!r}, x: {self.x.shape}, {len(self.classes)} classes)"
+
+    @property
+    def indexed(self) -> bool:
+        """Whether `x` holds indices of tokens or nodes, which must never be scaled or perturbed."""
+        return self.x.dtype.kind == "i"
 
     def split(self, seed: int = 0, *, test: Any = None) -> Split:
         """Training rows in seeded random order, and test rows.

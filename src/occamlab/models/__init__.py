@@ -4,10 +4,12 @@ from occamlab.models.architectures import cnn, mlp, perceptron, resnet, transfor
 from occamlab.models.gaussian import Gaussian
 from occamlab.models.laziness import lazy
 from occamlab.models.parameterization import parameterize
+from occamlab.models.sources import for_data
 
 __all__ = [
     "Gaussian",
     "cnn",
+    "for_data",
     "lazy",
     "mlp",
     "parameterize",

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 
 from torch import nn
 
+from occamlab.data import Dataset
 from occamlab.errors import InputError
 from occamlab.models.architectures import BUILT_IN
 from occamlab.models.failures import ShapeError, explain, listing
@@ -51,8 +52,32 @@ class Source:
     file: ModelFile | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class InContext:
+    """A model in any of its forms, with what its data would tell a function that builds it."""
+
+    model: Any
+    context: Mapping[str, Any]
+
+
+def for_data(model: Any, data: Dataset) -> Any:
+    """The model, to be built with `data.context`. None stands for `data.default_model`.
+
+    The result goes wherever a model does, with any rows of `data.x` as the inputs.
+    """
+    if not isinstance(data, Dataset):
+        raise InputError(f"data must come from occamlab.data.load, not be a {type(data).__name__}.")
+    model = data.default_model if model is None else model
+    if isinstance(model, InContext) or not data.context:
+        return model
+    return InContext(model, data.context)
+
+
 def resolve(model: Any, input_shape: tuple[int, ...], outputs: int | None) -> Source:
     file = None
+    context: Mapping[str, Any] = {}
+    if isinstance(model, InContext):
+        model, context = model.model, model.context
     options: dict[str, Any] = {}
     if isinstance(model, str | os.PathLike):
         name = os.fspath(model).strip()
@@ -70,6 +95,7 @@ def resolve(model: Any, input_shape: tuple[int, ...], outputs: int | None) -> So
                     "give your own as file.py:function."
                 )
             model = BUILT_IN[key]
+            _require_suited(key, context)
     else:
         name = getattr(getattr(model, "func", model), "__name__", type(model).__name__)
         name = name.strip("<>")
@@ -82,8 +108,22 @@ def resolve(model: Any, input_shape: tuple[int, ...], outputs: int | None) -> So
             "The model must be an nn.Module, a function that builds one, or a name such as 'mlp', "
             f"not {type(model).__name__}."
         )
-    arguments = _arguments(name, model, options, input_shape, outputs)
+    arguments = _arguments(name, model, options, input_shape, outputs, context)
     return Source(name, Factory(file, name, model, arguments), file)
+
+
+def _require_suited(key: str, context: Mapping[str, Any]) -> None:
+    """Data with a context holds indices, which a model that ignores it would take for sizes."""
+    suited = [
+        name
+        for name, build in BUILT_IN.items()
+        if context.keys() & inspect.signature(build).parameters
+    ]
+    if context and key not in suited:
+        raise InputError(
+            f"{key} takes measurements, but these inputs are indices of tokens or nodes. "
+            f"Choose from {', '.join(suited)}, or give your own as file.py:function."
+        )
 
 
 def _arguments(
@@ -92,27 +132,29 @@ def _arguments(
     options: dict[str, Any],
     input_shape: tuple[int, ...],
     outputs: int | None,
+    context: Mapping[str, Any],
 ) -> dict[str, Any]:
     try:
         parameters = inspect.signature(function).parameters.values()
     except ValueError:  # a function written in C
         return options
     named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
-    accepted = [key for key in named if key not in ("input_shape", "outputs")]
+    accepted = [key for key in named if key not in ("input_shape", "outputs", *context)]
     unknown = [key for key in options if key not in accepted]
     if unknown and not any(p.kind is p.VAR_KEYWORD for p in parameters):
         raise InputError(
             f"{name} has no option {listing(unknown)}. It takes {', '.join(accepted) or 'none'}."
         )
-    arguments = dict(options)
+    arguments = {**options, **{key: value for key, value in context.items() if key in named}}
     if "input_shape" in named:
         arguments["input_shape"] = input_shape
     if "outputs" in named and (outputs or named["outputs"].default is inspect.Parameter.empty):
         arguments["outputs"] = outputs or 1
     missing = [key for key, p in named.items() if p.default is p.empty and key not in arguments]
     if missing:
+        passed = ", ".join(["input_shape", *context])
         raise InputError(
-            f"{name} needs {listing(missing)}, but only input_shape and outputs are passed to it. "
+            f"{name} needs {listing(missing)}, but only {passed} and outputs are passed to it. "
             "Give the others defaults, or wrap it in a function that fills them in."
         )
     return arguments

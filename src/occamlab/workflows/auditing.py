@@ -76,6 +76,7 @@ def run_audit(
     seed = seed_number(seed)
     require_classifier(model)
     data, features = load(data), None
+    model = data.default_model if model is None else model
     if checkpoint is not None:  # first, so that a file which does not fit costs no wait
         saved = open_checkpoint(
             model, data, checkpoint, test=test, standardize=standardize, seed=seed

@@ -9,7 +9,7 @@ import numpy as np
 from occamlab.data import Dataset, Split
 from occamlab.errors import InputError
 from occamlab.estimate import Estimate
-from occamlab.models import Gaussian, transformer
+from occamlab.models import Gaussian, for_data, transformer
 from occamlab.models.language import CharacterTransformer
 from occamlab.models.network import Network, ShapeError, read
 
@@ -63,6 +63,7 @@ def read_network(
 ) -> Network:
     # The last rows, so that BatchNorm's statistics avoid the bound's sample where they can.
     reference = split.train.x[-_REFERENCE_ROWS:]
+    model = for_data(model, split.train)
     return read(model, reference.reshape(-1, *shape), init=init, outputs=outputs)
 
 
@@ -89,6 +90,8 @@ def counted_rate(share: float, total: int, rows: str) -> Estimate:
 
 def views(data: Dataset) -> list[tuple[int, ...]]:
     shape = data.x.shape[1:]
+    if data.indexed:
+        return [shape]
     image = data.image_shape or ((1, *shape) if len(shape) == 2 else shape)
     views = [shape, image, (math.prod(shape),)]
     return list(dict.fromkeys(views))
