@@ -28,6 +28,13 @@ class Tally(NamedTuple):
     def rows(self) -> int:
         return len(self.counts)
 
+    @property
+    def nbytes(self) -> int:
+        return sum(column.nbytes for column in self)
+
+    def select(self, rows: slice | np.ndarray) -> "Tally":
+        return Tally(*(column[rows] for column in self))
+
     def function_starts(self) -> np.ndarray:
         """The first row of each distinct function."""
         return _function_starts(self.words)
@@ -43,22 +50,49 @@ class Tally(NamedTuple):
 def tally(words: np.ndarray, groups: np.ndarray, counts: np.ndarray | None = None) -> Tally:
     """Sort rows and add up the repeats."""
     counts = np.ones(len(words), np.int64) if counts is None else counts
-    return Tally(*_sort_and_add(np.ascontiguousarray(words), groups, counts, 0))
+    return Tally(*_sort_and_add(np.ascontiguousarray(words), groups, counts))
+
+
+def combine(parts: Sequence[Tally]) -> Tally:
+    """The sum of one or more tallies."""
+    filled = [part for part in parts if part.rows] or parts[:1]
+    return filled[0] if len(filled) == 1 else Tally(*_sort_and_add(*concatenate(filled)))
+
+
+def concatenate(parts: Sequence[Tally]) -> Tally:
+    return Tally(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def empty_tally(words: int) -> Tally:
+    return Tally(np.empty((0, words), np.uint64), np.empty(0, np.uint8), np.empty(0, np.int64))
+
+
+def row_bytes(words: int) -> int:
+    return 8 * words + 9
+
+
+def hash_of(function: np.ndarray) -> int:
+    return int(row_hashes(function[None])[0])
 
 
 def shard_of(function: np.ndarray) -> int:
-    return int(_hashes(function[None])[0]) >> (64 - SHARD_BITS)
+    return hash_of(function) >> (64 - SHARD_BITS)
 
 
 class Accumulator:
     """Adds up tallies into shards by hash, so that no step copies more than one shard."""
 
     def __init__(self, words: int) -> None:
-        empty = Tally(np.empty((0, words), np.uint64), np.empty(0, np.uint8), np.empty(0, np.int64))
-        self._shards = [[empty] for _ in range(SHARDS)]
+        self._row_bytes = row_bytes(words)
+        self._shards = [[empty_tally(words)] for _ in range(SHARDS)]
         self._waiting_in_shard = [0] * SHARDS
         self._batch: list[Tally] = []
         self._batch_rows = 0
+
+    @property
+    def nbytes(self) -> int:
+        compacted = sum(parts[0].rows for parts in self._shards)
+        return (compacted + sum(self._waiting_in_shard) + self._batch_rows) * self._row_bytes
 
     def add(self, addition: Tally) -> None:
         self._batch.append(addition)
@@ -75,9 +109,9 @@ class Accumulator:
     def _deal_batch(self) -> None:
         if not self._batch:
             return
-        batch = _combine(self._batch, shared_bits=0)
+        batch = combine(self._batch)
         self._batch, self._batch_rows = [], 0
-        shard_numbers = _hashes(batch.words) >> np.uint64(64 - SHARD_BITS)
+        shard_numbers = row_hashes(batch.words) >> np.uint64(64 - SHARD_BITS)
         edges = np.searchsorted(shard_numbers, np.arange(SHARDS + 1, dtype=np.uint64)).tolist()
         for shard, (start, stop) in enumerate(pairwise(edges)):
             if start == stop:
@@ -90,20 +124,12 @@ class Accumulator:
                 self._compact(shard)
 
     def _compact(self, shard: int) -> None:
-        self._shards[shard] = [_combine(self._shards[shard], shared_bits=SHARD_BITS)]
+        self._shards[shard] = [combine(self._shards[shard])]
         self._waiting_in_shard[shard] = 0
 
 
-def _combine(parts: Sequence[Tally], shared_bits: int) -> Tally:
-    filled = [part for part in parts if part.rows] or parts[:1]
-    if len(filled) == 1:
-        return filled[0]
-    words, groups, counts = map(np.concatenate, zip(*filled, strict=True))
-    return Tally(*_sort_and_add(words, groups, counts, shared_bits))
-
-
 @njit(cache=True, nogil=True)
-def _hashes(words: np.ndarray) -> np.ndarray:
+def row_hashes(words: np.ndarray) -> np.ndarray:
     hashes = np.empty(len(words), np.uint64)
     for row in range(len(words)):
         mixed = np.uint64(0x9E3779B97F4A7C15)
@@ -126,26 +152,30 @@ def _compare_functions(words: np.ndarray, left: int, right: int) -> int:
 
 @njit(cache=True, nogil=True)
 def _sort_and_add(
-    words: np.ndarray, groups: np.ndarray, counts: np.ndarray, shared_bits: int
+    words: np.ndarray, groups: np.ndarray, counts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A counting sort on the hash's leading bits, after the `shared_bits` that all rows share.
+    """A counting sort on the hash, with buckets that span the range of the hashes present.
 
     Hashes are uniform, so that leaves about one function a bucket for the insertion sort.
     """
     rows = len(words)
-    hashes = _hashes(words)
+    hashes = row_hashes(words)
     bits = 1
     while (1 << bits) < rows:
         bits += 1
-    left, right = np.uint64(shared_bits), np.uint64(64 - bits)
+    lowest = hashes.min() if rows else np.uint64(0)
+    span = hashes.max() - lowest if rows else np.uint64(0)
+    shift = np.uint64(0)
+    while span >> shift >> np.uint64(bits):
+        shift += np.uint64(1)
     offsets = np.zeros((1 << bits) + 1, np.int64)
     for row in range(rows):
-        offsets[np.int64((hashes[row] << left) >> right) + 1] += 1
+        offsets[np.int64((hashes[row] - lowest) >> shift) + 1] += 1
     for bucket in range(1 << bits):
         offsets[bucket + 1] += offsets[bucket]
     order = np.empty(rows, np.int64)
     for row in range(rows):
-        home = (hashes[row] << left) >> right
+        home = (hashes[row] - lowest) >> shift
         order[offsets[home]] = row
         offsets[home] += 1
 
@@ -180,6 +210,20 @@ def _sort_and_add(
         for word in range(words.shape[1]):
             sorted_words[place, word] = words[order[place], word]
     return sorted_words, sorted_groups, sums[:kept].copy()
+
+
+@njit(cache=True, nogil=True)
+def in_order(words: np.ndarray, groups: np.ndarray) -> bool:
+    """Whether the rows are in a tally's order, with no repeats."""
+    hashes = row_hashes(words)
+    for row in range(1, len(words)):
+        if hashes[row] < hashes[row - 1]:
+            return False
+        if hashes[row] == hashes[row - 1]:
+            relation = _compare_functions(words, row, row - 1)
+            if relation < 0 or (relation == 0 and groups[row] <= groups[row - 1]):
+                return False
+    return True
 
 
 @njit(cache=True, nogil=True)

@@ -1,0 +1,39 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from occamlab.functions import Space
+from occamlab.functions.tally import combine
+from occamlab.runs import counting
+
+
+class Dice:
+    space, method, heads, chunk_size = Space(64), "dice", 2, 10
+
+    def draw(self, seed, chunk, count):
+        rng = np.random.default_rng([seed, chunk])
+        return rng.integers(50, size=(self.chunk_size, 1), dtype=np.uint64)[:count]
+
+
+def tasks(wanted, executor=None):
+    return list(counting.tally_draws(Dice(), 0, wanted, executor, "Dice"))
+
+
+def same(first, second):
+    sums = [combine([tally for _, tally in results]) for results in (first, second)]
+    return all(map(np.array_equal, *sums))
+
+
+def test_an_executor_gets_fewer_tasks_with_the_same_sum(monkeypatch):
+    monkeypatch.setattr(counting, "TASK_SECONDS", 1e6)
+    plain = tasks([range(5003)])
+    with ThreadPoolExecutor(2) as pool:
+        grouped = tasks([range(5003)], pool)
+    assert len(plain) == 501
+    assert len(grouped) < 100
+    assert [draw for draws, _ in grouped for draw in draws] == list(range(5003))
+    assert same(plain, grouped)
+
+
+def test_draws_may_be_cut_inside_a_chunk_or_a_body():
+    assert same(tasks([range(95)]), tasks([range(13), range(13, 17), range(17, 95)]))
