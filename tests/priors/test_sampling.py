@@ -1,4 +1,5 @@
 import multiprocessing
+import threading
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -165,8 +166,12 @@ def test_the_callers_autocast_changes_nothing(heads, monkeypatch):
 
 
 def test_a_model_that_a_process_pool_cannot_receive_is_refused():
+    lock = threading.Lock()
+
     class Local(nn.SiLU):
-        pass
+        def forward(self, x):
+            with lock:
+                return super().forward(x)
 
     model = nn.Sequential(nn.Linear(3, 8), Local(), nn.Linear(8, 1))
     with ProcessPoolExecutor(1) as pool, pytest.raises(ol.InputError, match="another process"):

@@ -77,6 +77,13 @@ ImageSize = Annotated[
     int | None, typer.Option(metavar="N", help="The side of a folder's images. Default: 224.")
 ]
 Seed = Annotated[int, typer.Option(metavar="N", help="Fixes the split and every draw.")]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS",
+        help="Run on the workers of a Dask scheduler, such as tcp://127.0.0.1:8786.",
+    ),
+]
 Out = Annotated[Path, typer.Option(metavar="FOLDER", help="Where to write the results.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the results alone, as JSON.")]
 

@@ -1,7 +1,6 @@
 """Many chains on all cores: as fits with their traces, or as counts of functions."""
 
 from collections.abc import Callable
-from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -19,7 +18,7 @@ from occamlab.errors import InputError
 from occamlab.fingerprints import fingerprint
 from occamlab.functions import FunctionCounts, Space
 from occamlab.runs.counting import count_functions
-from occamlab.runs.pool import ordered_map
+from occamlab.runs.pool import AnyExecutor, ordered_map
 from occamlab.runs.progress import progress
 
 _MAX_CHAINS = 10**6
@@ -32,7 +31,7 @@ def run_chains(
     chains: int,
     *,
     seed: int = 0,
-    executor: Executor | None = None,
+    executor: AnyExecutor | None = None,
     **options: Any,
 ) -> list[Fit]:
     """Independent runs of `metropolis` or `greedy` with the same `options`, on all cores.
@@ -105,7 +104,7 @@ def sample_posterior(
     beta: int | None = None,
     flip_beta: bool = False,
     seed: int = 0,
-    executor: Executor | None = None,
+    executor: AnyExecutor | None = None,
 ) -> FunctionCounts:
     """Count the functions, on all 2^n inputs, that chains of `metropolis` reach after `steps`.
 

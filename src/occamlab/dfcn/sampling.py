@@ -1,6 +1,5 @@
 """Drawing functions from the prior of the discrete network."""
 
-from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cache
 
@@ -11,15 +10,17 @@ from occamlab.dfcn.prior_kernel import draw_large, draw_small
 from occamlab.fingerprints import fingerprint
 from occamlab.functions import FunctionCounts, Space
 from occamlab.runs.counting import count_functions
+from occamlab.runs.pool import AnyExecutor
+from occamlab.runs.sampler import MAX_SAMPLES
 from occamlab.simd.random import generator_state
 
-MAX_VARIABLES, MAX_WIDTH, MAX_SAMPLES = 16, 2**22, 10**12
+MAX_VARIABLES, MAX_WIDTH = 16, 2**22
 _BLOCK_VARIABLES = 7
 _CHUNK_WORDS, _CHUNK_ROWS = 2**17, 2**24
 
 
 def sample_prior(
-    n: int, width: int, samples: int, *, seed: int = 0, executor: Executor | None = None
+    n: int, width: int, samples: int, *, seed: int = 0, executor: AnyExecutor | None = None
 ) -> FunctionCounts:
     """Draw networks on n <= 16 variables, and count their truth tables.
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +14,8 @@ from occamlab.dfcn.lessons import Lesson
 from occamlab.dfcn.moves import Records, greedy_steps, metropolis_steps
 from occamlab.errors import InputError
 from occamlab.functions.formulas import read_beta
-from occamlab.runs.pool import available_cores
+from occamlab.runs.cores import available_cores
+from occamlab.runs.pool import AnyExecutor
 
 MAX_WIDTH = 2**16
 MAX_STEPS = 10**15
@@ -24,7 +25,7 @@ _worker = threading.local()
 
 
 @contextmanager
-def stoppable(executor: Executor | None) -> Iterator[Executor | None]:
+def stoppable(executor: AnyExecutor | None) -> Iterator[AnyExecutor | None]:
     """In place of None, threads whose walks end with the block, so that Ctrl-C is prompt."""
     if executor is not None or available_cores() == 1:
         yield executor

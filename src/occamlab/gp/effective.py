@@ -2,7 +2,6 @@
 
 import math
 import numbers
-from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,9 +12,11 @@ from occamlab.errors import InputError
 from occamlab.fingerprints import fingerprint
 from occamlab.functions import FunctionCounts, Space
 from occamlab.gp.problem import covariance_matrix, square_matrix
-from occamlab.gp.process import MAX_SAMPLES, prior
+from occamlab.gp.process import prior
 from occamlab.gp.regression import posterior
 from occamlab.runs.counting import count_functions
+from occamlab.runs.pool import AnyExecutor
+from occamlab.runs.sampler import MAX_SAMPLES
 from occamlab.runs.sequential import Learner, SequentialSampler, with_noise
 
 MAX_INPUTS = {"gaussian": 200, "error": 10}
@@ -90,7 +91,7 @@ def effective_prior(
     prior_variance: float = 1.0,
     kappa: float = math.inf,
     seed: int = 0,
-    executor: Executor | None = None,
+    executor: AnyExecutor | None = None,
 ) -> FunctionCounts:
     """Count the functions that the process makes up when it is taught its own answers.
 
@@ -121,8 +122,6 @@ def effective_prior(
         raise InputError(f"prior_variance must be above 0, not {prior_variance!r}.")
     endless = isinstance(kappa, numbers.Real) and kappa == math.inf
     kappa = math.inf if endless else real_number("kappa", kappa, 0)
-    if executor is not None and not callable(getattr(executor, "submit", None)):
-        raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}.")
     if (m := len(square_matrix(kernel))) > limit:
         raise InputError(
             f"The kernel has {m:,} rows, past the limit of {limit} for the {likelihood} likelihood."

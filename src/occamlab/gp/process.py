@@ -1,6 +1,5 @@
 """A Gaussian process on a fixed list of inputs, and the sampler of its functions."""
 
-from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -14,9 +13,10 @@ from occamlab.functions import FunctionCounts, Space
 from occamlab.gp.matrices import eigenmodes
 from occamlab.gp.problem import covariance_matrix
 from occamlab.runs.counting import count_functions
+from occamlab.runs.pool import AnyExecutor
+from occamlab.runs.sampler import MAX_SAMPLES
 
 MAX_OUTPUTS = 1000
-MAX_SAMPLES = 10**12
 MAX_VALUES = 2**28  # 2 GB
 _CHUNK_VALUES, _SMALLEST_CHUNK, _LARGEST_CHUNK = 2**20, 16, 2**14
 
@@ -82,15 +82,13 @@ class Process:
         return values.reshape(samples, *self.mean.shape)
 
     def count(
-        self, samples: int, *, seed: int = 0, executor: Executor | None = None
+        self, samples: int, *, seed: int = 0, executor: AnyExecutor | None = None
     ) -> FunctionCounts:
         """Count the labellings of the functions that `sample` gives for this seed.
 
         With one output the label is `output > 0`; with several it is their argmax.
         """
         samples = whole_number("samples", samples, 1, MAX_SAMPLES)
-        if executor is not None and not callable(getattr(executor, "submit", None)):
-            raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}.")
         if self._fits_class_indices:
             raise InputError(
                 "The targets look like class indices, but a label is `output > 0` or an argmax. "

@@ -1,6 +1,5 @@
 """P(f): the probability that a freshly initialised network labels the inputs as f."""
 
-from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -16,12 +15,12 @@ from occamlab.priors.batched import BatchedSampler, batching_pays, why_not_batch
 from occamlab.priors.fused import FusedSampler, why_not_fused
 from occamlab.priors.loop import LoopSampler
 from occamlab.runs.counting import count_functions
-from occamlab.runs.sampler import Sampler
+from occamlab.runs.pool import AnyExecutor
+from occamlab.runs.sampler import MAX_SAMPLES, Sampler
 
 PATHS = ("auto", "fused", "batched", "loop")
 DEFAULT_HEADS = 64
 MAX_HEADS = 2**14
-MAX_SAMPLES = 10**12
 MAX_INPUTS = 10**6
 _TRIAL_ROWS, _TRIAL_DRAWS = 16, 3
 _FLOAT32_REACH = 1e25  # it is about 1e38, and other draws need the rest
@@ -35,7 +34,7 @@ def sample_prior(
     init: Gaussian | None = None,
     heads: int | str = "auto",
     seed: int = 0,
-    executor: Executor | None = None,
+    executor: AnyExecutor | None = None,
     path: str = "auto",
 ) -> FunctionCounts:
     """Draw the model's weights again and again, and count the labellings that it gives `x`.
@@ -64,8 +63,6 @@ def sample_prior(
     """
     samples = whole_number("samples", samples, 1, MAX_SAMPLES)
     seed = seed_number(seed)
-    if executor is not None and not callable(getattr(executor, "submit", None)):
-        raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}.")
     x = checked_inputs(x)
     network = read(model, x, init=init)
     sampler = choose_sampler(network, x, heads=heads, path=path)
@@ -100,7 +97,7 @@ def count_prior(
     samples: int,
     *,
     seed: int,
-    executor: Executor | None = None,
+    executor: AnyExecutor | None = None,
     label: str = "Sampling the prior",
 ) -> FunctionCounts:
     return count_functions(

@@ -6,6 +6,8 @@ import numpy as np
 
 from occamlab.functions import Space
 
+MAX_SAMPLES = 10**12
+
 
 class Sampler(Protocol):
     """A distribution over labellings of a fixed list of inputs.

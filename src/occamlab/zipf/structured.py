@@ -11,8 +11,9 @@ from occamlab.errors import InputError
 from occamlab.fingerprints import fingerprint
 from occamlab.functions import FunctionCounts, Space
 from occamlab.runs.counting import count_functions
+from occamlab.runs.sampler import MAX_SAMPLES
 
-MAX_INPUTS, MAX_SAMPLES, MIN_DECAY = 10_000, 10**12, 0.01
+MAX_INPUTS, MIN_DECAY = 10_000, 0.01
 _CHUNK_VALUES, _LARGEST_CHUNK = 2**20, 2**14
 _BLOCK = 4  # frequencies added by one matrix product
 

@@ -1,6 +1,5 @@
 """From a trainer and a plan to an ensemble, a chunk of runs at a time."""
 
-from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import closing
 from functools import partial
 
@@ -10,8 +9,7 @@ from occamlab.functions import FunctionCounts, Space
 from occamlab.functions.origin import Origin, Run
 from occamlab.functions.replicates import group_numbers
 from occamlab.functions.tally import Accumulator, tally
-from occamlab.runs.counting import require_picklable
-from occamlab.runs.pool import ordered_map
+from occamlab.runs.pool import AnyExecutor, ordered_map
 from occamlab.runs.progress import progress
 from occamlab.training.ensembles import jobs, result
 from occamlab.training.ensembles.jobs import Plan, Trainer
@@ -26,10 +24,8 @@ def train_all(
     *,
     stop: int,
     keep_outputs: bool,
-    executor: Executor | None,
+    executor: AnyExecutor | None,
 ) -> Runs:
-    if isinstance(executor, ProcessPoolExecutor):
-        require_picklable(trainer)
     work = partial(_train_chunk, trainer, space, stop, keep_outputs)
     chunks = ordered_map(work, plan.chunks(trainer.chunk_size), executor)
     total, done = len(plan.numbers), 0

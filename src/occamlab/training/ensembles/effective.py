@@ -1,7 +1,6 @@
 """The effective prior of a network and its optimiser."""
 
 import warnings
-from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
@@ -15,8 +14,7 @@ from occamlab.functions import Space
 from occamlab.models import Gaussian
 from occamlab.models.network import read
 from occamlab.models.randomness import generator
-from occamlab.runs.counting import require_picklable
-from occamlab.runs.pool import ordered_map
+from occamlab.runs.pool import AnyExecutor, ordered_map
 from occamlab.runs.progress import progress
 from occamlab.training.ensembles.collecting import count_runs
 from occamlab.training.ensembles.jobs import Job, Trainer
@@ -80,7 +78,7 @@ def effective_prior(
     weight_decay: float = 0.0,
     shuffle: bool = True,
     seed: int = 0,
-    executor: Executor | None = None,
+    executor: AnyExecutor | None = None,
     device: Any = "cpu",
 ) -> Ensemble:
     """Count the functions that training makes up when it is taught its own answers.
@@ -105,8 +103,6 @@ def effective_prior(
     device = checked_device(device)
     if shuffle not in (True, False):
         raise InputError(f"shuffle must be True or False, not {shuffle!r}.")
-    if executor is not None and not callable(getattr(executor, "submit", None)):
-        raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}.")
     x = numeric_array("x", x)
     m = whole_number("The number of inputs in x", len(x) if x.ndim else 0, 2, MAX_INPUTS)
     recipes = [
@@ -132,8 +128,6 @@ def effective_prior(
         for recipe in recipes
     ]
     chains = _Chains(trainers, Space(m, max(2, network.outputs)), bool(shuffle), seed)
-    if isinstance(executor, ProcessPoolExecutor):
-        require_picklable(chains)
     table = _run_all(chains, runs, executor)
     learner = fingerprint(network.fingerprint, repr(recipes[-1]), f"effective {chains.shuffle}")
     method = f"effective prior, {trainers[-1].method}"
@@ -144,7 +138,7 @@ def effective_prior(
     return ensemble
 
 
-def _run_all(chains: _Chains, runs: int, executor: Executor | None) -> Runs:
+def _run_all(chains: _Chains, runs: int, executor: AnyExecutor | None) -> Runs:
     size = min(trainer.chunk_size for trainer in chains.trainers)
     numbers = (range(first, min(first + size, runs)) for first in range(0, runs, size))
     chunks, parts = ordered_map(chains, numbers, executor), []

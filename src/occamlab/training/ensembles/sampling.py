@@ -1,7 +1,6 @@
 """The distribution over functions that training gives."""
 
 import warnings
-from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from occamlab.functions import Space
 from occamlab.models import Gaussian
 from occamlab.models.network import read
 from occamlab.priors.sampling import MAX_INPUTS, PATHS
+from occamlab.runs.pool import AnyExecutor
 from occamlab.training.ensembles.collecting import count_runs, train_all
 from occamlab.training.ensembles.jobs import make_plan
 from occamlab.training.ensembles.paths import checked_device, choose_trainer, trained_parameters
@@ -44,7 +44,7 @@ def sample_trained(
     tolerance: float = 1e-4,
     last_layer_only: bool = False,
     keep_outputs: bool = False,
-    executor: Executor | None = None,
+    executor: AnyExecutor | None = None,
     device: Any = "cpu",
     path: str = "auto",
 ) -> Ensemble:
@@ -92,8 +92,6 @@ def sample_trained(
     """
     runs, seed = whole_number("runs", runs, 1, MAX_RUNS), seed_number(seed)
     path, device = one_of("path", path, PATHS), checked_device(device)
-    if executor is not None and not callable(getattr(executor, "submit", None)):
-        raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}.")
     x = numeric_array("x", x)
     m = whole_number("The number of inputs in x", len(x) if x.ndim else 0, 1, MAX_INPUTS)
     plan = make_plan(y, m, runs, train_size, train_indices, seed)
