@@ -1,0 +1,112 @@
+"""A graph's features file: rows of numbers, or lists of the features that are 1."""
+
+from itertools import chain, pairwise
+
+import numpy as np
+from scipy import sparse
+
+from occamlab.data import limits
+from occamlab.data.graph_tables import Sheet, node_name
+from occamlab.data.messages import counted, listing, quoted
+from occamlab.data.tables.cells import is_number, number
+from occamlab.data.tables.grid import Row
+from occamlab.errors import InputError
+
+
+def read_features(sheet: Sheet, nodes: list[str]) -> tuple[sparse.csr_array, list[str], list[str]]:
+    """The matrix; the nodes, followed by any that only this file has; and notes."""
+    if _has_header(sheet, nodes):
+        sheet = sheet.with_header()
+    if _names_nodes(sheet, nodes):
+        by_name: dict[str, Row] = {}
+        for row in sheet.rows:
+            name = node_name(row.cells[0])
+            if by_name.setdefault(name, Row(row.line, row.cells[1:])).cells != row.cells[1:]:
+                raise InputError(f"{sheet.place(row)} gives {quoted(name)} features again.")
+        if absent := [node for node in nodes if node not in by_name]:
+            raise InputError(f"{sheet.name} has no line for the nodes {listing(absent, 5)}.")
+        nodes = [*nodes, *sorted(by_name.keys() - set(nodes))]
+        rows, layout = [by_name[node] for node in nodes], "after its node"
+    else:
+        rows, layout = _by_position(sheet, nodes), "for the nodes in order"
+    if sheet.header is None and _lists_indices(rows):
+        matrix, form = _from_indices(sheet, rows), "lists the features that are 1"
+    else:
+        matrix, form = _from_numbers(sheet, rows), "gives the features' values"
+    return matrix, nodes, [*sheet.notes, f"Each line of {sheet.name} {form}, {layout}."]
+
+
+def _has_header(sheet: Sheet, nodes: list[str]) -> bool:
+    first, *body = sheet.rows
+    if len(body) == len(nodes) and first.cells == [str(i) for i in range(len(first.cells))]:
+        return True  # how pandas names an array's columns
+    if node_name(first.cells[0]) in nodes and all(map(is_number, filter(None, first.cells[1:]))):
+        return False
+    return not first.cells[0] or not any(map(is_number, first.cells[1:] or first.cells))
+
+
+def _names_nodes(sheet: Sheet, nodes: list[str]) -> bool:
+    rows = sheet.rows
+    firsts = {node_name(row.cells[0]) for row in rows}
+    if all(row.filled < 2 for row in rows):
+        return False
+    if not all(map(str.isdecimal, nodes)) or firsts >= set(nodes):
+        return True
+    # With lines missing or to spare, the message should be about names if these look like them.
+    return len(firsts) == len(rows) != len(nodes) and 2 * len(firsts & set(nodes)) > len(nodes)
+
+
+def _by_position(sheet: Sheet, nodes: list[str]) -> list[Row]:
+    """An empty line is a node without features, unless the others are enough."""
+    rows = sheet.rows if len(sheet.rows) == len(nodes) else sheet.lines
+    if len(rows) < len(nodes) or any(row.filled for row in rows[len(nodes) :]):
+        raise InputError(
+            f"{sheet.name} has {counted(len(rows), 'line')}, but the graph has {len(nodes):,} nodes."
+        )
+    if not all(map(str.isdecimal, nodes)):
+        raise InputError(f"The nodes have names, so each line of {sheet.name} must start with one.")
+    return rows[: len(nodes)]
+
+
+def _lists_indices(rows: list[Row]) -> bool:
+    """Whole numbers that never repeat within a line, in lines of unequal length or rising."""
+    lists = [[cell for cell in row.cells if cell] for row in rows]
+    if not all(all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells) for cells in lists):
+        return False
+    if len(lengths := set(map(len, lists))) > 1:
+        return True
+    return lengths.pop() > 2 and all(int(a) < int(b) for row in lists for a, b in pairwise(row))
+
+
+def _from_indices(sheet: Sheet, rows: list[Row]) -> sparse.csr_array:
+    lists = [[int(cell) for cell in row.cells if cell] for row in rows]
+    columns = list(chain.from_iterable(lists))
+    limits.check_values(f"A row of {sheet.name}", width := max(columns, default=0) + 1)
+    starts = np.cumsum([0, *map(len, lists)])
+    return sparse.csr_array((np.ones(len(columns)), columns, starts), (len(rows), width))
+
+
+def _from_numbers(sheet: Sheet, rows: list[Row]) -> sparse.csr_array:
+    if all(row.cells[-1:] == [""] for row in rows):  # a delimiter ends each line
+        rows = [Row(row.line, row.cells[:-1]) for row in rows]
+    width = len(rows[len(rows) // 2].cells)
+    values = np.empty((len(rows), width))
+    for index, row in enumerate(rows):
+        if len(row.cells) != width:
+            raise InputError(
+                f"{sheet.place(row)} has {counted(len(row.cells), 'feature')}, but other lines have "
+                f"{width}. Lines of unequal length must each list distinct whole numbers."
+            )
+        try:
+            values[index] = row.cells
+        except ValueError:
+            values[index] = [_number(cell, sheet.delimiter) for cell in row.cells]
+        if not (finite := np.isfinite(values[index])).all():
+            cell = quoted(row.cells[int(finite.argmin())])
+            raise InputError(f"{sheet.place(row)} holds {cell}, where a feature must be a number.")
+    return sparse.csr_array(values)
+
+
+def _number(cell: str, delimiter: str) -> float:
+    value = number(cell, "," if "," in cell and "." not in cell and delimiter != "," else ".")
+    return np.nan if value is None else value

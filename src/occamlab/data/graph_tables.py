@@ -1,0 +1,96 @@
+"""One file of a graph's folder, as rows of cells."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from occamlab.data.messages import counted, listing
+from occamlab.data.tables.formats import delimited_rows
+from occamlab.data.tables.grid import Row
+from occamlab.errors import InputError
+
+_STEMS = {
+    "edges": ("edges", "edge", "edgelist", "edge_list"),
+    "labels": ("labels", "label"),
+    "features": ("features",),
+    "split": ("split", "splits"),
+}
+_SUFFIX = re.compile(r"\.(txt|csv|tsv)(\.gz)?$")
+_WHOLE = re.compile(r"(0|[1-9]\d*)[.,]0+|\d\.\d{10,}e\+\d\d", re.ASCII)
+
+
+def find_file(folder: Path, role: str) -> Path | None:
+    found = sorted(
+        path
+        for path in folder.iterdir()
+        if _SUFFIX.search(name := path.name.lower()) and _SUFFIX.sub("", name) in _STEMS[role]
+    )
+    if len(found) > 1:
+        raise InputError(f"{folder} holds {listing(p.name for p in found)}. Keep one of them.")
+    return found[0] if found else None
+
+
+def node_name(cell: str) -> str:
+    """NumPy and spreadsheets write the node 3 as 3.0 or 3.000000000000000000e+00."""
+    return str(int(float(cell.replace(",", ".")))) if _WHOLE.fullmatch(cell) else cell
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """`lines` keeps the empty ones, which mean something where a line stands for a node."""
+
+    name: str
+    lines: list[Row]
+    delimiter: str
+    notes: list[str]
+    header: list[str] | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> "Sheet":
+        rows, notes, delimiter = delimited_rows(path)
+        rows = [row for row in rows if not _is_comment(row, delimiter)]
+        if not any(row.filled for row in rows):
+            raise InputError(f"{path.name} has no rows.")
+        if delimiter in " \t" and all(row.filled < 2 for row in rows):
+            rows = [Row(row.line, [cell for cell in row.cells if cell]) for row in rows]
+        return cls(path.name, rows, delimiter, [f"{path.name}: {note}" for note in notes])
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for row in self.lines if row.filled]
+
+    def with_header(self) -> "Sheet":
+        """The first row names the columns."""
+        first = self.rows[0]
+        lines = [row for row in self.lines if row.line > first.line]
+        if not any(row.filled for row in lines):
+            raise InputError(f"{self.name} has a header but no rows.")
+        note = f"Line {first.line} of {self.name} was taken as a header."
+        return replace(self, lines=lines, header=first.cells, notes=[*self.notes, note])
+
+    def column(self, *names: str) -> int | None:
+        """The first of these names that the header has."""
+        header = [re.sub(r"[\W_]", "", cell.lower()) for cell in self.header or ()]
+        return next((header.index(name) for name in names if name in header), None)
+
+    def width(self) -> int:
+        """The number of fields, which every row must share."""
+        rows = self.rows
+        width = len(rows[len(rows) // 2].cells)
+        for row in rows:
+            if len(row.cells) != width:
+                raise InputError(
+                    f"{self.place(row)} has {counted(len(row.cells), 'field')}, but other lines "
+                    f"have {width}. Start a title or remark with #."
+                )
+        return width
+
+    def place(self, row: Row) -> str:
+        return f"Line {row.line} of {self.name}"
+
+
+def _is_comment(row: Row, delimiter: str) -> bool:
+    """A name such as #python, in a table with delimiters, is a node."""
+    if not row.cells or not row.cells[0].startswith(("#", "%")) or row.cells[0] == "#N/A":
+        return False
+    return delimiter == " " or row.filled == 1 or not row.cells[0][1:2].isalnum()
