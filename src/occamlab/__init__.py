@@ -33,7 +33,9 @@ if TYPE_CHECKING:
     from occamlab.priors.subset import FinitePosterior, finite_posterior, log_probability
     from occamlab.training.ensembles import sample_trained
     from occamlab.training.ensembles.effective import effective_prior
-    from occamlab.workflows import audit, compare, train
+    from occamlab.workflows.auditing import audit
+    from occamlab.workflows.comparing import compare
+    from occamlab.workflows.trainer import train
 
 __version__ = "0.1.0"
 
@@ -75,8 +77,8 @@ _HOMES = {
     "FinitePosterior": "priors.subset",
     "FunctionCounts": "functions",
     "Gaussian": "models",
-    "audit": "workflows",
-    "compare": "workflows",
+    "audit": "workflows.auditing",
+    "compare": "workflows.comparing",
     "compare_counts": "agreement",
     "effective_prior": "training.ensembles.effective",
     "finite_posterior": "priors.subset",
@@ -85,7 +87,7 @@ _HOMES = {
     "rank_curve": "gp",
     "sample_prior": "priors",
     "sample_trained": "training.ensembles",
-    "train": "workflows",
+    "train": "workflows.trainer",
 }
 
 

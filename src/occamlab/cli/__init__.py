@@ -13,7 +13,9 @@ from occamlab.cli.complexity import SETTINGS, complexity
 from occamlab.cli.dfcn import dfcn
 from occamlab.cli.features import features
 from occamlab.cli.posterior import posterior
+from occamlab.cli.prior import prior
 from occamlab.cli.reproduce import reproduce
+from occamlab.cli.saved import merge, show
 from occamlab.cli.train import train
 from occamlab.errors import InputError
 from occamlab.text import printable
@@ -28,6 +30,9 @@ app = typer.Typer(
 app.command()(audit)
 app.command()(compare)
 app.command()(train)
+app.command()(prior)
+app.command()(merge)
+app.command()(show)
 app.command()(posterior)
 app.command()(features)
 app.command(context_settings=SETTINGS)(complexity)

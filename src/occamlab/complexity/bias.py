@@ -142,18 +142,18 @@ def _draws_by_complexity(counts: FunctionCounts) -> tuple[np.ndarray, np.ndarray
         phrases = phrase_counts(shard.words[rows], counts.space)
         size = GROUPS * (phrases.max() + 1)
         draws = np.bincount(GROUPS * phrases + shard.groups[rows], shard.counts[rows], size)
-        return len(phrases), draws.reshape(-1, GROUPS)
+        return int(draws.sum()), draws.reshape(-1, GROUPS)
 
     step = 8 * block_rows(counts.m)  # these are packed already
-    blocks = [
+    blocks = (
         (shard, slice(start, start + step))
         for shard in counts.tallies
         for start in range(0, shard.rows, step)
-    ]
+    )
     totals = np.zeros((2 * counts.m + 1, GROUPS))
-    with progress("Complexity", sum(shard.rows for shard in counts.tallies)) as advance:
-        for rows, draws in ordered_map(count, blocks):
+    with progress("Complexity", counts.total) as advance:
+        for drawn, draws in ordered_map(count, blocks):
             totals[: len(draws)] += draws
-            advance(rows)
+            advance(drawn)
     phrases = np.flatnonzero(totals.any(axis=1))
     return phrases, totals[phrases]

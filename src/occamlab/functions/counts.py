@@ -3,9 +3,10 @@
 import math
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,16 @@ from occamlab.arguments import whole_number
 from occamlab.errors import InputError
 from occamlab.estimate import Estimate
 from occamlab.fingerprints import fingerprint
+from occamlab.functions.budget import memory_bytes
 from occamlab.functions.origin import GIVEN, Origin, Run
+from occamlab.functions.pooling import InMemory, Pooled, Source, same_rows
 from occamlab.functions.replicates import GROUPS, group_numbers, ratio_stderr
 from occamlab.functions.space import MAX_CLASSES, Space, as_labels
-from occamlab.functions.tally import Accumulator, Tally, shard_of, tally
+from occamlab.functions.tally import Accumulator, Tally, empty_tally, tally
 
 _FEW_GROUPS = 8
+_COPIES = 4  # of a list of functions, while it is sorted
+_BYTES_A_PAIR = 150  # of a Python tuple of a string and a count, without the characters
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,7 +41,7 @@ class FunctionCounts:
 
     space: Space
     origin: Origin
-    tallies: tuple[Tally, ...]
+    tallies: tuple[Tally, ...] | Pooled  # blocks of whole functions, in order of hash
 
     @classmethod
     def from_labels(cls, labels: Any, *, classes: int | None = None) -> "FunctionCounts":
@@ -90,6 +95,7 @@ class FunctionCounts:
     def most_common(self, k: int | None = None) -> list[tuple[str, int]]:
         """The `k` commonest functions with their counts; all of them by default."""
         k = None if k is None else whole_number("k", k, 0)
+        self._require_room(1, k, _BYTES_A_PAIR + 4 * self.m)
         words, totals = self._commonest(1, k, lambda shard, starts, totals: totals)
         functions = map(self.space.spell, self.space.unpack(words))
         return list(zip(functions, totals.tolist(), strict=True))
@@ -98,9 +104,8 @@ class FunctionCounts:
         """P(f), with an error that allows for draws that share a body."""
         require_counts(self)
         function = self.space.pack(self.space.read(f)[None])[0]
-        shard = self.tallies[shard_of(function)]
-        rows = (shard.words == function).all(axis=1)
-        by_group = np.bincount(shard.groups[rows], shard.counts[rows], minlength=GROUPS)
+        found = [source.find(function) for source in self._sources]
+        by_group = _by_group(found)
         count, total = float(by_group.sum()), self.total
         # Sharing a body only adds variance, so the binomial error is a floor.
         stderr = math.sqrt(max(count, 1) * max(total - count, 1) / total) / total
@@ -144,14 +149,13 @@ class FunctionCounts:
     def __add__(self, other: "FunctionCounts") -> "FunctionCounts":
         if not isinstance(other, FunctionCounts):
             return NotImplemented
-        if self.space != other.space:
-            raise InputError(
-                f"Cannot add counts of {self.m} inputs and {self.classes} classes to counts of "
-                f"{other.m} inputs and {other.classes} classes."
-            )
+        require_one_space(self.space, other.space)
         origin = self.origin.joined(other.origin)
+        if budgets := [c.tallies.memory for c in (self, other) if isinstance(c.tallies, Pooled)]:
+            pooled = Pooled(self._sources + other._sources, self.space.words, max(budgets))
+            return FunctionCounts(self.space, origin, pooled)
         accumulator = Accumulator(self.space.words)
-        for shard in self.tallies + other.tallies:
+        for shard in (*self.tallies, *other.tallies):
             accumulator.add(shard)
         return FunctionCounts(self.space, origin, accumulator.finish())
 
@@ -161,10 +165,8 @@ class FunctionCounts:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, FunctionCounts):
             return NotImplemented
-        return (self.space, self.origin) == (other.space, other.origin) and all(
-            all(map(np.array_equal, ours, theirs))
-            for ours, theirs in zip(self.tallies, other.tallies, strict=True)
-        )
+        same_draws = (self.space, self.origin) == (other.space, other.origin)
+        return same_draws and same_rows(self.tallies, other.tallies)
 
     def __repr__(self) -> str:
         return (
@@ -177,8 +179,7 @@ class FunctionCounts:
     @cached_property
     def group_totals(self) -> np.ndarray:
         """The draws in each replicate group."""
-        sums = [np.bincount(shard.groups, shard.counts, minlength=GROUPS) for shard in self.tallies]
-        return np.sum(sums, axis=0).astype(np.int64)
+        return _by_group(self.tallies).astype(np.int64)
 
     @cached_property
     def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
@@ -194,7 +195,26 @@ class FunctionCounts:
 
     def frequent(self, minimum: int, at_most: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Functions drawn `minimum` times or more, commonest first: words, and counts by group."""
+        self._require_room(minimum, at_most, 8 * GROUPS)
         return self._commonest(minimum, at_most, lambda shard, starts, _: shard.by_group(starts))
+
+    @property
+    def _sources(self) -> tuple[Source, ...]:
+        tallies = self.tallies
+        return tallies.sources if isinstance(tallies, Pooled) else (InMemory(tallies),)
+
+    def _require_room(self, minimum: int, at_most: int | None, bytes_each: int) -> None:
+        if not isinstance(self.tallies, Pooled):
+            return
+        room = self.tallies.memory // (_COPIES * (bytes_each + 8 * self.space.words))
+        if at_most is None or at_most > room:
+            values, functions = self.spectrum
+            if (wanted := int(functions[values >= minimum].sum())) > room:
+                raise InputError(
+                    f"These counts are on disk, and their memory budget has room to list {room:,} "
+                    f"functions, not {min(wanted, at_most or wanted):,}. Ask for fewer, or load "
+                    "them with a larger memory=."
+                )
 
     def _commonest(
         self,
@@ -202,17 +222,26 @@ class FunctionCounts:
         at_most: int | None,
         describe: Callable[[Tally, np.ndarray, np.ndarray], np.ndarray],
     ) -> tuple[np.ndarray, np.ndarray]:
-        parts = []
-        for shard in self.tallies:
+        def ranked() -> tuple[np.ndarray, ...]:
+            columns = list(map(np.concatenate, zip(*parts, strict=True)))
+            order = np.argsort(-columns[1], kind="stable")[:at_most]
+            return tuple(column[order] for column in columns)
+
+        parts: list[tuple[np.ndarray, ...]] = []
+        held = 0
+        for shard in chain([empty_tally(self.space.words)], self.tallies):
             starts = shard.function_starts()
             totals = shard.function_totals(starts)
             kept = np.flatnonzero(totals >= minimum)
             kept = kept[np.argsort(-totals[kept], kind="stable")[:at_most]]
             starts, totals = starts[kept], totals[kept]
             parts.append((shard.words[starts], totals, describe(shard, starts, totals)))
-        words, totals, descriptions = map(np.concatenate, zip(*parts, strict=True))
-        order = np.argsort(-totals, kind="stable")[:at_most]
-        return words[order], descriptions[order]
+            held += len(kept)
+            if at_most and held >= 1.25 * at_most:
+                parts, held = [ranked()], at_most
+                minimum = parts[0][1][-1] + 1  # ties go to the earlier function
+        words, _, descriptions = ranked()
+        return words, descriptions
 
     def estimate(
         self, value: float, stderr: float, method: str, warning: str | None = None
@@ -236,8 +265,28 @@ def require_counts(counts: object) -> None:
         raise InputError("These counts hold no draws: none of the training runs fitted.")
 
 
-def load(path: str | os.PathLike[str]) -> FunctionCounts:
-    """Read counts that `FunctionCounts.save` wrote."""
-    from occamlab.functions.store import read
+def require_one_space(first: Space, second: Space) -> None:
+    if first != second:
+        raise InputError(
+            f"Cannot add counts of {first.m} inputs and {first.classes} classes to counts of "
+            f"{second.m} inputs and {second.classes} classes."
+        )
 
-    return FunctionCounts(*read(path))
+
+def load(path: str | os.PathLike[str], *, memory: int | str | None = None) -> FunctionCounts:
+    """Read a file that `FunctionCounts.save` wrote, or a run folder, finished or not.
+
+    Counts too large for `memory` (bytes, or text; "2GB" by default) stay on disk and are read from
+    there, with the same results.
+    """
+    from occamlab.functions.loading import load_path
+
+    counts = load_path(path, memory_bytes(memory))
+    if isinstance(counts.tallies, Pooled):
+        _ = counts.group_totals  # one pass, so that damage shows now
+    return counts
+
+
+def _by_group(tallies: Iterable[Tally]) -> np.ndarray:
+    sums = (np.bincount(rows.groups, rows.counts, minlength=GROUPS) for rows in tallies)
+    return sum(sums, np.zeros(GROUPS))

@@ -1,7 +1,6 @@
 """Where counts came from, and which counts may be added."""
 
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
 
 from occamlab.errors import InputError
 
@@ -22,13 +21,9 @@ class Run:
     start: int
     stop: int
 
-    def overlaps(self, other: "Run") -> bool:
-        if self.seed != other.seed:
-            return False
-        layouts = {(run.method, run.heads, run.chunk_size) for run in (self, other)}
-        if len(layouts) > 1:
-            return True  # cut differently, one seed's streams share networks at unknown places
-        return self.start < other.stop and other.start < self.stop
+    @property
+    def layout(self) -> tuple[str, int, int]:
+        return self.method, self.heads, self.chunk_size
 
 
 @dataclass(frozen=True)
@@ -43,21 +38,36 @@ class Origin:
     def total(self) -> int:
         return sum(run.stop - run.start for run in self.runs)
 
-    def joined(self, other: "Origin") -> "Origin":
-        if self.sampler != other.sampler:
+    @property
+    def draws(self) -> list[range]:
+        return [range(run.start, run.stop) for run in self.runs]
+
+    def joined(self, *others: "Origin") -> "Origin":
+        """Runs that meet end to end become one, so shards add up to the run that they divide."""
+        if any(other.sampler != self.sampler for other in others):
             raise InputError(
                 "Cannot add these counts: they come from different models or initialisations."
             )
-        if self.inputs != other.inputs:
+        if any(other.inputs != self.inputs for other in others):
             raise InputError("Cannot add these counts: they label different inputs.")
-        for ours, theirs in product(self.runs, other.runs):
-            if ours.overlaps(theirs):
-                cause = (
-                    "both hold the same array of labels"
-                    if ours.method == GIVEN
-                    else f"both were drawn with seed {ours.seed}. Draw one with another seed"
-                )
+        runs = sorted(run for origin in (self, *others) for run in origin.runs)
+        kept: list[Run] = []
+        for run in [run for run in runs if run.stop > run.start] or runs[:1]:
+            last = kept[-1] if kept and kept[-1].seed == run.seed else None
+            # Cut differently, one seed's streams share networks at unknown places.
+            if last and (last.layout != run.layout or run.start < last.stop):
                 raise InputError(
-                    f"Cannot add these counts: they overlap, so draws would count twice; {cause}."
+                    "Cannot add these counts: they overlap, so draws would count twice; "
+                    f"{_cause_of_overlap(run)}."
                 )
-        return Origin(self.inputs, self.sampler, tuple(sorted(self.runs + other.runs)))
+            if last and last.stop == run.start:
+                kept[-1] = replace(last, stop=run.stop)
+            else:
+                kept.append(run)
+        return Origin(self.inputs, self.sampler, tuple(kept))
+
+
+def _cause_of_overlap(run: Run) -> str:
+    if run.method == GIVEN:
+        return "both hold the same array of labels"
+    return f"both were drawn with seed {run.seed}. Draw one with another seed"

@@ -2,7 +2,9 @@
 
 import json
 import os
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,24 +14,35 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from occamlab.errors import InputError
-from occamlab.files import replacing
+from occamlab.files import replacing, require_known_format
 from occamlab.fingerprints import fingerprint
 from occamlab.functions.origin import Origin, Run
+from occamlab.functions.pooling import rows_of
 from occamlab.functions.replicates import GROUPS
 from occamlab.functions.space import Space
-from occamlab.functions.tally import Accumulator, Tally, tally
+from occamlab.functions.tally import (
+    Accumulator,
+    Tally,
+    combine,
+    concatenate,
+    empty_tally,
+    hash_of,
+    in_order,
+    row_bytes,
+    tally,
+)
 
 FORMAT = 1
+ROW_GROUP_BYTES = 1 << 23
 _KIND = "function counts"
 _KEY = b"occamlab"
-_BYTES_PER_ROW_GROUP = 1 << 24
+_PAGE_BYTES = 1 << 17  # a reader holds a page of each column of each file that it merges
 
 
 def save(
-    space: Space, origin: Origin, tallies: Sequence[Tally], path: str | os.PathLike[str]
+    space: Space, origin: Origin, tallies: Iterable[Tally], path: str | os.PathLike[str]
 ) -> None:
-    header = {"kind": _KIND, "format": FORMAT, **asdict(space), **asdict(origin)}
-    header["checksum"] = _checksum(header)
+    header = sealed({"kind": _KIND, "format": FORMAT, **asdict(space), **asdict(origin)})
     function = pa.binary(8 * space.words)
     schema = pa.schema(
         [("function", function), ("group", pa.uint8()), ("count", pa.int64())],
@@ -37,85 +50,158 @@ def save(
     )
     with (
         replacing(path) as scratch,
+        scratch.open("wb") as stream,
         pq.ParquetWriter(
-            scratch,
+            stream,
             schema,
             compression="zstd",
             use_dictionary=["group", "count"],
             write_page_checksum=True,
+            write_statistics=False,
+            data_page_size=_PAGE_BYTES,
+            write_batch_size=min(1024, 1 + _PAGE_BYTES // (8 * space.words)),
         ) as writer,
     ):
-        for shard in filter(lambda shard: shard.rows, tallies):
+        for block in _row_groups(tallies):
             functions = pa.Array.from_buffers(
-                function, shard.rows, [None, pa.py_buffer(shard.words)]
+                function, block.rows, [None, pa.py_buffer(block.words)]
             )
-            table = pa.table([functions, shard.groups, shard.counts], schema=schema)
+            table = pa.table([functions, block.groups, block.counts], schema=schema)
             writer.write_table(table, row_group_size=_rows_per_group(space))
 
 
-def read(path: str | os.PathLike[str]) -> tuple[Space, Origin, tuple[Tally, ...]]:
-    local = Path(path).expanduser()
-    if not local.is_file():
-        raise InputError(f"There is no file {path}.")
-    try:
-        with (
-            local.open("rb") as stream,
-            pq.ParquetFile(stream, page_checksum_verification=True) as file,
-        ):
-            header = _header(file, path)
-            space = Space(header["m"], header["classes"])
+class CountsFile:
+    """An open file of counts. It stays readable if the path is then replaced or deleted."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        if not self.path.is_file():
+            raise InputError(f"There is no file {path}.")
+        with self._reading():
+            self._stream = pa.OSFile(os.fsencode(self.path))
+            self._metadata = pq.read_metadata(self._stream)
+            header = self._header()
+            self.space = Space(header["m"], header["classes"])
             runs = tuple(Run(**run) for run in header["runs"])
-            origin = Origin(header["inputs"], header["sampler"], runs)
-            return space, origin, _tallies(file, space, origin.total)
-    except InputError:
-        raise
-    except PermissionError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
-        raise InputError(
-            f"{path} is damaged, truncated or not a file of function counts: {error}"
-        ) from error
+            self.origin = Origin(header["inputs"], header["sampler"], runs)
+
+    @property
+    def nbytes(self) -> int:
+        """What its rows would take in memory."""
+        return int(self._metadata.num_rows) * row_bytes(self.space.words)
+
+    def add_to(self, accumulator: Accumulator) -> None:
+        """Unlike `blocks`, this takes rows in any order."""
+        for block in self._whole(_rows_per_group(self.space)):
+            accumulator.add(tally(*block))
+
+    def blocks(self, rows: int) -> Iterator[Tally]:
+        last = empty_tally(self.space.words)
+        for block in self._whole(rows):
+            seam = concatenate([last, block.select(slice(1))])
+            if not (in_order(seam.words, seam.groups) and in_order(block.words, block.groups)):
+                raise InputError(
+                    f"The rows of {self.path} are not in the order that occamlab writes, so it "
+                    "cannot be read from disk. Give it more memory, and save it again."
+                )
+            last = block.select(slice(-1, None))
+            yield block
+
+    def find(self, function: np.ndarray) -> Tally:
+        def first_hash(group: int) -> int:
+            return hash_of(next(self._batches(1, [group])).words[0])
+
+        found, wanted = [empty_tally(self.space.words)], hash_of(function)
+        sizes = (self._metadata.row_group(g).num_rows for g in range(self._metadata.num_row_groups))
+        groups = [group for group, size in enumerate(sizes) if size]
+        start = max(0, bisect_left(groups, wanted, key=first_hash) - 1)
+        for group in groups[start:]:
+            if first_hash(group) > wanted:
+                break
+            batches = self._batches(_rows_per_group(self.space), [group])
+            found += [rows_of(function, block) for block in batches]
+        return combine(found)
+
+    def _whole(self, rows: int) -> Iterator[Tally]:
+        found = 0
+        for block in self._batches(rows, range(self._metadata.num_row_groups)):
+            found += int(block.counts.sum())
+            yield block
+        with self._reading():
+            if found != self.origin.total:
+                raise ValueError(f"it holds {found:,} of its {self.origin.total:,} draws")
+
+    def _batches(self, rows: int, groups: Sequence[int]) -> Iterator[Tally]:
+        with self._reading():
+            file = pq.ParquetFile(
+                self._stream,
+                metadata=self._metadata,
+                buffer_size=_PAGE_BYTES,
+                pre_buffer=False,
+                page_checksum_verification=True,
+            )
+            for group in groups:
+                for batch in file.iter_batches(rows, row_groups=[group], use_threads=False):
+                    yield _as_tally(batch, self.space.words)
+
+    def _header(self) -> dict[str, Any]:
+        header = json.loads((self._metadata.metadata or {}).get(_KEY, "{}"))
+        if not isinstance(header, dict) or header.get("kind") != _KIND:
+            raise InputError(f"{self.path} is a Parquet file, but not one of function counts.")
+        require_known_format(header["format"], FORMAT, self.path)
+        return unsealed(header)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            raise
+        except PermissionError as error:
+            raise InputError(f"Cannot read {self.path}: permission denied.") from error
+        except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
+            raise InputError(
+                f"{self.path} is damaged, truncated or not a file of function counts: {error}"
+            ) from error
 
 
-def _header(file: pq.ParquetFile, path: str | os.PathLike[str]) -> dict[str, Any]:
-    header = json.loads((file.metadata.metadata or {}).get(_KEY, "{}"))
-    if not isinstance(header, dict) or header.get("kind") != _KIND:
-        raise InputError(f"{path} is a Parquet file, but not one of function counts.")
-    if header["format"] > FORMAT:
-        raise InputError(
-            f"{path} has format {header['format']}, and this occamlab reads up to format "
-            f"{FORMAT}. Upgrade occamlab."
-        )
-    if header.pop("checksum") != _checksum(header):
+def sealed(header: dict[str, Any]) -> dict[str, Any]:
+    return {**header, "checksum": fingerprint(json.dumps(header, sort_keys=True))}
+
+
+def unsealed(header: dict[str, Any]) -> dict[str, Any]:
+    content = {key: value for key, value in header.items() if key != "checksum"}
+    if header.get("checksum") != sealed(content)["checksum"]:
         raise ValueError("its description fails the checksum")
-    return header
+    return content
 
 
-def _tallies(file: pq.ParquetFile, space: Space, total: int) -> tuple[Tally, ...]:
-    accumulator, found = Accumulator(space.words), 0
-    for batch in file.iter_batches(_rows_per_group(space)):
-        functions = batch["function"]
-        if functions.type != pa.binary(8 * space.words) or any(c.null_count for c in batch.columns):
-            raise ValueError("its columns do not match its description")
-        words = np.frombuffer(
-            functions.buffers()[1],
-            np.uint64,
-            count=len(batch) * space.words,
-            offset=functions.offset * 8 * space.words,
-        ).reshape(len(batch), space.words)
-        groups, counts = batch["group"].to_numpy(), batch["count"].to_numpy()
-        if ((groups < 0) | (groups >= GROUPS) | (counts < 1)).any():
-            raise ValueError("it holds an impossible group or count")
-        accumulator.add(tally(words.copy(), groups.astype(np.uint8), counts.astype(np.int64)))
-        found += int(counts.sum())
-    if found != total:
-        raise ValueError(f"it holds {found:,} of its {total:,} draws")
-    return accumulator.finish()
+def _as_tally(batch: pa.RecordBatch, words: int) -> Tally:
+    functions = batch["function"]
+    if functions.type != pa.binary(8 * words) or any(c.null_count for c in batch.columns):
+        raise ValueError("its columns do not match its description")
+    packed = np.frombuffer(
+        functions.buffers()[1], np.uint64, len(batch) * words, functions.offset * 8 * words
+    ).reshape(len(batch), words)
+    groups, counts = batch["group"].to_numpy(), batch["count"].to_numpy()
+    if ((groups < 0) | (groups >= GROUPS) | (counts < 1)).any():
+        raise ValueError("it holds an impossible group or count")
+    return Tally(packed.copy(), groups.astype(np.uint8), counts.astype(np.int64))
 
 
-def _checksum(header: dict[str, Any]) -> str:
-    return fingerprint(json.dumps(header, sort_keys=True))
+def _row_groups(tallies: Iterable[Tally]) -> Iterator[Tally]:
+    """Join small blocks, since a reader keeps a description of every row group in memory."""
+    waiting: list[Tally] = []
+    size = 0
+    for block in filter(lambda block: block.rows, tallies):
+        if waiting and size + block.nbytes > ROW_GROUP_BYTES:
+            yield concatenate(waiting)
+            waiting, size = [], 0
+        waiting.append(block)
+        size += block.nbytes
+    if waiting:
+        yield concatenate(waiting)
 
 
 def _rows_per_group(space: Space) -> int:
-    return max(1, _BYTES_PER_ROW_GROUP // (8 * space.words))
+    return max(1, ROW_GROUP_BYTES // row_bytes(space.words))

@@ -1,5 +1,6 @@
 """P(f): the probability that a freshly initialised network labels the inputs as f."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,15 @@ from occamlab.arguments import numeric_array, one_of, seed_number, whole_number
 from occamlab.errors import InputError
 from occamlab.fingerprints import fingerprint
 from occamlab.functions import FunctionCounts
+from occamlab.functions.budget import memory_bytes
+from occamlab.functions.plan import WHOLE, Plan
 from occamlab.models import Gaussian
+from occamlab.models.adapting import adapt
 from occamlab.models.network import Network, read
 from occamlab.priors.batched import BatchedSampler, batching_pays, why_not_batched
 from occamlab.priors.fused import FusedSampler, why_not_fused
 from occamlab.priors.loop import LoopSampler
+from occamlab.runs.checkpointing import count_in_folder
 from occamlab.runs.counting import count_functions
 from occamlab.runs.pool import AnyExecutor
 from occamlab.runs.sampler import MAX_SAMPLES, Sampler
@@ -36,6 +41,8 @@ def sample_prior(
     seed: int = 0,
     executor: AnyExecutor | None = None,
     path: str = "auto",
+    folder: str | os.PathLike[str] | None = None,
+    memory: int | str | None = None,
 ) -> FunctionCounts:
     """Draw the model's weights again and again, and count the labellings that it gives `x`.
 
@@ -45,7 +52,7 @@ def sample_prior(
 
     Args:
         model: An `nn.Module`, a function that builds one, or a name such as "mlp:depth=2".
-        x: The m inputs, as an array or tensor.
+        x: The m inputs, as an array or tensor, a dictionary of these, or a list of texts.
         samples: How many functions to draw.
         init: A `Gaussian`, or None for the model's own initialisation.
         heads: How many last layers to draw on each body of hidden layers. Every function is an
@@ -55,6 +62,9 @@ def sample_prior(
         executor: Runs the chunks; by default, a thread on each core.
         path: "fused" (compiled, for MLPs), "batched" (many networks in one torch call) or "loop".
             The result's `.method` says which one "auto" chose.
+        folder: Keeps checkpoints and the result. The same call resumes, and more samples extend.
+        memory: A budget such as "2GB", the default with a folder. Counts that outgrow it are kept
+            on disk: in the folder, or else in a temporary file.
 
     >>> import occamlab as ol
     >>> counts = ol.sample_prior("perceptron:bias=false", ol.data.hypercube(2), 100_000)
@@ -63,10 +73,14 @@ def sample_prior(
     """
     samples = whole_number("samples", samples, 1, MAX_SAMPLES)
     seed = seed_number(seed)
+    model, x, _ = adapt(model, x)
     x = checked_inputs(x)
     network = read(model, x, init=init)
     sampler = choose_sampler(network, x, heads=heads, path=path)
-    return count_prior(network, x, sampler, samples, seed=seed, executor=executor)
+    if folder is None and memory is None:
+        return count_prior(network, x, sampler, samples, seed=seed, executor=executor)
+    plan = plan_prior(network, x, sampler, samples, seed=seed)
+    return count_in_folder(sampler, plan, x, folder, memory=memory_bytes(memory), executor=executor)
 
 
 def choose_sampler(
@@ -108,6 +122,31 @@ def count_prior(
         sampler_fingerprint=network.fingerprint,
         executor=executor,
         label=label,
+    )
+
+
+def plan_prior(
+    network: Network,
+    x: np.ndarray,
+    sampler: Sampler,
+    samples: int,
+    *,
+    seed: int,
+    shard: tuple[int, int] = WHOLE,
+    about: dict[str, str] | None = None,
+) -> Plan:
+    return Plan(
+        m=int(sampler.space.m),
+        classes=int(sampler.space.classes),
+        inputs=inputs_fingerprint(x),
+        sampler=network.fingerprint,
+        seed=seed,
+        method=sampler.method,
+        heads=int(sampler.heads),
+        chunk_size=int(sampler.chunk_size),
+        samples=samples,
+        shard=shard,
+        about={"model": network.description, **(about or {})},
     )
 
 

@@ -1,16 +1,20 @@
 """The exponent of P(f) = C / rank^alpha."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 from occamlab.estimate import Estimate
 from occamlab.functions.counts import FunctionCounts, require_counts
-from occamlab.functions.replicates import jackknife_stderr
+from occamlab.functions.replicates import GROUPS, jackknife_stderr
 
 FIRST_RANK = 3  # the two commonest functions, usually the constants, are off the line
 MIN_COUNT = 20
 MIN_LAST_RANK = 10
+_BLOCK = 1 << 15
+
+Spectrum = tuple[np.ndarray, np.ndarray]  # counts, largest first, and the functions with each
 
 
 @dataclass(frozen=True)
@@ -43,10 +47,8 @@ def fit(counts: FunctionCounts) -> ZipfFit:
     1.5
     """
     require_counts(counts)
-    # Leaving a group out reorders the functions, so some below the threshold are needed too.
-    _, by_group = counts.frequent(MIN_COUNT // 2)
-    totals = by_group.sum(axis=1)
-    last = int(np.count_nonzero(totals >= MIN_COUNT))
+    values, functions = counts.spectrum
+    last = int(functions[values >= MIN_COUNT].sum())
     if last < MIN_LAST_RANK:
         reason = (
             f"too few functions repeat: a fit needs {MIN_LAST_RANK} drawn {MIN_COUNT} times or "
@@ -54,27 +56,58 @@ def fit(counts: FunctionCounts) -> ZipfFit:
         )
         return ZipfFit(None, None, None, reason)
 
-    alpha, count_at_rank_one = _line(totals[:last])
-    without_group = [
-        _line(np.sort(totals - by_group[:, group])[::-1][:last])[0]
-        for group in np.flatnonzero(counts.group_totals)
-    ]
+    spectra = _spectra_without_group(counts)
+    (alpha, count_at_rank_one), *others = _lines([(values, functions), *spectra], last)
+    without_group = [slope for slope, _ in others]
     method = f"least squares in log rank over ranks {FIRST_RANK} to {last:,}"
     estimate = counts.estimate(alpha, float(jackknife_stderr(np.array(without_group))), method)
     return ZipfFit(estimate, count_at_rank_one / counts.total, (FIRST_RANK, last))
 
 
-def _line(sorted_counts: np.ndarray) -> tuple[float, float]:
-    counts = sorted_counts[FIRST_RANK - 1 :]
-    ranks = np.arange(FIRST_RANK, len(sorted_counts) + 1)
-    weights = 1 / ranks / np.sum(1 / ranks)
-    log_ranks = np.log(ranks)
-    centered = log_ranks - weights @ log_ranks
-    excess = 0.0
-    for _ in range(2):
-        log_counts = np.log(np.maximum(counts - excess, 0.5))
-        alpha = -(weights * centered) @ log_counts / (weights @ centered**2)
-        # Sorting noisy counts promotes the lucky ones. For Poisson counts under a power law,
-        # that adds 1 / (2 alpha) to the count at every rank.
-        excess = 1 / (2 * max(alpha, 0.25))
-    return float(alpha), float(np.exp(weights @ (log_counts + alpha * log_ranks)))
+def _spectra_without_group(counts: FunctionCounts) -> list[Spectrum]:
+    """Spectra stay small however many functions there are, so counts on disk can be fitted."""
+    functions_with: Counter[int] = Counter()  # keyed by count * GROUPS + group
+    for block in counts.tallies:
+        starts = block.function_starts()
+        # Leaving a group out reorders the functions, so some below the threshold are needed too.
+        starts = starts[block.function_totals(starts) >= MIN_COUNT // 2]
+        for first in range(0, len(starts), _BLOCK):
+            by_group = block.by_group(starts[first : first + _BLOCK])
+            left = by_group.sum(axis=1, keepdims=True) - by_group
+            keys, repeats = np.unique(left * GROUPS + np.arange(GROUPS), return_counts=True)
+            functions_with.update(dict(zip(keys.tolist(), repeats.tolist(), strict=True)))
+    keys, functions = np.array(sorted(functions_with.items(), reverse=True)).T
+    chosen = (keys % GROUPS == group for group in np.flatnonzero(counts.group_totals))
+    return [(keys[rows] // GROUPS, functions[rows]) for rows in chosen]
+
+
+def _lines(spectra: list[Spectrum], last: int) -> list[tuple[float, float]]:
+    """The slope and the count at rank 1 of each spectrum, with weights of 1 / rank."""
+    edges = [np.cumsum([0, *functions]).clip(FIRST_RANK - 1, last) for _, functions in spectra]
+    ranks = np.unique(np.concatenate(edges))
+    sums = _rank_sums(ranks)
+    sums /= sums[0, -1]
+    mean, variance = sums[1, -1], sums[2, -1] - sums[1, -1] ** 2
+    lines = []
+    for (values, _), ends in zip(spectra, edges, strict=True):
+        weights, weighted_logs = np.diff(sums[:2, np.searchsorted(ranks, ends)])
+        excess = 0.0
+        for _ in range(2):
+            log_counts = np.log(np.maximum(values - excess, 0.5))
+            alpha = -(weighted_logs - mean * weights) @ log_counts / variance
+            # Sorting noisy counts promotes the lucky ones. For Poisson counts under a power law,
+            # that adds 1 / (2 alpha) to the count at every rank.
+            excess = 1 / (2 * max(alpha, 0.25))
+        lines.append((float(alpha), float(np.exp(weights @ log_counts + alpha * mean))))
+    return lines
+
+
+def _rank_sums(ends: np.ndarray) -> np.ndarray:
+    """The sums of (ln r)^p / r from the first rank to each of the sorted `ends`, for p = 0, 1, 2."""
+    sums, so_far = np.zeros((3, len(ends))), np.zeros((3, 1))
+    for first in range(FIRST_RANK, ends[-1] + 1, _BLOCK):
+        ranks = np.arange(first, min(first + _BLOCK, ends[-1] + 1))
+        running = so_far + np.cumsum(np.log(ranks) ** np.arange(3)[:, None] / ranks, axis=1)
+        inside = (first <= ends) & (ends <= ranks[-1])
+        sums[:, inside], so_far = running[:, ends[inside] - first], running[:, -1:]
+    return sums

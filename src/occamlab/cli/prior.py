@@ -1,0 +1,97 @@
+"""`occamlab prior`."""
+
+import sys
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from occamlab.cli import saved, shared
+from occamlab.errors import InputError
+from occamlab.text import printable
+
+_INTERRUPTED = 130
+
+
+def prior(
+    data: shared.Data = "digits",
+    model: shared.ModelOrDefault = None,
+    samples: Annotated[
+        str, typer.Option(metavar="N", help="How many functions to draw in all, as in 1e9.")
+    ] = "1e6",
+    inputs: Annotated[
+        int | None,
+        typer.Option(
+            metavar="M",
+            min=1,
+            help="How many distinct rows a function labels. Default: 100, or a small hypercube.",
+        ),
+    ] = None,
+    target: shared.Target = None,
+    test: shared.Test = None,
+    sigma_w: shared.SigmaW = None,
+    sigma_b: shared.SigmaB = None,
+    heads: Annotated[
+        str, typer.Option(metavar="N", help="Last layers drawn on each body; 1 for independence.")
+    ] = "auto",
+    seed: Annotated[
+        int, typer.Option(metavar="N", help="Fixes every draw. The inputs do not depend on it.")
+    ] = 0,
+    shard: Annotated[
+        str | None,
+        typer.Option(metavar="I/N", help="Draw only share I of N, for merge. 0/N means N/N."),
+    ] = None,
+    memory: saved.Memory = "2GB",
+    scheduler: shared.Scheduler = None,
+    out: shared.Out = Path("occamlab-prior"),
+    json: shared.Json = False,
+) -> None:
+    """Count the functions of an untrained model, in a run that can be resumed and extended."""
+    with shared.working_for(out):
+        from occamlab.arguments import seed_number, whole_number
+        from occamlab.data import load
+        from occamlab.functions.budget import memory_bytes
+        from occamlab.functions.folder import RunFolder
+        from occamlab.functions.plan import read_shard
+        from occamlab.runs.cluster import connect
+        from occamlab.runs.sampler import MAX_SAMPLES
+
+        draws = whole_number("--samples", _number("--samples", samples), 1, MAX_SAMPLES)
+        head_count = heads if heads == "auto" else _number("--heads", heads)
+        seed, share, budget = seed_number(seed), read_shard(shard), memory_bytes(memory)
+        dataset = load(data, target=target)  # first, so that a bad file need not wait for torch
+        from occamlab.workflows.long_runs import run_prior
+        from occamlab.workflows.saved_results import summarize_counts
+
+        try:
+            with connect(scheduler) as executor:
+                counts = run_prior(
+                    model,
+                    dataset,
+                    draws,
+                    out,
+                    test=test,
+                    m=inputs,
+                    init=shared.initialization(sigma_w, sigma_b),
+                    heads=head_count,
+                    seed=seed,
+                    shard=share,
+                    memory=budget,
+                    executor=executor,
+                )
+        except KeyboardInterrupt:
+            print(f"Stopped. The same command resumes {printable(str(out))}.", file=sys.stderr)
+            raise typer.Exit(_INTERRUPTED) from None
+        summary = summarize_counts(counts, RunFolder(out).plan(), saved.TOP)
+    saved.print_summary(summary, out, json, label="Counts")
+
+
+def _number(name: str, text: str) -> int:
+    try:
+        value = Decimal(text)
+        if value.adjusted() < 30 and value == value.to_integral_value() and value.is_finite():
+            return int(value)
+    except InvalidOperation:
+        pass
+    raise InputError(f"{name} takes a whole number, such as 1000 or 1e3; not {text!r}.")

@@ -1,0 +1,79 @@
+"""`occamlab merge` and `occamlab show`. Neither imports torch."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from occamlab.cli import shared
+from occamlab.errors import InputError
+from occamlab.text import printable
+
+TOP = 5
+
+Memory = Annotated[
+    str, typer.Option(metavar="SIZE", help="Counts that outgrow this budget are kept on disk.")
+]
+
+
+def merge(
+    sources: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="Run folders, or files of counts.")
+    ],
+    out: Annotated[
+        Path, typer.Option(metavar="FOLDER|FILE.parquet", help="Where to write the sum.")
+    ],
+    memory: Memory = "2GB",
+    json: shared.Json = False,
+) -> None:
+    """Add up the counts of shards, or of runs with different seeds."""
+    from occamlab.functions import merging
+    from occamlab.functions.budget import memory_bytes
+    from occamlab.workflows.saved_results import summarize_saved
+
+    budget = memory_bytes(memory)
+    plans = merging.merge(sources, out, budget)
+    summary = summarize_saved(out.expanduser(), TOP, budget, plans)
+    if json and summary["missing_samples"]:
+        print(f"Warning: {summary['missing_samples']:,} samples are missing.", file=sys.stderr)
+    print_summary(summary, out, json, label="Counts")
+
+
+def show(
+    path: Annotated[
+        Path, typer.Argument(metavar="PATH", help="A folder or file that a command has written.")
+    ],
+    top: Annotated[
+        int, typer.Option(metavar="K", min=0, max=10_000, help="How many functions to list.")
+    ] = TOP,
+    memory: Memory = "2GB",
+    json: shared.Json = False,
+) -> None:
+    """Show a saved result, or how far a run has come."""
+    from occamlab.functions.budget import memory_bytes
+    from occamlab.workflows.saved_results import saved_summaries
+
+    summaries = saved_summaries(path, top=top, memory=memory_bytes(memory))
+    if json and len(summaries) > 1:
+        raise InputError(f"{path} holds several results. Name one, such as {min(summaries)}.")
+    for place, summary in summaries.items():
+        try:
+            print_summary(summary, place, json)
+        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+            raise InputError(f"{place} is damaged: {type(error).__name__}: {error}.") from error
+
+
+def print_summary(summary: dict[str, Any], place: Path, as_data: bool, label: str = "") -> None:
+    from rich.console import Console
+
+    from occamlab.report.page import as_json
+    from occamlab.report.saved import saved_text
+    from occamlab.workflows.saved_results import kind_of
+
+    if as_data:
+        print(as_json(summary), end="")
+        return
+    Console().print(saved_text(kind_of(summary), summary))
+    if label:
+        print(f"\n{label}: {printable(str(place.expanduser().resolve()))}")

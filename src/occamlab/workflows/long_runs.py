@@ -1,0 +1,68 @@
+"""`occamlab prior`: from a model and data to a run folder."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from occamlab.complexity.ordering import NEIGHBOR_ORDER, neighbor_order
+from occamlab.data import Dataset
+from occamlab.errors import InputError
+from occamlab.functions import FunctionCounts
+from occamlab.models import Gaussian
+from occamlab.priors.sampling import checked_inputs, choose_sampler, plan_prior
+from occamlab.runs.checkpointing import count_in_folder
+from occamlab.runs.pool import AnyExecutor
+from occamlab.workflows.task import Task, fit_task
+
+DEFAULT_INPUTS = 100
+_LARGEST_WHOLE_CUBE = 256
+_MOST_ORDERED = 1000  # the optimal order is slow beyond this
+_INPUTS_SEED = 0  # not the run's, so that runs with different seeds can be merged
+
+
+def run_prior(
+    model: Any,
+    data: Dataset,
+    samples: int,
+    folder: Path,
+    *,
+    test: Any,
+    m: int | None,
+    init: Gaussian | None,
+    heads: int | str,
+    seed: int,
+    shard: tuple[int, int],
+    memory: int,
+    executor: AnyExecutor | None,
+) -> FunctionCounts:
+    model = data.default_model if model is None else model
+    task = fit_task(model, data.split(_INPUTS_SEED, test=test), init)
+    x, order = choose_inputs(task, m)
+    sampler = choose_sampler(task.network, x, heads=heads)
+    about = {"data": data.name, "scaling": task.split.train.scaling, "order": order}
+    plan = plan_prior(task.network, x, sampler, samples, seed=seed, shard=shard, about=about)
+    return count_in_folder(sampler, plan, x, folder, memory=memory, executor=executor)
+
+
+def choose_inputs(task: Task, m: int | None) -> tuple[np.ndarray, str]:
+    """A fixed random choice of m distinct rows, or a whole hypercube; and a line on their order."""
+    train, test = (part.x for part in task.split)
+    rows = len(train) + len(test)
+    is_cube = task.split.train.kind == "hypercube"
+    wanted = m or (rows if is_cube and rows <= _LARGEST_WHOLE_CUBE else DEFAULT_INPUTS)
+    distinct: dict[bytes, np.ndarray] = {}
+    for index in np.random.default_rng(_INPUTS_SEED).permutation(rows):
+        row = train[index] if index < len(train) else test[index - len(train)]
+        distinct.setdefault(row.tobytes(), row)
+        if len(distinct) == wanted:
+            break
+    if m and len(distinct) < m:
+        raise InputError(f"--inputs is {m:,}, but the data has {len(distinct):,} distinct rows.")
+    x = checked_inputs(task.shaped(np.stack(list(distinct.values()))))
+    if is_cube:
+        order = "Inputs are in the order of a truth table, with the first feature most significant."
+        return x[np.lexsort(x.reshape(len(x), -1).T[::-1])], order
+    if task.split.train.indexed or len(x) > _MOST_ORDERED:
+        return x, "Inputs are in a fixed random order."
+    return x[neighbor_order(x)], NEIGHBOR_ORDER

@@ -1,0 +1,153 @@
+"""Summaries of what is on disk, for `show`, `merge` and `prior`. Nothing here imports torch."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from occamlab.errors import InputError
+from occamlab.files import require_known_format
+
+if TYPE_CHECKING:
+    from occamlab.estimate import Estimate
+    from occamlab.functions import FunctionCounts
+    from occamlab.functions.plan import Plan
+
+FORMAT = 1
+COUNTS_KIND = "counts summary"
+NEWEST_FORMATS = {
+    "audit": 1,
+    "comparison": 1,
+    "complexity": 1,
+    COUNTS_KIND: FORMAT,
+    "dfcn": 1,
+    "experiment": 1,
+    "features": 1,
+    "posterior": 1,
+    "training": 1,
+}
+_USUAL_NAMES = ("summary.json", "comparison.json", "posterior.json")
+_LARGEST_JSON = 1 << 28
+
+
+class _NotAResult(InputError):
+    pass
+
+
+def saved_summaries(path: Path, *, top: int, memory: int) -> dict[Path, dict[str, Any]]:
+    """The summary of each result in a file or folder."""
+    path = path.expanduser()
+    if not path.exists():
+        raise InputError(f"There is no file or folder {path}.")
+    if path.name == "run.json":
+        path = path.parent
+    if not path.is_dir():
+        if path.suffix.lower() == ".pt":
+            raise InputError(f"{path} holds weights. For the results, show its folder.")
+        is_json = path.suffix.lower() == ".json"
+        return {path: read_summary(path) if is_json else summarize_saved(path, top, memory)}
+    if (path / "run.json").exists() or (path / "counts.parquet").exists():
+        return {path: summarize_saved(path, top, memory)}
+    found = {}
+    for file in sorted(path.glob("*.json")):
+        try:
+            found[file] = read_summary(file)
+        except _NotAResult:
+            if file.name in _USUAL_NAMES:
+                raise
+    if not found and (path / "checkpoint.pt").exists():
+        raise InputError(f"{path} holds an unfinished training run. Its command resumes it.")
+    if not found:
+        raise InputError(f"{path} holds no results of occamlab's.")
+    return found
+
+
+def read_summary(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > _LARGEST_JSON:
+            raise ValueError("it is too large")
+        summary = json.loads(path.read_bytes())
+        if not isinstance(summary, dict) or not isinstance(summary.get("format"), int):
+            raise ValueError("it has no format number")
+        if (kind := kind_of(summary)) not in NEWEST_FORMATS:
+            raise ValueError("its kind is not one that this release knows")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise _NotAResult(f"{path} is damaged, or not a result of occamlab's: {error}.") from error
+    require_known_format(summary["format"], NEWEST_FORMATS[kind], path)
+    return summary
+
+
+def kind_of(summary: dict[str, Any]) -> str:
+    """Audits and experiments are known by their keys; the others name their kind."""
+    unnamed = "experiment" if "claims" in summary else "audit" if "findings" in summary else ""
+    return str(summary.get("kind", unnamed))
+
+
+def summarize_saved(
+    path: Path, top: int, memory: int, merged: "list[Plan] | None" = None
+) -> dict[str, Any]:
+    """`merged` are the plans of the runs that were just added to make these counts."""
+    from occamlab.functions.folder import RunFolder
+    from occamlab.functions.loading import load_path
+
+    plan = RunFolder(path).plan() if path.is_dir() else None
+    return summarize_counts(load_path(path, memory), plan, top, merged)
+
+
+def summarize_counts(
+    counts: "FunctionCounts", plan: "Plan | None", top: int, merged: "list[Plan] | None" = None
+) -> dict[str, Any]:
+    from occamlab.functions import merging, spans
+    from occamlab.functions.origin import GIVEN
+
+    if plan is None:
+        gaps = merging.gaps(counts.origin, merged or [])
+    else:
+        gaps = {plan.seed: spans.without(plan.wanted(), counts.origin.draws)}
+    missing = sum(map(spans.size, gaps.values()))
+    return {
+        "kind": COUNTS_KIND,
+        "format": FORMAT,
+        "about": plan.about if plan else {},
+        "m": counts.m,
+        "classes": counts.classes,
+        "path": counts.method,
+        "heads": counts.heads,
+        "seeds": sorted({run.seed for run in counts.origin.runs if run.method != GIVEN}),
+        "shard": "{}/{}".format(*plan.shard) if plan and plan.shard[1] > 1 else None,
+        "samples": counts.total,
+        "missing_samples": missing,
+        "gaps": [
+            {"seed": seed, "start": gap.start, "stop": gap.stop}
+            for seed, draws in gaps.items()
+            for gap in draws
+        ],
+        "missing_shards": merging.incomplete_shards(counts.origin, merged or []) if missing else [],
+        "resumable": plan is not None,
+        "distinct": counts.distinct,
+        **_measures(counts, top),
+    }
+
+
+def _measures(counts: "FunctionCounts", top: int) -> dict[str, Any]:
+    from occamlab import zipf
+
+    fit = zipf.fit(counts) if counts.total else zipf.ZipfFit(None, None, None, "no draws yet")
+    unseen = counts.unseen_mass() if counts.total else None
+    return {
+        **_measured("zipf_alpha", fit.alpha, fit.reason),
+        "zipf_ranks": fit.ranks and list(fit.ranks),
+        **_measured("unseen_mass", unseen, fit.reason),
+        "warning": unseen and unseen.warning,
+        "most_common": [
+            {"function": f, "count": count, **_measured("probability", counts.probability(f))}
+            for f, count in counts.most_common(top)
+        ],
+    }
+
+
+def _measured(name: str, estimate: "Estimate | None", reason: str | None = None) -> dict[str, Any]:
+    if estimate is None:
+        return {name: None, f"{name}_stderr": None, f"{name}_reason": reason}
+    return {name: estimate.value, f"{name}_stderr": estimate.stderr}
