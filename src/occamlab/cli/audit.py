@@ -9,6 +9,8 @@ def audit(
     data: shared.Data = "digits",
     model: shared.ModelOrDefault = None,
     target: shared.Target = None,
+    text: shared.Text = None,
+    max_tokens: shared.MaxTokens = None,
     test: shared.Test = None,
     sigma_w: shared.SigmaW = None,
     sigma_b: shared.SigmaB = None,
@@ -25,6 +27,8 @@ def audit(
         data,
         model=model,
         target=target,
+        text=text,
+        max_tokens=max_tokens,
         test=test,
         sigma_w=sigma_w,
         sigma_b=sigma_b,
@@ -37,13 +41,15 @@ def audit(
         shared.keep_training_summary(out)
         if checkpoint is None:
             shared.require_checkpoint(mean=mean, std=std)
-        from occamlab.data import load
+        from occamlab.data.text import is_text_file
 
-        if model and model.strip().lower().startswith("transformer"):  # before a text fails as a table
+        # Before a text fails as a table.
+        if is_text_file(data) and model and model.strip().lower().startswith("transformer"):
             from occamlab.workflows.auditing import require_classifier
 
             require_classifier(model)
-        dataset = load(data, target=target)  # first, so that a bad file need not wait for torch
+        # First, so that a bad file need not wait for torch.
+        dataset = shared.dataset(data, target, text, max_tokens)
         from occamlab.workflows.auditing import run_audit
 
         init = shared.initialization(sigma_w, sigma_b)

@@ -16,7 +16,7 @@ Models = Annotated[
     list[str] | None,
     typer.Option(
         metavar="NAME|FILE.py:FUNCTION",
-        help="A candidate, as in the audit; give it once for each. Default: mlp.",
+        help="A candidate, as in the audit; give it once for each. Default: as in the audit.",
     ),
 ]
 SigmasW = Annotated[
@@ -45,6 +45,8 @@ def compare(
     sigma_w: SigmasW = None,
     sigma_b: SigmasB = None,
     target: shared.Target = None,
+    text: shared.Text = None,
+    max_tokens: shared.MaxTokens = None,
     test: shared.Test = None,
     m: Rows = None,
     train: Train = False,
@@ -53,24 +55,32 @@ def compare(
     json: shared.Json = False,
 ) -> None:
     """Rank models and initial scales by evidence, without training."""
-    models = model or ["mlp"]
     words = [
-        *_repeated("--model", models),
+        *_repeated("--model", model or []),
         *_repeated("--sigma-w", sigma_w or []),
         *_repeated("--sigma-b", sigma_b or []),
         *["--train"] * train,
     ]
-    command = shared.command_line("compare", data, *words, target=target, test=test, m=m, seed=seed)
+    command = shared.command_line(
+        "compare",
+        data,
+        *words,
+        target=target,
+        text=text,
+        max_tokens=max_tokens,
+        test=test,
+        m=m,
+        seed=seed,
+    )
     with shared.working_for(out):
-        from occamlab.data import load
-
-        dataset = load(data, target=target)  # first, so that a bad file need not wait for torch
+        # First, so that a bad file need not wait for torch.
+        dataset = shared.dataset(data, target, text, max_tokens)
         from occamlab.workflows.candidates import list_candidates
         from occamlab.workflows.comparing import run_comparison
 
         scales = product(sigma_w or _UNSET, sigma_b or _UNSET)
         inits = [shared.initialization(weight, bias) for weight, bias in scales]
-        candidates = list_candidates(models, inits)
+        candidates = list_candidates(model or [dataset.default_model], inits)
         result = run_comparison(
             candidates, dataset, test=test, m=m, train=train, seed=seed, command=command
         )

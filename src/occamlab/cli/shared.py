@@ -16,6 +16,7 @@ from occamlab.files import require_writable_folder
 from occamlab.text import printable
 
 if TYPE_CHECKING:
+    from occamlab.data import Dataset
     from occamlab.models import Gaussian
     from occamlab.report import Report
     from occamlab.workflows.saved_model import Standardization
@@ -40,12 +41,23 @@ ModelOrDefault = Annotated[
     str | None,
     typer.Option(
         metavar="NAME|FILE.py:FUNCTION",
-        help="perceptron, mlp, cnn, vgg or resnet; for text, bag, lstm, transformer or "
+        help="perceptron, mlp, cnn, vgg, resnet or resnet18; for a graph, gcn; "
+        "for text, bag, lstm, transformer or "
         "pretrained:name=NAME; with options as in mlp:depth=2,width=64. Or your own function or "
         "class that builds a module. Default: mlp, or what suits the data.",
     ),
 ]
 Target = Annotated[str | None, typer.Option(metavar="COLUMN", help="A table's label column.")]
+Text = Annotated[
+    str | None,
+    typer.Option(
+        metavar="COLUMN",
+        help="A table's column to read as tokens, or none. Default: a column of prose, if any.",
+    ),
+]
+MaxTokens = Annotated[
+    int | None, typer.Option(metavar="N", help="Where a text is cut. Default: 128.")
+]
 Test = Annotated[
     str | None,
     typer.Option(metavar="DATA", help="Held-out data. Default: the official set, or a fifth."),
@@ -86,6 +98,14 @@ Scheduler = Annotated[
 ]
 Out = Annotated[Path, typer.Option(metavar="FOLDER", help="Where to write the results.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the results alone, as JSON.")]
+
+
+def dataset(data: str, target: str | None, text: str | None, max_tokens: int | None) -> "Dataset":
+    from occamlab.data import load
+
+    if text is not None and text.lower() == "none":
+        return load(data, target=target, text=False, max_tokens=max_tokens)
+    return load(data, target=target, text=text, max_tokens=max_tokens)
 
 
 def initialization(sigma_w: float | None, sigma_b: float | None) -> "Gaussian | None":

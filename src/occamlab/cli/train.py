@@ -49,8 +49,10 @@ Device = Annotated[str | None, typer.Option(metavar="NAME", help="Such as cuda. 
 
 def train(
     data: Data = "digits",
-    model: shared.Model = "mlp",
+    model: shared.ModelOrDefault = None,
     target: shared.Target = None,
+    text: shared.Text = None,
+    max_tokens: shared.MaxTokens = None,
     test: shared.Test = None,
     optimizer: Optimizer = "modular",
     lr: Rate = None,
@@ -74,10 +76,8 @@ def train(
     with shared.working_for(out):
         _keep_other_results(checkpoint)
         source: Any = data
-        if target is not None:
-            from occamlab.data import load
-
-            source = load(data, target=target)
+        if (target, text, max_tokens) != (None, None, None):
+            source = shared.dataset(data, target, text, max_tokens)
         from occamlab.workflows import trainer
 
         try:

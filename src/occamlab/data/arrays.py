@@ -2,6 +2,7 @@
 
 import math
 import zipfile
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from occamlab.data.dataset import Dataset
 from occamlab.data.labels import index_classes, lookalike_notes, spell
 from occamlab.data.messages import listing, quoted
 from occamlab.data.opening import reading
+from occamlab.data.packing import pack
 from occamlab.errors import InputError
 from occamlab.runs.progress import progress
 
@@ -45,6 +47,21 @@ def from_pair(x: Any, y: Any, name: str = "arrays") -> Dataset:
         scaling="Inputs were used as given, without scaling.",
         image_shape=image_shape,
         notes=(*notes, *label_notes),
+    )
+
+
+def from_dictionary(x: Mapping[str, Any], y: Any) -> Dataset:
+    packed, layout = pack(x)
+    indices, classes, notes = read_labels(y, len(packed))
+    return Dataset(
+        x=packed,
+        y=indices,
+        classes=classes,
+        name="arrays",
+        kind="dictionary",
+        scaling=f"Inputs were used as given: {', '.join(map(str, layout))}.",
+        notes=tuple(notes),
+        _layout=layout,
     )
 
 

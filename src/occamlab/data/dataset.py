@@ -9,7 +9,18 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 if TYPE_CHECKING:
+    from occamlab.data.packing import Layout
     from occamlab.data.tables.columns import Column
+
+MAX_TOKENS = 128
+
+
+@dataclass(frozen=True)
+class TextChoice:
+    """The column to read as tokens: a name, None to look for one, or False for none."""
+
+    column: str | Literal[False] | None = None
+    max_tokens: int = MAX_TOKENS
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -29,13 +40,16 @@ class Dataset:
         context: what a model must know of the data, such as the size of the vocabulary. A
             function that builds a model is passed each entry that it has an argument for.
         default_model: the built-in model that the commands use if none is named.
+        texts: the text of each row, if `x` holds its tokens.
     """
 
     x: np.ndarray
     y: np.ndarray
     classes: tuple[str, ...]
     name: str
-    kind: Literal["table", "image", "hypercube", "array", "tokens", "graph"]
+    kind: Literal[
+        "table", "image", "hypercube", "array", "tokens", "graph", "dictionary", "features"
+    ]
     scaling: str
     image_shape: tuple[int, int, int] | None = None
     target: str | None = None
@@ -43,6 +57,10 @@ class Dataset:
     notes: tuple[str, ...] = ()
     context: Mapping[str, Any] = field(default_factory=dict)
     default_model: str = "mlp"
+    texts: np.ndarray | None = None
+    _text_choice: TextChoice = TextChoice(False)
+    # How a row of `x` is cut into entries, if the inputs came as a dictionary.
+    _layout: Layout = ()
     # Where the official test rows begin, if the source has any.
     _test_start: int | None = None
     # A table's columns before encoding, and the notes that stay true when it is fitted again.
@@ -57,15 +75,15 @@ class Dataset:
 
     @property
     def indexed(self) -> bool:
-        """Whether `x` holds indices of tokens or nodes, which must never be scaled or perturbed."""
-        return self.x.dtype.kind == "i"
+        """Whether `x` holds tokens, nodes or packed dictionaries, which must never be scaled."""
+        return self.x.dtype.kind == "i" or bool(self._layout)
 
     def split(self, seed: int = 0, *, test: Any = None) -> Split:
         """Training rows in seeded random order, and test rows.
 
         The test rows are `test` (anything that `load` takes), else the official test set, else a
         random fifth. The shuffle is not stratified, so every prefix of the training rows is a
-        random sample. A table's encoding is fitted again, on the training rows alone.
+        random sample. An encoding or a vocabulary is fitted again, on the training rows alone.
 
         >>> from occamlab.data import load
         >>> train, test = load("boolean:n=7").split(seed=0)

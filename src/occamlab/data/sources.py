@@ -4,26 +4,35 @@ import difflib
 import os
 import re
 import sys
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
-from occamlab.data import arrays, downloads, images, synthetic
-from occamlab.data.dataset import Dataset
+from occamlab.arguments import whole_number
+from occamlab.data import arrays, downloads, graph_files, graphs, images, synthetic
+from occamlab.data.dataset import MAX_TOKENS, Dataset, TextChoice
 from occamlab.data.labels import require_classes
 from occamlab.data.messages import listing, quoted
 from occamlab.data.opening import reading
 from occamlab.data.tables import build
 from occamlab.data.tables.encoding import Encoding
 from occamlab.data.tables.formats import read_table
+from occamlab.data.tokens import as_texts, text_dataset
 from occamlab.errors import InputError
 
 NAMES = ("digits", "boolean", "gaussian", *downloads.RELEASES)
 
 
-def load(source: Any, *, target: str | None = None) -> Dataset:
+def load(
+    source: Any,
+    *,
+    target: str | None = None,
+    text: str | Literal[False] | None = None,
+    max_tokens: int | None = None,
+) -> Dataset:
     """Read a classification data set.
 
     Args:
@@ -32,11 +41,20 @@ def load(source: Any, *, target: str | None = None) -> Dataset:
             TSV, xlsx, Parquet or npz file; a DataFrame; an `(x, y)` pair; or a torch Dataset.
         target: the label column of a table, where it is not obvious. Also the label array of an
             npz file, the rule for "boolean", and "fine" or "coarse" for CIFAR-100.
+        text: the column of a table to read as tokens, or False for none. By default, a column of
+            prose is looked for. The `x` of a pair may also be texts, or a dictionary of arrays.
+        max_tokens: where a text is cut (128).
 
     >>> load("digits")
     Dataset('digits', x: (1797, 64), 10 classes)
     """
-    data = read(source, None if target is None else str(target))
+    if not (isinstance(text, str | None) or text is False) or text == "":
+        raise InputError(f"text must be a column's name or False, not {text!r}.")
+    most = MAX_TOKENS if max_tokens is None else whole_number("max_tokens", max_tokens, 1, 10**6)
+    data = read(source, None if target is None else str(target), text=TextChoice(text, most))
+    if (text or max_tokens) and (data.texts is None or data is source):
+        option = "text" if text else "max_tokens"
+        raise InputError(f"{option} does not apply: no text was read from {data.name}.")
     if data is not source:
         require_classes(data)
         if not data.x.size:
@@ -44,20 +62,26 @@ def load(source: Any, *, target: str | None = None) -> Dataset:
     return data
 
 
-def read(source: Any, target: str | None, *, default_target: str | None = None) -> Dataset:
+def read(
+    source: Any,
+    target: str | None,
+    *,
+    default_target: str | None = None,
+    text: TextChoice = build.NO_TEXT,
+) -> Dataset:
     """`load` without the checks that a small test set may fail, such as having two classes."""
     if isinstance(source, pd.DataFrame):
-        return build.from_frame(source, target or default_target)
+        return build.from_frame(source, target or default_target, text)
     if isinstance(source, str) and (name := _built_in_name(source)):
         return _read_name(name, source, target, default_target)
     if isinstance(source, str | os.PathLike):
-        return _read_path(source, target, default_target)
+        return _read_path(source, target, default_target, text)
     if isinstance(source, Dataset):
         return _without_choice(source, target)
     if isinstance(source, tuple | list) and len(source) == 2:
-        x, y = source
-        pair = build.from_pair(x, y) if isinstance(x, pd.DataFrame) else arrays.from_pair(x, y)
-        return _without_choice(pair, target)
+        return _without_choice(_read_pair(source[0], source[1], text), target)
+    if hasattr(source, "edge_index"):
+        return _without_choice(graphs.from_geometric(source), target)
     torch = sys.modules.get("torch")  # if it was never imported, this is no torch object
     if torch is not None and isinstance(source, torch.utils.data.DataLoader):
         raise InputError("Pass the DataLoader's data set, `loader.dataset`, not the loader.")
@@ -67,6 +91,17 @@ def read(source: Any, target: str | None, *, default_target: str | None = None) 
         f"Cannot read data from an object of type {type(source).__name__}. "
         "Pass a name, a path, a DataFrame, an (x, y) pair or a torch Dataset."
     )
+
+
+def _read_pair(x: Any, y: Any, text: TextChoice) -> Dataset:
+    if isinstance(x, pd.DataFrame):
+        return build.from_pair(x, y, text)
+    if isinstance(x, Mapping):
+        return arrays.from_dictionary(x, y)
+    if text.column is False or (texts := as_texts(x)) is None:
+        return arrays.from_pair(x, y)
+    indices, classes, notes = arrays.read_labels(y, len(texts))
+    return text_dataset(texts, indices, classes, text, name="texts", notes=notes)
 
 
 def _without_choice(data: Dataset, target: str | None) -> Dataset:
@@ -98,16 +133,20 @@ def _read_name(name: str, source: str, target: str | None, default: str | None) 
     return _without_choice(images.read_folder(downloads.fetch(name), target or default), target)
 
 
-def _read_path(source: str | os.PathLike[str], target: str | None, default: str | None) -> Dataset:
+def _read_path(
+    source: str | os.PathLike[str], target: str | None, default: str | None, text: TextChoice
+) -> Dataset:
     path = Path(os.path.expanduser(source))
     if not os.fspath(source) or not os.path.exists(path):
         raise InputError(_not_found(os.fspath(source), path))
+    if path.is_dir() and graph_files.holds_graph(path):
+        return graph_files.read_graph(path, target or default)
     if path.is_dir():
         with reading(path, "a folder of images"):
             return _without_choice(images.read_folder(path, target or default), target)
     if path.suffix.lower() == ".npz":
         return replace(arrays.from_npz(path, target or default), target=target)
-    return build.from_grid(read_table(path), target or default)
+    return build.from_grid(read_table(path), target or default, text)
 
 
 def _not_found(text: str, path: Path) -> str:

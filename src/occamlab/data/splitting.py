@@ -8,8 +8,10 @@ import numpy as np
 from occamlab.arguments import seed_number
 from occamlab.data.dataset import Dataset, Split
 from occamlab.data.messages import counted, listing, quoted
+from occamlab.data.packing import require_same_layout
 from occamlab.data.sources import read
 from occamlab.data.tables.encoding import Encoding
+from occamlab.data.tokens import tokenized
 from occamlab.errors import InputError
 
 TEST_SHARE = 0.2
@@ -31,6 +33,8 @@ def split(data: Dataset, seed: int, test_source: Any) -> Split:
         origin = f"The test set is a random {len(test):,} of the {len(data):,} rows."
     train = _rows(data, order)
     notes = (origin, *_absent_classes(train, seed))
+    if data.texts is not None:
+        train, test = tokenized([train, test], "the training rows")
     if data._columns:
         return _encoded_afresh(train, test, notes)
     return Split(
@@ -40,7 +44,10 @@ def split(data: Dataset, seed: int, test_source: Any) -> Split:
 
 def _rows(data: Dataset, rows: np.ndarray | slice) -> Dataset:
     columns = tuple(column.take(rows) for column in data._columns)
-    return replace(data, x=data.x[rows], y=data.y[rows], _columns=columns, _test_start=None)
+    texts = None if data.texts is None else data.texts[rows]
+    return replace(
+        data, x=data.x[rows], y=data.y[rows], texts=texts, _columns=columns, _test_start=None
+    )
 
 
 def _absent_classes(train: Dataset, seed: int) -> list[str]:
@@ -73,14 +80,19 @@ def _encoded_afresh(train: Dataset, test: Dataset, split_notes: tuple[str, ...])
 
 def _read_test_set(source: Any, train: Dataset) -> Dataset:
     try:
-        test = read(source, None, default_target=train.target)
+        test = read(source, None, default_target=train.target, text=train._text_choice)
     except InputError as error:
         raise InputError(f"In the test set: {error}") from error
     if test._test_start is not None:
         test = _rows(test, slice(test._test_start, None))
+    if len({getattr(part.context.get("graph"), "fingerprint", None) for part in (train, test)}) > 1:
+        raise InputError("The training and test sets must be nodes of one graph, or neither.")
+    if (test.texts is None) != (train.texts is None):
+        raise InputError("The training and test sets must both be texts, or neither.")
     if bool(test._columns) != bool(train._columns):
         raise InputError("The training and test sets must both be tables, or neither.")
-    if not train._columns:
+    require_same_layout(train._layout, test._layout, ("The training set", "the test set"))
+    if not train._columns and train.texts is None:
         if test.x.shape[1:] != train.x.shape[1:]:
             raise InputError(
                 f"A test input has shape {test.x.shape[1:]}, "

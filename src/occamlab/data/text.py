@@ -52,6 +52,15 @@ class Text:
     notes: tuple[str, ...]
 
 
+def is_text_file(source: object) -> bool:
+    """Whether this is a file whose name does not say that it is a table or arrays."""
+    if not isinstance(source, str | os.PathLike) or not os.path.isfile(os.path.expanduser(source)):
+        return False
+    return {".csv", ".tsv", ".xlsx", ".parquet", ".pq", ".npz"}.isdisjoint(
+        suffix.lower() for suffix in Path(source).suffixes
+    )
+
+
 def read_text(path: str | os.PathLike[str], *, context: int = 64) -> Text:
     file, context = Path(path).expanduser(), whole_number("context", context, 1, MAX_CONTEXT)
     if not file.is_file():

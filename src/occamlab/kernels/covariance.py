@@ -14,7 +14,9 @@ from occamlab.kernels.monte_carlo import MAX_WORK, KernelSampler
 from occamlab.kernels.signals import NoRuleError
 from occamlab.kernels.tangent import sampled_ntk
 from occamlab.kernels.tiling import MEMORY
+from occamlab.models.adapting import adapt
 from occamlab.models.network import read
+from occamlab.runs.pool import AnyExecutor
 
 if TYPE_CHECKING:
     from occamlab.models import Gaussian
@@ -28,6 +30,7 @@ def nngp(
     init: "Gaussian | None" = None,
     seed: int = 0,
     memory: int = MEMORY,
+    executor: AnyExecutor | None = None,
 ) -> Kernel:
     """The kernel K(x, x') = E[f(x) f(x')] of one output f of a freshly initialised model.
 
@@ -43,7 +46,9 @@ def nngp(
         x2: Inputs for the columns; `x` by default.
         init: A `Gaussian`, or None for the model's own initialisation.
         seed: Fixes the Monte Carlo draws.
-        memory: Bytes for the closed form's tiles in progress.
+        memory: Bytes for the closed form's tiles in progress; with an executor, for each of them.
+        executor: Runs the tiles or the draws, with the same result; by default, a thread on each
+            core.
 
     >>> from torch import nn
     >>> from occamlab import Gaussian
@@ -53,14 +58,17 @@ def nngp(
            [1.273, 4.   ]])
     """
     seed, memory = seed_number(seed), whole_number("memory", memory, 1)
+    model, x, x2 = adapt(model, x, x2)
     x, x2 = kernel_lists(x, x2)
     network = read(model, x, init=init)
     try:
-        return closed_form_kernel(network, x, x2, memory=memory)
+        return closed_form_kernel(network, x, x2, memory=memory, executor=executor)
     except NoRuleError as error:
         reason = str(error)
     both, split = (x, 0) if x2 is None else (np.concatenate([x, x2]), len(x))
-    kernel = KernelSampler(network, both, seed=seed, max_work=MAX_WORK, split=split).kernel()
+    kernel = KernelSampler(network, both, seed=seed, max_work=MAX_WORK, split=split).kernel(
+        executor
+    )
     return replace(kernel, method=explained(kernel.method, reason))
 
 
@@ -73,6 +81,7 @@ def ntk(
     parameterization: str = "ntk",
     seed: int = 0,
     memory: int = MEMORY,
+    executor: AnyExecutor | None = None,
 ) -> Kernel:
     """The neural tangent kernel T(x, x') = E[grad f(x) . grad f(x')] of one output f.
 
@@ -97,10 +106,13 @@ def ntk(
     """
     seed, memory = seed_number(seed), whole_number("memory", memory, 1)
     one_of("parameterization", parameterization, ("ntk", "standard"))
+    model, x, x2 = adapt(model, x, x2)
     x, x2 = kernel_lists(x, x2)
     network = read(model, x, init=init)
     try:
-        return closed_form_kernel(network, x, x2, parameterization=parameterization, memory=memory)
+        return closed_form_kernel(
+            network, x, x2, parameterization=parameterization, memory=memory, executor=executor
+        )
     except NoRuleError as error:
         reason = str(error)
     kernel = sampled_ntk(
@@ -111,6 +123,7 @@ def ntk(
         seed=seed,
         memory=memory,
         max_work=MAX_WORK,
+        executor=executor,
     )
     return replace(kernel, method=explained(kernel.method, reason))
 

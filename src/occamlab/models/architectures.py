@@ -9,9 +9,13 @@ import torch
 from torch import nn
 
 from occamlab.arguments import one_of, whole_number
+from occamlab.data import Graph
 from occamlab.errors import InputError
 from occamlab.models.failures import ShapeError
+from occamlab.models.graph_convolution import GraphConvolutions
+from occamlab.models.graph_models import require_graph
 from occamlab.models.language import CharacterTransformer
+from occamlab.models.sequences import BagOfTokens, LSTMClassifier, TransformerClassifier
 
 MAX_DEPTH = 1_000
 MAX_WIDTH = 65_536
@@ -150,7 +154,8 @@ def resnet(
     (channels, _, _), start = _image("resnet", input_shape)
     depth, width = _depth(depth, 8), _width(width)
     if depth % 6 != 2:
-        raise InputError(f"A resnet's depth is 6n + 2 (8, 14, 20, 26, ...), not {depth}.")
+        hint = " ResNet-18 is the model resnet18." * (depth == 18)
+        raise InputError(f"A resnet's depth is 6n + 2 (8, 14, 20, 26, ...), not {depth}." + hint)
 
     def build() -> nn.Module:
         stack = [*start, *layers.convolution(channels, width), layers.activation()]
@@ -163,18 +168,110 @@ def resnet(
     return _sized(build)
 
 
-def transformer(
-    input_shape: Shape, outputs: int, *, depth: int = 2, width: int = 64, heads: int = 4
+def resnet18(
+    input_shape: Shape, outputs: int, *, width: int = 64, batch_norm: bool = True
 ) -> nn.Module:
-    """A causal transformer over `outputs` characters, for sequences of up to `input_shape` of them.
+    """ResNet-18 (He et al., 2016), with the layout and initialisation that torchvision gives it.
 
-    It takes token indices, and gives the next token's scores at every position.
+    A 7x7 convolution and max-pooling quarter the image; four stages of two blocks follow.
+    Convolutions have no biases, with BatchNorm or without, and weights from N(0, 2 / fan_out).
+    """
+    layers = _Layers("relu", batch_norm, batch_norm)  # the only biases are BatchNorm's
+    (channels, _, _), start = _image("resnet18", input_shape)
+    width = _width(width)
+
+    def build() -> nn.Module:
+        stack = [*start, *layers.convolution(channels, width, 7, 2), nn.ReLU()]
+        stack.append(nn.MaxPool2d(3, 2, padding=1))
+        for fan_in, fan_out in pairwise([width, *(width << block // 2 for block in range(8))]):
+            stack += [layers.block(fan_in, fan_out), nn.ReLU()]
+        top = nn.Linear(8 * width, _outputs(outputs))
+        model = nn.Sequential(*stack, nn.AdaptiveAvgPool2d(1), nn.Flatten(), top)
+        for layer in model.modules():
+            if isinstance(layer, nn.Conv2d):
+                nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
+        return model
+
+    return _sized(build)
+
+
+def gcn(
+    graph: Graph,
+    outputs: int,
+    *,
+    depth: int = 1,
+    width: int = 64,
+    activation: str = "relu",
+    bias: bool = True,
+) -> nn.Module:
+    """A graph convolutional network (Kipf and Welling, 2017) with `depth` hidden layers.
+
+    It takes node numbers. Every layer, the last included, first averages over neighbours.
+    """
+    layers, features = _Layers(activation, bias), require_graph(graph).features.shape[1]
+    sizes = [features, *[_width(width)] * _depth(depth, 0), _outputs(outputs)]
+    return _sized(lambda: GraphConvolutions(graph, sizes, layers.activation, layers.bias))
+
+
+def bag(
+    input_shape: Shape,
+    outputs: int,
+    *,
+    vocabulary_size: int | None = None,
+    padding_token: int = 0,
+    depth: int = 1,
+    width: int = 128,
+    activation: str = "relu",
+) -> nn.Module:
+    """A text's pooled embeddings, whatever their order, then `depth` hidden layers."""
+    tokens, width = _tokens("bag", input_shape, vocabulary_size, padding_token), _width(width)
+    layers, sizes = (
+        _Layers(activation, True),
+        [*[width] * (_depth(depth, 0) + 1), _outputs(outputs)],
+    )
+    return _sized(lambda: BagOfTokens(*tokens, width, nn.Sequential(*layers.dense(sizes))))
+
+
+def lstm(
+    input_shape: Shape,
+    outputs: int,
+    *,
+    vocabulary_size: int | None = None,
+    padding_token: int = 0,
+    width: int = 32,
+    hidden: int = 128,
+) -> nn.Module:
+    """Embeddings, a bidirectional LSTM of `width` units each way, max-pooling, then an MLP."""
+    tokens, width = _tokens("lstm", input_shape, vocabulary_size, padding_token), _width(width)
+    sizes = [2 * width, whole_number("hidden", hidden, 1, MAX_WIDTH), _outputs(outputs)]
+    layers = _Layers("relu", True)
+    return _sized(lambda: LSTMClassifier(*tokens, width, nn.Sequential(*layers.dense(sizes))))
+
+
+def transformer(
+    input_shape: Shape,
+    outputs: int,
+    *,
+    vocabulary_size: int | None = None,
+    padding_token: int = 0,
+    depth: int = 2,
+    width: int = 64,
+    heads: int = 4,
+) -> nn.Module:
+    """With a `vocabulary_size`, a classifier of texts. Without, a causal language model.
+
+    That one is over `outputs` characters, for sequences of up to `input_shape` of them, and gives
+    the next token's scores at every position.
     """
     shape, depth, width = _shape(input_shape), _depth(depth, 1), _width(width)
     if len(shape) != 1:
         raise ShapeError(f"The transformer takes sequences of tokens, not inputs of shape {shape}.")
     if width % whole_number("heads", heads, 1):
         raise InputError(f"width must be a multiple of heads; {width} and {heads} were given.")
+    if vocabulary_size is not None:
+        tokens = _tokens("transformer", shape, vocabulary_size, padding_token)
+        sizes = _outputs(outputs), depth, width, heads
+        return _sized(lambda: TransformerClassifier(*tokens, *sizes))
     return _sized(lambda: CharacterTransformer(_outputs(outputs), shape[0], depth, width, heads))
 
 
@@ -184,6 +281,10 @@ BUILT_IN: dict[str, Callable[..., nn.Module]] = {
     "cnn": cnn,
     "vgg": vgg,
     "resnet": resnet,
+    "resnet18": resnet18,
+    "gcn": gcn,
+    "bag": bag,
+    "lstm": lstm,
     "transformer": transformer,
 }
 
@@ -248,6 +349,18 @@ def _image(model: str, input_shape: Shape) -> tuple[tuple[int, ...], list[nn.Mod
             f"side, but each input has shape {shape}. For a table, use the mlp."
         )
     return (shape, []) if len(shape) == 3 else ((1, *shape), [nn.Unflatten(1, (1, shape[0]))])
+
+
+def _tokens(model: str, input_shape: Shape, size: int | None, padding: int) -> tuple[int, int]:
+    if size is None:
+        raise InputError(
+            f"The {model} takes texts, or a table with a text column. For tokens that are numbered "
+            f"already, write {model}:vocabulary_size=N."
+        )
+    if len(shape := _shape(input_shape)) != 1:
+        raise ShapeError(f"The {model} takes sequences of tokens, not inputs of shape {shape}.")
+    size = whole_number("vocabulary_size", size, 2, MAX_PARAMETERS)
+    return size, whole_number("padding_token", padding, 0, size - 1)
 
 
 def _depth(depth: int, minimum: int) -> int:

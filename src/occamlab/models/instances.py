@@ -54,7 +54,7 @@ def draw_instance(
         notes.append(
             "The model's weights look trained. They are not used: each layer's default "
             "initialisation stands in for the one they started from. If that was a different one, "
-            "pass a function that builds the model."
+            "pass a function that builds the model. To keep the body, use models.head_only."
         )
         warnings.warn(notes[-1], stacklevel=4)
     elif mismatched:

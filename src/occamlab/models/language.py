@@ -21,7 +21,7 @@ class CharacterTransformer(nn.Module):
 
 
 class Block(nn.Module):
-    """Causal self-attention, then an MLP, each normalised first and added to the stream."""
+    """Self-attention, then an MLP, each normalised first and added to the stream."""
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
@@ -32,12 +32,15 @@ class Block(nn.Module):
             nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
         )
 
-    def forward(self, stream: torch.Tensor) -> torch.Tensor:
+    def forward(self, stream: torch.Tensor, visible: torch.Tensor | None = None) -> torch.Tensor:
+        """Attention is causal, unless `visible` marks the positions that all may attend to."""
         normed = self.attention_norm(stream)
         query, key, value = (
             layer(normed).unflatten(-1, (self.heads, -1)).transpose(1, 2)
             for layer in (self.query, self.key, self.value)
         )
-        attended = nn.functional.scaled_dot_product_attention(query, key, value, is_causal=True)
+        attended = nn.functional.scaled_dot_product_attention(
+            query, key, value, visible, is_causal=visible is None
+        )
         stream = stream + self.mix(attended.transpose(1, 2).flatten(2))
         return stream + self.mlp(stream)

@@ -168,6 +168,7 @@ def read(
     )
     size = sum(parameter.numel() for parameter in specimen.module.parameters())
     head = specimen.ending.head.dense(drawer.laws) if specimen.ending.head else None
+    redrawing = _redrawing_note(init, isinstance(source.model, nn.Module))
     return Network(
         file=source.file,
         drawer=specimen.drawer,
@@ -177,7 +178,7 @@ def read(
         own_outputs=own_outputs,
         description=f"{source.name} ({size:,} parameters)",
         parameters=parameters,
-        notes=(_redrawing_note(init, isinstance(source.model, nn.Module)), *notes, *running_notes),
+        notes=(*source.notes, redrawing, *notes, *running_notes),
         fingerprint=fingerprint,
         cost=max(1, specimen.tape.multiply_adds // probing.PROBE_ROWS),
         activations=max(1, specimen.tape.elements // probing.PROBE_ROWS),

@@ -14,6 +14,7 @@ from occamlab.models.failures import ShapeError, explain
 from occamlab.models.randomness import borrowed_generators, generator, host_state
 from occamlab.models.roles import layer_role
 from occamlab.models.running import Interceptor, Runner, output_tensor
+from occamlab.models.unpacking import Unpacking
 
 PROBE_ROWS = 7  # a prime, so that a reshape which mixes inputs up seldom fits by luck
 
@@ -64,6 +65,8 @@ class Probe:
     def _dtypes(self, module: nn.Module) -> list[torch.dtype]:
         if hasattr(self, "tensor"):
             return [self.tensor.dtype]
+        if isinstance(module, Unpacking):
+            return [module.input_dtype]
         if not _is_whole(self._x):
             return [working_dtype(module)]
         tokens_first = any(layer_role(layer) == "embedding" for layer in module.modules())

@@ -61,8 +61,12 @@ def _children_first(
     yield name, module
 
 
+def is_hugging_face(layer: nn.Module) -> bool:
+    return any(base.__name__ == "PreTrainedModel" for base in type(layer).__mro__)
+
+
 def _reset(layer: Any) -> None:
-    if any(base.__name__ == "PreTrainedModel" for base in type(layer).__mro__):
+    if is_hugging_face(layer):
         # Hugging Face skips whatever it has marked as done.
         for item in (*layer.modules(), *layer.parameters(), *layer.buffers()):
             vars(item).pop("_is_hf_initialized", None)

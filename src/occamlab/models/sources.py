@@ -4,17 +4,22 @@ import inspect
 import os
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
 from occamlab.data import Dataset
+from occamlab.data.packing import Layout
 from occamlab.errors import InputError
 from occamlab.models.architectures import BUILT_IN
 from occamlab.models.failures import ShapeError, explain, listing
 from occamlab.models.files import ModelFile, import_file
+from occamlab.models.fixed_body import HeadOnly
+from occamlab.models.graph_models import AdaptedBuilder, adapted
+from occamlab.models.pretrained import Pretrained
+from occamlab.models.unpacking import Unpacking
 from occamlab.options import parse_options
 
 
@@ -26,6 +31,7 @@ class Factory:
     name: str
     function: Callable[..., Any]
     arguments: dict[str, Any]
+    layout: Layout = ()
 
     def __call__(self) -> nn.Module:
         try:
@@ -42,7 +48,7 @@ class Factory:
             raise InputError(f"Building {self.name} failed: {explain(error)}.") from error
         if not isinstance(module, nn.Module):
             raise InputError(f"{self.name} must return an nn.Module, not {type(module).__name__}.")
-        return module
+        return Unpacking(module, self.layout) if self.layout else module
 
 
 @dataclass(frozen=True)
@@ -50,14 +56,21 @@ class Source:
     name: str
     model: nn.Module | Factory
     file: ModelFile | None = None
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class InContext:
-    """A model in any of its forms, with what its data would tell a function that builds it."""
+    """A model in any of its forms, with what its data would tell a function that builds it.
+
+    `layout` is that of packed dictionaries. `name` and `notes` are for reports.
+    """
 
     model: Any
     context: Mapping[str, Any]
+    layout: Layout = ()
+    name: str | None = None
+    notes: tuple[str, ...] = ()
 
 
 def for_data(model: Any, data: Dataset) -> Any:
@@ -68,16 +81,27 @@ def for_data(model: Any, data: Dataset) -> Any:
     if not isinstance(data, Dataset):
         raise InputError(f"data must come from occamlab.data.load, not be a {type(data).__name__}.")
     model = data.default_model if model is None else model
-    if isinstance(model, InContext) or not data.context:
+    if isinstance(model, InContext) or not (data.context or data._layout):
         return model
-    return InContext(model, data.context)
+    return InContext(model, data.context, data._layout)
 
 
 def resolve(model: Any, input_shape: tuple[int, ...], outputs: int | None) -> Source:
-    file = None
-    context: Mapping[str, Any] = {}
-    if isinstance(model, InContext):
-        model, context = model.model, model.context
+    given = model if isinstance(model, InContext) else InContext(model, {})
+    if isinstance(given.model, HeadOnly) or Pretrained.parse(given.model):
+        raise InputError(
+            "A pretrained or head-only model works in audit, compare, train, sample_prior, "
+            "log_probability and the kernels, but not here."
+        )
+    source = _resolve(given, input_shape, outputs)
+    built = source.model
+    if given.layout and isinstance(built, nn.Module):
+        built = Unpacking(built, given.layout)
+    return replace(source, name=given.name or source.name, model=built, notes=given.notes)
+
+
+def _resolve(given: InContext, input_shape: tuple[int, ...], outputs: int | None) -> Source:
+    model, context, layout, file = given.model, given.context, given.layout, None
     options: dict[str, Any] = {}
     if isinstance(model, str | os.PathLike):
         name = os.fspath(model).strip()
@@ -91,25 +115,33 @@ def resolve(model: Any, input_shape: tuple[int, ...], outputs: int | None) -> So
             key, options = parse_options(name)
             if key not in BUILT_IN:
                 raise InputError(
-                    f"There is no model called {key!r}. Choose from {', '.join(BUILT_IN)}, or "
-                    "give your own as file.py:function."
+                    f"There is no model called {key!r}. Choose from {', '.join(BUILT_IN)}, "
+                    "pretrained, or give your own as file.py:function."
                 )
             model = BUILT_IN[key]
             _require_suited(key, context)
+            if layout:
+                raise InputError(
+                    f"{key} takes one array, but the inputs are a dictionary. Give a model of "
+                    "your own, or one of the entries."
+                )
     else:
         name = getattr(getattr(model, "func", model), "__name__", type(model).__name__)
         name = name.strip("<>")
     if isinstance(model, nn.Module):
         if options:
             raise InputError(f"{name} is a module that is already built, so it takes no options.")
-        return Source(name, model, file)
+        return Source(name, adapted(model, context["graph"]) if "graph" in context else model, file)
     if not callable(model):
         raise InputError(
             "The model must be an nn.Module, a function that builds one, or a name such as 'mlp', "
             f"not {type(model).__name__}."
         )
-    arguments = _arguments(name, model, options, input_shape, outputs, context)
-    return Source(name, Factory(file, name, model, arguments), file)
+    shape = {entry.key: entry.shape for entry in layout} or input_shape
+    arguments = _arguments(name, model, options, shape, outputs, context)
+    if "graph" in context:
+        model = AdaptedBuilder(model, context["graph"])
+    return Source(name, Factory(file, name, model, arguments, layout), file)
 
 
 def _require_suited(key: str, context: Mapping[str, Any]) -> None:
@@ -130,7 +162,7 @@ def _arguments(
     name: str,
     function: Callable[..., Any],
     options: dict[str, Any],
-    input_shape: tuple[int, ...],
+    input_shape: tuple[int, ...] | dict[str, tuple[int, ...]],
     outputs: int | None,
     context: Mapping[str, Any],
 ) -> dict[str, Any]:

@@ -78,6 +78,7 @@ def make_learner(
     start = str(init or ("present weights" if built else "own initialisation"))
     size = sum(parameter.numel() for parameter in module.parameters())
     notes = ["The loss takes the scores before the final softmax or sigmoid."] * bool(scorer.squash)
+    notes += source.notes
     fingerprints = {
         "operations in the forward pass": tape.signature,
         "starting weights (seed torch before building the module, or pass a function that builds "

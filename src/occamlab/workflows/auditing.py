@@ -5,7 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from occamlab.arguments import seed_number
-from occamlab.data import load
+from occamlab.data import Dataset, load
+from occamlab.data.text import is_text_file
 from occamlab.errors import InputError
 from occamlab.models import Gaussian
 from occamlab.report import Report, plots
@@ -14,6 +15,7 @@ from occamlab.workflows import findings, summary
 from occamlab.workflows.bounding import bound_error
 from occamlab.workflows.feature_findings import features_finding, features_section
 from occamlab.workflows.feature_survey import survey_trial
+from occamlab.workflows.graph_audit import qualified_bound
 from occamlab.workflows.phase_finding import phase_finding, scale_advice
 from occamlab.workflows.phase_survey import survey_phase
 from occamlab.workflows.prior_survey import survey_prior
@@ -41,6 +43,7 @@ def audit(
 
     Args:
         model: An `nn.Module`, a function that builds one, or a name such as "mlp:depth=2".
+            None is the data's default model.
         data: A `Dataset`, an `(x, y)` pair, or anything else that `data.load` takes.
         test: Held-out data. By default, the official test set or a random fifth.
         init: A `Gaussian`, or None for the model's own initialisation.
@@ -74,8 +77,7 @@ def run_audit(
 ) -> Report:
     """`audit`, with the command that the report gives for repeating it."""
     seed = seed_number(seed)
-    require_classifier(model)
-    data, features = load(data), None
+    data, features = classifier_data(model, data), None
     model = data.default_model if model is None else model
     if checkpoint is not None:  # first, so that a file which does not fit costs no wait
         saved = open_checkpoint(
@@ -85,15 +87,15 @@ def run_audit(
         del saved
     task = fit_task(model, data.split(seed, test=test), init)
     bound = bound_error(task, seed)
-    trials = run_trials(model, task, bound.m, init, seed)
+    trials = run_trials(task.model, task, bound.m, init, seed)
     features = features or survey_trial(task, trials, seed)
-    phase = survey_phase(model, task, bound.m, seed)
+    phase = survey_phase(task.model, task, bound.m, seed)
     prior = survey_prior(task, seed)
     verdict = zipf_verdict(prior.sizes)
     statements = [
-        findings.bound_finding(bound, trials.binary),
+        qualified_bound(findings.bound_finding(bound, trials.binary), data),
         findings.training_finding(trials, bound, len(task.classes)),
-        features_finding(features),
+        features_finding(features, head_only=task.split.train.kind == "features"),
         phase_finding(phase),
         findings.prior_finding(prior.sizes, verdict, scale_advice(phase)),
         *ranks_findings(prior.kernel_ranks),
@@ -129,10 +131,18 @@ def run_audit(
     return Report(sections, figures)
 
 
-def require_classifier(model: Any) -> None:
-    if is_transformer(model):
+def classifier_data(model: Any, data: Any) -> Dataset:
+    if is_text_file(data):  # before it fails as a table
+        require_classifier(model)
+    require_classifier(model, data := load(data))
+    return data
+
+
+def require_classifier(model: Any, data: Dataset | None = None) -> None:
+    if is_transformer(model) and (data is None or data.texts is None):
         raise InputError(
-            "The transformer is a language model, and the audit needs one label for each input. "
+            "Except on a table with a text column, the transformer is a language model, and the "
+            "audit needs one label for each input. "
             "To train it, run: occamlab train FILE.txt --model transformer"
         )
 

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import combinations
 from typing import Any
 
@@ -118,7 +118,9 @@ def run_comparison(
             rows.append({**_row(entry, rank, gaps), "training": training})
             advance(1)
     task, bound = entries[0].task, entries[0].bound
-    data_section = summary.data_section(task)
+    data_section = summary.data_section(
+        replace(task, split=split, input_shape=split.train.x.shape[1:])
+    )
     del data_section["input_shape"]  # each candidate has its own view
     results = {
         "data": data_section,
@@ -168,10 +170,10 @@ def _weigh_all(
 
 
 def _weigh(candidate: Candidate, split: Split, m: int, delta: float, seed: int) -> _Entry:
-    require_classifier(candidate.model)
+    require_classifier(candidate.model, split.train)
     task = fit_task(candidate.model, split, candidate.init)
     bound = bound_error(task, seed, m, delta)
-    x, y = task.shaped(split.train.x[:m]), task.binary(split.train.y[:m])
+    x, y = task.shaped(task.split.train.x[:m]), task.binary(split.train.y[:m])
     with warnings.catch_warnings(action="ignore"):  # the evidence reports on its own kernel
         kernel = np.asarray(_kernel(task, x, bound, seed))
     evidence = bound.evidence
@@ -218,7 +220,7 @@ def _gap(found: Gap) -> Section:
 
 
 def _training(entry: _Entry, m: int, seed: int) -> Section:
-    model, init = entry.candidate.model, entry.candidate.init
+    model, init = entry.task.model, entry.candidate.init
     try:
         run = trial.run_trials(model, entry.task, m, init, seed, full=False).binary
     except Exception as error:  # the evidence is worth keeping

@@ -45,7 +45,7 @@ def _why_undefined(result: FeatureAnalysis) -> str:
     return next((note for note in result.warnings if "undefined" in note), "It is undefined.")
 
 
-def features_finding(survey: FeatureSurvey) -> Finding:
+def features_finding(survey: FeatureSurvey, *, head_only: bool = False) -> Finding:
     after = survey.after
     if after is None:
         next_step = "Analyse a layer of a trained model by name, with the features command."
@@ -62,7 +62,10 @@ def features_finding(survey: FeatureSurvey) -> Finding:
     if after.regime == "undefined":
         next_step = "Check for dead units, and that the test set holds more than one class."
         return Finding("neutral", "No verdict on its features", detail, next_step)
-    if after.regime == "coefficient learning":
+    if head_only:
+        title = "Its features are those of the fixed body"
+        next_step = "Only the head was trained. To choose between bodies, use the compare command."
+    elif after.regime == "coefficient learning":
         title = "Training did not change its features"
         next_step = "Only the last layer learned. If that was not meant, look for frozen layers."
     elif after.regime == "minimum":

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from occamlab.data import image_folder, load
-from occamlab.data.text import read_text
+from occamlab.data.text import is_text_file, read_text
 from occamlab.errors import InputError
+from occamlab.models.adapting import adapt_split
 from occamlab.models.language import CharacterTransformer
 from occamlab.training.examples import Arrays, Examples
 from occamlab.workflows.task import is_transformer, views
@@ -17,7 +18,10 @@ _CONTEXT, _IMAGE_SIZE = 64, 224
 
 @dataclass(frozen=True)
 class Material:
-    """`shapes` are the views of one input to offer the model. `augment` is for the loop."""
+    """`shapes` are the views of one input to offer the model. `augment` is for the loop.
+
+    `model`, if there is one, is the given model as it suits these inputs.
+    """
 
     name: str
     kind: str
@@ -28,6 +32,8 @@ class Material:
     scaling: str
     notes: tuple[str, ...] = ()
     augment: tuple[int, ...] | None = None
+    model: Any = None
+    indexed: bool = False
 
 
 def read_material(
@@ -43,7 +49,7 @@ def read_material(
     is_path = isinstance(data, str | os.PathLike)
     if augment not in (True, False):
         raise InputError(f"augment must be True or False, not {augment!r}.")
-    if context is not None or is_transformer(model):
+    if context is not None or (is_transformer(model) and not _holds_texts(data)):
         if not is_path or not os.path.isfile(os.path.expanduser(data)):
             given = repr(os.fspath(data)) if is_path else f"a {type(data).__name__}"
             raise InputError(f"A language model trains on a text file, and {given} is not a file.")
@@ -57,11 +63,18 @@ def read_material(
         return _images(Path(data), _IMAGE_SIZE if image_size is None else image_size, augment)
     _refuse("data other than a folder with train/ and val/", image_size=image_size)
     try:
-        return _rows(data, test, augment, seed)
+        return _rows(model, data, test, augment, seed)
     except InputError as error:
         if is_path and os.path.isfile(data) and Path(data).suffix.lower() in (".txt", ".md"):
             raise InputError(f"{error} To read it as text, use the transformer model.") from error
         raise
+
+
+def _holds_texts(data: Any) -> bool:
+    """Whether the transformer is to classify rows. A table is never read as one long text."""
+    if isinstance(data, str | os.PathLike):
+        return os.path.isfile(os.path.expanduser(data)) and not is_text_file(data)
+    return load(data).texts is not None
 
 
 def _text(path: Path, context: int) -> Material:
@@ -85,8 +98,13 @@ def _images(path: Path, size: int, augment: bool) -> Material:
     return Material(name, "image folder", train, test, train.classes, shapes, image_folder.SCALING)
 
 
-def _rows(data: Any, test: Any, augment: bool, seed: int) -> Material:
-    train, held_out = load(data).split(seed, test=test)
+def _rows(model: Any, data: Any, test: Any, augment: bool, seed: int) -> Material:
+    data = load(data)
+    if is_transformer(model) and data.texts is None:
+        raise InputError(
+            f"The transformer takes text, but {data.name} has no text column. Name one with --text."
+        )
+    model, (train, held_out) = adapt_split(model, data.split(seed, test=test))
     shape = train.x.shape[1:]
     image = train.image_shape or (shape if len(shape) == 3 else None)
     if augment and image is None:
@@ -104,6 +122,8 @@ def _rows(data: Any, test: Any, augment: bool, seed: int) -> Material:
         scaling=train.scaling,
         notes=train.notes,
         augment=image if augment else None,
+        model=model,
+        indexed=train.indexed,
     )
 
 

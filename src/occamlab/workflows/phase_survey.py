@@ -22,6 +22,7 @@ from occamlab.models.network import Network
 from occamlab.report.results import PhaseResult, ScaleCheck
 from occamlab.training.examples import Arrays
 from occamlab.workflows.bounding import DELTA
+from occamlab.workflows.graph_audit import NO_PHASE
 from occamlab.workflows.task import Task, read_network
 from occamlab.workflows.trial import validate
 
@@ -37,6 +38,14 @@ _ROWS, _FEWEST_INPUTS, _DRAWS, _FEWEST_DRAWS = 32, 8, 8, 2
 _WORK, _EVIDENCE_WORK = 2e10, 1e11
 _ACTIVATION_COST, _DRAWING_COST, _OPERATION_COST = 100, 100, 4e6
 
+_NO_PHASE = {
+    "tokens": "Padding, and pooling over a text, change the gradient's size from layer to layer "
+    "whatever the weights are, so it would say little about order or chaos.",
+    "dictionary": "The entries of a dictionary may enter at different layers, or be masks, so "
+    "there is no one signal to follow.",
+    "features": "Only the head is drawn, and one linear layer has no phase.",
+}
+
 
 @dataclass(frozen=True)
 class _Candidate:
@@ -51,6 +60,10 @@ def survey_phase(model: Any, task: Task, m: int, seed: int) -> PhaseResult:
     train = task.split.train
     x = task.shaped(train.x[:rows])
     result = partial(PhaseResult, len(x), draws)
+    if train.kind == "graph":
+        return result(reason=NO_PHASE)
+    if train.kind in _NO_PHASE:
+        return result(reason=_NO_PHASE[train.kind])
     try:
         signal = propagate(task.network, x, draws, seed)
     except InputError as error:

@@ -12,6 +12,7 @@ from occamlab.errors import InputError
 from occamlab.gp.problem import MAX_INPUTS
 from occamlab.models import Gaussian
 from occamlab.report.posteriors import PosteriorReport
+from occamlab.runs.pool import AnyExecutor
 from occamlab.training.ensembles.sampling import MAX_RUNS
 from occamlab.workflows import summary
 from occamlab.workflows.auditing import require_classifier
@@ -39,6 +40,7 @@ def compare_posteriors(
     training: Training,
     seed: int,
     command: str,
+    executor: AnyExecutor | None = None,
 ) -> PosteriorReport:
     seed, runs = seed_number(seed), whole_number("runs", runs, FEWEST_RUNS, MAX_RUNS)
     require_classifier(model)
@@ -47,11 +49,12 @@ def compare_posteriors(
     m = _rows("m", m, DEFAULT_ROWS, MAX_INPUTS - test_size, len(train))
     batch_size = training.recipe(m).batch_size
     task = fit_task(model, split, init)
+    train, held_out = task.split
     # An official test set may be sorted by class.
     rows = np.random.default_rng(seed).permutation(len(held_out))[:test_size]
     x = task.shaped(np.concatenate([train.x[:m], held_out.x[rows]]))
     y = task.binary(np.concatenate([train.y[:m], held_out.y[rows]]))
-    problem = Problem(task.network, x, y, m)
+    problem = Problem(task.network, x, y, m, executor)
 
     nngp, ntk = problem.kernel(seed), problem.kernel(seed, tangent=True)
     samples = max(PROCESS_SAMPLES, runs)

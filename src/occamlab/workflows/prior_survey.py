@@ -10,6 +10,7 @@ from occamlab.complexity.ordering import NEIGHBOR_ORDER, neighbor_order
 from occamlab.estimate import Estimate
 from occamlab.functions import FunctionCounts
 from occamlab.models.network import Network
+from occamlab.models.threads import single_threaded
 from occamlab.priors.fused import FusedSampler
 from occamlab.priors.sampling import choose_sampler, count_prior
 from occamlab.report.results import ComplexityResult, KernelRanks, RankCurve, ZipfAtSize
@@ -21,6 +22,11 @@ SUBSETS = 4
 _POOL_ROWS = 4000
 _LARGEST_WHOLE_CUBE = 256
 _RANDOM_LABELINGS = 10_000
+_ORDERING_FEATURES, _MOST_ORDERING_DRAWS = 256, 64
+_BY_FEATURES = (
+    " Indices have no distances of their own, so these are between the features that a few other "
+    "draws of the model give."
+)
 
 # The effort depends on sizes alone, never on timing, so that a seed fixes the report.
 _SAMPLES = 2**21  # on each subset, where bodies are cheap enough
@@ -47,7 +53,7 @@ def survey_prior(task: Task, seed: int) -> PriorSurvey:
     sizes = sorted({max(1, min(SIZES[0], largest // 2)), largest})
     results = []
     for m in sizes:
-        subsets = [rows[neighbor_order(x[rows])] for rows in _subsets(len(x), m, rng)]
+        subsets = [rows[_order(task, x[rows], seed)] for rows in _subsets(len(x), m, rng)]
         counts = [
             _sample(task.network, x[rows], rng, f"Prior, m = {m}, subset {number} of {SUBSETS}")
             for number, rows in enumerate(subsets, 1)
@@ -60,7 +66,8 @@ def survey_prior(task: Task, seed: int) -> PriorSurvey:
         order = "Inputs are in the order of a truth table, with the first feature most significant."
         ordered = _sample(task.network, x[rows], rng, "Prior, whole hypercube")
     else:
-        rows, order, ordered = subsets[0], NEIGHBOR_ORDER, counts[0]
+        rows, ordered = subsets[0], counts[0]
+        order = NEIGHBOR_ORDER + _BY_FEATURES * task.split.train.indexed
     simplicity = _measure_complexity(ordered, y[rows], order, rng)
     return PriorSurvey(tuple(results), simplicity, kernel_ranks)
 
@@ -70,6 +77,18 @@ def _distinct_rows(task: Task) -> tuple[np.ndarray, np.ndarray]:
     y = np.concatenate([part.y[:_POOL_ROWS] for part in task.split])[:_POOL_ROWS]
     rows = sorted({row.tobytes(): index for index, row in enumerate(x)}.values())
     return task.shaped(x[rows]), task.binary(y[rows])
+
+
+def _order(task: Task, x: np.ndarray, seed: int) -> np.ndarray:
+    if not task.split.train.indexed:
+        return neighbor_order(x)
+    network = task.network
+    read = network.features if network.head else network.forward
+    width = network.head.fan_in if network.head else 1
+    draws = min(_MOST_ORDERING_DRAWS, math.ceil(_ORDERING_FEATURES / width))
+    seeds = np.random.default_rng([seed, 2]).integers(2**63, size=draws)
+    with single_threaded():
+        return neighbor_order(np.hstack([read(network.draw(int(each)), x) for each in seeds]))
 
 
 def _subsets(rows: int, m: int, rng: np.random.Generator) -> list[np.ndarray]:

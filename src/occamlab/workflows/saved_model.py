@@ -17,6 +17,7 @@ from occamlab.models.network import read
 from occamlab.models.probing import input_tensor
 from occamlab.models.randomness import borrowed_generators, generator
 from occamlab.models.threads import single_threaded
+from occamlab.models.unpacking import as_given
 from occamlab.report.results import FeatureSurvey
 from occamlab.training.learners import Learner
 from occamlab.training.weight_files import SavedWeights, read_weights
@@ -104,6 +105,8 @@ def open_checkpoint(
     material = read_material(
         model, data, test=test, augment=False, context=None, image_size=image_size, seed=split_seed
     )
+    if standardize and material.indexed:
+        raise InputError("--mean and --std do not apply to tokens, nodes or dictionaries.")
     # A function that takes `outputs` may have been given 1 for two classes.
     counts = [len(material.classes), *[1] * (len(material.classes) == 2)]
     refusals = []
@@ -112,13 +115,20 @@ def open_checkpoint(
             with torch.inference_mode(False), warnings.catch_warnings(action="ignore"):
                 offered = replace(material, classes=material.classes[:count])
                 learner, fitted = fitting_learner(model, offered, optimizer, None, seed)
-                notes = (*weights.notes, *load_weights(learner.module, weights))
+                notes = (*weights.notes, *load_weights(as_given(learner.module), weights))
         except InputError as refusal:
             refusals.append(refusal)
             continue
         notes += fitted.notes[len(material.notes) :] + _on_rows(weights, material, split_seed)
         fitted = replace(fitted, classes=material.classes)
-        saved = SavedModel(model, weights, learner, fitted, standardize, notes)
+        saved = SavedModel(
+            model if material.model is None else material.model,
+            weights,
+            learner,
+            fitted,
+            standardize,
+            notes,
+        )
         saved.prepare(fitted.train.take(np.arange(1))[0])  # to refuse a bad scaling at once
         return saved
     raise refusals[0]

@@ -9,7 +9,8 @@ import numpy as np
 from occamlab.data import Dataset, Split
 from occamlab.errors import InputError
 from occamlab.estimate import Estimate
-from occamlab.models import Gaussian, for_data, transformer
+from occamlab.models import Gaussian, transformer
+from occamlab.models.adapting import adapt_split
 from occamlab.models.language import CharacterTransformer
 from occamlab.models.network import Network, ShapeError, read
 
@@ -18,8 +19,12 @@ _REFERENCE_ROWS = 128
 
 @dataclass(frozen=True)
 class Task:
-    """A split data set in the shape that the model takes, and the model with one output."""
+    """A split data set in the shape that the model takes, and the model with one output.
 
+    `model` is the one to read again on this split: for a fixed body, it is the head alone.
+    """
+
+    model: Any
     split: Split
     network: Network
     input_shape: tuple[int, ...]
@@ -42,6 +47,7 @@ class Task:
 
 def fit_task(model: Any, split: Split, init: Gaussian | None) -> Task:
     """Read the model on the first view of the inputs that it accepts."""
+    model, split = adapt_split(model, split)
     refusals = []
     for shape in views(split.train):
         try:
@@ -54,7 +60,7 @@ def fit_task(model: Any, split: Split, init: Gaussian | None) -> Task:
             raise InputError(
                 f"The model has {network.own_outputs} outputs, but the data has {classes} classes."
             )
-        return Task(split, network, shape)
+        return Task(model, split, network, shape)
     raise refusals[0]
 
 
@@ -63,7 +69,6 @@ def read_network(
 ) -> Network:
     # The last rows, so that BatchNorm's statistics avoid the bound's sample where they can.
     reference = split.train.x[-_REFERENCE_ROWS:]
-    model = for_data(model, split.train)
     return read(model, reference.reshape(-1, *shape), init=init, outputs=outputs)
 
 

@@ -14,6 +14,7 @@ from occamlab.arguments import one_of, seed_number, whole_number
 from occamlab.errors import InputError
 from occamlab.models import Gaussian
 from occamlab.models.failures import ShapeError
+from occamlab.models.unpacking import as_given
 from occamlab.optim import scale_inputs
 from occamlab.report.trained import TrainingResult
 from occamlab.training.checkpoints import Checkpoint
@@ -122,7 +123,7 @@ def train(
         advice = "Lower lr." if lr else "Check the scale of the inputs and of the starting weights."
         raise InputError(f"{run.diverged} {advice}")
     choices = {"optimizer": optimizer, "lr": lr, "method": method, "augment": bool(augment)}
-    return TrainingResult(module, _summary(learner, material, settings, run, choices))
+    return TrainingResult(as_given(module), _summary(learner, material, settings, run, choices))
 
 
 def _step_count(epochs: Any, steps: Any, rows: int, batch_size: int) -> int:
@@ -146,6 +147,7 @@ def fitting_learner(
 ) -> tuple[Learner, Material]:
     """The model on the first view of the inputs that it accepts, and the data in that view."""
     sample, _ = material.train.take(np.arange(min(len(material.train), 8)))
+    model = material.model if material.model is not None else "mlp" if model is None else model
     refusals = []
     for shape in material.shapes:
         try:
@@ -162,7 +164,7 @@ def fitting_learner(
             refusals.append(refusal)
             continue
         material = _for_outputs(replace(material, shapes=[shape]), learner.outputs)
-        return _for_agd(learner) if optimizer == "agd" else learner, material
+        return _for_agd(learner, material) if optimizer == "agd" else learner, material
     raise refusals[0]
 
 
@@ -188,9 +190,9 @@ def _for_outputs(material: Material, outputs: int) -> Material:
     return replace(material, train=view(material.train), test=view(material.test), notes=notes)
 
 
-def _for_agd(learner: Learner) -> Learner:
+def _for_agd(learner: Learner, material: Material) -> Learner:
     scorer, notes = learner.scorer, learner.notes
-    if scorer.dtype is not None and scorer.dtype.is_floating_point:
+    if scorer.dtype is not None and scorer.dtype.is_floating_point and not material.indexed:
         scorer = replace(scorer, prepare=scale_inputs)
         notes += ("For AGD, inputs go through optim.scale_inputs. Do the same to new ones.",)
     if learner.start != "spectral":

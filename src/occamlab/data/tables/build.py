@@ -9,22 +9,25 @@ import pandas as pd
 
 from occamlab.data import limits
 from occamlab.data.arrays import read_labels
-from occamlab.data.dataset import Dataset
+from occamlab.data.dataset import Dataset, TextChoice
 from occamlab.data.labels import CONVENTIONAL_NAMES, index_classes, lookalike_notes
 from occamlab.data.messages import counted, listing, quoted
-from occamlab.data.tables import cells
+from occamlab.data.tables import cells, prose
 from occamlab.data.tables.columns import Column, column_names, text_column, type_columns
 from occamlab.data.tables.encoding import Encoding
 from occamlab.data.tables.grid import Grid
 from occamlab.data.tables.target import choose_target
+from occamlab.data.tokens import text_dataset
 from occamlab.errors import InputError
 
-
-def from_frame(frame: pd.DataFrame, target: str | None) -> Dataset:
-    return from_grid(Grid("DataFrame", frame), target)
+NO_TEXT = TextChoice(False)
 
 
-def from_grid(grid: Grid, target: str | None) -> Dataset:
+def from_frame(frame: pd.DataFrame, target: str | None, text: TextChoice = NO_TEXT) -> Dataset:
+    return from_grid(Grid("DataFrame", frame), target, text)
+
+
+def from_grid(grid: Grid, target: str | None, text: TextChoice = NO_TEXT) -> Dataset:
     grid = _with_label_index(grid, target)
     columns = _text_columns(grid)
     label, notes = choose_target(grid.name, columns, target)
@@ -41,10 +44,10 @@ def from_grid(grid: Grid, target: str | None) -> Dataset:
         notes.append(f"Kept {listing(kept)} as a class, not as a missing label.")
     inputs = [column for column in columns if column is not label]
     notes += lookalike_notes(classes)
-    return _dataset(grid, inputs, labelled, y, classes, label.name, notes)
+    return _dataset(grid, inputs, labelled, y, classes, label.name, notes, text)
 
 
-def from_pair(frame: pd.DataFrame, labels: Any) -> Dataset:
+def from_pair(frame: pd.DataFrame, labels: Any, text: TextChoice = NO_TEXT) -> Dataset:
     grid = Grid("DataFrame", frame)
     columns = _text_columns(grid)
     y, classes, notes = read_labels(labels, len(frame))
@@ -59,7 +62,7 @@ def from_pair(frame: pd.DataFrame, labels: Any) -> Dataset:
         same = [i for i, name in enumerate(frame.columns) if name == labels.name]
         if same and frame.iloc[:, same[0]].equals(labels):
             notes.append(f"Left out {quoted(columns.pop(same[0]).name)}: it is the label.")
-    return _dataset(grid, columns, np.ones(len(y), dtype=bool), y, classes, target, notes)
+    return _dataset(grid, columns, np.ones(len(y), dtype=bool), y, classes, target, notes, text)
 
 
 def _with_label_index(grid: Grid, target: str | None) -> Grid:
@@ -88,16 +91,30 @@ def _dataset(
     classes: tuple[str, ...],
     target: str | None,
     label_notes: list[str],
+    text: TextChoice,
 ) -> Dataset:
     if not inputs:
         raise InputError(
             f"{grid.name} has only one column; a label and at least one input are needed."
         )
+
+    def as_tokens(column: Column) -> Dataset:
+        notes = (*grid.notes, *label_notes, prose.prose_note(column, inputs, text))
+        texts, chosen = prose.texts_of(column.take(rows)), replace(text, column=column.name)
+        return text_dataset(texts, y, classes, chosen, name=grid.name, target=target, notes=notes)
+
+    if text.column:
+        return as_tokens(prose.named_column(grid.name, inputs, text.column))
     dtypes = zip(column_names(grid), grid.frame.dtypes, strict=True)
     categorical = {name for name, dtype in dtypes if isinstance(dtype, pd.CategoricalDtype)}
+    candidates = [c for c in inputs if text.column is None and c.name not in categorical]
+    if column := prose.prose_column(candidates, prose.PROSE_WORDS):
+        return as_tokens(column)
     typed, number_notes = type_columns(grid, inputs, categorical)
     columns = tuple(column.take(rows) for column in typed)
     encoding = Encoding.fit(columns)
+    if not encoding.encoders and (column := prose.prose_column(candidates, prose.PHRASE_WORDS)):
+        return as_tokens(column)
     x, filled = encoding.apply(columns)
     reading_notes = (*grid.notes, *label_notes, *number_notes)
     return Dataset(

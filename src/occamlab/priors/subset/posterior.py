@@ -16,6 +16,7 @@ from occamlab.functions.origin import Origin, Run
 from occamlab.functions.replicates import GROUPS
 from occamlab.functions.tally import Accumulator, Tally, tally
 from occamlab.models import Gaussian
+from occamlab.models.adapting import adapt
 from occamlab.models.network import Network, read
 from occamlab.models.randomness import generator
 from occamlab.priors.sampling import checked_inputs, choose_sampler, inputs_fingerprint
@@ -32,7 +33,7 @@ from occamlab.priors.subset.rounds import (
     summarize,
 )
 from occamlab.priors.torch_sampler import weight_count
-from occamlab.runs.pool import ordered_map
+from occamlab.runs.pool import AnyExecutor, ordered_map
 
 MAX_DRAWS = 10**8
 _SCALE_DRAWS = 32
@@ -62,7 +63,9 @@ class FinitePosterior:
         stderr = (1 - value) * (evidence.stderr or 0.0) / (m - 1)
         return Estimate(value, stderr, f"PAC-Bayes, from {evidence.method}", evidence.warning)
 
-    def sample(self, x: Any, samples: int) -> FunctionCounts:
+    def sample(
+        self, x: Any, samples: int, *, executor: AnyExecutor | None = None
+    ) -> FunctionCounts:
         """Count the labellings that networks from the posterior give `x`.
 
         Each repeat goes on moving its particles, and gives draws in proportion to its estimate of
@@ -82,7 +85,7 @@ class FinitePosterior:
             return tally(words, np.full(len(words), (repeat + self._seed) % GROUPS, np.uint8))
 
         accumulator = Accumulator(space.words)
-        for part in ordered_map(draw, np.flatnonzero(shares).tolist()):
+        for part in ordered_map(draw, np.flatnonzero(shares).tolist(), executor):
             accumulator.add(part)
         simulation, heads = self._simulation, max(2, int(shares.max()))
         method = f"subset simulation ({simulation.mover.method})"
@@ -126,6 +129,7 @@ def finite_posterior(
     seed: int = 0,
     tolerance: float = 0.5,
     effort: float = 1.0,
+    executor: AnyExecutor | None = None,
     path: str = "auto",
 ) -> FinitePosterior:
     """The Bayesian posterior of a finite network under the 0-1 likelihood: P(θ | F(x; θ) = y).
@@ -155,7 +159,7 @@ def finite_posterior(
         mover = TorchMover(network, x, method)
     draws = mover.prior.draw(_SCALE_DRAWS, generator(seed, _SCALE_STREAM))
     simulation = Simulation(mover, x, Goal.of(labels, mover.outputs(draws, x)))
-    result = settle(simulation, tolerance, effort, seed)
+    result = settle(simulation, tolerance, effort, seed, executor)
     return FinitePosterior(summarize(result, method, tolerance), network, simulation, result, seed)
 
 
@@ -168,6 +172,7 @@ def log_probability(
     seed: int = 0,
     tolerance: float = 0.5,
     effort: float = 1.0,
+    executor: AnyExecutor | None = None,
     path: str = "auto",
 ) -> Estimate:
     """ln P(f): that a freshly initialised network labels `x` as `f`, however small it is.
@@ -188,6 +193,7 @@ def log_probability(
             standard error is then about a quarter of it. Above the default, repeats can agree by
             luck, on a value that is too low.
         effort: Multiplies the limit on work, which is a few minutes of one core.
+        executor: Runs the 16 repeats; by default, a thread on each core.
         path: "fused", "batched" or "loop", as for `sample_prior`.
 
     >>> import numpy as np, occamlab as ol
@@ -195,6 +201,15 @@ def log_probability(
     >>> round(estimate.value / float(np.log(2)))
     -40
     """
+    model, x, _ = adapt(model, x)
     return finite_posterior(
-        model, x, f, init=init, seed=seed, tolerance=tolerance, effort=effort, path=path
+        model,
+        x,
+        f,
+        init=init,
+        seed=seed,
+        tolerance=tolerance,
+        effort=effort,
+        executor=executor,
+        path=path,
     ).log_evidence
