@@ -43,7 +43,7 @@ def test_the_page_opens_offline_and_keeps_names_as_text(report, browser, tmp_pat
     page.goto(address)
     assert [url for url in requests if not url.startswith("data:")] == [address]
     assert complaints == []
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert (page.locator("script").count(), page.locator("h1").count()) == (0, 1)
     text = page.inner_text("body")
