@@ -45,6 +45,7 @@ def posterior(
     stop: Stop = "fit",
     max_steps: MaxSteps = 4000,
     seed: shared.Seed = 0,
+    scheduler: shared.Scheduler = None,
     out: shared.Out = Path("occamlab-posterior"),
     json: shared.Json = False,
 ) -> None:
@@ -56,7 +57,9 @@ def posterior(
     command = shared.command_line(
         "posterior", data, **network, target=target, **sizes, **recipe, seed=seed
     )
-    with shared.working_for(out):
+    from occamlab.runs.cluster import connect
+
+    with shared.working_for(out), connect(scheduler) as executor:
         from occamlab.data import load
 
         dataset = load(data, target=target)  # first, so that a bad file need not wait for torch
@@ -70,6 +73,7 @@ def posterior(
             training=Training(**recipe),
             seed=seed,
             command=command,
+            executor=executor,
             **sizes,
         )
     shared.show(report, out, json)

@@ -37,6 +37,7 @@ def reproduce(
     data: Folder = None,
     device: Device = "cpu",
     seed: shared.Seed = 0,
+    scheduler: shared.Scheduler = None,
     out: shared.Out = Path("occamlab-experiments"),
     listing: Listing = False,
     json: shared.Json = False,
@@ -53,11 +54,13 @@ def reproduce(
     command = shared.command_line(
         "reproduce", name, scale=scale, data=data, device=device, seed=seed
     )
-    with shared.working_for(out):
+    from occamlab.runs.cluster import connect
+
+    with shared.working_for(out), connect(scheduler) as executor:
         from occamlab.experiments import reproduction
         from occamlab.experiments.lab import Lab
 
-        lab = Lab(scale, data and data.expanduser(), seed, device)
+        lab = Lab(scale, data and data.expanduser(), seed, device, executor)
         result = reproduction.reproduce(name, lab, command=command)
     paths = result.save(out)
 

@@ -21,7 +21,6 @@ from occamlab.models.network import Network, read
 from occamlab.models.randomness import generator
 from occamlab.models.threads import single_threaded
 from occamlab.report.experiments import Line
-from occamlab.runs.progress import progress
 from occamlab.training.examples import Arrays
 from occamlab.training.loop import Settings, fit, steps_for
 from occamlab.training.scoring import Scorer
@@ -89,14 +88,16 @@ class Bench:
         )
 
     def sweep(self, label: str, settings: Sequence[Setting]) -> Sweep:
-        runs = []
-        with progress(label, len(settings) * self.repeats) as advance:
-            for setting in settings:
-                reference = self.x[: min(setting.m, 128)]
-                network = read(setting.model, reference, init=setting.init, outputs=1)
-                for repeat in range(self.repeats):
-                    runs.append({"sweep": label, **self._run(network, setting, repeat)})
-                    advance(1)
+        networks = [
+            read(setting.model, self.x[: min(setting.m, 128)], init=setting.init, outputs=1)
+            for setting in settings
+        ]
+
+        def run_one(_: Lab, case: tuple[int, ...]) -> dict[str, Any]:
+            number, repeat = case
+            return {"sweep": label, **self._run(networks[number], settings[number], repeat)}
+
+        runs = self.lab.map(run_one, list(np.ndindex(len(settings), self.repeats)), label)
         self.lab.runs.extend(runs)
         if unfitted := sum(run["train_error"] > 0 for run in runs):
             self.lab.notes.append(f"{label}: {unfitted} runs ended with training errors.")

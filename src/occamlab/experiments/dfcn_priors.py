@@ -70,7 +70,7 @@ def _sampled(lab: Lab, n: int, width: int) -> Iterator[Ranked]:
     if note not in lab.notes:
         lab.notes.append(note)
     for seed in np.random.default_rng([lab.seed, n, width]).integers(2**63, size=REPEATS):
-        counts = dfcn.sample_prior(n, width, draws, seed=seed)
+        counts = dfcn.sample_prior(n, width, draws, seed=seed, executor=lab.executor)
         words, by_group = counts.frequent(MIN_COUNT, MOST_FUNCTIONS)
         yield Ranked(Space(2**n).unpack(words), by_group.sum(axis=1) / draws, MIN_COUNT / draws)
 

@@ -121,7 +121,7 @@ class Study:
         self, learner: Learner, targets: Sequence[Target], sizes: Sequence[int] = SIZES
     ) -> Grid:
         cases = list(product(targets, sizes, range(self.repeats)))
-        fits = ordered_map(lambda case: self.fit(learner, *case), cases)
+        fits = ordered_map(lambda case: self.fit(learner, *case), cases, self.lab.executor)
         rows = []
         for (target, size, repeat), fit in zip(cases, fits, strict=True):
             rows.append((100 * fit.train_accuracy, 100 * fit.test_accuracy, fit.network.norm))

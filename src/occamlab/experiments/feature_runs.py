@@ -17,7 +17,6 @@ from occamlab.experiments.feature_networks import Lazy
 from occamlab.experiments.lab import Lab
 from occamlab.features import FeatureAnalysis, FiniteSizeWarning, analyze, extract
 from occamlab.models.randomness import borrowed_generators, generator
-from occamlab.runs.progress import progress
 from occamlab.training.examples import Arrays
 from occamlab.training.loop import Record, Settings, steps_for
 from occamlab.training.losses import mean_loss, mistakes
@@ -104,15 +103,15 @@ class Results:
 
 def study(lab: Lab, task: Task, trials: Sequence[Trial], *, analyse: bool = True) -> list[Results]:
     """Run each trial from the same few seeds, each with training rows of its own."""
-    results = []
-    with progress(task.name, len(trials) * REPEATS) as advance:
-        for trial in trials:
-            runs = []
-            for repeat in range(REPEATS):
-                runs.append(run_once(lab, task, trial, repeat, analyse=analyse))
-                advance(1)
-            results.append(Results(trial.name, runs))
-    return results
+    runs = lab.map(
+        lambda own, case: run_once(own, task, trials[case[0]], case[1], analyse=analyse),
+        list(np.ndindex(len(trials), REPEATS)),
+        task.name,
+    )
+    return [
+        Results(trial.name, runs[number * REPEATS : (number + 1) * REPEATS])
+        for number, trial in enumerate(trials)
+    ]
 
 
 def run_once(lab: Lab, task: Task, trial: Trial, repeat: int, *, analyse: bool = True) -> Result:

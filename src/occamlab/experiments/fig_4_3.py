@@ -20,7 +20,6 @@ from occamlab.models.network import Network, read
 from occamlab.models.randomness import generator
 from occamlab.models.threads import single_threaded
 from occamlab.report.experiments import Line, Panel
-from occamlab.runs.progress import progress
 
 DEPTHS, PAIR, CORRUPTIONS = (2, 5, 10), (1.0, 2.0), (0.0, 0.25, 0.5)
 RADIUS = 0.03
@@ -151,15 +150,15 @@ class Task:
         if (depth, sigma_w) not in self._networks:
             network = read(self._model(depth), self.x[:8], init=Gaussian(sigma_w))
             self._networks[depth, sigma_w] = network
-        results = []
-        with progress(self.name, count) as advance:
-            for number in range(count):
-                found = self._run(self._networks[depth, sigma_w], number, corruption, ratios)
-                case = {"depth": depth, "sigma_w": sigma_w, "corruption": corruption}
-                self.lab.runs.append({"data": self.name, **case, **found})
-                results.append((found["test_error"], found["critical_sample_ratio"]))
-                advance(1)
-        return np.transpose(results)
+        network = self._networks[depth, sigma_w]
+        results = self.lab.map(
+            lambda _, number: self._run(network, number, corruption, ratios),
+            range(count),
+            self.name,
+        )
+        case = {"data": self.name, "depth": depth, "sigma_w": sigma_w, "corruption": corruption}
+        self.lab.runs += [case | found for found in results]
+        return np.transpose([(r["test_error"], r["critical_sample_ratio"]) for r in results])
 
     def _model(self, depth: int) -> str:
         return f"mlp:depth={depth},width={self.lab.choose(quick=64, full=200)},activation=tanh"

@@ -112,10 +112,12 @@ def _priors(ranker: Ranker, sizes: Sizes) -> tuple[np.ndarray, list[Claim], Pane
     for number, (case, repeat) in enumerate(np.ndindex(alpha.shape)):
         kernel, _ = ranker.problem(SCALES[case], m, repeat)
         rho, seed = max(correlations(kernel).mean(), 0), other_seed(ranker.lab.seed, number)
-        counts = gp.prior(kernel).count(draws, seed=seed)
+        counts = gp.prior(kernel).count(draws, seed=seed, executor=ranker.lab.executor)
         alpha[case, repeat] = counted_exponent(counts)
         if case == len(SCALES) - 1:
-            stand_in = gp.prior(gp.equicorrelated(m, rho)).count(draws, seed=other_seed(seed, 0))
+            stand_in = gp.prior(gp.equicorrelated(m, rho)).count(
+                draws, seed=other_seed(seed, 0), executor=ranker.lab.executor
+            )
             equal[repeat] = counted_exponent(stand_in)
         if repeat == 0:
             steps = staircase_line(m, rho, None, case, ":")

@@ -45,7 +45,7 @@ STRONG, REPEATS, MAX_STEPS = 0.7, 3, 20_000
 def run(lab: Lab) -> Outcome:
     size = lab.choose(quick=QUICK, full=FULL)
     x, y = images(lab, mnist_or_digits(lab), size.m + size.tests)
-    fcn = problem(f"mlp:depth=2,width={size.width}", HE, x, y, size.m)
+    fcn = problem(lab, f"mlp:depth=2,width={size.width}", HE, x, y, size.m)
     nngp, ntk = fcn.kernel(lab.seed), fcn.kernel(lab.seed, tangent=True)
     bayes = fcn.bayes(nngp, size.samples, other_seed(lab.seed, -1))
     flow = fcn.flow(ntk, nngp, size.samples, other_seed(lab.seed, -2))
@@ -60,7 +60,7 @@ def run(lab: Lab) -> Outcome:
     if lab.scale == "full":
         x, y = images(lab, load("fashion-mnist"), size.cnn_m + size.cnn_tests)
     rows = size.cnn_m + size.cnn_tests
-    cnn = problem(size.cnn, HE, x[-rows:], y[-rows:], size.cnn_m)
+    cnn = problem(lab, size.cnn, HE, x[-rows:], y[-rows:], size.cnn_m)
     cnn_bayes = cnn.bayes(cnn.kernel(lab.seed), size.samples, other_seed(lab.seed, -3))
     steps = lab.choose(quick=500, full=MAX_STEPS)  # one stuck run holds up its whole batch
     cnn_adam = train(lab, cnn, Training("adam", 0.01, size.batch, max_steps=steps), size.cnn_runs)

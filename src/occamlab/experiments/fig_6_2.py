@@ -45,7 +45,7 @@ SCALES, TESTS, LARGE_GAP = (1.0, 3.0, 5.0), 100, 0.5
 def run(lab: Lab) -> Outcome:
     size, seed = lab.choose(quick=QUICK, full=FULL), other_seed(lab.seed, -1)
     x, y = images(lab, cifar_or_digits(lab, "cifar-10"), size.cnn_m + size.cnn_tests)
-    task = problem(size.cnn, HE, x, y, size.cnn_m)
+    task = problem(lab, size.cnn, HE, x, y, size.cnn_m)
     bayes = task.bayes(task.kernel(lab.seed), size.samples, seed)
     cnn = train(lab, task, Training("adam", 0.01, size.batch), size.cnn_runs)
     found = compare_counts(cnn.counts, bayes.counts, seed=lab.seed)
@@ -53,7 +53,7 @@ def run(lab: Lab) -> Outcome:
     x, y = images(lab, mnist_or_digits(lab), size.m + TESTS)
     model, pairs = f"mlp:depth=4,width={size.width},activation=tanh", []
     for scale in SCALES:
-        task = problem(model, Gaussian(scale, 0.1), x, y, size.m)
+        task = problem(lab, model, Gaussian(scale, 0.1), x, y, size.m)
         adam = train(
             lab, task, Training("adam", 1e-3, size.batch, "bce", max_steps=20_000), size.runs
         )

@@ -23,7 +23,7 @@ def run(lab: Lab) -> Outcome:
         quick={"Adam": RATES[2:], "SGD": (*RATES[3:], 1.0)},
         full={"Adam": RATES, "SGD": (*RATES, 1.0)},
     )
-    deep = [trainer.trial(replace(fcn, optimizer=o, rate=r)) for o, r in DEFAULT_RATES.items()]
+    deep = trainer.trials([replace(fcn, optimizer=o, rate=r) for o, r in DEFAULT_RATES.items()])
     claims = [trains("AGD trains a 32-layer FCN.", deep[:1])]
     for trial in deep[1:]:
         statement = f"{trial.recipe.optimizer} at its default rate does not train it."

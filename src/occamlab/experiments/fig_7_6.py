@@ -23,8 +23,9 @@ def run(lab: Lab) -> Outcome:
     trainer = Trainer(lab, cifar(lab, "cifar-10"))
     widths = lab.choose(quick=(32, 128), full=(64, 128, 256, 512, 1024, 2048))
     epochs = lab.choose(quick=6, full=200)
-    grid = {(d, w): trainer.trial(Recipe("FCN", d, w, epochs)) for d in DEPTHS for w in widths}
-    trials, best, worst = list(grid.values()), grid[4, widths[-1]], grid[2, widths[0]]
+    trials = trainer.trials([Recipe("FCN", d, w, epochs) for d in DEPTHS for w in widths])
+    grid = {(trial.recipe.depth, trial.recipe.width): trial for trial in trials}
+    best, worst = grid[4, widths[-1]], grid[2, widths[0]]
     wider = [(grid[d, b], grid[d, a]) for d in DEPTHS for a, b in pairwise(widths)]
     shallower = [(grid[d, w], grid[32, w]) for d in (8, 16) for w in widths]
     claims = [

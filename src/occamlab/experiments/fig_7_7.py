@@ -15,7 +15,7 @@ BATCH_SIZES = (32, 256, 1024, 4096)
 def run(lab: Lab) -> Outcome:
     trainer = Trainer(lab, cifar(lab, "cifar-10"))
     width, epochs = lab.choose(quick=(128, 20), full=(512, 200))
-    trials = [trainer.trial(Recipe("FCN", 4, width, epochs, size)) for size in BATCH_SIZES]
+    trials = trainer.trials([Recipe("FCN", 4, width, epochs, size) for size in BATCH_SIZES])
     small, large = trials[0], trials[-1]
     claims = [
         trains("AGD trains at every batch size from 32 to 4,096.", trials),

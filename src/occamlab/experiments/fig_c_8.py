@@ -61,6 +61,7 @@ def _trained(study: runs.Study) -> runs.Grid:
                 y,
                 len(y),
                 train_size=m,
+                executor=lab.executor,
                 optimizer="sgd",
                 lr=rate,
                 batch_size=m // 2,

@@ -25,7 +25,10 @@ def run(lab: Lab) -> Outcome:
         "complexity is K_DNF, the literals of the shortest DNF or CNF."
     )
     found = [
-        [_measures(lab, _tables(net.sample(hypercube(N), draws, seed))) for seed in net.seeds(lab)]
+        [
+            _measures(lab, _tables(net.sample(hypercube(N), draws, seed, lab.executor)))
+            for seed in net.seeds(lab)
+        ]
         for net in (Net(ORDERED), Net(CHAOTIC))
     ]
     coins = generator(lab.seed).integers(2, size=(REPEATS, draws, INPUTS), dtype=np.uint8)

@@ -34,7 +34,9 @@ def run(lab: Lab) -> Outcome:
             columns[:, 0] = 1
         top = np.linalg.qr(columns)[0][:, : MODES[case]]
         kernel = (large - _SMALL) * top @ top.T + _SMALL * np.eye(m)
-        counts = gp.prior(kernel).count(samples, seed=other_seed(lab.seed, number))
+        counts = gp.prior(kernel).count(
+            samples, seed=other_seed(lab.seed, number), executor=lab.executor
+        )
         rough[basis, case, repeat] = roughness(counts)
         if repeat == 0:
             curves[basis].append(rank_line(counts, f"{MODES[case]} large", case))

@@ -49,7 +49,7 @@ def _images(lab: Lab, samples: int) -> Part:
     inputs = [x for x, _ in digit_samples(lab, IMAGES, REPEATS)]
     kernels = {d: [nngp(f"mlp:depth={d}", x, init=HE).matrix for x in inputs] for d in DEPTHS}
     priors = [
-        gp.prior(kernel).count(samples, seed=other_seed(lab.seed, repeat))
+        gp.prior(kernel).count(samples, seed=other_seed(lab.seed, repeat), executor=lab.executor)
         for repeat, kernel in enumerate(kernels[3])
     ]
     zeros = np.array([[f.count("0") for f, _ in p.most_common(_COMMONEST)] for p in priors])
@@ -85,7 +85,7 @@ def _boolean(lab: Lab, samples: int) -> Part:
         (first - typical) / DECADE,
         above=3,
     )
-    counts = gp.prior(kernel).count(samples, seed=lab.seed)
+    counts = gp.prior(kernel).count(samples, seed=lab.seed, executor=lab.executor)
     balanced = Line([m // 2], [math.exp(first)], "x1, by EP", 2, "s")
     return [claim], [_by_zeros("Boolean, depth 2", counts, kernel, balanced)]
 
@@ -101,7 +101,9 @@ def _random(lab: Lab, samples: int) -> Part:
         kernel = -np.eye(1)
         while np.linalg.eigvalsh(kernel)[0] <= 0:
             kernel = _candidate(rng, RANDOM_INPUTS, mean, (1 - mean) / 10)
-        counts = gp.prior(kernel).count(samples, seed=int(rng.integers(2**62)))
+        counts = gp.prior(kernel).count(
+            samples, seed=int(rng.integers(2**62)), executor=lab.executor
+        )
         exponents[case, repeat] = counted_exponent(counts)
         if repeat == 0:
             spread.append(_histogram(kernel, None, case))

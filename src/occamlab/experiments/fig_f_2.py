@@ -30,14 +30,20 @@ def run(lab: Lab) -> Outcome:
     curves: tuple[list[Line], list[Line]] = [], []
     for repeat, (x, _) in enumerate(inputs):
         kernel, seed = one_layer_kernel(x), other_seed(lab.seed, repeat)
-        prior = gp.prior(kernel).count(samples, seed=other_seed(seed, 0))
+        prior = gp.prior(kernel).count(samples, seed=other_seed(seed, 0), executor=lab.executor)
         for scheme, step in np.ndindex(shape[:2]):
             noise, at = VARIANCES[step], (scheme, step, repeat)
             scale = 1.0 if scheme else noise
             errors[at] = error = matching_error(kernel, scale, noise, seed)
             kappa = math.inf if error < _NEGLIGIBLE_ERROR else max(0, math.log(1 / error - 1))
             counts = gp.effective_prior(
-                kernel, samples, noise_variance=noise, prior_variance=scale, kappa=kappa, seed=seed
+                kernel,
+                samples,
+                noise_variance=noise,
+                prior_variance=scale,
+                kappa=kappa,
+                seed=seed,
+                executor=lab.executor,
             )
             steepening[at] = _exponent(counts) - _exponent(prior)
             gain[at] = _top_share(counts) / _top_share(prior)

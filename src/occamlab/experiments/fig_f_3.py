@@ -32,7 +32,9 @@ def run(lab: Lab) -> Outcome:
     figure = []
     for m in lab.choose(quick=[10], full=[20, 100]):
         x, _ = images(lab, mnist_or_digits(lab), m)
-        prior = sample_prior(model, x, 50 * runs, init=INIT, heads=1, seed=lab.seed)
+        prior = sample_prior(
+            model, x, 50 * runs, init=INIT, heads=1, seed=lab.seed, executor=lab.executor
+        )
         row: list[Panel] = []
         correlations = []
         for color, (optimizer, rates) in enumerate(RATES.items()):
@@ -105,6 +107,7 @@ def _sample(
             max_steps=lab.choose(quick=2000, full=100_000),
             seed=other_seed(lab.seed, len(lab.runs)),
             device=lab.device,
+            executor=lab.executor,
         )
     name = f"{NAMES[optimizer]} at {rate:g}, m = {len(x)}"
     lab.runs.append({"name": name, "runs": runs, "unfitted": made.unfitted})

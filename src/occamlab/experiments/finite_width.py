@@ -101,6 +101,7 @@ def _measure(lab: Lab, setting: Setting) -> list[list[Estimate]]:
                 seed=int(rng.integers(2**32)),
                 tolerance=setting.tolerance,
                 effort=setting.effort,
+                executor=lab.executor,
             )
             if estimate.warning:
                 lab.notes.append(f"Width {width}, k = {k}: {estimate.warning}")

@@ -17,5 +17,4 @@ def agd_and_sgd(lab: Lab) -> list[Trial]:
     """Empty where there is no image folder."""
     if (images := imagenet(lab)) is None:
         return []
-    trainer = Trainer(lab, images)
-    return [trainer.trial(RECIPE), trainer.trial(replace(RECIPE, optimizer="SGD", rate=0.1))]
+    return Trainer(lab, images).trials([RECIPE, replace(RECIPE, optimizer="SGD", rate=0.1)])

@@ -20,6 +20,7 @@ from occamlab.models.randomness import generator
 from occamlab.occam import ClassSizes, class_sizes, extrapolate
 from occamlab.priors import sample_prior
 from occamlab.report.experiments import Line
+from occamlab.runs.pool import AnyExecutor
 
 N, INPUTS, DEPTH, WIDTH = 7, 128, 10, 64
 ORDERED, CHAOTIC = 1.0, 8.0
@@ -50,17 +51,19 @@ class Net:
             f"Each prior has {REPEATS} repeats of {samples:,} draws, from networks of width "
             f"{WIDTH} whose biases have deviation c σ_w / fan_out; c is 0.2 at σ_w=1, else 0.1.",
         )
-        return (self.sample(x, samples, seed) for seed in self.seeds(lab))
+        return (self.sample(x, samples, seed, lab.executor) for seed in self.seeds(lab))
 
     def seeds(self, lab: Lab) -> list[int]:
         rng = generator(lab.seed, round(100 * self.sigma_w), self.depth, *self.activation.encode())
         return rng.integers(2**62, size=REPEATS).tolist()
 
-    def sample(self, x: np.ndarray, samples: int, seed: int) -> FunctionCounts:
+    def sample(
+        self, x: np.ndarray, samples: int, seed: int, executor: AnyExecutor | None = None
+    ) -> FunctionCounts:
         bias = self.sigma_w * (0.2 if self.sigma_w == 1 else 0.1)
         init = Gaussian(self.sigma_w, [bias / WIDTH] * self.depth + [bias])
         model = f"mlp:depth={self.depth},width={WIDTH},activation={self.activation}"
-        return sample_prior(model, x, samples, init=init, seed=seed)
+        return sample_prior(model, x, samples, init=init, seed=seed, executor=executor)
 
 
 @dataclass(frozen=True)

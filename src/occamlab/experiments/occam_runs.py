@@ -88,6 +88,7 @@ class Study:
             "optimizer": "advsgd",
             "batch_size": 10,
             "max_steps": MAX_STEPS,
+            "executor": self.lab.executor,
             "seed": int(generator(self.lab.seed, self._calls).integers(2**62)),
         }
 

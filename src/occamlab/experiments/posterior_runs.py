@@ -37,8 +37,8 @@ def images(lab: Lab, data: Dataset, rows: int) -> tuple[np.ndarray, np.ndarray]:
     return x / np.sqrt((x**2).mean()), (data.y[chosen] >= len(data.classes) // 2).astype(np.int64)
 
 
-def problem(model: str, init: Gaussian, x: np.ndarray, y: np.ndarray, m: int) -> Problem:
-    return Problem(read(model, x[:m], init=init, outputs=1), x, y, m)
+def problem(lab: Lab, model: str, init: Gaussian, x: np.ndarray, y: np.ndarray, m: int) -> Problem:
+    return Problem(read(model, x[:m], init=init, outputs=1), x, y, m, lab.executor)
 
 
 def train(lab: Lab, task: Problem, training: Training, runs: int) -> Learned:

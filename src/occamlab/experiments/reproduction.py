@@ -1,6 +1,7 @@
 """Running an experiment, and writing down what it found."""
 
 import math
+import warnings
 from dataclasses import asdict, dataclass
 from importlib import import_module
 from pathlib import Path
@@ -50,6 +51,8 @@ def reproduce(name: str, lab: Lab, *, command: str | None = None) -> Reproductio
         raise InputError(f"The data folder {lab.data} does not exist, or is not a folder.")
     module = import_module(f"{__package__}.{name.replace('-', '_').replace('.', '_')}")
     outcome: Outcome = module.run(lab)
+    if lab.workers is not None and not lab.used_workers:
+        warnings.warn(f"{name} has no work to share out, so it ran on this machine.", stacklevel=2)
     summary = {
         "format": FORMAT,
         "name": name,

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -70,25 +72,35 @@ class Trainer:
     _done: dict[tuple[Recipe, int], dict[str, Trace]] = field(default_factory=dict)
 
     def trial(self, recipe: Recipe, repeats: int = REPEATS) -> Trial:
-        return Trial(recipe, self.images, [self._run(recipe, repeat) for repeat in range(repeats)])
+        return self.trials([recipe], repeats)[0]
+
+    def trials(self, wanted: Sequence[Recipe], repeats: int = REPEATS) -> list[Trial]:
+        """Runs that are asked for together can share the workers."""
+        cases = dict.fromkeys(product(wanted, range(repeats)))
+        new = [case for case in cases if case not in self._done]
+        if new:
+            traces = self.lab.map(partial(_run, self.images), new, "Runs")
+            self._done.update(zip(new, traces, strict=True))
+        return [
+            Trial(recipe, self.images, [self._done[recipe, repeat] for repeat in range(repeats)])
+            for recipe in wanted
+        ]
 
     def sweep(self, recipe: Recipe, rates: Sequence[float], repeats: int = REPEATS) -> list[Trial]:
-        return [self.trial(replace(recipe, rate=rate), repeats) for rate in rates]
+        return self.trials([replace(recipe, rate=rate) for rate in rates], repeats)
 
     def tuned(self, recipe: Recipe, rates: Sequence[float]) -> Trial:
         """At the rate with the best test accuracy for the first seed, which favours a baseline."""
         best = max(self.sweep(recipe, rates, 1), key=lambda trial: trial.final("test_accuracy")[0])
         return self.trial(best.recipe)
 
-    def _run(self, recipe: Recipe, repeat: int) -> dict[str, Trace]:
-        if (recipe, repeat) not in self._done:
-            seed = int(generator(self.lab.seed, repeat).integers(MAX_SEED))
-            traces = recipes.train(recipe, self.images, seed, self.lab.device)
-            self._done[recipe, repeat] = traces
-            self.lab.runs.append(
-                {"data": self.images.name, **asdict(recipe), "repeat": repeat, "traces": traces}
-            )
-        return self._done[recipe, repeat]
+
+def _run(images: Images, lab: Lab, case: tuple[Recipe, int]) -> dict[str, Trace]:
+    recipe, repeat = case
+    seed = int(generator(lab.seed, repeat).integers(MAX_SEED))
+    traces = recipes.train(recipe, images, seed, lab.device)
+    lab.runs.append({"data": images.name, **asdict(recipe), "repeat": repeat, "traces": traces})
+    return traces
 
 
 def trains(statement: str, trials: Sequence[Trial]) -> Claim:

@@ -26,8 +26,9 @@ class WidthSweep:
     def run(
         cls, trainer: Trainer, recipe: Recipe, widths: Sequence[int], rates: Sequence[float]
     ) -> "WidthSweep":
-        sweeps = [trainer.sweep(replace(recipe, width=width, records=1), rates) for width in widths]
-        return cls(widths, rates, np.array([[t.final("train_loss") for t in s] for s in sweeps]))
+        grid = [replace(recipe, width=w, rate=rate, records=1) for w in widths for rate in rates]
+        losses = [trial.final("train_loss") for trial in trainer.trials(grid)]
+        return cls(widths, rates, np.reshape(losses, (len(widths), len(rates), -1)))
 
     def best(self) -> np.ndarray:
         """The best rate by width and repeat, from a parabola through the lowest three losses.

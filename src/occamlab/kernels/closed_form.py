@@ -13,6 +13,7 @@ from occamlab.kernels.tiling import MEMORY
 from occamlab.kernels.tracing import trace
 from occamlab.models.laws import DenseLayer, Law
 from occamlab.models.network import Network
+from occamlab.runs.pool import AnyExecutor
 
 _STATED_ERROR, _WARNED_ERROR = 1e-7, 1e-4
 
@@ -36,6 +37,7 @@ def closed_form_kernel(
     parameterization: str | None = None,
     memory: int = MEMORY,
     max_work: float = np.inf,
+    executor: AnyExecutor | None = None,
 ) -> Kernel:
     """The NNGP kernel, or the NTK in a parameterisation. Raises `NoRuleError` with the reason."""
     inputs = len(x) + (0 if x2 is None else len(x2))
@@ -46,9 +48,9 @@ def closed_form_kernel(
         )
     if recursion.work(inputs) > max_work:
         raise NoRuleError(f"it would take too long for {inputs:,} inputs")
-    matrix = recursion.matrix(x, x2, memory)
+    matrix = recursion.matrix(x, x2, memory, executor)
     activations = [node for node in recursion.nodes if isinstance(node, Activation)]
-    error = max((max(node.errors) for node in activations), default=0.0)
+    error = recursion.error
     if error > _STATED_ERROR:
         notes.add(f"activations by quadrature, each to {error:.0e} of the variance or better")
     elif any(isinstance(node.expectation, HermiteSeries) for node in activations):

@@ -11,7 +11,7 @@ from occamlab.kernels.closed_form import is_centered
 from occamlab.kernels.kernel import Kernel
 from occamlab.models.network import Network
 from occamlab.models.threads import single_threaded
-from occamlab.runs.pool import ordered_map
+from occamlab.runs.pool import AnyExecutor, ordered_map
 from occamlab.runs.progress import progress
 
 MAX_WORK = 8e11  # multiply-adds
@@ -60,14 +60,16 @@ class KernelSampler:
             f"from {blocks * self.plan.block_draws:,} draws"
         )
 
-    def blocks(self, start: int, stop: int) -> Iterator[np.ndarray]:
+    def blocks(
+        self, start: int, stop: int, executor: AnyExecutor | None = None
+    ) -> Iterator[np.ndarray]:
         draws = self.plan.block_draws
         with single_threaded(), progress("Kernel (draws)", (stop - start) * draws) as advance:
-            for estimate in ordered_map(self._block, range(start, stop)):
+            for estimate in ordered_map(self._block, range(start, stop), executor):
                 advance(draws)
                 yield estimate
 
-    def kernel(self) -> Kernel:
+    def kernel(self, executor: AnyExecutor | None = None) -> Kernel:
         blocks = min(self.plan.wanted, self.plan.allowed)
         if self.features(blocks) < FEATURES_PER_INPUT * max(self.shape):
             warnings.warn(
@@ -77,7 +79,7 @@ class KernelSampler:
                 stacklevel=3,
             )
         mean, squares = np.zeros(self.shape), np.zeros(self.shape)
-        for count, deviation in enumerate(self.blocks(0, blocks), 1):  # Welford's update
+        for count, deviation in enumerate(self.blocks(0, blocks, executor), 1):  # Welford's update
             deviation -= mean
             mean += deviation / count
             squares += deviation**2 * (1 - 1 / count)

@@ -14,7 +14,7 @@ from occamlab.models.probing import input_tensor
 from occamlab.models.randomness import borrowed_generators, generator
 from occamlab.models.running import Interceptor, output_tensor, require_finite
 from occamlab.models.threads import single_threaded
-from occamlab.runs.pool import ordered_map
+from occamlab.runs.pool import AnyExecutor, ordered_map
 from occamlab.runs.progress import progress
 
 _NOTHING_TO_TRAIN = "The model has no trainable parameters, so it has no tangent kernel."
@@ -113,6 +113,7 @@ def sampled_ntk(
     seed: int,
     memory: int,
     max_work: float,
+    executor: AnyExecutor | None = None,
 ) -> Kernel:
     """The mean of the tangent kernels of fresh draws, which take the outputs in turn."""
     rows = input_tensor(x, network.runner.dtype)
@@ -130,11 +131,17 @@ def sampled_ntk(
             gradients = Gradients(module, rates, number % network.outputs, network.runner.squash)
             return gradients.products(rows, columns, memory)
 
+    def alone(number: int) -> np.ndarray:
+        with borrowed_generators(generator(0)):  # whose lock admits one draw in each process
+            return one(number)
+
     # Draws share the cores only if each of them fits in a small share of the memory.
     small = 8 * size * sum(shape) * _MOST_DRAWS <= memory and not network.runner.uses_generators
     mean, squares = np.zeros(shape), np.zeros(shape)
     with progress("Tangent kernel (draws)", draws) as advance, single_threaded():
-        estimates = ordered_map(one, range(draws)) if small else _in_turn(one, draws)
+        estimates: Iterator[np.ndarray] = map(alone, range(draws))
+        if small or executor is not None:
+            estimates = ordered_map(one if small else alone, range(draws), executor)
         for count, deviation in enumerate(estimates, 1):  # Welford's update
             deviation -= mean
             mean += deviation / count
@@ -142,10 +149,3 @@ def sampled_ntk(
             advance(1)
     method = f"Monte Carlo at the model's own width, over the gradients of {draws} draws"
     return Kernel(mean, method, np.sqrt(squares / (draws * (draws - 1))))
-
-
-def _in_turn(function: Any, count: int) -> Iterator[np.ndarray]:
-    for number in range(count):
-        with borrowed_generators(generator(0)):
-            result = function(number)
-        yield result

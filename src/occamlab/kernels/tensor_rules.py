@@ -123,13 +123,13 @@ def elementwise(call: Call) -> Signal | Parameter:
     if signals[0].ids.shape != call.shape[1:]:
         raise NoRuleError("broadcasts its input")
     if (signals[0].ids < 0).any():
-        alone = _Composition(call, dict.fromkeys(map(id, signals)))
+        alone = _Composition(call, dict.fromkeys(signals))
         if alone(torch.zeros(1, dtype=torch.float64)).any():
             raise NoRuleError("makes padding other than 0")
 
     def composed(part: Part) -> Function:
         index = signals[0].parts.index(part)
-        return _Composition(call, {id(signal): signal.parts[index].function for signal in signals})
+        return _Composition(call, {signal: signal.parts[index].function for signal in signals})
 
     return signals[0].with_function(composed, call.name)
 
@@ -137,7 +137,7 @@ def elementwise(call: Call) -> Signal | Parameter:
 class _Composition:
     """A call on earlier functions of one variable. Those that it shares are evaluated once."""
 
-    def __init__(self, call: Call, inner: dict[int, Any]) -> None:
+    def __init__(self, call: Call, inner: dict[Signal, Any]) -> None:
         self._call, self._inner = call, inner
 
     def __call__(self, u: torch.Tensor, known: dict[Any, Any] | None = None) -> torch.Tensor:
@@ -145,7 +145,7 @@ class _Composition:
 
         def substitute(item: Any) -> Any:
             if isinstance(item, Signal):
-                inner = self._inner[id(item)]
+                inner = self._inner[item]
                 return known[inner] if inner in known else inner(u, known)
             if isinstance(item, torch.Tensor):
                 return item.flatten()[0].double() if item.is_floating_point() else item.flatten()[0]

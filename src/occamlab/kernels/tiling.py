@@ -1,16 +1,19 @@
-"""Running a kernel's recursion in tiles, within a memory budget and on every core."""
+"""Running a kernel's recursion in tiles, within a memory budget and on every core or worker."""
 
 import math
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from itertools import product
+from contextlib import closing, nullcontext
+from itertools import islice, product
+from typing import Any
 
 import numpy as np
 
 from occamlab.errors import InputError
-from occamlab.kernels.nodes import OVERFLOW, Block, Moments, Node, Tile
+from occamlab.kernels.nodes import OVERFLOW, Activation, Block, Moments, Node, Tile
 from occamlab.models.threads import single_threaded
-from occamlab.runs.pool import available_cores, ordered_map
+from occamlab.runs.cores import available_cores
+from occamlab.runs.pool import AnyExecutor, ordered_map, shares_memory
 from occamlab.runs.progress import progress
 
 Array = np.ndarray
@@ -18,6 +21,7 @@ MEMORY = 2**30  # bytes, for the tiles in progress
 _CACHED_ENTRIES = 2**16  # a tile goes through every layer while it is in the cache
 _SHORTEST_ROW = 16  # for the vector loops
 _TEMPORARIES = 4  # arrays that one node may hold beside its inputs
+_TASK_WORK, _TASK_ENTRIES = 5e9, 2**20  # a few tenths of a second, or a reply of 8 MB
 
 
 class Recursion:
@@ -43,12 +47,21 @@ class Recursion:
             most = max(most, held)
             held -= sum(sizes[n] for n in set(node.inputs) if self._last_reader[n] is node)
         self.bytes_per_pair = 8 * (1 + tangent) * (most + _TEMPORARIES * self._entries // 2)
+        self._reported_error = 0.0
+
+    @property
+    def error(self) -> float:
+        """The worst error of an activation's quadrature so far, as a share of the variance."""
+        own = (max(node.errors.copy()) for node in self.nodes if isinstance(node, Activation))
+        return max([self._reported_error, *own])
 
     def work(self, m: int) -> float:
         """The time for m inputs, in multiply-adds of a matrix product."""
         return self._work * m * (m + 1) / 2
 
-    def matrix(self, x: Array, x2: Array | None, memory: int) -> Array:
+    def matrix(
+        self, x: Array, x2: Array | None, memory: int, executor: AnyExecutor | None = None
+    ) -> Array:
         """Equal inputs are computed once, as a chaotic network would tell their roundings apart."""
         numbers: dict[bytes, int] = {}
         rows, row_ids, row_copies = _distinct(x, numbers)
@@ -60,7 +73,9 @@ class Recursion:
             side = max(side, _SHORTEST_ROW)
         side = max(1, min(side, math.isqrt(memory // self.bytes_per_pair)))
         workers = min(available_cores(), max(1, memory // (self.bytes_per_pair * side**2)))
-        matrix, variances = self._tiled(rows, None if x2 is None else columns, side, workers)
+        cramped = executor is None and workers < available_cores()
+        with ThreadPoolExecutor(workers) if cramped else nullcontext(executor) as pool:
+            matrix, variances = self._tiled(rows, None if x2 is None else columns, side, pool)
         if x2 is not None:
             _, i, j = np.intersect1d(row_ids, column_ids, return_indices=True)
             matrix[i, j] = variances[i]
@@ -70,47 +85,68 @@ class Recursion:
             return matrix[np.ix_(row_copies, column_copies)]
         return matrix
 
-    def _tiled(self, x: Array, x2: Array | None, side: int, workers: int) -> tuple[Array, Array]:
+    def _tiled(
+        self, x: Array, x2: Array | None, side: int, executor: AnyExecutor | None
+    ) -> tuple[Array, Array]:
         """The matrix, and the kernel of each row with itself."""
         left = [Block(x[i : i + side]) for i in range(0, len(x), side)]
         right = left if x2 is None else [Block(x2[i : i + side]) for i in range(0, len(x2), side)]
+        blocks = left if x2 is None else left + right
         matrix, variances = np.empty((len(x), len(x if x2 is None else x2))), np.empty(len(x))
 
         def span(i: int) -> slice:
             return slice(i * side, (i + 1) * side)
 
-        def summarize(i: int) -> int:
-            block = left[i] if i < len(left) else right[i - len(left)]
+        def summarize(i: int) -> tuple[Array, list[tuple[Array, Any]]]:
+            block = Block(blocks[i].x)
             tile = self._tile(block, block)
-            if i < len(left):
-                variances[span(i)] = tile.diagonal()
-            if x2 is None:
-                matrix[span(i), span(i)] = np.triu(tile) + np.triu(tile, 1).T
-            return 1
+            # By position, since another process has its own copies of the nodes.
+            return tile, [(block.means[n], block.summaries.get(n)) for n in self.nodes]
 
-        def fill(pair: tuple[int, int]) -> int:
-            i, j = pair
-            tile = matrix[span(i), span(j)] = self._tile(left[i], right[j])
-            if x2 is None:
-                matrix[span(j), span(i)] = tile.T
-            return 1
+        def fill(pair: tuple[int, int]) -> Array:
+            return self._tile(left[pair[0]], right[pair[1]])
 
-        blocks = len(left) + (0 if x2 is None else len(right))
         count = math.comb(len(left), 2) if x2 is None else len(left) * len(right)
         pairs = product(range(len(left)), range(len(right)))
-        with ExitStack() as stack:
-            stack.enter_context(single_threaded())
-            advance = stack.enter_context(progress("Kernel (tiles)", blocks + count))
-            pool = None
-            if workers < available_cores():
-                pool = stack.enter_context(ThreadPoolExecutor(workers))
-            for done in ordered_map(summarize, range(blocks), pool):
-                advance(done)
-            for done in ordered_map(
-                fill, (p for p in pairs if x2 is not None or p[0] < p[1]), pool
-            ):
-                advance(done)
+        wanted = (pair for pair in pairs if x2 is not None or pair[0] < pair[1])
+        with single_threaded(), progress("Kernel (tiles)", len(blocks) + count) as advance:
+            for i, (tile, known) in self._each(summarize, range(len(blocks)), side, executor):
+                for node, (mean, summary) in zip(self.nodes, known, strict=True):
+                    blocks[i].means[node] = mean
+                    if summary is not None:
+                        blocks[i].summaries[node] = summary
+                if i < len(left):
+                    variances[span(i)] = tile.diagonal()
+                if x2 is None:
+                    matrix[span(i), span(i)] = np.triu(tile) + np.triu(tile, 1).T
+                advance(1)
+            for (i, j), tile in self._each(fill, wanted, side, executor):
+                matrix[span(i), span(j)] = tile
+                if x2 is None:
+                    matrix[span(j), span(i)] = tile.T
+                advance(1)
         return matrix, variances
+
+    def _each(
+        self,
+        compute: Callable[[Any], Any],
+        places: Iterable[Any],
+        side: int,
+        executor: AnyExecutor | None,
+    ) -> Iterator[tuple[Any, Any]]:
+        """Each place with its result. Other processes take several small tiles as one task."""
+        entries = min(_TASK_ENTRIES, _TASK_WORK / self._work)
+        size = 1 if shares_memory(executor) else max(1, int(entries / side**2))
+
+        def task(some: list[Any]) -> tuple[list[tuple[Any, Any]], float]:
+            return [(place, compute(place)) for place in some], self.error
+
+        remaining = iter(places)
+        batches = iter(lambda: list(islice(remaining, size)), [])
+        with closing(ordered_map(task, batches, executor)) as replies:
+            for results, error in replies:
+                self._reported_error = max(self._reported_error, error)
+                yield from results
 
     def _tile(self, left: Block, right: Block) -> Array:
         """A block meets itself first, which is when the nodes summarise it."""

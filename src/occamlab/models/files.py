@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import invalidate_caches
 from pathlib import Path
 from types import ModuleType
@@ -15,6 +15,7 @@ from occamlab.errors import InputError
 from occamlab.fingerprints import fingerprint
 from occamlab.models.failures import explain, listing
 from occamlab.models.randomness import borrowed_generators, generator
+from occamlab.runs.parcels import IMPORTER
 
 _siblings: dict[str, Path] = {}  # modules that model files have imported from their own folders
 
@@ -25,9 +26,10 @@ class ModelFile:
 
     path: Path
     module: ModuleType
+    text: bytes = field(repr=False)  # travels too: a worker may not see the file, or see it edited
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return import_file, (self.path,)
+        return import_file, (self.path, self.text)
 
     def find(self, name: str) -> Any:
         if name and hasattr(self.module, name):
@@ -59,30 +61,32 @@ class ModelFile:
                     _siblings[name] = folder
 
 
-def import_file(path: Path) -> ModelFile:
+def import_file(path: Path, text: bytes | None = None) -> ModelFile:
     try:
-        path = path.expanduser().resolve()
-        text = path.read_bytes()
+        if text is None:
+            path = path.expanduser().resolve()
+            text = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read the model file {path}: {error.strerror}.") from None
     name = "_occamlab_model_" + fingerprint(str(path), text.hex())
     with borrowed_generators(generator(0)):  # scripts often seed themselves
         if name not in sys.modules:
-            _execute(ModelFile(path, ModuleType(name)), text)
-        return ModelFile(path, sys.modules[name])
+            _execute(ModelFile(path, ModuleType(name), text))
+        return ModelFile(path, sys.modules[name], text)
 
 
-def _execute(file: ModelFile, text: bytes) -> None:
+def _execute(file: ModelFile) -> None:
     for sibling, folder in list(_siblings.items()):
         if folder != file.path.parent:  # two projects may each have a layers.py
             sys.modules.pop(sibling, None)
             del _siblings[sibling]
     invalidate_caches()
     file.module.__file__ = str(file.path)
+    vars(file.module)[IMPORTER] = file
     sys.modules[file.module.__name__] = file.module
     try:
         with file.importable_siblings(), redirect_stdout(sys.stderr):
-            exec(compile(text, file.path, "exec", dont_inherit=True), vars(file.module))
+            exec(compile(file.text, file.path, "exec", dont_inherit=True), vars(file.module))
     except BaseException as error:
         del sys.modules[file.module.__name__]
         if not isinstance(error, Exception | SystemExit):

@@ -67,31 +67,15 @@ def map_on_cluster(
     function: Callable[[Any], Any], items: Iterable[Any], client: "Client"
 ) -> Iterator[Any]:
     """Results in order. Dask repeats the tasks of a lost worker, and each is read only once."""
-    from distributed import KilledWorker
-
     if client.status != "running":
         raise InputError("The Dask client is closed, or has lost its scheduler.")
     parcel, items = Parcel(function), iter(items)
     queue = _Queue(client, parcel)
     try:
         while queue.fill(items):
-            with _failures_explained(KilledWorker):
-                replies = queue.take()
-            yield from map(parcel.open, replies)
+            yield from map(parcel.open, queue.take())
     finally:
         queue.release()
-
-
-@contextmanager
-def _failures_explained(killed: type[Exception]) -> Iterator[None]:
-    try:
-        yield
-    except killed as error:
-        raise InputError(
-            "Several workers died on one task, most likely for want of memory. See their logs."
-        ) from error
-    except CancelledError as error:
-        raise _lost() from error
 
 
 def _lost() -> InputError:
@@ -128,13 +112,25 @@ class _Queue:
 
     def take(self) -> list[Any]:
         """The replies that are next in order and ready; none if it is time to recount."""
-        if not self.waiting[0].done():
-            with suppress(TimeoutError):
-                self.waiting[0].exception(timeout=_RECOUNT_SECONDS)  # waits, and fetches nothing
-        ready = list(takewhile(lambda future: future.status == "finished", self.waiting))
-        if not ready and self.waiting[0].status in ("error", "cancelled"):
-            ready = [self.waiting[0]]
-        replies = self.client.gather(ready) if ready else []
+        from distributed import KilledWorker
+
+        first, failure = self.waiting[0], None
+        try:
+            if first.status != "finished":
+                with suppress(TimeoutError):
+                    failure = first.exception(timeout=_RECOUNT_SECONDS)
+            ready = list(takewhile(lambda future: future.status == "finished", self.waiting))
+            replies = self.client.gather(ready) if ready else []
+        except (OSError, CancelledError) as error:
+            raise _lost() from error
+        if first.cancelled():
+            raise _lost()
+        if isinstance(failure, KilledWorker):
+            raise InputError(
+                "Several workers died on one task, perhaps for want of memory. See their logs."
+            ) from failure
+        if failure is not None:
+            raise failure
         for _ in ready:
             self.waiting.popleft().release()
         return replies

@@ -19,6 +19,7 @@ from occamlab.kernels.monte_carlo import MAX_WORK, KernelSampler
 from occamlab.kernels.signals import NoRuleError
 from occamlab.kernels.tangent import sampled_ntk
 from occamlab.models.network import Network
+from occamlab.runs.pool import AnyExecutor
 from occamlab.training.ensembles import Ensemble
 from occamlab.training.ensembles.collecting import count_runs, train_all
 from occamlab.training.ensembles.jobs import make_plan
@@ -62,6 +63,7 @@ class Problem:
     x: np.ndarray
     y: np.ndarray
     m: int
+    executor: AnyExecutor | None = None
 
     def train(
         self, training: Training, runs: int, seed: int, device: str = "cpu"
@@ -73,7 +75,12 @@ class Problem:
         )
         plan = make_plan(self.y, len(self.x), runs, None, np.arange(m), seed)
         table = train_all(
-            trainer, plan, Space(len(self.x)), stop=recipe.stop, keep_outputs=False, executor=None
+            trainer,
+            plan,
+            Space(len(self.x)),
+            stop=recipe.stop,
+            keep_outputs=False,
+            executor=self.executor,
         )
         learner = fingerprint(self.network.fingerprint, repr(recipe), self.y[:m])
         counts = count_runs(table, seed, trainer.method, fingerprint(self.x), learner)
@@ -92,15 +99,22 @@ class Problem:
         """The tangent kernel is in the module's own parameters, as its optimiser sees them."""
         network, x, kind = self.network, self.x, "standard" if tangent else None
         try:
-            return closed_form_kernel(network, x, parameterization=kind)
+            return closed_form_kernel(network, x, parameterization=kind, executor=self.executor)
         except NoRuleError as error:
             reason = str(error)
         if kind:
             kernel = sampled_ntk(
-                network, x, None, parameterization=kind, seed=seed, memory=MEMORY, max_work=MAX_WORK
+                network,
+                x,
+                None,
+                parameterization=kind,
+                seed=seed,
+                memory=MEMORY,
+                max_work=MAX_WORK,
+                executor=self.executor,
             )
         else:
-            kernel = KernelSampler(network, x, seed=seed, max_work=MAX_WORK).kernel()
+            kernel = KernelSampler(network, x, seed=seed, max_work=MAX_WORK).kernel(self.executor)
         return replace(kernel, method=explained(kernel.method, reason))
 
     def bayes(self, nngp: Kernel, samples: int, seed: int) -> Learned:
@@ -120,7 +134,7 @@ class Problem:
         wrong = abs(np.where(deviation > 0, ones, fit.mean > 0) - self.y[self.m :])
         error = Estimate(float(wrong.mean()), None, "exact, given the kernel")
         method = f"{fit.method}. Kernel: {kernel}"
-        return Learned(fit.count(samples, seed=seed), wrong, error, method)
+        return Learned(fit.count(samples, seed=seed, executor=self.executor), wrong, error, method)
 
 
 def other_seed(seed: int, number: int) -> int:

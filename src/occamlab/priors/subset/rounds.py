@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 from occamlab.estimate import Estimate
 from occamlab.models.randomness import generator
 from occamlab.priors.subset.levels import Descent, Ladder, Simulation
-from occamlab.runs.pool import ordered_map
+from occamlab.runs.pool import AnyExecutor, ordered_map
 from occamlab.runs.progress import progress
 
 REPEATS = 16
@@ -42,8 +42,28 @@ class Round:
     def reached(self) -> bool:
         return bool(np.isfinite(self.table[-1]).any())
 
+    @property
+    def implied_spread(self) -> float:
+        """The spread that the particles' ancestry implies (after Lee and Whiteley, 2018).
 
-def settle(simulation: Simulation, tolerance: float, effort: float, seed: int) -> Round:
+        It misses a heavy tail, so it is a floor. But it rests on every particle, and so is seldom
+        small by luck, as the spread of a few repeats can be.
+        """
+        kinship = np.mean([descent.kinship for descent in self.descents])
+        return math.sqrt(-math.log(max(1 - kinship, 1 / REPEATS**2)))
+
+    @property
+    def disagreement(self) -> float:
+        return max(spread(self.table[-1]), self.implied_spread)
+
+
+def settle(
+    simulation: Simulation,
+    tolerance: float,
+    effort: float,
+    seed: int,
+    executor: AnyExecutor | None = None,
+) -> Round:
     """The first round whose repeats agree, or the last that the effort allows."""
     mover, left = simulation.mover, WORK * effort
     most_particles = MAX_WEIGHTS // len(mover.prior.kinds)
@@ -65,10 +85,10 @@ def settle(simulation: Simulation, tolerance: float, effort: float, seed: int) -
             # With perfect moves, ln P has a variance of 1 / particles for each level.
             wanted = max(particles, 2 * (levels + 1) / tolerance**2)
             particles = affordable(wanted, sweeps, levels)
-        result = _repeat(simulation, ladder, particles, sweeps, seed, attempt)
+        result = _repeat(simulation, ladder, particles, sweeps, seed, attempt, executor)
         left -= cost(particles, sweeps, levels)
         attempt, stalls = attempt + 1, stalls + (not result.reached)
-        excess = (spread(result.table[-1]) / tolerance) ** 2
+        excess = (result.disagreement / tolerance) ** 2
         if excess <= 1 or stalls == _STALLS or (ladder.ending == "spent" and not result.reached):
             return result
         # Variance falls about as the work grows. Aim past the mark, so as to need few rounds.
@@ -81,12 +101,18 @@ def settle(simulation: Simulation, tolerance: float, effort: float, seed: int) -
 
 
 def _repeat(
-    simulation: Simulation, ladder: Ladder, particles: int, sweeps: int, seed: int, attempt: int
+    simulation: Simulation,
+    ladder: Ladder,
+    particles: int,
+    sweeps: int,
+    seed: int,
+    attempt: int,
+    executor: AnyExecutor | None,
 ) -> Round:
     def descend(repeat: int) -> Descent:
         return simulation.descend(ladder, particles, sweeps, generator(seed, attempt, 1 + repeat))
 
-    descents, runs = [], ordered_map(descend, range(REPEATS))
+    descents, runs = [], ordered_map(descend, range(REPEATS), executor)
     with closing(runs), progress(f"Subset simulation, round {attempt + 1}", REPEATS) as advance:
         for descent in runs:
             descents.append(descent)
@@ -99,7 +125,7 @@ def spread(logs: np.ndarray) -> float:
     return float(logs.std(ddof=1)) if np.isfinite(logs).all() else math.inf
 
 
-def pooled(logs: np.ndarray) -> tuple[float, float]:
+def pooled(logs: np.ndarray, least_spread: float = 0.0) -> tuple[float, float]:
     """The logarithm of the mean probability, and its standard error.
 
     A sample understates the variance of a skewed law, so a log-normal's error is a floor.
@@ -107,7 +133,7 @@ def pooled(logs: np.ndarray) -> tuple[float, float]:
     value = float(logsumexp(logs)) - math.log(len(logs))
     stderr = float(np.exp(logs - value).std(ddof=1)) / math.sqrt(len(logs))
     found = logs[np.isfinite(logs)]
-    width = spread(found) if len(found) > 1 else 0.0
+    width = max(least_spread, spread(found) if len(found) > 1 else 0.0)
     log_normal = math.sqrt(math.expm1(min(width**2, 50)) / len(logs))
     return value, max(stderr, min(width, log_normal))
 
@@ -126,16 +152,16 @@ def summarize(result: Round, path: str, tolerance: float) -> Estimate:
         )
         warning = f"an upper limit: no particle reached the function. {cause}"
         return Estimate(_upper_limit(result), None, f"upper limit from {how}", warning)
-    value, stderr = pooled(table[-1])
+    value, stderr = pooled(table[-1], result.implied_spread)
     stderr = max(stderr, 1 / (REPEATS * result.particles))
-    if (width := spread(table[-1])) <= tolerance:
+    if (width := result.disagreement) <= tolerance:
         return Estimate(value, stderr, how)
     lost = int(np.isinf(table[-1]).sum())
     sign = f"{lost} of {REPEATS} never reached the function" if lost else f"by {width:.2g} nats"
-    warning = (
-        f"the repeats disagree ({sign}), so the value may be too low by more than its error: "
-        "raise effort"
-    )
+    cause = f"the repeats disagree ({sign})"
+    if spread(table[-1]) <= tolerance:
+        cause = "the repeats may agree by luck, since their particles have few ancestors"
+    warning = f"{cause}, so the value may be too low by more than its error: raise effort"
     return Estimate(value, stderr, how, warning)
 
 
