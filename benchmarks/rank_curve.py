@@ -1,7 +1,6 @@
 """The cost of a rank curve, and the errors of EP and of its correction as tilting measures them.
 
-python -m benchmarks.rank_curve speed
-python -m benchmarks.rank_curve accuracy
+python -m benchmarks.rank_curve [speed | accuracy]
 """
 
 import argparse
@@ -73,7 +72,7 @@ def accuracy() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("part", choices=["speed", "accuracy"])
+    parser.add_argument("part", nargs="?", default="speed", choices=["speed", "accuracy"])
     part = {"speed": speed, "accuracy": accuracy}[parser.parse_args().part]
     print(describe_machine())
     with cores(1):

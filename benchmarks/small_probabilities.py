@@ -1,14 +1,14 @@
-"""Subset simulation: python -m benchmarks.small_probabilities speed | coverage | width"""
+"""Subset simulation: python -m benchmarks.small_probabilities [speed | coverage | width]"""
 
+import argparse
 import math
-import sys
 import time
 
 import numpy as np
 from scipy import stats
 
 import occamlab as ol
-from benchmarks.timing import cores, describe_machine, show, side_by_side
+from benchmarks.timing import cores, describe_machine, show
 from occamlab.functions.targets import parity
 from occamlab.priors.subset.rounds import REPEATS
 
@@ -17,22 +17,32 @@ NETWORK = "mlp:depth=1,width=40"
 DRAWS = 500_000
 
 
-def speed(seeds: int = 3) -> None:
-    """3-parity of 7 bits to a standard error under 0.5 nats, against 10⁸ independent draws."""
+def speed(seeds: int = 8) -> None:
+    """3-parity of 7 bits to a standard error under 0.5 nats, against 10⁸ independent draws.
+
+    Times are CPU time. The draws are timed again before each seed, so both meet the same load.
+    """
     x = ol.data.hypercube(7)
     ol.log_probability(NETWORK, x, np.zeros(len(x), int), init=INIT)  # compiles
-    jobs = {"draws": lambda: ol.sample_prior(NETWORK, x, DRAWS, init=INIT, heads=1)}
-    baseline = side_by_side(jobs, rounds=3)["draws"] * 1e8 / DRAWS
-    show("10⁸ independent draws, extrapolated", f"{baseline:.0f} s", "")
-    values = []
+    ol.sample_prior(NETWORK, x, DRAWS, init=INIT, heads=1)
+    estimates, shares = [], []
     for seed in range(seeds):
-        start = time.perf_counter()
+        start = time.process_time()
+        ol.sample_prior(NETWORK, x, DRAWS, init=INIT, heads=1)
+        middle = time.process_time()
         estimate = ol.log_probability(NETWORK, x, parity(7, 3), init=INIT, seed=seed, tolerance=1.0)
-        seconds = time.perf_counter() - start
-        values.append(estimate.value)
-        detail = f"{seconds / baseline:.2f} of the draws; ln P = {estimate}"
+        seconds, baseline = time.process_time() - middle, (middle - start) * 1e8 / DRAWS
+        estimates.append(estimate)
+        shares.append(seconds / baseline)
+        detail = f"{shares[-1]:.2f} of the draws' {baseline:.0f} s; ln P = {estimate}"
         show(f"3-parity, seed {seed}", f"{seconds:.1f} s", f"{detail} {estimate.warning or ''}")
-    show("The standard deviation over seeds", f"{np.std(values, ddof=1):.2f}", "nats")
+    deviation = np.std([each.value for each in estimates], ddof=1)
+    low, high = deviation * np.sqrt((seeds - 1) / stats.chi2.isf([0.025, 0.975], seeds - 1))
+    stated = math.sqrt(np.mean([(each.stderr or math.nan) ** 2 for each in estimates]))
+    detail = f"nats (95%: {low:.2f} to {high:.2f}); stated {stated:.2f}; target 0.5"
+    show("The standard deviation over seeds", f"{deviation:.2f}", detail)
+    detail = f"at worst {max(shares):.2f}; target 1"
+    show("The mean share of the time of 10⁸ draws", f"{np.mean(shares):.2f}", detail)
 
 
 def coverage() -> None:
@@ -64,7 +74,10 @@ def width() -> None:
 
 
 if __name__ == "__main__":
+    parts = {"speed": speed, "coverage": coverage, "width": width}
+    parser = argparse.ArgumentParser(description="Subset simulation's cost and errors.")
+    parser.add_argument("part", nargs="?", default="speed", choices=parts)
+    part = parts[parser.parse_args().part]
     print(describe_machine())
     with cores(1):
-        for name in sys.argv[1:] or ["speed"]:
-            {"speed": speed, "coverage": coverage, "width": width}[name]()
+        part()

@@ -11,11 +11,13 @@ class Estimate:
     Attributes:
         value: The estimate.
         stderr: Its standard error, or None if the method has none.
-        method: How it was obtained.
+        method: How it was obtained. It starts with "upper limit" if the value is only that.
         warning: Why it should not be trusted as it stands, or None.
 
     >>> print(Estimate(0.18643, 0.00121, "counted"))
     0.1864 ± 0.0012
+    >>> print(Estimate(-41.73, None, "upper limit from subset simulation"))
+    -41.73 (upper limit)
     """
 
     value: float
@@ -27,6 +29,8 @@ class Estimate:
         return float(self.value)
 
     def __str__(self) -> str:
+        if self.method.startswith("upper limit"):
+            return f"{self.value:.4g} (upper limit)"
         if not self.stderr or not math.isfinite(self.stderr):
             return f"{self.value:.4g}"
         decimals = max(0, 1 - math.floor(math.log10(self.stderr)))

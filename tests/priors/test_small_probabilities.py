@@ -12,8 +12,9 @@ from occamlab.functions.targets import parity
 from occamlab.models.network import read
 from occamlab.models.randomness import generator
 from occamlab.priors.subset.fused import FusedMover
+from occamlab.priors.subset.levels import Descent, Ladder, Simulation
 from occamlab.priors.subset.particles import Goal, labels_of
-from occamlab.priors.subset.rounds import pooled
+from occamlab.priors.subset.rounds import Round, pooled, summarize
 
 INIT = ol.Gaussian(1.41, 0.3)
 PERCEPTRON = "perceptron:bias=false"
@@ -122,6 +123,66 @@ def test_updates_in_place_match_a_plain_pass_and_keep_the_prior(model):
     np.testing.assert_allclose(scores, goal.scores(mover.outputs(particles, x)), atol=1e-4)
 
 
+def mover_and_goal(model, x, f, init=INIT):
+    mover = FusedMover(read(model, x, init=init).mlp, x)
+    outputs = mover.outputs(mover.prior.draw(32, generator(0)), x)
+    return mover, Goal.of(np.array([int(label) for label in f]), outputs)
+
+
+@pytest.mark.parametrize(("model", "init"), [(mlp(3, 4, 1), INIT), (mlp(3, 3, 3, 2), None)])
+def test_steps_and_turns_by_size_keep_the_prior_under_a_level(model, init):
+    """Moved particles against rejection sampling, in what a bias by size would change first."""
+    mover, goal = mover_and_goal(model, CUBE, "01100110", init)
+    rng = generator(1)
+    draws = mover.prior.draw(60_000, rng)
+    scores = goal.scores(mover.outputs(draws, CUBE))
+    level = np.quantile(scores, 0.2)
+    moved, exact = np.array_split(draws[scores <= level], 2)
+    mover.move(moved, goal, level, np.full(mover.step_count, 0.4), 30, rng)
+
+    def statistics(particles):
+        squares = (particles / mover.prior.scales) ** 2
+        return np.column_stack([squares, squares.max(1), squares[:, :4].sum(1) * squares[:, -2]])
+
+    z = stats.ttest_ind(statistics(moved), statistics(exact)).statistic
+    assert np.abs(z).max() < 4
+
+
+def test_a_large_unit_keeps_moving():
+    x = ol.data.hypercube(5)
+    mover, _ = mover_and_goal(mlp(5, 40, 1), x, "0" * 32)
+    one = mover.prior.draw(1, generator(2))
+    one[0, :6] = np.array([3, -3, 3, 0, 0, -1]) * mover.prior.scales[:6]
+    one[0, 240] = 40 * mover.prior.scales[240]
+    outputs = mover.outputs(one, x)
+    goal = Goal.of(labels_of(outputs)[0].astype(int), outputs)
+    particles = np.repeat(one, 200, axis=0)
+    mover.move(particles, goal, 0.0, np.array([0.5, 0.0]), 1, generator(3))
+    assert (particles[:, 0] != one[0, 0]).mean() > 0.9
+
+
+def test_ancestry_gives_the_spread_of_repeats_that_mix_well():
+    mover, goal = mover_and_goal(PERCEPTRON, np.eye(12), "011" * 4)
+    simulation = Simulation(mover, np.eye(12), goal)
+    ladder = simulation.pilot(100, 6, 100, generator(1))
+    descents = [simulation.descend(ladder, 100, 6, generator(2, i)) for i in range(200)]
+    result = Round(ladder, 100, 6, descents)
+    # 200 repeats give their spread to 5%, and ancestry leaves out the last of a dozen levels.
+    assert result.implied_spread == pytest.approx(result.table[-1].std(ddof=1), rel=0.2)
+
+
+def test_repeats_that_agree_with_few_ancestors_are_not_trusted():
+    def estimate(kinship):
+        logs = np.linspace(-30.2, -29.8, 16)
+        descents = [Descent(np.array([value]), np.zeros((1, 1)), kinship) for value in logs]
+        return summarize(Round(Ladder([], [], np.ones(1), "reached"), 99, 2, descents), "", 0.5)
+
+    sound, lucky = estimate(0.01), estimate(0.6)
+    assert sound.warning is None
+    assert "luck" in lucky.warning
+    assert lucky.stderr > 5 * sound.stderr
+
+
 def test_probabilities_are_averaged_and_not_their_logarithms():
     value, _ = pooled(np.array([math.log(3) - 900, math.log(6) - 900, -math.inf]))
     assert value == pytest.approx(math.log(3) - 900)
@@ -151,6 +212,7 @@ def test_an_unreachable_function_gives_an_upper_limit(model, x, f):
     assert limit.method.startswith("upper limit")
     assert "unable to express" in limit.warning
     assert limit.stderr is None
+    assert str(limit).endswith("(upper limit)")
     assert -math.inf < limit.value < -5
     for use in (posterior.bound, lambda: posterior.sample(x, 10)):
         with pytest.raises(ol.InputError, match="no posterior"):

@@ -22,6 +22,7 @@ _ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "gelu": lambda z: z * (1 + erf(z / math.sqrt(2))) / 2,
 }
 _BLOCKS = 8  # about how many moves cover a layer when the layers after it set the cost
+_EXTRA_TURNS = 0.5  # for each block of a hidden layer; they go mostly to the largest
 # Costs, in multiply-adds.
 _MOVE_WORK, _WEIGHT_WORK, _UNIT_WORK = 1_500, 60, 6
 _VALUES_AT_ONCE = 2**18
@@ -46,13 +47,15 @@ class FusedMover:
             if index + 1 < len(layers):
                 following, rest = layers[index + 1].fan_out, sum(costs[index + 2 :])
                 block = min(units, max(1, rest // (_BLOCKS * (depth + following))))
-                moves = -(-units // block)
-                rows = costs[index] + units * following + moves * (_UNIT_WORK * following + rest)
+                moves = int(-(-units // block) * (1 + _EXTRA_TURNS))
+                moved = moves * block
+                rows = moved * (layer.fan_in + _UNIT_WORK + following)
+                rows += moves * (_UNIT_WORK * following + rest)
             else:
-                block, moves, rows = 1, depth, depth * units * _UNIT_WORK
-            self._work += rows * length + moves * _MOVE_WORK + depth * units * _WEIGHT_WORK
+                block, moves, moved, rows = 1, depth, units, depth * units * _UNIT_WORK
+            self._work += rows * length + moves * _MOVE_WORK + depth * moved * _WEIGHT_WORK
             row += depth
-            self._layers[index] = depth, units, block, CODES[layer.activation], weight, row
+            self._layers[index] = depth, units, block, moves, CODES[layer.activation], weight, row
             weight += depth * units
             which.append(np.tile(2 * index + (np.arange(depth) == layer.fan_in), units))
         laws = [law for layer in layers for law in (layer.weight, layer.bias)]

@@ -3,6 +3,10 @@
 Moving one unit changes one row of activations, so the next layer is updated and not recomputed.
 With one hidden layer, moving every unit in turn costs about as much as a few forward passes.
 
+A rare function is often carried by a few large units, which would never move at a step that suits
+the rest. So a step is inversely proportional to the size of whatever multiplies the weights moved,
+and large units get extra turns. A move leaves those sizes alone, so it needs no correction.
+
 A network's state is rows of `length` values, one value for each input: the features, then each
 layer's units. A row of ones follows each layer, so a bias is a unit's last weight.
 """
@@ -15,7 +19,7 @@ from numba import njit
 from occamlab.priors.fused_kernel import NORMAL, UNIFORM, aligned
 from occamlab.simd.activations import activate
 from occamlab.simd.lanes import LANES
-from occamlab.simd.random import BLOCK, fill_normal
+from occamlab.simd.random import BLOCK, fill_normal, fill_uniform
 from occamlab.simd.rows import add_rows, copy_rows, shortfall_and_square
 
 LAYER = np.dtype(
@@ -23,11 +27,13 @@ LAYER = np.dtype(
         ("depth", np.int64),  # the weights of one unit
         ("units", np.int64),
         ("block", np.int64),  # the units in one move
+        ("moves", np.int64),  # in a sweep: one for each block, and then the extra turns
         ("activation", np.int64),
         ("first_weight", np.int64),
         ("first_row", np.int64),
     ]
 )
+_TINY = 1e-30
 _inline = njit(inline="always")
 # Without Numba's runtime a function cannot allocate, and counts no references on inlined calls.
 _in_place = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
@@ -59,14 +65,30 @@ def move_particles(
     changes = aligned(max([layer.block for layer in layers]) * length)
     scratch = aligned(4 * length).reshape(4, length)  # two to work in, then ones and zeros
     scratch[2], scratch[3] = 1, 0
-    # A normal value for each weight, and for each move's step.
-    noise = aligned(size + head.first_row + head.depth + BLOCK)
-    buffers = sums, values, changes, scratch, noise, aligned(size), aligned(1)
+    # A move takes a normal value for its step, and one for each weight.
+    draws = head.moves * (1 + head.units)
+    for layer in layers[:-1]:
+        draws += layer.moves * (1 + layer.block * layer.depth)
+    most = max([layer.moves for layer in layers])
+    noise, picks = aligned(draws + BLOCK), aligned(most + BLOCK)
+    buffers = sums, values, changes, scratch, noise, picks, aligned(size), aligned(1)
+    sizes = np.empty((2, most))
     scores, counts = np.empty(len(particles)), np.zeros((2, len(layers)))
     for row in range(len(particles)):
         weights = particles[row]
         scores[row] = _move(
-            state, weights, kinds, scales, layers, goal, level, steps, sweeps, buffers, counts
+            state,
+            weights,
+            kinds,
+            scales,
+            layers,
+            goal,
+            level,
+            steps,
+            sweeps,
+            buffers,
+            sizes,
+            counts,
         )
     return scores, counts[0] / np.maximum(counts[1], 1)
 
@@ -83,12 +105,14 @@ def _move(
     steps: np.ndarray,
     sweeps: int,
     buffers: tuple[np.ndarray, ...],
+    sizes: np.ndarray,
     counts: np.ndarray,
 ) -> float:
     """Move one particle, add to the moves accepted and tried, and return its score."""
-    sums, values, changes, scratch, noise, old, change = buffers
+    sums, values, changes, scratch, noise, picks, old, change = buffers
     accepted, tried, zeros = counts[0], counts[1], scratch[3]
-    length, last, size, end = len(zeros), len(layers) - 1, len(weights), len(sums) // 2
+    squares, chances = sizes[0], sizes[1]
+    length, last, end = len(zeros), len(layers) - 1, len(sums) // 2
     head, draws = layers[last], len(noise) - BLOCK
     outputs_at = head.first_row * length
 
@@ -97,14 +121,20 @@ def _move(
     score = _score(sums, outputs_at, goal, scratch)
     for _ in range(sweeps):
         fill_normal(state, noise, draws, np.float32(1))
+        used = 0
 
         for index in range(last):
             layer, following = layers[index], layers[index + 1]
-            for unit in range(0, layer.units, layer.block):
+            blocks = _size_blocks(layer, following, weights, squares, chances)
+            fill_uniform(state, picks, layer.moves - blocks, np.float32(1))
+            for turn in range(layer.moves):
+                block = turn if turn < blocks else _pick(chances, blocks, picks[turn - blocks])
+                unit = block * layer.block
                 count = min(layer.block, layer.units - unit)
                 first, moved = layer.first_weight + unit * layer.depth, count * layer.depth
-                step = _jitter(steps[index], noise[size + layer.first_row + unit])
-                _propose(weights, old, kinds, scales, noise, first, moved, 1, step)
+                step = _step(steps[index], squares[block], noise[used])
+                _propose(weights, old, kinds, scales, noise, used + 1, first, moved, 1, step)
+                used += 1 + moved
                 _run(layer, unit, count, weights, sums, values, zeros, 0, end)
                 at, span = (layer.first_row + unit) * length, count * length
                 for i in range(np.uint64(span)):
@@ -132,12 +162,14 @@ def _move(
                     for i in range(np.uint64(first), np.uint64(first + moved)):
                         weights[i] = old[i]
 
+        _size_features(head, scales, values, scratch, squares)
         for column in range(head.depth):
             first, source = head.first_weight + column, head.first_row - head.depth + column
             if kinds[first] != NORMAL and kinds[first] != UNIFORM:
                 continue
-            step = _jitter(steps[last], noise[size + head.first_row + column])
-            _propose(weights, old, kinds, scales, noise, first, head.units, head.depth, step)
+            step, count = _step(steps[last], squares[column], noise[used]), head.units
+            _propose(weights, old, kinds, scales, noise, used + 1, first, count, head.depth, step)
+            used += 1 + count
             for row in range(head.units):
                 own, to = first + row * head.depth, outputs_at + row * length
                 change[0] = weights[own] - old[own]
@@ -155,9 +187,71 @@ def _move(
 
 
 @_inline
-def _jitter(step: float, normal: float) -> float:
-    """Units differ in how far they can move, so steps vary about the tuned one."""
-    return min(1.0, step * (0.25 + abs(normal)))
+def _size_blocks(
+    layer: np.record,
+    following: np.record,
+    weights: np.ndarray,
+    squares: np.ndarray,
+    chances: np.ndarray,
+) -> int:
+    """Find each block's squared outgoing weights, and the running total of their squares."""
+    blocks = -(-layer.units // layer.block)
+    for block in range(blocks):
+        first, square = block * layer.block, 0.0
+        for row in range(following.units):
+            own = following.first_weight + row * following.depth
+            for unit in range(first, min(first + layer.block, layer.units)):
+                square += weights[np.uint64(own + unit)] ** 2
+        squares[block] = square
+    _over_their_mean(squares, blocks)
+    total = 0.0
+    for block in range(blocks):
+        total += squares[block] ** 2
+        chances[block] = total
+    return blocks
+
+
+@_inline
+def _size_features(
+    head: np.record,
+    scales: np.ndarray,
+    values: np.ndarray,
+    scratch: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    """Find the squared change in the outputs from a whole step of each feature's weights."""
+    length = scratch.shape[1]
+    for column in range(head.depth):
+        at = (head.first_row - head.depth + column) * length
+        square = shortfall_and_square(values, at, scratch[2], scratch[3], length)[1]
+        squares[column] = square * np.float64(scales[head.first_weight + column]) ** 2
+    _over_their_mean(squares, head.depth)
+
+
+@_inline
+def _over_their_mean(squares: np.ndarray, count: int) -> None:
+    total = 0.0
+    for i in range(count):
+        total += squares[i]
+    factor = count / total if 0 < total < math.inf else 0.0
+    for i in range(count):
+        squares[i] = squares[i] * factor if factor else 1.0
+
+
+@_inline
+def _pick(chances: np.ndarray, count: int, uniform: float) -> int:
+    """The index that a uniform value on ±1 falls on, among running totals."""
+    low, high, target = 0, count - 1, chances[count - 1] * (uniform + 1) / 2
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if chances[middle] < target else (low, middle)
+    return low
+
+
+@_inline
+def _step(tuned: float, square: float, normal: float) -> float:
+    """Size is only a guide to how far weights can move, so steps also vary at random."""
+    return min(1.0, tuned * (0.25 + abs(normal)) / math.sqrt(square + _TINY))
 
 
 @_inline
@@ -167,6 +261,7 @@ def _propose(
     kinds: np.ndarray,
     scales: np.ndarray,
     noise: np.ndarray,
+    noise_at: int,
     first: int,
     count: int,
     stride: int,
@@ -175,12 +270,12 @@ def _propose(
     """Crank-Nicolson for a normal weight, and a reflected walk for a uniform one."""
     kept = math.sqrt(1 - step * step)
     for k in range(count):
-        i = np.uint64(first + k * stride)
+        i, normal = np.uint64(first + k * stride), noise[np.uint64(noise_at + k)]
         old[i] = weights[i]
         if kinds[i] == NORMAL:
-            weights[i] = kept * weights[i] + step * scales[i] * noise[i]
+            weights[i] = kept * weights[i] + step * scales[i] * normal
         elif kinds[i] == UNIFORM:
-            turns = (weights[i] / scales[i] + step * noise[i] - 1) / 4
+            turns = (weights[i] / scales[i] + step * normal - 1) / 4
             weights[i] = scales[i] * (4 * abs(turns - np.floor(turns) - 0.5) - 1)
 
 
@@ -229,4 +324,4 @@ def _score(sums: np.ndarray, at: int, goal: np.ndarray, scratch: np.ndarray) -> 
             for i in range(length):
                 lead[i] = min(lead[i], goal[0, i] * (own[i] - sums[row + i]) + goal[2 + output, i])
         shortfall, square = shortfall_and_square(lead, 0, scratch[2], scratch[3], length)
-    return shortfall / max(math.sqrt(square), 1e-30)
+    return shortfall / max(math.sqrt(square), _TINY)

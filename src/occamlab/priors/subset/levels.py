@@ -32,10 +32,14 @@ class Ladder:
 
 @dataclass(frozen=True)
 class Descent:
-    """One run's ln P at each level and then at the goal, and some particles that got there."""
+    """One run's ln P at each level and then at the goal, and some particles that got there.
+
+    `kinship` is the chance that two of those at the goal descend from one of the first draws.
+    """
 
     log_probabilities: np.ndarray
     survivors: np.ndarray
+    kinship: float
 
 
 @dataclass(frozen=True)
@@ -66,20 +70,22 @@ class Simulation:
 
     def descend(self, ladder: Ladder, count: int, sweeps: int, rng: np.random.Generator) -> Descent:
         particles, scores = self._start(count, rng)
-        shares = np.zeros(len(ladder.levels) + 1)
+        shares, founders = np.zeros(len(ladder.levels) + 1), np.arange(count)
         for index, (level, steps) in enumerate(zip(ladder.levels, ladder.steps, strict=True)):
-            particles, scores = particles[scores <= level], scores[scores <= level]
-            shares[index] = len(particles) / count
-            if not len(particles):
+            under = np.flatnonzero(scores <= level)
+            shares[index] = len(under) / count
+            if not len(under):
                 break
-            particles = resample(particles, count, rng)
+            parents = resample(under, count, rng)
+            particles, founders = particles[parents], founders[parents]
             scores, _ = self.mover.move(particles, self.goal, level, steps, sweeps, rng)
-        particles = particles[scores == 0]
-        particles = particles[self.fits(particles)]
-        shares[-1] = len(particles) / count
+        arrived = np.flatnonzero(scores == 0)
+        arrived = arrived[self.fits(particles[arrived])]
+        shares[-1] = len(arrived) / count
         kept = min(_KEPT_PARTICLES, max(1, _KEPT_WEIGHTS // particles.shape[1]))
+        survivors = particles[rng.permutation(arrived)[:kept]]
         with np.errstate(divide="ignore"):
-            return Descent(np.log(shares).cumsum(), rng.permutation(particles)[:kept].copy())
+            return Descent(np.log(shares).cumsum(), survivors, _kinship(founders[arrived]))
 
     def fits(self, particles: np.ndarray) -> np.ndarray:
         """Which particles give the labels in a plain forward pass."""
@@ -95,6 +101,12 @@ class Simulation:
 def resample(particles: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """`count` copies, shared as evenly as can be."""
     return particles[np.resize(rng.permutation(len(particles)), count)]
+
+
+def _kinship(founders: np.ndarray) -> float:
+    families = np.bincount(founders)
+    pairs = len(founders) * (len(founders) - 1)
+    return float(families @ (families - 1) / pairs) if pairs else 1.0
 
 
 def _next_level(scores: np.ndarray) -> float:
