@@ -110,6 +110,22 @@ def test_a_labelling_likelier_than_every_draw_is_ranked(t):
     assert place.log_rank.value == pytest.approx(truth, abs=4 * place.log_rank.stderr)
 
 
+def test_a_rank_from_a_draw_or_two_has_an_error_that_covers_the_truth():
+    kernel, truth = ol.gp.equicorrelated(48, 0.4), staircase(48, 0.4)[1][20]
+    curves = [ol.rank_curve(kernel, samples=8, seed=seed) for seed in range(10)]
+    ranks = [curve.locate(np.arange(48) >= 20).log_rank for curve in curves]
+    widened = [rank for rank in ranks if "widened" in (rank.warning or "")]
+    assert widened
+    assert all(abs(rank.value - truth) < 2 * rank.stderr for rank in widened)
+
+
+def test_a_rank_that_no_draw_backs_is_printed_as_a_limit():
+    curve = ol.rank_curve(ol.gp.equicorrelated(64, 1e-4), samples=2, tolerance=0)
+    rank = curve.locate("0" * 64).log_rank
+    assert rank.stderr is None
+    assert str(rank) == f"{rank.value:.4g} (upper limit)"
+
+
 def test_parity_comes_last_and_ties_with_its_opposite():
     curve, parity = ol.rank_curve(ol.gp.rbf(CUBE, length_scale=2), samples=100), CUBE.sum(1) % 2
     place = curve.locate(parity)

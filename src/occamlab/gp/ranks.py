@@ -17,6 +17,7 @@ from occamlab.gp.problem import read_problem, square_matrix
 MAX_INPUTS, MAX_SAMPLES = 2000, 10**6
 TRUSTED_DRAWS = 10  # effective draws behind a rank
 _SLOPE_DRAWS = 4  # likewise at the end of a chord, whose length divides the error
+_ERROR_DRAWS = 5  # with fewer, the draws' own spread says nothing of those that were missed
 _FEWEST_NEW_DRAWS = 400
 _BAND = 0.95
 _CHORD_SHARE = 0.1  # of the draws past the first tie, on each side of a point
@@ -106,11 +107,17 @@ class RankCurve:
         if tally.draws[0]:
             value = float(np.clip(tally.log_rank[0], _LOG_PAIR, max(limit, _LOG_PAIR)))
             stderr, method = float(tally.stderr[0]), f"{tally.total:,} {source}"
+            draws = round(float(tally.effective[0]))
             if tally.effective[0] < TRUSTED_DRAWS:
                 warnings.append(
-                    f"The rank rests on about {tally.effective[0]:.0f} draws, so it is rough. "
+                    f"The rank rests on about {draws} draw{'s' * (draws != 1)}, so it is rough. "
                     f"Its logarithm is at most {limit:.1f}."
                 )
+            if draws < _ERROR_DRAWS:
+                # By Markov's inequality, an unbiased count is seldom many times too high.
+                below = min(math.log(2 / (1 - _BAND)), value - _LOG_PAIR)
+                stderr = max(stderr, (limit - value) / 2, below / 2)
+                warnings.append("The error is widened so that two errors reach that limit.")
         else:
             value, stderr, method = limit, None, "upper limit: a rank is at most 1 / P"
             warnings.append("No draw was as probable. The value is an upper limit.")
