@@ -143,12 +143,12 @@ def test_the_error_of_a_gap_matches_its_spread_over_independent_samples():
     assert 0.7 < stated / np.std([found.value for found in gaps], ddof=1) < 1.6
 
 
-def test_a_gap_must_clear_its_monte_carlo_error_and_one_nat():
+def test_a_gap_must_clear_its_monte_carlo_error_and_that_of_ep():
     def apart(lead, stderr):
         level = np.zeros(GROUPS)
         return gap(Standing(lead, stderr, level, True), Standing(0, 0, level, True)).distinguishable
 
-    assert (apart(5, 2), apart(5, 2.5), apart(0.9, 0)) == (True, False, False)
+    assert (apart(5, 2), apart(5, 2.5), apart(1.9, 0)) == (True, False, False)
 
 
 @pytest.mark.parametrize(

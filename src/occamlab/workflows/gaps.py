@@ -10,7 +10,9 @@ from occamlab.gp import log_evidence
 
 GROUPS = 10
 LEVEL = 0.05  # two-sided, for each pair
-SMALLEST_GAP = 1.0  # nats; EP itself can be off by about half of this
+# EP runs low, by up to 1 nat on Boolean kernels and 2 on 1,797 digits (docs/bound.md). It can be
+# nearly exact for the other candidate, so the whole of that can pass for a gap.
+SMALLEST_GAP = 2.0  # nats
 _SAME = 1e-3  # nats, about EP's tolerance
 
 
