@@ -13,9 +13,9 @@ import time
 from pathlib import Path
 
 import numpy as np
-from timing import describe_machine, show
 
 import occamlab as ol
+from benchmarks.timing import describe_machine, show
 from occamlab.functions import Space
 from occamlab.functions.budget import DEFAULT_MEMORY
 from occamlab.functions.folder import RunFolder
@@ -25,7 +25,7 @@ from occamlab.functions.tally import Accumulator, row_bytes, tally
 from occamlab.runs.checkpointing import Writer
 from occamlab.runs.counting import TASK_BYTES
 
-SAMPLES = 220_000_000  # nine in ten give a new function
+SAMPLES = 205_000_000  # 99 in 100 give a new function
 # A bias makes the nearly constant functions repeat, so that there is something to fit.
 MODEL = ["--model", "perceptron", "--sigma-w", "1", "--sigma-b", "0.6"]
 SPACE = Space(100)

@@ -2,21 +2,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from occamlab.functions import Space
 from occamlab.functions.tally import combine
 from occamlab.runs import counting
-
-
-class Dice:
-    space, method, heads, chunk_size = Space(64), "dice", 2, 10
-
-    def draw(self, seed, chunk, count):
-        rng = np.random.default_rng([seed, chunk])
-        return rng.integers(50, size=(self.chunk_size, 1), dtype=np.uint64)[:count]
+from tests.runs.toys import Zipfian
 
 
 def tasks(wanted, executor=None):
-    return list(counting.tally_draws(Dice(), 0, wanted, executor, "Dice"))
+    return list(counting.tally_draws(Zipfian(chunk_size=10), 0, wanted, executor, "Toy"))
 
 
 def same(first, second):

@@ -20,15 +20,18 @@ def prior(
     samples: Annotated[
         str, typer.Option(metavar="N", help="How many functions to draw in all, as in 1e9.")
     ] = "1e6",
-    inputs: Annotated[
+    m: Annotated[
         int | None,
         typer.Option(
+            "--m",
             metavar="M",
             min=1,
             help="How many distinct rows a function labels. Default: 100, or a small hypercube.",
         ),
     ] = None,
     target: shared.Target = None,
+    text: shared.Text = None,
+    max_tokens: shared.MaxTokens = None,
     test: shared.Test = None,
     sigma_w: shared.SigmaW = None,
     sigma_b: shared.SigmaB = None,
@@ -50,7 +53,6 @@ def prior(
     """Count the functions of an untrained model, in a run that can be resumed and extended."""
     with shared.working_for(out):
         from occamlab.arguments import seed_number, whole_number
-        from occamlab.data import load
         from occamlab.functions.budget import memory_bytes
         from occamlab.functions.folder import RunFolder
         from occamlab.functions.plan import read_shard
@@ -60,7 +62,7 @@ def prior(
         draws = whole_number("--samples", _number("--samples", samples), 1, MAX_SAMPLES)
         head_count = heads if heads == "auto" else _number("--heads", heads)
         seed, share, budget = seed_number(seed), read_shard(shard), memory_bytes(memory)
-        dataset = load(data, target=target)  # first, so that a bad file need not wait for torch
+        dataset = shared.dataset(data, target, text, max_tokens)  # before torch, which is slow
         from occamlab.workflows.long_runs import run_prior
         from occamlab.workflows.saved_results import summarize_counts
 
@@ -72,7 +74,7 @@ def prior(
                     draws,
                     out,
                     test=test,
-                    m=inputs,
+                    m=m,
                     init=shared.initialization(sigma_w, sigma_b),
                     heads=head_count,
                     seed=seed,

@@ -2,8 +2,7 @@
 
 import math
 import os
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -16,6 +15,7 @@ from occamlab.errors import InputError
 from occamlab.estimate import Estimate
 from occamlab.fingerprints import fingerprint
 from occamlab.functions.budget import memory_bytes
+from occamlab.functions.census import Census, group_sums, take_census
 from occamlab.functions.origin import GIVEN, Origin, Run
 from occamlab.functions.pooling import InMemory, Pooled, Source, same_rows
 from occamlab.functions.replicates import GROUPS, group_numbers, ratio_stderr
@@ -105,7 +105,7 @@ class FunctionCounts:
         require_counts(self)
         function = self.space.pack(self.space.read(f)[None])[0]
         found = [source.find(function) for source in self._sources]
-        by_group = _by_group(found)
+        by_group = np.sum([group_sums(rows) for rows in found], axis=0)
         count, total = float(by_group.sum()), self.total
         # Sharing a body only adds variance, so the binomial error is a floor.
         stderr = math.sqrt(max(count, 1) * max(total - count, 1) / total) / total
@@ -123,18 +123,7 @@ class FunctionCounts:
         bodies, "once" means in one replicate group.
         """
         require_counts(self)
-        lone_by_group, pairs = np.zeros(GROUPS), 0.0
-        for shard in self.tallies:
-            starts = shard.function_starts()
-            if self.heads == 1:
-                totals = shard.function_totals(starts)
-                lone = starts[totals == 1]
-                pairs += np.count_nonzero(totals == 2)
-            else:
-                groups_seen = np.diff(starts, append=shard.rows)
-                lone, twice = starts[groups_seen == 1], starts[groups_seen == 2]
-                pairs += float(shard.counts[twice] @ shard.counts[twice + 1])
-            lone_by_group += np.bincount(shard.groups[lone], shard.counts[lone], minlength=GROUPS)
+        lone_by_group, pairs = self._census.lone_by_group, self._census.pairs
         # Esty's (1983) variance: the spread of the lone draws, plus twice the number of pairs.
         spread = ratio_stderr(lone_by_group, self.group_totals)
         stderr = math.sqrt(spread**2 + max(2 * pairs, 1) / self.total**2)
@@ -176,27 +165,24 @@ class FunctionCounts:
 
     # What follows serves the measures in this library, and is not part of the public interface.
 
-    @cached_property
+    @property
     def group_totals(self) -> np.ndarray:
         """The draws in each replicate group."""
-        return _by_group(self.tallies).astype(np.int64)
+        return self._census.group_totals
 
-    @cached_property
+    @property
     def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
         """The counts that occur, largest first, and how many functions have each."""
-        functions_with: Counter[int] = Counter()
-        for shard in self.tallies:
-            totals = shard.function_totals(shard.function_starts())
-            values, repeats = np.unique(totals, return_counts=True)
-            functions_with.update(dict(zip(values.tolist(), repeats.tolist(), strict=True)))
-        pairs = np.array(sorted(functions_with.items(), reverse=True), np.int64)
-        counts, functions = pairs.reshape(-1, 2).T
-        return counts, functions
+        return self._census.spectrum
 
     def frequent(self, minimum: int, at_most: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Functions drawn `minimum` times or more, commonest first: words, and counts by group."""
         self._require_room(minimum, at_most, 8 * GROUPS)
         return self._commonest(minimum, at_most, lambda shard, starts, _: shard.by_group(starts))
+
+    @cached_property
+    def _census(self) -> Census:
+        return take_census(self.tallies, shared_bodies=self.heads > 1)
 
     @property
     def _sources(self) -> tuple[Source, ...]:
@@ -285,8 +271,3 @@ def load(path: str | os.PathLike[str], *, memory: int | str | None = None) -> Fu
     if isinstance(counts.tallies, Pooled):
         _ = counts.group_totals  # one pass, so that damage shows now
     return counts
-
-
-def _by_group(tallies: Iterable[Tally]) -> np.ndarray:
-    sums = (np.bincount(rows.groups, rows.counts, minlength=GROUPS) for rows in tallies)
-    return sum(sums, np.zeros(GROUPS))

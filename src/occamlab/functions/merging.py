@@ -106,7 +106,7 @@ def _require_nothing_lost(out: Path, present: list[Part], origin: Origin) -> Non
         lost = (spans.without(draws, held[seed]) for seed, draws in _by_seed(part.origin).items())
         if not alike or any(lost):
             raise InputError(
-                f"{out} holds counts that the merge would lose. Merge it too, or choose a new --out."
+                f"{out} holds counts that the merge would lose. Merge it too, or change --out."
             )
 
 

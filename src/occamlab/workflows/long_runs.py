@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from occamlab.complexity.ordering import NEIGHBOR_ORDER, neighbor_order
-from occamlab.data import Dataset
+from occamlab.data import Dataset, Split
 from occamlab.errors import InputError
 from occamlab.functions import FunctionCounts
 from occamlab.models import Gaussian
@@ -37,7 +37,12 @@ def run_prior(
     executor: AnyExecutor | None,
 ) -> FunctionCounts:
     model = data.default_model if model is None else model
-    task = fit_task(model, data.split(_INPUTS_SEED, test=test), init)
+    if data.kind == "hypercube" and test is None:  # nothing to encode, and maybe too small to split
+        split = Split(data, data)
+        m = m or (len(data.x) if len(data.x) <= _LARGEST_WHOLE_CUBE else None)
+    else:
+        split = data.split(_INPUTS_SEED, test=test)
+    task = fit_task(model, split, init)
     x, order = choose_inputs(task, m)
     sampler = choose_sampler(task.network, x, heads=heads)
     about = {"data": data.name, "scaling": task.split.train.scaling, "order": order}
@@ -46,21 +51,18 @@ def run_prior(
 
 
 def choose_inputs(task: Task, m: int | None) -> tuple[np.ndarray, str]:
-    """A fixed random choice of m distinct rows, or a whole hypercube; and a line on their order."""
+    """A fixed random choice of m distinct rows, and a line on their order."""
     train, test = (part.x for part in task.split)
-    rows = len(train) + len(test)
-    is_cube = task.split.train.kind == "hypercube"
-    wanted = m or (rows if is_cube and rows <= _LARGEST_WHOLE_CUBE else DEFAULT_INPUTS)
     distinct: dict[bytes, np.ndarray] = {}
-    for index in np.random.default_rng(_INPUTS_SEED).permutation(rows):
+    for index in np.random.default_rng(_INPUTS_SEED).permutation(len(train) + len(test)):
         row = train[index] if index < len(train) else test[index - len(train)]
         distinct.setdefault(row.tobytes(), row)
-        if len(distinct) == wanted:
+        if len(distinct) == (m or DEFAULT_INPUTS):
             break
     if m and len(distinct) < m:
-        raise InputError(f"--inputs is {m:,}, but the data has {len(distinct):,} distinct rows.")
+        raise InputError(f"--m is {m:,}, but the data has {len(distinct):,} distinct rows.")
     x = checked_inputs(task.shaped(np.stack(list(distinct.values()))))
-    if is_cube:
+    if task.split.train.kind == "hypercube":
         order = "Inputs are in the order of a truth table, with the first feature most significant."
         return x[np.lexsort(x.reshape(len(x), -1).T[::-1])], order
     if task.split.train.indexed or len(x) > _MOST_ORDERED:

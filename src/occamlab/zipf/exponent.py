@@ -103,7 +103,7 @@ def _lines(spectra: list[Spectrum], last: int) -> list[tuple[float, float]]:
 
 
 def _rank_sums(ends: np.ndarray) -> np.ndarray:
-    """The sums of (ln r)^p / r from the first rank to each of the sorted `ends`, for p = 0, 1, 2."""
+    """Sums of (ln r)^p / r from the first rank to each of the sorted `ends`, for p = 0, 1, 2."""
     sums, so_far = np.zeros((3, len(ends))), np.zeros((3, 1))
     for first in range(FIRST_RANK, ends[-1] + 1, _BLOCK):
         ranks = np.arange(first, min(first + _BLOCK, ends[-1] + 1))

@@ -1,0 +1,181 @@
+import json
+import os
+import resource
+import shutil
+from pathlib import Path
+
+import pytest
+
+import occamlab as ol
+from occamlab.functions import spans
+from occamlab.functions.folder import RunFolder
+from occamlab.runs import checkpointing
+from tests.runs.toys import Zipfian, in_folder, in_memory, plan_of
+
+FINISHED = {".occamlab.lock", "counts.parquet", "inputs.npy", "run.json"}
+
+
+@pytest.fixture
+def every_chunk(monkeypatch):
+    monkeypatch.setattr(checkpointing, "FIRST_SECONDS", 0)
+    monkeypatch.setattr(checkpointing, "SMALL_PARTS", 3)
+
+
+def names(folder):
+    return set(os.listdir(folder))
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def interrupted(folder, samples, chunk):
+    with pytest.raises(KeyboardInterrupt):
+        in_folder(folder, samples, Zipfian(fail_at=chunk))
+
+
+def test_a_run_resumes_from_the_state_before_every_rename_and_deletion(
+    tmp_path, monkeypatch, every_chunk
+):
+    folder, states = tmp_path / "run", []
+
+    def after_a_snapshot(operation):
+        def wrapped(path, *arguments):
+            if path.exists():
+                states.append(shutil.copytree(folder, tmp_path / str(len(states))))
+            return operation(path, *arguments)
+
+        return wrapped
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", after_a_snapshot(Path.replace))
+        patch.setattr(Path, "unlink", after_a_snapshot(Path.unlink))
+        in_folder(folder, 451)
+        in_folder(folder, 777)
+    assert len(states) > 20
+    expected, saved = in_memory(777), 0
+    for state in states:
+        if (state / "run.json").exists():
+            counts = ol.load(state)
+            assert counts.total >= saved
+            saved = counts.total
+            assert not saved or counts == in_memory(saved)
+        assert in_folder(state, 777) == expected
+        assert names(state) == FINISHED
+
+
+def test_an_interrupt_loses_nothing_and_nothing_is_drawn_twice(tmp_path):
+    interrupted(tmp_path, 1000, chunk=7)
+    assert ol.load(tmp_path) == in_memory(700)
+    for drawn in (300, 0):
+        sampler = Zipfian()
+        assert in_folder(tmp_path, 1000, sampler) == in_memory(1000)
+        assert sampler.drawn == drawn
+
+
+def test_checkpoints_write_no_more_as_the_run_grows(tmp_path, monkeypatch):
+    written, save = [], ol.FunctionCounts.save
+    monkeypatch.setattr(checkpointing, "FIRST_SECONDS", 0)
+    monkeypatch.setattr(
+        ol.FunctionCounts, "save", lambda c, path: (written.append(c.total), save(c, path))
+    )
+    in_folder(tmp_path, 20_000, memory=8 * 25 * 2000)  # room for 2,000 rows
+    assert written.pop() == 20_000
+    assert max(written) < 4000
+    assert sum(written) < 3 * 20_000
+
+
+@pytest.mark.parametrize("limit", [100, 1000, 6000])
+def test_a_full_disk_is_reported_and_the_run_resumes(tmp_path, every_chunk, limit):
+    expected, before = in_memory(3000), resource.getrlimit(resource.RLIMIT_FSIZE)
+    in_folder(tmp_path / "warm", 300)  # Numba writes its cache
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, before[1]))
+    try:
+        with pytest.raises(ol.InputError, match=r"Cannot write .* too large"):
+            in_folder(tmp_path / "run", 3000)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert limit < 6000 or ol.load(tmp_path / "run").total > 0
+    assert in_folder(tmp_path / "run", 3000) == expected
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"seed": 1}, "its seed is 0, not 1"),
+        ({"sampler": Zipfian(heads=4)}, "heads=2, not 4"),
+        ({"sampler": Zipfian(chunk_size=50)}, "chunks hold 100 draws, not 50"),
+        ({"shard": (1, 2)}, "shard 1/1, not 1/2"),
+        ({"samples": 499}, "reached 500 samples already"),
+    ],
+)
+def test_another_run_is_refused_and_changes_nothing(tmp_path, change, cause):
+    in_folder(tmp_path, 500)
+    before = contents(tmp_path)
+    with pytest.raises(ol.InputError, match=cause):
+        in_folder(tmp_path, **{"samples": 600} | change)
+    assert contents(tmp_path) == before
+
+
+def test_an_unfinished_run_may_lower_its_aim(tmp_path):
+    interrupted(tmp_path, 10**9, chunk=3)
+    assert in_folder(tmp_path, 350) == in_memory(350)
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "counts.parquet", "run.json"])
+def test_a_folder_of_other_things_is_left_alone(tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(ol.InputError, match=name):
+        in_folder(tmp_path, 100)
+    assert contents(tmp_path) == {name: b"{}"}
+
+
+def test_a_folder_has_one_writer(tmp_path):
+    with RunFolder(tmp_path).locked(), pytest.raises(ol.InputError, match="Another run is writing"):
+        in_folder(tmp_path, 100)
+    assert in_folder(tmp_path, 100).total == 100
+
+
+def test_a_damaged_part_is_named_and_drawn_again_once_deleted(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpointing, "FIRST_SECONDS", 0)
+    interrupted(tmp_path, 1000, chunk=5)
+    part = tmp_path / "part-200-100.parquet"
+    damaged = bytearray(part.read_bytes())
+    damaged[100] ^= 1
+    part.write_bytes(damaged)
+    for use in (lambda: ol.load(tmp_path), lambda: in_folder(tmp_path, 1000)):
+        with pytest.raises(ol.InputError, match=f"{part.name} is damaged"):
+            use()
+    part.unlink()
+    assert in_folder(tmp_path, 1000) == in_memory(1000)
+
+
+def test_a_part_of_another_run_is_refused(tmp_path):
+    interrupted(tmp_path, 1000, chunk=5)
+    in_memory(100, seed=1).save(tmp_path / "part-0-100.parquet")
+    with pytest.raises(ol.InputError, match="from another run"):
+        ol.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"format": 2}, "Upgrade"), ({"seed": 1}, "checksum"), ({"kind": 1}, "run")],
+)
+def test_a_changed_plan_is_refused(tmp_path, change, cause):
+    in_folder(tmp_path, 100)
+    plan = tmp_path / "run.json"
+    plan.write_text(json.dumps(json.loads(plan.read_text()) | change))
+    with pytest.raises(ol.InputError, match=cause):
+        ol.load(tmp_path)
+
+
+@pytest.mark.parametrize("shards", [2, 7, 100])
+def test_shards_divide_a_run_evenly_and_can_be_extended(shards):
+    samples = 12_345_678
+    shares = [plan_of(samples, shard=(i + 1, shards)).wanted() for i in range(shards)]
+    sizes = list(map(spans.size, shares))
+    assert spans.united(span for share in shares for span in share) == [range(samples)]
+    assert sum(sizes) == samples
+    assert max(sizes) < 1.07 * samples / shards
+    longer = plan_of(2 * samples, shard=(1, shards)).wanted()
+    assert spans.without(longer, [range(samples, 2 * samples)]) == shares[0]
