@@ -122,8 +122,8 @@ def _head(
         raise InputError(f"The two sets of inputs have shapes {[np.shape(x) for x in given]}.")
     features = body.features(np.concatenate(given) if len(given) > 1 else given[0])
     note = (
-        f"The body keeps its {body.size:,} weights and runs once on each input. Only the last "
-        f"layer, on its {features.shape[1]:,} features, is drawn and trained. Bounds and test "
+        f"The model here is the last layer alone, on the body's {features.shape[1]:,} features. "
+        f"The body keeps its {body.size:,} weights and runs once on each input. Bounds and test "
         "errors hold only if the body was not trained on these rows."
     )
     name = f"The head of {name or type(model.module).__name__}"

@@ -178,7 +178,7 @@ def read(
         own_outputs=own_outputs,
         description=f"{source.name} ({size:,} parameters)",
         parameters=parameters,
-        notes=(*source.notes, redrawing, *notes, *running_notes),
+        notes=(redrawing, *source.notes, *notes, *running_notes),
         fingerprint=fingerprint,
         cost=max(1, specimen.tape.multiply_adds // probing.PROBE_ROWS),
         activations=max(1, specimen.tape.elements // probing.PROBE_ROWS),

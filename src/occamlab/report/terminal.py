@@ -22,10 +22,11 @@ _METHODS = {
 def audit_text(summary: Mapping[str, Any]) -> Group:
     """Built from `Text`, which Rich never reads as markup."""
     data, model, task = summary["data"], summary["model"], summary["task"]
+    unit = "tokens" if data.get("kind") == "tokens" else "features"
     lines: list[Text | Padding] = [
         _text(f"{model['description']} on {data['name']}", "bold"),
         _text(
-            f"{data['rows']:,} rows, {data['features']:,} features, {data['classes']:,} classes. "
+            f"{data['rows']:,} rows, {data['features']:,} {unit}, {data['classes']:,} classes. "
             f"Two-class task: {_some(task['label_0'])} against {_some(task['label_1'])}."
         ),
     ]

@@ -44,6 +44,9 @@ def bound_error(task: Task, seed: int, m: int | None = None, delta: float = DELT
 def _row_limit(task: Task) -> int:
     """Set by the model's size, before any label is seen."""
     network = task.network
+    if task.split.train.kind == "features":
+        # With more rows than features a head cannot give every labelling, and ln P falls steeply.
+        return min(_CLOSED_FORM_ROWS, max(_FEWEST_ROWS, task.input_shape[0]))
     if network.mlp is not None and has_closed_form(network.mlp):
         return _CLOSED_FORM_ROWS
     return next((rows for cost, rows in _MONTE_CARLO_ROWS if network.cost <= cost), _FEWEST_ROWS)

@@ -13,10 +13,11 @@ from occamlab.report.features import FeatureReport
 from occamlab.report.results import FeatureSurvey
 from occamlab.report.spectra import spectrum_plot
 from occamlab.workflows import summary
-from occamlab.workflows.auditing import require_classifier
+from occamlab.workflows.auditing import classifier_data
 from occamlab.workflows.feature_findings import features_finding, features_section
 from occamlab.workflows.feature_survey import some_rows
 from occamlab.workflows.saved_model import Standardization, open_checkpoint, survey_checkpoint
+from occamlab.workflows.task import is_transformer
 
 FORMAT = 1
 
@@ -36,7 +37,8 @@ def checkpoint_report(
     command: str,
 ) -> FeatureReport:
     seed, rows = seed_number(seed), None if rows is None else whole_number("rows", rows, 2)
-    require_classifier(model)
+    if is_transformer(model):
+        data = classifier_data(model, data)
     saved = open_checkpoint(
         model,
         data,

@@ -7,7 +7,6 @@ import numpy as np
 
 from occamlab.agreement import Agreement, compare_counts
 from occamlab.arguments import seed_number, whole_number
-from occamlab.data import load
 from occamlab.errors import InputError
 from occamlab.gp.problem import MAX_INPUTS
 from occamlab.models import Gaussian
@@ -15,7 +14,7 @@ from occamlab.report.posteriors import PosteriorReport
 from occamlab.runs.pool import AnyExecutor
 from occamlab.training.ensembles.sampling import MAX_RUNS
 from occamlab.workflows import summary
-from occamlab.workflows.auditing import require_classifier
+from occamlab.workflows.auditing import classifier_data
 from occamlab.workflows.limits import FEWEST_RUNS, Learned, Problem, Training, other_seed
 from occamlab.workflows.posterior_findings import posterior_findings
 from occamlab.workflows.summary import Section, measured
@@ -43,8 +42,7 @@ def compare_posteriors(
     executor: AnyExecutor | None = None,
 ) -> PosteriorReport:
     seed, runs = seed_number(seed), whole_number("runs", runs, FEWEST_RUNS, MAX_RUNS)
-    require_classifier(model)
-    train, held_out = split = load(data).split(seed, test=test)
+    train, held_out = split = classifier_data(model, data).split(seed, test=test)
     test_size = _rows("test_size", test_size, DEFAULT_TEST_ROWS, MAX_TEST_ROWS, len(held_out))
     m = _rows("m", m, DEFAULT_ROWS, MAX_INPUTS - test_size, len(train))
     batch_size = training.recipe(m).batch_size

@@ -29,12 +29,14 @@ def measured(name: str, estimate: Estimate | None, reason: str | None = None) ->
 
 def data_section(task: Task) -> Section:
     train, test = task.split
+    graph = train.context.get("graph")
     return {
         "name": train.name,
+        "kind": train.kind,
         "rows": len(train) + len(test),
         "train_rows": len(train),
         "test_rows": len(test),
-        "features": math.prod(task.input_shape),
+        "features": graph.features.shape[1] if graph else math.prod(task.input_shape),
         "input_shape": list(task.input_shape),
         "classes": len(task.classes),
         "class_names": list(task.classes),
