@@ -1,9 +1,12 @@
-from concurrent.futures import ThreadPoolExecutor
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from itertools import count, islice
 
 import pytest
 
-from occamlab.runs.pool import available_cores, ordered_map
+from occamlab.errors import InputError
+from occamlab.runs.cores import available_cores
+from occamlab.runs.pool import ordered_map
 
 
 def test_results_come_in_order_and_work_in_flight_is_bounded():
@@ -21,3 +24,17 @@ def test_an_error_in_a_worker_reaches_the_caller():
 def test_omp_num_threads_caps_the_cores(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert available_cores() == 1
+
+
+def test_a_process_pool_unpacks_a_closure_once_and_a_bad_executor_is_refused():
+    seen = []
+
+    def remember(item):
+        seen.append(item)
+        return len(seen)
+
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert list(ordered_map(remember, "abcdef", pool)) == [1, 2, 3, 4, 5, 6]
+    assert not seen
+    with pytest.raises(InputError, match="Executor or a Dask Client"):
+        list(ordered_map(abs, [1], "tcp://127.0.0.1:8786"))

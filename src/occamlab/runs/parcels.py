@@ -31,8 +31,9 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type | FunctionType):
             names = getattr(sys.modules.get(value.__module__), "__dict__", {})
-            if IMPORTER in names and names.get(value.__name__) is value:
-                return _defined, (names[IMPORTER], value.__module__, value.__name__)
+            name = value.__name__
+            if IMPORTER in names and names.get(name) is value:
+                return _defined, (names[IMPORTER], value.__module__, name)
         return super().reducer_override(value)
 
 
