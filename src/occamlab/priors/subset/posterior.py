@@ -190,8 +190,8 @@ def log_probability(
         init: A `Gaussian`, or None for the model's own initialisation.
         seed: One seed gives one result, whatever the number of threads.
         tolerance: The standard deviation of the repeats' ln P, in nats, at which they agree. The
-            standard error is then about a quarter of it. Above the default, repeats can agree by
-            luck, on a value that is too low.
+            standard error is then about a quarter of it. The spread that the particles' ancestry
+            implies must be as small, since a few repeats can agree by luck.
         effort: Multiplies the limit on work, which is a few minutes of one core.
         executor: Runs the 16 repeats; by default, a thread on each core.
         path: "fused", "batched" or "loop", as for `sample_prior`.
