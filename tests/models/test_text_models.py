@@ -170,6 +170,7 @@ def test_a_fixed_body_keeps_its_batch_norm_statistics():
         ("lstm", TOKENS, "lstm:vocabulary_size=N"),
         ("lstm:vocabulary_size=4", TOKENS, "outside the model's embedding"),
         ("pretrained:name=any", TOKENS, "needs texts"),
+        ("pretrained:name=./absent", ["a"], "no folder"),
         ("pretrained:any", ["a"], "pretrained:name=NAME"),
         ("pretrained:name=any,redraw=body", ["a"], "head, all"),
         (ol.models.head_only(nn.Sequential(nn.Linear(4, 1), nn.Tanh())), TOKENS, "straight from"),

@@ -54,11 +54,11 @@ class Text:
 
 def is_text_file(source: object) -> bool:
     """Whether this is a file whose name does not say that it is a table or arrays."""
-    if not isinstance(source, str | os.PathLike) or not os.path.isfile(os.path.expanduser(source)):
+    if not isinstance(source, str | os.PathLike):
         return False
-    return {".csv", ".tsv", ".xlsx", ".parquet", ".pq", ".npz"}.isdisjoint(
-        suffix.lower() for suffix in Path(source).suffixes
-    )
+    suffixes = {suffix.lower() for suffix in Path(source).suffixes}
+    is_file = ".txt" in suffixes or os.path.isfile(os.path.expanduser(source))
+    return is_file and suffixes.isdisjoint({".csv", ".tsv", ".xlsx", ".parquet", ".pq", ".npz"})
 
 
 def read_text(path: str | os.PathLike[str], *, context: int = 64) -> Text:

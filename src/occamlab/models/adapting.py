@@ -20,6 +20,8 @@ from occamlab.models.unpacking import Unpacking
 
 def adapt(model: Any, x: Any, x2: Any = None) -> tuple[Any, Any, Any]:
     """A model that `network.read` takes, and its inputs. Plain arrays pass through."""
+    if isinstance(x, Dataset):
+        raise InputError("x is a whole data set. Pass rows of its x, or of its texts.")
     given = [x] if x2 is None else [x, x2]
     bound = model if isinstance(model, InContext) else InContext(model, {})
     texts = [each for each in map(as_texts, given) if each is not None]

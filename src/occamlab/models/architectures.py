@@ -355,7 +355,7 @@ def _tokens(model: str, input_shape: Shape, size: int | None, padding: int) -> t
     if size is None:
         raise InputError(
             f"The {model} takes texts, or a table with a text column. For tokens that are numbered "
-            f"already, write {model}:vocabulary_size=N."
+            f"already, write {model}:vocabulary_size=N, or use models.for_data({model!r}, data)."
         )
     if len(shape := _shape(input_shape)) != 1:
         raise ShapeError(f"The {model} takes sequences of tokens, not inputs of shape {shape}.")

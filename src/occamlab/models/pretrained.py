@@ -67,7 +67,10 @@ class Pretrained:
         if "name" not in options or options.keys() - {"name", "redraw"}:
             raise InputError(usage)
         redraw = one_of("redraw", options.get("redraw", "head"), ("head", "all"))
-        return cls(os.path.expanduser(str(options["name"])), redraw)
+        name = os.path.expanduser(str(options["name"]))
+        if (name.startswith(".") or os.path.isabs(name)) and not os.path.isdir(name):
+            raise InputError(f"There is no folder {name!r} to load a pretrained model from.")
+        return cls(name, redraw)
 
     def tokenize(self, texts: np.ndarray, max_tokens: int) -> dict[str, np.ndarray]:
         with self._loading() as transformers:
@@ -118,7 +121,7 @@ class Pretrained:
         try:
             yield transformers
         except Exception as error:  # the hub, the files and their parsers each have their own
-            cause = explain(error)
+            cause = explain(error).rstrip(".")
             if "trust_remote_code" in str(error):
                 cause = "it needs code of its own, which occamlab never runs"
             raise InputError(f"Cannot load the model {self.name!r}: {cause}.") from error
