@@ -1,7 +1,8 @@
 """Files and arrays in, one `Dataset` out."""
 
 from occamlab.data.dataset import Dataset, Split
+from occamlab.data.graphs import Graph, from_edges
 from occamlab.data.sources import load
 from occamlab.data.synthetic import hypercube
 
-__all__ = ["Dataset", "Split", "hypercube", "load"]
+__all__ = ["Dataset", "Graph", "Split", "from_edges", "hypercube", "load"]

@@ -6,26 +6,30 @@ import numpy as np
 from scipy import sparse
 
 from occamlab.data import limits
-from occamlab.data.graph_tables import Sheet, node_name
+from occamlab.data.graph_tables import NODE_COLUMNS, Sheet, node_name
 from occamlab.data.messages import counted, listing, quoted
-from occamlab.data.tables.cells import is_number, number
+from occamlab.data.tables.cells import DecimalMark, is_number, number
 from occamlab.data.tables.grid import Row
 from occamlab.errors import InputError
 
 
-def read_features(sheet: Sheet, nodes: list[str]) -> tuple[sparse.csr_array, list[str], list[str]]:
-    """The matrix; the nodes, followed by any that only this file has; and notes."""
-    if _has_header(sheet, nodes):
+def read_features(sheet: Sheet, nodes: list[str]) -> tuple[sparse.csr_array, list[str]]:
+    """A row for each node, and notes."""
+    sheet = sheet.with_fields().under_titles(NODE_COLUMNS)
+    if not sheet.header and _has_header(sheet, nodes):
         sheet = sheet.with_header()
-    if _names_nodes(sheet, nodes):
+    notes, column = sheet.notes, sheet.column(*NODE_COLUMNS)
+    if column is not None or _names_nodes(sheet, nodes):
         by_name: dict[str, Row] = {}
         for row in sheet.rows:
-            name = node_name(row.cells[0])
-            if by_name.setdefault(name, Row(row.line, row.cells[1:])).cells != row.cells[1:]:
+            cells = list(row.cells)
+            name = node_name(cells.pop(min(column or 0, len(cells) - 1)))
+            if by_name.setdefault(name, Row(row.line, cells)).cells != cells:
                 raise InputError(f"{sheet.place(row)} gives {quoted(name)} features again.")
         if absent := [node for node in nodes if node not in by_name]:
             raise InputError(f"{sheet.name} has no line for the nodes {listing(absent, 5)}.")
-        nodes = [*nodes, *sorted(by_name.keys() - set(nodes))]
+        if spare := sorted(by_name.keys() - set(nodes)):
+            notes = [*notes, f"Left out {listing(spare, 5)}, which only {sheet.name} has."]
         rows, layout = [by_name[node] for node in nodes], "after its node"
     else:
         rows, layout = _by_position(sheet, nodes), "for the nodes in order"
@@ -33,7 +37,7 @@ def read_features(sheet: Sheet, nodes: list[str]) -> tuple[sparse.csr_array, lis
         matrix, form = _from_indices(sheet, rows), "lists the features that are 1"
     else:
         matrix, form = _from_numbers(sheet, rows), "gives the features' values"
-    return matrix, nodes, [*sheet.notes, f"Each line of {sheet.name} {form}, {layout}."]
+    return matrix, [*notes, f"Each line of {sheet.name} {form}, {layout}."]
 
 
 def _has_header(sheet: Sheet, nodes: list[str]) -> bool:
@@ -61,7 +65,7 @@ def _by_position(sheet: Sheet, nodes: list[str]) -> list[Row]:
     rows = sheet.rows if len(sheet.rows) == len(nodes) else sheet.lines
     if len(rows) < len(nodes) or any(row.filled for row in rows[len(nodes) :]):
         raise InputError(
-            f"{sheet.name} has {counted(len(rows), 'line')}, but the graph has {len(nodes):,} nodes."
+            f"{sheet.name} has {counted(len(rows), 'line')}, but there are {len(nodes):,} nodes."
         )
     if not all(map(str.isdecimal, nodes)):
         raise InputError(f"The nodes have names, so each line of {sheet.name} must start with one.")
@@ -91,22 +95,19 @@ def _from_numbers(sheet: Sheet, rows: list[Row]) -> sparse.csr_array:
         rows = [Row(row.line, row.cells[:-1]) for row in rows]
     width = len(rows[len(rows) // 2].cells)
     values = np.empty((len(rows), width))
+    commas = (cell for row in rows for cell in row.cells if "," in cell)
+    mark: DecimalMark = "," if any(number(cell, ".") is None for cell in commas) else "."
     for index, row in enumerate(rows):
         if len(row.cells) != width:
             raise InputError(
-                f"{sheet.place(row)} has {counted(len(row.cells), 'feature')}, but other lines have "
+                f"{sheet.place(row)} has {counted(len(row.cells), 'feature')}, but others have "
                 f"{width}. Lines of unequal length must each list distinct whole numbers."
             )
         try:
             values[index] = row.cells
         except ValueError:
-            values[index] = [_number(cell, sheet.delimiter) for cell in row.cells]
+            values[index] = [number(cell, mark) for cell in row.cells]  # None becomes NaN
         if not (finite := np.isfinite(values[index])).all():
             cell = quoted(row.cells[int(finite.argmin())])
             raise InputError(f"{sheet.place(row)} holds {cell}, where a feature must be a number.")
     return sparse.csr_array(values)
-
-
-def _number(cell: str, delimiter: str) -> float:
-    value = number(cell, "," if "," in cell and "." not in cell and delimiter != "," else ".")
-    return np.nan if value is None else value

@@ -8,7 +8,7 @@ import numpy as np
 
 from occamlab.data.dataset import Dataset
 from occamlab.data.graph_features import read_features
-from occamlab.data.graph_tables import Sheet, find_file, node_name
+from occamlab.data.graph_tables import NODE_COLUMNS, Sheet, find_file, node_name
 from occamlab.data.graphs import assemble
 from occamlab.data.labels import CONVENTIONAL_NAMES
 from occamlab.data.messages import counted, listing, quoted
@@ -19,7 +19,6 @@ from occamlab.errors import InputError
 
 _SOURCES = ("source", "src", "from", "u", "node1", "id1", "sourceid", "fromnodeid", "citing")
 _TARGETS = ("target", "dst", "to", "v", "node2", "id2", "targetid", "tonodeid", "cited")
-_NODES = ("node", "nodeid", "id", "vertex", "name")
 _PARTS = ("train", "training", "test", "testing", "val", "valid", "validation", "dev", "none")
 
 
@@ -40,9 +39,11 @@ def read_graph(folder: Path, target: str | None) -> Dataset:
         ends | labels.keys(), key=lambda n: (0, int(n), n) if n.isdecimal() else (1, 0, n)
     )
     notes = [*edges.notes, *label_sheet.notes]
+    if unlisted := sorted(ends - labels.keys()):
+        notes.append(f"{label_sheet.name} does not list the nodes {listing(unlisted, 5)}.")
     features, train, test = None, None, None
     if "features" in sheets:
-        features, nodes, more = read_features(sheets["features"], nodes)
+        features, more = read_features(sheets["features"], nodes)
         notes += more
     if "split" in sheets:
         parts = _split(sheets["split"], nodes)
@@ -66,13 +67,12 @@ def read_graph(folder: Path, target: str | None) -> Dataset:
 
 def _edges(sheet: Sheet, labels: Sheet) -> Sheet:
     """The sheet with only the two ends in each row."""
-    if all(len(row.cells) == 1 for row in sheet.rows):  # too short to show its delimiter
-        sheet = replace(sheet, lines=[Row(r.line, r.cells[0].split()) for r in sheet.rows])
+    sheet = sheet.with_fields().under_titles(_SOURCES[:3], _TARGETS[:3])
     first, *body = sheet.rows
     elsewhere = {cell for row in body for cell in row.cells}
     elsewhere |= {row.cells[0] for row in labels.rows[1:]}
     is_words = not any(is_number(cell) or cell in elsewhere for cell in first.cells if cell)
-    if body and (is_words or first.cells[:3] == ["", "0", "1"]):
+    if body and not sheet.header and (is_words or first.cells[:3] == ["", "0", "1"]):
         sheet = sheet.with_header()
     if (width := sheet.width()) < 2:
         raise InputError(f"{sheet.name} must name two nodes on each line.")
@@ -149,12 +149,10 @@ def _split(sheet: Sheet, nodes: list[str]) -> dict[str, str]:
 
 def _names_nodes(sheet: Sheet, known: Collection[str]) -> bool:
     """Whether a column holds the nodes. A lone column may have spaces in its values."""
-    rows = sheet.rows
-    if 2 * sum(row.filled > 1 for row in rows) <= len(rows) and all(
-        len(row.cells) < 2 or node_name(row.cells[0]) not in known or row.filled < 2 for row in rows
-    ):
-        return False
-    return sheet.delimiter != " " or any(node_name(row.cells[0]) in known for row in rows)
+    pairs = [row for row in sheet.rows if row.filled > 1]
+    if any(node_name(row.cells[0]) in known for row in pairs):
+        return True
+    return sheet.delimiter != " " and 2 * len(pairs) > len(sheet.rows)
 
 
 def _whole_line(row: Row) -> str:
@@ -178,17 +176,17 @@ def _by_name(
     sheet: Sheet, known: Collection[str], names: tuple[str, ...], chosen: str | None
 ) -> tuple[dict[str, str], Sheet]:
     """The values of one column, by node."""
+    sheet = sheet.under_titles(NODE_COLUMNS, names)
     first, *body = sheet.rows
     elsewhere = {cell for row in body for cell in row.cells if cell}
-    if not first.cells[0] or not any(
-        is_number(cell) or cell in known or cell in elsewhere for cell in first.cells
-    ):
+    is_data = any(is_number(c) or node_name(c) in known or c in elsewhere for c in first.cells)
+    if not sheet.header and not (first.cells[0] and is_data):
         sheet = sheet.with_header()
     header = sheet.header or []
     if len(header) <= 2 and sheet.delimiter == " ":
         pairs = [Row(row.line, [row.cells[0], " ".join(row.cells[1:])]) for row in sheet.rows]
         sheet = replace(sheet, lines=pairs)
-    width, node = sheet.width(), sheet.column(*_NODES) or 0
+    width, node = sheet.width(), sheet.column(*NODE_COLUMNS) or 0
     if chosen is not None and chosen not in header:
         raise InputError(f"{sheet.name} has no column {quoted(chosen)}.")
     column = sheet.column(*names) if chosen is None else header.index(chosen)

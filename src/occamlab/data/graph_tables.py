@@ -1,6 +1,7 @@
 """One file of a graph's folder, as rows of cells."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,6 +16,8 @@ _STEMS = {
     "features": ("features",),
     "split": ("split", "splits"),
 }
+NODE_COLUMNS = ("node", "nodeid", "id", "vertex", "name")
+_TITLE_ROWS = 6
 _SUFFIX = re.compile(r"\.(txt|csv|tsv)(\.gz)?$")
 _WHOLE = re.compile(r"(0|[1-9]\d*)[.,]0+|\d\.\d{10,}e\+\d\d", re.ASCII)
 
@@ -32,7 +35,11 @@ def find_file(folder: Path, role: str) -> Path | None:
 
 def node_name(cell: str) -> str:
     """NumPy and spreadsheets write the node 3 as 3.0 or 3.000000000000000000e+00."""
-    return str(int(float(cell.replace(",", ".")))) if _WHOLE.fullmatch(cell) else cell
+    return (
+        str(int(float(cell.replace(",", "."))))
+        if _WHOLE.fullmatch(cell)
+        else unicodedata.normalize("NFC", cell)
+    )
 
 
 @dataclass(frozen=True)
@@ -51,13 +58,17 @@ class Sheet:
         rows = [row for row in rows if not _is_comment(row, delimiter)]
         if not any(row.filled for row in rows):
             raise InputError(f"{path.name} has no rows.")
-        if delimiter in " \t" and all(row.filled < 2 for row in rows):
-            rows = [Row(row.line, [cell for cell in row.cells if cell]) for row in rows]
         return cls(path.name, rows, delimiter, [f"{path.name}: {note}" for note in notes])
 
     @property
     def rows(self) -> list[Row]:
         return [row for row in self.lines if row.filled]
+
+    def with_fields(self) -> "Sheet":
+        """Cut at white space, if the file was too short or ragged to show a delimiter."""
+        if any(len(row.cells) > 1 for row in self.lines):
+            return self
+        return replace(self, lines=[Row(r.line, "".join(r.cells).split()) for r in self.lines])
 
     def with_header(self) -> "Sheet":
         """The first row names the columns."""
@@ -67,6 +78,14 @@ class Sheet:
             raise InputError(f"{self.name} has a header but no rows.")
         note = f"Line {first.line} of {self.name} was taken as a header."
         return replace(self, lines=lines, header=first.cells, notes=[*self.notes, note])
+
+    def under_titles(self, *columns: tuple[str, ...]) -> "Sheet":
+        """If an early row has one name from each of `columns`, it is the header."""
+        for row in self.rows[:_TITLE_ROWS]:
+            named = replace(self, header=row.cells)
+            if all(named.column(*names) is not None for names in columns):
+                return replace(self, lines=self.lines[self.lines.index(row) :]).with_header()
+        return self
 
     def column(self, *names: str) -> int | None:
         """The first of these names that the header has."""

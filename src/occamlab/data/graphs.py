@@ -1,5 +1,6 @@
 """Node classification: a graph, and a data set whose inputs are the numbers of its nodes."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -16,6 +17,8 @@ from occamlab.data.labels import require_classes, spell
 from occamlab.data.messages import counted
 from occamlab.errors import InputError
 from occamlab.fingerprints import fingerprint
+
+_ZEROS = re.compile(r"[.,]0+(e\+00)?$")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,7 +79,7 @@ def from_edges(
             which is how shape (2, 2) is read. Or a SciPy sparse adjacency matrix.
         y: A label for each node. NaN, None or -1 marks a node without one, unless the labels are
             -1 and 1. Such nodes stay in the graph.
-        features: A dense or sparse row for each node. By default each node has a feature of its own.
+        features: A dense or sparse row for each node. By default each has one of its own.
         train, test: Masks or node numbers. If one is left out, it is every other labelled node. If
             both are, `split` holds out a random fifth.
 
@@ -142,7 +145,7 @@ def _labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     if labels.ndim != 1:
         raise InputError(f"y must hold one label for each node, but has shape {labels.shape}.")
     labeled = ~pd.isna(labels)
-    spelled = np.array([spell(label).removesuffix(".0") for label in labels], dtype=object)
+    spelled = np.array([_ZEROS.sub("", spell(label)) for label in labels], dtype=object)
     if set(spelled[labeled]) not in ({"-1", "1"}, {"-1", "+1"}):
         labeled &= spelled != "-1"
     if not labeled.any():

@@ -126,7 +126,7 @@ def _tensors(graph: Graph, device: torch.device) -> tuple[torch.Tensor, torch.Te
 
 
 class _LastSquash(TorchFunctionMode):
-    """Keeps the last softmax or sigmoid: it is only seen as final if it follows the choice of rows."""
+    """Keeps the last softmax or sigmoid, which must follow the choice of rows to count as final."""
 
     result: torch.Tensor | None = None
 

@@ -6,6 +6,7 @@ from torch import nn
 
 from occamlab.fingerprints import fingerprint
 from occamlab.models.drawing import DirectDrawer, Drawer
+from occamlab.models.graph_models import graphs_of
 from occamlab.models.running import Runner
 from occamlab.models.tape import Tape, digest
 
@@ -18,6 +19,7 @@ def model_fingerprint(drawer: Drawer, runner: Runner, module: nn.Module, tape: T
         law = drawer.laws[name]
         drawn = f"{law.kind} {law.scale:.12g}" if law else digest(parameter)
         parts.append(f"{name} {tuple(parameter.shape)} {parameter.dtype} {drawn}")
+    parts += [graph.fingerprint for graph in graphs_of(module)]  # the tape shows only part of it
     if runner.batch is not None:
         parts.append(digest(runner.batch))
     # The tape misses branches that this pass did not take.

@@ -12,6 +12,7 @@ from occamlab.errors import InputError
 from occamlab.models import probing
 from occamlab.models.drawing import Drawer
 from occamlab.models.failures import listing
+from occamlab.models.graph_models import graphs_of
 from occamlab.models.laws import DenseLayer
 from occamlab.models.randomness import generator
 from occamlab.models.running import DROPOUTS, Runner, require_finite
@@ -124,7 +125,7 @@ def make_runner(
             "are run as one batch. Check batch_first in attention and recurrent layers."
         )
         warnings.warn(notes[-1], stacklevel=4)
-    else:
+    elif not graphs_of(module):  # a graph model would repeat most of its work for every piece
         fitting = PIECE_ELEMENTS * probing.PROBE_ROWS // tape.widest
         runner = replace(runner, piece_rows=max(MIN_PIECE_ROWS, fitting))
     if probe.tensor.ndim == 4 and tape.calls("conv2d"):

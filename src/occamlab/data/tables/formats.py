@@ -80,6 +80,11 @@ def _workbook(path: Path) -> Grid:
 
 
 def _delimited(path: Path) -> Grid:
+    return find_table(path.name, *delimited_rows(path))
+
+
+def delimited_rows(path: Path) -> tuple[list[Row], list[str], str]:
+    """A text file's rows, notes on reading them, and the delimiter."""
     text, notes = _decode(path, read_bytes(path, limits.MAX_TEXT_BYTES))
     if declared := re.match(r'"?sep=(.)"?[^\w\r\n]*(?=[\r\n])', text):  # a hint for Excel
         delimiter, text = declared[1], text[declared.end() :]
@@ -99,7 +104,7 @@ def _delimited(path: Path) -> Grid:
         ) from None
     if not text.endswith(("\n", "\r")):
         _check_last_line(path.name, rows)
-    return find_table(path.name, rows, notes, delimiter)
+    return rows, notes, delimiter
 
 
 def _decode(path: Path, content: bytes) -> tuple[str, list[str]]:
