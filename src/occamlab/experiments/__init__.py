@@ -12,6 +12,7 @@ EXPERIMENTS = {
     "fig-3.2": "The discrete network's prior against DNF complexity",
     "fig-3.3": "What a discrete network learns, against complexity and weight decay",
     "fig-3.4": "Parity learned by Metropolis-Hastings and by the oracle",
+    "table-3.2": "How the discrete network's prior scales with the number of inputs",
     "fig-4.1": "Priors over functions and complexity, and the errors that follow from them",
     "fig-4.2": "The posterior over complexity: the decoupling approximation against training",
     "fig-4.3": "Chaos, test error and the critical sample ratio on images",
@@ -70,7 +71,6 @@ EXPERIMENTS = {
     "fig-g.4": "The errors of estimated eigenvalues and eigenfunctions",
     "fig-g.6": "Cumulative quality and utility with and without the QR step",
     "fig-h.1": "Prodigy's initial step size against width",
-    "table-3.2": "How the discrete network's prior scales with the number of inputs",
     "best-width": "The width at which the discrete network's prior is nearest to Zipf's law",
     "mup-transfer": "The best learning rate across widths, under muP and the standard scheme",
     "double-descent": "Double descent, and the learning curve from a kernel's spectrum",
@@ -98,7 +98,18 @@ def find(name: str) -> str:
     for known in EXPERIMENTS:
         if _letters(known) == _letters(name):
             return known
-    raise InputError(f"There is no experiment {name!r}. Choose from {', '.join(EXPERIMENTS)}.")
+    raise InputError(f"There is no experiment {name!r}. `occamlab reproduce --list` names them.")
+
+
+def chapter(name: str) -> str:
+    """Where the thesis has an experiment.
+
+    >>> chapter("table-3.2"), chapter("fig-c.1"), chapter("double-descent")
+    ('Chapter 3', 'Appendix C', 'Beyond the figures')
+    """
+    if not (number := re.search(r"-(\w)\.", name)):
+        return "Beyond the figures"
+    return f"Chapter {number[1]}" if number[1].isdigit() else f"Appendix {number[1].upper()}"
 
 
 def _letters(name: str) -> str:

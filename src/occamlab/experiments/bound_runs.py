@@ -180,6 +180,7 @@ def mnist_or_digits(lab: Lab) -> Dataset:
                 return data
     if lab.scale == "full":
         raise InputError(f"{lab.data} holds no mnist files, nor do the folders in it.")
+    lab.stand_ins.append("mnist")
     lab.notes.append(
         "mnist was not found, so the embedded 8 x 8 digits stand in, and the verdicts are about "
         "them. They are so few that repeats share rows, which understates the errors. Pass "

@@ -29,6 +29,7 @@ class Claim:
     rule: str
     measured: Estimate | None
     verdict: Verdict
+    too_large: bool = False
 
 
 def judge(
@@ -83,6 +84,10 @@ def judge_exact(statement: str, quantity: str, cases: ArrayLike, **limits: Any) 
 
 def untested(statement: str, reason: str) -> Claim:
     return Claim(statement, f"not measured: {reason}", None, "inconclusive")
+
+
+def too_large(statement: str, needs: str) -> Claim:
+    return replace(untested(statement, f"it needs the full scale and {needs}"), too_large=True)
 
 
 def denial(claim: Claim) -> Claim:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from occamlab.experiments import imagenet_runs
-from occamlab.experiments.claims import denial, judge, untested
+from occamlab.experiments.claims import denial, judge, too_large
 from occamlab.experiments.images import cifar
 from occamlab.experiments.lab import Lab, Outcome
 from occamlab.experiments.recipes import Recipe
@@ -45,7 +45,7 @@ def run(lab: Lab) -> Outcome:
     claims.append(reaches(imagenet_runs.ACCURACY, large[:1], [imagenet_runs.PUBLISHED]))
     statement = "There its training accuracy rises more slowly than SGD's."
     if not large:
-        return Outcome([*claims, untested(statement, imagenet_runs.ABSENT)], [panels])
+        return Outcome([*claims, too_large(statement, "an image folder")], [panels])
     lead = (large[0].values("train_accuracy") - large[1].values("train_accuracy")).mean(1)
     claims.append(judge(statement, "mean lead in points of training accuracy", lead, below=0))
     return Outcome(claims, [[*panels, _curves(large)]])

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from occamlab.experiments import imagenet_runs
-from occamlab.experiments.claims import untested
+from occamlab.experiments.claims import too_large
 from occamlab.experiments.images import cifar
 from occamlab.experiments.lab import Lab, Outcome
 from occamlab.experiments.recipes import Recipe
@@ -46,7 +46,7 @@ def run(lab: Lab) -> Outcome:
         pairs.append((large[0], large[1]))
         claims.append(leads(statement, pairs[-1:]))
     else:
-        claims.append(untested(statement, imagenet_runs.ABSENT))
+        claims.append(too_large(statement, "an image folder"))
     return Outcome(claims, list(zip(*(_column(*pair) for pair in pairs), strict=True)))
 
 

@@ -10,7 +10,6 @@ from occamlab.experiments.trials import Trainer, Trial
 RECIPE = Recipe("ResNet", 50, 64, epochs=350, batch_size=1024, loss="cross-entropy")
 PUBLISHED = 65.5
 ACCURACY = f"AGD takes ResNet-50 to {PUBLISHED}% on ImageNet."
-ABSENT = "it needs the full scale and an image folder"
 
 
 def agd_and_sgd(lab: Lab) -> list[Trial]:

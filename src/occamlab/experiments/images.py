@@ -94,6 +94,7 @@ def cifar_or_digits(lab: Lab, name: str) -> Dataset:
         return load(folder)
     if lab.data and (lab.scale == "full" or not any(_holder(lab.data, n) for n in _MARKERS)):
         raise InputError(f"{lab.data} holds no {name} files, nor do the folders in it.")
+    lab.stand_ins.append(name)
     lab.notes.append(
         f"{name} was not found, so the embedded 8 x 8 digits stand in, and the verdicts are about "
         f'them. Pass --data FOLDER, or download it once with occamlab.data.load("{name}").'

@@ -23,6 +23,7 @@ Value = TypeVar("Value")
 class Lab:
     """One run's options. What the run does is added to `notes` and `runs` as it goes.
 
+    `stand_ins` names the data sets and models that were absent, and were replaced.
     `workers` is an executor or a Dask client. Experiments reach it through `map` or `executor`.
     """
 
@@ -33,6 +34,7 @@ class Lab:
     workers: AnyExecutor | None = None
     notes: list[str] = field(default_factory=list)
     runs: list[Mapping[str, Any]] = field(default_factory=list)
+    stand_ins: list[str] = field(default_factory=list)
     used_workers: bool = field(default=False, init=False)
 
     def __reduce__(self) -> tuple[Any, ...]:

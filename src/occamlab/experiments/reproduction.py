@@ -42,27 +42,37 @@ class Reproduction:
         return paths
 
 
-def reproduce(name: str, lab: Lab, *, command: str | None = None) -> Reproduction:
-    name = find(name)
+def settings(lab: Lab) -> dict[str, Any]:
+    """The options that decide a result."""
+    return {"scale": lab.scale, "seed": lab.seed, "data": lab.data and str(lab.data.resolve())}
+
+
+def check_options(lab: Lab) -> None:
     one_of("scale", lab.scale, SCALES)
     seed_number(lab.seed)
     usable_device(lab.device)
     if lab.data is not None and not lab.data.is_dir():
         raise InputError(f"The data folder {lab.data} does not exist, or is not a folder.")
+
+
+def reproduce(name: str, lab: Lab, *, command: str | None = None) -> Reproduction:
+    name = find(name)
+    check_options(lab)
     module = import_module(f"{__package__}.{name.replace('-', '_').replace('.', '_')}")
     outcome: Outcome = module.run(lab)
     if lab.workers is not None and not lab.used_workers:
         warnings.warn(f"{name} has no work to share out, so it ran on this machine.", stacklevel=2)
     summary = {
+        "kind": "experiment",
         "format": FORMAT,
         "name": name,
         "title": EXPERIMENTS[name],
-        "scale": lab.scale,
-        "seed": lab.seed,
+        **settings(lab),
         "device": lab.device,
         "command": command,
         "versions": {"occamlab": __version__, "torch": str(torch.__version__)},
         "notes": lab.notes,
+        "stand_ins": sorted(set(lab.stand_ins)),
         "claims": [_row(claim) for claim in outcome.claims],
         "figure": [[asdict(panel) for panel in row] for row in outcome.figure],
         "runs": lab.runs,
@@ -78,6 +88,7 @@ def _row(claim: Claim) -> dict[str, Any]:
         "value": claim.measured and claim.measured.value,
         "stderr": claim.measured and claim.measured.stderr,
         "verdict": claim.verdict,
+        "too_large": claim.too_large,
     }
 
 

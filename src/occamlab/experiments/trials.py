@@ -11,7 +11,7 @@ import numpy as np
 
 from occamlab.arguments import MAX_SEED
 from occamlab.experiments import recipes
-from occamlab.experiments.claims import Claim, judge, untested
+from occamlab.experiments.claims import Claim, judge, too_large
 from occamlab.experiments.images import Images
 from occamlab.experiments.lab import Lab
 from occamlab.experiments.recipes import Recipe, Trace
@@ -127,7 +127,7 @@ def fits_better(statement: str, pairs: Sequence[tuple[Trial, Trial]]) -> Claim:
 def reaches(statement: str, trials: Sequence[Trial], published: Sequence[float]) -> Claim:
     """The test accuracies are the published ones, which only a run like the thesis's can show."""
     if not trials or not all(trial.images.complete for trial in trials):
-        return untested(statement, "it needs the full scale and the whole data set")
+        return too_large(statement, "the whole data set")
     values = [t.final("test_accuracy") - value for t, value in zip(trials, published, strict=True)]
     noise = max(trial.noise() for trial in trials)
     quantity = "points from the published test accuracy"

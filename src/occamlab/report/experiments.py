@@ -18,7 +18,7 @@ from occamlab.estimate import Estimate
 from occamlab.report.style import panels
 from occamlab.text import printable
 
-_COLORS = {"holds": "green", "fails": "red", "inconclusive": "yellow"}
+STANDINGS = {"holds": "green", "fails": "red", "inconclusive": "yellow", "too large": "dim"}
 
 
 @dataclass(frozen=True)
@@ -78,16 +78,24 @@ def _finite(values: ArrayLike) -> np.ndarray:
     return np.where(np.isfinite(values), values, np.nan)
 
 
+def standing(claim: Mapping[str, Any]) -> str:
+    """The verdict, or "too large" for an inconclusive claim that a larger run would measure."""
+    return "too large" if claim.get("too_large") else str(claim["verdict"])
+
+
+def measurement(claim: Mapping[str, Any]) -> str:
+    return "" if claim["value"] is None else str(Estimate(claim["value"], claim["stderr"], ""))
+
+
 def claims_text(summary: Mapping[str, Any]) -> Group:
     table = Table("Claim", "Measured", "Verdict", box=box.SIMPLE_HEAD, pad_edge=False)
     for column in table.columns[1:]:
         column.no_wrap = True
     for claim in summary["claims"]:
-        value = "" if claim["value"] is None else str(Estimate(claim["value"], claim["stderr"], ""))
         table.add_row(
             Text.assemble(claim["statement"], "\n", (claim["rule"], "dim")),
-            Text(value),
-            Text(claim["verdict"], _COLORS[claim["verdict"]]),
+            Text(measurement(claim)),
+            Text(standing(claim), STANDINGS[standing(claim)]),
         )
     heading = Text(
         f"{summary['name']}, at the {summary['scale']} scale: {summary['title']}", "bold"
