@@ -1,21 +1,25 @@
 """The built-in models: ordinary torch modules with torch's default initialisation."""
 
+from __future__ import annotations
+
 import math
 import numbers
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import torch
 from torch import nn
 
 from occamlab.arguments import one_of, whole_number
-from occamlab.data import Graph
 from occamlab.errors import InputError
 from occamlab.models.failures import ShapeError
-from occamlab.models.graph_convolution import GraphConvolutions
 from occamlab.models.graph_models import require_graph
 from occamlab.models.language import CharacterTransformer
 from occamlab.models.sequences import BagOfTokens, LSTMClassifier, TransformerClassifier
+
+if TYPE_CHECKING:
+    from occamlab.data import Graph
 
 MAX_DEPTH = 1_000
 MAX_WIDTH = 65_536
@@ -208,6 +212,8 @@ def gcn(
 
     It takes node numbers. Every layer, the last included, first averages over neighbours.
     """
+    from occamlab.models.graph_convolution import GraphConvolutions  # which loads SciPy
+
     layers, features = _Layers(activation, bias), require_graph(graph).features.shape[1]
     sizes = [features, *[_width(width)] * _depth(depth, 0), _outputs(outputs)]
     return _sized(lambda: GraphConvolutions(graph, sizes, layers.activation, layers.bias))

@@ -1,21 +1,26 @@
 """Models whose inputs are the nodes of one graph, and the adapter for PyTorch Geometric's style."""
 
+from __future__ import annotations
+
 import inspect
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
-from occamlab.data import Graph, limits
 from occamlab.errors import InputError
 from occamlab.models.copying import working_dtype
 from occamlab.models.running import SQUASHES, argument, output_tensor
+
+if TYPE_CHECKING:
+    from occamlab.data import Graph
 
 
 class GraphModel(nn.Module):
@@ -38,14 +43,19 @@ class GraphModel(nn.Module):
 
 
 def require_graph(graph: Any) -> Graph:
-    if not isinstance(graph, Graph):
+    if not _is_graph(graph):
         raise InputError(f'graph must be data.context["graph"], not a {type(graph).__name__}.')
     return graph
 
 
 def graphs_of(module: nn.Module) -> list[Graph]:
     held = (value for layer in module.modules() for value in vars(layer).values())
-    return [value for value in held if isinstance(value, Graph)]
+    return [value for value in held if _is_graph(value)]
+
+
+def _is_graph(value: Any) -> bool:
+    graphs = sys.modules.get("occamlab.data.graphs")  # slow to import, and only it makes graphs
+    return graphs is not None and isinstance(value, graphs.Graph)
 
 
 class OnGraph(GraphModel):
@@ -116,6 +126,8 @@ def _arguments(module: nn.Module) -> list[str]:
 
 @lru_cache(maxsize=2)
 def _tensors(graph: Graph, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
+    from occamlab.data import limits
+
     limits.check_values("The graph's features, as a dense matrix,", np.prod(graph.features.shape))
     with torch.inference_mode(False):
         features, edges = map(torch.from_numpy, (graph.features.toarray(), graph.edge_index))

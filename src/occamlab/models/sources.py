@@ -1,17 +1,17 @@
 """The ways to name a model: a module, a function that builds one, a built-in name or a file."""
 
+from __future__ import annotations
+
 import inspect
 import os
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
-from occamlab.data import Dataset
-from occamlab.data.packing import Layout
 from occamlab.errors import InputError
 from occamlab.models.architectures import BUILT_IN
 from occamlab.models.failures import ShapeError, explain, listing
@@ -21,6 +21,10 @@ from occamlab.models.graph_models import AdaptedBuilder, adapted
 from occamlab.models.pretrained import Pretrained
 from occamlab.models.unpacking import Unpacking
 from occamlab.options import parse_options
+
+if TYPE_CHECKING:  # `data` loads pandas, which a worker that only draws models does not need
+    from occamlab.data import Dataset
+    from occamlab.data.packing import Layout
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,8 @@ def for_data(model: Any, data: Dataset) -> Any:
 
     The result goes wherever a model does, with any rows of `data.x` as the inputs.
     """
+    from occamlab.data import Dataset
+
     if not isinstance(data, Dataset):
         raise InputError(f"data must come from occamlab.data.load, not be a {type(data).__name__}.")
     model = data.default_model if model is None else model

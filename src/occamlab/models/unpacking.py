@@ -1,15 +1,19 @@
 """Handing a packed row back to a model as the dictionary that it came from."""
 
+from __future__ import annotations
+
 import inspect
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import nn
 
-from occamlab.data.packing import Layout
 from occamlab.errors import InputError
 from occamlab.models.copying import unwrapped, working_dtype
 from occamlab.models.failures import listing
+
+if TYPE_CHECKING:  # `data` loads pandas, which a worker that only draws models does not need
+    from occamlab.data.packing import Layout
 
 
 class Unpacking(nn.Module):
