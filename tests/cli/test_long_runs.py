@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 
 import occamlab as ol
-from tests.runs.toys import in_folder, in_memory
+from occamlab.runs.checkpointing import Writer
+from tests.runs.toys import in_folder, in_memory, interrupting_on
 
 MODEL = "mlp:depth=2,width=32"
 PRIOR = f"occamlab prior boolean:n=5 --model {MODEL} --heads 4 --seed 3"
@@ -64,6 +65,23 @@ def test_threads_shards_and_a_killed_run_give_identical_counts(run):
     with ThreadPoolExecutor(1) as one:
         assert ol.load("killed") == ol.load("merged") == direct(samples, executor=one)
     assert np.array_equal(np.load("merged/inputs.npy"), ol.data.hypercube(5))
+
+
+def test_ctrl_c_stops_a_run_that_the_same_command_resumes(run, monkeypatch):
+    add, command = Writer.add, f"{PRIOR} --samples 1e6 --out run"
+
+    def add_and_interrupt(writer, draws, tally):
+        add(writer, draws, tally)
+        signal.raise_signal(signal.SIGINT)
+
+    with monkeypatch.context() as patch, interrupting_on(signal.SIGINT):
+        patch.setattr(Writer, "add", add_and_interrupt)
+        status, out, err = run(command)
+    assert (status, out) == (130, "")
+    assert "The same command resumes run." in err
+    assert 0 < saved("run") < 10**6
+    assert summary_of(run, command)["samples"] == 10**6
+    assert ol.load("run") == direct(10**6)
 
 
 @pytest.mark.parametrize("path", ["fused", "batched", "loop"])

@@ -1,5 +1,7 @@
 """A quick sampler for tests of running and storing."""
 
+import signal
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +27,16 @@ class Zipfian:
         self.drawn += count
         ranks = np.random.default_rng([seed, chunk]).zipf(1.1, self.chunk_size).astype(np.uint64)
         return np.column_stack([ranks, ranks % 64])[:count]
+
+
+@contextmanager
+def interrupting_on(number):
+    """A job in the background starts with SIGINT ignored."""
+    previous = signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(number, previous)
 
 
 def in_memory(samples, sampler=None, seed=0):

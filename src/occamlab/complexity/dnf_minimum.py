@@ -14,6 +14,7 @@ from occamlab.complexity.dnf_search import Search, begin, improve, search_both
 from occamlab.functions.formulas import Formula, read_beta
 from occamlab.functions.truth_tables import read_table, variable_count
 from occamlab.simd.bitsets import members
+from occamlab.simd.interrupts import plain_interrupts
 
 MAX_VARIABLES = 12
 TIME_LIMIT = 10.0
@@ -57,6 +58,7 @@ class MinimalFormula(Formula):
         return self.cost * rescaling(self.measure, self.n)
 
 
+@plain_interrupts()
 def dnf(
     table: Any,
     *,

@@ -8,6 +8,7 @@ import numpy as np
 from numba import njit
 
 from occamlab.functions.replicates import GROUPS
+from occamlab.simd.interrupts import plain_interrupts
 
 SHARD_BITS = 5
 SHARDS = 1 << SHARD_BITS
@@ -50,13 +51,14 @@ class Tally(NamedTuple):
 def tally(words: np.ndarray, groups: np.ndarray, counts: np.ndarray | None = None) -> Tally:
     """Sort rows and add up the repeats."""
     counts = np.ones(len(words), np.int64) if counts is None else counts
-    return Tally(*_sort_and_add(np.ascontiguousarray(words), groups, counts))
+    with plain_interrupts():
+        return Tally(*_sort_and_add(np.ascontiguousarray(words), groups, counts))
 
 
 def combine(parts: Sequence[Tally]) -> Tally:
     """The sum of one or more tallies."""
     filled = [part for part in parts if part.rows] or parts[:1]
-    return filled[0] if len(filled) == 1 else Tally(*_sort_and_add(*concatenate(filled)))
+    return filled[0] if len(filled) == 1 else tally(*concatenate(filled))
 
 
 def concatenate(parts: Sequence[Tally]) -> Tally:

@@ -6,12 +6,13 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
+from occamlab.simd.interrupts import plain_interrupts
+
 
 @contextmanager
 def progress(label: str, total: int | None) -> Iterator[Callable[[int], object]]:
     """Yield a function that advances a bar. The bar appears after two seconds."""
     interval = 0.2 if sys.stderr.isatty() else 5.0  # spare log files
-    with tqdm(
-        desc=label, total=total, delay=2, leave=False, mininterval=interval, unit_scale=True
-    ) as bar:
+    bar = tqdm(desc=label, total=total, delay=2, leave=False, mininterval=interval, unit_scale=True)
+    with bar, plain_interrupts():
         yield bar.update
