@@ -17,7 +17,7 @@ NETWORK = "mlp:depth=1,width=40"
 DRAWS = 500_000
 
 
-def speed(seeds: int = 8) -> None:
+def speed(seeds: int = 6) -> None:
     """3-parity of 7 bits to a standard error under 0.5 nats, against 10⁸ independent draws.
 
     Times are CPU time. The draws are timed again before each seed, so both meet the same load.
