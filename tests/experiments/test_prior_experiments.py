@@ -20,7 +20,7 @@ from occamlab.experiments.reproduction import reproduce
 
 @pytest.fixture
 def small(monkeypatch):
-    monkeypatch.setattr(prior_runs, "QUICK_SAMPLES", 2**13)
+    monkeypatch.setattr(prior_runs, "QUICK_SAMPLES", 2**15)
     monkeypatch.setattr(prior_runs, "REPEATS", 2)
     monkeypatch.setattr(prior_runs, "SIZES", (8,))
     monkeypatch.setattr(prior_inputs, "QUICK_TOKENS", 4)

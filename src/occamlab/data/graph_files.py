@@ -103,7 +103,7 @@ def _labels(
             )
         return labels, sheet
     first, *body = (_whole_line(row) for row in sheet.rows)
-    last_is_needed = "0" in ends and str(len(_values(sheet)) - 1) in ends
+    last_is_needed = "0" in ends and str(sum(bool(r.cells) for r in sheet.lines) - 1) in ends
     if not is_number(first) and not is_missing(first) and first not in body and not last_is_needed:
         sheet = sheet.with_header()
     if target is not None and [target] != sheet.header:
@@ -161,10 +161,11 @@ def _whole_line(row: Row) -> str:
 
 def _values(sheet: Sheet) -> list[str]:
     """One value for each line."""
-    rows = [row for row in sheet.lines if row.cells]  # a quoted empty cell is a missing value
-    start = rows[0].line if sheet.header is None else 0
+    # Under a header, pandas writes a missing value as "". Any other empty line is ambiguous.
+    rows = [row for row in sheet.lines if row.filled or (sheet.header and row.cells)]
+    kept = {row.line for row in rows}
     for row in sheet.lines:
-        if not row.cells and (start < row.line < rows[-1].line or row.line < start):
+        if row.line < rows[-1].line and row.line not in kept:
             raise InputError(
                 f"{sheet.place(row)} is empty, but each line stands for a node. Remove it, or "
                 "write NA there."

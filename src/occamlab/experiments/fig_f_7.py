@@ -1,6 +1,7 @@
 """Fig. F.7: a perceptron is flatter than Zipf's law on Boolean inputs, but not on all inputs."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -101,7 +102,7 @@ def _correlations(prior: Prior, x: np.ndarray) -> np.ndarray:
     return correlations(nngp(prior.model, x, init=prior.init).matrix)
 
 
-def _boolean_claims(linear: dict[str, Repeats]) -> list[Claim]:
+def _boolean_claims(linear: Mapping[str, Repeats]) -> list[Claim]:
     alphas = np.array([exponents(linear[f"n = {n}"]) for n in PUBLISHED])
     sizes = " and ".join(map(str, PUBLISHED))
     return [

@@ -103,7 +103,8 @@ def exponent(counts: FunctionCounts) -> float:
     """By least squares, with every decade of the judged ranks weighted equally."""
     if (points := _judged(counts)) is None:
         return math.nan
-    return float(-np.polyfit(*np.log(points), 1, w=points[0] ** -0.5)[0])
+    ranks, found = points
+    return float(-np.polyfit(np.log(ranks), np.log(found), 1, w=ranks**-0.5)[0])
 
 
 def exponents(repeats: Repeats) -> np.ndarray:
