@@ -1,9 +1,11 @@
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from occamlab.cli import main
 from occamlab.experiments import images, recipes
 
 
@@ -11,6 +13,19 @@ from occamlab.experiments import images, recipes
 def empty_cache(monkeypatch, tmp_path):
     monkeypatch.setenv("OCCAMLAB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr("occamlab.data.downloads.fetch", lambda name: pytest.fail("downloaded"))
+
+
+@pytest.fixture
+def run(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["occamlab", "reproduce", *words])
+        with pytest.raises(SystemExit) as exit_:
+            main()
+        return exit_.value.code, *capsys.readouterr()
+
+    return run
 
 
 @pytest.fixture

@@ -2,12 +2,13 @@ import json
 
 import numpy as np
 import pytest
+from matplotlib.colors import to_hex
 
-from occamlab import dfcn
 from occamlab.experiments import dfcn_runs as runs
 from occamlab.experiments import reproduction
-from occamlab.experiments.fig_3_3 import weight_map
 from occamlab.experiments.lab import Lab
+from occamlab.report.experiments import Panel, experiment_figure
+from occamlab.report.style import BLUE, RED
 
 
 @pytest.mark.parametrize("name", ["fig-3.3", "fig-3.4", "fig-c.5", "fig-c.6", "fig-c.7"])
@@ -32,7 +33,9 @@ def test_a_grid_holds_each_run_in_its_place():
     assert (grid.train == 100).all()
 
 
-def test_the_map_fills_a_cell_for_each_weight_of_a_connected_unit():
-    lines = weight_map(dfcn.DFCN([[1, 0, -1], [1, 1, 1], [0, -1, 1]], [1, 0, 1]))
-    cells = [set(zip(np.floor(line.x[::3]), np.round(line.y[::3]), strict=True)) for line in lines]
-    assert cells == [{(0, 1), (1, 3)}, {(0, 3), (1, 2)}]
+def test_a_map_colors_each_cell_by_its_sign_and_may_be_empty():
+    maps = [Panel("", "x", "y", [], cells=c) for c in ([[1, 0, -1]], np.empty((7, 0)), [[1]])]
+    first, empty, _ = experiment_figure("", [maps[:2], maps[2:]]).axes
+    (mesh,) = first.collections
+    assert [to_hex(c) for c in mesh.to_rgba(mesh.get_array())[0]] == [BLUE, "#ffffff", RED]
+    assert (first.get_xlim(), list(empty.collections)) == ((0.5, 3.5), [])

@@ -8,7 +8,6 @@ import pytest
 import torch
 
 from occamlab import InputError
-from occamlab.cli import main
 from occamlab.experiments import EXPERIMENTS, images, recipes, reproduction
 from occamlab.experiments.lab import Lab
 from occamlab.experiments.networks import NETWORKS
@@ -16,19 +15,6 @@ from occamlab.experiments.recipes import Recipe
 from occamlab.experiments.reproduction import reproduce
 from occamlab.experiments.trials import Trainer
 from occamlab.optim import initialize
-
-
-@pytest.fixture
-def run(capsys, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*words):
-        monkeypatch.setattr(sys, "argv", ["occamlab", "reproduce", *words])
-        with pytest.raises(SystemExit) as exit_:
-            main()
-        return exit_.value.code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.mark.parametrize(

@@ -141,24 +141,33 @@ class Bench:
         self, network: Network, train: Arrays, test: Arrays, seed: int
     ) -> tuple[float, float]:
         """The training and test errors, or NaN if the run diverged."""
-        module, runner = network.draw(seed).to(self.lab.device), network.runner
-        scorer = Scorer(runner.squash, True, runner.dtype, runner.channels_last)
-        kind, rate = self.lab.choose(quick=(torch.optim.Adam, 3e-3), full=(torch.optim.SGD, 1e-2))
-        optimizer = kind(module.parameters(), lr=rate, fused=True)
-        batch_size = self.lab.choose(quick=64, full=32)
-        steps = steps_for(_EPOCHS_A_ROUND, len(train), batch_size)
+        module, error = fit_labels(self.lab, network, train, seed, self.most_epochs)
+        if np.isnan(error):
+            return error, error
         with single_threaded():
-            for round_ in range(self.most_epochs // _EPOCHS_A_ROUND):
-                settings = Settings(
-                    steps=steps, batch_size=batch_size, train_rows=None, seed=seed + round_
-                )
-                run = fit(module, optimizer, train, settings, scorer=scorer)
-                if run.diverged:
-                    return np.nan, np.nan
-                if run.history[-1].train_error == 0:
-                    break
-            labels = network.forward(module.cpu(), test.x)[:, 0] > 0
-        return run.history[-1].train_error, float((labels != test.y).mean())
+            labels = network.forward(module, test.x)[:, 0] > 0
+        return error, float((labels != test.y).mean())
+
+
+def fit_labels(
+    lab: Lab, network: Network, train: Arrays, seed: int, most_epochs: int
+) -> tuple[nn.Module, float]:
+    """A draw trained until no label is wrong, and its training error: NaN if it diverged."""
+    module, runner = network.draw(seed).to(lab.device), network.runner
+    scorer = Scorer(runner.squash, True, runner.dtype, runner.channels_last)
+    kind, rate = lab.choose(quick=(torch.optim.Adam, 3e-3), full=(torch.optim.SGD, 1e-2))
+    optimizer = kind(module.parameters(), lr=rate, fused=True)
+    batch_size = lab.choose(quick=64, full=32)
+    steps = steps_for(_EPOCHS_A_ROUND, len(train), batch_size)
+    with single_threaded():
+        for round_ in range(most_epochs // _EPOCHS_A_ROUND):
+            settings = Settings(
+                steps=steps, batch_size=batch_size, train_rows=None, seed=seed + round_
+            )
+            run = fit(module, optimizer, train, settings, scorer=scorer)
+            if run.diverged or run.history[-1].train_error == 0:
+                break
+    return module.cpu(), np.nan if run.diverged else run.history[-1].train_error
 
 
 def convolutions(input_shape: Sequence[int], *, depth: int, width: int) -> nn.Module:

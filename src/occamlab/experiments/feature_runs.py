@@ -97,6 +97,10 @@ class Results:
         """Of the first k features; of all, for None."""
         return self.of(lambda found: found.cumulative_quality[:k][-1], key)
 
+    def dimension(self, key: Any) -> np.ndarray:
+        """The effective dimension of the eigenvalues."""
+        return self.of(lambda found: found.effective_dimensions["eigenvalues"], key)
+
     def utility(self, k: int) -> np.ndarray:
         return self.of(lambda found: found.cumulative_utility[:k][-1])
 

@@ -10,8 +10,6 @@ from occamlab.experiments.lab import Lab, Outcome
 from occamlab.report.experiments import Line, Panel
 
 SIZE, PARITY_SIZE = 64, 96
-_COLORS = {1: 0, -1: 3}  # of each weight, in the palette
-_STROKES = 160  # enough to fill a panel's width
 
 
 def run(lab: Lab) -> Outcome:
@@ -72,17 +70,7 @@ def _maps(name: str, fit: dfcn.Fit) -> list[Panel]:
     for index in (0, int((trace.test_accuracy >= halfway).argmax()), -1):
         title = f"{name}, step {trace.steps[index]:,}: {trace.test_accuracy[index]:.0%}"
         y_label = "" if panels else "Variable"
-        panels.append(Panel(title, "Connected unit", y_label, weight_map(trace.network(index))))
+        network = trace.network(index)
+        weights = network.w1[network.w2 != 0].T
+        panels.append(Panel(title, "Connected unit", y_label, [], cells=weights))
     return panels
-
-
-def weight_map(network: dfcn.DFCN) -> list[Line]:
-    """The first-layer weights of the connected units, as cells filled with upright strokes."""
-    w1 = network.w1[network.w2 != 0]
-    places = np.linspace(0, len(w1), _STROKES if len(w1) else 0, endpoint=False)
-    lines = []
-    for weight, color in _COLORS.items():
-        strokes, variables = np.nonzero(w1[places.astype(int)] == weight)
-        ends = variables[:, None] + np.array([0.55, 1.45, np.nan])
-        lines.append(Line(np.repeat(places[strokes], 3), ends.ravel(), color=color))
-    return lines

@@ -24,7 +24,9 @@ def run(lab: Lab) -> Outcome:
     study, count = runs.Study(lab), lab.choose(quick=runs.QUICK_RUNS, full=1000)
     targets, width = study.near(runs.LEVELS), lab.choose(quick=QUICK_WIDTH, full=20_000)
     priors = {sigma_w: Prior.of(lab, Net(sigma_w)) for sigma_w in runs.SIGMAS}
-    near = {k: occam.neighbors(target, width=width, seed=lab.seed) for k, target in targets.items()}
+    near = {
+        k: occam.neighbors(target, particles=width, seed=lab.seed) for k, target in targets.items()
+    }
     cases = list(product(runs.SIGMAS, targets, SIZES))
     learned = {(s, k, m): study.law(s, targets[k], count, train_size=m) for s, k, m in cases}
     trained = np.array([runs.by_repeat(learned[case].complexity) for case in cases])

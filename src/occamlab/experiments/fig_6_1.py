@@ -7,8 +7,9 @@ import numpy as np
 from occamlab import gp
 from occamlab.agreement import compare_counts
 from occamlab.data import load
-from occamlab.experiments.bound_runs import HE, mnist_or_digits
-from occamlab.experiments.claims import judge, untested
+from occamlab.diagnostics import critical_sample_ratio
+from occamlab.experiments.bound_runs import HE, fit_labels, mnist_or_digits
+from occamlab.experiments.claims import judge
 from occamlab.experiments.lab import Lab, Outcome
 from occamlab.experiments.posterior_runs import (
     difference,
@@ -21,6 +22,7 @@ from occamlab.experiments.posterior_runs import (
 from occamlab.kernels import Kernel
 from occamlab.models.randomness import generator
 from occamlab.report.experiments import Line, Panel
+from occamlab.training.examples import Arrays
 from occamlab.workflows.limits import Problem, Training, other_seed
 
 
@@ -40,6 +42,7 @@ class Sizes(NamedTuple):
 QUICK = Sizes(128, 12, 64, 32, 700, 10**5, "cnn:width=4,hidden=32", 32, 5, 200)
 FULL = Sizes(9900, 100, 1024, 128, 10**5, 10**7, "cnn:width=32,hidden=1024", 9900, 100, 10**5)
 STRONG, REPEATS, MAX_STEPS = 0.7, 3, 20_000
+RADIUS = 0.1  # about 3% of the range of a pixel
 
 
 def run(lab: Lab) -> Outcome:
@@ -68,7 +71,10 @@ def run(lab: Lab) -> Outcome:
     main, tangent, adaptive, batches, convolved = (
         compare_counts(ours.counts, theirs.counts, seed=lab.seed) for ours, theirs in pairs
     )
-    errors, log_posterior = _posterior_by_error(fcn, nngp, lab.seed)
+    errors = np.linspace(0, size.tests, 7).astype(int)
+    functions = _random_functions(fcn, errors, lab.seed)
+    log_posterior = _log_posterior(fcn, nngp, functions)
+    ratios = _critical_ratios(lab, fcn, functions)
 
     correlated = {
         "SGD's functions are strongly correlated with the NNGP posterior's.": main,
@@ -105,32 +111,60 @@ def run(lab: Lab) -> Outcome:
             np.polyfit(errors, log_posterior, 1)[0],
             below=0,
         ),
-        untested("They also have a higher critical sample ratio.", "panel (c) is left out"),
+        judge(
+            "They also have a higher critical sample ratio.",
+            "its rise for each error",
+            np.polyfit(errors, ratios, 1)[0],
+            above=0,
+        ),
     ]
-    by_error = [Line(errors, column, style=".") for column in log_posterior.T]
+
+    def by_error(title: str, label: str, values: np.ndarray) -> Panel:
+        return Panel(title, "Test errors", label, [Line(errors, v, style=".") for v in values.T])
+
     top = [
         probability_panel("(a) SGD", ("SGD", "NNGP"), main),
-        Panel("(b) Random functions", "Test errors", "ln P(f | S)", by_error),
-        probability_panel("(d) NTK", ("SGD", "NTK"), tangent),
+        by_error("(b) Random functions", "ln P(f | S)", log_posterior),
+        by_error("(c) Their complexity", "Critical sample ratio", ratios),
     ]
-    bottom = [
-        probability_panel("Adam", ("Adam", "NNGP"), adaptive),
+    middle = [
+        probability_panel("(d) NTK", ("SGD", "NTK"), tangent),
         probability_panel(
             "(e) Batch sizes", (f"batch {size.batch}", f"batch {2 * size.batch}"), batches
         ),
         probability_panel("(f) CNN", ("Adam", "NNGP"), convolved),
     ]
-    return Outcome(claims, [top, bottom])
+    return Outcome(claims, [top, middle, [probability_panel("Adam", ("Adam", "NNGP"), adaptive)]])
 
 
-def _posterior_by_error(task: Problem, nngp: Kernel, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """ln P(f | S) under the 0-1 likelihood, by EP, for random f: of shape (errors, repeats)."""
-    m, tests, rng = task.m, len(task.y) - task.m, generator(seed, 1)
-    errors = np.linspace(0, tests, 7).astype(int)
-    evidence = gp.log_evidence(nngp.matrix[:m, :m], task.y[:m]).value
-    values = np.empty((len(errors), REPEATS))
-    for row, repeat in np.ndindex(values.shape):
-        labels = task.y.copy()
-        labels[m + rng.permutation(tests)[: errors[row]]] ^= 1
-        values[row, repeat] = gp.log_evidence(nngp, labels).value - evidence
-    return errors, values
+def _random_functions(task: Problem, errors: np.ndarray, seed: int) -> np.ndarray:
+    """Labellings that fit the training set, by their number of test errors and by repeat."""
+    labels, rng = np.tile(task.y, (len(errors), REPEATS, 1)), generator(seed, 1)
+    for row, repeat in np.ndindex(labels.shape[:2]):
+        labels[row, repeat, task.m + rng.permutation(len(task.y) - task.m)[: errors[row]]] ^= 1
+    return labels
+
+
+def _log_posterior(task: Problem, nngp: Kernel, functions: np.ndarray) -> np.ndarray:
+    """ln P(f | S) under the 0-1 likelihood, by EP."""
+    evidence = gp.log_evidence(nngp.matrix[: task.m, : task.m], task.y[: task.m]).value
+    return np.apply_along_axis(lambda f: gp.log_evidence(nngp, f).value, 2, functions) - evidence
+
+
+def _critical_ratios(lab: Lab, task: Problem, functions: np.ndarray) -> np.ndarray:
+    """The ratio is a network's, so one is trained to give each function on all the images."""
+    network, x, most_epochs = task.network, task.x, lab.choose(quick=400, full=2000)
+
+    def measure(own: Lab, case: tuple[int, ...]) -> tuple[float, float]:
+        seed = other_seed(own.seed, -4 - case[1])
+        module, error = fit_labels(own, network, Arrays(x, functions[case]), seed, most_epochs)
+        ratio = error if np.isnan(error) else critical_sample_ratio(module, x, radius=RADIUS).value
+        return ratio, error
+
+    cases = list(np.ndindex(functions.shape[:2]))
+    ratios, errors = np.transpose(lab.map(measure, cases, "Critical samples"))
+    lab.notes.append(
+        f"In (c), {np.count_nonzero(errors == 0)} of {len(cases)} networks fit their function. "
+        f"Critical samples are sought among all the images, within a radius of {RADIUS}."
+    )
+    return ratios.reshape(functions.shape[:2])

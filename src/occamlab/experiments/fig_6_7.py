@@ -42,6 +42,12 @@ def run(lab: Lab) -> Outcome:
                 normed.quality(data.outputs, layers[-1]) - plain.quality(data.outputs, layers[-1]),
                 above=0,
             ),
+            judge(
+                "It slows the decay of their eigenvalues.",
+                f"{layers[-1]}'s effective dimension, over that without it",
+                normed.dimension(layers[-1]) / plain.dimension(layers[-1]),
+                above=1,
+            ),
         ]
         rows.append(layer_pairs(normed, plain, layers, f"{name}; dashed: no BatchNorm"))
     return Outcome(claims, rows)

@@ -25,6 +25,12 @@ def run(lab: Lab) -> Outcome:
             above=0,
         ),
         judge(
+            "It concentrates the eigenvalues of block 3.",
+            "their effective dimension, over that of backpropagation",
+            greedy.dimension(layers[-1]) / whole.dimension(layers[-1]),
+            below=1,
+        ),
+        judge(
             "Its last features are worse.",
             "its gain in the quality of the first C",
             greedy.quality(c) - whole.quality(c),

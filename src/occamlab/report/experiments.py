@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex
+from matplotlib.colors import LinearSegmentedColormap, to_hex
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 from rich import box
 from rich.console import Group
@@ -15,10 +16,11 @@ from rich.table import Table
 from rich.text import Text
 
 from occamlab.estimate import Estimate
-from occamlab.report.style import panels
+from occamlab.report.style import BLUE, RED, panels
 from occamlab.text import printable
 
 STANDINGS = {"holds": "green", "fails": "red", "inconclusive": "yellow", "too large": "dim"}
+_SIGNS = LinearSegmentedColormap.from_list("signs", [RED, "white", BLUE], 255)
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,10 @@ class Line:
 
 @dataclass(frozen=True)
 class Panel:
-    """`log` names the logarithmic axes: "", "x", "y" or "xy"."""
+    """`log` names the logarithmic axes: "", "x", "y" or "xy".
+
+    `cells` is a map of values from -1 (red) to 1 (blue), with its first cell at x = y = 1.
+    """
 
     title: str
     x_label: str
@@ -43,23 +48,33 @@ class Panel:
     lines: Sequence[Line]
     log: str = ""
     y_limits: tuple[float, float] | None = None
+    cells: ArrayLike | None = None
 
 
 def experiment_figure(title: str, rows: Sequence[Sequence[Panel]]) -> Figure:
-    """A panel with no `y_label` shares the vertical axis of the first in its row."""
+    """A panel with no `y_label` shares the vertical axis of the first in its row.
+
+    The last row may be short.
+    """
     height = 3.5 if len(rows) == 1 else 2.7
     with panels(len(rows[0]), rows=len(rows), height=height) as (figure, flat):
         for row, row_axes in zip(rows, flat.reshape(len(rows), -1), strict=True):
-            for panel, axes in zip(row, row_axes, strict=True):
+            for panel, axes in zip(row, row_axes[: len(row)], strict=True):
                 if not panel.y_label:
                     axes.sharey(row_axes[0])
                     axes.tick_params(labelleft=False)
                 _draw(panel, axes)
+            for axes in row_axes[len(row) :]:
+                axes.remove()
         figure.suptitle(title)
     return figure
 
 
 def _draw(panel: Panel, axes: Axes) -> None:
+    if panel.cells is not None and np.size(panel.cells):
+        y, x = (np.arange(size + 1) + 0.5 for size in np.shape(panel.cells))
+        axes.pcolormesh(x, y, panel.cells, cmap=_SIGNS, vmin=-1, vmax=1)
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     for line in panel.lines:
         color = to_hex(f"C{line.color}")  # now, while the palette is in force
         axes.plot(line.x, _finite(line.y), line.style, color=color, label=line.label, ms=4)

@@ -1,0 +1,104 @@
+import json
+import os
+import re
+
+import pytest
+
+from benchmarks.gallery import markdown
+from occamlab.experiments import EXPERIMENTS, fig_f_8, gallery
+from occamlab.experiments.claims import judge, too_large
+from occamlab.experiments.lab import Lab, Outcome
+from occamlab.report.experiments import Line, Panel
+
+HOSTILE = "<script>a | *b*</script>"
+
+
+@pytest.fixture
+def ran(monkeypatch):
+    """Two toy experiments, run in this process. It lists the runs."""
+    ran = []
+
+    def toy(lab):
+        ran.append(lab.seed)
+        lab.notes.append(HOSTILE)
+        lab.stand_ins.append("mnist")
+        claims = [judge(HOSTILE, "gain", [1, 1.1], above=limit) for limit in (0, 0.5, 1, 2)]
+        figure = [[Panel("", "x", "y", [Line([0, 1], [0, 1])])]]
+        return Outcome([*claims, too_large("Huge.", "a GPU")], figure)
+
+    for module in ("fig_f_8", "fig_f_9"):
+        monkeypatch.setattr(f"occamlab.experiments.{module}.run", toy)
+    monkeypatch.setattr(gallery, "_run_apart", gallery._run)
+    return ran
+
+
+def test_one_page_holds_every_claim_and_figure(run, ran, tmp_path):
+    status, out, _ = run("f.9", "f.8", "F8", "--json")
+    summary, page = json.loads(out), (tmp_path / "occamlab-experiments/gallery.html").read_text()
+    assert (status, len(ran)) == (0, 2)
+    assert summary["counts"] == {"holds": 4, "fails": 2, "inconclusive": 2, "too large": 2}
+    assert re.findall(r'<section id="(.*?)"', page) == ["fig-f.8", "fig-f.9"]
+    assert len(re.findall(r'src="data:image/png', page)) == page.count("src=") == 2
+    for words in ("gain: above 2", "1.050 ± 0.050", "stand-in data", "too large", "quick scale"):
+        assert words in page
+    assert "<script" not in page
+
+    table = markdown(summary)
+    assert "| **All** | **4** | **2** | **2** | **2** |" in table
+    assert r"| &lt;script>a \| \*b\*&lt;/script> | gain: above 2 | 1.050 ± 0.050 | **fails" in table
+
+
+def test_only_results_of_the_same_settings_are_reused(run, ran, tmp_path, monkeypatch):
+    def runs(*words):
+        ran.clear()
+        assert run("f.8", "f.9", *words)[0] == 0
+        return len(ran)
+
+    def reusable(**options):
+        return not gallery.summarize(["fig-f.8"], Lab(**options), out, {})["experiments"][0][
+            "error"
+        ]
+
+    out = tmp_path / "occamlab-experiments"
+    assert [runs(), runs(), runs("--force")] == [2, 0, 2]
+    others = [{"seed": 1}, {"scale": "full"}, {"data": tmp_path}]
+    assert [reusable(**options) for options in ({}, *others)] == [True, False, False, False]
+    (out / "fig-f.8.json").write_text('{"format": 1, "claims": ')
+    assert runs() == 1
+    (out / "fig-f.9.png").unlink()
+    assert runs() == 1
+    assert [runs("--data", "."), runs("--data", str(tmp_path))] == [2, 0]
+    monkeypatch.setattr(gallery, "__version__", "99")
+    assert not reusable(data=tmp_path)
+
+
+def test_a_bug_loses_one_experiment_and_hides_its_older_result(run, ran, tmp_path, monkeypatch):
+    run("f.8")
+    monkeypatch.setattr(fig_f_8, "run", lambda lab: 1 / 0)
+    status, out, _ = run("f.8", "f.9", "--force")
+    page = (tmp_path / "occamlab-experiments/gallery.html").read_text()
+    assert (status, page.count("<img")) == (1, 1)
+    assert "ZeroDivisionError" in out
+    assert "ZeroDivisionError" in page
+
+
+def test_all_means_all_and_a_bad_option_stops_it_at_once(run, monkeypatch, tmp_path):
+    status, _, err = run("all", "--data", "nowhere")
+    assert (status, err.count("does not exist"), list(tmp_path.iterdir())) == (2, 1, [])
+    monkeypatch.setattr(gallery, "_run_apart", lambda name, *_: gallery.Failure(name))
+    failed = json.loads(run("all", "--json")[1])["experiments"]
+    assert [each["error"] for each in failed] == list(EXPERIMENTS)
+
+
+class _Fatal:
+    def __reduce__(self):
+        return os._exit, (9,)
+
+
+def test_separate_processes_survive_a_mistake_and_a_death(run, tmp_path):
+    status, out, _ = run("7.5", "f.13", "--data", ".", "--json")
+    mistaken, done = json.loads(out)["experiments"]
+    assert status == 2
+    assert "holds no cifar-10" in mistaken["error"]
+    assert [claim["verdict"] for claim in done["claims"]] == ["holds"] * 3
+    assert "killed" in gallery._run_apart("fig-f.13", Lab(), tmp_path, None, _Fatal()).reason
