@@ -8,9 +8,9 @@ minimised by a formula of primes, since dropping a literal never raises a cost.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from occamlab.simd.bitsets import add, has, lowest_bit, popcount
+from occamlab.simd.caching import cached_jit
 
 # For each of the low six bits of an input, the places in a word where that bit is 0.
 _CLEAR = np.array([sum(1 << i for i in range(64) if not i >> bit & 1) for bit in range(6)])
@@ -27,7 +27,7 @@ class Cover(NamedTuple):
     frees: np.ndarray
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def pose(values: np.ndarray, label: int, per_literal: int, per_clause: int) -> Cover:
     """The problem of covering the inputs with this label, and none with the other."""
     size = len(values)
@@ -63,7 +63,7 @@ def pose(values: np.ndarray, label: int, per_literal: int, per_clause: int) -> C
     return Cover(needed, rows_of, columns_of, costs, corners, frees)
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _primes(needed: np.ndarray, allowed: np.ndarray, n: int) -> np.ndarray:
     """For each mask of free variables, the corners of the primes that hold a needed input."""
     masks, words = 1 << n, len(needed)
@@ -90,7 +90,7 @@ def _primes(needed: np.ndarray, allowed: np.ndarray, n: int) -> np.ndarray:
     return useful
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _across(sets: np.ndarray, row: int, word: int, bit: int) -> int:
     """A word of the set, with one bit of every member flipped."""
     if bit >= 6:

@@ -4,13 +4,13 @@
 """
 
 import numpy as np
-from numba import njit
 
 from occamlab.complexity.dnf_primes import Cover
 from occamlab.simd.bitsets import add, count_shared, discard, list_shared, lowest_bit, members
+from occamlab.simd.caching import cached_jit
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def take(
     rows_of: np.ndarray, column: int, rows: np.ndarray, columns: np.ndarray, chosen: np.ndarray
 ) -> None:
@@ -20,7 +20,7 @@ def take(
         rows[word] &= ~rows_of[column, word]
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def total_cost(costs: np.ndarray, chosen: np.ndarray) -> int:
     total = 0
     for column in members(chosen):
@@ -28,7 +28,7 @@ def total_cost(costs: np.ndarray, chosen: np.ndarray) -> int:
     return total
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def reduce(cover: Cover, rows: np.ndarray, columns: np.ndarray, chosen: np.ndarray) -> bool:
     """Take essential columns and drop dominated lines, in place. False if no cover is left."""
     rows_of, columns_of = cover.rows_of, cover.columns_of
@@ -65,7 +65,7 @@ def reduce(cover: Cover, rows: np.ndarray, columns: np.ndarray, chosen: np.ndarr
     return True
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _supersets(
     line: int,
     sets: np.ndarray,
@@ -93,7 +93,7 @@ def _supersets(
     return occupied
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def complete_greedily(
     cover: Cover, rows: np.ndarray, columns: np.ndarray, chosen: np.ndarray
 ) -> np.ndarray:

@@ -9,11 +9,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from occamlab.complexity.dnf_primes import Cover, pose
 from occamlab.complexity.dnf_reductions import complete_greedily, reduce, take, total_cost
 from occamlab.simd.bitsets import add, assign, count_shared, discard, list_shared, members
+from occamlab.simd.caching import cached_jit
 
 ROUNDING = 1e-6  # allowed for in a bound before it is rounded up to a whole cost
 _ROOT_STEPS, _NODE_STEPS = 60, 15
@@ -30,7 +30,7 @@ class Search(NamedTuple):
     best: np.ndarray
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def begin(values: np.ndarray, label: int, per_literal: int, per_clause: int) -> Search:
     cover = pose(values, label, per_literal, per_clause)
     rows, columns = cover.needed.copy(), np.zeros(cover.columns_of.shape[1], np.int64)
@@ -41,7 +41,7 @@ def begin(values: np.ndarray, label: int, per_literal: int, per_clause: int) -> 
     return Search(cover, rows, columns, forced, complete_greedily(cover, rows, columns, forced))
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def improve(search: Search, ceiling: int, work: int) -> int:
     """Look for covers that cost less than `ceiling`, and put the cheapest in `search.best`.
 
@@ -97,7 +97,7 @@ def improve(search: Search, ceiling: int, work: int) -> int:
     return min(ceiling, floors[0]) if top >= 0 else ceiling
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _branch(
     cover: Cover, rows: np.ndarray, columns: np.ndarray, prices: np.ndarray, reduced: np.ndarray
 ) -> int:
@@ -116,7 +116,7 @@ def _branch(
     return best
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _relax(
     cover: Cover,
     rows: np.ndarray,
@@ -183,7 +183,7 @@ def _relax(
     return best, len(entries)
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def search_both(
     values: np.ndarray, per_literal: int, per_clause: int, work: int
 ) -> tuple[Search, int, Search, int]:
@@ -196,7 +196,7 @@ def search_both(
     return ones, ones_floor, zeros, zeros_floor
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def search_many(
     tables: np.ndarray, per_literal: int, per_clause: int, work: int
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit
 from scipy.special import entr
 
 from occamlab.complexity.parse import two_way_phrases
 from occamlab.errors import InputError
 from occamlab.functions.space import Space, as_labels
 from occamlab.runs.pool import ordered_map
+from occamlab.simd.caching import cached_jit
 
 MAX_LENGTH = 2**16  # the parse takes time in proportion to the square of the length
 _BLOCK_LABELS = 2**19
@@ -97,7 +97,7 @@ def _each_function(f: Any, measure: Callable[[np.ndarray], np.ndarray]) -> float
     return np.concatenate(list(ordered_map(measure, blocks)))
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _sum_over_classes(labels: np.ndarray, terms: np.ndarray) -> np.ndarray:
     """For each row, the sum over classes of `terms[number of labels in that class]`."""
     sums = np.zeros(len(labels))

@@ -7,14 +7,15 @@ and direction, and compile to vector instructions.
 """
 
 import numpy as np
-from numba import njit
+
+from occamlab.simd.caching import cached_jit
 
 _STRINGS = 32  # parsed together; their state stays in the first-level cache
 _ZERO, _ONE, _TOP = np.uint64(0), np.uint64(1), np.uint64(63)
 _ALL = np.uint64(2**64 - 1)
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def two_way_phrases(packed: np.ndarray, m: int) -> np.ndarray:
     """For each row, its phrases forwards plus backwards; 2 for a constant, so that K = log2 m."""
     plane_words = (m + 63) // 64
@@ -35,7 +36,7 @@ def two_way_phrases(packed: np.ndarray, m: int) -> np.ndarray:
     return phrases
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _fill_lanes(rows: np.ndarray, m: int, lanes: np.ndarray) -> None:
     """Put the strings in the first half of the lanes, and their reversals in the second."""
     planes, plane_words, strings = lanes.shape[0], lanes.shape[1], lanes.shape[2] // 2
@@ -53,7 +54,7 @@ def _fill_lanes(rows: np.ndarray, m: int, lanes: np.ndarray) -> None:
                 )  # in two steps: a shift by 64 is undefined
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _reversed_bits(bits: np.uint64) -> np.uint64:
     mask = _ALL
     for size in (32, 16, 8, 4, 2, 1):
@@ -63,7 +64,7 @@ def _reversed_bits(bits: np.uint64) -> np.uint64:
     return bits
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _is_constant(row: np.ndarray, m: int) -> bool:
     plane_words = (m + 63) // 64
     for first in range(0, len(row), plane_words):
@@ -74,7 +75,7 @@ def _is_constant(row: np.ndarray, m: int) -> bool:
     return True
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _parse_short(low: np.ndarray, high: np.ndarray, m: int) -> np.ndarray:
     """Binary strings of up to two words. An empty mask means that a new phrase starts."""
     ends_low, ends_high, phrases = np.zeros_like(low), np.zeros_like(low), np.zeros_like(low)
@@ -100,7 +101,7 @@ def _parse_short(low: np.ndarray, high: np.ndarray, m: int) -> np.ndarray:
     return phrases
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _parse_long(lanes: np.ndarray, m: int) -> np.ndarray:
     """Any length, and any number of bit planes: labels are equal when all their bits are."""
     planes, plane_words, width = lanes.shape

@@ -14,6 +14,7 @@ import numpy as np
 from numba import njit
 
 from occamlab.simd.bitsets import popcount
+from occamlab.simd.caching import cached_jit
 
 _NOTHING, _ONE = np.uint64(0), np.uint64(1)
 _NEVER = 37.0  # exp(-37) is below the step between uniform draws
@@ -88,7 +89,7 @@ def _replace(cover: Cover, unit: Any, word: int, new: Any) -> None:
     cover.none[word], cover.once[word] = none, once
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _cover(allowed: np.ndarray, theta: np.ndarray) -> Cover:
     words = allowed.shape[2]
     cover = Cover(
@@ -103,7 +104,7 @@ def _cover(allowed: np.ndarray, theta: np.ndarray) -> Cover:
     return cover
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _record(records: Records, place: Any, theta: np.ndarray, beta: int) -> None:
     source, copy = theta.reshape(-1), records.theta[place].reshape(-1)
     for entry in range(len(source)):
@@ -111,7 +112,7 @@ def _record(records: Records, place: Any, theta: np.ndarray, beta: int) -> None:
     records.beta[place] = beta
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@cached_jit(error_model="numpy")
 def metropolis_steps(
     examples: Examples,
     theta: np.ndarray,
@@ -174,7 +175,7 @@ def metropolis_steps(
     return beta
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _score_moves(
     allowed: np.ndarray,
     wanted: np.ndarray,
@@ -210,7 +211,7 @@ def _score_moves(
                 after &= allowed[column, theta[unit, column] + 1, word]
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _draw_batch(batch: np.ndarray, size: int, batch_size: int, rng: np.random.Generator) -> None:
     """Floyd's uniform sample without replacement."""
     batch[:] = _NOTHING
@@ -221,7 +222,7 @@ def _draw_batch(batch: np.ndarray, size: int, batch_size: int, rng: np.random.Ge
         batch[drawn >> 6] |= _ONE << np.uint64(drawn & 63)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@cached_jit(error_model="numpy")
 def greedy_steps(
     examples: Examples,
     theta: np.ndarray,
@@ -271,7 +272,7 @@ def greedy_steps(
     return beta
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def recorded_tables(records: Records) -> np.ndarray:
     """The truth table of each recorded network."""
     count, width, n = len(records.theta), records.theta.shape[1], records.theta.shape[2] - 1

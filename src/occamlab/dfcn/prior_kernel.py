@@ -12,6 +12,7 @@ import numpy as np
 from llvmlite import ir
 from numba import njit, types
 
+from occamlab.simd.caching import cached_jit
 from occamlab.simd.lanes import intrinsic
 
 DIGITS = 5  # rows of up to 7 weights in one word: 3^35 < 2^56
@@ -54,7 +55,7 @@ def _fair_word(state: Any, span: Any, floor: Any) -> Any:
             return word, state
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def draw_small(
     key: np.ndarray, clauses: np.ndarray, inputs: np.ndarray, width: int, out: np.ndarray
 ) -> None:
@@ -81,7 +82,7 @@ def draw_small(
             out[draw, 1] = high ^ (negated * inputs[1])
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def draw_large(
     key: np.ndarray, clauses: np.ndarray, blocks: np.ndarray, width: int, out: np.ndarray
 ) -> None:

@@ -15,6 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from occamlab.simd.caching import cached_jit
+
 MAX_HALF, MAX_SHARED = 22, 16  # the subsets of so many inputs are listed
 
 
@@ -132,7 +134,7 @@ def _subcubes_inside(points: tuple[int, ...]) -> np.ndarray:
     return sizes
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _add_subsets(values: np.ndarray) -> None:
     step = 1
     while step < len(values):
@@ -142,7 +144,7 @@ def _add_subsets(values: np.ndarray) -> None:
         step *= 2
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _signed_histograms(sizes: np.ndarray, shared: int) -> np.ndarray:
     table = np.zeros((1 << shared, int(sizes[-1]) + 1), np.int32)
     for subset in range(len(sizes)):
@@ -153,7 +155,7 @@ def _signed_histograms(sizes: np.ndarray, shared: int) -> np.ndarray:
     return table
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _sum_of_products(first: np.ndarray, second: np.ndarray, third: np.ndarray) -> np.ndarray:
     """Of three polynomials a row. Within the limits, no sum passes 2^54."""
     pair = np.empty(second.shape[1] + third.shape[1] - 1, np.int64)

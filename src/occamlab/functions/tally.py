@@ -8,6 +8,7 @@ import numpy as np
 from numba import njit
 
 from occamlab.functions.replicates import GROUPS
+from occamlab.simd.caching import cached_jit
 from occamlab.simd.interrupts import plain_interrupts
 
 SHARD_BITS = 5
@@ -130,7 +131,7 @@ class Accumulator:
         self._waiting_in_shard[shard] = 0
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def row_hashes(words: np.ndarray) -> np.ndarray:
     hashes = np.empty(len(words), np.uint64)
     for row in range(len(words)):
@@ -152,7 +153,7 @@ def _compare_functions(words: np.ndarray, left: int, right: int) -> int:
     return 0
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _sort_and_add(
     words: np.ndarray, groups: np.ndarray, counts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -214,7 +215,7 @@ def _sort_and_add(
     return sorted_words, sorted_groups, sums[:kept].copy()
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def in_order(words: np.ndarray, groups: np.ndarray) -> bool:
     """Whether the rows are in a tally's order, with no repeats."""
     hashes = row_hashes(words)
@@ -228,7 +229,7 @@ def in_order(words: np.ndarray, groups: np.ndarray) -> bool:
     return True
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _function_starts(words: np.ndarray) -> np.ndarray:
     starts = np.empty(len(words), np.int64)
     found = 0
@@ -239,7 +240,7 @@ def _function_starts(words: np.ndarray) -> np.ndarray:
     return starts[:found]
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _by_group(
     words: np.ndarray, groups: np.ndarray, counts: np.ndarray, starts: np.ndarray
 ) -> np.ndarray:

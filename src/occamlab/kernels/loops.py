@@ -7,12 +7,13 @@ right[:, g, j]. It writes E[f(u) f(v)] to `value`, and E[f'(u) f'(v)] to `slope`
 import math
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 
 from occamlab.simd.arcs import angle, angle_integral, arcsine
+from occamlab.simd.caching import cached_jit
 
 Array = np.ndarray
-_compiled = njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+_compiled = cached_jit(fastmath={"contract"}, error_model="numpy")
 _ROUNDING = 2e-15  # a correlation this near to ±1 is ±1; an angle would magnify the gap to 6e-8
 _TURN = 2 * math.pi
 
@@ -130,7 +131,7 @@ def hermite_coefficients(z: Array, weighted: Array, norms: Array, out: Array) ->
     return longest
 
 
-@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
+@cached_jit(fastmath={"contract", "reassoc"})
 def _advance(z: Array, current: Array, previous: Array, n: int) -> float:
     """Sum `current`, and overwrite `previous` with the next term of the recurrence."""
     total, forward, back = 0.0, 1 / math.sqrt(n + 1), math.sqrt(n / (n + 1))

@@ -5,9 +5,9 @@ Activations are stored in panels (see `simd.gram`).
 """
 
 import numpy as np
-from numba import njit
 
 from occamlab.simd.activations import activate
+from occamlab.simd.caching import cached_jit
 from occamlab.simd.gram import gram_root
 from occamlab.simd.lanes import LANES
 from occamlab.simd.random import BLOCK, fill_normal, fill_uniform
@@ -30,7 +30,7 @@ LAYER = np.dtype(
 _BLOCK_ROWS = 8 * ROWS
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def draw_labels(
     state: np.ndarray,
     layers: np.ndarray,
@@ -81,7 +81,7 @@ def draw_labels(
     return True
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def aligned(size: int) -> np.ndarray:
     """A float32 buffer whose vectors never straddle a cache line."""
     buffer = np.empty(size + LANES, np.float32)
@@ -89,7 +89,7 @@ def aligned(size: int) -> np.ndarray:
     return buffer[skip : skip + size]
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _fill(state: np.ndarray, out: np.ndarray, count: int, law: int, scale: float) -> None:
     if law == NORMAL:
         fill_normal(state, out, count, scale)
@@ -100,7 +100,7 @@ def _fill(state: np.ndarray, out: np.ndarray, count: int, law: int, scale: float
             out[i] = scale
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _draw_rows(
     state: np.ndarray,
     layer: np.record,
@@ -129,7 +129,7 @@ def _draw_rows(
             activate(target, target_at, tiles * ROWS, layer.activation)
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _pack_labels(values: np.ndarray, stride: int, m: int, outputs: int, words: np.ndarray) -> bool:
     plane_words = -(-m // 64)
     planes = words.shape[1] // plane_words

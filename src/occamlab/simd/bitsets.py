@@ -1,8 +1,9 @@
 """Sets of small integers, as arrays of int64 words: i is bit i % 64 of word i // 64."""
 
 import numpy as np
-from numba import njit, types
+from numba import types
 
+from occamlab.simd.caching import cached_jit
 from occamlab.simd.lanes import Definition, intrinsic
 
 
@@ -11,34 +12,34 @@ def popcount(_: object, word: types.Integer) -> Definition:
     return types.int64(word), lambda _, builder, __, values: builder.ctpop(values[0])
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def lowest_bit(word: int) -> int:
     return popcount(~word & (word - 1))
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def has(bits: np.ndarray, member: int) -> bool:
     return (bits[member >> 6] >> (member & 63)) & 1 != 0
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def add(bits: np.ndarray, member: int) -> None:
     bits[member >> 6] |= 1 << (member & 63)
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def discard(bits: np.ndarray, member: int) -> None:
     bits[member >> 6] &= ~(1 << (member & 63))
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def assign(bits: np.ndarray, source: np.ndarray) -> None:
     """`bits[:] = source`, which takes Numba seconds to compile."""
     for word in range(len(bits)):
         bits[word] = source[word]
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def count_shared(bits: np.ndarray, others: np.ndarray) -> int:
     count = 0
     for word in range(len(bits)):
@@ -46,7 +47,7 @@ def count_shared(bits: np.ndarray, others: np.ndarray) -> int:
     return count
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def list_shared(bits: np.ndarray, others: np.ndarray, out: np.ndarray) -> int:
     """Write the members of both sets to the start of `out`, and return their number."""
     count = 0
@@ -59,7 +60,7 @@ def list_shared(bits: np.ndarray, others: np.ndarray, out: np.ndarray) -> int:
     return count
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def members(bits: np.ndarray) -> np.ndarray:
     out = np.empty(count_shared(bits, bits), np.int64)
     list_shared(bits, bits, out)

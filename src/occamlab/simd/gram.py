@@ -5,8 +5,8 @@ A panel holds LANES inputs: feature k of input i is at
 """
 
 import numpy as np
-from numba import njit
 
+from occamlab.simd.caching import cached_jit
 from occamlab.simd.lanes import LANES
 from occamlab.simd.tile import GRAM_LANES, GRAM_ROWS, add_gram_tile
 
@@ -14,7 +14,7 @@ _FEATURES_AT_ONCE = 64
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def gram_root(
     values: np.ndarray, stride: int, features: int, twins: np.ndarray, root: np.ndarray
 ) -> None:
@@ -33,7 +33,7 @@ def gram_root(
             root[(column // LANES * m + row) * LANES + column % LANES] = entry
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _gram(values: np.ndarray, stride: int, features: int, m: int) -> np.ndarray:
     """The upper triangle of HᵀH. In float32 its root would keep only half of the digits."""
     panels = -(-m // LANES)
@@ -54,7 +54,7 @@ def _gram(values: np.ndarray, stride: int, features: int, m: int) -> np.ndarray:
     return gram.reshape(size, size)
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@cached_jit(fastmath={"contract"})
 def _factorize(gram: np.ndarray, m: int) -> None:
     """Cholesky's method, in place, on a matrix that may be singular.
 

@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from occamlab.simd.caching import cached_jit
 from occamlab.simd.random import BLOCK, fill_normal
 
 
@@ -28,7 +28,7 @@ class Energy(NamedTuple):
     frozen: bool
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@cached_jit(fastmath={"reassoc", "contract"})
 def input_precisions(energy: Energy, w: np.ndarray) -> np.ndarray:
     """E[rho_j | w], which gives the exact force of the prior with rho integrated out."""
     if math.isinf(energy.ard_shape):
@@ -43,7 +43,7 @@ def input_precisions(energy: Energy, w: np.ndarray) -> np.ndarray:
     )
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@cached_jit(fastmath={"reassoc", "contract"})
 def advance(
     energy: Energy,
     a: np.ndarray,
@@ -85,7 +85,7 @@ def advance(
             return
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@cached_jit(fastmath={"reassoc", "contract"})
 def _activate(energy: Energy, a: np.ndarray, hidden: np.ndarray, shared: np.ndarray) -> None:
     """Apply φ to `hidden`, and put in `shared` the residual that all neurons see."""
     shared[:] = energy.y
@@ -101,7 +101,7 @@ def _activate(energy: Energy, a: np.ndarray, hidden: np.ndarray, shared: np.ndar
                 shared[i] -= weight * row[i]
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@cached_jit(fastmath={"reassoc", "contract"})
 def _pull_back(
     energy: Energy, a: np.ndarray, hidden: np.ndarray, shared: np.ndarray, a_force: np.ndarray
 ) -> None:

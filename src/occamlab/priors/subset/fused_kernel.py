@@ -18,6 +18,7 @@ from numba import njit
 
 from occamlab.priors.fused_kernel import NORMAL, UNIFORM, aligned
 from occamlab.simd.activations import activate
+from occamlab.simd.caching import cached_jit
 from occamlab.simd.lanes import LANES
 from occamlab.simd.random import BLOCK, fill_normal, fill_uniform
 from occamlab.simd.rows import add_rows, copy_rows, shortfall_and_square
@@ -36,10 +37,10 @@ LAYER = np.dtype(
 _TINY = 1e-30
 _inline = njit(inline="always")
 # Without Numba's runtime a function cannot allocate, and counts no references on inlined calls.
-_in_place = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
+_in_place = cached_jit(error_model="numpy", _nrt=False)
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def move_particles(
     state: np.ndarray,
     particles: np.ndarray,

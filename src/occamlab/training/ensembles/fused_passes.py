@@ -8,18 +8,18 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from occamlab.simd.activations import activate, activate_with_slopes
 from occamlab.simd.backprop import TILE, backward_tile, forward_tile, gradient_tile, transpose_tile
+from occamlab.simd.caching import cached_jit
 from occamlab.simd.lanes import LANES
 
 _FIELDS = "fan_in fan_out rows stride at inputs_at outputs_at activation has_bias"
 LAYER = np.dtype([(name, np.int64) for name in _FIELDS.split()])
-compiled = njit(cache=True, nogil=True, error_model="numpy")
+compiled = cached_jit(error_model="numpy")
 # For functions that allocate nothing: counting references to their arrays would cost a microsecond
 # a step. Numba passes the option on to whatever they call.
-in_place = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
+in_place = cached_jit(error_model="numpy", _nrt=False)
 
 
 class Workspace(NamedTuple):

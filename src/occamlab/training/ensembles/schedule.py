@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from occamlab.simd.caching import cached_jit
 from occamlab.training.ensembles.recipe import ADVSGD, Recipe
 
 CHECK_INTERVAL = 20
@@ -31,7 +31,7 @@ def new_schedule(rng: np.random.Generator, size: int) -> Schedule:
     )
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def next_batch(schedule: Schedule, recipe: Recipe, step: int) -> np.ndarray:
     """A view of the examples for this step. Call it once for each step, in turn."""
     order, size = schedule.order, recipe.batch_size
@@ -48,7 +48,7 @@ def next_batch(schedule: Schedule, recipe: Recipe, step: int) -> np.ndarray:
     return order[first : first + size]
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def record_losses(schedule: Schedule, examples: np.ndarray, losses: np.ndarray) -> None:
     """Remember these examples' losses after an update, for advSGD."""
     recent = schedule.recent_losses
@@ -58,7 +58,7 @@ def record_losses(schedule: Schedule, examples: np.ndarray, losses: np.ndarray) 
         recent[example, 0] = losses[i]
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def has_converged(schedule: Schedule, recipe: Recipe, step: int, objective: float) -> bool:
     """Whether the objective is under the tolerance, or has stopped falling by that share."""
     best = schedule.best
@@ -67,7 +67,7 @@ def has_converged(schedule: Schedule, recipe: Recipe, step: int, objective: floa
     return objective <= recipe.tolerance or step - best[1] >= max(_PATIENCE, step / 3)
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _put_hard_examples_first(schedule: Schedule, count: int) -> None:
     """The largest scores after Gumbel noise are a softmax draw without replacement."""
     order = schedule.order
@@ -84,7 +84,7 @@ def _put_hard_examples_first(schedule: Schedule, count: int) -> None:
         order[i], order[top], keys[top] = order[top], order[i], keys[i]
 
 
-@njit(cache=True, nogil=True)
+@cached_jit
 def _uniform(stream: np.ndarray) -> float:
     """Strictly between 0 and 1, from SplitMix64 (Steele, Lea and Flood, 2014)."""
     stream[0] += np.uint64(0x9E3779B97F4A7C15)
