@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import sys
 from collections.abc import Collection
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from occamlab.errors import InputError
 
-MAX_SEED = 2**63 - 1
+MAX_WHOLE = MAX_SEED = 2**63 - 1
 
 
 def whole_number(name: str, value: Any, minimum: int, maximum: int | None = None) -> int:
@@ -19,18 +20,49 @@ def whole_number(name: str, value: Any, minimum: int, maximum: int | None = None
         raise InputError(f"{name} must be a whole number, not {value!r}.")
     if value < minimum:
         raise InputError(f"{name} must be at least {minimum:,}, not {int(value):,}.")
-    if maximum is not None and value > maximum:
+    maximum = MAX_WHOLE if maximum is None else maximum
+    if value > maximum:
         raise InputError(f"{name} is {int(value):,}, past the limit of {maximum:,}.")
     return int(value)
 
 
-def real_number(name: str, value: Any, minimum: float = -math.inf) -> float:
-    """`value` as a finite float of at least `minimum`."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not math.isfinite(value):
+def real_number(
+    name: str, value: Any, minimum: float = -math.inf, maximum: float = math.inf
+) -> float:
+    """`value` as a finite float within the limits."""
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    too_long = isinstance(value, int) and abs(value) > sys.float_info.max
+    if not is_number or too_long or not math.isfinite(value):
         raise InputError(f"{name} must be a finite number, not {value!r}.")
+    if maximum < math.inf and not minimum <= value <= maximum:
+        raise InputError(f"{name} must lie between {minimum:,g} and {maximum:,g}, not {value!r}.")
     if value < minimum:
         raise InputError(f"{name} must be at least {minimum:g}, not {value!r}.")
     return float(value)
+
+
+def positive_number(name: str, value: Any) -> float:
+    if real_number(name, value) <= 0:
+        raise InputError(f"{name} must be above 0, not {value!r}.")
+    return float(value)
+
+
+def open_fraction(name: str, value: Any) -> float:
+    if not 0 < real_number(name, value) < 1:
+        raise InputError(f"{name} must lie strictly between 0 and 1, not {value!r}.")
+    return float(value)
+
+
+def zero_to_infinity(name: str, value: Any) -> float:
+    """A float of at least 0, where `math.inf` is allowed."""
+    endless = isinstance(value, numbers.Real) and value == math.inf
+    return math.inf if endless else real_number(name, value, 0)
+
+
+def true_or_false(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
 
 
 def seed_number(seed: Any) -> int:
@@ -60,3 +92,18 @@ def numeric_array(name: str, value: Any) -> np.ndarray:
         kind = "NaN" if np.isnan(array[where]) else "an infinite value"
         raise InputError(f"{name} holds {kind} at index {[int(i) for i in where]}.")
     return array
+
+
+def index_list(name: str, value: Any, maximum: int, *, repeats: bool = False) -> np.ndarray:
+    """A list of whole numbers from 0 to `maximum`, as int64 and in the order given."""
+    array = numeric_array(name, value)
+    if array.dtype.kind == "b":
+        raise InputError(f"{name} takes numbers, not a mask. Use np.flatnonzero(mask).")
+    if array.ndim != 1:
+        raise InputError(f"{name} must be a list of whole numbers; its shape is {array.shape}.")
+    if (strays := array[(array < 0) | (array > maximum) | (array % 1 != 0)]).size:
+        raise InputError(f"{name} takes whole numbers from 0 to {maximum:,}, not {strays[0]}.")
+    values, times = np.unique(array, return_counts=True)
+    if not repeats and (times > 1).any():
+        raise InputError(f"{name} holds {values[times > 1][0]} more than once.")
+    return array.astype(np.int64)

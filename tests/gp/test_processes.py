@@ -101,9 +101,7 @@ def test_dynamics_match_the_flow_of_a_linear_model(features, time):
     generator[:features] = rate * np.hstack([-seen.T @ seen, seen.T])
     gain = jacobian @ expm(generator * min(time, 2000))[:features, features:]
     left = np.eye(12) - gain @ pick
-    flow = gp.dynamics(
-        jacobian @ jacobian.T, KERNEL, TARGETS, train_indices=train, learning_rate=rate
-    )
+    flow = gp.dynamics(jacobian @ jacobian.T, KERNEL, TARGETS, train_indices=train, lr=rate)
     np.testing.assert_allclose(flow.at(time).mean, gain @ TARGETS, atol=1e-8)
     np.testing.assert_allclose(flow.at(time).covariance, left @ KERNEL @ left.T, atol=1e-8)
 
@@ -121,8 +119,10 @@ def test_training_the_last_layer_alone_ends_at_the_posterior():
         (lambda: gp.prior(KERNEL).count(10, executor=2), "executor"),
         (lambda: gp.posterior(KERNEL, np.ones(13)), "13 targets"),
         (lambda: gp.posterior(KERNEL, np.ones((2, 2, 2))), "shape"),
-        (lambda: gp.posterior(KERNEL, [1], train_indices=[12]), "between 0 and 11"),
-        (lambda: gp.posterior(KERNEL, [1], train_indices=[True]), "row number"),
+        (lambda: gp.posterior(KERNEL, [1], train_indices=[12]), "from 0 to 11"),
+        (lambda: gp.posterior(KERNEL, [1], train_indices=[True]), "not a mask"),
+        (lambda: gp.posterior(KERNEL, [1], train_indices=[0, 1]), "row number"),
+        (lambda: gp.posterior(KERNEL, np.ones(10**6), train_indices=[0] * 10**6), "past the limit"),
         (lambda: gp.posterior(KERNEL, [1], noise_variance=-1), "noise_variance"),
         (lambda: gp.posterior(KERNEL, [1], prior_variance=0), "prior_variance"),
         (lambda: gp.posterior(KERNEL, [0, 1, 1]).count(10), "class indices"),

@@ -6,7 +6,7 @@ import numpy as np
 
 from occamlab.agreement.pairing import Pairing, Side
 from occamlab.estimate import Estimate
-from occamlab.functions.replicates import ratio_stderr
+from occamlab.functions.replicates import share_stderr
 
 _MOST_UNRESOLVED = 0.2
 
@@ -48,10 +48,3 @@ def _fold(choosing: tuple[Side, Side], measuring: tuple[Side, Side]) -> tuple[fl
 def _repeated(side: Side) -> np.ndarray:
     """Functions that came from two bodies or more. The others are judged together."""
     return (side.counts >= side.complete_from) & (np.count_nonzero(side.by_group, axis=1) > 1)
-
-
-def share_stderr(by_group: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    """The error of a share of the draws. Sharing a body only adds to the binomial error."""
-    count, total = by_group.sum(axis=-1).astype(float), float(draws.sum())
-    binomial = np.sqrt(np.maximum(count, 1) * np.maximum(total - count, 1) / total) / total
-    return np.fmax(binomial, ratio_stderr(by_group, draws))

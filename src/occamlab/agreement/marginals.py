@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from occamlab.agreement.distance import share_stderr
 from occamlab.functions import FunctionCounts
-from occamlab.functions.replicates import GROUPS
+from occamlab.functions.replicates import GROUPS, share_stderr
 
 _BLOCK_VALUES = 2**22
 

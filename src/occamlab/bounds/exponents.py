@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, log_expit, xlog1py, xlogy
 
-from occamlab.arguments import one_of, real_number
+from occamlab.arguments import one_of, open_fraction, real_number, zero_to_infinity
 from occamlab.bounds.realizable import pac_bayes
 from occamlab.errors import InputError
 from occamlab.zipf.power_law import (
@@ -54,11 +54,8 @@ def flat_prior(alpha: float, train_fraction: float, *, kappa: float = math.inf) 
     >>> round(flat_prior(0.5, 0.5).test, 4)  # 1 - 1 / sqrt(2)
     0.2929
     """
-    alpha, q = check_exponent(alpha), real_number("train_fraction", train_fraction)
-    if not 0 < q < 1:
-        raise InputError(f"train_fraction must lie strictly between 0 and 1, not {q:g}.")
-    if not (isinstance(kappa, float | np.floating) and kappa == math.inf):
-        kappa = real_number("kappa", kappa, 0)
+    alpha, q = check_exponent(alpha), open_fraction("train_fraction", train_fraction)
+    kappa = zero_to_infinity("kappa", kappa)
     if alpha >= 1:
         return LeastErrors(0.0, 0.0, 0.0)
 
@@ -95,8 +92,7 @@ def steep_prior(alpha: float, distance: float, *, kappa: float) -> float:
     """
     if (alpha := check_exponent(alpha)) <= 1:
         raise InputError(f"alpha must be above 1, not {alpha:g}. See flat_prior for the rest.")
-    if (distance := real_number("distance", distance, 0)) > 1:
-        raise InputError(f"distance is a share of the inputs, so at most 1, not {distance:g}.")
+    distance = real_number("distance", distance, 0, 1)
     entropy = _entropy(distance) - distance * real_number("kappa", kappa, 0) / alpha
     if entropy <= 0:
         return 0.0

@@ -2,7 +2,7 @@
 
 import math
 
-from occamlab.arguments import real_number
+from occamlab.arguments import open_fraction, real_number
 from occamlab.errors import InputError
 from occamlab.estimate import Estimate
 
@@ -19,12 +19,8 @@ def surprise(name: str, log_probability: float | Estimate) -> float:
 
 def confidence_cost(name: str, probability: float) -> float:
     """ln(1 / probability), for a probability of failure."""
-    if not 0 < real_number(name, probability) < 1:
-        raise InputError(f"{name} must lie strictly between 0 and 1, not {probability!r}.")
-    return -math.log(probability)
+    return -math.log(open_fraction(name, probability))
 
 
 def error_rate(train_error: float) -> float:
-    if not 0 <= real_number("train_error", train_error) <= 1:
-        raise InputError(f"train_error must lie between 0 and 1, not {train_error!r}.")
-    return float(train_error)
+    return real_number("train_error", train_error, 0, 1)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from occamlab.arguments import one_of, real_number
+from occamlab.arguments import one_of, zero_to_infinity
 from occamlab.complexity.dnf_highs import improve_with_highs
 from occamlab.complexity.dnf_reductions import total_cost
 from occamlab.complexity.dnf_search import Search, begin, improve, search_both
@@ -110,9 +110,7 @@ def dnf(
 
 
 def read_time_limit(time_limit: Any) -> float:
-    if time_limit is None or (isinstance(time_limit, float) and time_limit == math.inf):
-        return math.inf
-    return real_number("time_limit", time_limit, 0)
+    return math.inf if time_limit is None else zero_to_infinity("time_limit", time_limit)
 
 
 def rescaling(measure: str, n: int) -> float:

@@ -16,8 +16,7 @@ import numpy as np
 from occamlab.arguments import one_of, whole_number
 from occamlab.dfcn import exact
 from occamlab.dfcn.subcubes import count_subcubes
-from occamlab.errors import InputError
-from occamlab.functions.formulas import Formula
+from occamlab.functions.formulas import Formula, require_formula
 
 __all__ = ["Bounds", "constant", "disjunction", "entropy", "formula", "parity"]
 
@@ -107,10 +106,7 @@ def formula(
     chance of drawing its j clauses and only allowed rows besides: exactly (C.37), by the "union"
     bound (C.38), or with the rest all "copies" of those on the formula's k variables (Lemma 10).
     """
-    if not isinstance(formula, Formula):
-        raise InputError(
-            f"Give a Formula, or a result of complexity.dnf, not {type(formula).__name__}."
-        )
+    require_formula(formula)
     n = whole_number("n", formula.n, 1, exact.MAX_VARIABLES)
     width = whole_number("width", width, 1, exact.MAX_WIDTH)
     one_of("method", method, _METHODS)

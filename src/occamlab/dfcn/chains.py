@@ -20,8 +20,9 @@ from occamlab.functions import FunctionCounts, Space
 from occamlab.runs.counting import count_functions
 from occamlab.runs.pool import AnyExecutor, ordered_map
 from occamlab.runs.progress import progress
+from occamlab.runs.sampler import MAX_SAMPLES
 
-_MAX_CHAINS = 10**6
+_MAX_CHAINS, _MAX_TRACE_BYTES = 10**6, 2**32
 _STEPS_A_CHUNK, _MAX_CHAINS_A_CHUNK = 2**20, 64
 
 
@@ -36,7 +37,8 @@ def run_chains(
 ) -> list[Fit]:
     """Independent runs of `metropolis` or `greedy` with the same `options`, on all cores.
 
-    Asking for more chains leaves the first ones as they were.
+    Asking for more chains leaves the first ones as they were. There are at most a million, and
+    their traces take at most 4 GiB.
     """
     if learner not in (metropolis, greedy):
         raise InputError(f"learner must be dfcn.metropolis or dfcn.greedy, not {learner!r}.")
@@ -49,9 +51,21 @@ def run_chains(
         progress("Chains", chains) as advance,
     ):
         for fit in runs:
+            if not fits:
+                _require_room(fit, chains)
             fits.append(fit)
             advance(1)
     return fits
+
+
+def _require_room(first: Fit, chains: int) -> None:
+    assert first.trace is not None
+    size = chains * len(first.trace.steps) * (first.network.w1.size + first.network.width)
+    if size > _MAX_TRACE_BYTES:
+        raise InputError(
+            f"The traces of {chains:,} chains would take {size / 2**30:.1f} GiB, past the limit of "
+            f"{_MAX_TRACE_BYTES // 2**30}. Run fewer, or give fewer steps in record_at."
+        )
 
 
 def _run_chain(learner: Callable[..., Fit], seed: int) -> Fit:
@@ -113,7 +127,7 @@ def sample_posterior(
     """
     lesson = read_lesson(target, train_indices)
     walk = metropolis_walk(lesson, width, beta, kappa, weight_decay, flip_beta)
-    samples, seed = whole_number("samples", samples, 1), seed_number(seed)
+    samples, seed = whole_number("samples", samples, 1, MAX_SAMPLES), seed_number(seed)
     steps = whole_number("steps", steps, 0, MAX_STEPS)
     heads = whole_number("draws_per_chain", draws_per_chain, 1)
     walk.require_room(heads, "Lower draws_per_chain.")
@@ -125,7 +139,7 @@ def sample_posterior(
             ChainSampler(walk, steps, heads, spacing),
             samples,
             seed=seed,
-            inputs_fingerprint=fingerprint(f"hypercube {lesson.n}"),
+            inputs_fingerprint=fingerprint(f"truth table of {lesson.n} variables"),
             sampler_fingerprint=fingerprint(
                 "metropolis", law, lesson.train, lesson.examples.labels
             ),

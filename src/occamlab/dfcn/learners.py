@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import seed_number, whole_number
+from occamlab.arguments import index_list, seed_number, whole_number
 from occamlab.complexity import dnf
+from occamlab.complexity.dnf_minimum import TIME_LIMIT
 from occamlab.dfcn.fits import Fit, fit_of_walk
-from occamlab.dfcn.lessons import increasing_numbers, read_lesson
+from occamlab.dfcn.lessons import read_lesson
 from occamlab.dfcn.network import DFCN
 from occamlab.dfcn.walks import MAX_STEPS, Walk, greedy_walk, metropolis_walk
 from occamlab.functions.truth_tables import DONT_CARE, spell_table
@@ -75,7 +76,11 @@ def greedy(
 
 
 def oracle(
-    target: Any, *, train_indices: Any, measure: str = "literals", time_limit: float | None = 10.0
+    target: Any,
+    *,
+    train_indices: Any,
+    measure: str = "literals",
+    time_limit: float | None = TIME_LIMIT,
 ) -> Fit:
     """The network of a minimal formula that fits the training set (the thesis's Algorithm 3).
 
@@ -104,7 +109,7 @@ def _follow(walk: Walk, steps: Any, record_at: Any, seed: Any) -> Fit:
     if record_at is None:
         marks = np.geomspace(1, max(steps, 1), _RECORDS).astype(np.int64)[:-1].clip(max=steps)
     else:
-        marks = increasing_numbers("record_at", record_at, steps)
+        marks = index_list("record_at", record_at, steps)
     marks = np.union1d(marks, [0, steps])
     walk.require_room(len(marks), "Give fewer steps in record_at.")
     return fit_of_walk(walk.lesson, walk.run(marks, seed), f"{walk.method}, {steps:,} steps")

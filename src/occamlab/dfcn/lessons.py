@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import numeric_array
+from occamlab.arguments import index_list
 from occamlab.dfcn.moves import Examples
 from occamlab.errors import InputError
 from occamlab.functions import Space
@@ -51,22 +51,7 @@ class Lesson:
 
 def read_lesson(target: Any, train_indices: Any) -> Lesson:
     table = read_table(target, dont_cares=True, max_variables=MAX_VARIABLES)
-    train = increasing_numbers("train_indices", train_indices, len(table) - 1)
+    train = np.sort(index_list("train_indices", train_indices, len(table) - 1))
     if (unknown := train[table[train] == DONT_CARE]).size:
         raise InputError(f"train_indices holds {unknown[0]}, where the target has no value.")
     return Lesson(table, train)
-
-
-def increasing_numbers(name: str, values: Any, maximum: int) -> np.ndarray:
-    """Distinct whole numbers from 0 to `maximum`, sorted."""
-    array = numeric_array(name, values)
-    if array.dtype.kind == "b":
-        raise InputError(f"{name} takes numbers, not a mask. Use np.flatnonzero(mask).")
-    if array.ndim != 1:
-        raise InputError(f"{name} must be a list of whole numbers; its shape is {array.shape}.")
-    if (strays := array[(array < 0) | (array > maximum) | (array % 1 != 0)]).size:
-        raise InputError(f"{name} takes whole numbers from 0 to {maximum:,}, not {strays[0]}.")
-    array = np.sort(array.astype(np.int64))
-    if (repeats := array[1:][np.diff(array) == 0]).size:
-        raise InputError(f"{name} holds {repeats[0]} more than once.")
-    return array

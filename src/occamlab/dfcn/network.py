@@ -7,7 +7,7 @@ import numpy as np
 
 from occamlab.arguments import numeric_array, whole_number
 from occamlab.errors import InputError
-from occamlab.functions.formulas import Formula, read_beta
+from occamlab.functions.formulas import Formula, read_beta, require_formula
 from occamlab.functions.truth_tables import MAX_VARIABLES
 
 if TYPE_CHECKING:
@@ -54,10 +54,7 @@ class DFCN:
     @classmethod
     def from_formula(cls, formula: Formula, *, width: int | None = None) -> "DFCN":
         """One hidden unit for each clause, then units of zeros up to `width`."""
-        if not isinstance(formula, Formula):
-            raise InputError(
-                f"Give a Formula, or a result of complexity.dnf, not {type(formula).__name__}."
-            )
+        require_formula(formula)
         used = len(formula.clauses)
         width = max(1, used) if width is None else whole_number("width", width, 1, _MAX_WIDTH)
         if width < used:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import real_number, whole_number
+from occamlab.arguments import real_number, true_or_false, whole_number
 from occamlab.dfcn.lessons import Lesson
 from occamlab.dfcn.moves import Records, greedy_steps, metropolis_steps
 from occamlab.errors import InputError
@@ -89,14 +89,13 @@ def metropolis_walk(
     width, beta = _shape(width, beta)
     kappa = real_number("kappa", kappa, 0)
     weight_decay = real_number("weight_decay", weight_decay, 0)
-    if not isinstance(flip_beta, bool | np.bool_):
-        raise InputError(f"flip_beta must be True or False, not {flip_beta!r}.")
+    flip_beta = true_or_false("flip_beta", flip_beta)
     sign = "beta drawn once" if beta is None else f"beta={beta}"
     method = (
         f"Metropolis-Hastings, kappa={kappa:g}, weight_decay={weight_decay:g}, "
         f"{'with flips of beta' if flip_beta else sign}"
     )
-    settings = (kappa, weight_decay, bool(flip_beta))
+    settings = (kappa, weight_decay, flip_beta)
     return Walk(lesson, width, beta, metropolis_steps, settings, 1, method)
 
 
@@ -104,9 +103,7 @@ def greedy_walk(
     lesson: Lesson, width: Any, beta: Any, decay_probability: Any, batch_size: Any
 ) -> Walk:
     width, beta = _shape(width, beta)
-    probability = real_number("decay_probability", decay_probability, 0)
-    if probability > 1:
-        raise InputError(f"decay_probability must be at most 1, not {decay_probability!r}.")
+    probability = real_number("decay_probability", decay_probability, 0, 1)
     size = len(lesson.train)
     batch = size if batch_size is None else whole_number("batch_size", batch_size, 1, size)
     method = f"greedy descent, decay_probability={probability:g}, batch_size={batch}"

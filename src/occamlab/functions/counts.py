@@ -18,7 +18,7 @@ from occamlab.functions.budget import memory_bytes
 from occamlab.functions.census import Census, group_sums, take_census
 from occamlab.functions.origin import GIVEN, Origin, Run
 from occamlab.functions.pooling import InMemory, Pooled, Source, same_rows
-from occamlab.functions.replicates import GROUPS, group_numbers, ratio_stderr
+from occamlab.functions.replicates import GROUPS, binomial_stderr, group_numbers, ratio_stderr
 from occamlab.functions.space import MAX_CLASSES, Space, as_labels
 from occamlab.functions.tally import Accumulator, Tally, empty_tally, tally
 
@@ -108,7 +108,7 @@ class FunctionCounts:
         by_group = np.sum([group_sums(rows) for rows in found], axis=0)
         count, total = float(by_group.sum()), self.total
         # Sharing a body only adds variance, so the binomial error is a floor.
-        stderr = math.sqrt(max(count, 1) * max(total - count, 1) / total) / total
+        stderr = float(binomial_stderr(count, total))
         if self.heads > 1:
             stderr = float(np.maximum(stderr, ratio_stderr(by_group, self.group_totals)))
         warning = None

@@ -87,6 +87,13 @@ class Formula:
         return self.text()
 
 
+def require_formula(formula: object) -> None:
+    if not isinstance(formula, Formula):
+        raise InputError(
+            f"Give a Formula, or a result of complexity.dnf, not {type(formula).__name__}."
+        )
+
+
 def read_beta(beta: Any) -> int:
     if whole_number("beta", beta, -(2**63)) not in (1, -1):
         raise InputError(f"beta must be 1 or -1, not {beta!r}.")

@@ -69,9 +69,6 @@ class Pooled:
             if block.rows:
                 yield block
 
-    def find(self, function: np.ndarray) -> Tally:
-        return combine([source.find(function) for source in self.sources])
-
 
 class _Cursor:
     def __init__(self, source: Source, rows: int, words: int) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import numeric_array, seed_number, whole_number
+from occamlab.arguments import numeric_array, open_fraction, seed_number, whole_number
 from occamlab.bounds import pac_bayes
 from occamlab.errors import InputError
 from occamlab.estimate import Estimate
@@ -67,7 +67,7 @@ def bound_curve(
     matrix = square_matrix(kernel)
     labels, counts = binary_labels(y, len(matrix)), _sizes(sizes, len(matrix))
     repeats = whole_number("repeats", repeats, 1, MAX_REPEATS)
-    pac_bayes(0.0, 2, delta=delta)  # refuse a bad delta before the work
+    delta = open_fraction("delta", delta)
     generator = np.random.default_rng(seed_number(seed))
     options: dict[str, Any] = {"likelihood": likelihood, "flip": flip}
     whole = evidence(matrix, labels, **options) if counts[-1] == len(matrix) else None

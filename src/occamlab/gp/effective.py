@@ -1,13 +1,19 @@
 """The effective prior of a Gaussian process."""
 
 import math
-import numbers
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import one_of, real_number, seed_number, whole_number
+from occamlab.arguments import (
+    one_of,
+    positive_number,
+    real_number,
+    seed_number,
+    whole_number,
+    zero_to_infinity,
+)
 from occamlab.errors import InputError
 from occamlab.fingerprints import fingerprint
 from occamlab.functions import FunctionCounts, Space
@@ -118,10 +124,8 @@ def effective_prior(
     samples, seed = whole_number("samples", samples, 1, MAX_SAMPLES), seed_number(seed)
     limit = MAX_INPUTS[one_of("likelihood", likelihood, MAX_INPUTS)]
     noise_variance = real_number("noise_variance", noise_variance, 0)
-    if (prior_variance := real_number("prior_variance", prior_variance)) <= 0:
-        raise InputError(f"prior_variance must be above 0, not {prior_variance!r}.")
-    endless = isinstance(kappa, numbers.Real) and kappa == math.inf
-    kappa = math.inf if endless else real_number("kappa", kappa, 0)
+    prior_variance = positive_number("prior_variance", prior_variance)
+    kappa = zero_to_infinity("kappa", kappa)
     if (m := len(square_matrix(kernel))) > limit:
         raise InputError(
             f"The kernel has {m:,} rows, past the limit of {limit} for the {likelihood} likelihood."
@@ -129,7 +133,7 @@ def effective_prior(
     matrix = covariance_matrix(kernel)
     learner: Learner
     if likelihood == "gaussian":
-        learner = Regression.of(matrix, noise_variance, prior_variance, whole=not endless)
+        learner = Regression.of(matrix, noise_variance, prior_variance, whole=kappa < math.inf)
     elif noise_variance:
         raise InputError('noise_variance does not apply to likelihood="error". Use kappa.')
     else:

@@ -139,8 +139,7 @@ def log_evidence(
 def evidence(kernel: Any, y: Any, *, likelihood: str = "heaviside", flip: float = 0.0) -> Evidence:
     """`log_evidence`, with its diagnostics as fields."""
     one_of("likelihood", likelihood, _WHITE_NOISE)
-    if (flip := real_number("flip", flip, 0)) > 0.5:
-        raise InputError(f"flip must lie between 0 and 0.5, not {flip:g}.")
+    flip = real_number("flip", flip, 0, 0.5)
     problem = read_problem(kernel, y, _WHITE_NOISE[likelihood])
     sweeps = 0
     with progress("Evidence (EP sweeps)", None) as advance:

@@ -14,7 +14,7 @@ from occamlab.gp.matrices import eigenmodes
 from occamlab.gp.problem import covariance_matrix
 from occamlab.runs.counting import count_functions
 from occamlab.runs.pool import AnyExecutor
-from occamlab.runs.sampler import MAX_SAMPLES
+from occamlab.runs.sampler import MAX_SAMPLES, chunk_generator
 
 MAX_OUTPUTS = 1000
 MAX_VALUES = 2**28  # 2 GB
@@ -40,7 +40,7 @@ class ProcessSampler:
 
     def values(self, seed: int, chunk: int, count: int) -> np.ndarray:
         """Real outputs, of shape (count, outputs, m)."""
-        generator = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(chunk,)))
+        generator = chunk_generator(seed, chunk)
         normal = generator.standard_normal((count * len(self.mean), len(self.root)))
         return (normal @ self.root).reshape(count, *self.mean.shape) + self.mean
 

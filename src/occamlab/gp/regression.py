@@ -1,17 +1,22 @@
 """Fitting real targets: the Bayesian posterior, and gradient flow under a tangent kernel."""
 
-import math
-import numbers
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import numeric_array, real_number
+from occamlab.arguments import (
+    index_list,
+    numeric_array,
+    positive_number,
+    real_number,
+    whole_number,
+    zero_to_infinity,
+)
 from occamlab.errors import InputError
 from occamlab.fingerprints import fingerprint
 from occamlab.gp.matrices import Whitener, eigenmodes, rounding_of
-from occamlab.gp.problem import covariance_matrix
+from occamlab.gp.problem import MAX_INPUTS, covariance_matrix
 from occamlab.gp.process import MAX_OUTPUTS, Process
 
 
@@ -46,7 +51,7 @@ def posterior(
     (array([2., 1.]), array([0.  , 0.75]))
     """
     noise_variance = real_number("noise_variance", noise_variance, 0)
-    prior_variance = _positive("prior_variance", prior_variance)
+    prior_variance = positive_number("prior_variance", prior_variance)
     matrix = covariance_matrix(kernel)
     train, values = _training_set(targets, train_indices, len(matrix))
     ridge = noise_variance / prior_variance
@@ -71,7 +76,7 @@ class Dynamics:
     """Gradient flow, solved once for all times. Made by `dynamics`."""
 
     _nngp: np.ndarray
-    _learning_rate: float
+    _lr: float
     _eigenvalues: np.ndarray
     # In the eigenmodes of the tangent kernel on the training inputs:
     _tangent: np.ndarray  # the tangent kernel between all inputs and the modes
@@ -83,9 +88,8 @@ class Dynamics:
 
     def at(self, time: float) -> Process:
         """The outputs over random initialisations, at a time from 0 to `math.inf`."""
-        endless = isinstance(time, numbers.Real) and time == math.inf
-        time = math.inf if endless else real_number("time", time, 0)
-        learned = -np.expm1(-self._learning_rate * time * self._eigenvalues)
+        time = zero_to_infinity("time", time)
+        learned = -np.expm1(-self._lr * time * self._eigenvalues)
         gain = self._tangent * (learned / self._eigenvalues)
         half = gain @ (self._initial @ gain.T / 2 - self._initial_cross)
         return Process(
@@ -93,19 +97,19 @@ class Dynamics:
             _without_negative_variance(self._nngp + half + half.T),
             f"gradient flow at time {time:g}, in {len(self._eigenvalues):,} eigenmodes",
             _prior_variance=self._nngp.diagonal().copy(),
-            _fingerprint=fingerprint(self._fingerprint, repr(self._learning_rate * time)),
+            _fingerprint=fingerprint(self._fingerprint, repr(self._lr * time)),
             _fits_class_indices=self._fits_class_indices,
         )
 
 
 def dynamics(
-    ntk: Any, nngp: Any, targets: Any, *, train_indices: Any = None, learning_rate: float = 1.0
+    ntk: Any, nngp: Any, targets: Any, *, train_indices: Any = None, lr: float = 1.0
 ) -> Dynamics:
     """Train an infinitely wide network by gradient flow on half the *sum* of its squared errors.
 
     With T the tangent kernel, K the NNGP kernel and targets Y at the inputs X, `.at(t)` has
 
-        G = T(., X) T(X, X)⁻¹ (I - exp(-learning_rate T(X, X) t)),
+        G = T(., X) T(X, X)⁻¹ (I - exp(-lr T(X, X) t)),
         mean = G Y,
         covariance = K + G K(X, X) Gᵀ - G K(X, .) - K(., X) Gᵀ
 
@@ -117,7 +121,7 @@ def dynamics(
     >>> flow.at(0.5).mean.round(3), flow.at(math.inf).mean
     (array([0.632, 0.316]), array([1. , 0.5]))
     """
-    learning_rate = _positive("learning_rate", learning_rate)
+    lr = positive_number("lr", lr)
     tangent, initial = covariance_matrix(ntk), covariance_matrix(nngp)
     if tangent.shape != initial.shape:
         raise InputError(
@@ -130,7 +134,7 @@ def dynamics(
     cross = modes.T @ initial[train]
     return Dynamics(
         initial.copy(),
-        learning_rate,
+        lr,
         eigenvalues,
         tangent[:, train] @ modes,
         modes.T @ values,
@@ -159,18 +163,14 @@ def _training_set(targets: Any, train_indices: Any, rows: int) -> tuple[np.ndarr
                 f"There are {len(values):,} targets, but the kernel has {rows:,} rows."
             )
         return np.arange(len(values)), values
-    train = numeric_array("train_indices", train_indices)
-    if train.dtype.kind not in "iu" or train.shape != (len(values),):
+    whole_number("The number of targets", len(values), 1, MAX_INPUTS)
+    train = index_list("train_indices", train_indices, rows - 1, repeats=True)
+    if len(train) != len(values):
         raise InputError(
             f"train_indices must hold a row number for each of the {len(values):,} targets, "
-            f"not {train.dtype.name} values of shape {train.shape}."
+            f"not {len(train):,}."
         )
-    if train.min() < 0 or train.max() >= rows:
-        raise InputError(
-            f"train_indices must lie between 0 and {rows - 1:,}; "
-            f"these run from {train.min():,} to {train.max():,}."
-        )
-    return train.astype(np.int64), values
+    return train, values
 
 
 def _are_class_indices(values: np.ndarray) -> bool:
@@ -181,9 +181,3 @@ def _are_class_indices(values: np.ndarray) -> bool:
 def _without_negative_variance(covariance: np.ndarray) -> np.ndarray:
     np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0))
     return covariance
-
-
-def _positive(name: str, value: float) -> float:
-    if real_number(name, value) <= 0:
-        raise InputError(f"{name} must be above 0, not {value!r}.")
-    return float(value)

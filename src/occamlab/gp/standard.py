@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from occamlab.arguments import numeric_array, real_number, whole_number
+from occamlab.arguments import numeric_array, positive_number, real_number, whole_number
 from occamlab.errors import InputError
 from occamlab.gp.problem import MAX_INPUTS
 
@@ -19,8 +19,7 @@ def rbf(x: Any, x2: Any = None, *, length_scale: float = 1.0) -> np.ndarray:
     array([[1.   , 0.607],
            [0.607, 1.   ]])
     """
-    if real_number("length_scale", length_scale) <= 0:
-        raise InputError(f"length_scale must be above 0, not {length_scale!r}.")
+    length_scale = positive_number("length_scale", length_scale)
     rows = _flat("x", x)
     columns = rows if x2 is None else _flat("x2", x2)
     if rows.shape[1] != columns.shape[1]:

@@ -64,12 +64,12 @@ class Neighbors:
 
 
 def neighbors(
-    target: Any, *, top: int = 5, samples: int = 50_000, width: int = 500, seed: int = 0
+    target: Any, *, top: int = 5, samples: int = 50_000, particles: int = 500, seed: int = 0
 ) -> Neighbors:
     """Find the `top` functions of each complexity `lz` that differ least from a binary target.
 
     The candidates are `samples` copies of the target with random labels flipped (Mingard 2025,
-    Algorithm 8), and a beam search that keeps `width` prefixes of each complexity. Random flips
+    Algorithm 8), and a beam search that keeps `particles` prefixes of each complexity. Random flips
     alone seldom simplify a function. Nearer functions may exist than those found.
 
     >>> near = neighbors("00000001", top=2)
@@ -80,11 +80,11 @@ def neighbors(
     space, everywhere = Space(len(labels)), np.ones(len(labels), bool)
     top = whole_number("top", top, 1, MAX_PARTICLES)
     samples = whole_number("samples", samples, 0, MAX_SAMPLES)
-    width = whole_number("width", width, 1, MAX_PARTICLES)
+    particles = whole_number("particles", particles, 1, MAX_PARTICLES)
     rng = np.random.default_rng(seed_number(seed))
     flips = rng.integers(np.resize(np.ceil(_MOST_FLIPS * space.m).astype(int), samples))
     masks = rng.permuted(np.arange(space.m) < flips[:, None], axis=1)
-    candidates = [space.pack(masks ^ labels), nearest(labels, everywhere, max(width, top), rng)]
+    candidates = [space.pack(masks ^ labels), nearest(labels, everywhere, max(particles, top), rng)]
     packed = np.unique(np.concatenate(candidates), axis=0)
     phrases, wrong = phrase_counts(packed, space), differences(packed, labels, everywhere)
     kept = fewest_errors(phrases, wrong, top)

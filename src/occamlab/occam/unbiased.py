@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import numeric_array
+from occamlab.arguments import index_list, open_fraction
 from occamlab.bounds import finite_class, pac_bayes
-from occamlab.bounds.terms import confidence_cost
 from occamlab.complexity.measures import bits_per_phrase, phrase_counts
 from occamlab.errors import InputError
 from occamlab.functions import Space
@@ -76,7 +75,7 @@ def unbiased_learner(
     labels = binary_target(target)
     space, train = Space(len(labels)), _training_mask(train_indices, len(labels))
     m, tests = int(train.sum()), int((~train).sum())
-    confidence_cost("delta", delta)
+    delta = open_fraction("delta", delta)
 
     def moments(packed: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Sums of 1, e and e² for the test errors e, by phrases and training errors."""
@@ -129,15 +128,10 @@ def unbiased_learner(
 
 
 def _training_mask(train_indices: Any, inputs: int) -> np.ndarray:
-    indices = numeric_array("train_indices", train_indices)
-    if indices.ndim != 1 or not 2 <= len(indices) < inputs:
+    indices = index_list("train_indices", train_indices, inputs - 1)
+    if not 2 <= len(indices) < inputs:
         raise InputError(
             f"train_indices must list from 2 to {inputs - 1} inputs, so that some are left to "
-            f"test on; its shape is {indices.shape}."
+            f"test on, not {len(indices)}."
         )
-    if indices.dtype.kind not in "iu" or indices.min() < 0 or indices.max() >= inputs:
-        raise InputError(f"train_indices must be integers from 0 to {inputs - 1}.")
-    mask = np.isin(np.arange(inputs), indices)
-    if mask.sum() < len(indices):
-        raise InputError("train_indices lists an input twice.")
-    return mask
+    return np.isin(np.arange(inputs), indices)

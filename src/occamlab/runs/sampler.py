@@ -34,3 +34,8 @@ class Sampler(Protocol):
 
     def draw(self, seed: int, chunk: int, count: int) -> np.ndarray:
         """The first `count` draws of a chunk, packed by `space.pack`. Threads call it at once."""
+
+
+def chunk_generator(seed: int, chunk: int) -> np.random.Generator:
+    """An independent stream for each seed and chunk."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(chunk,)))

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import expit
 
 from occamlab.functions import Space
+from occamlab.runs.sampler import chunk_generator
 
 
 class Learner(Protocol):
@@ -36,7 +37,7 @@ class SequentialSampler:
     heads: int = 1
 
     def draw(self, seed: int, chunk: int, count: int) -> np.ndarray:
-        rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(chunk,)))
+        rng = chunk_generator(seed, chunk)
         # Always a whole chunk, so that a draw does not depend on how many were asked for.
         labels = np.zeros((self.chunk_size, self.space.m), bool)
         for k in range(self.space.m):

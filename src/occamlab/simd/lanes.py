@@ -11,7 +11,7 @@ from numba.core import cgutils, types
 intrinsic: Any = extending.intrinsic  # its declared type keeps an argument that callers never pass
 
 LANES = 16
-FLOAT, DOUBLE, INT = ir.FloatType(), ir.DoubleType(), ir.IntType(32)
+FLOAT, INT = ir.FloatType(), ir.IntType(32)
 Operand: TypeAlias = "Lanes | float"
 Definition: TypeAlias = tuple[Any, Callable[..., Any]]
 

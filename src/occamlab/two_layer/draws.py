@@ -9,7 +9,13 @@ from scipy import stats
 
 from occamlab.errors import InputError
 from occamlab.estimate import Estimate
-from occamlab.two_layer.network import Network, activate, checked_inputs, checked_targets
+from occamlab.two_layer.network import (
+    Network,
+    activate,
+    checked_inputs,
+    checked_targets,
+    require_room,
+)
 
 BATCHES = 10
 DRIFT_LEVEL = 0.01
@@ -52,7 +58,9 @@ class Draws:
     def kernel(self, x: ArrayLike) -> np.ndarray:
         """The learned kernel: the mean of φ(w·x) φ(w·x') over neurons and draws."""
         columns = self._columns(x)
-        total = np.zeros((columns.shape[1],) * 2)
+        rows = columns.shape[1]
+        require_room(rows**2, f"The pairs of {rows:,} rows")
+        total = np.zeros((rows, rows))
         for w in self.w:
             hidden = activate(self.network, w @ columns)
             total += hidden.T @ hidden
@@ -78,4 +86,10 @@ class Draws:
         )
 
     def _columns(self, x: ArrayLike) -> np.ndarray:
-        return np.ascontiguousarray(checked_inputs(x, self.w.shape[2]).T, np.float32)
+        (draws, neurons, d) = self.w.shape
+        x = checked_inputs(x, d)
+        require_room(
+            len(x) * max(draws, neurons),
+            f"{len(x):,} rows with {neurons:,} neurons and {draws:,} draws",
+        )
+        return np.ascontiguousarray(x.T, np.float32)

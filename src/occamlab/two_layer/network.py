@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import numeric_array, one_of, real_number, whole_number
+from occamlab.arguments import numeric_array, one_of, positive_number, real_number, whole_number
 from occamlab.errors import InputError
 
 ACTIVATIONS = ("relu", "tanh")
+MAX_VALUES = 10**9  # in one array
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Network:
     ard_shape: float | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "width", whole_number("width", self.width, 1))
+        object.__setattr__(self, "width", whole_number("width", self.width, 1, MAX_VALUES))
         real_number("gamma", self.gamma, 0)
         positive_number("sigma_a", self.sigma_a)
         positive_number("sigma_w", self.sigma_w)
@@ -58,10 +59,9 @@ def checked_network(network: Any) -> Network:
     return network
 
 
-def positive_number(name: str, value: Any) -> float:
-    if real_number(name, value) <= 0:
-        raise InputError(f"{name} must be above 0, not {value!r}.")
-    return float(value)
+def require_room(values: int, cause: str) -> None:
+    if values > MAX_VALUES:
+        raise InputError(f"{cause} need an array of over {MAX_VALUES:,} numbers. Use fewer.")
 
 
 def checked_inputs(x: Any, columns: int | None = None) -> np.ndarray:

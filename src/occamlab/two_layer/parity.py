@@ -6,7 +6,9 @@ import numpy as np
 
 from occamlab.arguments import seed_number, whole_number
 from occamlab.errors import InputError
-from occamlab.two_layer.network import Network, checked_network
+from occamlab.two_layer.network import Network, checked_network, require_room
+
+MAX_DIMENSION = 10**5
 
 
 def sparse_parity(rows: int, d: int, k: int, *, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -17,6 +19,7 @@ def sparse_parity(rows: int, d: int, k: int, *, seed: int = 0) -> tuple[np.ndarr
     ((100, 8), True)
     """
     rows, d, k = _sizes(rows, d, k)
+    require_room(rows * d, f"{rows:,} rows of {d:,} inputs")
     x = np.random.default_rng(seed_number(seed)).choice([-1.0, 1.0], (rows, d))
     return x, x[:, :k].prod(axis=1)
 
@@ -43,5 +46,5 @@ def critical_noise_variance(network: Network, rows: int, d: int, k: int) -> floa
 
 
 def _sizes(rows: int, d: int, k: int) -> tuple[int, int, int]:
-    d = whole_number("d", d, 1)
+    d = whole_number("d", d, 1, MAX_DIMENSION)
     return whole_number("rows", rows, 1), d, whole_number("k", k, 1, d)

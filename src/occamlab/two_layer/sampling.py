@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from occamlab.arguments import real_number, seed_number, whole_number
+from occamlab.arguments import positive_number, real_number, seed_number, whole_number
 from occamlab.errors import InputError
 from occamlab.runs.progress import progress
 from occamlab.two_layer.chain import SMALLEST_STEP, Chain
@@ -16,12 +16,12 @@ from occamlab.two_layer.network import (
     checked_inputs,
     checked_network,
     checked_targets,
-    positive_number,
+    require_room,
 )
 from occamlab.two_layer.steps import Energy
 
 LONGEST_STRETCH = 1.0  # of time, between checks that the step is stable
-MOST_VALUES = 10**9
+MAX_TIME = 10**6
 
 
 def langevin(
@@ -44,7 +44,7 @@ def langevin(
         noise_variance: κ².
         frozen: Keep the hidden weights as first drawn, which leaves a linear model.
         burn_in: The time discarded. In one unit, the prior alone relaxes by a factor of e.
-        duration: The time over which the draws are spread.
+        duration: The time over which the draws are spread. Each is at most a million.
         step_size: The largest step. A smaller one is taken where stability needs it.
 
     >>> from occamlab.two_layer import sparse_parity
@@ -97,16 +97,15 @@ def _sample(
     network, x = checked_network(network), checked_inputs(x)
     y, (rows, d) = checked_targets(y, len(x)), x.shape
     noise_variance = positive_number("noise_variance", noise_variance)
-    burn_in = real_number("burn_in", schedule[0], 0)
-    duration = positive_number("duration", schedule[1])
+    burn_in = real_number("burn_in", schedule[0], 0, MAX_TIME)
+    duration = real_number("duration", positive_number("duration", schedule[1]), 0, MAX_TIME)
     draws = whole_number("draws", schedule[2], BATCHES)
     step_size = real_number("step_size", schedule[3], SMALLEST_STEP)
     neurons, scale, w_scale = copies * network.width, network.output_scale, network.sigma_w / d**0.5
-    if neurons * max(rows, draws * (d + 1)) > MOST_VALUES:
-        raise InputError(
-            f"{neurons:,} neurons with {rows:,} rows and {draws:,} draws need an array of over "
-            f"{MOST_VALUES:,} numbers. Use fewer."
-        )
+    require_room(
+        neurons * max(rows, draws * (d + 1)),
+        f"{neurons:,} neurons with {rows:,} rows and {draws:,} draws",
+    )
     with np.errstate(all="ignore"):  # the chain refuses whatever overflows
         energy = Energy(
             x=np.ascontiguousarray(x * w_scale, np.float32),

@@ -54,8 +54,7 @@ class PowerLaw:
 
     def log_mass_rank(self, share: float) -> float:
         """ln of the rank up to which the functions hold this share, 0 to 1, of the probability."""
-        if real_number("share", share, 0) > 1:
-            raise InputError(f"share must lie between 0 and 1, not {share!r}.")
+        share = real_number("share", share, 0, 1)
         last = log_functions(self.m, self.classes)
         if share in (0, 1):
             return share * last
@@ -112,9 +111,7 @@ def log_functions(m: int, classes: int) -> float:
 
 
 def check_exponent(alpha: float) -> float:
-    if real_number("alpha", alpha, 0) > MAX_EXPONENT:
-        raise InputError(f"alpha must lie between 0 and {MAX_EXPONENT:,}, not {alpha!r}.")
-    return float(alpha)
+    return real_number("alpha", alpha, 0, MAX_EXPONENT)
 
 
 def check_log_ranks(log_rank: Any, m: int, classes: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from occamlab.errors import InputError
 from occamlab.fingerprints import fingerprint
 from occamlab.functions import FunctionCounts, Space
 from occamlab.runs.counting import count_functions
-from occamlab.runs.sampler import MAX_SAMPLES
+from occamlab.runs.sampler import MAX_SAMPLES, chunk_generator
 
 MAX_INPUTS, MIN_DECAY = 10_000, 0.01
 _CHUNK_VALUES, _LARGEST_CHUNK = 2**20, 2**14
@@ -35,7 +35,7 @@ class TrigonometricSampler:
 
     def draw(self, seed: int, chunk: int, count: int) -> np.ndarray:
         # The whole chunk is drawn, so that a shorter run is a prefix of a longer one.
-        generator = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(chunk,)))
+        generator = chunk_generator(seed, chunk)
         terms = generator.geometric(-math.expm1(-self.decay), self.chunk_size)
         order = np.argsort(-terms, kind="stable")
         terms, values = terms[order], np.zeros((self.chunk_size, len(self.x)))
