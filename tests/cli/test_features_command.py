@@ -108,7 +108,7 @@ def test_arrays_come_from_an_npz_file_or_a_folder(run):
         ("features run/weights.pt", "not an npz file"),
         ("features data.npz", "lacks 'train_features'"),
         ("features cut.npz", "truncated"),
-        ("features objects.npz", "Object arrays"),
+        ("features objects.npz", "Python objects"),
         ("features data.npz --layer 1", "--layer needs --checkpoint"),
         ("features --checkpoint run", "does not fit the model"),
         ("audit --checkpoint run", "does not fit the model"),

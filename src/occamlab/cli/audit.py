@@ -18,6 +18,7 @@ def audit(
     mean: shared.Mean = None,
     std: shared.Std = None,
     seed: shared.Seed = 0,
+    device: shared.Device = None,
     out: shared.Out = Path("occamlab-audit"),
     json: shared.Json = False,
 ) -> None:
@@ -36,6 +37,7 @@ def audit(
         mean=mean,
         std=std,
         seed=seed,
+        device=device,
     )
     with shared.working_for(out):
         shared.keep_training_summary(out)
@@ -45,7 +47,7 @@ def audit(
 
         # Before a text fails as a table.
         if is_text_file(data) and model and model.strip().lower().startswith("transformer"):
-            from occamlab.workflows.auditing import require_classifier
+            from occamlab.workflows.task import require_classifier
 
             require_classifier(model)
         # First, so that a bad file need not wait for torch.
@@ -59,6 +61,7 @@ def audit(
             test=test,
             init=init,
             seed=seed,
+            device=device,
             command=command,
             checkpoint=checkpoint,
             standardize=shared.standardization(mean, std),

@@ -8,7 +8,6 @@ from typing import Annotated
 import typer
 
 from occamlab.cli import shared
-from occamlab.text import printable
 
 _UNSET: Sequence[float | None] = [None]
 
@@ -51,6 +50,7 @@ def compare(
     m: Rows = None,
     train: Train = False,
     seed: shared.Seed = 0,
+    device: shared.Device = None,
     out: shared.Out = Path("occamlab-compare"),
     json: shared.Json = False,
 ) -> None:
@@ -71,6 +71,7 @@ def compare(
         test=test,
         m=m,
         seed=seed,
+        device=device,
     )
     with shared.working_for(out):
         # First, so that a bad file need not wait for torch.
@@ -82,20 +83,16 @@ def compare(
         inits = [shared.initialization(weight, bias) for weight, bias in scales]
         candidates = list_candidates(model or [dataset.default_model], inits)
         result = run_comparison(
-            candidates, dataset, test=test, m=m, train=train, seed=seed, command=command
+            candidates,
+            dataset,
+            test=test,
+            m=m,
+            train=train,
+            seed=seed,
+            command=command,
+            device=device,
         )
-    page = result.save(out)
-
-    from rich.console import Console
-
-    from occamlab.report.page import as_json
-    from occamlab.report.ranking import ranking_text
-
-    if json:
-        print(as_json(result.summary), end="")
-    else:
-        Console().print(ranking_text(result.summary))
-        print(f"\nReport: {printable(str(page.resolve()))}")
+    shared.show(result, out, json)
 
 
 def _repeated(flag: str, values: Sequence[object]) -> list[str]:

@@ -41,6 +41,7 @@ def features(
     image_size: shared.ImageSize = None,
     rows: Rows = None,
     seed: shared.Seed = 0,
+    device: shared.Device = None,
     out: shared.Out = Path("occamlab-features"),
     json: shared.Json = False,
 ) -> None:
@@ -55,6 +56,7 @@ def features(
         "std": std,
         "image_size": image_size,
         "rows": rows,
+        "device": device,
     }
     command = shared.command_line("features", data, checkpoint=checkpoint, **options, seed=seed)
     with shared.working_for(out):
@@ -79,6 +81,7 @@ def features(
                 standardize=shared.standardization(mean, std),
                 image_size=image_size,
                 seed=seed,
+                device=device,
                 command=command,
             )
     shared.show(report, out, json)

@@ -46,6 +46,7 @@ def posterior(
     max_steps: MaxSteps = 4000,
     seed: shared.Seed = 0,
     scheduler: shared.Scheduler = None,
+    device: shared.Device = None,
     out: shared.Out = Path("occamlab-posterior"),
     json: shared.Json = False,
 ) -> None:
@@ -55,7 +56,7 @@ def posterior(
     sizes: dict[str, Any] = {"test": test, "m": m, "test_size": test_size, "runs": runs}
     network = {"model": model, "sigma_w": sigma_w, "sigma_b": sigma_b}
     command = shared.command_line(
-        "posterior", data, **network, target=target, **sizes, **recipe, seed=seed
+        "posterior", data, **network, target=target, **sizes, **recipe, seed=seed, device=device
     )
     from occamlab.runs.cluster import connect
 
@@ -74,6 +75,7 @@ def posterior(
             seed=seed,
             command=command,
             executor=executor,
+            device=device,
             **sizes,
         )
     shared.show(report, out, json)

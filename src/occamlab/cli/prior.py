@@ -47,6 +47,7 @@ def prior(
     ] = None,
     memory: saved.Memory = "2GB",
     scheduler: shared.Scheduler = None,
+    device: shared.Device = None,
     out: shared.Out = Path("occamlab-prior"),
     json: shared.Json = False,
 ) -> None:
@@ -81,6 +82,7 @@ def prior(
                     shard=share,
                     memory=budget,
                     executor=executor,
+                    device=device,
                 )
         except KeyboardInterrupt:
             print(f"Stopped. The same command resumes {printable(str(out))}.", file=sys.stderr)

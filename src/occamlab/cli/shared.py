@@ -18,7 +18,7 @@ from occamlab.text import printable
 if TYPE_CHECKING:
     from occamlab.data import Dataset
     from occamlab.models import Gaussian
-    from occamlab.report import Report
+    from occamlab.report.reports import Report
     from occamlab.workflows.saved_model import Standardization
 
 Data = Annotated[
@@ -89,6 +89,10 @@ ImageSize = Annotated[
     int | None, typer.Option(metavar="N", help="The side of a folder's images. Default: 224.")
 ]
 Seed = Annotated[int, typer.Option(metavar="N", help="Fixes the split and every draw.")]
+Device = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Where networks run: cpu (the default), cuda, cuda:1, mps."),
+]
 Scheduler = Annotated[
     str | None,
     typer.Option(

@@ -44,7 +44,6 @@ Augment = Annotated[bool, typer.Option("--augment", help="Crop and flip images a
 Context = Annotated[
     int | None, typer.Option(metavar="N", help="Characters of text seen at once. Default: 64.")
 ]
-Device = Annotated[str | None, typer.Option(metavar="NAME", help="Such as cuda. Default: cpu.")]
 
 
 def train(
@@ -67,7 +66,7 @@ def train(
     sigma_w: shared.SigmaW = None,
     sigma_b: shared.SigmaB = None,
     seed: shared.Seed = 0,
-    device: Device = None,
+    device: shared.Device = None,
     out: shared.Out = Path("occamlab-train"),
     json: shared.Json = False,
 ) -> None:

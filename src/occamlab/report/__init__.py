@@ -1,5 +1,1 @@
-"""Plots, the page and the terminal summary. Nothing is measured here."""
-
-from occamlab.report.page import Report
-
-__all__ = ["Report"]
+"""Plots, pages and terminal summaries. Nothing is measured here."""

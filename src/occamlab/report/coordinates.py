@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from occamlab.report.style import GRAY, panels
+from occamlab.report.style import GRAY, as_label, panels
 
 _NAMED = 6  # as many as the palette has colours
+_LABEL_LENGTH = 40
 
 
 def coordinate_plot(
@@ -19,12 +20,14 @@ def coordinate_plot(
     """A line for each layer. In a deep model only the first offenders get a colour and a name."""
     named = list(sizes) if len(sizes) <= _NAMED else offenders[:_NAMED]
     titles = "Output at initialisation", "Its change in training"
+    lines = {}
     with panels(2) as (figure, all_axes):
         for axes, title, values in zip(all_axes, titles, (sizes, changes), strict=True):
             for name, line in values.items():
                 line = np.where(np.isfinite(line) & (line > 0), line, np.nan)
                 if name in named:
-                    axes.plot(widths, line, "o--" if name in offenders else "o-", ms=4, label=name)
+                    style = "o--" if name in offenders else "o-"
+                    (lines[name],) = axes.plot(widths, line, style, ms=4)
                 else:
                     axes.plot(widths, line, color=GRAY, lw=0.8, zorder=1)
             axes.set(title=title, xlabel="Width", ylabel="Root mean square")
@@ -36,8 +39,8 @@ def coordinate_plot(
             axes.set_xticks(widths, [str(width) for width in widths])
             axes.set_xticks([], minor=True)
         if named:
-            entries = all_axes[0].get_legend_handles_labels()
-            figure.legend(*entries, loc="outside right center", title="Layer")
+            labels = [as_label(name, _LABEL_LENGTH) for name in lines]
+            figure.legend(lines.values(), labels, loc="outside right center", title="Layer")
         count = f"Not flat in {len(offenders)} of {len(sizes)} layers (dashed)"
         figure.suptitle(count if offenders else "Flat in every layer")
     return figure

@@ -1,8 +1,17 @@
-"""Numbers as the page, the plots and the terminal show them."""
+"""Numbers and lists as the page, the plots and the terminal show them."""
 
 import math
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from occamlab.estimate import Estimate
+
+_MOST_LISTED = 8
+
+
+def estimate_in(section: Mapping[str, Any], name: str) -> Estimate:
+    """A summary's value with the error that stands beside it."""
+    return Estimate(section[name], section.get(f"{name}_stderr"), "")
 
 
 def percent(share: Estimate) -> str:
@@ -24,3 +33,13 @@ def power(logarithm: float) -> str:
     '2^10'
     """
     return f"2^{round(logarithm / math.log(2))}"
+
+
+def first_few(items: Sequence[object], separator: str = ", ") -> str:
+    """The start of a long list.
+
+    >>> first_few(range(10))
+    '0, 1, 2, 3, 4, 5, 6, 7 and 2 more'
+    """
+    more = len(items) - _MOST_LISTED
+    return separator.join(map(str, items[:_MOST_LISTED])) + f" and {more:,} more" * (more > 0)

@@ -1,7 +1,6 @@
-"""The plots of an audit and of a training run."""
+"""The plots of an audit."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -30,27 +29,6 @@ def errors(bound: Estimate, trained: Estimate | None, majority: Estimate) -> Fig
         axes.set(xlim=(0, 1.25 * max(np.add(values, spreads))), xlabel="Two-class test error")
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.tick_params(axis="y", length=0)
-    return figure
-
-
-def curves(history: Sequence[Mapping[str, Any]], loss: str) -> Figure:
-    """Loss and error against the step. A loss that falls tenfold gets a logarithmic axis."""
-    steps = [record["step"] for record in history]
-    titles = {"loss": f"{loss.capitalize()} loss", "error": "Error"}
-    with panels(2) as (figure, all_axes):
-        for axes, (measure, title) in zip(all_axes, titles.items(), strict=True):
-            for part, name, color in (("train", "Training", BLUE), ("test", "Test", ORANGE)):
-                values = [record[f"{part}_{measure}"] for record in history]
-                last = f"{values[-1]:.1%}" if measure == "error" else f"{values[-1]:.3g}"
-                axes.plot(steps, values, ".-", color=color, label=f"{name}: {last}")
-            axes.set(title=title, xlabel="Step")
-            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-            axes.legend(loc="upper right")
-        losses, rates = all_axes
-        if 0 < 10 * losses.dataLim.ymin < losses.dataLim.ymax:
-            losses.set_yscale("log")
-        rates.set_ylim(bottom=0)
-        rates.yaxis.set_major_formatter(PercentFormatter(1))
     return figure
 
 

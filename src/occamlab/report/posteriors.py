@@ -1,8 +1,6 @@
-"""The report of `occamlab posterior`: its tables, its plots and its page."""
+"""The report of `occamlab posterior`: its tables and its plots."""
 
-import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,14 +9,10 @@ from matplotlib.figure import Figure
 from rich import box
 from rich.console import Group
 from rich.table import Table
-from rich.text import Text
 
-from occamlab.estimate import Estimate
-from occamlab.report.formatting import percent
-from occamlab.report.page import Report, as_json, image_address, render, write_together
+from occamlab.report.formatting import estimate_in, percent
 from occamlab.report.style import BLUE, GRAY, GREEN, ORANGE, panels
-from occamlab.report.terminal import finding_lines
-from occamlab.text import printable
+from occamlab.report.terminal import finding_lines, literal
 
 Section = Mapping[str, Any]
 
@@ -31,38 +25,23 @@ _MEASURES = {
 }
 
 
-class PosteriorReport(Report):
-    def __init__(self, summary: dict[str, Any]) -> None:
-        self.summary = summary
-        image = image_address(posterior_figure(summary))
-        extras = {"tables": _tables(summary), "notes": _notes(summary), "names": NAMES}
-        self._page = render("posterior.html", **summary, **extras, image=image)
-
-    def save(self, folder: str | os.PathLike[str]) -> Path:
-        page = Path(folder).expanduser() / "posterior.html"
-        write_together({page: self._page, page.with_suffix(".json"): as_json(self.summary)})
-        return page
-
-    def __rich__(self) -> Group:
-        summary, training = self.summary, self.summary["training"]
-        title = f"{summary['model']['description']} on {summary['data']['name']}"
-        setting = (
-            f"{training['runs']:,} runs of {training['optimizer']} on the same {summary['m']:,} "
-            f"rows. A function is the labelling of {len(summary['test_labels']):,} test rows."
-        )
-        tables = []
-        for headings, *rows in _tables(summary):
-            tables.append(
-                Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-            )
-            for row in rows:
-                tables[-1].add_row(*row)
-        heading = Text(printable(title), "bold")
-        notes = map(Text, _notes(summary))
-        return Group(heading, Text(setting), *tables, *notes, *finding_lines(summary))
+def posterior_text(summary: Section) -> Group:
+    training = summary["training"]
+    title = f"{summary['model']['description']} on {summary['data']['name']}"
+    setting = (
+        f"{training['runs']:,} runs of {training['optimizer']} on the same {summary['m']:,} "
+        f"rows. A function is the labelling of {len(summary['test_labels']):,} test rows."
+    )
+    drawn = []
+    for headings, *rows in tables(summary):
+        drawn.append(Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True))
+        for row in rows:
+            drawn[-1].add_row(*map(literal, row))
+    below = [*map(literal, notes(summary)), *finding_lines(summary)]
+    return Group(literal(title, "bold"), literal(setting), *drawn, *below)
 
 
-def _tables(summary: Section) -> list[list[list[str]]]:
+def tables(summary: Section) -> list[list[list[str]]]:
     """Each has its headings in the first row."""
     samplers = [["", "Draws", "Functions", "Commonest", "Test error", "Vote's error"]]
     for key, row in summary["samplers"].items():
@@ -72,24 +51,24 @@ def _tables(summary: Section) -> list[list[list[str]]]:
                 f"{row['samples']:,}",
                 f"{row['distinct']:,}",
                 f"{row['commonest_share']:.1%}",
-                percent(Estimate(row["test_error"], row["test_error_stderr"], "")),
+                percent(estimate_in(row, "test_error")),
                 f"{row['vote_error']:.1%}",
             ]
         )
     against = summary["against"]
     measures = [["Trained networks against", *(NAMES[key] for key in against)]]
     for key, label in _MEASURES.items():
-        estimates = [Estimate(row[key], row[f"{key}_stderr"], "") for row in against.values()]
+        estimates = [estimate_in(row, key) for row in against.values()]
         measures.append([label, *("none" if e.value is None else str(e) for e in estimates)])
     return [samplers, measures]
 
 
-def _notes(summary: Section) -> list[str]:
-    notes = []
+def notes(summary: Section) -> list[str]:
+    lines = []
     for key, found in summary["against"].items():
         reasons = [found.get(f"{name}_reason") for name in ("slope", "rank_correlation")]
-        notes += [f"{NAMES[key]}: {note}." for note in [*reasons, *found["warnings"]] if note]
-    return notes
+        lines += [f"{NAMES[key]}: {note}." for note in [*reasons, *found["warnings"]] if note]
+    return lines
 
 
 def posterior_figure(summary: Section) -> Figure:

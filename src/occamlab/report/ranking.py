@@ -9,16 +9,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from rich import box
 from rich.console import Group, RenderableType
-from rich.padding import Padding
 from rich.table import Table
-from rich.text import Text
 
-from occamlab.report.style import BLUE, GRAY, GREEN, INK, panels
-from occamlab.text import printable
+from occamlab.report.style import BLUE, GRAY, GREEN, INK, as_label, panels
+from occamlab.report.terminal import finding_lines, literal
 
 Section = Mapping[str, Any]
 
-_MARKS = {"good": ("+", "green"), "neutral": ("-", "blue"), "warning": ("!", "yellow")}
 _LABEL_LENGTH = 52
 
 
@@ -63,7 +60,6 @@ def _cells(row: Section) -> dict[str, str]:
 
 
 def ranking_text(summary: Section) -> Group:
-    """Built from `Text`, which Rich never reads as markup."""
     rows = table_cells(summary)
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for heading in rows[0]:
@@ -72,35 +68,24 @@ def ranking_text(summary: Section) -> Group:
             heading, justify="left" if words else "right", no_wrap=not words, overflow="fold"
         )
     for cells in rows:
-        table.add_row(*map(_text, cells.values()))
+        table.add_row(*map(literal, cells.values()))
     lines: list[RenderableType] = [
-        _text(f"{summary['candidates']} candidates on {summary['data']['name']}", "bold"),
-        _text(
+        literal(f"{summary['candidates']} candidates on {summary['data']['name']}", "bold"),
+        literal(
             f"The same {summary['m']:,} rows and two-class task for all. The bounds are "
             f"approximate, and share delta = {summary['delta']}. Always answering the majority "
             f"class has error {summary['baseline']['majority_error']:.1%}."
         ),
         table,
     ]
-    lines += [_text(f"Failed: {row['name']}: {row['reason']}") for row in summary["failed"]]
+    lines += [literal(f"Failed: {row['name']}: {row['reason']}") for row in summary["failed"]]
     for row in summary["ranking"]:
         if warning := row["bound"]["warning"]:
-            lines.append(_text(f"#{row['rank']}: {warning}"))
+            lines.append(literal(f"#{row['rank']}: {warning}"))
         if reason := (row["training"] or {}).get("test_error_reason"):
-            lines.append(_text(f"#{row['rank']} was not trained: {reason}"))
-    for finding in summary["findings"]:
-        mark, color = _MARKS[finding["tone"]]
-        words_below = _text(f"{finding['detail']}\nNext: {finding['next_step']}")
-        lines += [Text()] if lines[-1] is not table else []
-        lines += [
-            _text(f"{mark} {finding['title']}", f"bold {color}"),
-            Padding(words_below, (0, 0, 0, 2), expand=False),
-        ]
-    return Group(*lines)
-
-
-def _text(words: str, style: str = "") -> Text:
-    return Text(printable(words), style)
+            lines.append(literal(f"#{row['rank']} was not trained: {reason}"))
+    findings = finding_lines(summary)
+    return Group(*lines, *findings[lines[-1] is table :])  # a table ends with an empty line
 
 
 def ranking_figure(summary: Section) -> Figure:
@@ -109,7 +94,7 @@ def ranking_figure(summary: Section) -> Figure:
         _gap_panel(gaps, rows)
         _error_panel(errors, rows, summary["baseline"]["majority_error"])
         ranks = [row["rank"] for row in rows]
-        gaps.set_yticks(ranks, [_label(row) for row in rows], parse_math=False)
+        gaps.set_yticks(ranks, [_label(row) for row in rows])
         errors.set_yticks(ranks, [""] * len(rows))
         for axes in (gaps, errors):
             axes.set_ylim(len(rows) + 0.6, 0.4)
@@ -154,7 +139,4 @@ def _error_panel(axes: Axes, rows: list[Section], majority: float) -> None:
 
 
 def _label(row: Section) -> str:
-    name, half = " ".join(printable(row["name"]).split()), _LABEL_LENGTH // 2
-    if len(name) > _LABEL_LENGTH:  # the end holds the scale
-        name = f"{name[:half]}…{name[1 - half :]}"
-    return f"{name}  #{row['rank']}"
+    return f"{as_label(row['name'], _LABEL_LENGTH)}  #{row['rank']}"

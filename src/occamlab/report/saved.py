@@ -9,16 +9,14 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from occamlab.estimate import Estimate
 from occamlab.report.experiments import claims_text
-from occamlab.report.formatting import percent
+from occamlab.report.formatting import estimate_in, first_few, percent
+from occamlab.report.posteriors import posterior_text
 from occamlab.report.ranking import ranking_text
-from occamlab.report.terminal import audit_text, features_text, finding_lines, training_text
+from occamlab.report.terminal import audit_text, features_text, training_text
 from occamlab.text import printable
 
 Summary = Mapping[str, Any]
-
-_MOST_LISTED = 8
 
 
 def saved_text(kind: str, summary: Summary) -> RenderableType:
@@ -37,15 +35,14 @@ def saved_text(kind: str, summary: Summary) -> RenderableType:
         case "experiment":
             return claims_text(summary)
         case "posterior":
-            title = f"{summary['model']['description']} on {summary['data']['name']}"
-            return Group(Text(title, "bold"), *finding_lines(summary))
+            return posterior_text(summary)
     return Text(json.dumps(summary, indent=2, ensure_ascii=False))
 
 
 def _counts_text(summary: Summary) -> Group:
     about = summary["about"]
     title = " on ".join(str(about[key]) for key in ("model", "data") if key in about)
-    seeds = f", seed {_some(summary['seeds'])}" if summary["seeds"] else ""
+    seeds = f", seed {first_few(summary['seeds'])}" if summary["seeds"] else ""
     shard = f", shard {summary['shard']}" if summary["shard"] else ""
     lines = [
         Text(title or "Function counts", "bold"),
@@ -62,11 +59,11 @@ def _counts_text(summary: Summary) -> Group:
         alpha = f"none, as {summary['zipf_alpha_reason']}"
     else:
         first, last = summary["zipf_ranks"]
-        alpha = f"{_estimate(summary, 'zipf_alpha')} over ranks {first} to {last:,}"
+        alpha = f"{estimate_in(summary, 'zipf_alpha')} over ranks {first} to {last:,}"
     lines += [
         Text(),
         Text(f"Zipf exponent: {alpha}."),
-        Text(f"Probability not yet seen: {percent(_estimate(summary, 'unseen_mass'))}."),
+        Text(f"Probability not yet seen: {percent(estimate_in(summary, 'unseen_mass'))}."),
     ]
     if summary["warning"]:
         lines.append(Text(f"Warning: {summary['warning']}.", "yellow"))
@@ -75,7 +72,7 @@ def _counts_text(summary: Summary) -> Group:
         column.no_wrap, column.justify = True, "right"
     table.columns[3].overflow = "fold"
     for rank, row in enumerate(summary["most_common"], 1):
-        probability = _estimate(row, "probability")
+        probability = estimate_in(row, "probability")
         table.add_row(str(rank), f"{row['count']:,}", str(probability), Text(row["function"]))
     notes = [Text(str(about[key])) for key in ("scaling", "order") if key in about]
     return Group(*lines, *([table] if table.rows else []), *notes)
@@ -83,22 +80,12 @@ def _counts_text(summary: Summary) -> Group:
 
 def _gaps(summary: Summary) -> str:
     if summary["missing_shards"]:
-        where = f"shard {_some(summary['missing_shards'])}"
+        where = f"shard {first_few(summary['missing_shards'])}"
     else:
-        where = "draws " + _some(
-            [f"{gap['start']:,} to {gap['stop']:,}" for gap in summary["gaps"]]
-        )
+        spans = [f"{gap['start']:,} to {gap['stop']:,}" for gap in summary["gaps"]]
+        where = f"draws {first_few(spans, '; ')}"
     advice = " Running the prior again on this folder draws them." if summary["resumable"] else ""
     return f"Unfinished: {summary['missing_samples']:,} samples are missing ({where}).{advice}"
-
-
-def _some(items: list[Any]) -> str:
-    more = len(items) - _MOST_LISTED
-    return "; ".join(map(str, items[:_MOST_LISTED])) + (f" and {more:,} more" if more > 0 else "")
-
-
-def _estimate(section: Summary, name: str) -> Estimate:
-    return Estimate(section[name], section[f"{name}_stderr"], "")
 
 
 def _harmless(value: Any) -> Any:

@@ -10,9 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from occamlab.features.result import MINIMUM_REGIME, FeatureAnalysis
-from occamlab.report.style import BLUE, GRAY, INK, ORANGE, panels
+from occamlab.report.style import BLUE, GRAY, INK, ORANGE, as_label, panels
 
 _NAMED = 6  # layers in a legend
+_LABEL_LENGTH = 20
 _DECADES = 8  # of eigenvalues; rounding noise lies further down
 
 
@@ -56,7 +57,7 @@ def _gradients(axes: Axes, history: Sequence[Mapping[str, Any]]) -> None:
         norms[~np.isfinite(norms) | (norms == 0)] = np.nan
         (line,) = axes.plot(steps, norms, ".-", color=color, lw=1, ms=3)
         if index in named:
-            entries[line] = (layer if len(layer) < 20 else "…" + layer[-18:]).replace("$", r"\$")
+            entries[line] = as_label(layer, _LABEL_LENGTH)
     axes.set(title="Gradient norm, by layer")
     if np.isfinite(axes.dataLim.ymax):
         axes.set_yscale("log")

@@ -1,6 +1,7 @@
 """The look that all plots share. It uses no pyplot, so the caller's figures are left alone."""
 
 import io
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 import matplotlib as mpl
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+
+from occamlab.text import printable
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = (
@@ -30,6 +33,7 @@ _SETTINGS: dict[Any, Any] = {
     "legend.fontsize": 8.5,
     "legend.frameon": False,
     "svg.hashsalt": "occamlab",  # the same figure gives the same file
+    "text.parse_math": True,
     "text.usetex": False,
 }
 
@@ -42,8 +46,22 @@ def panels(columns: int, *, rows: int = 1, height: float = 3.3) -> Iterator[tupl
         yield figure, figure.subplots(rows, columns, squeeze=False).ravel()
 
 
+def as_label(name: str, length: int) -> str:
+    """A user's name on one line, which Matplotlib will not read as mathematics.
+
+    >>> print(as_label("mlp:depth=10, cost in $", 16))
+    mlp:dept…st in \\$
+    """
+    name, half = " ".join(printable(name).split()), length // 2
+    if len(name) > length:  # names differ most at their ends
+        name = f"{name[:half]}…{name[1 - half :]}"
+    return name.replace("$", r"\$")
+
+
 def as_svg(figure: Figure) -> bytes:
     buffer = io.BytesIO()
-    with mpl.rc_context(_SETTINGS):
+    with mpl.rc_context(_SETTINGS), warnings.catch_warnings():
+        # A page spells out a name that the plot's font cannot.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
         figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
     return buffer.getvalue()

@@ -1,18 +1,16 @@
 """Summaries for a terminal."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from rich.console import Console, Group
+from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from occamlab.estimate import Estimate
-from occamlab.report.formatting import percent
+from occamlab.report.formatting import estimate_in, first_few, percent
 from occamlab.text import printable
 
 _MARKS = {"good": ("+", "green"), "neutral": ("-", "blue"), "warning": ("!", "yellow")}
-_CLASSES_SHOWN = 8
 _METHODS = {
     "frozen": ["Frozen features: only the last layer was trained."],
     "layerwise": ["Layerwise: the blocks were trained in turn, and shared the steps equally."],
@@ -20,18 +18,18 @@ _METHODS = {
 
 
 def audit_text(summary: Mapping[str, Any]) -> Group:
-    """Built from `Text`, which Rich never reads as markup."""
     data, model, task = summary["data"], summary["model"], summary["task"]
     unit = "tokens" if data.get("kind") == "tokens" else "features"
+    zeros, ones = ("{" + first_few(task[label]) + "}" for label in ("label_0", "label_1"))
     lines: list[Text | Padding] = [
-        _text(f"{model['description']} on {data['name']}", "bold"),
-        _text(
+        literal(f"{model['description']} on {data['name']}", "bold"),
+        literal(
             f"{data['rows']:,} rows, {data['features']:,} {unit}, {data['classes']:,} classes. "
-            f"Two-class task: {_some(task['label_0'])} against {_some(task['label_1'])}."
+            f"Two-class task: {zeros} against {ones}."
         ),
     ]
     lines += finding_lines(summary)
-    lines += [Text(), _text("How the data and the model were read", "bold")]
+    lines += [Text(), literal("How the data and the model were read", "bold")]
     lines += map(_indented, [data["scaling"], *data["notes"], *model["notes"]])
     if (features := summary["features"])["source"] == "checkpoint":
         lines += map(_indented, features.get("notes", []))
@@ -41,8 +39,8 @@ def audit_text(summary: Mapping[str, Any]) -> Group:
 def features_text(summary: Mapping[str, Any]) -> Group:
     section = summary["features"]
     notes = [*section["notes"], section["method"], *section["warnings"], *summary["data"]["notes"]]
-    lines = [_text(summary["title"], "bold"), *finding_lines(summary), Text()]
-    return Group(*lines, _text("How it was measured", "bold"), *map(_indented, notes))
+    lines = [literal(summary["title"], "bold"), *finding_lines(summary), Text()]
+    return Group(*lines, literal("How it was measured", "bold"), *map(_indented, notes))
 
 
 def finding_lines(summary: Mapping[str, Any]) -> list[Text | Padding]:
@@ -51,14 +49,14 @@ def finding_lines(summary: Mapping[str, Any]) -> list[Text | Padding]:
         mark, color = _MARKS[finding["tone"]]
         lines += [
             Text(),
-            _text(f"{mark} {finding['title']}", f"bold {color}"),
+            literal(f"{mark} {finding['title']}", f"bold {color}"),
             _indented(finding["detail"]),
             _indented(f"Next: {finding['next_step']}"),
         ]
     return lines
 
 
-def plain_text(text: Group) -> str:
+def plain_text(text: RenderableType) -> str:
     console = Console(width=100, color_system=None, force_jupyter=False)
     with console.capture() as capture:
         console.print(text)
@@ -67,7 +65,7 @@ def plain_text(text: Group) -> str:
 
 def training_text(summary: Mapping[str, Any]) -> str:
     data, model, run = summary["data"], summary["model"], summary["training"]
-    error = percent(Estimate(run["test_error"], run["test_error_stderr"], ""))
+    error = percent(estimate_in(run, "test_error"))
     is_text = data["kind"] == "text"
     unit = " nats a character" if is_text and run["loss"] == "cross-entropy" else ""
     lines = [
@@ -87,14 +85,10 @@ def training_text(summary: Mapping[str, Any]) -> str:
     return printable("\n".join(lines))
 
 
-def _text(words: str, style: str = "") -> Text:
+def literal(words: str, style: str = "") -> Text:
+    """Words that neither Rich nor the terminal will read as an instruction."""
     return Text(printable(words), style)
 
 
 def _indented(words: str) -> Padding:
-    return Padding(_text(words), (0, 0, 0, 2), expand=False)
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _CLASSES_SHOWN
-    return "{" + ", ".join(names[:_CLASSES_SHOWN]) + (f" and {more} more}}" if more > 0 else "}")
+    return Padding(literal(words), (0, 0, 0, 2), expand=False)

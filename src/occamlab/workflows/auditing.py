@@ -5,11 +5,10 @@ from dataclasses import asdict
 from typing import Any
 
 from occamlab.arguments import seed_number
-from occamlab.data import Dataset, load
-from occamlab.data.text import is_text_file
-from occamlab.errors import InputError
 from occamlab.models import Gaussian
-from occamlab.report import Report, plots
+from occamlab.models.devices import CPU, Device, checked_device
+from occamlab.report import plots
+from occamlab.report.reports import AuditReport
 from occamlab.report.spectra import spectrum_plot
 from occamlab.workflows import findings, summary
 from occamlab.workflows.bounding import bound_error
@@ -19,9 +18,10 @@ from occamlab.workflows.graph_audit import qualified_bound
 from occamlab.workflows.phase_finding import phase_finding, scale_advice
 from occamlab.workflows.phase_survey import survey_phase
 from occamlab.workflows.prior_survey import survey_prior
-from occamlab.workflows.rank_survey import ranks_findings, ranks_section
+from occamlab.workflows.rank_findings import ranks_findings, ranks_section
 from occamlab.workflows.saved_model import Standardization, audit_checkpoint, open_checkpoint
-from occamlab.workflows.task import fit_task, is_transformer
+from occamlab.workflows.sections import run_section, spelled
+from occamlab.workflows.task import classifier_data, fit_task
 from occamlab.workflows.trial import run_trials
 from occamlab.workflows.verdict import zipf_verdict
 
@@ -34,7 +34,8 @@ def audit(
     init: Gaussian | None = None,
     seed: int = 0,
     checkpoint: str | os.PathLike[str] | None = None,
-) -> Report:
+    device: Device = "cpu",
+) -> AuditReport:
     """Measure which functions the model favours on this data, bound its test error, and train it.
 
     The weights are drawn afresh, so the audit describes the architecture and its initialisation,
@@ -50,17 +51,27 @@ def audit(
         seed: Fixes the split, the subsets of inputs, every draw and the training runs.
         checkpoint: A file of the model's trained weights. The section on features then describes
             those, in place of the audit's own short run.
+        device: Where networks are run and trained, such as "cuda".
     """
-    arguments = [_spelled(model, "model"), _spelled(data, "data")]
+    arguments = [spelled(model, "model"), spelled(data, "data")]
     if test is not None:
-        arguments.append(f"test={_spelled(test, 'test')}")
+        arguments.append(f"test={spelled(test, 'test')}")
     if init is not None:
         arguments.append(f"init=occamlab.{init!r}")
     if checkpoint is not None:
-        arguments.append(f"checkpoint={_spelled(checkpoint, 'checkpoint')}")
+        arguments.append(f"checkpoint={spelled(checkpoint, 'checkpoint')}")
+    if checked_device(device) != CPU:
+        arguments.append(f"device={str(device)!r}")
     command = f"occamlab.audit({', '.join(arguments)}, seed={seed})"
     return run_audit(
-        model, data, test=test, init=init, seed=seed, command=command, checkpoint=checkpoint
+        model,
+        data,
+        test=test,
+        init=init,
+        seed=seed,
+        command=command,
+        checkpoint=checkpoint,
+        device=device,
     )
 
 
@@ -74,18 +85,19 @@ def run_audit(
     command: str,
     checkpoint: Any = None,
     standardize: Standardization | None = None,
-) -> Report:
+    device: Device = None,
+) -> AuditReport:
     """`audit`, with the command that the report gives for repeating it."""
-    seed = seed_number(seed)
+    seed, device = seed_number(seed), checked_device(device)
     data, features = classifier_data(model, data), None
     model = data.default_model if model is None else model
     if checkpoint is not None:  # first, so that a file which does not fit costs no wait
         saved = open_checkpoint(
-            model, data, checkpoint, test=test, standardize=standardize, seed=seed
+            model, data, checkpoint, test=test, standardize=standardize, seed=seed, device=device
         )
         features = audit_checkpoint(saved, init, seed)
         del saved
-    task = fit_task(model, data.split(seed, test=test), init)
+    task = fit_task(model, data.split(seed, test=test), init, device)
     bound = bound_error(task, seed)
     trials = run_trials(task.model, task, bound.m, init, seed)
     features = features or survey_trial(task, trials, seed)
@@ -115,7 +127,7 @@ def run_audit(
         "prior": summary.prior_section(prior.sizes, verdict),
         "ranks": ranks_section(prior.kernel_ranks),
         "complexity": summary.complexity_section(prior.complexity),
-        "run": summary.run_section(seed, command),
+        "run": run_section(seed, command, device),
     }
     figures = {
         "errors": plots.errors(bound.error, trials.binary.test_error, bound.majority),
@@ -128,24 +140,4 @@ def run_audit(
         figures["phase"] = plots.phase(phase.signal, phase.check)
     if features.after:
         figures["features"] = spectrum_plot(features.after, features.before)
-    return Report(sections, figures)
-
-
-def classifier_data(model: Any, data: Any) -> Dataset:
-    if is_text_file(data):  # before it fails as a table
-        require_classifier(model)
-    require_classifier(model, data := load(data))
-    return data
-
-
-def require_classifier(model: Any, data: Dataset | None = None) -> None:
-    if is_transformer(model) and (data is None or data.texts is None):
-        raise InputError(
-            "Except on a table with a text column, the transformer is a language model, and the "
-            "audit needs one label for each input. "
-            "To train it, run: occamlab train FILE.txt --model transformer"
-        )
-
-
-def _spelled(argument: Any, placeholder: str) -> str:
-    return repr(os.fspath(argument)) if isinstance(argument, str | os.PathLike) else placeholder
+    return AuditReport(sections, figures)

@@ -6,7 +6,8 @@ from occamlab.bounds import pac_bayes
 from occamlab.estimate import Estimate
 from occamlab.kernels.closed_form import has_closed_form
 from occamlab.kernels.evidence import ModelEvidence, model_evidence
-from occamlab.workflows.task import Task, majority_error
+from occamlab.workflows.rates import majority_error
+from occamlab.workflows.task import Task
 
 DELTA = 0.01
 _CLOSED_FORM_ROWS = 2000
@@ -32,13 +33,15 @@ def bound_error(task: Task, seed: int, m: int | None = None, delta: float = DELT
     m = min(len(train), m or _row_limit(task))
     x, y = task.shaped(train.x[:m]), task.binary(train.y[:m])
     evidence = model_evidence(task.network, x, y, seed=seed)
-    log_evidence = evidence.log_evidence
+    majority = majority_error(task.binary(train.y), task.binary(test.y))
+    return BoundResult(m, evidence, error_bound(evidence.log_evidence, m, delta), majority)
+
+
+def error_bound(log_evidence: Estimate, m: int, delta: float = DELTA) -> Estimate:
     error = pac_bayes(log_evidence.value, m, delta=delta)
     # The slope of 1 - exp(-(c - ln P) / (m - 1)) in ln P.
     stderr = log_evidence.stderr and log_evidence.stderr * (1 - error) / (m - 1)
-    bound = Estimate(error, stderr, "PAC-Bayes", log_evidence.warning)
-    majority = majority_error(task.binary(train.y), task.binary(test.y))
-    return BoundResult(m, evidence, bound, majority)
+    return Estimate(error, stderr, "PAC-Bayes", log_evidence.warning)
 
 
 def _row_limit(task: Task) -> int:

@@ -1,6 +1,5 @@
 """The comparison: from several models and one data set to a ranking by evidence."""
 
-import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -17,17 +16,17 @@ from occamlab.kernels import Kernel
 from occamlab.kernels.closed_form import closed_form_kernel
 from occamlab.kernels.monte_carlo import MAX_WORK, KernelSampler
 from occamlab.models import Gaussian
+from occamlab.models.devices import CPU, Device, checked_device
 from occamlab.models.failures import explain
-from occamlab.report.comparison import Comparison
+from occamlab.report.reports import Comparison
 from occamlab.runs.progress import progress
 from occamlab.workflows import summary, trial
-from occamlab.workflows.auditing import require_classifier
 from occamlab.workflows.bounding import DELTA, BoundResult, bound_error
 from occamlab.workflows.candidates import Candidate, list_candidates
 from occamlab.workflows.comparison_findings import comparison_findings
 from occamlab.workflows.gaps import GROUPS, Gap, Standing, gap, without_each_group
-from occamlab.workflows.summary import Section, measured
-from occamlab.workflows.task import Task, fit_task
+from occamlab.workflows.sections import Section, measured, run_section, spelled
+from occamlab.workflows.task import Task, fit_task, require_classifier
 
 FORMAT = 1
 DEFAULT_ROWS = 500
@@ -52,6 +51,7 @@ def compare(
     m: int | None = None,
     train: bool = False,
     seed: int = 0,
+    device: Device = "cpu",
 ) -> Comparison:
     """Rank models and initial scales by their evidence for the same labels, without training.
 
@@ -71,20 +71,25 @@ def compare(
         m: The training rows, from 10 to 10,000. By default 500, or all if there are fewer.
         train: Also train each candidate on those rows, and measure its test error.
         seed: Fixes the split, every draw and the training runs.
+        device: Where networks are run and trained, such as "cuda".
 
     >>> result = compare(["perceptron", "mlp:depth=1"], "digits", m=200)
     >>> [row["name"] for row in result.summary["ranking"]]
     ['mlp:depth=1', 'perceptron']
     """
     named = isinstance(models, list | tuple) and all(isinstance(one, str) for one in models)
-    arguments = [repr(models) if named else "models", _spelled(data, "data")]
+    arguments = [repr(models) if named else "models", spelled(data, "data")]
     if test is not None:
-        arguments.append(f"test={_spelled(test, 'test')}")
+        arguments.append(f"test={spelled(test, 'test')}")
     if init is not None:
         arguments.append(f"init={init!r}".replace("Gaussian(", "occamlab.Gaussian("))
+    if checked_device(device) != CPU:
+        arguments.append(f"device={str(device)!r}")
     command = f"occamlab.compare({', '.join(arguments)}, m={m}, train={train}, seed={seed})"
     candidates = list_candidates(models, init)
-    return run_comparison(candidates, data, test=test, m=m, train=train, seed=seed, command=command)
+    return run_comparison(
+        candidates, data, test=test, m=m, train=train, seed=seed, command=command, device=device
+    )
 
 
 def run_comparison(
@@ -96,16 +101,17 @@ def run_comparison(
     train: bool,
     seed: int,
     command: str,
+    device: Device = None,
 ) -> Comparison:
     """`compare`, with the command that the page gives for repeating it."""
-    seed = seed_number(seed)
+    seed, device = seed_number(seed), checked_device(device)
     if train not in (True, False):
         raise InputError(f"train must be True or False, not {train!r}.")
     split = load(data).split(seed, test=test)
     m = _row_count(m, split)
     # Those that fail keep their share: failing can depend on the labels.
     delta = DELTA / len(candidates)
-    entries, failed = _weigh_all(candidates, split, m, delta, seed)
+    entries, failed = _weigh_all(candidates, split, m, delta, seed, device)
     entries.sort(key=lambda entry: -entry.standing.value)
     gaps = {
         (upper, lower): gap(entries[upper - 1].standing, entries[lower - 1].standing)
@@ -134,7 +140,7 @@ def run_comparison(
         "ranking": rows,
         "pairs": [{"ranks": list(ranks), **_gap(found)} for ranks, found in gaps.items()],
         "failed": failed,
-        "run": summary.run_section(seed, command),
+        "run": run_section(seed, command, device),
     }
     findings = [asdict(finding) for finding in comparison_findings(results)]
     return Comparison({"kind": "comparison", "format": FORMAT, "findings": findings, **results})
@@ -153,13 +159,13 @@ def _row_count(m: int | None, split: Split) -> int:
 
 
 def _weigh_all(
-    candidates: Sequence[Candidate], split: Split, m: int, delta: float, seed: int
+    candidates: Sequence[Candidate], split: Split, m: int, delta: float, seed: int, device: Device
 ) -> tuple[list[_Entry], list[Section]]:
     entries, failed = [], []
     with progress("Evidence (candidates)", len(candidates)) as advance:
         for candidate in candidates:
             try:
-                entries.append(_weigh(candidate, split, m, delta, seed))
+                entries.append(_weigh(candidate, split, m, delta, seed, device))
             except Exception as error:  # the user's code may raise anything
                 failed.append({"name": candidate.name, "reason": _reason(error)})
             advance(1)
@@ -169,9 +175,11 @@ def _weigh_all(
     return entries, failed
 
 
-def _weigh(candidate: Candidate, split: Split, m: int, delta: float, seed: int) -> _Entry:
+def _weigh(
+    candidate: Candidate, split: Split, m: int, delta: float, seed: int, device: Device
+) -> _Entry:
     require_classifier(candidate.model, split.train)
-    task = fit_task(candidate.model, split, candidate.init)
+    task = fit_task(candidate.model, split, candidate.init, device)
     bound = bound_error(task, seed, m, delta)
     x, y = task.shaped(task.split.train.x[:m]), task.binary(split.train.y[:m])
     with warnings.catch_warnings(action="ignore"):  # the evidence reports on its own kernel
@@ -232,7 +240,3 @@ def _training(entry: _Entry, m: int, seed: int) -> Section:
 
 def _reason(error: Exception) -> str:
     return str(error) if isinstance(error, InputError) else f"{explain(error)}."
-
-
-def _spelled(data: Any, placeholder: str) -> str:
-    return repr(os.fspath(data)) if isinstance(data, str | os.PathLike) else placeholder

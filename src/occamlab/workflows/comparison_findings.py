@@ -1,15 +1,12 @@
 """What a comparison's numbers allow one to say. Candidates go by their rank, as #1."""
 
-import math
 from collections.abc import Callable
 
-from occamlab.estimate import Estimate
-from occamlab.report.formatting import percent
+from occamlab.report.formatting import estimate_in, percent
 from occamlab.report.ranking import numbered
 from occamlab.report.results import Finding
-from occamlab.workflows.summary import Section
-
-_STANDARD_ERRORS = 2.0
+from occamlab.workflows.rates import clearly_above
+from occamlab.workflows.sections import Section
 
 
 def comparison_findings(results: Section) -> list[Finding]:
@@ -61,7 +58,7 @@ def _trained(results: Section) -> Finding | None:
         return None
     rows = results["ranking"]
     errors = {
-        row["rank"]: Estimate(run["test_error"], run["test_error_stderr"], "counted")
+        row["rank"]: estimate_in(run, "test_error")
         for row in rows
         if (run := row["training"])["test_error"] is not None
     }
@@ -82,8 +79,7 @@ def _trained(results: Section) -> Finding | None:
     detail += (
         ", the lowest." if best == 1 else f", and #{best} the lowest, {percent(errors[best])}."
     )
-    spread = math.hypot(errors[1].stderr or 0.0, errors[best].stderr or 0.0)
-    if errors[1].value - errors[best].value > _STANDARD_ERRORS * spread:
+    if clearly_above(errors[1], errors[best]):
         return Finding("neutral", f"Training favours #{best} over #1", detail + caveats, advice)
     return Finding("good", "No candidate trained clearly better than #1", detail + caveats, advice)
 

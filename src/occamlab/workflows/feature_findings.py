@@ -6,7 +6,7 @@ from occamlab.features import FeatureAnalysis
 from occamlab.features.result import MINIMUM_REGIME
 from occamlab.report.formatting import percent
 from occamlab.report.results import FeatureSurvey, Finding
-from occamlab.workflows.summary import Section, measured
+from occamlab.workflows.sections import Section, measured
 
 _LITTLE_DRIFT = 0.01
 _RESCALE = "--mean and --std, or arrays that are scaled already"

@@ -9,15 +9,15 @@ from occamlab.arguments import seed_number, whole_number
 from occamlab.features import FiniteSizeWarning, from_arrays
 from occamlab.features.array_files import read_arrays
 from occamlab.features.drift import ROWS, kernel_drift
-from occamlab.report.features import FeatureReport
+from occamlab.models.devices import Device, checked_device
+from occamlab.report.reports import FeatureReport
 from occamlab.report.results import FeatureSurvey
 from occamlab.report.spectra import spectrum_plot
-from occamlab.workflows import summary
-from occamlab.workflows.auditing import classifier_data
 from occamlab.workflows.feature_findings import features_finding, features_section
 from occamlab.workflows.feature_survey import some_rows
 from occamlab.workflows.saved_model import Standardization, open_checkpoint, survey_checkpoint
-from occamlab.workflows.task import is_transformer
+from occamlab.workflows.sections import Section, run_section
+from occamlab.workflows.task import classifier_data, is_transformer
 
 FORMAT = 1
 
@@ -35,8 +35,10 @@ def checkpoint_report(
     image_size: int | None,
     seed: int,
     command: str,
+    device: Device = None,
 ) -> FeatureReport:
     seed, rows = seed_number(seed), None if rows is None else whole_number("rows", rows, 2)
+    device = checked_device(device)
     if is_transformer(model):
         data = classifier_data(model, data)
     saved = open_checkpoint(
@@ -47,10 +49,11 @@ def checkpoint_report(
         standardize=standardize,
         image_size=image_size,
         seed=seed,
+        device=device,
     )
     survey = survey_checkpoint(saved, most=rows, init=None, seed=seed, layer=layer, pool=pool)
     title = f"{saved.learner.description} on {saved.material.name}"
-    return _report(title, survey, saved.material.notes, seed, command)
+    return _report(title, survey, saved.material.notes, run_section(seed, command, device))
 
 
 def arrays_report(path: str, *, seed: int, command: str) -> FeatureReport:
@@ -62,11 +65,11 @@ def arrays_report(path: str, *, seed: int, command: str) -> FeatureReport:
         pair = (arrays[name][rows] for name in ("initial_features", "test_features"))
         drift = kernel_drift(*(each.reshape(len(rows), -1) for each in pair))
     survey = FeatureSurvey("arrays", after, kernel_drift=drift)
-    return _report(Path(path).expanduser().resolve().name, survey, (), seed, command)
+    return _report(Path(path).expanduser().resolve().name, survey, (), run_section(seed, command))
 
 
 def _report(
-    title: str, survey: FeatureSurvey, data_notes: tuple[str, ...], seed: int, command: str
+    title: str, survey: FeatureSurvey, data_notes: tuple[str, ...], run: Section
 ) -> FeatureReport:
     assert survey.after is not None
     sections = {
@@ -76,6 +79,6 @@ def _report(
         "findings": [asdict(features_finding(survey))],
         "features": features_section(survey),
         "data": {"notes": list(data_notes)},
-        "run": summary.run_section(seed, command),
+        "run": run,
     }
     return FeatureReport(sections, {"features": spectrum_plot(survey.after, survey.before)})

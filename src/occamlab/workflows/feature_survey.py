@@ -12,6 +12,7 @@ from torch import nn
 
 from occamlab.errors import InputError
 from occamlab.features import FeatureAnalysis, FiniteSizeWarning, analyze, drift, extract
+from occamlab.models.devices import moved
 from occamlab.models.probing import input_tensor
 from occamlab.models.running import output_tensor
 from occamlab.models.threads import single_threaded
@@ -57,7 +58,7 @@ def survey_trial(task: Task, trials: Trials, seed: int) -> FeatureSurvey:
     if trial.learned is None:
         return FeatureSurvey("training", reason=f"The model was not trained. {trial.reason}")
     network, after = trial.learned
-    before = network.draw(seed)
+    before = moved(network.draw(seed), network.device)
     if network.outputs == 1 and network.own_outputs > 1:  # any other outputs were not trained
         for module in (before, after):
             module.register_forward_hook(_first_output)
@@ -78,11 +79,11 @@ def survey_trial(task: Task, trials: Trials, seed: int) -> FeatureSurvey:
             last = quiet_analysis(after, train, test, initial=before, **options)
             first = quiet_analysis(before, train, test, **options)
             features = [extract(each, test.first(drift.ROWS)) for each in (before, after)]
-            moved = drift.kernel_drift(*features)
+            turned = drift.kernel_drift(*features)
     except InputError as error:
         return FeatureSurvey("training", reason=str(error).partition(" Name a layer")[0])
     return FeatureSurvey(
-        "training", last, first, kernel_drift=moved, test_error=trial.test_error, notes=(weights,)
+        "training", last, first, kernel_drift=turned, test_error=trial.test_error, notes=(weights,)
     )
 
 

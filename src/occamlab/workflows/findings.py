@@ -1,12 +1,11 @@
 """The few plain statements that lead the report."""
 
-import math
 from collections.abc import Sequence
 
-from occamlab.estimate import Estimate
 from occamlab.report.formatting import percent
 from occamlab.report.results import ComplexityResult, Finding, Verdict, ZipfAtSize
 from occamlab.workflows.bounding import BoundResult
+from occamlab.workflows.rates import clearly_above
 from occamlab.workflows.trial import Trial, Trials
 
 _UNUSUAL = 0.01  # the share of random labellings that may be as simple as "simple" labels
@@ -33,14 +32,14 @@ def bound_finding(bound: BoundResult, trained: Trial) -> Finding:
     if bound.error.warning:
         detail += f" {bound.error.warning}"
     measured = trained.test_error
-    if bound.informative and measured and _clearly_above(measured, bound.error):
+    if bound.informative and measured and clearly_above(measured, bound.error):
         return Finding(
             "neutral",
             f"The bound of about {bound.error.value:.0%} does not cover the trained network",
             detail,
             f"Go by the measured error on held-out rows, {percent(measured)}.",
         )
-    if bound.informative and _clearly_above(bound.majority, bound.error):
+    if bound.informative and clearly_above(bound.majority, bound.error):
         return Finding(
             "good",
             f"Test error is bounded by about {bound.error.value:.0%}, before any training",
@@ -76,7 +75,7 @@ def training_finding(trials: Trials, bound: BoundResult, classes: int) -> Findin
         f"{percent(bound.error)}.{full}"
     )
     longer = "For a longer run, use the train command."
-    if _clearly_above(error, bound.error):
+    if clearly_above(error, bound.error):
         cause = (
             "This run did not fit its training rows, as the bound's learner does. "
             if trial.underfitted
@@ -88,7 +87,7 @@ def training_finding(trials: Trials, bound: BoundResult, classes: int) -> Findin
             detail,
             f"{cause}The bound is for a Bayesian learner; gradient training can do worse. {longer}",
         )
-    if not _clearly_above(bound.majority, error):
+    if not clearly_above(bound.majority, error):
         return Finding(
             "neutral",
             f"Its test error of {error.value:.1%} does not clearly beat the majority class",
@@ -120,10 +119,6 @@ def _underfitting(trial: Trial) -> str:
         if trial.underfitted
         else ""
     )
-
-
-def _clearly_above(one: Estimate, other: Estimate) -> bool:
-    return one.value - other.value > 2 * math.hypot(one.stderr or 0.0, other.stderr or 0.0)
 
 
 def prior_finding(sizes: Sequence[ZipfAtSize], verdict: Verdict, scale_advice: str) -> Finding:

@@ -1,7 +1,7 @@
 """A trained ensemble and the network's two infinite-width limits, on the same test inputs."""
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,20 +11,15 @@ from occamlab import gp
 from occamlab.errors import InputError
 from occamlab.estimate import Estimate
 from occamlab.fingerprints import fingerprint
-from occamlab.functions import FunctionCounts, Space
+from occamlab.functions import FunctionCounts
 from occamlab.kernels import Kernel
-from occamlab.kernels.closed_form import closed_form_kernel
-from occamlab.kernels.covariance import MEMORY, explained
-from occamlab.kernels.monte_carlo import MAX_WORK, KernelSampler
-from occamlab.kernels.signals import NoRuleError
-from occamlab.kernels.tangent import sampled_ntk
+from occamlab.kernels.covariance import network_kernel
 from occamlab.models.network import Network
 from occamlab.runs.pool import AnyExecutor
 from occamlab.training.ensembles import Ensemble
-from occamlab.training.ensembles.collecting import count_runs, train_all
 from occamlab.training.ensembles.jobs import make_plan
-from occamlab.training.ensembles.paths import checked_device, choose_trainer, trained_parameters
 from occamlab.training.ensembles.recipe import Recipe, make_recipe
+from occamlab.training.ensembles.sampling import train_ensemble
 
 FEWEST_RUNS = 8
 
@@ -65,27 +60,18 @@ class Problem:
     m: int
     executor: AnyExecutor | None = None
 
-    def train(
-        self, training: Training, runs: int, seed: int, device: str = "cpu"
-    ) -> tuple[Learned, Ensemble]:
+    def train(self, training: Training, runs: int, seed: int) -> tuple[Learned, Ensemble]:
         recipe, m = training.recipe(self.m), self.m
-        names = trained_parameters(self.network, last_layer_only=False)
-        trainer = choose_trainer(
-            self.network, self.x, recipe, names, path="auto", device=checked_device(device)
-        )
         plan = make_plan(self.y, len(self.x), runs, None, np.arange(m), seed)
-        table = train_all(
-            trainer,
+        ensemble = train_ensemble(
+            self.network,
+            self.x,
             plan,
-            Space(len(self.x)),
-            stop=recipe.stop,
-            keep_outputs=False,
+            recipe,
             executor=self.executor,
+            device=checked_device(device),
         )
-        learner = fingerprint(self.network.fingerprint, repr(recipe), self.y[:m])
-        counts = count_runs(table, seed, trainer.method, fingerprint(self.x), learner)
-        ensemble = Ensemble(counts, table)
-        if counts.total < FEWEST_RUNS:
+        if ensemble.counts.total < FEWEST_RUNS:
             raise InputError(
                 f"The comparison needs {FEWEST_RUNS} networks that fit the training rows, but "
                 f"{ensemble.warning}. Try another lr, a higher max_steps or a smaller m."
@@ -97,25 +83,10 @@ class Problem:
 
     def kernel(self, seed: int, *, tangent: bool = False) -> Kernel:
         """The tangent kernel is in the module's own parameters, as its optimiser sees them."""
-        network, x, kind = self.network, self.x, "standard" if tangent else None
-        try:
-            return closed_form_kernel(network, x, parameterization=kind, executor=self.executor)
-        except NoRuleError as error:
-            reason = str(error)
-        if kind:
-            kernel = sampled_ntk(
-                network,
-                x,
-                None,
-                parameterization=kind,
-                seed=seed,
-                memory=MEMORY,
-                max_work=MAX_WORK,
-                executor=self.executor,
-            )
-        else:
-            kernel = KernelSampler(network, x, seed=seed, max_work=MAX_WORK).kernel(self.executor)
-        return replace(kernel, method=explained(kernel.method, reason))
+        kind = "standard" if tangent else None
+        return network_kernel(
+            self.network, self.x, parameterization=kind, seed=seed, executor=self.executor
+        )
 
     def bayes(self, nngp: Kernel, samples: int, seed: int) -> Learned:
         """The NNGP, given targets of ±1 without noise."""

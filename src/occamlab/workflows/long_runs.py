@@ -10,13 +10,14 @@ from occamlab.data import Dataset, Split
 from occamlab.errors import InputError
 from occamlab.functions import FunctionCounts
 from occamlab.models import Gaussian
+from occamlab.models.devices import Device
 from occamlab.priors.sampling import checked_inputs, choose_sampler, plan_prior
 from occamlab.runs.checkpointing import count_in_folder
 from occamlab.runs.pool import AnyExecutor
 from occamlab.workflows.task import Task, fit_task
+from occamlab.workflows.truth_order import LARGEST_WHOLE_CUBE, TRUTH_ORDER, truth_order
 
 DEFAULT_INPUTS = 100
-_LARGEST_WHOLE_CUBE = 256
 _MOST_ORDERED = 1000  # the optimal order is slow beyond this
 _INPUTS_SEED = 0  # not the run's, so that runs with different seeds can be merged
 
@@ -35,14 +36,15 @@ def run_prior(
     shard: tuple[int, int],
     memory: int,
     executor: AnyExecutor | None,
+    device: Device = None,
 ) -> FunctionCounts:
     model = data.default_model if model is None else model
     if data.kind == "hypercube" and test is None:  # nothing to encode, and maybe too small to split
         split = Split(data, data)
-        m = m or (len(data.x) if len(data.x) <= _LARGEST_WHOLE_CUBE else None)
+        m = m or (len(data.x) if len(data.x) <= LARGEST_WHOLE_CUBE else None)
     else:
         split = data.split(_INPUTS_SEED, test=test)
-    task = fit_task(model, split, init)
+    task = fit_task(model, split, init, device)
     x, order = choose_inputs(task, m)
     sampler = choose_sampler(task.network, x, heads=heads)
     about = {"data": data.name, "scaling": task.split.train.scaling, "order": order}
@@ -63,8 +65,7 @@ def choose_inputs(task: Task, m: int | None) -> tuple[np.ndarray, str]:
         raise InputError(f"--m is {m:,}, but the data has {len(distinct):,} distinct rows.")
     x = checked_inputs(task.shaped(np.stack(list(distinct.values()))))
     if task.split.train.kind == "hypercube":
-        order = "Inputs are in the order of a truth table, with the first feature most significant."
-        return x[np.lexsort(x.reshape(len(x), -1).T[::-1])], order
+        return x[truth_order(x)], TRUTH_ORDER
     if task.split.train.indexed or len(x) > _MOST_ORDERED:
         return x, "Inputs are in a fixed random order."
     return x[neighbor_order(x)], NEIGHBOR_ORDER

@@ -6,13 +6,12 @@ its figure is not the best of several.
 
 import math
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from occamlab.bounds import pac_bayes
 from occamlab.diagnostics.propagation import Propagation, propagate
 from occamlab.errors import InputError
 from occamlab.estimate import Estimate
@@ -21,8 +20,9 @@ from occamlab.models import Gaussian
 from occamlab.models.network import Network
 from occamlab.report.results import PhaseResult, ScaleCheck
 from occamlab.training.examples import Arrays
-from occamlab.workflows.bounding import DELTA
+from occamlab.workflows.bounding import error_bound
 from occamlab.workflows.graph_audit import NO_PHASE
+from occamlab.workflows.rates import margin
 from occamlab.workflows.task import Task, read_network
 from occamlab.workflows.trial import validate
 
@@ -94,7 +94,7 @@ def _effort(network: Network) -> tuple[int, int]:
     row = 3 * network.cost + _ACTIVATION_COST * network.activations
     rows = int(np.clip(_WORK / (_FEWEST_DRAWS * row), _FEWEST_INPUTS, _ROWS))
     calibration = 0 if network.runner.batch is None else len(network.runner.batch) / 3
-    weights = sum(math.prod(parameter.shape) for parameter in network.parameters)
+    weights = network.weights
     draw = (rows + calibration) * row + _DRAWING_COST * weights
     draw += _OPERATION_COST * len(network.operations)
     return rows, int(np.clip(_WORK / draw, _FEWEST_DRAWS, _DRAWS))
@@ -114,7 +114,9 @@ def _most_balanced(
         init = Gaussian(scale)
         try:
             with warnings.catch_warnings(action="ignore"):  # the first reading gave them
-                network = read_network(model, task.split, task.input_shape, init, outputs=1)
+                network = read_network(
+                    model, task.split, task.input_shape, init, 1, task.network.device
+                )
             tried[scale] = _Candidate(init, network, propagate(network, x, draws, seed))
         except InputError:  # it has no layer that a Gaussian covers, or overflows at this scale
             break
@@ -143,7 +145,7 @@ def _by_training(
     before = run(network, label="Phase, the audited scale").test_error
     # A run that diverged is no better than always answering the commoner label.
     majority = Estimate(float(min(pool.y.mean(), 1 - pool.y.mean())), None, "counted")
-    helps = _gain(before or majority, after.test_error).helps
+    helps = _helps(before or majority, after.test_error)
     figures = after.test_rows, before, after.test_error, helps
     return ScaleCheck(candidate.init, candidate.signal, "training", *figures)
 
@@ -160,32 +162,19 @@ def _by_evidence(
             return None
         if not found.converged:
             return None
-        bound = pac_bayes(found.log_evidence.value, len(y), delta=DELTA)
-        nats = found.log_evidence.stderr
-        bounds.append(Estimate(bound, nats and nats * (1 - bound) / (len(y) - 1), "PAC-Bayes"))
+        bounds.append(error_bound(found.log_evidence, len(y)))
     before, after = bounds
-    check = ScaleCheck(candidate.init, candidate.signal, "evidence", len(y), before, after, False)
-    # Above a half, a lower bound is still no better than a coin.
-    return replace(check, helps=after.value < 0.5 and _gain(before, after).helps)
+    helps = after.value < 0.5 and _helps(before, after)  # above a half, no better than a coin
+    return ScaleCheck(candidate.init, candidate.signal, "evidence", len(y), before, after, helps)
 
 
-@dataclass(frozen=True)
-class _Gain:
-    value: float
-    margin: float
-
-    @property
-    def helps(self) -> bool:
-        return self.value > max(_LEAST_GAIN, self.margin)
-
-
-def _gain(before: Estimate, after: Estimate) -> _Gain:
-    return _Gain(before.value - after.value, 2 * math.hypot(before.stderr or 0, after.stderr or 0))
+def _helps(before: Estimate, after: Estimate) -> bool:
+    return before.value - after.value > max(_LEAST_GAIN, margin(before, after))
 
 
 def _is_undecided(check: ScaleCheck) -> bool:
     """Whether training saw a gain, on too few rows to be sure of it or to rule it out."""
     if check.helps or check.before is None:
         return False
-    gain = _gain(check.before, check.after)
-    return gain.value > 0 and gain.margin > _LEAST_GAIN
+    gained = check.before.value > check.after.value
+    return gained and margin(check.before, check.after) > _LEAST_GAIN

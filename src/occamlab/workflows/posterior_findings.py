@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.stats import binom
 
-from occamlab.estimate import Estimate
+from occamlab.report.formatting import estimate_in
 from occamlab.report.posteriors import NAMES
 from occamlab.report.results import Finding
-from occamlab.workflows.summary import Section
+from occamlab.workflows.sections import Section
 
 _ERRORS = 2  # a difference counts from this many standard errors
 _CLOSE = 0.1  # in total variation
@@ -41,12 +41,12 @@ def posterior_findings(results: Section) -> list[Finding]:
 
 def _against(key: str, results: Section) -> Finding:
     name, found = NAMES[key], results["against"][key]
-    distance = Estimate(found["total_variation"], found["total_variation_stderr"], "")
+    distance = estimate_in(found, "total_variation")
     margin = _ERRORS * found["total_variation_stderr"]
     differing = _differing_rows(results["samplers"]["trained"], results["samplers"][key])
     sentences = [f"Their total variation is at least {distance}, where 0 is equal and 1 disjoint."]
     if found["slope"] is not None:
-        slope = Estimate(found["slope"], found["slope_stderr"], "")
+        slope = estimate_in(found, "slope")
         bias = "more" if slope.value > 1 else "less"
         clear = abs(slope.value - 1) > _ERRORS * found["slope_stderr"]
         meaning = f": training favours its likely functions {bias} than it does" if clear else ""

@@ -10,15 +10,15 @@ from occamlab.arguments import seed_number, whole_number
 from occamlab.errors import InputError
 from occamlab.gp.problem import MAX_INPUTS
 from occamlab.models import Gaussian
-from occamlab.report.posteriors import PosteriorReport
+from occamlab.models.devices import Device
+from occamlab.report.reports import PosteriorReport
 from occamlab.runs.pool import AnyExecutor
 from occamlab.training.ensembles.sampling import MAX_RUNS
 from occamlab.workflows import summary
-from occamlab.workflows.auditing import classifier_data
 from occamlab.workflows.limits import FEWEST_RUNS, Learned, Problem, Training, other_seed
 from occamlab.workflows.posterior_findings import posterior_findings
-from occamlab.workflows.summary import Section, measured
-from occamlab.workflows.task import fit_task
+from occamlab.workflows.sections import Section, measured, run_section
+from occamlab.workflows.task import classifier_data, fit_task
 
 FORMAT = 1
 DEFAULT_ROWS, DEFAULT_TEST_ROWS, MAX_TEST_ROWS = 200, 100, 1000
@@ -40,13 +40,14 @@ def compare_posteriors(
     seed: int,
     command: str,
     executor: AnyExecutor | None = None,
+    device: Device = None,
 ) -> PosteriorReport:
     seed, runs = seed_number(seed), whole_number("runs", runs, FEWEST_RUNS, MAX_RUNS)
     train, held_out = split = classifier_data(model, data).split(seed, test=test)
     test_size = _rows("test_size", test_size, DEFAULT_TEST_ROWS, MAX_TEST_ROWS, len(held_out))
     m = _rows("m", m, DEFAULT_ROWS, MAX_INPUTS - test_size, len(train))
     batch_size = training.recipe(m).batch_size
-    task = fit_task(model, split, init)
+    task = fit_task(model, split, init, device)
     train, held_out = task.split
     # An official test set may be sorted by class.
     rows = np.random.default_rng(seed).permutation(len(held_out))[:test_size]
@@ -83,7 +84,7 @@ def compare_posteriors(
             name: _agreement(compare_counts(trained.counts, limit.counts, seed=seed))
             for name, limit in limits.items()
         },
-        "run": summary.run_section(seed, command),
+        "run": run_section(seed, command, task.network.device),
     }
     findings = [asdict(finding) for finding in posterior_findings(results)]
     return PosteriorReport({"kind": "posterior", "format": FORMAT, "findings": findings, **results})

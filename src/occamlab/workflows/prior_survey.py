@@ -1,7 +1,7 @@
 """The audit's look at the prior: Zipf fits on several subsets of the inputs, and complexity."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from occamlab import complexity, zipf
 from occamlab.complexity.ordering import NEIGHBOR_ORDER, neighbor_order
 from occamlab.estimate import Estimate
 from occamlab.functions import FunctionCounts
+from occamlab.models.devices import CPU
 from occamlab.models.network import Network
 from occamlab.models.threads import single_threaded
 from occamlab.priors.fused import FusedSampler
@@ -16,11 +17,11 @@ from occamlab.priors.sampling import choose_sampler, count_prior
 from occamlab.report.results import ComplexityResult, KernelRanks, RankCurve, ZipfAtSize
 from occamlab.workflows.rank_survey import survey_ranks
 from occamlab.workflows.task import Task
+from occamlab.workflows.truth_order import LARGEST_WHOLE_CUBE, TRUTH_ORDER, truth_order
 
 SIZES = (20, 100)
 SUBSETS = 4
 _POOL_ROWS = 4000
-_LARGEST_WHOLE_CUBE = 256
 _RANDOM_LABELINGS = 10_000
 _ORDERING_FEATURES, _MOST_ORDERING_DRAWS = 256, 64
 _BY_FEATURES = (
@@ -61,9 +62,8 @@ def survey_prior(task: Task, seed: int) -> PriorSurvey:
         results.append(_fit_subsets(counts))
     kernel_ranks = survey_ranks(task.network, x[subsets[0]], y[subsets[0]], seed)
 
-    if task.split.train.kind == "hypercube" and len(x) <= _LARGEST_WHOLE_CUBE:
-        rows = np.lexsort(x.reshape(len(x), -1).T[::-1])
-        order = "Inputs are in the order of a truth table, with the first feature most significant."
+    if task.split.train.kind == "hypercube" and len(x) <= LARGEST_WHOLE_CUBE:
+        rows, order = truth_order(x), TRUTH_ORDER
         ordered = _sample(task.network, x[rows], rng, "Prior, whole hypercube")
     else:
         rows, ordered = subsets[0], counts[0]
@@ -100,17 +100,19 @@ def _subsets(rows: int, m: int, rng: np.random.Generator) -> list[np.ndarray]:
 def _sample(
     network: Network, x: np.ndarray, rng: np.random.Generator, label: str
 ) -> FunctionCounts:
+    if network.mlp is not None:  # the fused path affords more draws than any device
+        network = replace(network, device=CPU)
     single = choose_sampler(network, x, heads=1)
     if isinstance(single, FusedSampler):
         bodies = _FUSED_WORK / single.body_cost
     else:
-        weights = sum(math.prod(parameter.shape) for parameter in network.parameters)
+        weights = network.weights
         bodies = _TORCH_WORK / (network.cost * len(x) + _DRAWING_COST * weights + _TORCH_OVERHEAD)
     bodies = max(_FEWEST_BODIES, int(bodies))
     heads = 1
     if network.head is not None:
         heads = _HEADS if bodies * _HEADS >= _SAMPLES else _MOST_HEADS
-    sampler = choose_sampler(network, x, heads=heads, path=single.method)
+    sampler = choose_sampler(network, x, heads=heads)
     samples = min(_SAMPLES, bodies * heads)
     return count_prior(network, x, sampler, samples, seed=int(rng.integers(2**63)), label=label)
 

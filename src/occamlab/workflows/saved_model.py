@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from occamlab.errors import InputError
 from occamlab.estimate import Estimate
 from occamlab.models import Gaussian
+from occamlab.models.devices import CPU, device_of, moved, using
 from occamlab.models.network import read
 from occamlab.models.probing import input_tensor
 from occamlab.models.randomness import borrowed_generators, generator
@@ -30,10 +31,10 @@ from occamlab.workflows.feature_survey import (
     some_rows,
 )
 from occamlab.workflows.material import Material, read_material
-from occamlab.workflows.task import counted_rate
+from occamlab.workflows.rates import counted_rate
+from occamlab.workflows.task import REFERENCE_ROWS
 from occamlab.workflows.trainer import fitting_learner
 
-_REFERENCE_ROWS = 128
 # Shares of the majority class's error. A file that records no scaling is doubted sooner.
 _SUSPECT, _NO_BETTER = 0.5, 0.9
 
@@ -99,6 +100,7 @@ def open_checkpoint(
     standardize: Standardization | None = None,
     image_size: int | None = None,
     seed: int,
+    device: torch.device = CPU,
 ) -> SavedModel:
     weights = read_weights(checkpoint)
     split_seed, optimizer = weights.run.get("seed", seed), weights.run.get("optimizer", "")
@@ -120,6 +122,8 @@ def open_checkpoint(
             refusals.append(refusal)
             continue
         notes += fitted.notes[len(material.notes) :] + _on_rows(weights, material, split_seed)
+        with torch.inference_mode(False):
+            moved(learner.module, device)
         fitted = replace(fitted, classes=material.classes)
         saved = SavedModel(
             model if material.model is None else material.model,
@@ -142,8 +146,9 @@ def survey_checkpoint(
     after = quiet_analysis(saved.learner.module, train, test, seed=seed, **options)
     before, notes = None, [f"The weights are those in {saved.weights.path.name}.", *saved.notes]
     with suppress(InputError), warnings.catch_warnings(action="ignore"):
-        reference = next(iter(train.first(_REFERENCE_ROWS)))[0]
+        reference = next(iter(train.first(REFERENCE_ROWS)))[0]
         fresh = read(saved.model, reference, init=init, outputs=saved.learner.outputs).draw(seed)
+        moved(fresh, device_of(saved.learner.module))
         before = quiet_analysis(fresh, train, test, seed=seed, **options)
     notes.append(
         "Before training means freshly drawn weights, not those that the run started from."
@@ -188,10 +193,11 @@ def _on_rows(weights: SavedWeights, material: Material, seed: int) -> tuple[str,
 def _error(learner: Learner, rows: Rows, name: str) -> tuple[Estimate, float]:
     """The model's error, and that of always answering the commonest label."""
     scorer, answers, labels = replace(learner.scorer, prepare=None), [], []
-    with torch.no_grad(), borrowed_generators(generator(0)):
+    device = device_of(learner.module)
+    with torch.no_grad(), borrowed_generators(generator(0)), using(device):
         for x, y in rows:
             inputs = (x.float() if x.dtype == torch.bfloat16 else x).numpy()
-            scores = scorer(learner.module, inputs, x.device).reshape(len(y), -1)
+            scores = scorer(learner.module, inputs, device).cpu().reshape(len(y), -1)
             answers.append((scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(1)).numpy())
             labels.append(y)
     y = np.concatenate(labels)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from occamlab.errors import InputError
 from occamlab.files import require_known_format
+from occamlab.workflows.sections import measured
 
 if TYPE_CHECKING:
-    from occamlab.estimate import Estimate
     from occamlab.functions import FunctionCounts
     from occamlab.functions.plan import Plan
 
@@ -136,18 +136,12 @@ def _measures(counts: "FunctionCounts", top: int) -> dict[str, Any]:
     fit = zipf.fit(counts) if counts.total else zipf.ZipfFit(None, None, None, "no draws yet")
     unseen = counts.unseen_mass() if counts.total else None
     return {
-        **_measured("zipf_alpha", fit.alpha, fit.reason),
+        **measured("zipf_alpha", fit.alpha, fit.reason),
         "zipf_ranks": fit.ranks and list(fit.ranks),
-        **_measured("unseen_mass", unseen, fit.reason),
+        **measured("unseen_mass", unseen, fit.reason),
         "warning": unseen and unseen.warning,
         "most_common": [
-            {"function": f, "count": count, **_measured("probability", counts.probability(f))}
+            {"function": f, "count": count, **measured("probability", counts.probability(f))}
             for f, count in counts.most_common(top)
         ],
     }
-
-
-def _measured(name: str, estimate: "Estimate | None", reason: str | None = None) -> dict[str, Any]:
-    if estimate is None:
-        return {name: None, f"{name}_stderr": None, f"{name}_reason": reason}
-    return {name: estimate.value, f"{name}_stderr": estimate.stderr}

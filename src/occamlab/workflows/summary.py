@@ -1,30 +1,19 @@
 """The audit's results as plain JSON values. docs/formats.md describes the keys."""
 
 import math
-import platform
 from collections.abc import Sequence
-from importlib.metadata import version
-from typing import Any
 
-from occamlab import __version__
 from occamlab.diagnostics import Propagation
 from occamlab.estimate import Estimate
 from occamlab.report.results import ComplexityResult, PhaseResult, ScaleCheck, Verdict, ZipfAtSize
 from occamlab.workflows import trial
 from occamlab.workflows.bounding import DELTA, BoundResult
 from occamlab.workflows.phase_finding import scale_flags
-from occamlab.workflows.task import Task, majority_error
+from occamlab.workflows.rates import majority_error
+from occamlab.workflows.sections import Section, measured
+from occamlab.workflows.task import Task
 
 FORMAT = 1
-
-Section = dict[str, Any]
-
-
-def measured(name: str, estimate: Estimate | None, reason: str | None = None) -> Section:
-    """A value beside its error, or null beside the reason."""
-    if estimate is None:
-        return {name: None, f"{name}_stderr": None, f"{name}_reason": reason}
-    return {name: estimate.value, f"{name}_stderr": estimate.stderr}
 
 
 def data_section(task: Task) -> Section:
@@ -50,7 +39,7 @@ def model_section(task: Task) -> Section:
     network = task.network
     return {
         "description": network.description,
-        "parameters": sum(math.prod(parameter.shape) for parameter in network.parameters),
+        "parameters": network.weights,
         "notes": list(network.notes),
     }
 
@@ -187,16 +176,4 @@ def _check(check: ScaleCheck) -> Section:
         **measured("before", check.before, "training diverged"),
         **measured("after", check.after),
         "helps": check.helps,
-    }
-
-
-def run_section(seed: int, command: str) -> Section:
-    return {"seed": seed, "command": command, **environment()}
-
-
-def environment() -> Section:
-    packages = {name: version(name) for name in ("torch", "numpy", "scipy", "numba")}
-    return {
-        "versions": {"occamlab": __version__, "python": platform.python_version(), **packages},
-        "machine": platform.machine(),
     }

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.data import Dataset, Split
+from occamlab.data import Dataset, Split, load
+from occamlab.data.text import is_text_file
 from occamlab.errors import InputError
-from occamlab.estimate import Estimate
 from occamlab.models import Gaussian, transformer
 from occamlab.models.adapting import adapt_split
+from occamlab.models.devices import Device, checked_device
 from occamlab.models.language import CharacterTransformer
 from occamlab.models.network import Network, ShapeError, read
 
-_REFERENCE_ROWS = 128
+REFERENCE_ROWS = 128
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,14 @@ class Task:
         return (y >= self.first_positive).astype(np.int64)
 
 
-def fit_task(model: Any, split: Split, init: Gaussian | None) -> Task:
+def fit_task(model: Any, split: Split, init: Gaussian | None, device: Device = None) -> Task:
     """Read the model on the first view of the inputs that it accepts."""
-    model, split = adapt_split(model, split)
+    device = checked_device(device)
+    model, split = adapt_split(model, split, device)
     refusals = []
     for shape in views(split.train):
         try:
-            network = read_network(model, split, shape, init, outputs=1)
+            network = read_network(model, split, shape, init, 1, device)
         except ShapeError as refusal:
             refusals.append(refusal)
             continue
@@ -65,11 +67,32 @@ def fit_task(model: Any, split: Split, init: Gaussian | None) -> Task:
 
 
 def read_network(
-    model: Any, split: Split, shape: tuple[int, ...], init: Gaussian | None, outputs: int
+    model: Any,
+    split: Split,
+    shape: tuple[int, ...],
+    init: Gaussian | None,
+    outputs: int,
+    device: Device,
 ) -> Network:
     # The last rows, so that BatchNorm's statistics avoid the bound's sample where they can.
-    reference = split.train.x[-_REFERENCE_ROWS:]
-    return read(model, reference.reshape(-1, *shape), init=init, outputs=outputs)
+    reference = split.train.x[-REFERENCE_ROWS:]
+    return read(model, reference.reshape(-1, *shape), init=init, outputs=outputs, device=device)
+
+
+def classifier_data(model: Any, data: Any) -> Dataset:
+    if is_text_file(data):  # before it fails as a table
+        require_classifier(model)
+    require_classifier(model, data := load(data))
+    return data
+
+
+def require_classifier(model: Any, data: Dataset | None = None) -> None:
+    if is_transformer(model) and (data is None or data.texts is None):
+        raise InputError(
+            "Except on a table with a text column, the transformer is a language model, and the "
+            "audit needs one label for each input. "
+            "To train it, run: occamlab train FILE.txt --model transformer"
+        )
 
 
 def is_transformer(model: Any) -> bool:
@@ -77,20 +100,6 @@ def is_transformer(model: Any) -> bool:
     if isinstance(model, str):
         return model.partition(":")[0].strip().lower() == "transformer"
     return getattr(model, "func", model) is transformer or isinstance(model, CharacterTransformer)
-
-
-def majority_error(train_labels: np.ndarray, test_labels: np.ndarray) -> Estimate:
-    """The error, over all rows, of always answering the commonest training label."""
-    labels = np.concatenate([train_labels, test_labels])
-    wrong = labels != np.bincount(train_labels).argmax()
-    return counted_rate(float(wrong.mean()), len(wrong), "all rows")
-
-
-def counted_rate(share: float, total: int, rows: str) -> Estimate:
-    """A share of `total` rows with its binomial error, which is never less than one row's."""
-    mistakes = round(share * total)
-    stderr = math.sqrt(max(mistakes, 1) * max(total - mistakes, 1) / total) / total
-    return Estimate(mistakes / total, stderr, f"counted on {rows}")
 
 
 def views(data: Dataset) -> list[tuple[int, ...]]:

@@ -13,19 +13,20 @@ import torch
 from occamlab.arguments import one_of, seed_number, whole_number
 from occamlab.errors import InputError
 from occamlab.models import Gaussian
+from occamlab.models.devices import checked_device, moved
 from occamlab.models.failures import ShapeError
 from occamlab.models.unpacking import as_given
 from occamlab.optim import scale_inputs
 from occamlab.report.trained import TrainingResult
 from occamlab.training.checkpoints import Checkpoint
 from occamlab.training.examples import Arrays, Examples
-from occamlab.training.learners import Learner, make_learner, usable_device
+from occamlab.training.learners import Learner, make_learner
 from occamlab.training.loop import MAX_STEPS, Run, Settings, steps_for
 from occamlab.training.optimizers import learning_rate, make_optimizer
 from occamlab.training.stages import METHODS, fit_by
-from occamlab.workflows import summary
 from occamlab.workflows.material import Material, read_material
-from occamlab.workflows.task import counted_rate
+from occamlab.workflows.rates import counted_rate
+from occamlab.workflows.sections import environment
 
 FORMAT = 1
 _EPOCHS, _FEWEST_STEPS = 10, 300
@@ -88,7 +89,7 @@ def train(
     batch_size = whole_number("batch_size", batch_size, 1)
     if not isinstance(checkpoint, str | os.PathLike | None):
         raise InputError(f"checkpoint must be a file's path, not {checkpoint!r}.")
-    device = None if device is None else usable_device(device)
+    device = None if device is None else checked_device(device)
     material = read_material(
         model, data, test=test, augment=augment, context=context, image_size=image_size, seed=seed
     )
@@ -104,7 +105,7 @@ def train(
     )
     with torch.inference_mode(False):
         learner, material = fitting_learner(model, material, optimizer, init, seed)
-        module = learner.module.to(device or learner.home)
+        module = moved(learner.module, device or learner.home)
         saving = None
         if checkpoint is not None:
             path = Path(checkpoint).expanduser()
@@ -243,6 +244,6 @@ def _summary(
         "run": {
             "seed": settings.seed,
             "device": str(next(learner.module.parameters()).device),
-            **summary.environment(),
+            **environment(),
         },
     }

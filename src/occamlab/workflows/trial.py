@@ -12,13 +12,15 @@ from torch import nn
 from occamlab.errors import InputError
 from occamlab.estimate import Estimate
 from occamlab.models import Gaussian
+from occamlab.models.devices import moved, using
 from occamlab.models.network import Network
 from occamlab.models.threads import single_threaded
 from occamlab.training.examples import Arrays
 from occamlab.training.loop import Settings, fit, steps_for
 from occamlab.training.optimizers import make_optimizer
 from occamlab.training.scoring import Scorer
-from occamlab.workflows.task import Task, counted_rate, read_network
+from occamlab.workflows.rates import counted_rate
+from occamlab.workflows.task import Task, read_network
 
 OPTIMIZER, LOSS, BATCH_SIZE = "modular", "cross-entropy", 64
 FITTED = 0.02  # a run with more training error than this is underfitted
@@ -71,7 +73,9 @@ def run_trials(
     if classes > 2:
         try:
             with warnings.catch_warnings(action="ignore"):  # the first reading gave them
-                network = read_network(model, task.split, task.input_shape, init, classes)
+                network = read_network(
+                    model, task.split, task.input_shape, init, classes, network.device
+                )
         except InputError as error:
             return Trials(binary, Trial(0, reason=f"With {classes} outputs: {error}"))
         if network.outputs < classes:
@@ -125,9 +129,9 @@ def _trial(
     runner = network.runner
     scorer = Scorer(runner.squash, network.outputs == 1, runner.dtype, runner.channels_last)
     # One thread keeps the order of every sum, whatever the machine's setting.
-    with single_threaded(), torch.inference_mode(False):
+    with single_threaded(), torch.inference_mode(False), using(network.device):
         try:
-            module = _without_borrowed_statistics(network.draw(seed))
+            module = moved(_without_borrowed_statistics(network.draw(seed)), network.device)
             optimizer, _ = make_optimizer(OPTIMIZER, module, steps)
             first = Arrays(train.x[:m], train.y[:m])
             run = fit(module, optimizer, first, settings, test=test, scorer=scorer, label=label)
