@@ -1,0 +1,52 @@
+"""A MkDocs hook for the pages that have no file in docs/: the front page and the reference."""
+
+import re
+from pathlib import Path
+
+import typer
+from mkdocs.config.defaults import MkDocsConfig
+from mkdocs.structure.files import File, Files
+
+import occamlab
+from occamlab.cli import app
+
+README = Path(__file__).parents[1] / "README.md"
+SOURCE = Path(occamlab.__file__).parent
+PACKAGES = [name for name in occamlab.__all__ if (SOURCE / name).is_dir()]
+MODULES = ["occamlab", *(f"occamlab.{name}" for name in PACKAGES)]
+
+
+def on_config(config: MkDocsConfig) -> None:
+    reference = config.nav[-1]["Reference"]
+    reference[1:1] = [
+        {"Command line": "commands.md"},
+        {"Python": [{module: f"reference/{module}.md"} for module in MODULES]},
+    ]
+
+
+def on_files(files: Files, config: MkDocsConfig) -> None:
+    pages = {
+        "index.md": re.sub(r"\]\(docs/", "](", README.read_text(encoding="utf-8")),
+        "commands.md": commands_page(),
+        **{f"reference/{module}.md": module_page(module) for module in MODULES},
+    }
+    for path, content in pages.items():
+        files.append(File.generated(config, path, content=content))
+
+
+def commands_page() -> str:
+    group = typer.main.get_command(app)
+    parent = typer.Context(group, info_name="occamlab", terminal_width=92)
+    sections = [
+        f"## occamlab {name}\n\n```text\n"
+        f"{command.get_help(typer.Context(command, parent, info_name=name))}\n```"
+        for name, command in group.commands.items()
+    ]
+    return "\n\n".join(["# Command line", *sections])
+
+
+def module_page(module: str) -> str:
+    if module != "occamlab":
+        return f"::: {module}\n    options: {{heading_level: 1, show_root_full_path: true}}"
+    names = [name for name in occamlab.__all__ if name not in PACKAGES]
+    return "\n\n".join(["# `occamlab`", *(f"::: occamlab.{name}" for name in names)])
