@@ -189,8 +189,8 @@ def search_both(
 ) -> tuple[Search, int, Search, int]:
     """The search and its lower bound for the ones, then for the zeros. The ones win a tie."""
     # Plain 1 and 0 would each compile their own copy of the search.
-    ones = begin(values, np.int64(1), per_literal, per_clause)  # type: ignore[arg-type]
-    zeros = begin(values, np.int64(0), per_literal, per_clause)  # type: ignore[arg-type]
+    ones = begin(values, np.int64(1), per_literal, per_clause)
+    zeros = begin(values, np.int64(0), per_literal, per_clause)
     ones_floor = improve(ones, total_cost(zeros.cover.costs, zeros.best) + 1, work)
     zeros_floor = improve(zeros, total_cost(ones.cover.costs, ones.best), work)
     return ones, ones_floor, zeros, zeros_floor

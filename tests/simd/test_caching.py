@@ -1,0 +1,147 @@
+import importlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from numba.core.dispatcher import Dispatcher
+
+import occamlab
+from occamlab.simd import caching
+from tests.simd.workload import use_all_compiled_code
+
+PACKAGE = Path(occamlab.__file__).parent
+# The constant reaches the cached function through a helper in a third file.
+TOY = {
+    "toy_constant.py": "STEP = 1",
+    "simd/toy_helper.py": """
+from numba import njit
+from occamlab.toy_constant import STEP
+
+@njit(inline="always")
+def advance(x):
+    return x + STEP
+""",
+    "toy.py": """
+from occamlab.simd.caching import cached_jit
+from occamlab.simd.toy_helper import advance
+
+@cached_jit
+def once(x):
+    return advance(x)
+
+@cached_jit
+def unused(x):
+    return x
+""",
+}
+CALL_TOY = """
+import json
+from occamlab.toy import once
+print(json.dumps([once(10), "loaded" if once.stats.cache_hits else "compiled"]))
+"""
+
+
+class Install:
+    """A copy of the package that holds a small compiled function, and a home for its user."""
+
+    def __init__(self, folder):
+        self.site, self.home, self.prefix = folder / "site", folder / "home", []
+        self.package = self.site / "occamlab"
+        shutil.copytree(PACKAGE, self.package, ignore=shutil.ignore_patterns("__pycache__"))
+        self.home.mkdir()
+        for name, text in TOY.items():
+            (self.package / name).write_text(text)
+
+    def python(self, script):
+        ignored = "NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "PYTHONWARNINGS"
+        environment = {name: value for name, value in os.environ.items() if name not in ignored}
+        environment |= {"PYTHONPATH": str(self.site), "HOME": str(self.home)}
+        # Without bytecode files, which miss an edit of the same length within the same second.
+        command = [*self.prefix, sys.executable, "-B", "-c", script]
+        return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+    def call(self):
+        done = self.python(CALL_TOY)
+        assert (done.returncode, done.stderr) == (0, "")
+        return json.loads(done.stdout)
+
+
+@pytest.fixture
+def install(tmp_path):
+    return Install(tmp_path)
+
+
+@pytest.fixture
+def read_only(install, tmp_path, unavailable):
+    if os.geteuid() == 0:  # who ignores permissions, unless the process gives that up
+        install.prefix = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
+        if not shutil.which("setpriv") or install.python("").returncode:
+            unavailable("as root, needs setpriv to make a folder read-only")
+    subprocess.run(["chmod", "-R", "a-w", install.site], check=True)
+    assert "PermissionError" in install.python(f"open({str(install.package / 'x')!r}, 'w')").stderr
+    yield install
+    subprocess.run(["chmod", "-R", "u+w", tmp_path], check=True)
+
+
+def test_a_change_in_another_file_renews_the_cache(install):
+    assert install.call() == [11, "compiled"]
+    (install.package / "toy_constant.py").write_text("STEP = 2")
+    assert install.call() == [12, "compiled"]
+    (install.package / "text.py").write_text("# nothing compiled imports this")
+    assert install.call() == [12, "loaded"]
+
+
+def test_a_read_only_install_caches_in_the_users_home(read_only):
+    assert [read_only.call(), read_only.call()] == [[11, "compiled"], [11, "loaded"]]
+    assert list(read_only.home.rglob("*.nbc"))
+    assert not list(read_only.site.rglob("*.nbc"))
+
+
+def test_with_nowhere_to_write_it_runs_and_warns_once(read_only):
+    read_only.home.chmod(0o500)
+    done = read_only.python(CALL_TOY)
+    assert json.loads(done.stdout) == [11, "compiled"]
+    assert done.stderr.count("Set NUMBA_CACHE_DIR") == 1
+
+
+def test_a_full_disk_only_warns(install):
+    no_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    done = install.python(no_room + CALL_TOY)
+    assert json.loads(done.stdout) == [11, "compiled"]
+    assert done.stderr.count("Set NUMBA_CACHE_DIR") == 1
+
+
+def test_every_compiled_function_is_cached_or_inlined_and_its_helpers_are_watched():
+    functions = []
+    for file in PACKAGE.rglob("*.py"):
+        if any(name.startswith(caching._COMPILERS) for name in caching._imports(file)):
+            parts = file.relative_to(PACKAGE.parent).with_suffix("").parts
+            members = vars(importlib.import_module(".".join(parts))).values()
+            functions += [each for each in members if isinstance(each, Dispatcher)]
+    assert len(functions) > 100
+    for function in functions:
+        inlined = function.targetoptions.get("inline") == "always"
+        assert inlined or isinstance(function._cache, caching._Cache), function
+        code, names = function.py_func.__code__, function.py_func.__globals__
+        called = (getattr(names.get(name), "py_func", None) for name in code.co_names)
+        files = {Path(each.__code__.co_filename) for each in called if each}
+        assert files <= caching.sources(Path(code.co_filename)), function
+
+
+def test_a_second_process_compiles_nothing():
+    use_all_compiled_code()
+    script = """
+from numba.core.event import install_recorder
+from tests.simd.workload import use_all_compiled_code
+
+with install_recorder("numba:compile") as recorder:
+    use_all_compiled_code()
+print(sorted({event.data["dispatcher"].__name__ for _, event in recorder.buffer}))
+"""
+    checkout = Path(__file__).parents[2]
+    command = [sys.executable, "-c", script]
+    assert subprocess.check_output(command, cwd=checkout, text=True) == "[]\n"
