@@ -1,1 +1,1 @@
-"""Timings, as ratios against a baseline in the same run. Run them on an idle machine."""
+"""The source of every measured figure in the docs: python -m benchmarks --help"""

@@ -3,7 +3,6 @@
 python -m benchmarks.cluster [speed] [limits]
 """
 
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -14,7 +13,12 @@ import numpy as np
 import psutil
 
 import occamlab as ol
-from benchmarks.timing import cores, describe_machine, show, side_by_side
+from benchmarks.timing import (
+    chosen_parts,
+    cores,
+    show,
+    side_by_side,
+)
 from occamlab.functions import Space
 from occamlab.runs.counting import TASK_SECONDS, count_functions
 from occamlab.runs.pool import ordered_map
@@ -97,11 +101,10 @@ def limits(cluster: Loopback) -> None:
 
 
 def main() -> None:
-    parts = {"speed": speed, "limits": limits}
-    print(describe_machine())
+    parts = chosen_parts(__doc__, speed, limits)
     with tempfile.TemporaryDirectory() as folder, loopback_cluster(Path(folder)) as cluster:
-        for name in sys.argv[1:] or parts:
-            parts[name](cluster)
+        for part in parts:
+            part(cluster)
 
 
 if __name__ == "__main__":

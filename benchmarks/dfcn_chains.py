@@ -6,7 +6,13 @@ from functools import partial
 import numpy as np
 
 import occamlab as ol
-from benchmarks.timing import cores, describe_machine, show, side_by_side
+from benchmarks.timing import (
+    core_speedup,
+    cores,
+    describe_machine,
+    show,
+    side_by_side,
+)
 
 N, WIDTH, KAPPA = 7, 128, 1000.0
 STEPS, NUMPY_STEPS, GREEDY_STEPS = 500_000, 10_000, 20_000
@@ -66,13 +72,8 @@ def main() -> None:
             f"Metropolis, m={size}, weight decay {weight_decay:g}", f"{theirs / ours:.0f}x", detail
         )
 
-    def chains(count: int) -> None:
-        with cores(count):
-            ol.dfcn.run_chains(ol.dfcn.metropolis, TARGET, 64, **settings)
-
-    seconds = side_by_side({"one": partial(chains, 1), "two": partial(chains, 2)}, rounds=3)
-    detail = f"{seconds['two']:.2f} s against {seconds['one']:.2f} s"
-    show("64 chains, two cores against one", f"{seconds['one'] / seconds['two']:.2f}x", detail)
+    chains = partial(ol.dfcn.run_chains, ol.dfcn.metropolis, TARGET, 64, **settings)
+    show("64 chains, two cores against one", *core_speedup(chains, rounds=3))
 
     descend = partial(ol.dfcn.greedy, TARGET, steps=GREEDY_STEPS, **options)
     step = side_by_side({"greedy": descend})["greedy"] / GREEDY_STEPS

@@ -6,7 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 import occamlab as ol
-from benchmarks.timing import cores, describe_machine, show, side_by_side
+from benchmarks.timing import (
+    chosen_parts,
+    cores,
+    show,
+    side_by_side,
+)
 from occamlab.dfcn.sampling import PriorSampler
 
 ACTIVATIONS = 2**19  # in a batch; smaller batches are slower
@@ -61,7 +66,6 @@ def sampling(few: int = 50_000, many: int = 2**21) -> None:
 
 
 if __name__ == "__main__":
-    print(describe_machine())
     with cores(1):
-        exact()
-        sampling()
+        for part in chosen_parts(__doc__, exact, sampling):
+            part()

@@ -8,7 +8,13 @@ import torch
 from torch import nn
 
 import occamlab as ol
-from benchmarks.timing import cores, describe_machine, show, side_by_side
+from benchmarks.timing import (
+    core_speedup,
+    cores,
+    describe_machine,
+    show,
+    side_by_side,
+)
 
 X = ol.data.hypercube(7)
 Y = ol.dfcn.targets.entropy(7, 10)
@@ -56,7 +62,7 @@ def ours(runs: int, path: str = "fused") -> np.ndarray:
     return ol.sample_trained(MODEL, X, Y, runs, init=ol.Gaussian(1.0), **options).steps
 
 
-def peak_bytes(runs: int) -> int:
+def traced_peak(runs: int) -> int:
     tracemalloc.start()
     ours(runs)
     peak = tracemalloc.get_traced_memory()[1]
@@ -83,14 +89,9 @@ def main() -> None:
         counted = f"{len(steps[name])} of {RUNS[name]} fitted in {seconds[name]:.2f} s"
         show(name, f"{rate / rates['plain']:.1f}x", f"{rate:.1f} networks a second; {counted}")
 
-    def on_cores(count: int) -> None:
-        with cores(count):
-            ours(RUNS["fused"])
-
-    seconds = side_by_side({"one": partial(on_cores, 1), "two": partial(on_cores, 2)}, rounds=3)
-    show("fused, two cores against one", f"{seconds['one'] / seconds['two']:.2f}x", "")
+    show("fused, two cores against one", *core_speedup(partial(ours, RUNS["fused"]), rounds=3))
     with cores(1):
-        few, many = peak_bytes(100), peak_bytes(1100)
+        few, many = traced_peak(100), traced_peak(1100)
     detail = f"{few / 1e6:.2f} MB at 100 runs, {many / 1e6:.2f} MB at 1,100"
     show("Peak memory for each further run", f"{(many - few) / 1000:.0f} B", detail)
 

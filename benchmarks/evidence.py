@@ -1,7 +1,7 @@
 """The evidence by EP: its speed against GPy, and our bounds beside published ones.
 
 python -m benchmarks.evidence speed GPY_PYTHON
-python -m benchmarks.evidence published --mnist FOLDER --fashion-mnist FOLDER --cifar-10 FOLDER
+python -m benchmarks.evidence published DATA
 """
 
 import argparse
@@ -10,13 +10,19 @@ import os
 import statistics
 import subprocess
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import occamlab as ol
-from benchmarks.timing import cores, describe_machine, show
+from benchmarks.timing import (
+    cores,
+    cpu_time,
+    describe_machine,
+    show,
+)
+from benchmarks.training_tasks import image_folder
 from occamlab.gp.evidence import evidence
 
 ROUNDS = 7
@@ -35,13 +41,10 @@ def speed(options: argparse.Namespace) -> None:
     kernel = ol.kernels.nngp("mlp:depth=2", data.x[:m], init=ol.Gaussian(1.41, 0.1)).matrix
     y = data.y[:m] >= 5
     for likelihood in ("heaviside", "probit"):
-        seconds = []
+        job = partial(ol.gp.log_evidence, kernel, y, likelihood=likelihood)
         with cores(1):
-            for _ in range(ROUNDS + 1):
-                start = time.process_time()
-                ours = ol.gp.log_evidence(kernel, y, likelihood=likelihood).value
-                seconds.append(time.process_time() - start)
-        our_time = statistics.median(seconds[1:])
+            ours = job().value
+            our_time = statistics.median(cpu_time(job)[1] for _ in range(ROUNDS))
         theirs, their_time = _gpy(options.python, kernel, y, likelihood)
         show(
             f"EP, {likelihood}, m = {m}, against GPy's parallel mode",
@@ -68,15 +71,12 @@ def published(options: argparse.Namespace) -> None:
     """As in the authors' code: pixels over 255, classes 5 to 9 against the rest, and Eq. A.11."""
     m = options.m
     for name, (their_bound, their_error) in PUBLISHED.items():
-        if (folder := vars(options)[name.replace("-", "_")]) is None:
-            continue
-        train = ol.data.load(folder).split(seed=0).train
+        train = ol.data.load(image_folder(options.data, name)).split(seed=0).train
         x, y = train.x[:m].copy(), train.y[:m] >= 5
         del train
         kernel = ol.kernels.nngp("mlp:depth=1", x, init=ol.Gaussian(10.0, 10.0))
-        for likelihood in options.likelihoods:
-            start = time.process_time()
-            found = evidence(kernel, y, likelihood=likelihood)
+        for likelihood in ("probit", "heaviside") if name == "mnist" else ("probit",):
+            found, seconds = cpu_time(partial(evidence, kernel, y, likelihood=likelihood))
             # The published figure is 1 - exp(-b), where b is the bound of Eq. A.11.
             linear = (-found.value + math.log(m**2 / PUBLISHED_DELTA) + 1) / m
             show(
@@ -84,23 +84,21 @@ def published(options: argparse.Namespace) -> None:
                 f"{ol.bounds.pac_bayes(found.value, m):.4f}",
                 f"{-math.expm1(-linear):.4f} by the authors' formula; published at m = 10,000: "
                 f"{their_bound} (test error {their_error}); ln P {found.value:.1f}; "
-                f"{found.sweeps} sweeps, {time.process_time() - start:.0f} CPU s"
+                f"{found.sweeps} sweeps, {seconds:.0f} CPU s"
                 + (f"; {found.estimate.warning}" if found.estimate.warning else "")
                 + (f"; {found.estimate.method}" if found.noise else ""),
             )
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(description=__doc__)
     parts = parser.add_subparsers(required=True)
     timing = parts.add_parser("speed")
     timing.add_argument("python", help="the interpreter of an environment with GPy")
     timing.set_defaults(part=speed)
     bounds = parts.add_parser("published")
-    for name in PUBLISHED:
-        bounds.add_argument(f"--{name}", metavar="FOLDER")
+    bounds.add_argument("data", type=Path, help="see docs/benchmarks.md")
     bounds.add_argument("--m", type=int, default=10_000)
-    bounds.add_argument("--likelihoods", nargs="+", default=["probit", "heaviside"])
     bounds.set_defaults(part=published)
     arguments = parser.parse_args()
     print(describe_machine())

@@ -1,23 +1,27 @@
-"""The cost of `features.analyze`, on one core (Linux).
+"""The cost of `features.analyze`, on one core.
 
     python -m benchmarks.features [overhead] [scaling] [wide]
 
 Memory is the peak resident size of a fresh process.
 """
 
-import argparse
-import multiprocessing
-import resource
-import time
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from benchmarks.timing import cores, describe_machine, show, side_by_side
+from benchmarks.timing import (
+    chosen_parts,
+    cores,
+    cpu_time,
+    in_fresh_process,
+    peak_bytes,
+    show,
+    side_by_side,
+)
 from occamlab import features
 
 MEGABYTE = 1e6
@@ -49,7 +53,7 @@ def overhead() -> None:
 
 
 def scaling() -> None:
-    small, large = (in_fresh_process(dense_run, rows) for rows in (50_000, 500_000))
+    small, large = (in_fresh_process(partial(measured, dense_run, n)) for n in (50_000, 500_000))
     what = "512 features, 500,000 against 50,000 examples"
     show(f"{what}: time", f"{large[0] / small[0]:.1f}x", f"{large[0]:.2f} s, {small[0]:.2f} s")
     show(
@@ -61,7 +65,7 @@ def scaling() -> None:
 
 
 def wide() -> None:
-    seconds, peak, _ = in_fresh_process(wide_run, 5000)
+    seconds, peak, _ = in_fresh_process(partial(measured, wide_run, 5000))
     what = "65,536 features, 5,000 + 2,500 examples"
     show(what, f"{peak / 1000:.2f} GB", f"{seconds:.0f} s; target 4 GB")
 
@@ -84,37 +88,17 @@ def noise(rows: int, shape: tuple[int, ...]) -> Iterator[tuple[torch.Tensor, tor
         yield torch.randn(100, *shape), torch.arange(100) % 10
 
 
-def in_fresh_process(job: Callable[[int], None], rows: int) -> tuple[float, float, float]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
-        return pool.submit(measured, job, rows).result()
-
-
 def measured(job: Callable[[int], None], rows: int) -> tuple[float, float, float]:
     """Processor seconds, the peak in MB, and the job's part of that peak."""
-
-    def peak() -> float:
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / MEGABYTE
-
     warnings.simplefilter("ignore", features.FiniteSizeWarning)
     with cores(1):
-        before, start = peak(), time.process_time()
-        job(rows)
-        return time.process_time() - start, peak(), peak() - before
-
-
-def main() -> None:
-    jobs = {job.__name__: job for job in (scaling, wide, overhead)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", metavar="JOB", help=", ".join(jobs))
-    chosen = parser.parse_args().jobs or list(jobs)
-    if unknown := set(chosen) - set(jobs):
-        parser.error(f"no such job: {', '.join(unknown)}")
-    print(describe_machine())
-    warnings.simplefilter("ignore", features.FiniteSizeWarning)
-    with cores(1):
-        for name in chosen:
-            jobs[name]()
+        before = peak_bytes()
+        _, seconds = cpu_time(partial(job, rows))
+    return seconds, peak_bytes() / MEGABYTE, (peak_bytes() - before) / MEGABYTE
 
 
 if __name__ == "__main__":
-    main()
+    warnings.simplefilter("ignore", features.FiniteSizeWarning)
+    with cores(1):
+        for part in chosen_parts(__doc__, overhead, scaling, wide):
+            part()

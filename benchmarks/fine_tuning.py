@@ -7,7 +7,10 @@ import pandas as pd
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from benchmarks.timing import cores
+from benchmarks.timing import (
+    cores,
+    describe_machine,
+)
 from benchmarks.training_runs import OPTIMIZERS, Setup, tuned_adam
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -40,6 +43,7 @@ if __name__ == "__main__":
     encoded = tokenizer(list(reviews.review), max_length=TOKENS, truncation=True, padding=True)
     tokens = torch.tensor(encoded["input_ids"])
     labels = torch.tensor(list(reviews.sentiment == "positive")).long()
+    print(describe_machine())
     with cores(1):
         for name in sys.argv[2:] or CONTENDERS:
             print(f"{name}: {accuracy(CONTENDERS[name], tokens, labels):.1f}%", flush=True)

@@ -2,23 +2,27 @@
 
     python -m benchmarks.kernels [--peer PYTHON] [JOB ...]
 
-docs/benchmarks.md says how to make the peer's environment. Each side's time is the least processor
+`benchmarks.peers` makes the peer's environment. Each side's time is the least processor
 time over the rounds. Ours includes reading the model; compilation is left out of both.
 """
 
 import argparse
 import os
-import resource
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from torch import nn
 
 import occamlab as ol
-from benchmarks.timing import cores, describe_machine, show
+from benchmarks.timing import (
+    cores,
+    cpu_time,
+    describe_machine,
+    peak_bytes,
+    show,
+)
 
 IMAGE = 1, 28, 28
 # name: (what it is, the shape of x, the target, rounds)
@@ -50,11 +54,9 @@ def run(job: str, peer: str | None, rounds: int | None) -> None:
     ol.kernels.nngp(module, x[:2], init=init)
     seconds = []
     for _ in range(rounds or usual):
-        start = time.process_time()
-        kernel = ol.kernels.nngp(module, x, init=init)
-        seconds.append(time.process_time() - start)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    show(what, f"{min(seconds):.3f} s", f"the process has held at most {peak / 1e9:.2f} GB")
+        kernel, elapsed = cpu_time(lambda: ol.kernels.nngp(module, x, init=init))
+        seconds.append(elapsed)
+    show(what, f"{min(seconds):.3f} s", f"the process has held at most {peak_bytes() / 1e9:.2f} GB")
     if peer is None or target is None:
         return
     with tempfile.TemporaryDirectory() as folder:

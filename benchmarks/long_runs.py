@@ -15,7 +15,12 @@ from pathlib import Path
 import numpy as np
 
 import occamlab as ol
-from benchmarks.timing import describe_machine, show
+from benchmarks.timing import (
+    chosen_parts,
+    cores,
+    peak_bytes,
+    show,
+)
 from occamlab.functions import Space
 from occamlab.functions.budget import DEFAULT_MEMORY
 from occamlab.functions.folder import RunFolder
@@ -42,10 +47,10 @@ def run(data: Path, samples: int) -> tuple[dict, float, float]:
             summary = json.load(process.stdout)
             usage = os.wait4(process.pid, 0)[2]
         seconds = time.perf_counter() - start
-    return summary, seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return summary, seconds, peak_bytes(usage)
 
 
-def spilling(samples: int) -> None:
+def spilling(samples: int = SAMPLES) -> None:
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder, "points.npz")
         x = np.random.default_rng(0).standard_normal((200, 24))
@@ -93,6 +98,6 @@ def coordinator() -> None:
 
 
 if __name__ == "__main__":
-    print(describe_machine())
-    spilling(int(float(sys.argv[1])) if len(sys.argv) > 1 else SAMPLES)
-    coordinator()
+    with cores(1):
+        for part in chosen_parts(__doc__, spilling, coordinator):
+            part()

@@ -1,12 +1,8 @@
 """Sampling a prior, and Lempel-Ziv complexity: python -m benchmarks.prior [PART ...]"""
 
-import multiprocessing
-import resource
-import sys
 import time
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -15,7 +11,15 @@ from numba import njit
 from torch import nn
 
 import occamlab as ol
-from benchmarks.timing import cores, describe_machine, show, side_by_side
+from benchmarks.timing import (
+    chosen_parts,
+    core_speedup,
+    cores,
+    in_fresh_process,
+    peak_bytes,
+    show,
+    side_by_side,
+)
 from occamlab.simd.lanes import LANES
 from occamlab.simd.tile import ROWS, affine_tile
 
@@ -101,14 +105,10 @@ def deep() -> None:
 
 
 def scaling() -> None:
-    def on(count: int, samples: int, heads: int | str) -> None:
-        with cores(count):
-            ol.sample_prior(DEEP, CUBE, samples, init=INITS["published biases"], heads=heads)
-
+    draw = partial(ol.sample_prior, DEEP, CUBE, init=INITS["published biases"])
     for heads, samples in ((1, 40_000), ("auto", 2_000_000)):
-        seconds = side_by_side({str(count): partial(on, count, samples, heads) for count in (1, 2)})
-        ratio = seconds["1"] / seconds["2"]
-        show(f"Two cores against one, heads={heads}", f"{ratio:.2f}x", f"{samples:,} draws")
+        job = partial(draw, samples, heads=heads)
+        show(f"Two cores against one, heads={heads}", *core_speedup(job))
 
 
 def wide() -> None:
@@ -156,14 +156,11 @@ def _count_distinct_draws() -> tuple[int, float, float]:
     counts = ol.sample_prior("perceptron:bias=false", np.eye(128), 1e8)
     ol.zipf.fit(counts)
     ol.complexity.distribution(counts)
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-    return counts.distinct, peak / 1e9, time.perf_counter() - start
+    return counts.distinct, peak_bytes() / 1e9, time.perf_counter() - start
 
 
 def memory() -> None:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh_process:
-        distinct, gigabytes, seconds = fresh_process.submit(_count_distinct_draws).result()
+    distinct, gigabytes, seconds = in_fresh_process(_count_distinct_draws)
     show(
         "Peak memory of 1e8 draws at m = 128, with a fit and P(K)",
         f"{gigabytes:.1f} GB",
@@ -172,7 +169,5 @@ def memory() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (deep, scaling, wide, lempel_ziv, memory)}
-    print(describe_machine())
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    for part in chosen_parts(__doc__, deep, scaling, wide, lempel_ziv, memory):
+        part()

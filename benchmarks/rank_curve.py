@@ -1,20 +1,18 @@
 """The cost of a rank curve, and the errors of EP and of its correction as tilting measures them.
 
-python -m benchmarks.rank_curve [speed | accuracy]
+python -m benchmarks.rank_curve [speed] [accuracy]
 """
 
-import argparse
-import itertools
-import time
+from functools import partial
 
 import numpy as np
 
 import occamlab as ol
-from benchmarks.timing import cores, describe_machine, show, side_by_side
+from benchmarks.timing import chosen_parts, cores, cpu_time, show, side_by_side
 from occamlab.gp.labellings import Labellings
 from occamlab.gp.problem import read_problem
 
-CUBE = np.array(list(itertools.product([0.0, 1.0], repeat=7)))
+CUBE = ol.data.hypercube(7).astype(float)
 TARGET = 100  # in units U
 RELU = ol.Gaussian(1.41, 0.3)
 
@@ -55,11 +53,9 @@ def accuracy() -> None:
         kernel = ol.kernels.nngp("mlp:depth=2", digits.x[:m], init=RELU).matrix
         problems[f"2 ReLU layers, {m:,} digits"] = kernel, digits.y[:m] >= 5
     for name, (kernel, y) in problems.items():
-        start = time.process_time()
-        sampled = ol.gp.log_evidence(kernel, y, method="tilting")
-        middle = time.process_time()
-        error = ol.gp.log_evidence(kernel, y).value - sampled.value
-        seconds = f"tilting {middle - start:.2f} s, EP {time.process_time() - middle:.3f} s"
+        sampled, slow = cpu_time(partial(ol.gp.log_evidence, kernel, y, method="tilting"))
+        approximate, fast = cpu_time(partial(ol.gp.log_evidence, kernel, y))
+        error, seconds = approximate.value - sampled.value, f"tilting {slow:.2f} s, EP {fast:.3f} s"
         show(f"EP's error: {name}", f"{error:+.2f}", f"ln P {sampled}; {seconds}")
     for name, kernel in cube_kernels().items():
         draws = np.unique(ol.gp.prior(kernel).sample(20, seed=1) > 0, axis=0)
@@ -71,9 +67,6 @@ def accuracy() -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("part", nargs="?", default="speed", choices=["speed", "accuracy"])
-    part = {"speed": speed, "accuracy": accuracy}[parser.parse_args().part]
-    print(describe_machine())
     with cores(1):
-        part()
+        for part in chosen_parts(__doc__, speed, accuracy):
+            part()

@@ -78,6 +78,9 @@ def report(source: str, m: int, seed: int, out: Path | None) -> None:
             if pair["distinguishable"] == apart and errors.keys() >= set(pair["ranks"])
         ]
         print(f"Pairs {name}: training agrees on {sum(agreed)} of {len(agreed)}")
+    bounds = [row["bound"]["error"] for row in trained]
+    for name, values in (("Bounds", bounds), ("Test errors", errors.values())):
+        print(f"{name}: {min(values):.1%} to {max(values):.1%}")
     print(f"{time.process_time() - start:.0f} CPU seconds\n", flush=True)
 
 

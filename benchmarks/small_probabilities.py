@@ -1,14 +1,13 @@
-"""Subset simulation: python -m benchmarks.small_probabilities [speed | coverage | width]"""
+"""Subset simulation: python -m benchmarks.small_probabilities [speed] [coverage] [width]"""
 
-import argparse
 import math
-import time
+from functools import partial
 
 import numpy as np
 from scipy import stats
 
 import occamlab as ol
-from benchmarks.timing import cores, describe_machine, show
+from benchmarks.timing import chosen_parts, cores, cpu_time, show
 from occamlab.functions.targets import parity
 from occamlab.priors.subset.rounds import REPEATS
 
@@ -24,14 +23,13 @@ def speed(seeds: int = 6) -> None:
     """
     x = ol.data.hypercube(7)
     ol.log_probability(NETWORK, x, np.zeros(len(x), int), init=INIT)  # compiles
-    ol.sample_prior(NETWORK, x, DRAWS, init=INIT, heads=1)
+    draw = partial(ol.sample_prior, NETWORK, x, DRAWS, init=INIT, heads=1)
+    simulate = partial(ol.log_probability, NETWORK, x, parity(7, 3), init=INIT, tolerance=1.0)
+    draw()
     estimates, shares = [], []
     for seed in range(seeds):
-        start = time.process_time()
-        ol.sample_prior(NETWORK, x, DRAWS, init=INIT, heads=1)
-        middle = time.process_time()
-        estimate = ol.log_probability(NETWORK, x, parity(7, 3), init=INIT, seed=seed, tolerance=1.0)
-        seconds, baseline = time.process_time() - middle, (middle - start) * 1e8 / DRAWS
+        baseline = cpu_time(draw)[1] * 1e8 / DRAWS
+        estimate, seconds = cpu_time(partial(simulate, seed=seed))
         estimates.append(estimate)
         shares.append(seconds / baseline)
         detail = f"{shares[-1]:.2f} of the draws' {baseline:.0f} s; ln P = {estimate}"
@@ -74,10 +72,6 @@ def width() -> None:
 
 
 if __name__ == "__main__":
-    parts = {"speed": speed, "coverage": coverage, "width": width}
-    parser = argparse.ArgumentParser(description="Subset simulation's cost and errors.")
-    parser.add_argument("part", nargs="?", default="speed", choices=parts)
-    part = parts[parser.parse_args().part]
-    print(describe_machine())
     with cores(1):
-        part()
+        for part in chosen_parts(__doc__, speed, coverage, width):
+            part()

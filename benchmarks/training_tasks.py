@@ -37,9 +37,14 @@ def _images(folder: Path) -> tuple[Examples, Examples]:
     )
 
 
+def image_folder(data: Path, name: str) -> Path:
+    """Where `data` lacks a set, Debian's package of it stands in."""
+    packaged = Path("/usr/share/datasets", name)
+    return packaged if packaged.exists() and not (data / name).exists() else data / name
+
+
 def fashion(folder: Path, seed: int) -> tuple[Examples, Examples]:
-    beside = folder / "fashion-mnist"
-    return _images(beside if beside.exists() else Path("/usr/share/datasets/fashion-mnist"))
+    return _images(image_folder(folder, "fashion-mnist"))
 
 
 def cifar(folder: Path, seed: int) -> tuple[Examples, Examples]:

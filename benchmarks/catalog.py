@@ -1,0 +1,60 @@
+"""Every benchmark, with the place where its figures go.
+
+Nothing here imports torch: a child's peak of memory starts from its parent's.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """A `timed` one needs an idle machine. The others give seeded results."""
+
+    command: str
+    minutes: float
+    page: str
+    timed: bool = True
+    peer: str | None = None
+
+    def arguments(self, **paths: object) -> list[str]:
+        """What follows `python -m`."""
+        return [word.format(**paths) for word in f"benchmarks.{self.command}".split()]
+
+
+BENCHMARKS = {
+    "prior": Benchmark("prior", 3, "benchmarks.md#the-prior"),
+    "long-runs": Benchmark("long_runs", 4, "benchmarks.md#long-runs"),
+    "dask": Benchmark("cluster speed", 1.5, "benchmarks.md#dask"),
+    "dask-limits": Benchmark("cluster limits", 1, "benchmarks.md#dask"),
+    "optimizer-time": Benchmark("optimizers time {data}", 2, "benchmarks.md#optimisers"),
+    "kernels": Benchmark(
+        "kernels --peer {peer}", 2, "benchmarks.md#kernels", peer="neural-tangents"
+    ),
+    "evidence": Benchmark("evidence speed {peer}", 0.5, "benchmarks.md#evidence", peer="gpy"),
+    "rank-curves": Benchmark("rank_curve speed", 0.5, "benchmarks.md#rank-curves"),
+    "features": Benchmark("features", 3.5, "benchmarks.md#feature-spectra"),
+    "dfcn-prior": Benchmark("dfcn_prior", 0.5, "benchmarks.md#the-prior-of-discrete-networks"),
+    "dfcn-chains": Benchmark("dfcn_chains", 0.5, "benchmarks.md#chains-of-discrete-networks"),
+    "dnf": Benchmark("dnf", 0.5, "benchmarks.md#minimal-formulas"),
+    "ensembles": Benchmark("ensembles", 2, "benchmarks.md#ensembles-of-training-runs"),
+    "subset": Benchmark("small_probabilities speed", 7, "benchmarks.md#small-probabilities"),
+    "subset-errors": Benchmark(
+        "small_probabilities coverage width", 8, "benchmarks.md#small-probabilities", timed=False
+    ),
+    "ep-errors": Benchmark("rank_curve accuracy", 1, "benchmarks.md#evidence", timed=False),
+    "published-bounds": Benchmark(
+        "evidence published {data}", 4, "benchmarks.md#evidence", timed=False
+    ),
+    "ranking": Benchmark(
+        "ranking {data}/mnist {data}/cifar-10", 4, "benchmarks.md#ranking", timed=False
+    ),
+    "advice": Benchmark("advice digits {data}/mnist", 4, "benchmarks.md#advice", timed=False),
+    "fine-tuning": Benchmark("fine_tuning {data}", 2, "benchmarks.md#fine-tuning", timed=False),
+    "optimizer-quality": Benchmark(
+        "optimizers quality {data} --store {out}/optimizer-runs",
+        40,
+        "benchmarks.md#optimisers",
+        timed=False,
+    ),
+    "gallery": Benchmark("gallery {data} {out}/gallery", 60, "gallery.md", timed=False),
+}
