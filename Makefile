@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs benchmarks
+.PHONY: demo test lint docs wheel benchmarks
 
 demo: .venv/installed
 	$(BIN)/occamlab audit digits --out occamlab-audit
@@ -21,10 +21,13 @@ docs: .venv/installed
 	$(BIN)/mkdocs build --strict
 	$(BIN)/pytest manual
 
+# Builds dist/*.whl, and audits with it in a clean environment.
+wheel:
+	PYTHON=$(PYTHON) .ci/wheel
+
+# make benchmarks DATA=FOLDER [OPTIONS='--only timed']
 benchmarks: .venv/installed
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[benchmarks]'
-	$(BIN)/python -m benchmarks.prior
-	$(BIN)/python -m benchmarks.rank_curve speed
+	$(BIN)/python -m benchmarks "$(or $(DATA),$(error Set DATA to the folder of data sets))" $(OPTIONS)
 
 # torch goes first, so that no other package's range chooses its build.
 .venv/installed: pyproject.toml constraints.txt
