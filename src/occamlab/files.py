@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,20 +11,37 @@ from pathlib import Path
 from occamlab.errors import InputError
 
 SCRATCH_NAME = re.compile(r"\.[0-9a-f]{32}\.partial")
+_WRITABLE = 0o222
+
+
+class DamagedFile(InputError):
+    """Unlike a newer or a foreign file, this one is of no use to anyone."""
+
+
+def as_path(name: str, value: object) -> Path:
+    """A user's path, with ~ expanded."""
+    text = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(text, str) or not text or "\0" in text:
+        raise InputError(f"{name} must be a path, not {value!r}.")
+    return Path(os.path.expanduser(text))
 
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` once the block has succeeded."""
-    target = Path(path).expanduser().resolve()
-    scratch = target.with_name(f".{uuid.uuid4().hex}.partial")
+    target = Path(os.path.realpath(as_path("The file", path)))
+    scratch = target.parent / f".{uuid.uuid4().hex}.partial"
     try:
         if target.exists() and not target.is_file():
             raise OSError("it exists and is not a file")
+        if target.exists() and not target.stat().st_mode & _WRITABLE:  # a rename would not ask
+            raise OSError("it is read-only")
         target.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
+        with suppress(OSError):
+            shutil.copymode(target, scratch)
         scratch.replace(target)
         _sync_folder(target.parent)
     except OSError as error:
@@ -35,7 +53,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 def require_writable_folder(path: str | os.PathLike[str]) -> None:
     """Refuse, without creating anything, a folder that results could not be written to."""
-    folder = Path(path).expanduser().absolute()
+    folder = as_path("The folder", path).absolute()
     existing = next(place for place in (folder, *folder.parents) if os.path.lexists(place))
     if not existing.is_dir():
         raise InputError(f"Cannot write to {path}: {existing} is not a folder.")

@@ -58,6 +58,25 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == [path]
 
 
+def test_saving_keeps_a_file_private_and_spares_a_read_only_one(tmp_path):
+    path = tmp_path / "c.parquet"
+    path.touch(0o600)
+    some_counts().save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
+    path.chmod(0o444)
+    with pytest.raises(ol.InputError, match="read-only"):
+        some_counts(seed=1).save(path)
+    assert ol.load(path) == some_counts()
+
+
+@pytest.mark.parametrize("path", [None, 3, "", "a\0b", "x" * 300])
+def test_what_is_no_path_is_refused(tmp_path, monkeypatch, path):
+    monkeypatch.chdir(tmp_path)
+    for use in (ol.load, some_counts().save):
+        with pytest.raises(ol.InputError, match=r"must be a path|too long"):
+            use(path)
+
+
 def test_a_damaged_file_never_loads_as_other_counts(tmp_path):
     path, counts = tmp_path / "c.parquet", some_counts()
     counts.save(path)

@@ -2,15 +2,17 @@ import json
 import os
 import resource
 import shutil
+import signal
+import sys
 from pathlib import Path
 
 import pytest
 
 import occamlab as ol
-from occamlab.functions import spans
+from occamlab.functions import spans, store
 from occamlab.functions.folder import RunFolder
 from occamlab.runs import checkpointing
-from tests.runs.toys import Zipfian, in_folder, in_memory, plan_of
+from tests.runs.toys import Zipfian, in_folder, in_memory, interrupting_on, plan_of
 
 FINISHED = {".occamlab.lock", "counts.parquet", "inputs.npy", "run.json"}
 
@@ -73,6 +75,34 @@ def test_an_interrupt_loses_nothing_and_nothing_is_drawn_twice(tmp_path):
         assert sampler.drawn == drawn
 
 
+def test_ctrl_c_at_any_line_leaves_a_run_that_resumes(tmp_path, every_chunk):
+    expected, seen = in_memory(300), set()
+
+    def at_a_new_line(frame, event, _):
+        if frame.f_code.co_filename != checkpointing.__file__:
+            return None
+        if event == "line" and (line := (frame.f_code, frame.f_lineno)) not in seen:
+            seen.add(line)
+            signal.raise_signal(signal.SIGINT)
+        return at_a_new_line
+
+    tracer = sys.gettrace()
+    for attempt in range(1000):
+        folder = tmp_path / str(attempt)
+        with interrupting_on(signal.SIGINT):
+            sys.settrace(at_a_new_line)
+            try:
+                in_folder(folder, 300)
+                break
+            except KeyboardInterrupt:
+                pass
+            finally:
+                sys.settrace(tracer)
+        assert in_folder(folder, 300) == expected
+        assert names(folder) == FINISHED
+    assert 50 < attempt < 999
+
+
 def test_checkpoints_write_no_more_as_the_run_grows(tmp_path, monkeypatch):
     written, save = [], ol.FunctionCounts.save
     monkeypatch.setattr(checkpointing, "FIRST_SECONDS", 0)
@@ -122,7 +152,7 @@ def test_an_unfinished_run_may_lower_its_aim(tmp_path):
     assert in_folder(tmp_path, 350) == in_memory(350)
 
 
-@pytest.mark.parametrize("name", ["notes.txt", "counts.parquet", "run.json"])
+@pytest.mark.parametrize("name", ["notes.txt", "counts.parquet", "run.json", "inputs.npy"])
 def test_a_folder_of_other_things_is_left_alone(tmp_path, name):
     (tmp_path / name).write_text("{}")
     with pytest.raises(ol.InputError, match=name):
@@ -148,6 +178,38 @@ def test_a_damaged_part_is_named_and_drawn_again_once_deleted(tmp_path, monkeypa
             use()
     part.unlink()
     assert in_folder(tmp_path, 1000) == in_memory(1000)
+
+
+def test_a_newer_part_is_not_offered_for_deletion(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(store, "FORMAT", 2)
+        interrupted(tmp_path, 1000, chunk=5)
+    with pytest.raises(ol.InputError, match=r"Upgrade occamlab\.$"):
+        in_folder(tmp_path, 1000)
+
+
+def test_counts_outlive_their_plan(tmp_path):
+    in_folder(tmp_path, 200)
+    interrupted(tmp_path, 1000, chunk=5)
+    (tmp_path / "run.json").write_text("")
+    with pytest.raises(ol.InputError, match=r"run.json is damaged.* If that file is deleted"):
+        in_folder(tmp_path, 1000)
+    (tmp_path / "run.json").unlink()
+    assert ol.load(tmp_path) == in_memory(500)
+    before, sampler = contents(tmp_path), Zipfian()
+    for change, cause in [({"seed": 1}, "another run"), ({"shard": (1, 2)}, "another shard")]:
+        with pytest.raises(ol.InputError, match=cause):
+            in_folder(tmp_path, 1000, **change)
+    assert contents(tmp_path) == before
+    assert in_folder(tmp_path, 1000, sampler) == in_memory(1000)
+    assert (sampler.drawn, names(tmp_path)) == (500, FINISHED)
+
+
+def test_files_that_share_only_some_draws_are_refused(tmp_path):
+    in_folder(tmp_path / "run", 300)
+    in_folder(tmp_path / "half", 400, shard=(2, 2)).save(tmp_path / "run/part-100-200.parquet")
+    with pytest.raises(ol.InputError, match=r"part-100-200\.parquet .* count twice"):
+        ol.load(tmp_path / "run")
 
 
 def test_a_part_of_another_run_is_refused(tmp_path):

@@ -15,8 +15,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from occamlab.errors import InputError
-from occamlab.files import SCRATCH_NAME, require_writable_folder
-from occamlab.functions import spans
+from occamlab.files import SCRATCH_NAME, DamagedFile, as_path, require_writable_folder
 from occamlab.functions.origin import Origin
 from occamlab.functions.plan import Plan
 from occamlab.functions.space import Space
@@ -50,33 +49,38 @@ class Part:
 
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
+        self.path = as_path("folder", path)
 
     def plan(self) -> Plan | None:
-        return Plan.read(self.path / PLAN) if (self.path / PLAN).exists() else None
+        try:
+            return Plan.read(self.path / PLAN) if PLAN in self._names() else None
+        except DamagedFile as error:
+            if not self.files():
+                raise
+            raise InputError(
+                f"{error}. If that file is deleted, the counts load and resume without it."
+            ) from error
 
     def files(self) -> list[Path]:
         names = (name for name in self._names() if name == COUNTS or _PART_NAME.fullmatch(name))
         return [self.path / name for name in names]
 
-    def parts(self) -> list[Part]:
-        """The files that count, largest first."""
-        plan = self.plan()
-        if plan is None:
-            return [Part.at(self.path / COUNTS)] if (self.path / COUNTS).exists() else []
-        found = sorted(map(Part.at, self.files()), key=lambda part: -part.origin.total)
+    def parts(self, plan: Plan | None = None) -> list[Part]:
+        """The files that count, largest first. They must be of `plan`, or else of the folder's."""
+        plan = plan or self.plan()
         kept: list[Part] = []
-        held: list[range] = []
-        for part in found:
-            draws = part.origin.draws
-            if part.space != plan.space or part.origin != plan.origin(draws):
-                raise InputError(f"{part.path} is from another run than the one in {PLAN}.")
-            new = spans.size(spans.without(draws, held))
-            if 0 < new < part.origin.total:
-                raise InputError(f"{part.path} repeats some draws of another file in its folder.")
-            if new or not kept:
-                kept.append(part)
-                held = spans.united(held + draws)
+        held: Origin | None = None
+        for part in sorted(map(Part.at, self.files()), key=lambda part: -part.origin.total):
+            origin = part.origin
+            if plan and (part.space, origin) != (plan.space, plan.origin(origin.draws)):
+                raise InputError(f"{part.path} is from another run.")
+            if held and part.space == kept[0].space and held.covers(origin):
+                continue
+            try:
+                held = held.joined(origin) if held else origin
+            except InputError as error:
+                raise InputError(f"{part.path} does not belong in its folder. {error}") from None
+            kept.append(part)
         return kept
 
     def part_path(self, origin: Origin) -> Path:
@@ -92,15 +96,11 @@ class RunFolder:
             shutil.rmtree(leftover, ignore_errors=True)
 
     @contextmanager
-    def locked(self, *, tolerated: tuple[str, ...] = ()) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         """Be the only writer. The lock is the system's, so it ends with its process."""
         require_writable_folder(self.path)
-        others = [name for name in self._names() if not name.startswith(".")]
-        if self.plan() is None and (others := [n for n in others if n not in tolerated]):
-            raise InputError(
-                f"{self.path} holds other things, such as {others[0]}, and no run. "
-                "Choose a new or empty folder."
-            )
+        if self.plan() is None:
+            self._require_only_counts()
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock = FileLock(self.path / _LOCK)
@@ -115,6 +115,16 @@ class RunFolder:
             yield
         finally:
             lock.release()
+
+    def _require_only_counts(self) -> None:
+        ours = {path.name for path in self.files()}
+        ours |= {INPUTS} if ours else set()
+        if others := [n for n in self._names() if n not in ours and not n.startswith(".")]:
+            raise InputError(
+                f"{self.path} holds other things, such as {others[0]}, and no run. "
+                "Choose a new or empty folder."
+            )
+        self.parts()
 
     def _names(self) -> list[str]:
         try:

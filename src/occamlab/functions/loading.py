@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from occamlab.errors import InputError
+from occamlab.files import as_path
 from occamlab.functions.budget import room_for_rows
 from occamlab.functions.counts import FunctionCounts, require_one_space
 from occamlab.functions.folder import SCRATCH_PREFIX, Part, RunFolder
@@ -18,8 +19,9 @@ _ATTEMPTS = 5
 
 
 def load_path(path: str | os.PathLike[str], memory: int) -> FunctionCounts:
-    if not Path(path).expanduser().is_dir():
-        return load_parts([Part.at(Path(path))], memory)
+    path = as_path("path", path)
+    if not os.path.isdir(path):
+        return load_parts([Part.at(path)], memory)
     folder = RunFolder(path)
     for _ in range(_ATTEMPTS):
         before = folder.files()

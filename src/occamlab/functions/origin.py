@@ -1,8 +1,10 @@
 """Where counts came from, and which counts may be added."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from occamlab.errors import InputError
+from occamlab.functions import spans
 
 GIVEN = "given labels"
 
@@ -41,6 +43,23 @@ class Origin:
     @property
     def draws(self) -> list[range]:
         return [range(run.start, run.stop) for run in self.runs]
+
+    @property
+    def draws_by_seed(self) -> defaultdict[int, list[range]]:
+        draws = defaultdict(list)
+        for run in self.runs:
+            draws[run.seed].append(range(run.start, run.stop))
+        return draws
+
+    def covers(self, other: "Origin") -> bool:
+        """Whether all of the other's draws are among these."""
+        held = self.draws_by_seed
+        ours, theirs = ({(run.seed, run.layout) for run in side.runs} for side in (self, other))
+        return (
+            (self.inputs, self.sampler) == (other.inputs, other.sampler)
+            and theirs <= ours
+            and not any(spans.without(d, held[seed]) for seed, d in other.draws_by_seed.items())
+        )
 
     def joined(self, *others: "Origin") -> "Origin":
         """Runs that meet end to end become one, so shards add up to the run that they divide."""

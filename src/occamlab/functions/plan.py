@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from occamlab.errors import InputError
-from occamlab.files import replacing, require_known_format
+from occamlab.files import DamagedFile, replacing, require_known_format
 from occamlab.functions import spans
 from occamlab.functions.origin import Origin, Run
 from occamlab.functions.space import Space
@@ -25,8 +25,8 @@ _DIFFERENCES = {
     "classes": "it has {} classes, not {}",
     "seed": "its seed is {}, not {}",
     "heads": "it has heads={}, not {}",
-    "method": "it took the {} path, not the {} one",
-    "chunk_size": "its chunks hold {} draws, not {}, as another device or release may cause",
+    "method": "its path is {}, not {}",
+    "chunk_size": "its chunks hold {} draws, not {}, as another release may cause",
 }
 
 
@@ -95,7 +95,7 @@ class Plan:
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from error
         except (ValueError, KeyError, TypeError, RecursionError) as error:
-            raise InputError(f"{path} is damaged, or does not describe a run: {error}") from error
+            raise DamagedFile(f"{path} is damaged, or does not describe a run: {error}") from error
 
 
 def read_shard(text: str | None) -> tuple[int, int]:

@@ -6,7 +6,6 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from occamlab.errors import InputError
-from occamlab.files import replacing, require_known_format
+from occamlab.files import DamagedFile, as_path, replacing, require_known_format
 from occamlab.fingerprints import fingerprint
 from occamlab.functions.origin import Origin, Run
 from occamlab.functions.pooling import rows_of
@@ -74,10 +73,10 @@ class CountsFile:
     """An open file of counts. It stays readable if the path is then replaced or deleted."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
-        if not self.path.is_file():
-            raise InputError(f"There is no file {path}.")
+        self.path = as_path("The file", path)
         with self._reading():
+            if not self.path.is_file():
+                raise InputError(f"There is no file {path}.")
             self._stream = pa.OSFile(os.fsencode(self.path))
             self._metadata = pq.read_metadata(self._stream)
             header = self._header()
@@ -160,8 +159,9 @@ class CountsFile:
         except PermissionError as error:
             raise InputError(f"Cannot read {self.path}: permission denied.") from error
         except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
-            raise InputError(
-                f"{self.path} is damaged, truncated or not a file of function counts: {error}"
+            raise DamagedFile(
+                f"{self.path} is damaged, truncated or not a file of function counts: "
+                f"{str(error).rstrip('. ')}."
             ) from error
 
 

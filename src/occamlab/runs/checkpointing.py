@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from occamlab.errors import InputError
-from occamlab.files import replacing
+from occamlab.files import DamagedFile, replacing
 from occamlab.functions import FunctionCounts, spans
 from occamlab.functions.budget import room_for_rows
 from occamlab.functions.folder import COUNTS, INPUTS, PLAN, Part, RunFolder
@@ -40,8 +40,6 @@ def count_in_folder(
             return count_in_folder(
                 sampler, plan, inputs, scratch, memory=memory, executor=executor, label=label
             )
-    if not isinstance(folder, str | os.PathLike):
-        raise InputError(f"folder must be a path, not {folder!r}.")
     place = RunFolder(folder)
     with place.locked():
         parts = _resume(place, plan)
@@ -69,8 +67,7 @@ def _held(parts: list[Part]) -> list[range]:
 
 def _resume(folder: RunFolder, plan: Plan) -> list[Part]:
     """What the folder holds already, once it is known to be of this run and undamaged."""
-    if (earlier := folder.plan()) is None:
-        return []
+    earlier = folder.plan() or plan  # the files name their own stream, though not their shard
     difference = earlier.difference(plan)
     if difference is None and earlier.shard != plan.shard:
         difference = "it is shard {}/{}, not {}/{}".format(*earlier.shard, *plan.shard)
@@ -80,11 +77,11 @@ def _resume(folder: RunFolder, plan: Plan) -> list[Part]:
             "run's options to resume it, or choose another folder."
         )
     try:
-        parts = folder.parts()
+        parts = folder.parts(plan)
         for part in parts:
             for _ in part.open().blocks(max(1, _CHECKED_ROWS // plan.space.words)):
                 pass
-    except InputError as error:
+    except DamagedFile as error:
         raise InputError(
             f"{error} If that file is deleted, the same command draws its share again."
         ) from error
@@ -92,6 +89,10 @@ def _resume(folder: RunFolder, plan: Plan) -> list[Part]:
         raise InputError(
             f"{folder.path} has reached {held[-1].stop:,} samples already, and counts cannot be "
             f"cut back to {plan.samples:,}. Ask for at least that many, or choose another folder."
+        )
+    if spans.without(held, plan.wanted()):
+        raise InputError(
+            f"{folder.path} holds draws of another shard. Give that run's shard, or none."
         )
     folder.keep_only(parts)
     return parts

@@ -45,7 +45,7 @@ def saved_summaries(path: Path, *, top: int, memory: int) -> dict[Path, dict[str
             raise InputError(f"{path} holds weights. For the results, show its folder.")
         is_json = path.suffix.lower() == ".json"
         return {path: read_summary(path) if is_json else summarize_saved(path, top, memory)}
-    if (path / "run.json").exists() or (path / "counts.parquet").exists():
+    if any(any(path.glob(name)) for name in ("run.json", "counts.parquet", "part-*.parquet")):
         return {path: summarize_saved(path, top, memory)}
     found = {}
     for file in sorted(path.glob("*.json")):
@@ -98,11 +98,12 @@ def summarize_saved(
 def summarize_counts(
     counts: "FunctionCounts", plan: "Plan | None", top: int, merged: "list[Plan] | None" = None
 ) -> dict[str, Any]:
-    from occamlab.functions import merging, spans
+    from occamlab.functions import spans
+    from occamlab.functions.gaps import incomplete_shards, missing_draws
     from occamlab.functions.origin import GIVEN
 
     if plan is None:
-        gaps = merging.gaps(counts.origin, merged or [])
+        gaps = missing_draws(counts.origin, merged or [])
     else:
         gaps = {plan.seed: spans.without(plan.wanted(), counts.origin.draws)}
     missing = sum(map(spans.size, gaps.values()))
@@ -123,7 +124,7 @@ def summarize_counts(
             for seed, draws in gaps.items()
             for gap in draws
         ],
-        "missing_shards": merging.incomplete_shards(counts.origin, merged or []) if missing else [],
+        "missing_shards": incomplete_shards(counts.origin, merged or []) if missing else [],
         "resumable": plan is not None,
         "distinct": counts.distinct,
         **_measures(counts, top),
