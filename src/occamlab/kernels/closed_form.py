@@ -11,7 +11,7 @@ from occamlab.kernels.nodes import Activation
 from occamlab.kernels.signals import NoRuleError
 from occamlab.kernels.tiling import MEMORY
 from occamlab.kernels.tracing import trace
-from occamlab.models.laws import DenseLayer, Law
+from occamlab.models.laws import DenseLayer
 from occamlab.models.network import Network
 from occamlab.runs.pool import AnyExecutor
 
@@ -21,12 +21,8 @@ _STATED_ERROR, _WARNED_ERROR = 1e-7, 1e-4
 def has_closed_form(layers: Sequence[DenseLayer] | None) -> bool:
     """Whether these are the layers of an MLP whose closed form exists, and so is cheap."""
     return layers is not None and all(
-        is_centered(layer.weight) and is_centered(layer.bias) for layer in layers
+        layer.weight.centered and layer.bias.centered for layer in layers
     )
-
-
-def is_centered(law: Law) -> bool:
-    return law.kind != "constant" or law.scale == 0
 
 
 def closed_form_kernel(
@@ -59,6 +55,6 @@ def closed_form_kernel(
         warnings.warn(
             "An activation is sharp at this scale and some inputs are nearly parallel, so its "
             f"expectation may be off by {error:.0e} of the variance for those pairs.",
-            stacklevel=4,
+            stacklevel=5,
         )
     return Kernel(matrix, "; ".join(["closed form at infinite width", *sorted(notes)]))

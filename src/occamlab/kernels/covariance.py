@@ -1,7 +1,7 @@
 """The neural-network Gaussian process (NNGP) kernel and the neural tangent kernel (NTK)."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +14,11 @@ from occamlab.kernels.monte_carlo import MAX_WORK, KernelSampler
 from occamlab.kernels.signals import NoRuleError
 from occamlab.kernels.tangent import sampled_ntk
 from occamlab.kernels.tiling import MEMORY
+from occamlab.models import Gaussian
 from occamlab.models.adapting import adapt
-from occamlab.models.network import read
+from occamlab.models.devices import Device, checked_device
+from occamlab.models.network import Network, read
 from occamlab.runs.pool import AnyExecutor
-
-if TYPE_CHECKING:
-    from occamlab.models import Gaussian
 
 
 def nngp(
@@ -27,10 +26,11 @@ def nngp(
     x: Any,
     x2: Any = None,
     *,
-    init: "Gaussian | None" = None,
+    init: Gaussian | None = None,
     seed: int = 0,
     memory: int = MEMORY,
     executor: AnyExecutor | None = None,
+    device: Device = "cpu",
 ) -> Kernel:
     """The kernel K(x, x') = E[f(x) f(x')] of one output f of a freshly initialised model.
 
@@ -49,6 +49,8 @@ def nngp(
         memory: Bytes for the closed form's tiles in progress; with an executor, for each of them.
         executor: Runs the tiles or the draws, with the same result; by default, a thread on each
             core.
+        device: Where Monte Carlo draws run, such as "cuda", with the weights that the CPU would
+            draw. The closed form runs on the CPU.
 
     >>> from torch import nn
     >>> from occamlab import Gaussian
@@ -57,19 +59,7 @@ def nngp(
     array([[4.   , 1.273],
            [1.273, 4.   ]])
     """
-    seed, memory = seed_number(seed), whole_number("memory", memory, 1)
-    model, x, x2 = adapt(model, x, x2)
-    x, x2 = kernel_lists(x, x2)
-    network = read(model, x, init=init)
-    try:
-        return closed_form_kernel(network, x, x2, memory=memory, executor=executor)
-    except NoRuleError as error:
-        reason = str(error)
-    both, split = (x, 0) if x2 is None else (np.concatenate([x, x2]), len(x))
-    kernel = KernelSampler(network, both, seed=seed, max_work=MAX_WORK, split=split).kernel(
-        executor
-    )
-    return replace(kernel, method=explained(kernel.method, reason))
+    return _read_kernel(model, x, x2, None, init, seed, memory, executor, device)
 
 
 def ntk(
@@ -77,11 +67,12 @@ def ntk(
     x: Any,
     x2: Any = None,
     *,
-    init: "Gaussian | None" = None,
+    init: Gaussian | None = None,
     parameterization: str = "ntk",
     seed: int = 0,
     memory: int = MEMORY,
     executor: AnyExecutor | None = None,
+    device: Device = "cpu",
 ) -> Kernel:
     """The neural tangent kernel T(x, x') = E[grad f(x) . grad f(x')] of one output f.
 
@@ -104,27 +95,69 @@ def ntk(
     array([[8.   , 1.273],
            [1.273, 8.   ]])
     """
-    seed, memory = seed_number(seed), whole_number("memory", memory, 1)
     one_of("parameterization", parameterization, ("ntk", "standard"))
-    model, x, x2 = adapt(model, x, x2)
+    return _read_kernel(model, x, x2, parameterization, init, seed, memory, executor, device)
+
+
+def _read_kernel(
+    model: Any,
+    x: Any,
+    x2: Any,
+    parameterization: str | None,
+    init: Gaussian | None,
+    seed: int,
+    memory: int,
+    executor: AnyExecutor | None,
+    device: Device,
+) -> Kernel:
+    seed, memory = seed_number(seed), whole_number("memory", memory, 1)
+    device = checked_device(device)
+    model, x, x2 = adapt(model, x, x2, device=device)
     x, x2 = kernel_lists(x, x2)
-    network = read(model, x, init=init)
-    try:
-        return closed_form_kernel(
-            network, x, x2, parameterization=parameterization, memory=memory, executor=executor
-        )
-    except NoRuleError as error:
-        reason = str(error)
-    kernel = sampled_ntk(
+    network = read(model, x, init=init, device=device)
+    return network_kernel(
         network,
         x,
         x2,
         parameterization=parameterization,
         seed=seed,
         memory=memory,
-        max_work=MAX_WORK,
         executor=executor,
     )
+
+
+def network_kernel(
+    network: Network,
+    x: np.ndarray,
+    x2: np.ndarray | None = None,
+    *,
+    parameterization: str | None = None,
+    seed: int,
+    memory: int = MEMORY,
+    executor: AnyExecutor | None = None,
+) -> Kernel:
+    """The NNGP kernel, or the NTK in a parameterisation: the closed form, or else Monte Carlo."""
+    try:
+        return closed_form_kernel(
+            network, x, x2, parameterization=parameterization, memory=memory, executor=executor
+        )
+    except NoRuleError as error:
+        reason = str(error)
+    if parameterization is None:
+        both, split = (x, 0) if x2 is None else (np.concatenate([x, x2]), len(x))
+        sampler = KernelSampler(network, both, seed=seed, max_work=MAX_WORK, split=split)
+        kernel = sampler.kernel(executor)
+    else:
+        kernel = sampled_ntk(
+            network,
+            x,
+            x2,
+            parameterization=parameterization,
+            seed=seed,
+            memory=memory,
+            max_work=MAX_WORK,
+            executor=executor,
+        )
     return replace(kernel, method=explained(kernel.method, reason))
 
 

@@ -12,13 +12,20 @@ from occamlab.kernels.kernel import Kernel
 from occamlab.kernels.tangent import Gradients
 from occamlab.kernels.tiling import MEMORY
 from occamlab.models.copying import private_copy, settle, unwrapped
+from occamlab.models.devices import Device, checked_device, named_method
 from occamlab.models.probing import Probe, input_tensor
 from occamlab.models.randomness import borrowed_generators, generator
 from occamlab.models.running import Interceptor, output_tensor
 
 
 def empirical_ntk(
-    model: nn.Module, x: Any, x2: Any = None, *, output: int | None = None, memory: int = MEMORY
+    model: nn.Module,
+    x: Any,
+    x2: Any = None,
+    *,
+    output: int | None = None,
+    memory: int = MEMORY,
+    device: Device = "cpu",
 ) -> Kernel:
     """The tangent kernel of a finite network: the sum over trainable parameters w of
 
@@ -34,6 +41,7 @@ def empirical_ntk(
         x2: Inputs for the columns; `x` by default.
         output: Which output f is. By default the kernel is the mean over all of them.
         memory: Bytes for the gradients that are held at once.
+        device: Where the copy runs, such as "cuda".
 
     >>> empirical_ntk(nn.Linear(2, 1), [[1.0, 2.0], [0.0, 1.0]]).matrix
     array([[6., 3.],
@@ -42,7 +50,7 @@ def empirical_ntk(
     if not isinstance(model, nn.Module):
         raise InputError(f"empirical_ntk needs a built nn.Module, not {type(model).__name__}.")
     x, x2 = kernel_lists(x, x2)
-    memory = whole_number("memory", memory, 1)
+    memory, device = whole_number("memory", memory, 1), checked_device(device)
     with borrowed_generators(generator(0)), torch.inference_mode(False):
         module, probe = settle(private_copy(unwrapped(model))), Probe(x)
         probe.run(module)
@@ -55,8 +63,9 @@ def empirical_ntk(
         rows = input_tensor(x, probe.tensor.dtype)
         columns = None if x2 is None else input_tensor(x2, probe.tensor.dtype)
         rates = {name: 1.0 for name, p in module.named_parameters() if p.requires_grad}
-        total = Gradients(module, rates, chosen[0]).products(rows, columns, memory)
+        total = Gradients(module, rates, chosen[0], device).products(rows, columns, memory)
         for index in chosen[1:]:
-            total += Gradients(module, rates, index).products(rows, columns, memory)
+            total += Gradients(module, rates, index, device).products(rows, columns, memory)
     which = f"output {chosen[0]}" if len(chosen) == 1 else f"the mean over {outputs} outputs"
-    return Kernel(total / len(chosen), f"gradients at the model's own weights, for {which}")
+    method = named_method("gradients", device)
+    return Kernel(total / len(chosen), f"{method} at the model's own weights, for {which}")

@@ -12,7 +12,7 @@ from occamlab.estimate import Estimate
 from occamlab.functions.replicates import jackknife_stderr
 from occamlab.gp.evidence import Evidence, evidence
 from occamlab.gp.problem import binary_labels
-from occamlab.kernels.closed_form import closed_form_kernel, has_closed_form, is_centered
+from occamlab.kernels.closed_form import closed_form_kernel, has_closed_form
 from occamlab.kernels.covariance import explained, kernel_inputs
 from occamlab.kernels.monte_carlo import GROUPS, MAX_WORK, KernelSampler
 from occamlab.kernels.signals import NoRuleError
@@ -73,7 +73,7 @@ def model_evidence(
     found = _grow(KernelSampler(network, x, seed=seed, max_work=max_work), labels)
     found = replace(found, kernel_method=explained(found.kernel_method, reason))
     head = network.head
-    if head is not None and not (is_centered(head.weight) and is_centered(head.bias)):
+    if head is not None and not (head.weight.centered and head.bias.centered):
         warning = "The last layer starts at a constant other than 0, but is treated as zero-mean."
         return replace(found, log_evidence=_warned(found.log_evidence, warning))
     return found

@@ -1,15 +1,17 @@
 """The kernel of any module, averaged over independent draws of its parameters."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 
-from occamlab.kernels.closed_form import is_centered
 from occamlab.kernels.kernel import Kernel
+from occamlab.models.devices import CPU, named_method
 from occamlab.models.network import Network
+from occamlab.models.randomness import generator
 from occamlab.models.threads import single_threaded
 from occamlab.runs.pool import AnyExecutor, ordered_map
 from occamlab.runs.progress import progress
@@ -41,8 +43,9 @@ class KernelSampler:
     ) -> None:
         self._network, self._seed, self._split = network, seed, split
         self._inputs, self._pieces = len(x), network.arrange(x)
+        self._placement = None if network.device == CPU else network.place(x)
         head = network.head
-        self._head = head if head is not None and is_centered(head.weight) else None
+        self._head = head if head is not None and head.weight.centered else None
         self.draw_features = network.outputs if self._head is None else self._head.fan_in
         self.shape = (split, len(x) - split) if split else (len(x), len(x))
         # Rounding differs along a batch, and the evidence must see that equal inputs are equal.
@@ -56,7 +59,7 @@ class KernelSampler:
     def method(self, blocks: int) -> str:
         kind = "outputs" if self._head is None else "last-layer features"
         return (
-            f"Monte Carlo at the model's own width, over {self.features(blocks):,} {kind} "
+            f"{monte_carlo_method(self._network)}, over {self.features(blocks):,} {kind} "
             f"from {blocks * self.plan.block_draws:,} draws"
         )
 
@@ -76,20 +79,15 @@ class KernelSampler:
                 f"The work budget allows only {self.features(blocks):,} features for "
                 f"{max(self.shape):,} inputs. With under {FEATURES_PER_INPUT} for each, an "
                 "evidence computed from this kernel is biased: use fewer inputs for that.",
-                stacklevel=3,
+                stacklevel=5,
             )
-        mean, squares = np.zeros(self.shape), np.zeros(self.shape)
-        for count, deviation in enumerate(self.blocks(0, blocks, executor), 1):  # Welford's update
-            deviation -= mean
-            mean += deviation / count
-            squares += deviation**2 * (1 - 1 / count)
-        return Kernel(mean, self.method(blocks), np.sqrt(squares / (blocks * (blocks - 1))))
+        mean, stderr = mean_and_stderr(self.blocks(0, blocks, executor))
+        return Kernel(mean, self.method(blocks), stderr)
 
     def _plan(self, max_work: float) -> Plan:
         network = self._network
-        parameters = sum(p.numel() for p in network.draw(self._seed).parameters())
         work = self._inputs * (network.cost + _WORK_PER_ACTIVATION * network.activations)
-        work += _WORK_PER_PARAMETER * parameters + _DRAW_OVERHEAD
+        work += _WORK_PER_PARAMETER * network.weights + _DRAW_OVERHEAD
         work += 2 * self.shape[0] * self.shape[1] * self.draw_features  # in double precision
         allowed = max(GROUPS, int(max_work // work))
         wanted = max(_FEWEST_DRAWS, -(-FEATURES_PER_INPUT * max(self.shape) // self.draw_features))
@@ -111,5 +109,22 @@ class KernelSampler:
         return products * (head.weight.second_moment / draws) + head.bias.second_moment
 
     def _draw_features(self, seed: int) -> torch.Tensor:
-        module = self._network.draw(seed)
-        return self._network.evaluate(module, self._pieces, features=self._head is not None)
+        network, features = self._network, self._head is not None
+        if self._placement is None:
+            return network.evaluate(network.draw(seed), self._pieces, features=features)
+        return self._placement.evaluate(network.drawer.draw(generator(seed)), features=features)
+
+
+def monte_carlo_method(network: Network) -> str:
+    return f"{named_method('Monte Carlo', network.device)} at the model's own width"
+
+
+def mean_and_stderr(estimates: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Of independent estimates, which are overwritten, by Welford's update."""
+    mean: Any = 0.0
+    squares: Any = 0.0
+    for count, deviation in enumerate(estimates, 1):
+        deviation -= mean
+        mean += deviation / count
+        squares += deviation**2 * (1 - 1 / count)
+    return mean, np.sqrt(squares / (count * (count - 1)))

@@ -1,6 +1,7 @@
 """The tangent kernel of a finite network, and its average over draws."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from torch import nn
 
 from occamlab.errors import InputError
 from occamlab.kernels.kernel import Kernel
+from occamlab.kernels.monte_carlo import mean_and_stderr, monte_carlo_method
+from occamlab.models.devices import CPU, Batches, allow_gradients, has_float64, moved
 from occamlab.models.network import Network
 from occamlab.models.probing import input_tensor
 from occamlab.models.randomness import borrowed_generators, generator
@@ -45,11 +48,20 @@ def gradient_rates(network: Network, module: nn.Module, parameterization: str) -
 
 
 class Gradients:
-    """The gradients of one output of a private module, one input at a time."""
+    """The gradients of one output of a private module, one input at a time, on a device."""
 
     def __init__(
-        self, module: nn.Module, rates: dict[str, float], output: int, squash: int = 0
+        self,
+        module: nn.Module,
+        rates: dict[str, float],
+        output: int,
+        device: torch.device,
+        squash: int = 0,
     ) -> None:
+        if device != CPU:
+            allow_gradients(moved(module, device))
+        self._device = device
+        self._store = device if has_float64(device) else CPU
         self._module, self._output, self._squash = module, output, squash
         self._parameters = [p for name, p in module.named_parameters() if rates.get(name)]
         self._scales = [rates[n] ** 0.5 for n, _ in module.named_parameters() if rates.get(n)]
@@ -64,6 +76,10 @@ class Gradients:
             raise InputError(
                 f"Two gradients take {16 * sum(self._sizes):,} bytes, past memory={memory:,}."
             )
+        batches = Batches(self._device, 8 * sum(self._sizes), fitting, fewest=2)
+        return batches.run(partial(self._products, x, x2))
+
+    def _products(self, x: torch.Tensor, x2: torch.Tensor | None, fitting: int) -> np.ndarray:
         step = max(1, min(256, fitting // 4))
         height = fitting - step
         matrix = np.empty((len(x), len(x if x2 is None else x2)))
@@ -71,23 +87,22 @@ class Gradients:
             band = slice(top, top + height)
             rows = self._jacobian(x[band])
             if x2 is None:
-                matrix[band, band] = (rows @ rows.T).numpy()
+                matrix[band, band] = (rows @ rows.T).cpu().numpy()
             for first in range(top + height if x2 is None else 0, matrix.shape[1], step):
                 span = slice(first, first + step)
-                matrix[band, span] = (
-                    rows @ self._jacobian((x if x2 is None else x2)[span]).T
-                ).numpy()
+                inputs = (x if x2 is None else x2)[span]
+                matrix[band, span] = (rows @ self._jacobian(inputs).T).cpu().numpy()
             del rows
         require_finite(torch.from_numpy(np.triu(matrix) if x2 is None else matrix))
         return np.triu(matrix) + np.triu(matrix, 1).T if x2 is None else matrix
 
     def _jacobian(self, x: torch.Tensor) -> torch.Tensor:
-        jacobian = torch.zeros(len(x), sum(self._sizes), dtype=torch.float64)
-        for row, gradients in zip(jacobian, self._each(x), strict=True):
+        jacobian = torch.zeros(len(x), sum(self._sizes), dtype=torch.float64, device=self._store)
+        for row, gradients in zip(jacobian, self._each(x.to(self._device)), strict=True):
             pieces = zip(row.split(self._sizes), gradients, self._scales, strict=True)
             for piece, gradient, scale in pieces:
                 if gradient is not None:
-                    piece.copy_(gradient.to_dense().reshape(-1)).mul_(scale)
+                    piece.copy_(gradient.to_dense().reshape(-1).to(self._store)).mul_(scale)
         return jacobian
 
     def _each(self, x: torch.Tensor) -> Iterator[Any]:
@@ -119,7 +134,7 @@ def sampled_ntk(
     rows = input_tensor(x, network.runner.dtype)
     columns = None if x2 is None else input_tensor(x2, network.runner.dtype)
     shape = len(x), len(x if x2 is None else x2)
-    size = sum(parameter.numel() for parameter in network.draw(seed).parameters())
+    size = network.weights
     work = sum(shape) * (6 * network.cost + _CALL_OVERHEAD) + 2 * shape[0] * shape[1] * size
     draws = int(np.clip(max_work // work, _FEWEST_DRAWS, _MOST_DRAWS))
     seeds = np.random.SeedSequence(seed).generate_state(draws, np.uint64) >> 1
@@ -128,7 +143,8 @@ def sampled_ntk(
         with single_threaded(), torch.inference_mode(False):
             module = network.draw(int(seeds[number]))
             rates = gradient_rates(network, module, parameterization)
-            gradients = Gradients(module, rates, number % network.outputs, network.runner.squash)
+            output = number % network.outputs
+            gradients = Gradients(module, rates, output, network.device, network.runner.squash)
             return gradients.products(rows, columns, memory)
 
     def alone(number: int) -> np.ndarray:
@@ -137,15 +153,15 @@ def sampled_ntk(
 
     # Draws share the cores only if each of them fits in a small share of the memory.
     small = 8 * size * sum(shape) * _MOST_DRAWS <= memory and not network.runner.uses_generators
-    mean, squares = np.zeros(shape), np.zeros(shape)
     with progress("Tangent kernel (draws)", draws) as advance, single_threaded():
         estimates: Iterator[np.ndarray] = map(alone, range(draws))
         if small or executor is not None:
             estimates = ordered_map(one if small else alone, range(draws), executor)
-        for count, deviation in enumerate(estimates, 1):  # Welford's update
-            deviation -= mean
-            mean += deviation / count
-            squares += deviation**2 * (1 - 1 / count)
+
+        def counted(estimate: np.ndarray) -> np.ndarray:
             advance(1)
-    method = f"Monte Carlo at the model's own width, over the gradients of {draws} draws"
-    return Kernel(mean, method, np.sqrt(squares / (draws * (draws - 1))))
+            return estimate
+
+        mean, stderr = mean_and_stderr(map(counted, estimates))
+    method = f"{monte_carlo_method(network)}, over the gradients of {draws} draws"
+    return Kernel(mean, method, stderr)

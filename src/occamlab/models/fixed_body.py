@@ -11,7 +11,9 @@ from torch import nn
 from occamlab.errors import InputError
 from occamlab.models import probing
 from occamlab.models.copying import private_copy, unwrapped
+from occamlab.models.devices import CPU
 from occamlab.models.laws import Law
+from occamlab.models.placement import Placement
 from occamlab.models.randomness import borrowed_generators, generator
 from occamlab.models.recording import LawRecorder
 from occamlab.models.resetting import is_hugging_face
@@ -72,7 +74,7 @@ class Body:
         in_head = (head.fan_in + bool(head.bias)) * head.fan_out
         self.size = sum(parameter.numel() for parameter in self._module.parameters()) - in_head
 
-    def features(self, x: np.ndarray) -> np.ndarray:
+    def features(self, x: np.ndarray, device: torch.device) -> np.ndarray:
         # Rounding differs along a batch, and equal inputs must have equal features.
         x = probing.input_array(x)
         distinct, copies = np.unique(x.reshape(len(x), -1), return_inverse=True, axis=0)
@@ -80,15 +82,19 @@ class Body:
         parts = []
         with single_threaded(), progress("Running the body", len(inputs)) as advance:
             batches = inputs.split(_BATCH_ROWS)
-            for part in ordered_map(lambda number: self._run(batches[number]), range(len(batches))):
+            for part in ordered_map(partial(self._run, device), batches):
                 parts.append(part)
                 advance(len(part))
         return np.concatenate(parts)[copies.ravel()]
 
-    def _run(self, batch: torch.Tensor) -> np.ndarray:
+    def _run(self, device: torch.device, batch: torch.Tensor) -> np.ndarray:
         try:
             with single_threaded():
-                features = self._runner.evaluate(self._module, [batch], features=True)
+                if device == CPU:
+                    features = self._runner.evaluate(self._module, [batch], features=True)
+                else:
+                    placement = Placement(self._runner, batch, device, activations=1)
+                    features = placement.evaluate(self._module, features=True)
         except InputError:
             raise
         except Exception as error:  # whatever the user's code raises

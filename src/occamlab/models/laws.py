@@ -14,6 +14,10 @@ class Law:
     scale: float
 
     @property
+    def centered(self) -> bool:
+        return self.kind != "constant" or self.scale == 0
+
+    @property
     def second_moment(self) -> float:
         return self.scale**2 / 3 if self.kind == "uniform" else self.scale**2
 

@@ -1,5 +1,6 @@
 """Reading a user's model, once, into a distribution over networks."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,7 @@ from occamlab.arguments import whole_number
 from occamlab.errors import InputError
 from occamlab.models import inspection, probing
 from occamlab.models.copying import unwrapped
+from occamlab.models.devices import CPU, Device, checked_device
 from occamlab.models.drawing import Drawer
 from occamlab.models.factories import draw_factory
 from occamlab.models.failures import ShapeError
@@ -20,6 +22,7 @@ from occamlab.models.gaussian import Gaussian
 from occamlab.models.identity import model_fingerprint
 from occamlab.models.instances import draw_instance
 from occamlab.models.laws import DenseLayer, Law
+from occamlab.models.placement import Placement
 from occamlab.models.randomness import borrowed_generators, generator
 from occamlab.models.roles import ParameterRole, parameter_roles
 from occamlab.models.running import Runner, require_finite
@@ -34,6 +37,7 @@ class ParameterInfo(ParameterRole):
     """A parameter's role, and its law if that is exactly known."""
 
     law: Law | None
+    dtype: torch.dtype
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +47,7 @@ class Network:
     `mlp` lists the layers if the model is exactly an MLP on flattened inputs, and `head` is the
     last linear layer if the output is exactly its output; both need known laws. For one input, a
     forward pass makes `cost` multiply-adds and `activations` numbers, in the named `operations`.
+    `place` runs draws on `device`; the other methods stay on the CPU.
     """
 
     file: ModelFile | None  # first, so that unpickling imports it before meeting its classes
@@ -60,12 +65,17 @@ class Network:
     operations: tuple[str, ...]
     mlp: tuple[DenseLayer, ...] | None
     head: DenseLayer | None
+    device: torch.device
 
     def __repr__(self) -> str:
         return f"<Network {self.description}>"
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "graph"}
+
+    @property
+    def weights(self) -> int:
+        return sum(math.prod(row.shape) for row in self.parameters)
 
     @cached_property
     def graph(self) -> fx.GraphModule | None:
@@ -100,12 +110,19 @@ class Network:
 
     def arrange(self, x: Any) -> list[torch.Tensor]:
         """Checked inputs as `evaluate` takes them, to be used for many draws."""
+        return self.runner.arrange(self._inputs(x))
+
+    def place(self, x: Any, *, networks: int = 1) -> Placement:
+        """Checked inputs on an accelerator, for passes of up to this many networks."""
+        return Placement(self.runner, self._inputs(x), self.device, self.activations, networks)
+
+    def _inputs(self, x: Any) -> torch.Tensor:
         array = probing.input_array(x)
         if array.shape[1:] != self.input_shape:
             raise ShapeError(
                 f"The model was read for inputs of shape {self.input_shape}, not {array.shape[1:]}."
             )
-        return self.runner.arrange(probing.input_tensor(array, self.runner.dtype))
+        return probing.input_tensor(array, self.runner.dtype)
 
     def evaluate(
         self,
@@ -130,7 +147,12 @@ def as_numpy(values: torch.Tensor) -> np.ndarray:
 
 
 def read(
-    model: Any, x: Any, *, init: Gaussian | None = None, outputs: int | None = None
+    model: Any,
+    x: Any,
+    *,
+    init: Gaussian | None = None,
+    outputs: int | None = None,
+    device: Device = None,
 ) -> Network:
     """Learn how to draw and run `model` on inputs like `x`, leaving the model as it was.
 
@@ -142,7 +164,7 @@ def read(
         raise InputError(f"init must be None or a Gaussian(...), not {init!r}.")
     if outputs is not None:
         outputs = whole_number("outputs", outputs, 1)
-    x = probing.input_array(x)
+    x, device = probing.input_array(x), checked_device(device)
     with single_threaded(), borrowed_generators(generator(0)), torch.inference_mode(False):
         source = resolve(model, x.shape[1:], outputs)
         probe = probing.Probe(x)
@@ -161,9 +183,14 @@ def read(
         runner, running_notes = inspection.make_runner(specimen, probe, x, outputs)
         mlp = inspection.as_mlp(specimen, runner, x)
         fingerprint = model_fingerprint(specimen.drawer, runner, specimen.module, specimen.tape)
+        activations = max(1, specimen.tape.elements // probing.PROBE_ROWS)
+        if device != CPU:  # so that a model which cannot run there is refused before any work
+            trial = Placement(runner, probe.tensor, device, activations)
+            trial.evaluate(specimen.drawer.draw(generator(0)))
 
+    dtypes = {name: parameter.dtype for name, parameter in specimen.module.named_parameters()}
     parameters = tuple(
-        ParameterInfo(**vars(row), law=drawer.laws[row.name])
+        ParameterInfo(**vars(row), law=drawer.laws[row.name], dtype=dtypes[row.name])
         for row in parameter_roles(specimen.module)
     )
     size = sum(parameter.numel() for parameter in specimen.module.parameters())
@@ -181,10 +208,11 @@ def read(
         notes=(redrawing, *source.notes, *notes, *running_notes),
         fingerprint=fingerprint,
         cost=max(1, specimen.tape.multiply_adds // probing.PROBE_ROWS),
-        activations=max(1, specimen.tape.elements // probing.PROBE_ROWS),
+        activations=activations,
         operations=tuple(step.name for step in specimen.tape.steps),
         mlp=mlp,
         head=replace(head, fan_out=outputs) if head else None,
+        device=device,
     )
 
 

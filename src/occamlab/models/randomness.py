@@ -11,7 +11,7 @@ import torch
 
 from occamlab.models.laws import Law
 
-_lock = threading.RLock()
+GLOBAL_STATE_LOCK = threading.RLock()
 
 # Where torch's serialised CPU generator keeps the Mersenne Twister's words.
 _STATE_BYTES, _FIRST_WORD, _WORDS = 5056, 3, 624
@@ -47,7 +47,7 @@ def borrowed_generators(rng: np.random.Generator) -> Iterator[None]:
     One lock covers every use, since all threads share those generators.
     """
     words = rng.integers(2**32, size=_WORDS + 8, dtype=np.uint32)
-    with _lock:
+    with GLOBAL_STATE_LOCK:
         saved = torch.get_rng_state(), np.random.get_state(), random.getstate()  # noqa: NPY002
         try:
             _seed_torch(words[:_WORDS])

@@ -17,6 +17,7 @@ SQUASHES = {"softmax", "log_softmax", "sigmoid", "sigmoid_", "special_expit", "l
 SQUASHES |= {"special_softmax", "special_log_softmax"}
 DROPOUTS = {"dropout", "dropout_", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout"}
 DROPOUTS |= {"feature_dropout", "feature_alpha_dropout"}
+WHOLE_BATCH = 2**62
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Runner:
     squash: int = 0
     head: str | None = None
     batch: torch.Tensor | None = None
-    piece_rows: int = 2**62
+    piece_rows: int = WHOLE_BATCH
     channels_last: bool = False
     uses_generators: bool = False
     branches: bool = False

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from occamlab.errors import InputError
+from occamlab.models.devices import CPU
 from occamlab.models.drawing import DirectDrawer
 from occamlab.models.failures import explain
 from occamlab.models.network import Network
@@ -17,7 +18,7 @@ from occamlab.models.probing import close
 from occamlab.models.randomness import fill, generator
 from occamlab.models.running import Runner, require_finite
 from occamlab.models.threads import single_threaded
-from occamlab.priors.torch_sampler import TorchSampler, arithmetic_work, calling_work
+from occamlab.priors.torch_sampler import CHUNK_WORK, TorchSampler, arithmetic_work, calling_work
 
 MAX_STACK = 256
 STACK_WORK = 200_000_000
@@ -34,10 +35,13 @@ class BatchedSampler(TorchSampler):
         return max(1, min(MAX_STACK, STACK_WORK // body_work))
 
     def _stacks(self, rng: np.random.Generator) -> Iterator[torch.Tensor]:
-        drawer = self.network.drawer
-        module = drawer.draw(rng)
-        stacked = Stacked(self.network, module, self.pieces, features=self.heads > 1)
-        state = stack_states([module] * self.stack)
+        host = self.network.drawer.draw(rng)
+        stacked = Stacked(self.network.runner, host, self.pieces, features=self.heads > 1)
+        return (require_finite(stacked.run(state)) for state in self.states(host, rng))
+
+    def states(self, host: nn.Module, rng: np.random.Generator) -> Iterator[State]:
+        """Endless stacks of networks like `host`. Each may overwrite the one before."""
+        drawer, state = self.network.drawer, stack_states([host] * self.stack)
         while True:
             if isinstance(drawer, DirectDrawer):
                 for name, law in drawer.laws.items():
@@ -45,11 +49,13 @@ class BatchedSampler(TorchSampler):
                     fill(state[name], law, rng)
             else:
                 state = stack_states([drawer.draw(rng) for _ in range(self.stack)])
-            yield require_finite(stacked.run(state))
+            yield state
 
 
 def batching_pays(network: Network, m: int) -> bool:
     """Whether stacking beats the loop: only while calls to torch rival the arithmetic."""
+    if network.device != CPU:  # where a pass takes a whole chunk, which must hold a few networks
+        return 4 * arithmetic_work(network, m) < CHUNK_WORK
     # Measured on MLPs and CNNs: twice as fast or more below this ratio, about level above 2.
     return arithmetic_work(network, m) < 1.5 * calling_work(network)
 
@@ -68,7 +74,7 @@ def why_not_batched(network: Network, x: Any) -> str | None:
         state = stack_states(modules)
         plain = [network.evaluate(module, pieces, calibrate=True) for module in modules]
         try:
-            together = Stacked(network, host, pieces, features=False).run(state)
+            together = Stacked(network.runner, host, pieces, features=False).run(state)
         except InputError:
             raise
         except UserWarning:
@@ -86,11 +92,11 @@ class Stacked(nn.Module):
     """Runs one private module with each of a stack of states."""
 
     def __init__(
-        self, network: Network, module: nn.Module, pieces: list[torch.Tensor], features: bool
+        self, runner: Runner, module: nn.Module, pieces: list[torch.Tensor], features: bool
     ) -> None:
         super().__init__()
         self.module = module
-        self.runner: Runner = replace(network.runner, channels_last=False)
+        self.runner = replace(runner, channels_last=False)
         self.pieces = pieces
         self.features = features
 

@@ -14,10 +14,13 @@ from occamlab.functions.budget import memory_bytes
 from occamlab.functions.plan import WHOLE, Plan
 from occamlab.models import Gaussian
 from occamlab.models.adapting import adapt
+from occamlab.models.devices import CPU, Device, checked_device
 from occamlab.models.network import Network, read
 from occamlab.priors.batched import BatchedSampler, batching_pays, why_not_batched
 from occamlab.priors.fused import FusedSampler, why_not_fused
 from occamlab.priors.loop import LoopSampler
+from occamlab.priors.on_device import DeviceSampler
+from occamlab.priors.torch_sampler import TorchSampler
 from occamlab.runs.checkpointing import count_in_folder
 from occamlab.runs.counting import count_functions
 from occamlab.runs.pool import AnyExecutor
@@ -43,6 +46,7 @@ def sample_prior(
     path: str = "auto",
     folder: str | os.PathLike[str] | None = None,
     memory: int | str | None = None,
+    device: Device = "cpu",
 ) -> FunctionCounts:
     """Draw the model's weights again and again, and count the labellings that it gives `x`.
 
@@ -65,6 +69,8 @@ def sample_prior(
         folder: Keeps checkpoints and the result. The same call resumes, and more samples extend.
         memory: A budget such as "2GB", the default with a folder. Counts that outgrow it are kept
             on disk: in the folder, or else in a temporary file.
+        device: Where the batched path and the loop run, such as "cuda". On one path, a seed gives
+            the same weights on every device.
 
     >>> import occamlab as ol
     >>> counts = ol.sample_prior("perceptron:bias=false", ol.data.hypercube(2), 100_000)
@@ -72,10 +78,10 @@ def sample_prior(
     0.25
     """
     samples = whole_number("samples", samples, 1, MAX_SAMPLES)
-    seed = seed_number(seed)
-    model, x, _ = adapt(model, x)
+    seed, device = seed_number(seed), checked_device(device)
+    model, x, _ = adapt(model, x, device=device)
     x = checked_inputs(x)
-    network = read(model, x, init=init)
+    network = read(model, x, init=init, device=device)
     sampler = choose_sampler(network, x, heads=heads, path=path)
     if folder is None and memory is None:
         return count_prior(network, x, sampler, samples, seed=seed, executor=executor)
@@ -90,18 +96,24 @@ def choose_sampler(
     one_of("path", path, PATHS)
     heads = _head_count(network, heads)
     if path in ("auto", "fused"):
-        obstacle = why_not_fused(network.mlp, len(x)) or _why_not_float32(network, x)
+        obstacle = None if network.device == CPU else f"it does not run on {network.device}"
+        obstacle = obstacle or why_not_fused(network.mlp, len(x)) or _why_not_float32(network, x)
         if network.mlp is not None and obstacle is None:
             return FusedSampler(network.mlp, x, heads)
         if path == "fused":
             raise InputError(f"The fused path cannot draw this model: {obstacle}.")
+    sampler = _torch_path(network, x, path)(network, x, heads)
+    return sampler if network.device == CPU else DeviceSampler(sampler, x)
+
+
+def _torch_path(network: Network, x: np.ndarray, path: str) -> type[TorchSampler]:
     if path == "batched" or (path == "auto" and batching_pays(network, len(x))):
         obstacle = why_not_batched(network, x)
         if obstacle is None:
-            return BatchedSampler(network, x, heads)
+            return BatchedSampler
         if path == "batched":
             raise InputError(f"The batched path cannot draw this model: {obstacle}.")
-    return LoopSampler(network, x, heads)
+    return LoopSampler
 
 
 def count_prior(

@@ -1,6 +1,5 @@
 """What the two samplers that run torch modules share."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from itertools import islice
@@ -27,14 +26,10 @@ ACTIVATION_WORK = 15  # writing one number and reading it back
 REBUILD_WORK = 10_000_000  # constructing one layer
 
 
-def weight_count(network: Network) -> int:
-    return sum(math.prod(row.shape) for row in network.parameters)
-
-
 def arithmetic_work(network: Network, m: int) -> int:
     """The part of one body's work that stacking bodies cannot share."""
     work = m * (network.cost + ACTIVATION_WORK * network.activations)
-    work += WEIGHT_WORK * weight_count(network)
+    work += WEIGHT_WORK * network.weights
     if not isinstance(network.drawer, DirectDrawer):
         work += REBUILD_WORK * len(network.parameters)
     return work
@@ -76,8 +71,7 @@ class TorchSampler(ABC):
         packed = [np.empty((0, self.space.words), np.uint64)]
         with single_threaded():
             for values in islice(self._stacks(rng), stacks):
-                scores = self._head_scores(values, rng) if self.heads > 1 else values.mT
-                packed.append(self.space.pack(_labels(scores)))
+                packed.append(self.space.pack(self.labels(values, self.draw_heads(rng))))
         return np.concatenate(packed)[:count]
 
     @abstractmethod
@@ -87,18 +81,24 @@ class TorchSampler(ABC):
     def _stacks(self, rng: np.random.Generator) -> Iterator[torch.Tensor]:
         """Logits (stack, m, outputs) or, with several heads, features (stack, m, fan_in)."""
 
-    def _head_scores(self, features: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+    def draw_heads(self, rng: np.random.Generator) -> list[torch.Tensor]:
+        """The weights and biases of one stack's last layers; nothing with one head."""
         head = self.network.head
-        assert head is not None
+        if head is None or self.heads == 1:
+            return []
+        dtype = next(row.dtype for row in self.network.parameters if row.name == head.names[0])
         rows = (self.stack, self.heads * head.fan_out)
-        weight = fill(features.new_empty(*rows, head.fan_in), head.weight, rng)
-        bias = fill(features.new_empty(*rows, 1), head.bias, rng)
-        scores = require_finite(torch.baddbmm(bias, weight, features.mT))
-        return scores.view(-1, head.fan_out, self.space.m)
+        return [
+            fill(torch.empty(*rows, columns, dtype=dtype), law, rng)
+            for columns, law in ((head.fan_in, head.weight), (1, head.bias))
+        ]
 
-
-def _labels(scores: torch.Tensor) -> np.ndarray:
-    """Labels of shape (draws, m) from scores of shape (draws, outputs, m)."""
-    if scores.shape[1] == 1:
-        return (scores[:, 0] > 0).numpy()
-    return scores.max(dim=1).indices.numpy()
+    def labels(self, values: torch.Tensor, heads: list[torch.Tensor]) -> np.ndarray:
+        """Labels of shape (draws, m), from what `_stacks` gives and its last layers."""
+        scores = values.mT
+        if heads:
+            weight, bias = (each.to(values) for each in heads)
+            scores = require_finite(torch.baddbmm(bias, weight, scores))
+            scores = scores.view(-1, self.network.outputs, self.space.m)
+        labels = scores[:, 0] > 0 if scores.shape[1] == 1 else scores.max(dim=1).indices
+        return labels.cpu().numpy()

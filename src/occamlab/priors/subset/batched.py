@@ -94,7 +94,7 @@ class TorchMover:
 
     def _host(self, x: np.ndarray) -> Stacked:
         network = self._network
-        return Stacked(network, network.draw(0), network.arrange(x), features=False)
+        return Stacked(network.runner, network.draw(0), network.arrange(x), features=False)
 
     def _run(self, host: Stacked, particles: np.ndarray, m: int) -> np.ndarray:
         own, parts = stack_states([host.module]), []

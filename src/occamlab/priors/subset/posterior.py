@@ -32,7 +32,6 @@ from occamlab.priors.subset.rounds import (
     settle,
     summarize,
 )
-from occamlab.priors.torch_sampler import weight_count
 from occamlab.runs.pool import AnyExecutor, ordered_map
 
 MAX_DRAWS = 10**8
@@ -146,7 +145,7 @@ def finite_posterior(
     effort = real_number("effort", effort, 1e-6)
     network = read(model, x, init=init)
     labels = Space(len(x), max(2, network.outputs)).read(y).astype(np.int64)
-    if weight_count(network) > (most := MAX_WEIGHTS // FEWEST_PARTICLES):
+    if network.weights > (most := MAX_WEIGHTS // FEWEST_PARTICLES):
         raise InputError(
             f"{network.description} is past the limit of {most:,} for moving particles. "
             "Use the evidence of its kernel: gp.log_evidence(kernels.nngp(model, x), y)."
