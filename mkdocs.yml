@@ -21,7 +21,7 @@ plugins:
           paths: [src]
           options:
             docstring_section_style: list
-            docstring_options: {warn_missing_types: false}
+            docstring_options: {warn_missing_types: false, warn_unknown_params: false} # "a, b:" shares a line
             merge_init_into_class: true
             filters: ["!^_"]
             separate_signature: true
@@ -32,6 +32,7 @@ plugins:
 
 markdown_extensions:
   - toc: {permalink: true, toc_depth: 3}
+  - pycon # doctests in docstrings
   - pymdownx.highlight
   - pymdownx.superfences
 
