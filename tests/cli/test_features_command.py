@@ -129,3 +129,12 @@ def test_a_mistake_exits_with_status_2(run, trained, arguments, message):
     assert status == 2
     assert message in err
     assert not list(Path().glob("occamlab-*"))
+
+
+def test_a_text_run_is_read_back_with_the_flags_that_trained_it(run):
+    rows = "".join(f"a {'fine' if i % 2 else 'poor'} film number {i},{i % 2}\n" for i in range(60))
+    Path("films.csv").write_text("review,liked\n" + rows)
+    data = "films.csv --target liked --text review --max-tokens 4"
+    trained = json.loads(run(f"occamlab train {data} --steps 5 --json")[1])
+    section = features(run, f"{data} --checkpoint occamlab-train")["features"]
+    assert section["test_error"] == pytest.approx(trained["training"]["test_error"])

@@ -53,6 +53,8 @@ def assert_is_the_example(data):
         {"edges.tsv.gz": "0\t1\t0.5\n1\t2\t1\n0\t2\t1\n2\t3\t2\n"},
         {"edges.csv": "\ufeffu;v\r\n0;1\r\n1;2\r\n\r\n0;2\r\n2;3"},
         {"edges.csv": "An export\n\nId,Target,Source\n9,0,1\n8,1,2\n7,0,2\n6,2,3\n"},
+        {"edges.csv": "```csv\n0,1\n1,2\n0,2\n2,3\n```\n"},
+        {"edges.txt": "0 1\n1 2e+00\n0 \uff12\n2.0 3\n"},
         {"edges.txt": "1 2\n2 3\n1 3\n3 4\n5 5\n"},
         {"labels.txt": "Neural Nets\nNeural Nets\nNA\nRule Learning\nRule Learning\n\n"},
         {"labels.csv": 'topic\n0.0\n0.0\n""\n1.0\n1.0\n'},
@@ -74,6 +76,7 @@ def test_numbered_nodes_however_they_are_written(folder, changed):
         {},
         {"edges.csv": "a,b\nb,c\na,c\nc,de\u0301\n"},
         {"edges.txt": "paper cites\na b\nb c\na c\nc dé\n"},
+        {"labels.csv": "node,label\ne,é\na,0\nb,0\ndé,e\u0301\n"},
         {"labels.tsv": "e\t1\na\t0\nb\t0\ndé\t1\n"},
         {"features.txt": "a 0 2\nb 1\nc\ndé 0 1\ne 2\nstranger 1\n"},
         {"features.csv": "p,q,r,id\n0,0,1,e\n1,1,0,dé\n0,0,0,c\n0,1,0,b\n1,0,1,a\n"},
@@ -91,6 +94,11 @@ def test_files_from_pandas(tmp_path, index):
     pd.DataFrame({"y": [0, 0, None, 1, 1]}).to_csv(tmp_path / "labels.csv", index=index)
     pd.DataFrame(FEATURES).to_csv(tmp_path / "features.csv", index=index)
     assert_is_the_example(load(tmp_path))
+
+
+def test_features_take_one_decimal_mark_throughout(folder):
+    data = load(folder(PLAIN | {"features.csv": "0,5;1\n1;1.234\n2;3\n1;1\n0;0\n"}))
+    assert data.context["graph"].features.toarray()[:2].tolist() == [[0.5, 1], [1, 1234]]
 
 
 def test_files_from_numpy(tmp_path):
@@ -119,6 +127,9 @@ def test_the_given_split_is_kept(folder, split):
         ({"labels.txt": "0\n0\n0\n0\n-1\n"}, "only one class"),
         ({"labels.csv": "0,a\n1,b\n0,b\n"}, "an earlier line gave it 'a'"),
         ({"labels.csv": "x,a\ny,b\nz,a\n"}, "no node in common"),
+        ({"labels.csv": '0,a\n2,b\n"1,000",b\n'}, "has the nodes '1,000', but edges.txt"),
+        ({"labels.csv": "0,a\n1,b\n", "edges.txt": "0 1\n1 NaN\n"}, "has the nodes 'NaN'"),
+        ({"features.csv": "1;0\n0;1\n0;1,234\n1;1\n0;0\n"}, "Line 3 .* could mean 1234 or 1.234"),
         ({"features.txt": "0 2\n1\n"}, "2 lines, but there are 5 nodes"),
         ({"features.csv": "1,0\n0,1\n0,nan\n1,1\n0,0\n"}, "Line 3 of features.csv holds 'nan'"),
         ({"features.csv": "1,0\n0,1\n0,0\n1,1\n0\n"}, "Line 5 of features.csv has 1 feature"),

@@ -82,6 +82,24 @@ def test_text_spellings(write, spelling):
     assert_is_the_table(load(write(SPELLINGS[spelling])))
 
 
+@pytest.mark.parametrize("first", ['"Jaws" is fine', '"It opens a quotation'])
+def test_a_tsv_without_quoting_loses_no_row(write, first):
+    texts = [first, "plain words", 'and here it ends"', "more words"]
+    lines = "".join(f"{text}\t{i % 2}\n" for i, text in enumerate(texts))
+    data = load(write("sentence\tlabel\n" + lines, "t.tsv"), text="sentence")
+    assert data.texts.tolist() == texts
+
+
+def test_a_code_fence_around_two_columns(write):
+    assert len(load(write("```csv\na,label\n" + "1,u\n2,v\n" * 3 + "```\n"))) == 6
+
+
+def test_one_bad_byte_does_not_garble_the_other_names(write):
+    data = load(write(CSV.encode().replace(b"Oslo", b"Osl\xf8", 1)))
+    assert "city=Zürich" in data.feature_names
+    assert "The file is not UTF-8 in 1 place, read as U+FFFD." in data.notes
+
+
 def test_parquet_and_frame(tmp_path):
     FRAME.to_parquet(tmp_path / "t.parquet")
     assert_is_the_table(load(tmp_path / "t.parquet"))
@@ -161,6 +179,8 @@ def test_other_cells_settle_the_decimal_mark(write, text, expected):
         ("a;y\n5;u\n1.234;v\n", "line 3 .* could mean 1.234 or 1234"),
         (b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR" + bytes(range(256)), "not a text table"),
         (gzip.compress(CSV.encode())[:-20], "truncated"),
+        ((CSV + "1,2,Zü").encode()[:-1], "stops inside a character"),
+        ("a\n" + "one two three\n" * 9 + "four five\n" * 2, "cut at spaces"),
         (TSV.encode("utf-16")[:-1], "truncated"),
     ],
     ids=lambda value: str(value)[-20:],

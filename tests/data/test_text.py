@@ -1,3 +1,5 @@
+import unicodedata
+
 import numpy as np
 import pytest
 
@@ -19,6 +21,11 @@ def test_every_usual_encoding_gives_the_same_characters(tmp_path, encoding):
     text = read_text(tmp_path / "a.txt", context=8)
     assert spelled(text) == STORY
     assert len(text.test.tokens) == len(STORY) // 10
+
+
+def test_decomposed_accents_are_the_same_characters(tmp_path):
+    (tmp_path / "a.txt").write_text(unicodedata.normalize("NFD", STORY), "utf-8")
+    assert spelled(read_text(tmp_path / "a.txt", context=8)) == STORY
 
 
 def test_one_bad_byte_does_not_change_the_encoding(tmp_path):

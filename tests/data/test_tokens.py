@@ -63,6 +63,23 @@ def test_prose_is_found_and_can_be_declined_or_named():
     assert load(table, max_tokens=5).x.shape == (ROWS, 5)
 
 
+@pytest.mark.parametrize("name", ["notes", "Description", "clinician comment"])
+def test_a_column_of_remarks_does_not_displace_the_measurements(name):
+    table = reviews(age=np.arange(ROWS) / 3).rename(columns={"review": name})
+    data = load(table)
+    assert np.array_equal(data.x, load(table.drop(columns=name)).x)
+    assert any(f"{name!r} holds prose" in note and "--text" in note for note in data.notes)
+    assert data.split(test=table).test.feature_names == ("age",)
+    assert load(table, text=name).kind == "tokens"
+    assert load(table.assign(age=1, id=range(100, 100 + ROWS))).kind == "tokens"
+
+
+def test_remarks_that_repeat_are_not_too_many_categories():
+    remarks = [f"seen again on the ward by the night nurse number {i}" for i in range(1100)] * 3
+    table = pd.DataFrame({"age": np.arange(3300) / 7, "visit": remarks, "label": [0, 1] * 1650})
+    assert load(table).split().train.feature_names == ("age",)
+
+
 def test_short_phrases_are_text_only_where_nothing_else_is_usable():
     table = pd.DataFrame({"name": [f"Mr John Smith{i}" for i in range(ROWS)]}).assign(
         label=np.arange(ROWS) % 2
@@ -91,6 +108,7 @@ def test_real_tables(real_data):
     ("source", "options", "message"),
     [
         (reviews(), {"text": "body"}, "no input column 'body'"),
+        (reviews(), {"text": "reveiw"}, "Did you mean 'review'"),
         (reviews(), {"text": True}, "column's name or False"),
         (reviews(), {"max_tokens": 0}, "at least 1"),
         ("digits", {"text": "review"}, "text does not apply"),

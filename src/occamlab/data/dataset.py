@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from occamlab.data.packing import Layout
     from occamlab.data.tables.columns import Column
 
-MAX_TOKENS = 128
+DEFAULT_TOKENS = 128
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class TextChoice:
     """The column to read as tokens: a name, None to look for one, or False for none."""
 
     column: str | Literal[False] | None = None
-    max_tokens: int = MAX_TOKENS
+    max_tokens: int = DEFAULT_TOKENS
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

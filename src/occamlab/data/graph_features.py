@@ -1,15 +1,19 @@
 """A graph's features file: rows of numbers, or lists of the features that are 1."""
 
+from collections.abc import Iterable
+from functools import partial
 from itertools import chain, pairwise
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from occamlab.data import limits
 from occamlab.data.graph_tables import NODE_COLUMNS, Sheet, node_name
 from occamlab.data.messages import counted, listing, quoted
-from occamlab.data.tables.cells import DecimalMark, is_number, number
+from occamlab.data.tables.cells import all_plain_numbers, is_number
 from occamlab.data.tables.grid import Row
+from occamlab.data.tables.numerals import NumberReader
 from occamlab.errors import InputError
 
 
@@ -24,6 +28,8 @@ def read_features(sheet: Sheet, nodes: list[str]) -> tuple[sparse.csr_array, lis
         for row in sheet.rows:
             cells = list(row.cells)
             name = node_name(cells.pop(min(column or 0, len(cells) - 1)))
+            if not name:
+                raise InputError(f"{sheet.place(row)} names no node.")
             if by_name.setdefault(name, Row(row.line, cells)).cells != cells:
                 raise InputError(f"{sheet.place(row)} gives {quoted(name)} features again.")
         if absent := [node for node in nodes if node not in by_name]:
@@ -36,7 +42,8 @@ def read_features(sheet: Sheet, nodes: list[str]) -> tuple[sparse.csr_array, lis
     if sheet.header is None and _lists_indices(rows):
         matrix, form = _from_indices(sheet, rows), "lists the features that are 1"
     else:
-        matrix, form = _from_numbers(sheet, rows), "gives the features' values"
+        matrix, number_notes = _from_numbers(sheet, rows)
+        form, notes = "gives the features' values", [*notes, *number_notes]
     return matrix, [*notes, f"Each line of {sheet.name} {form}, {layout}."]
 
 
@@ -90,24 +97,34 @@ def _from_indices(sheet: Sheet, rows: list[Row]) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(columns)), columns, starts), (len(rows), width))
 
 
-def _from_numbers(sheet: Sheet, rows: list[Row]) -> sparse.csr_array:
+def _from_numbers(sheet: Sheet, rows: list[Row]) -> tuple[sparse.csr_array, list[str]]:
     if all(row.cells[-1:] == [""] for row in rows):  # a delimiter ends each line
         rows = [Row(row.line, row.cells[:-1]) for row in rows]
     width = len(rows[len(rows) // 2].cells)
-    values = np.empty((len(rows), width))
-    commas = (cell for row in rows for cell in row.cells if "," in cell)
-    mark: DecimalMark = "," if any(number(cell, ".") is None for cell in commas) else "."
-    for index, row in enumerate(rows):
+    for row in rows:
         if len(row.cells) != width:
             raise InputError(
                 f"{sheet.place(row)} has {counted(len(row.cells), 'feature')}, but others have "
                 f"{width}. Lines of unequal length must each list distinct whole numbers."
             )
-        try:
-            values[index] = row.cells
-        except ValueError:
-            values[index] = [number(cell, mark) for cell in row.cells]  # None becomes NaN
-        if not (finite := np.isfinite(values[index])).all():
-            cell = quoted(row.cells[int(finite.argmin())])
-            raise InputError(f"{sheet.place(row)} holds {cell}, where a feature must be a number.")
-    return sparse.csr_array(values)
+    cells = np.array([row.cells for row in rows], dtype=object)
+    columns = {f"feature {i}": pd.factorize(column) for i, column in enumerate(cells.T, 1)}
+
+    def cell(name: str, level: int) -> str:
+        codes, levels = columns[name]
+        return f"{sheet.place(rows[(codes == level).argmax()])} holds {quoted(levels[level])}"
+
+    def require(name: str, valid: Iterable[bool]) -> None:
+        if False in (found := list(valid)):
+            raise InputError(f"{cell(name, found.index(False))}, where a feature must be a number.")
+
+    for name, (_, levels) in columns.items():
+        if not all_plain_numbers(levels):
+            require(name, map(is_number, levels))
+    reader = NumberReader({name: levels for name, (_, levels) in columns.items()}, sheet.delimiter)
+    values = np.empty(cells.shape)
+    for (name, (codes, _)), column in zip(columns.items(), values.T, strict=True):
+        numbers = reader.read(name, partial(cell, name))
+        require(name, np.isfinite(numbers))
+        column[:] = numbers[codes]
+    return sparse.csr_array(values), reader.notes

@@ -101,6 +101,8 @@ def _labels(
                 f"{sheet.name} and {edges.name} have no node in common: the first has "
                 f"{listing(labels, 3)}, and the second {listing(sorted(ends), 3)}."
             )
+        _require_numbers_alike(ends, edges, labels.keys(), sheet)
+        _require_numbers_alike(labels.keys(), sheet, ends, edges)
         return labels, sheet
     first, *body = (_whole_line(row) for row in sheet.rows)
     last_is_needed = "0" in ends and str(sum(bool(r.cells) for r in sheet.lines) - 1) in ends
@@ -125,6 +127,18 @@ def _labels(
     return labels, sheet
 
 
+def _require_numbers_alike(
+    nodes: Collection[str], sheet: Sheet, others: Collection[str], other_sheet: Sheet
+) -> None:
+    """Beside plain numbers, 1,000 or NaN is a slip that would make a new node."""
+    if all(map(str.isdecimal, others)) and (odd := [n for n in nodes if not n.isdecimal()]):
+        raise InputError(
+            f"{sheet.name} has the nodes {listing(sorted(odd), 3)}, but {other_sheet.name} writes "
+            "every node as a plain number. Write them alike, and list a node that has a name in "
+            "both files."
+        )
+
+
 def _split(sheet: Sheet, nodes: list[str]) -> dict[str, str]:
     known = set(nodes)
     if _names_nodes(sheet, known):
@@ -134,7 +148,9 @@ def _split(sheet: Sheet, nodes: list[str]) -> dict[str, str]:
     else:
         values = _values(sheet)
         values = values[values[0].lower() not in _PARTS and not is_missing(values[0]) :]
-        if len(values) != len(nodes) or not all(map(str.isdecimal, nodes)):
+        if not all(map(str.isdecimal, nodes)):
+            raise InputError(f"The nodes have names, so {sheet.name} needs each beside its part.")
+        if len(values) != len(nodes):
             raise InputError(
                 f"{sheet.name} has {counted(len(values), 'line')} for {len(nodes):,} nodes. Give "
                 "one for each numbered node, or put each node beside its part."

@@ -5,7 +5,9 @@ import unicodedata
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from occamlab.data.labels import plain_whole
 from occamlab.data.messages import counted, listing
+from occamlab.data.tables.cells import tidy
 from occamlab.data.tables.formats import delimited_rows
 from occamlab.data.tables.grid import Row
 from occamlab.errors import InputError
@@ -19,7 +21,6 @@ _STEMS = {
 NODE_COLUMNS = ("node", "nodeid", "id", "vertex", "name")
 _TITLE_ROWS = 6
 _SUFFIX = re.compile(r"\.(txt|csv|tsv)(\.gz)?$")
-_WHOLE = re.compile(r"(0|[1-9]\d*)[.,]0+|\d\.\d{10,}e\+\d\d", re.ASCII)
 
 
 def find_file(folder: Path, role: str) -> Path | None:
@@ -34,12 +35,8 @@ def find_file(folder: Path, role: str) -> Path | None:
 
 
 def node_name(cell: str) -> str:
-    """NumPy and spreadsheets write the node 3 as 3.0 or 3.000000000000000000e+00."""
-    return (
-        str(int(float(cell.replace(",", "."))))
-        if _WHOLE.fullmatch(cell)
-        else unicodedata.normalize("NFC", cell)
-    )
+    """One name for a node's number, however a program or a keyboard wrote it."""
+    return unicodedata.normalize("NFKC", cell) if cell.isdecimal() else plain_whole(cell)
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,7 @@ class Sheet:
     @classmethod
     def read(cls, path: Path) -> "Sheet":
         rows, notes, delimiter = delimited_rows(path)
-        rows = [row for row in rows if not _is_comment(row, delimiter)]
+        rows = [_tidied(row) for row in rows if not _is_comment(row, delimiter)]
         if not any(row.filled for row in rows):
             raise InputError(f"{path.name} has no rows.")
         return cls(path.name, rows, delimiter, [f"{path.name}: {note}" for note in notes])
@@ -106,6 +103,10 @@ class Sheet:
 
     def place(self, row: Row) -> str:
         return f"Line {row.line} of {self.name}"
+
+
+def _tidied(row: Row) -> Row:
+    return row if "".join(row.cells).isascii() else Row(row.line, list(map(tidy, row.cells)))
 
 
 def _is_comment(row: Row, delimiter: str) -> bool:

@@ -43,9 +43,8 @@ def read_cifar(path: Path, label_keys: tuple[str, ...], key: str) -> tuple[np.nd
             f"{length:,}-byte images."
         )
     records = np.frombuffer(content, np.uint8).reshape(-1, length)
-    return records[:, len(label_keys) :].reshape(-1, *CIFAR_SHAPE), records[
-        :, label_keys.index(key)
-    ]
+    pixels = records[:, len(label_keys) :].reshape(-1, *CIFAR_SHAPE)
+    return pixels, records[:, label_keys.index(key)]
 
 
 def read_pickle(path: Path) -> dict[str, Any]:

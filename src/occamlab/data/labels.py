@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from occamlab.errors import InputError
 CONVENTIONAL_NAMES = ("label", "labels", "class", "target", "y")
 FEW_CLASSES = 20
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?", re.ASCII)
-_WHOLE_FLOAT = re.compile(r"[+-]?(0|[1-9]\d*)[.,]0+|[+-]?\d\.\d+[eE]\+\d\d", re.ASCII)
+# 1.000 and 1,000 may be a thousand.
+_FLOAT = re.compile(r"[+-]?((0|[1-9]\d*)[.,](?!000$)0+|\d(\.\d+)?[eE]\+\d\d)", re.ASCII)
 
 
 def spell(value: Any) -> str:
@@ -32,6 +34,19 @@ def spell(value: Any) -> str:
     return str(value).strip()
 
 
+def plain_whole(text: str) -> str:
+    """A whole number as it was before NumPy, R or a spreadsheet wrote it. Other text is kept.
+
+    >>> [plain_whole(text) for text in ("3,0", "3.000e+00", "1e+05", "1,000", "1.2E+11", "007")]
+    ['3', '3', '100000', '1,000', '1.2E+11', '007']
+    """
+    if not _FLOAT.fullmatch(text):
+        return text
+    value = Decimal(text.replace(",", "."))
+    is_rounded = "E" in text and int(value.as_tuple().exponent) > 0  # as Excel shows long numbers
+    return text if is_rounded or value != int(value) else str(int(value))
+
+
 def index_classes(codes: np.ndarray, names: Sequence[str]) -> tuple[np.ndarray, tuple[str, ...]]:
     """Class indices and sorted class names for the labels `names[codes]`."""
     used, rows = np.unique(codes, return_inverse=True)
@@ -44,10 +59,7 @@ def index_classes(codes: np.ndarray, names: Sequence[str]) -> tuple[np.ndarray, 
         classes = sorted(set(spelled))
     else:
         if all(value.is_integer() for value in values):  # 1.0 is the class 1, but 007 is not 7
-            spelled = [
-                spell(value) if _WHOLE_FLOAT.fullmatch(name) else name
-                for name, value in zip(spelled, values, strict=True)
-            ]
+            spelled = list(map(plain_whole, spelled))
         classes = [name for _, name in sorted(set(zip(values, spelled, strict=True)))]
     index = {name: i for i, name in enumerate(classes)}
     return np.array([index[name] for name in spelled], dtype=np.int64)[rows], tuple(classes)

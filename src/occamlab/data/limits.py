@@ -4,9 +4,10 @@ from occamlab.errors import InputError
 
 MAX_VALUES = 500_000_000  # 2 GB of float32
 MAX_TABLE_CELLS = 50_000_000
-MAX_TEXT_BYTES = 500_000_000
+MAX_FILE_BYTES = 500_000_000  # decompressed
 MAX_CLASSES = 1_000
 MAX_CATEGORIES = 1_000
+MAX_TOKENS = 1_000_000
 MAX_HYPERCUBE_BITS = 20
 
 
@@ -16,6 +17,11 @@ def check_values(what: str, count: int) -> None:
             f"{what} would hold {count:,} numbers, past the limit of {MAX_VALUES:,}. "
             "Use fewer rows or features."
         )
+
+
+def check_bytes(what: object, count: int, limit: int = MAX_FILE_BYTES) -> None:
+    if count > limit:
+        raise InputError(f"{what} is past the limit of {limit:,} bytes, when not compressed.")
 
 
 def check_cells(what: str, count: int) -> None:

@@ -12,15 +12,17 @@ from typing import Any, Literal
 import pandas as pd
 
 from occamlab.arguments import whole_number
-from occamlab.data import arrays, downloads, graph_files, graphs, images, synthetic
-from occamlab.data.dataset import MAX_TOKENS, Dataset, TextChoice
+from occamlab.data import arrays, downloads, graph_files, graphs, images, limits, synthetic
+from occamlab.data.dataset import DEFAULT_TOKENS, Dataset, TextChoice
 from occamlab.data.labels import require_classes
 from occamlab.data.messages import listing, quoted
+from occamlab.data.npz import from_npz
 from occamlab.data.opening import reading
 from occamlab.data.tables import build
 from occamlab.data.tables.encoding import Encoding
 from occamlab.data.tables.formats import read_table
 from occamlab.data.tokens import as_texts, text_dataset
+from occamlab.data.torch_datasets import from_torch
 from occamlab.errors import InputError
 
 NAMES = ("digits", "boolean", "gaussian", *downloads.RELEASES)
@@ -38,11 +40,12 @@ def load(
     Args:
         source: a name ("digits", "mnist", "fashion-mnist", "cifar-10", "cifar-100",
             "boolean:n=7", "gaussian:rows=1000,dim=256"); a folder of MNIST or CIFAR files; a CSV,
-            TSV, xlsx, Parquet or npz file; a DataFrame; an `(x, y)` pair; or a torch Dataset.
+            TSV, xlsx, Parquet or npz file; a folder with a graph; a DataFrame; a torch Dataset; or
+            an `(x, y)` pair, whose `x` may also be texts or a dictionary of arrays.
         target: the label column of a table, where it is not obvious. Also the label array of an
             npz file, the rule for "boolean", and "fine" or "coarse" for CIFAR-100.
-        text: the column of a table to read as tokens, or False for none. By default, a column of
-            prose is looked for. The `x` of a pair may also be texts, or a dictionary of arrays.
+        text: the column of a table to read as tokens, or False for none. By default, prose is
+            read if its name says so ("text", "review") or no other column is usable.
         max_tokens: where a text is cut (128).
 
     >>> load("digits")
@@ -50,7 +53,8 @@ def load(
     """
     if not (isinstance(text, str | None) or text is False) or text == "":
         raise InputError(f"text must be a column's name or False, not {text!r}.")
-    most = MAX_TOKENS if max_tokens is None else whole_number("max_tokens", max_tokens, 1, 10**6)
+    most = DEFAULT_TOKENS if max_tokens is None else max_tokens
+    most = whole_number("max_tokens", most, 1, limits.MAX_TOKENS)
     data = read(source, None if target is None else str(target), text=TextChoice(text, most))
     if (text or max_tokens) and (data.texts is None or data is source):
         option = "text" if text else "max_tokens"
@@ -86,7 +90,7 @@ def read(
     if torch is not None and isinstance(source, torch.utils.data.DataLoader):
         raise InputError("Pass the DataLoader's data set, `loader.dataset`, not the loader.")
     if torch is not None and isinstance(source, torch.utils.data.Dataset):
-        return _without_choice(arrays.from_torch(source), target)
+        return _without_choice(from_torch(source), target)
     raise InputError(
         f"Cannot read data from an object of type {type(source).__name__}. "
         "Pass a name, a path, a DataFrame, an (x, y) pair or a torch Dataset."
@@ -145,7 +149,7 @@ def _read_path(
         with reading(path, "a folder of images"):
             return _without_choice(images.read_folder(path, target or default), target)
     if path.suffix.lower() == ".npz":
-        return replace(arrays.from_npz(path, target or default), target=target)
+        return replace(from_npz(path, target or default), target=target)
     return build.from_grid(read_table(path), target or default, text)
 
 

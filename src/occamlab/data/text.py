@@ -1,16 +1,15 @@
 """A text file as windows of characters, each labelled with the characters that follow."""
 
 import os
-import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from occamlab.arguments import whole_number
-from occamlab.data.limits import MAX_TEXT_BYTES
-from occamlab.data.opening import read_bytes, reading
-from occamlab.data.tables.formats import BOMS
+from occamlab.data.opening import read_characters
+from occamlab.data.tables.formats import TABLE_SUFFIXES
 from occamlab.errors import InputError
 from occamlab.fingerprints import fingerprint
 
@@ -58,14 +57,15 @@ def is_text_file(source: object) -> bool:
         return False
     suffixes = {suffix.lower() for suffix in Path(source).suffixes}
     is_file = ".txt" in suffixes or os.path.isfile(os.path.expanduser(source))
-    return is_file and suffixes.isdisjoint({".csv", ".tsv", ".xlsx", ".parquet", ".pq", ".npz"})
+    return is_file and suffixes.isdisjoint({*TABLE_SUFFIXES, ".npz"})
 
 
 def read_text(path: str | os.PathLike[str], *, context: int = 64) -> Text:
     file, context = Path(path).expanduser(), whole_number("context", context, 1, MAX_CONTEXT)
     if not file.is_file():
         raise InputError(f"No such text file: {os.fspath(path)!r}.")
-    text, notes = _decode(file, read_bytes(file, MAX_TEXT_BYTES))
+    text, notes = read_characters(file, "text")
+    text = unicodedata.normalize("NFC", text)
     if len(text) // 10 <= context:
         raise InputError(
             f"{file} has {len(text):,} characters. With a context of {context:,}, holding out a "
@@ -84,23 +84,3 @@ def read_text(path: str | os.PathLike[str], *, context: int = 64) -> Text:
     notes.append(f"The test set is the last {len(text) - cut:,} of the {len(text):,} characters.")
     train, test = Windows(tokens[:cut], context), Windows(tokens[cut:], context)
     return Text(train, test, characters, tuple(notes))
-
-
-def _decode(path: Path, content: bytes) -> tuple[str, list[str]]:
-    declared = next((name for bom, name in BOMS.items() if content.startswith(bom)), None)
-    start = content[:2000]
-    if declared is None and start.count(0) > len(start) / 20:  # spaces, in any alphabet
-        declared = "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
-    notes = []
-    with reading(path, "text"):
-        text = content.decode(declared or "utf-8", errors="strict" if declared else "replace")
-    damaged = 0 if declared else text.count("\ufffd") - content.count("\ufffd".encode())
-    if damaged and 2 * damaged > len(text) - len(text.encode("ascii", errors="ignore")):
-        text = content.decode("cp1252", errors="surrogateescape")
-        text = text.translate({0xDC00 + byte: byte for byte in range(128, 160)})  # its five gaps
-        notes.append("The file is not UTF-8, and was read as Windows-1252: a byte a character.")
-    elif damaged:
-        notes.append(f"In {damaged:,} places the file is not UTF-8; each is read as U+FFFD.")
-    if binary := re.search("[\x00-\x06]", text):
-        raise InputError(f"{path} is not text: it holds the control character {binary[0]!r}.")
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), notes

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from occamlab.data.messages import listing
+from occamlab.data.npz import open_npz
 from occamlab.data.opening import reading
 from occamlab.errors import InputError
 
@@ -27,8 +28,8 @@ def read_arrays(source: str | os.PathLike[str]) -> dict[str, Any]:
         return {name: _mapped(files[key]) for name, key in _chosen(path, list(files)).items()}
     if path.suffix.lower() != ".npz":
         raise InputError(f"{path} is not an npz file. {_EXPECTED}")
-    with reading(path, "an npz file"), path.open("rb") as file, np.lib.npyio.NpzFile(file) as saved:
-        return {name: saved[key] for name, key in _chosen(path, saved.files).items()}
+    with open_npz(path) as saved:
+        return {name: saved.read(key) for name, key in _chosen(path, saved.keys).items()}
 
 
 def _chosen(path: Path, keys: list[str]) -> dict[str, str]:

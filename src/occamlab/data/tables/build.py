@@ -108,15 +108,18 @@ def _dataset(
     dtypes = zip(column_names(grid), grid.frame.dtypes, strict=True)
     categorical = {name for name, dtype in dtypes if isinstance(dtype, pd.CategoricalDtype)}
     candidates = [c for c in inputs if text.column is None and c.name not in categorical]
-    if column := prose.prose_column(candidates, prose.PROSE_WORDS):
+    if column := prose.column_named_as_text(candidates):
         return as_tokens(column)
-    typed, number_notes = type_columns(grid, inputs, categorical)
+    typed, typing_notes = type_columns(grid, inputs, categorical)
+    if remarks := prose.prose_column(candidates, prose.PROSE_WORDS):
+        typed[inputs.index(remarks)] = replace(remarks, kind="prose")
+        typing_notes.append(prose.left_out_note(remarks))
     columns = tuple(column.take(rows) for column in typed)
     encoding = Encoding.fit(columns)
     if not encoding.encoders and (column := prose.prose_column(candidates, prose.PHRASE_WORDS)):
         return as_tokens(column)
     x, filled = encoding.apply(columns)
-    reading_notes = (*grid.notes, *label_notes, *number_notes)
+    reading_notes = (*grid.notes, *label_notes, *typing_notes)
     return Dataset(
         x=x,
         y=y,

@@ -3,6 +3,7 @@
 import datetime
 import numbers
 import re
+import unicodedata
 from typing import Any, Literal
 
 import numpy as np
@@ -48,6 +49,13 @@ _DATE = re.compile(
     rf"|{_DAY}\.?[- ]{_MONTH},?[- ](\d\d)?\d\d|{_MONTH} {_DAY},? \d{{4}})(,?[t ]{_TIME})?|{_TIME}",
     re.IGNORECASE,
 )
+
+
+def tidy(text: str) -> str:
+    """One spelling for texts that look the same."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", re.sub("[\u200b\ufeff]", "", text)).replace("\xa0", " ")
+    return text.strip()
 
 
 def number(text: str, mark: DecimalMark) -> float | None:

@@ -1,7 +1,7 @@
 """Deciding what each column holds: numbers, text or dates."""
 
+import difflib
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
@@ -22,10 +22,15 @@ class Column:
     """A column as its distinct values, `levels`, and each row's index into them (-1 if missing)."""
 
     name: str
-    kind: Literal["number", "text", "date", "nested", "row number"]
+    kind: Literal["number", "text", "date", "nested", "row number", "prose"]
     codes: np.ndarray
     levels: np.ndarray
     values: np.ndarray | None = None  # the number that each level stands for
+
+    @property
+    def words(self) -> str:
+        """The name in lower case, with spaces between its words: `reviewText` is "review text"."""
+        return re.sub(r"(?<=[a-z])(?=[A-Z])|[\s_.:-]+", " ", self.name).lower().strip()
 
     def take(self, rows: np.ndarray | slice) -> Self:
         return replace(self, codes=self.codes[rows])
@@ -47,12 +52,34 @@ def column_names(grid: Grid) -> list[str]:
     """Distinct names: a repeated one gets a number, and an empty one its position."""
     names: dict[str, None] = {}
     for position, given in enumerate(grid.frame.columns, start=1):
-        name = base = " ".join(_tidy(spell(given)).split()) or f"unnamed {position}"
+        name = base = " ".join(cells.tidy(spell(given)).split()) or f"unnamed {position}"
         copy = 1
         while name in names:
             name = f"{base} ({(copy := copy + 1)})"
         names[name] = None
     return list(names)
+
+
+def find_column(table: str, columns: Sequence[Column], given: str, noun: str = "column") -> Column:
+    def loose(name: str) -> str:
+        return " ".join(cells.tidy(name).casefold().split())
+
+    matches = [column for column in columns if column.name == given] or [
+        column for column in columns if loose(column.name) == loose(given)
+    ]
+    if len(matches) == 1:
+        if any(column.name == f"{matches[0].name} (2)" for column in columns):
+            raise InputError(f"{table} has several columns named {quoted(given)}. Rename one.")
+        return matches[0]
+    names = {loose(column.name): column.name for column in columns}
+    near = [column.name for column in matches] or [
+        names[name] for name in difflib.get_close_matches(loose(given), names)
+    ]
+    hint = f"Did you mean {listing(near)}? " if near else ""
+    raise InputError(
+        f"{table} has no {noun} {quoted(given)}. {hint}"
+        f"Its {noun}s are {listing((column.name for column in columns), 40)}."
+    )
 
 
 def text_column(name: str, series: pd.Series) -> Column:
@@ -67,7 +94,7 @@ def text_column(name: str, series: pd.Series) -> Column:
         return Column(name, "text", codes, np.asarray(distinct))
     if cells.all_plain_numbers(written := np.asarray(distinct, dtype=object)):
         return Column(name, "text", codes, written)
-    levels = [_tidy(level) if isinstance(level, str) else level for level in distinct.tolist()]
+    levels = [cells.tidy(level) if isinstance(level, str) else level for level in distinct.tolist()]
     markers = _missing_markers(levels)
     kept = pd.Series([None if level in markers else level for level in levels], dtype=object)
     merged, remaining = pd.factorize(kept)
@@ -92,12 +119,6 @@ def _missing_markers(levels: list[Any]) -> set[str]:
     if others and are_codes and (len(others) > 5 or answers.isdisjoint(others)):
         markers.discard("NA")
     return markers
-
-
-def _tidy(text: str) -> str:
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", re.sub("[\u200b\ufeff]", "", text)).replace("\xa0", " ")
-    return text.strip()
 
 
 def type_columns(

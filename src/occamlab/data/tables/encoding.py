@@ -20,6 +20,12 @@ _ID_NAME = re.compile(
     r"(number|no|nr|num|#)"
 )
 _PROSE_NAME = re.compile(r"(.* )?(comment|note|remark|description|review|text)s?")
+_UNUSABLE = {
+    "date": "dates or times",
+    "nested": "lists or records",
+    "row number": "identifiers",
+    "prose": "free text",
+}
 
 
 @dataclass(frozen=True)
@@ -160,16 +166,13 @@ class Encoding:
 
 
 def _reason_to_leave_out(column: Column) -> str | None:
-    if column.kind not in ("number", "text"):
-        return {"date": "dates or times", "nested": "lists or records"}.get(
-            column.kind, "identifiers"
-        )
+    if column.kind in _UNUSABLE:
+        return _UNUSABLE[column.kind]
     used = column.used()
     present = int((column.codes >= 0).sum())
     if not present:
         return "empty"
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\s_.:-]+", " ", column.name).lower().strip()
-    named_as_id = _ID_NAME.fullmatch(words) and len(used) > min(20, max(2, present / 2))
+    named_as_id = _ID_NAME.fullmatch(column.words) and len(used) > min(20, max(2, present / 2))
     if column.values is not None:
         values = column.values[used]
         if values.min() == values.max():
@@ -181,7 +184,7 @@ def _reason_to_leave_out(column: Column) -> str | None:
     length = np.mean([len(text.split()) for text in texts])
     sentences = np.mean([text.endswith((".", "!", "?")) for text in texts]) > 0.5
     seldom_repeats = len(used) > max(10, present / 2) or len(used) == present >= 5
-    if length >= 3 and len(used) > 2 and (sentences or _PROSE_NAME.fullmatch(words)):
+    if length >= 3 and len(used) > 2 and (sentences or _PROSE_NAME.fullmatch(column.words)):
         return "free text"
     if named_as_id:
         return "identifiers"

@@ -67,7 +67,7 @@ def find_table(name: str, rows: list[Row], notes: list[str], delimiter: str | No
     else:
         names, body = [f"column {i + 1}" for i in range(len(first.cells))], [first, *body]
         skipped.append("No header was found, so the columns are named 'column 1' and onwards.")
-    frame = _rectangle(name, names, body)
+    frame = _rectangle(name, names, body, delimiter)
     return Grid(name, frame, (*notes, *skipped), delimiter)
 
 
@@ -147,9 +147,8 @@ def _is_header(first: Row, body: list[Row]) -> bool:
         below = {spell(cell) for row in body[:SAMPLE_ROWS] for cell in row.cells if is_number(cell)}
         if len(numbers) > 3 or not all(cell.isdigit() for cell in below):
             return True
-    names = values = (
-        0  # a word that recurs below is data; one that stands above categories is a name
-    )
+    # A word that recurs below is data; one that stands above categories is a name.
+    names = values = 0
     for position, cells in _columns(body).items():
         if position >= len(first.cells) or not _is_word(cell := first.cells[position]):
             continue
@@ -189,16 +188,18 @@ def _header_names(header: Row, body: list[Row]) -> list[str]:
     return names
 
 
-def _rectangle(name: str, names: list[str], body: list[Row]) -> pd.DataFrame:
+def _rectangle(name: str, names: list[str], body: list[Row], delimiter: str | None) -> pd.DataFrame:
     width = len(names)
     cells = np.empty((len(body), width), dtype=object)
     for index, row in enumerate(body):
         if len(row.cells) < width or any(cell != "" for cell in row.cells[width:]):
             is_cut = row is body[-1] and len(row.cells) < width
+            hint = "The file may be truncated." if is_cut else "Check its separators and quotes."
+            if delimiter == " ":
+                hint += " It was cut at spaces, since no other separator runs through it."
             raise InputError(
                 f"Line {row.line} of {name} has {counted(len(row.cells), 'field')}, but the table "
-                f"has {width} columns. "
-                + ("The file may be truncated." if is_cut else "Check its separators and quotes.")
+                f"has {width} columns. {hint}"
             )
         cells[index] = row.cells[:width]
     used = [i for i in range(width) if names[i] or (cells[:, i] != "").any()]

@@ -7,25 +7,20 @@ import numpy as np
 from occamlab.data.dataset import TextChoice
 from occamlab.data.labels import spell
 from occamlab.data.messages import listing, quoted
-from occamlab.data.tables.columns import Column
+from occamlab.data.tables.columns import Column, find_column
 from occamlab.data.tokens import tokenize
 from occamlab.errors import InputError
 
 PROSE_WORDS, PHRASE_WORDS = 8, 2
 _FILLED, _SAMPLE = 0.9, 200
+_TEXT_NAMES = ("text", "review", "review text", "sentence", "tweet", "document")
 
 
 def named_column(table: str, columns: Sequence[Column], name: str) -> Column:
-    found = [column for column in columns if column.name == name.strip()]
-    found = found or [column for column in columns if column.name.lower() == name.strip().lower()]
-    if not found:
-        raise InputError(
-            f"{table} has no input column {quoted(name)} to read as text. Its input columns are "
-            f"{listing([column.name for column in columns], 30)}."
-        )
-    if found[0].kind == "nested":
+    column = find_column(table, columns, name, "input column")
+    if column.kind == "nested":
         raise InputError(f"Column {quoted(name)} holds lists or records, not text.")
-    return found[0]
+    return column
 
 
 def prose_column(columns: Sequence[Column], words: float) -> Column | None:
@@ -35,6 +30,11 @@ def prose_column(columns: Sequence[Column], words: float) -> Column | None:
     varied = [column for column in filled if len(column.used()) > min(100, len(column.codes) / 2)]
     best = max(varied, key=_mean_words, default=None)
     return best if best is not None and _mean_words(best) >= words else None
+
+
+def column_named_as_text(columns: Sequence[Column]) -> Column | None:
+    """Prose whose name says that it is the input, and not a remark beside the other columns."""
+    return prose_column([column for column in columns if column.words in _TEXT_NAMES], PROSE_WORDS)
 
 
 def texts_of(column: Column) -> np.ndarray:
@@ -49,6 +49,13 @@ def prose_note(column: Column, columns: Sequence[Column], choice: TextChoice) ->
     if choice.column is None:
         note += " To use those instead, give --text none (in Python, text=False)."
     return note
+
+
+def left_out_note(column: Column) -> str:
+    return (
+        f"Column {quoted(column.name)} holds prose. To read it in place of the other columns, "
+        "name it with --text (text= in Python)."
+    )
 
 
 def _mean_words(column: Column) -> float:

@@ -1,12 +1,11 @@
 """Which column is the label."""
 
-import difflib
 from collections.abc import Sequence
 
 from occamlab.data.labels import CONVENTIONAL_NAMES, FEW_CLASSES, is_continuous
 from occamlab.data.messages import listing, quoted
 from occamlab.data.tables import cells
-from occamlab.data.tables.columns import Column
+from occamlab.data.tables.columns import Column, find_column
 from occamlab.errors import InputError
 
 _ASK = "Name it with --target (target= in Python)."
@@ -17,7 +16,7 @@ def choose_target(
 ) -> tuple[Column, list[str]]:
     """The label column, and a note if the user did not name it."""
     if given is not None:
-        return _named(table, columns, given), []
+        return find_column(table, columns, given), []
     candidates = [column for column in columns if _could_be_label(column)]
     names = {column.name.lower() for column in columns}
     conventional = [column for column in columns if column.name.lower() in CONVENTIONAL_NAMES]
@@ -42,28 +41,6 @@ def choose_target(
 def _ends_first(candidates: list[Column]) -> list[Column]:
     """In a list too long to print, the last column must not be the one cut off."""
     return candidates if len(candidates) <= 40 else [candidates[-1], *candidates[:-1]]
-
-
-def _named(table: str, columns: Sequence[Column], given: str) -> Column:
-    def loose(name: str) -> str:
-        return " ".join(name.casefold().split())
-
-    matches = [column for column in columns if column.name == given] or [
-        column for column in columns if loose(column.name) == loose(given)
-    ]
-    if len(matches) == 1:
-        if any(column.name == f"{matches[0].name} (2)" for column in columns):
-            raise InputError(f"{table} has several columns named {quoted(given)}. Rename one.")
-        return matches[0]
-    names = {loose(column.name): column.name for column in columns}
-    near = [column.name for column in matches] or [
-        names[name] for name in difflib.get_close_matches(loose(given), names)
-    ]
-    hint = f"Did you mean {listing(near)}? " if near else ""
-    raise InputError(
-        f"{table} has no column {quoted(given)}. {hint}"
-        f"Its columns are {listing((column.name for column in columns), 40)}."
-    )
 
 
 def _could_be_label(column: Column) -> bool:
