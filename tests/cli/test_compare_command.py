@@ -26,6 +26,12 @@ def test_the_reported_command_repeats_the_comparison(run):
     first = json.loads(Path("occamlab-compare/comparison.json").read_text())
     assert (first["m"], first["candidates"], len(first["ranking"])) == (30, 4, 2)
     assert {row["init"]["sigma_w"] for row in first["ranking"]} == {1, 2}
+    best = min(first["ranking"], key=lambda row: row["training"]["test_error"])
+    choice = first["findings"][-1]
+    assert choice["title"].endswith(best["name"])
+    trained = json.loads(run(choice["next_step"] + " --steps 2 --json")[1])
+    assert f"sigma_w={best['init']['sigma_w']}, sigma_b=0.5" in trained["model"]["init"]
+    assert (trained["data"]["class_names"], trained["run"]["seed"]) == (["no", "yes"], 3)
     status, out, _ = run(first["run"]["command"] + " --json --out again")
     assert json.loads(out) == json.loads(Path("again/comparison.json").read_text()) == first
 

@@ -8,6 +8,8 @@ import torch
 from torch import nn
 
 import occamlab as ol
+from occamlab.report import reports
+from occamlab.workflows import prior_survey
 from occamlab.workflows.task import fit_task
 
 pytestmark = pytest.mark.usefixtures("small_effort")
@@ -22,6 +24,19 @@ def blobs(rows=120, classes=2):
 @pytest.fixture(scope="module")
 def digits(small_effort):
     return ol.audit("mlp", "digits").summary
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Plots are made and the page is filled in, but no image is drawn, which is the slow part."""
+    monkeypatch.setattr(reports, "image_address", lambda figure: "")
+
+
+@pytest.fixture
+def brief(monkeypatch, undrawn):
+    """For tests that read nothing of the prior's numbers."""
+    monkeypatch.setattr(prior_survey, "_SAMPLES", 2**12)
+    monkeypatch.setattr(prior_survey, "SIZES", (10, 24))
 
 
 def test_the_summary_describes_the_data_and_the_task(digits):
@@ -55,7 +70,7 @@ def test_the_exponents_error_counts_the_spread_between_subsets(digits):
         assert size["zipf_alpha_stderr"] >= np.std(alphas, ddof=1) / 2 * (1 - 1e-9)
 
 
-def test_learnable_labels_rank_far_ahead_of_shuffled_ones(digits):
+def test_learnable_labels_rank_far_ahead_of_shuffled_ones(digits, undrawn):
     data = ol.data.load("digits")
     shuffled = ol.audit("mlp", (data.x, np.random.default_rng(0).permutation(data.y))).summary
     last = 100 * math.log(2)
@@ -64,7 +79,7 @@ def test_learnable_labels_rank_far_ahead_of_shuffled_ones(digits):
     assert last - math.log(1000) < shuffled["ranks"]["labels_log_rank"] <= last
 
 
-def test_one_seed_gives_one_report_and_the_caller_is_undisturbed():
+def test_one_seed_gives_one_report_and_the_caller_is_undisturbed(brief):
     model = nn.Sequential(nn.Linear(4, 16), nn.BatchNorm1d(16), nn.ReLU(), nn.Linear(16, 3))
     before = {name: value.clone() for name, value in model.state_dict().items()}
     states = torch.get_rng_state(), np.random.get_state()[1].copy(), random.getstate()  # noqa: NPY002
@@ -77,14 +92,14 @@ def test_one_seed_gives_one_report_and_the_caller_is_undisturbed():
     assert states[2] == random.getstate()
 
 
-def test_a_convolutional_model_gets_flat_digits_as_images():
+def test_a_convolutional_model_gets_flat_digits_as_images(brief):
     summary = ol.audit("cnn:width=4,hidden=64", "digits").summary
     assert summary["data"]["input_shape"] == [1, 8, 8]
     assert "Monte Carlo" in summary["bound"]["kernel"]
     assert summary["bound"]["error_stderr"] > 0
 
 
-def test_random_labels_get_an_uninformative_bound():
+def test_random_labels_get_an_uninformative_bound(brief):
     x, y = blobs(300)
     summary = ol.audit("mlp", (x, np.random.default_rng(1).permutation(y))).summary
     assert not summary["bound"]["informative"]
@@ -125,7 +140,7 @@ def test_a_tiny_data_set_is_audited(rows):
         ("credit", "default", 2),
     ],
 )
-def test_real_tables_are_audited(real_data, name, target, classes):
+def test_real_tables_are_audited(brief, real_data, name, target, classes):
     data = ol.data.load(real_data / "tables" / f"{name}.csv", target=target)
     summary = ol.audit("mlp", data).summary
     assert summary["data"]["classes"] == classes
@@ -151,6 +166,16 @@ def test_real_tables_are_audited(real_data, name, target, classes):
 def test_bad_input_is_refused_by_name(model, data, cause):
     with pytest.raises(ol.InputError, match=cause):
         ol.audit(model, data)
+
+
+def test_the_effort_for_the_prior_counts_batch_norms_reference_rows():
+    def work(layer):
+        model = nn.Sequential(nn.Linear(4, 64), layer, nn.ReLU(), nn.Linear(64, 1))
+        network = fit_task(model, ol.data.load(blobs(200)).split(), None).network
+        return prior_survey._body_work(network, 20), prior_survey._body_work(network, 21)
+
+    (plain, plain_next), (normed, normed_next) = work(nn.Identity()), work(nn.BatchNorm1d(64))
+    assert normed - plain >= 128 * (normed_next - normed) >= 128 * (plain_next - plain) > 0
 
 
 def test_images_with_no_channel_axis_are_given_one():

@@ -109,6 +109,7 @@ def test_an_ordered_network_is_told_from_a_chaotic_one_unless_it_is_unstable(mon
     result = compared()
     assert "sigma_w=1, sigma_b=0.1 has the highest evidence" in titles(result)
     assert result.summary["pairs"][0]["distinguishable"]
+    assert "The one to train is #1" in titles(result)
     real = bounding.model_evidence
     monkeypatch.setattr(
         bounding, "model_evidence", lambda *a, **k: replace(real(*a, **k), stable=False)
@@ -125,6 +126,15 @@ def test_noise_in_some_evidences_is_a_warning_and_in_all_a_remark():
     assert "A noise term makes #2 hard to compare" in titles(mixed)
     conflicting = ol.compare(["mlp:depth=1", "mlp:depth=2"], (np.sign(x), y ^ (x[:, 0] > 1)))
     assert "Every evidence includes a noise term" in titles(conflicting)
+
+
+def test_no_candidate_is_chosen_by_uninformative_bounds():
+    rng = np.random.default_rng(0)
+    result = ol.compare(
+        ["mlp:depth=1", "mlp:depth=2"], (rng.normal(size=(40, 4)), np.arange(40) % 2)
+    )
+    assert "--train" in result.summary["findings"][-1]["next_step"]
+    assert "The one to train" not in titles(result)
 
 
 def test_the_error_of_a_gap_matches_its_spread_over_independent_samples():

@@ -7,7 +7,7 @@ from occamlab.cli import shared
 
 def audit(
     data: shared.Data = "digits",
-    model: shared.ModelOrDefault = None,
+    model: shared.Model = None,
     target: shared.Target = None,
     text: shared.Text = None,
     max_tokens: shared.MaxTokens = None,

@@ -1,13 +1,17 @@
 """`occamlab compare`."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from itertools import product
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from occamlab.cli import shared
+
+if TYPE_CHECKING:
+    from occamlab.workflows.candidates import Candidate
 
 _UNSET: Sequence[float | None] = [None]
 
@@ -61,18 +65,14 @@ def compare(
         *_repeated("--sigma-b", sigma_b or []),
         *["--train"] * train,
     ]
-    command = shared.command_line(
-        "compare",
-        data,
-        *words,
-        target=target,
-        text=text,
-        max_tokens=max_tokens,
-        test=test,
-        m=m,
-        seed=seed,
-        device=device,
-    )
+    reading = {"target": target, "text": text, "max_tokens": max_tokens, "test": test}
+    command = shared.command_line("compare", data, *words, **reading, m=m, seed=seed, device=device)
+
+    def train_command(candidate: "Candidate") -> str:
+        scales = asdict(candidate.init) if candidate.init else {}
+        options = {"model": candidate.model, **scales, **reading, "seed": seed or None}
+        return shared.command_line("train", data, **options, device=device)
+
     with shared.working_for(out):
         # First, so that a bad file need not wait for torch.
         dataset = shared.dataset(data, target, text, max_tokens)
@@ -90,6 +90,7 @@ def compare(
             train=train,
             seed=seed,
             command=command,
+            train_command=train_command,
             device=device,
         )
     shared.show(result, out, json)

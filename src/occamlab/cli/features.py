@@ -31,10 +31,12 @@ Rows = Annotated[
 def features(
     data: Data = "digits",
     checkpoint: shared.Checkpoint = None,
-    model: shared.Model = "mlp",
+    model: shared.Model = None,
     layer: Layer = None,
     pool: Pool = None,
     target: shared.Target = None,
+    text: shared.Text = None,
+    max_tokens: shared.MaxTokens = None,
     test: shared.Test = None,
     mean: shared.Mean = None,
     std: shared.Std = None,
@@ -47,10 +49,12 @@ def features(
 ) -> None:
     """Show what a checkpoint learned, or analyse features saved from any framework."""
     options: dict[str, Any] = {
-        "model": None if checkpoint is None and model == "mlp" else model,
+        "model": model,
         "layer": layer,
         "pool": pool,
         "target": target,
+        "text": text,
+        "max_tokens": max_tokens,
         "test": test,
         "mean": mean,
         "std": std,
@@ -67,12 +71,11 @@ def features(
 
             report = arrays_report(data, seed=seed, command=command)
         else:
-            from occamlab.data import load
             from occamlab.workflows.feature_reports import checkpoint_report
 
             report = checkpoint_report(
                 model,
-                data if target is None else load(data, target=target),
+                shared.source(data, target, text, max_tokens),
                 checkpoint,
                 test=test,
                 layer=layer,

@@ -30,10 +30,12 @@ MaxSteps = Annotated[int, typer.Option(metavar="N", help="The most steps in a ru
 
 def posterior(
     data: shared.Data = "digits",
-    model: shared.Model = "mlp",
+    model: shared.Model = None,
     sigma_w: shared.SigmaW = None,
     sigma_b: shared.SigmaB = None,
     target: shared.Target = None,
+    text: shared.Text = None,
+    max_tokens: shared.MaxTokens = None,
     test: shared.Test = None,
     m: Rows = None,
     test_size: TestSize = None,
@@ -55,15 +57,14 @@ def posterior(
     recipe |= {"loss": loss, "stop": stop, "max_steps": max_steps}
     sizes: dict[str, Any] = {"test": test, "m": m, "test_size": test_size, "runs": runs}
     network = {"model": model, "sigma_w": sigma_w, "sigma_b": sigma_b}
+    reading = {"target": target, "text": text, "max_tokens": max_tokens}
     command = shared.command_line(
-        "posterior", data, **network, target=target, **sizes, **recipe, seed=seed, device=device
+        "posterior", data, **network, **reading, **sizes, **recipe, seed=seed, device=device
     )
     from occamlab.runs.cluster import connect
 
     with shared.working_for(out), connect(scheduler) as executor:
-        from occamlab.data import load
-
-        dataset = load(data, target=target)  # first, so that a bad file need not wait for torch
+        dataset = shared.dataset(data, target, text, max_tokens)  # before torch, which is slow
         from occamlab.workflows.limits import Training
         from occamlab.workflows.posteriors import compare_posteriors
 

@@ -16,7 +16,7 @@ _INTERRUPTED = 130
 
 def prior(
     data: shared.Data = "digits",
-    model: shared.ModelOrDefault = None,
+    model: shared.Model = None,
     samples: Annotated[
         str, typer.Option(metavar="N", help="How many functions to draw in all, as in 1e9.")
     ] = "1e6",

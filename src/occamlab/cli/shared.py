@@ -30,14 +30,6 @@ Data = Annotated[
     ),
 ]
 Model = Annotated[
-    str,
-    typer.Option(
-        metavar="NAME|FILE.py:FUNCTION",
-        help="perceptron, mlp, cnn, vgg, resnet or (to train on text) transformer, with options as "
-        "in mlp:depth=2,width=64; or your own function or class that builds a module.",
-    ),
-]
-ModelOrDefault = Annotated[
     str | None,
     typer.Option(
         metavar="NAME|FILE.py:FUNCTION",
@@ -110,6 +102,15 @@ def dataset(data: str, target: str | None, text: str | None, max_tokens: int | N
     if text is not None and text.lower() == "none":
         return load(data, target=target, text=False, max_tokens=max_tokens)
     return load(data, target=target, text=text, max_tokens=max_tokens)
+
+
+def source(
+    data: str, target: str | None, text: str | None, max_tokens: int | None
+) -> "Dataset | str":
+    """`dataset`, but left as a path where it may be a text or a folder of images."""
+    if (target, text, max_tokens) == (None, None, None):
+        return data
+    return dataset(data, target, text, max_tokens)
 
 
 def initialization(sigma_w: float | None, sigma_b: float | None) -> "Gaussian | None":

@@ -3,7 +3,7 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -48,7 +48,7 @@ Context = Annotated[
 
 def train(
     data: Data = "digits",
-    model: shared.ModelOrDefault = None,
+    model: shared.Model = None,
     target: shared.Target = None,
     text: shared.Text = None,
     max_tokens: shared.MaxTokens = None,
@@ -74,9 +74,7 @@ def train(
     checkpoint = out.expanduser() / "checkpoint.pt"
     with shared.working_for(out):
         _keep_other_results(checkpoint)
-        source: Any = data
-        if (target, text, max_tokens) != (None, None, None):
-            source = shared.dataset(data, target, text, max_tokens)
+        source = shared.source(data, target, text, max_tokens)
         from occamlab.workflows import trainer
 
         try:

@@ -36,7 +36,7 @@ def phase(signal: Propagation, check: ScaleCheck | None) -> Figure:
     """Correlation and gradient by layer, with those at the scale that was tried."""
     signals = [(f"As audited: {signal.phase}", signal, BLUE)]
     if check:
-        tried = f"$\\sigma_w$ = {check.init.sigma_w}, $\\sigma_b$ = 0: {check.signal.phase}"
+        tried = f"sigma_w = {check.init.sigma_w}, sigma_b = 0: {check.signal.phase}"
         signals.append((tried, check.signal, GREEN if check.helps else GRAY))
     with panels(2) as (figure, (left, right)):
         for label, each, color in signals:
@@ -50,7 +50,7 @@ def phase(signal: Propagation, check: ScaleCheck | None) -> Figure:
                 axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         left.set(title="Correlation between inputs", ylabel="Mean cosine")
         left.set_ylim(min(0, left.dataLim.ymin) - 0.03, 1.03)
-        right.set(title=f"Gradient:  $\\chi$ = {signal.chi}", ylabel="Norm", yscale="log")
+        right.set(title=f"Gradient:  χ = {signal.chi}", ylabel="Norm", yscale="log")
         low, high = right.get_ylim()
         margin = max(1, 10 * low / high) ** 0.5  # at least a decade, so that flat looks flat
         right.set_ylim(low / margin, high * margin)
@@ -81,7 +81,7 @@ def _rank_panel(axes: Axes, size: ZipfAtSize) -> None:
     if size.normalization and size.normalization.value > 0:
         line = size.normalization.value / span
         axes.plot(span, line, "--", color=INK, lw=1, label="Zipf's law, with nothing fitted")
-    exponent = f"$\\alpha$ = {size.alpha}" if size.alpha else "too few repeats to fit"
+    exponent = f"α = {size.alpha}" if size.alpha else "too few repeats to fit"
     axes.set(title=f"m = {size.m}:  {exponent}", xlabel="Rank", ylabel="P(f)")
     axes.set_ylim(0.4 / size.samples, 1.5)
     axes.legend(loc="upper right")
@@ -105,7 +105,7 @@ def all_ranks(result: KernelRanks, size: ZipfAtSize) -> Figure:
             place = labels.log_rank.value / bit, labels.log_probability / bit
             name = "True labels, at most" if is_limit else "True labels"
             left.plot(*place, "<" if is_limit else "*", color=RED, ms=11, label=name)
-        left.set(title=f"m = {curve.m}:  every rank", ylabel="$\\log_2$ P(f)")
+        left.set(title=f"m = {curve.m}:  every rank", ylabel="log₂ P(f)")
         left.legend(loc="best")
 
         exponent, spread = curve.exponent, 2 * curve.exponent_stderr
@@ -114,10 +114,10 @@ def all_ranks(result: KernelRanks, size: ZipfAtSize) -> Figure:
         edges = (exponent - spread)[sloped], (exponent + spread)[sloped]
         right.fill_between(rank[sloped], *edges, color=GREEN, alpha=0.15, lw=0)
         right.plot(rank, exponent, ".", color=GREEN, ms=3, label="Infinite width")
-        right.set(title="Local exponent", ylabel="$\\alpha$", ylim=(0, 2), xlim=left.get_xlim())
+        right.set(title="Local exponent", ylabel="α", ylim=(0, 2), xlim=left.get_xlim())
         right.legend(loc="best")
         for axes in (left, right):
-            axes.set_xlabel("$\\log_2$ rank")
+            axes.set_xlabel("log₂ rank")
     return figure
 
 
@@ -142,7 +142,7 @@ def complexity(result: ComplexityResult) -> Figure:
             cloud = envelope.cloud_complexity, envelope.cloud_probability
             axes.semilogy(*cloud, ".", color=BLUE, alpha=0.4, label="Functions that repeat")
             line = 2 ** (-envelope.a.value * envelope.complexity - envelope.b.value)
-            axes.plot(envelope.complexity, line, color=ORANGE, label="Envelope $2^{-aK-b}$")
+            axes.plot(envelope.complexity, line, color=ORANGE, label="Envelope")
             axes.set(title=f"P(f) against K:  a = {envelope.a}", xlabel=label)
             axes.set_ylabel("P(f)")
             axes.legend(loc="best")

@@ -78,7 +78,7 @@ def _spectra(all_axes: Sequence[Axes], results: Mapping[str, FeatureAnalysis]) -
     quality.set(title="Cumulative quality", ylabel="Share of the targets", ylim=(0, 1.03))
     utility.set(title="Cumulative utility", ylabel="Share of the outputs", ylim=(0, 1.03))
     lowest = np.clip(eigenvalues.dataLim.ymin / 2, 10.0**-_DECADES, 0.05)
-    eigenvalues.set(title="Eigenvalues", ylabel=r"$\rho_k / \rho_1$", ylim=(lowest, 1.5))
+    eigenvalues.set(title="Eigenvalues", ylabel="Share of the first", ylim=(lowest, 1.5))
     eigenvalues.set_yscale("log")
     widest = max(10, *(each.rank for each in results.values()))
     for axes in all_axes:

@@ -1,14 +1,17 @@
 """The look that all plots share. It uses no pyplot, so the caller's figures are left alone."""
 
 import io
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from matplotlib.ticker import LogFormatterSciNotation, LogLocator, NullLocator
 
 from occamlab.text import printable
 
@@ -23,6 +26,7 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY = (
 )
 GRAY, INK = "#8b949e", "#1f2328"
 
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _SETTINGS: dict[Any, Any] = {
     "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, RED, PURPLE, SKY]),
     "axes.spines.right": False,
@@ -43,7 +47,27 @@ def panels(columns: int, *, rows: int = 1, height: float = 3.3) -> Iterator[tupl
     """A figure and a flat array of its axes."""
     with mpl.rc_context(_SETTINGS):
         figure = Figure(figsize=(9, height * rows), layout="constrained")
-        yield figure, figure.subplots(rows, columns, squeeze=False).ravel()
+        all_axes = figure.subplots(rows, columns, squeeze=False).ravel()
+        yield figure, all_axes
+        for axes in all_axes:
+            _lighten(axes.xaxis)
+            _lighten(axes.yaxis)
+
+
+def _lighten(axis: Axis) -> None:
+    """Matplotlib takes most of a second over the ticks and mathtext of a long logarithmic axis."""
+    locator = axis.get_major_locator()
+    usual = isinstance(axis.get_major_formatter(), LogFormatterSciNotation)
+    if axis.get_scale() != "log" or not usual or not isinstance(locator, LogLocator):
+        return
+    low, high = sorted(axis.get_view_interval())
+    if high >= 100 * low and getattr(axis.get_transform(), "base", None) == 10:
+        axis.set_major_formatter(_power_of_ten)
+        axis.set_minor_locator(NullLocator())
+
+
+def _power_of_ten(value: float, _: object) -> str:
+    return "10" + str(round(math.log10(value))).translate(_SUPERSCRIPTS) if value > 0 else ""
 
 
 def as_label(name: str, length: int) -> str:

@@ -13,7 +13,7 @@ from occamlab.files import replacing
 from occamlab.report.page import as_json
 from occamlab.report.style import BLUE, ORANGE, as_svg, panels
 from occamlab.report.terminal import training_text
-from occamlab.training.checkpoints import save_tensors
+from occamlab.training.tensor_files import save_tensors
 
 
 class TrainingResult:

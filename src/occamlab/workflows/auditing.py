@@ -90,7 +90,6 @@ def run_audit(
     """`audit`, with the command that the report gives for repeating it."""
     seed, device = seed_number(seed), checked_device(device)
     data, features = classifier_data(model, data), None
-    model = data.default_model if model is None else model
     if checkpoint is not None:  # first, so that a file which does not fit costs no wait
         saved = open_checkpoint(
             model, data, checkpoint, test=test, standardize=standardize, seed=seed, device=device
@@ -105,7 +104,7 @@ def run_audit(
     prior = survey_prior(task, seed)
     verdict = zipf_verdict(prior.sizes)
     statements = [
-        qualified_bound(findings.bound_finding(bound, trials.binary), data),
+        qualified_bound(findings.bound_finding(bound, trials.binary, len(task.classes)), data),
         findings.training_finding(trials, bound, len(task.classes)),
         features_finding(features, head_only=task.split.train.kind == "features"),
         phase_finding(phase),

@@ -1,14 +1,14 @@
 """The comparison: from several models and one data set to a ranking by evidence."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import seed_number, whole_number
+from occamlab.arguments import seed_number, true_or_false, whole_number
 from occamlab.data import Split, load
 from occamlab.errors import InputError
 from occamlab.gp.problem import MAX_INPUTS
@@ -101,12 +101,12 @@ def run_comparison(
     train: bool,
     seed: int,
     command: str,
+    train_command: Callable[[Candidate], str] | None = None,
     device: Device = None,
 ) -> Comparison:
-    """`compare`, with the command that the page gives for repeating it."""
+    """`compare`, with the commands that the page gives to repeat it and to train a candidate."""
     seed, device = seed_number(seed), checked_device(device)
-    if train not in (True, False):
-        raise InputError(f"train must be True or False, not {train!r}.")
+    train = true_or_false("train", train)
     split = load(data).split(seed, test=test)
     m = _row_count(m, split)
     # Those that fail keep their share: failing can depend on the labels.
@@ -136,13 +136,14 @@ def run_comparison(
         "candidates": len(candidates),
         "delta": DELTA,
         "delta_each": delta,
-        "trained": bool(train),
+        "trained": train,
         "ranking": rows,
         "pairs": [{"ranks": list(ranks), **_gap(found)} for ranks, found in gaps.items()],
         "failed": failed,
         "run": run_section(seed, command, device),
     }
-    findings = [asdict(finding) for finding in comparison_findings(results)]
+    commands = [train_command(entry.candidate) for entry in entries] if train_command else []
+    findings = [asdict(finding) for finding in comparison_findings(results, commands)]
     return Comparison({"kind": "comparison", "format": FORMAT, "findings": findings, **results})
 
 

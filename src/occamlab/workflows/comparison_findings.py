@@ -1,7 +1,8 @@
 """What a comparison's numbers allow one to say. Candidates go by their rank, as #1."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+from occamlab.estimate import Estimate
 from occamlab.report.formatting import estimate_in, percent
 from occamlab.report.ranking import numbered
 from occamlab.report.results import Finding
@@ -9,9 +10,46 @@ from occamlab.workflows.rates import clearly_above
 from occamlab.workflows.sections import Section
 
 
-def comparison_findings(results: Section) -> list[Finding]:
+def comparison_findings(results: Section, train_commands: Sequence[str] = ()) -> list[Finding]:
+    """`train_commands` are in the order of the ranking."""
     checks = _leader, _failures, _trained, _unsettled, _noise, _identical, _uninformative, _sampled
-    return [finding for check in checks if (finding := check(results))]
+    findings = [finding for check in checks if (finding := check(results))]
+    return [*findings, _choice(results, train_commands)]
+
+
+def _choice(results: Section, train_commands: Sequence[str]) -> Finding:
+    """Measured errors decide where there are any, since the evidence ranks only loosely."""
+    rows, errors = results["ranking"], _test_errors(results)
+    if len(errors) > 1:
+        rank = min(errors, key=lambda each: errors[each].value)
+        detail = f"It had the lowest test error, {percent(errors[rank])}."
+        close = [each for each in errors if not clearly_above(errors[each], errors[rank])]
+        if others := [each for each in close if each != rank]:
+            detail += f" {numbered(others)} came within chance of that."
+        detail += " Being picked on the test rows, its error there is a little optimistic."
+    elif rows[0]["bound"]["informative"] or results["trained"]:
+        rank, detail = 1, "No evidence is higher, but no measured errors back the choice."
+    else:
+        return Finding(
+            "neutral",
+            "No candidate can be chosen yet",
+            "The evidence is no guide where the bounds are uninformative, and nothing was trained.",
+            "Compare again with --train (in Python, train=True).",
+        )
+    step = (
+        train_commands[rank - 1] if train_commands else "Pass it to occamlab.train, with its init."
+    )
+    return Finding(
+        "neutral", f"The one to train is #{rank}, {rows[rank - 1]['name']}", detail, step
+    )
+
+
+def _test_errors(results: Section) -> dict[int, Estimate]:
+    return {
+        row["rank"]: estimate_in(run, "test_error")
+        for row in results["ranking"]
+        if (run := row["training"]) and run["test_error"] is not None
+    }
 
 
 def _leader(results: Section) -> Finding:
@@ -56,12 +94,7 @@ def _failures(results: Section) -> Finding | None:
 def _trained(results: Section) -> Finding | None:
     if not results["trained"]:
         return None
-    rows = results["ranking"]
-    errors = {
-        row["rank"]: estimate_in(run, "test_error")
-        for row in rows
-        if (run := row["training"])["test_error"] is not None
-    }
+    rows, errors = results["ranking"], _test_errors(results)
     caveats = ""
     if untrained := [row["rank"] for row in rows if row["rank"] not in errors]:
         caveats += f" Training failed or was too costly for {numbered(untrained)}."
@@ -71,7 +104,7 @@ def _trained(results: Section) -> Finding | None:
         )
     if len({rows[rank - 1]["training"]["steps"] for rank in errors}) > 1:
         caveats += " Costlier models got fewer steps."
-    advice = "Each error is from one short run. Use the train command before deciding a close call."
+    advice = "Each error is from one short run. Use occamlab train before deciding a close call."
     if 1 not in errors or len(errors) < 2:
         return Finding("warning", "Training could not check the leader", caveats.strip(), advice)
     best = min(errors, key=lambda rank: errors[rank].value)

@@ -11,7 +11,12 @@ from occamlab.workflows.trial import Trial, Trials
 _UNUSUAL = 0.01  # the share of random labellings that may be as simple as "simple" labels
 
 
-def bound_finding(bound: BoundResult, trained: Trial) -> Finding:
+def _error_name(classes: int) -> str:
+    """With more classes, a bare "test error" would be read as the full task's, which is higher."""
+    return "test error" if classes == 2 else "two-class test error"
+
+
+def bound_finding(bound: BoundResult, trained: Trial, classes: int) -> Finding:
     error, majority = percent(bound.error), percent(bound.majority)
     detail = (
         f"Learning from m = {bound.m:,} rows, the approximate PAC-Bayes bound on the two-class "
@@ -42,10 +47,12 @@ def bound_finding(bound: BoundResult, trained: Trial) -> Finding:
     if bound.informative and clearly_above(bound.majority, bound.error):
         return Finding(
             "good",
-            f"Test error is bounded by about {bound.error.value:.0%}, before any training",
+            f"The {_error_name(classes)} is bounded by about {bound.error.value:.0%}, "
+            "before any training",
             detail,
             "It is an upper bound, often several times the real error, and not a forecast. Use it "
-            "to shortlist models on this data at the same m, and confirm with compare --train.",
+            "to shortlist models on this data at the same m, and confirm with occamlab compare "
+            "--train.",
         )
     worth = "barely informative" if bound.informative else "uninformative"
     return Finding(
@@ -74,7 +81,7 @@ def training_finding(trials: Trials, bound: BoundResult, classes: int) -> Findin
         f"{'above' if error.value > bound.error.value else 'within'} the bound of "
         f"{percent(bound.error)}.{full}"
     )
-    longer = "For a longer run, use the train command."
+    name, longer = _error_name(classes), "For a longer run, use occamlab train."
     if clearly_above(error, bound.error):
         cause = (
             "This run did not fit its training rows, as the bound's learner does. "
@@ -83,20 +90,20 @@ def training_finding(trials: Trials, bound: BoundResult, classes: int) -> Findin
         )
         return Finding(
             "warning",
-            f"The measured test error of {error.value:.1%} exceeds the bound",
+            f"The measured {name} of {error.value:.1%} exceeds the bound",
             detail,
             f"{cause}The bound is for a Bayesian learner; gradient training can do worse. {longer}",
         )
     if not clearly_above(bound.majority, error):
         return Finding(
             "neutral",
-            f"Its test error of {error.value:.1%} does not clearly beat the majority class",
+            f"Its {name} of {error.value:.1%} does not clearly beat the majority class",
             detail,
             f"There may be too few rows or steps, or little in the inputs to learn from. {longer}",
         )
     return Finding(
         "neutral" if trial.underfitted else "good",
-        f"Trained on the same rows, its test error is {error.value:.1%}",
+        f"Trained on the same rows, its {name} is {error.value:.1%}",
         detail,
         f"This is one short run, and its ± counts only the choice of test rows. {longer}",
     )

@@ -22,5 +22,7 @@ def qualified_bound(finding: Finding, data: Dataset) -> Finding:
     finding = replace(finding, detail=f"{finding.detail} {_DEPENDENCE}")
     if finding.tone != "good":
         return finding
-    title = finding.title.replace("Test error is", "Were nodes independent, test error would be")
-    return replace(finding, tone="neutral", title=title.partition(", before")[0])
+    claim = (
+        finding.title.removeprefix("The ").partition(", before")[0].replace(" is ", " would be ")
+    )
+    return replace(finding, tone="neutral", title=f"Were nodes independent, {claim}")

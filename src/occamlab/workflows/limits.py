@@ -63,14 +63,7 @@ class Problem:
     def train(self, training: Training, runs: int, seed: int) -> tuple[Learned, Ensemble]:
         recipe, m = training.recipe(self.m), self.m
         plan = make_plan(self.y, len(self.x), runs, None, np.arange(m), seed)
-        ensemble = train_ensemble(
-            self.network,
-            self.x,
-            plan,
-            recipe,
-            executor=self.executor,
-            device=checked_device(device),
-        )
+        ensemble = train_ensemble(self.network, self.x, plan, recipe, executor=self.executor)
         if ensemble.counts.total < FEWEST_RUNS:
             raise InputError(
                 f"The comparison needs {FEWEST_RUNS} networks that fit the training rows, but "

@@ -38,7 +38,6 @@ def run_prior(
     executor: AnyExecutor | None,
     device: Device = None,
 ) -> FunctionCounts:
-    model = data.default_model if model is None else model
     if data.kind == "hypercube" and test is None:  # nothing to encode, and maybe too small to split
         split = Split(data, data)
         m = m or (len(data.x) if len(data.x) <= LARGEST_WHOLE_CUBE else None)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from occamlab.arguments import true_or_false
 from occamlab.data import image_folder, load
 from occamlab.data.text import is_text_file, read_text
 from occamlab.errors import InputError
@@ -20,9 +21,10 @@ _CONTEXT, _IMAGE_SIZE = 64, 224
 class Material:
     """`shapes` are the views of one input to offer the model. `augment` is for the loop.
 
-    `model`, if there is one, is the given model as it suits these inputs.
+    `model` is the given model, or the default one, as it suits these inputs.
     """
 
+    model: Any
     name: str
     kind: str
     train: Examples
@@ -32,7 +34,6 @@ class Material:
     scaling: str
     notes: tuple[str, ...] = ()
     augment: tuple[int, ...] | None = None
-    model: Any = None
     indexed: bool = False
 
 
@@ -47,8 +48,7 @@ def read_material(
     seed: int,
 ) -> Material:
     is_path = isinstance(data, str | os.PathLike)
-    if augment not in (True, False):
-        raise InputError(f"augment must be True or False, not {augment!r}.")
+    augment = true_or_false("augment", augment)
     if context is not None or (is_transformer(model) and not _holds_texts(data)):
         if not is_path or not os.path.isfile(os.path.expanduser(data)):
             given = repr(os.fspath(data)) if is_path else f"a {type(data).__name__}"
@@ -57,10 +57,11 @@ def read_material(
         if context is None:
             own = isinstance(model, CharacterTransformer)
             context = model.positions.num_embeddings if own else _CONTEXT
-        return _text(Path(data), context)
+        return _text("transformer" if model is None else model, Path(data), context)
     if is_path and image_folder.is_image_folder(data):
         _refuse("an image folder, whose test set is val/", test=test)
-        return _images(Path(data), _IMAGE_SIZE if image_size is None else image_size, augment)
+        size = _IMAGE_SIZE if image_size is None else image_size
+        return _images("mlp" if model is None else model, Path(data), size, augment)
     _refuse("data other than a folder with train/ and val/", image_size=image_size)
     try:
         return _rows(model, data, test, augment, seed)
@@ -77,9 +78,10 @@ def _holds_texts(data: Any) -> bool:
     return load(data).texts is not None
 
 
-def _text(path: Path, context: int) -> Material:
+def _text(model: Any, path: Path, context: int) -> Material:
     text = read_text(path, context=context)
     return Material(
+        model=model,
         name=path.name,
         kind="text",
         train=text.train,
@@ -91,11 +93,12 @@ def _text(path: Path, context: int) -> Material:
     )
 
 
-def _images(path: Path, size: int, augment: bool) -> Material:
+def _images(model: Any, path: Path, size: int, augment: bool) -> Material:
     train, test = image_folder.read_image_folder(path, size=size, augment=augment)
     shapes: list[tuple[int, ...]] = [(3, train.size, train.size)]
     name = path.expanduser().resolve().name
-    return Material(name, "image folder", train, test, train.classes, shapes, image_folder.SCALING)
+    scaling = image_folder.SCALING
+    return Material(model, name, "image folder", train, test, train.classes, shapes, scaling)
 
 
 def _rows(model: Any, data: Any, test: Any, augment: bool, seed: int) -> Material:

@@ -17,6 +17,7 @@ from occamlab.priors.sampling import choose_sampler, count_prior
 from occamlab.report.results import ComplexityResult, KernelRanks, RankCurve, ZipfAtSize
 from occamlab.workflows.rank_survey import survey_ranks
 from occamlab.workflows.task import Task
+from occamlab.workflows.trial import row_work
 from occamlab.workflows.truth_order import LARGEST_WHOLE_CUBE, TRUTH_ORDER, truth_order
 
 SIZES = (20, 100)
@@ -106,8 +107,7 @@ def _sample(
     if isinstance(single, FusedSampler):
         bodies = _FUSED_WORK / single.body_cost
     else:
-        weights = network.weights
-        bodies = _TORCH_WORK / (network.cost * len(x) + _DRAWING_COST * weights + _TORCH_OVERHEAD)
+        bodies = _TORCH_WORK / _body_work(network, len(x))
     bodies = max(_FEWEST_BODIES, int(bodies))
     heads = 1
     if network.head is not None:
@@ -115,6 +115,14 @@ def _sample(
     sampler = choose_sampler(network, x, heads=heads)
     samples = min(_SAMPLES, bodies * heads)
     return count_prior(network, x, sampler, samples, seed=int(rng.integers(2**63)), label=label)
+
+
+def _body_work(network: Network, rows: int) -> float:
+    """Each draw of a model with BatchNorm first runs a reference batch, for its statistics."""
+    reference = 0 if network.runner.batch is None else len(network.runner.batch)
+    return (
+        (rows + reference) * row_work(network) + _DRAWING_COST * network.weights + _TORCH_OVERHEAD
+    )
 
 
 def _fit_subsets(subsets: list[FunctionCounts]) -> ZipfAtSize:

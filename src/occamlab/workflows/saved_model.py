@@ -63,7 +63,6 @@ class Standardization:
 
 @dataclass(frozen=True)
 class SavedModel:
-    model: Any
     weights: SavedWeights
     learner: Learner
     material: Material
@@ -116,7 +115,7 @@ def open_checkpoint(
         try:
             with torch.inference_mode(False), warnings.catch_warnings(action="ignore"):
                 offered = replace(material, classes=material.classes[:count])
-                learner, fitted = fitting_learner(model, offered, optimizer, None, seed)
+                learner, fitted = fitting_learner(offered, optimizer, None, seed)
                 notes = (*weights.notes, *load_weights(as_given(learner.module), weights))
         except InputError as refusal:
             refusals.append(refusal)
@@ -125,14 +124,7 @@ def open_checkpoint(
         with torch.inference_mode(False):
             moved(learner.module, device)
         fitted = replace(fitted, classes=material.classes)
-        saved = SavedModel(
-            model if material.model is None else material.model,
-            weights,
-            learner,
-            fitted,
-            standardize,
-            notes,
-        )
+        saved = SavedModel(weights, learner, fitted, standardize, notes)
         saved.prepare(fitted.train.take(np.arange(1))[0])  # to refuse a bad scaling at once
         return saved
     raise refusals[0]
@@ -147,7 +139,9 @@ def survey_checkpoint(
     before, notes = None, [f"The weights are those in {saved.weights.path.name}.", *saved.notes]
     with suppress(InputError), warnings.catch_warnings(action="ignore"):
         reference = next(iter(train.first(REFERENCE_ROWS)))[0]
-        fresh = read(saved.model, reference, init=init, outputs=saved.learner.outputs).draw(seed)
+        fresh = read(
+            saved.material.model, reference, init=init, outputs=saved.learner.outputs
+        ).draw(seed)
         moved(fresh, device_of(saved.learner.module))
         before = quiet_analysis(fresh, train, test, seed=seed, **options)
     notes.append(

@@ -104,7 +104,7 @@ def train(
         seed=seed,
     )
     with torch.inference_mode(False):
-        learner, material = fitting_learner(model, material, optimizer, init, seed)
+        learner, material = fitting_learner(material, optimizer, init, seed)
         module = moved(learner.module, device or learner.home)
         saving = None
         if checkpoint is not None:
@@ -144,16 +144,15 @@ def _record_interval(steps: int, batch_size: int, material: Material) -> int:
 
 
 def fitting_learner(
-    model: Any, material: Material, optimizer: str, init: Gaussian | str | None, seed: int
+    material: Material, optimizer: str, init: Gaussian | str | None, seed: int
 ) -> tuple[Learner, Material]:
     """The model on the first view of the inputs that it accepts, and the data in that view."""
     sample, _ = material.train.take(np.arange(min(len(material.train), 8)))
-    model = material.model if material.model is not None else "mlp" if model is None else model
     refusals = []
     for shape in material.shapes:
         try:
             learner = make_learner(
-                model,
+                material.model,
                 sample.reshape(-1, *shape),
                 len(material.classes),
                 init=init,

@@ -111,9 +111,7 @@ def _trial(
     network: Network, train: Arrays, test: Arrays, *, m: int, seed: int, label: str
 ) -> Trial:
     if _FEWEST_STEPS * _step_work(network) > _MOST_WORK:
-        return Trial(
-            m, reason="The model is too costly to train in an audit. Use the train command."
-        )
+        return Trial(m, reason="The model is too costly to train in an audit. Use occamlab train.")
     wanted = max(_ENOUGH_STEPS, steps_for(_EPOCHS, m, BATCH_SIZE))
     steps = min(wanted, _affordable_steps(network))
     rows = int(np.clip(_TEST_WORK / row_work(network), _FEWEST_TEST_ROWS, _MOST_TEST_ROWS))
