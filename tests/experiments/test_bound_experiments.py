@@ -6,8 +6,7 @@ import pytest
 
 from occamlab import InputError
 from occamlab.experiments import EXPERIMENTS, bound_runs
-from occamlab.experiments.bound_runs import Bench, Setting, Sweep
-from occamlab.experiments.bound_size import _exponents
+from occamlab.experiments.bound_runs import Bench, Setting, Sweep, curve_exponents
 from occamlab.experiments.lab import Lab
 from occamlab.experiments.reproduction import reproduce
 
@@ -59,5 +58,5 @@ def test_claims_follow_the_numbers():
     assert [sweep.tracks("").verdict for sweep in (good, bad)] == ["holds", "fails"]
     sizes = (10, 30, 1000)
     np.testing.assert_allclose(
-        _exponents(sizes, 3 * np.power.outer(sizes, [-0.5, 0])), [0.5, 0], atol=1e-12
+        curve_exponents(sizes, 3 * np.power.outer(sizes, [-0.5, 0])), [0.5, 0], atol=1e-12
     )

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from occamlab.experiments import fig_7_6, fig_7_7
 from occamlab.experiments.claims import denial, judge
+from occamlab.experiments.figures import fig_7_6, fig_7_7
 from occamlab.experiments.images import Images
 from occamlab.experiments.trials import Trial, fits_better, leads, reaches, trains
 from occamlab.experiments.width_sweeps import WidthSweep

@@ -3,9 +3,10 @@ import json
 import numpy as np
 import pytest
 
-from occamlab.experiments import best_width, dfcn_priors, fig_3_2, fig_c_2, fig_c_3
+from occamlab.experiments import dfcn_priors
 from occamlab.experiments.claims import judge_exact
 from occamlab.experiments.dfcn_priors import Ranked, exact_ranked, repeated_priors
+from occamlab.experiments.figures import best_width, fig_3_2, fig_c_2, fig_c_3
 from occamlab.experiments.lab import Lab
 from occamlab.experiments.reproduction import reproduce
 

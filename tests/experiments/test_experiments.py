@@ -1,4 +1,5 @@
 import json
+import pkgutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -8,7 +9,7 @@ import pytest
 import torch
 
 from occamlab import InputError
-from occamlab.experiments import EXPERIMENTS, images, recipes, reproduction
+from occamlab.experiments import EXPERIMENTS, figures, find, images, recipes, reproduction
 from occamlab.experiments.lab import Lab
 from occamlab.experiments.networks import NETWORKS
 from occamlab.experiments.recipes import Recipe
@@ -150,6 +151,11 @@ def test_mistakes_name_their_cause(run, words, cause, monkeypatch, tmp_path):
     assert (status, out) == (2, "")
     assert cause in err
     assert not list(tmp_path.iterdir())
+
+
+def test_every_module_of_figures_is_listed():
+    modules = [module.name for module in pkgutil.iter_modules(figures.__path__)]
+    assert sorted(map(find, modules)) == sorted(EXPERIMENTS)
 
 
 def test_listing_needs_no_torch():

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from occamlab.experiments import feature_onset
+from occamlab.experiments.figures import feature_onset
 from occamlab.experiments.lab import Lab
 from occamlab.experiments.reproduction import reproduce
 

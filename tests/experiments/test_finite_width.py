@@ -1,7 +1,7 @@
 import json
 from dataclasses import replace
 
-from occamlab.experiments import finite_width
+from occamlab.experiments.figures import finite_width
 from occamlab.experiments.lab import Lab
 from occamlab.experiments.reproduction import reproduce
 

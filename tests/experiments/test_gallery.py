@@ -5,8 +5,9 @@ import re
 import pytest
 
 from benchmarks.gallery import markdown
-from occamlab.experiments import EXPERIMENTS, fig_f_8, gallery
+from occamlab.experiments import EXPERIMENTS, gallery
 from occamlab.experiments.claims import judge, too_large
+from occamlab.experiments.figures import fig_f_8
 from occamlab.experiments.lab import Lab, Outcome
 from occamlab.report.experiments import Line, Panel
 
@@ -27,7 +28,7 @@ def ran(monkeypatch):
         return Outcome([*claims, too_large("Huge.", "a GPU")], figure)
 
     for module in ("fig_f_8", "fig_f_9"):
-        monkeypatch.setattr(f"occamlab.experiments.{module}.run", toy)
+        monkeypatch.setattr(f"occamlab.experiments.figures.{module}.run", toy)
     monkeypatch.setattr(gallery, "_run_apart", gallery._run)
     return ran
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from occamlab import Estimate
-from occamlab.experiments import fig_6_1, fig_6_2, fig_f_2, fig_f_3
+from occamlab.experiments.claims import judge_estimate
+from occamlab.experiments.figures import fig_6_1, fig_6_2, fig_f_2, fig_f_3
 from occamlab.experiments.lab import Lab
-from occamlab.experiments.posterior_runs import judge_estimate
 from occamlab.experiments.reproduction import reproduce
 
 
@@ -25,7 +25,7 @@ def test_errors_cost_posterior_probability(monkeypatch):
 
 def test_a_chaotic_posterior_is_worse_than_its_mean(monkeypatch):
     monkeypatch.setattr(fig_6_2, "QUICK", fig_6_2.Sizes("mlp", 8, 4, 10, 64, 32, 32, 8, 1000))
-    assert claims_of("fig-6.2")["At sigma_w = 5, so does the posterior's mean."]["value"] > 0
+    assert claims_of("fig-6.2")["At σ_w = 5, so does the posterior's mean."]["value"] > 0
 
 
 def test_a_sharp_likelihood_fits_its_labels(monkeypatch):

@@ -5,17 +5,18 @@ import numpy as np
 import pytest
 
 from occamlab import FunctionCounts, InputError
-from occamlab.experiments import (
-    fig_5_1,
-    fig_f_4,
-    fig_f_5,
-    fig_f_6,
-    fig_f_7,
-    prior_inputs,
-    prior_runs,
-)
+from occamlab.experiments import datasets, prior_runs
+from occamlab.experiments.figures import fig_5_1, fig_f_4, fig_f_5, fig_f_6, fig_f_7
 from occamlab.experiments.lab import Lab
 from occamlab.experiments.reproduction import reproduce
+
+STAND_INS = {
+    "fig-5.1": ["RoBERTa", "cifar-10", "citeseer", "fashion-mnist", "imdb", "mnist"],
+    "fig-f.4": ["cifar-10", "fashion-mnist", "imdb", "mnist"],
+    "fig-f.5": ["cifar-10", "fashion-mnist"],
+    "fig-f.6": ["cifar-10"],
+    "fig-f.7": ["fashion-mnist"],
+}
 
 
 @pytest.fixture
@@ -23,13 +24,14 @@ def small(monkeypatch):
     monkeypatch.setattr(prior_runs, "QUICK_SAMPLES", 2**15)
     monkeypatch.setattr(prior_runs, "REPEATS", 2)
     monkeypatch.setattr(prior_runs, "SIZES", (8,))
-    monkeypatch.setattr(prior_inputs, "QUICK_TOKENS", 4)
-    monkeypatch.setattr(prior_inputs, "has_roberta", lambda lab: False)
-    for module in (fig_5_1, fig_f_6):
-        monkeypatch.setattr(module, "RESNET", f"{prior_runs.RESNET},width=2")
-    for module in (fig_5_1, fig_f_4, fig_f_6):
+    monkeypatch.setattr(datasets, "QUICK_TOKENS", 4)
+    monkeypatch.setattr(datasets, "has_roberta", lambda lab: False)
+    monkeypatch.setattr(prior_runs, "QUICK_RESNET_WIDTH", 2)
+    for module in (fig_5_1, fig_f_4):
         monkeypatch.setattr(module, "COSTLY", 4)
-        monkeypatch.setattr(module, "MIDDLING", 16)
+    for module in (fig_5_1, fig_f_4, fig_f_6):
+        monkeypatch.setattr(module, "MIDDLING", 4)
+    monkeypatch.setattr(fig_f_6, "CHEAP", 16)
     monkeypatch.setattr(fig_5_1, "QUICK_RUNS", 50)
     monkeypatch.setattr(fig_f_4, "LSTM", "lstm:width=4")
     monkeypatch.setattr(fig_f_5, "SIZES", (10, 8, 12))
@@ -37,11 +39,12 @@ def small(monkeypatch):
     monkeypatch.setattr(fig_f_7, "BITS", (5, 7, 8))
 
 
-@pytest.mark.parametrize("name", ["fig-5.1", "fig-f.4", "fig-f.5", "fig-f.6", "fig-f.7"])
+@pytest.mark.parametrize("name", STAND_INS)
 def test_each_runs_on_the_stand_ins(name, small):
     result = reproduce(name, Lab())
     summary = json.loads(json.dumps(result.summary, allow_nan=False))
     assert "digits stand in" in summary["notes"][0]
+    assert summary["stand_ins"] == STAND_INS[name]
     assert any(claim["value"] is not None for claim in summary["claims"])
     assert all(axes.lines for axes in result.figure.axes)
 
@@ -72,6 +75,6 @@ def test_repeats_have_inputs_of_their_own():
 
 def test_real_data_are_found_and_the_full_scale_insists_on_them(real_data, tmp_path):
     lab = Lab(data=real_data)
-    assert (prior_inputs.citeseer(lab).name, prior_inputs.imdb(lab)[0]) == ("citeseer", "imdb")
-    with pytest.raises(InputError, match="needs citeseer"):
-        prior_inputs.citeseer(Lab("full", tmp_path))
+    assert (datasets.citeseer(lab).name, datasets.imdb(lab)[0]) == ("citeseer", "imdb")
+    with pytest.raises(InputError, match="no citeseer files"):
+        datasets.citeseer(Lab("full", tmp_path))

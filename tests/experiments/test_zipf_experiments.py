@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from occamlab import FunctionCounts, gp, rank_curve, zipf
-from occamlab.experiments import fig_5_2, fig_f_10, fig_f_11, fig_f_12, zipf_range
+from occamlab.experiments.figures import fig_5_2, fig_f_10, fig_f_11, fig_f_12, zipf_range
 from occamlab.experiments.lab import Lab
 from occamlab.experiments.reproduction import reproduce
 

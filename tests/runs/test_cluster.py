@@ -313,7 +313,7 @@ COMMANDS = {
 @pytest.mark.parametrize("words", COMMANDS)
 def test_a_command_gives_the_same_results(cluster, client, command, words, monkeypatch):
     monkeypatch.setattr("occamlab.experiments.dfcn_priors.QUICK_DRAWS", 10_000)
-    monkeypatch.setattr("occamlab.experiments.best_width.SIZES", (5,))
+    monkeypatch.setattr("occamlab.experiments.figures.best_width.SIZES", (5,))
     monkeypatch.setattr("occamlab.experiments.reproduction.Reproduction.save", lambda *_: [])
     monkeypatch.setattr("occamlab.experiments.reproduction.experiment_figure", lambda *_: None)
     local, remote = on_both(client, lambda e: command(words, e and cluster.address))
@@ -340,7 +340,7 @@ def test_a_bad_address_is_a_users_mistake(address, cause):
 
 
 def test_an_experiment_that_cannot_use_the_workers_says_so(monkeypatch):
-    monkeypatch.setattr("occamlab.experiments.fig_c_3.run", lambda _: Outcome([], []))
+    monkeypatch.setattr("occamlab.experiments.figures.fig_c_3.run", lambda _: Outcome([], []))
     monkeypatch.setattr(reproduction, "experiment_figure", lambda *_: None)
     with ThreadPoolExecutor(1) as pool, pytest.warns(UserWarning, match="ran on this machine"):
         reproduction.reproduce("c.3", Lab(workers=pool))

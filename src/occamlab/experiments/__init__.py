@@ -1,4 +1,4 @@
-"""The experiments of `occamlab reproduce`. Each is a module here with `run(lab) -> Outcome`."""
+"""The experiments of `occamlab reproduce`. They are in `figures`, and what they share is here."""
 
 import re
 

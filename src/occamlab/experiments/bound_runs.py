@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike
 from torch import nn
 
 from occamlab.bounds import pac_bayes
-from occamlab.data import Dataset, load
-from occamlab.data.downloads import cache_folder
 from occamlab.errors import InputError
 from occamlab.experiments.claims import Claim, judge
+from occamlab.experiments.datasets import mnist_or_digits
 from occamlab.experiments.lab import Lab
+from occamlab.experiments.lines import averaged
+from occamlab.experiments.pixels import as_images, shrunk
 from occamlab.kernels.evidence import model_evidence
 from occamlab.models import Gaussian
 from occamlab.models.network import Network, read
@@ -49,11 +50,10 @@ class Sweep:
     bound: np.ndarray
     error: np.ndarray
 
-    def lines(self, x: ArrayLike, style: str = "o-") -> list[Line]:
-        """The means, in bands from the lowest repeat to the highest."""
+    def lines(self, x: ArrayLike) -> list[Line]:
         curves = {"PAC-Bayes bound": self.bound, "Trained": self.error}
         return [
-            Line(x, values.mean(1), label, color, style, (values.min(1), values.max(1)))
+            averaged(x, values, label, color)
             for color, (label, values) in enumerate(curves.items())
         ]
 
@@ -72,15 +72,14 @@ class Bench:
 
     def __init__(self, lab: Lab, *, repeats: int, shrink: bool = False) -> None:
         data = mnist_or_digits(lab)
-        assert data.image_shape is not None
         self.lab, self.name, self.repeats = lab, data.name, repeats
-        self.x, self.y = data.x.reshape(-1, *data.image_shape), (data.y >= 5).astype(np.int64)
-        if shrink and self.x.shape[2:] == (28, 28):
-            self.x = self.x[:, :, 2:26, 2:26].reshape(-1, 1, 8, 3, 8, 3).mean((3, 5))
+        self.x, self.y = as_images(data), (data.y >= 5).astype(np.int64)
+        if shrink:
+            self.x = shrunk(self.x, 8)
         self.test_rows = min(lab.choose(quick=2000, full=10_000), len(self.y) // 3)
         self.most_epochs = lab.choose(quick=200, full=2000)
         side, optimizer = self.x.shape[2], lab.choose(quick="Adam", full="SGD")
-        lab.notes.append(
+        lab.note(
             f"{data.name} at {side} x {side} pixels, digits 0 to 4 against 5 to 9. Each of "
             f"{repeats} repeats draws its own training rows and {self.test_rows:,} test rows. "
             f"{optimizer} trains until no training label is wrong, or for {self.most_epochs:,} "
@@ -100,9 +99,9 @@ class Bench:
         runs = self.lab.map(run_one, list(np.ndindex(len(settings), self.repeats)), label)
         self.lab.runs.extend(runs)
         if unfitted := sum(run["train_error"] > 0 for run in runs):
-            self.lab.notes.append(f"{label}: {unfitted} runs ended with training errors.")
-        for warning in dict.fromkeys(filter(None, (run["warning"] for run in runs))):
-            self.lab.notes.append(f"{label}: {warning}")
+            self.lab.note(f"{label}: {unfitted} runs ended with training errors.")
+        for warning in filter(None, (run["warning"] for run in runs)):
+            self.lab.note(f"{label}: {warning}")
         keys = "log_evidence", "bound", "test_error"
         return Sweep(*(np.reshape([run[key] for run in runs], (-1, self.repeats)) for key in keys))
 
@@ -170,6 +169,13 @@ def fit_labels(
     return module.cpu(), np.nan if run.diverged else run.history[-1].train_error
 
 
+def curve_exponents(sizes: tuple[int, ...], values: np.ndarray) -> np.ndarray:
+    """For each repeat, the least-squares a in values = c m^-a; not finite if a value is 0."""
+    centered = np.log(sizes) - np.log(sizes).mean()
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return -(centered @ np.log(values)) / (centered @ centered)
+
+
 def convolutions(input_shape: Sequence[int], *, depth: int, width: int) -> nn.Module:
     """`depth` padded 3x3 convolutions with ReLUs and no pooling, then one linear layer."""
     channels, rows, columns = input_shape
@@ -177,22 +183,3 @@ def convolutions(input_shape: Sequence[int], *, depth: int, width: int) -> nn.Mo
     for fan_in in [channels, *[width] * (depth - 1)]:
         layers += [nn.Conv2d(fan_in, width, 3, padding=1), nn.ReLU()]
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(width * rows * columns, 1))
-
-
-def mnist_or_digits(lab: Lab) -> Dataset:
-    if lab.data is None and lab.scale == "full":
-        return load("mnist")
-    root = lab.data or cache_folder() / "mnist"
-    for depth in range(3):
-        for file in sorted(root.glob("*/" * depth + "train-images*ubyte*")):
-            if file.is_file() and (data := load(file.parent)).name == "mnist":
-                return data
-    if lab.scale == "full":
-        raise InputError(f"{lab.data} holds no mnist files, nor do the folders in it.")
-    lab.stand_ins.append("mnist")
-    lab.notes.append(
-        "mnist was not found, so the embedded 8 x 8 digits stand in, and the verdicts are about "
-        "them. They are so few that repeats share rows, which understates the errors. Pass "
-        '--data FOLDER, or download it once with occamlab.data.load("mnist").'
-    )
-    return load("digits")

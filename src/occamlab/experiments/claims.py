@@ -17,6 +17,7 @@ from scipy import stats
 from occamlab.estimate import Estimate
 
 LEVEL = 0.05
+THIN = "too few functions repeat"
 
 Verdict = Literal["holds", "fails", "inconclusive"]
 
@@ -40,11 +41,13 @@ def judge(
     above: float = -math.inf,
     below: float = math.inf,
     noise: float = 0.0,
+    missing: str = "a run diverged",
 ) -> Claim:
     """Decide a claim from `values`, of shape (repeats,) or (cases, repeats).
 
     `noise` is a standard error that the repeats share, such as the test set's. It widens Student's
     interval in quadrature. The case reported is the one least favourable to the claim.
+    `missing` is the reason given if a value is not finite.
 
     >>> judge("It gains.", "gain", [2.0, 2.2, 2.4], above=0).verdict
     'holds'
@@ -54,7 +57,7 @@ def judge(
     cases = np.atleast_2d(np.asarray(values, float))
     count, repeats = cases.shape
     if not np.isfinite(cases).all():
-        return untested(statement, "a run diverged")
+        return untested(statement, missing)
     if repeats < 2:
         return untested(statement, "one run gives no error")
     means, errors = cases.mean(1), cases.std(1, ddof=1) / math.sqrt(repeats)
@@ -80,6 +83,19 @@ def judge_exact(statement: str, quantity: str, cases: ArrayLike, **limits: Any) 
     """`judge`, for one value a case that has no sampling error."""
     claim = judge(statement, quantity, np.repeat(np.reshape(cases, (-1, 1)), 2, axis=1), **limits)
     return replace(claim, measured=claim.measured and Estimate(claim.measured.value, None, "exact"))
+
+
+def judge_counted(statement: str, quantity: str, values: ArrayLike, **limits: Any) -> Claim:
+    """`judge`, where NaN stands for counts too thin to fit."""
+    return judge(statement, quantity, values, missing=THIN, **limits)
+
+
+def judge_estimate(statement: str, quantity: str, found: Estimate | None, **limits: Any) -> Claim:
+    """`judge`, for one figure that comes with its own standard error."""
+    if found is None or found.stderr is None:
+        return untested(statement, THIN)
+    claim = judge(statement, quantity, [found.value] * 2, noise=found.stderr, **limits)
+    return replace(claim, measured=found)
 
 
 def untested(statement: str, reason: str) -> Claim:

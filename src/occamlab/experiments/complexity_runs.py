@@ -18,7 +18,7 @@ def measured(lab: Lab, tables: Any, measure: str) -> np.ndarray:
         return np.asarray(lz(tables))
     found = dnf_costs(tables, measure=measure, time_limit=lab.choose(quick=10, full=600))
     if unproven := np.count_nonzero(~found.optimal):
-        lab.notes.append(
+        lab.note(
             f"At n={found.n}, {unproven:,} of {len(tables):,} values of {SYMBOLS[measure]} are "
             f"upper bounds, too high by at most {(found.cost - found.lower_bound).max()}."
         )

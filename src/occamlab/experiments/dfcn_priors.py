@@ -63,12 +63,10 @@ def repeated_priors(lab: Lab, n: int, width: int) -> list[Ranked]:
 
 def _sampled(lab: Lab, n: int, width: int) -> Iterator[Ranked]:
     draws = lab.choose(quick=QUICK_DRAWS, full=FULL_DRAWS)
-    note = (
+    lab.note(
         f"The prior is exact for n <= 4. Above, each of {REPEATS} repeats has {draws:,} draws and "
         f"keeps up to {MOST_FUNCTIONS:,} functions drawn {MIN_COUNT} times or more."
     )
-    if note not in lab.notes:
-        lab.notes.append(note)
     for seed in np.random.default_rng([lab.seed, n, width]).integers(2**63, size=REPEATS):
         counts = dfcn.sample_prior(n, width, draws, seed=seed, executor=lab.executor)
         words, by_group = counts.frequent(MIN_COUNT, MOST_FUNCTIONS)
@@ -77,13 +75,6 @@ def _sampled(lab: Lab, n: int, width: int) -> Iterator[Ranked]:
 
 def zipf_law(inputs: int, ranks: np.ndarray) -> np.ndarray:
     return 1 / (inputs * math.log(2) * ranks)
-
-
-def scatter(x: np.ndarray, probability: np.ndarray, label: str | None = None) -> Line:
-    """Points that would overlap are drawn once."""
-    cells = np.column_stack([x, np.log10(probability).round(2)])
-    kept = np.unique(cells, axis=0, return_index=True)[1]
-    return Line(x[kept], probability[kept], label, style=".")
 
 
 def extremes(costs: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -140,16 +140,14 @@ def family_panels(grids: Sequence[Grid]) -> list[list[Panel]]:
     """A row for each learner and a column for each family."""
     return [
         [
-            _with_margin(grid.panel(family, "test", "" if column else ACCURACY, grid is grids[0]))
+            replace(
+                grid.panel(family, "test", "" if column else ACCURACY, grid is grids[0]),
+                x_limits=(0.6 * SIZES[0], 1.6 * SIZES[-1]),  # with room for the legend
+            )
             for column, family in enumerate(FAMILIES)
         ]
         for grid in grids
     ]
-
-
-def _with_margin(panel: Panel) -> Panel:
-    """An invisible point, under the plot, widens it to leave room for the legend."""
-    return replace(panel, lines=[*panel.lines, Line([1.55 * SIZES[-1]], [-100], style=" ")])
 
 
 def mean_where(values: np.ndarray, chosen: np.ndarray) -> np.ndarray:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from occamlab.experiments.bound_runs import mnist_or_digits
-from occamlab.experiments.images import cifar_or_digits
+from occamlab.experiments.datasets import cifar_or_digits, mnist_or_digits
 from occamlab.experiments.lab import Lab
+from occamlab.experiments.pixels import as_images, channel_moments, shrunk
 from occamlab.models.randomness import generator
 from occamlab.training.examples import Arrays
 
@@ -50,27 +50,19 @@ def task(lab: Lab, name: str, *, quick: str | None = None) -> Task:
     is_quick = lab.scale == "quick"
     used = quick if is_quick and quick else name
     data = mnist_or_digits(lab) if used == "mnist" else cifar_or_digits(lab, used)
-    assert data.image_shape is not None
     train, test = data.split(lab.seed)
-    x, held_out = (part.x.reshape(-1, *data.image_shape) for part in (train, test))
+    x, held_out = as_images(train), as_images(test)
     if is_quick:
-        x, held_out = _shrunk(x), _shrunk(held_out[:QUICK_TEST_ROWS])
+        x, held_out = shrunk(x, QUICK_SIDE), shrunk(held_out[:QUICK_TEST_ROWS], QUICK_SIDE)
     if used == "mnist":  # only brought to [0, 1]
         shift, scale = x.min(), np.ptp(x)
     else:
-        shift, scale = (f((0, 2, 3), np.float64, keepdims=True) for f in (x.mean, x.std))
+        shift, scale = channel_moments(x)
     x, held_out = (((part - shift) / scale).astype(np.float32) for part in (x, held_out))
     augment = not is_quick and used != "mnist"
-    lab.notes.append(
+    lab.note(
         f"{data.name} at {x.shape[2]} x {x.shape[3]} pixels, with {len(held_out):,} test images"
         + (f", in place of the thesis's {name}." if used != name else ".")
     )
     parts = Arrays(x, train.y), Arrays(held_out, test.y[: len(held_out)])
     return Task(data.name, *parts, len(data.classes), augment)
-
-
-def _shrunk(x: np.ndarray) -> np.ndarray:
-    step, margin = divmod(x.shape[2], QUICK_SIDE)
-    middle = slice(margin // 2, margin // 2 + step * QUICK_SIDE)
-    blocks = x[:, :, middle, middle].reshape(len(x), -1, QUICK_SIDE, step, QUICK_SIDE, step)
-    return blocks.mean((3, 5))

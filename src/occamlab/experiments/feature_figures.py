@@ -60,18 +60,12 @@ def ranked(values: ArrayLike, label: str | None, color: int, style: str = "-") -
     return Line(1 + np.arange(np.size(values)), values, label, color, style)
 
 
-def averaged(x: ArrayLike, values: ArrayLike, label: str | None, color: int, style: str) -> Line:
-    """The mean over repeats, the last axis, in a band from the lowest to the highest."""
-    values = np.asarray(values)
-    return Line(x, values.mean(1), label, color, style, (values.min(1), values.max(1)))
-
-
 def minimum(statement: str, *trials: Results) -> Claim:
-    return judge(statement, "kappa_CKA", [each.kappa() for each in trials], below=MINIMUM_REGIME)
+    return judge(statement, "κ_CKA", [each.kappa() for each in trials], below=MINIMUM_REGIME)
 
 
 def extended(statement: str, *trials: Results) -> Claim:
-    return judge(statement, "kappa_CKA", [each.kappa() for each in trials], above=MINIMUM_REGIME)
+    return judge(statement, "κ_CKA", [each.kappa() for each in trials], above=MINIMUM_REGIME)
 
 
 def fits(statement: str, *trials: Results) -> Claim:

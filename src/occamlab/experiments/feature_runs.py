@@ -119,11 +119,11 @@ def study(lab: Lab, task: Task, trials: Sequence[Trial], *, analyse: bool = True
 
 
 def run_once(lab: Lab, task: Task, trial: Trial, repeat: int, *, analyse: bool = True) -> Result:
-    result = _trained(lab, task, trial, repeat_seed(lab, repeat))
+    result = _trained(lab, task, trial, lab.seed_for(repeat))
     if not result.history and trial.optimizer == "sgd":  # as appendix G.7.2 does
-        lab.notes.append(f"{trial.name}, repeat {repeat + 1}: SGD diverged, so Adam was used.")
+        lab.note(f"{trial.name}, repeat {repeat + 1}: SGD diverged, so Adam was used.")
         trial = replace(trial, optimizer="adam", lr=ADAM_RATE)
-        result = _trained(lab, task, trial, repeat_seed(lab, repeat))
+        result = _trained(lab, task, trial, lab.seed_for(repeat))
     if not result.history:
         result.history = [Record(0, 0, *[math.nan] * 4)]
     elif analyse:
@@ -146,18 +146,14 @@ def run_once(lab: Lab, task: Task, trial: Trial, repeat: int, *, analyse: bool =
     return result
 
 
-def repeat_seed(lab: Lab, repeat: int) -> int:
-    return int(generator(lab.seed, repeat).integers(2**62))
-
-
 def analysis(
     lab: Lab, module: nn.Module, train: Arrays, test: Arrays, layer: str | None = None
 ) -> FeatureAnalysis:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", FiniteSizeWarning)
         found = analyze(module, train.x, (test.x, test.y), layer=layer, batch_size=_READ_ROWS)
-    if any(each.category is FiniteSizeWarning for each in caught) and _CROWDED not in lab.notes:
-        lab.notes.append(_CROWDED)
+    if any(each.category is FiniteSizeWarning for each in caught):
+        lab.note(_CROWDED)
     return found
 
 

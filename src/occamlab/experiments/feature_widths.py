@@ -9,10 +9,11 @@ from torch import nn
 
 from occamlab.experiments.claims import Claim, judge
 from occamlab.experiments.feature_data import Task, task
-from occamlab.experiments.feature_figures import averaged, fits, generalises_better, shared_noise
+from occamlab.experiments.feature_figures import fits, generalises_better, shared_noise
 from occamlab.experiments.feature_networks import standard_resnet, standard_vgg
 from occamlab.experiments.feature_runs import Results, Trial, study
 from occamlab.experiments.lab import Lab, Outcome
+from occamlab.experiments.lines import averaged
 from occamlab.report.experiments import Line, Panel
 
 SAME_ERROR = 0.03

@@ -1,22 +1,19 @@
-"""Finding and preparing the image sets that experiments train on."""
+"""The image sets of the experiments on optimisers."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from occamlab.data import Dataset, load
-from occamlab.data.downloads import cache_folder
 from occamlab.data.image_folder import is_image_folder, read_image_folder
-from occamlab.errors import InputError
+from occamlab.experiments.datasets import cifar_or_digits
 from occamlab.experiments.lab import Lab
+from occamlab.experiments.pixels import as_images, channel_moments, shrunk
 from occamlab.optim import scale_inputs
 from occamlab.training.examples import Arrays, Examples
 
 QUICK_ROWS = 78 * 128  # whole batches: a run that ends on a tiny one ends on a noisy step
 QUICK_TEST_ROWS, QUICK_SIDE = 2_000, 16
 IMAGENET_SIDE = 224
-_MARKERS = {"cifar-10": ("data_batch_[1-5]*",), "cifar-100": ("train.bin", "meta")}
 _OFFICIAL_ROWS = 50_000
 
 
@@ -44,18 +41,16 @@ class Images:
 def cifar(lab: Lab, name: str) -> Images:
     """CIFAR-10 or CIFAR-100, standardised by channel, with each image at norm sqrt(pixels)."""
     data, quick = cifar_or_digits(lab, name), lab.scale == "quick"
-    assert data.image_shape is not None
     train, test = data.split(lab.seed)
     rows, test_rows = (QUICK_ROWS, QUICK_TEST_ROWS) if quick else (None, None)
-    x, held_out = (part.reshape(-1, *data.image_shape) for part in (train.x, test.x))
-    x, held_out, y = x[:rows], held_out[:test_rows], train.y[:rows]
+    x, held_out, y = as_images(train)[:rows], as_images(test)[:test_rows], train.y[:rows]
     if quick:
-        x, held_out = _shrunk(x), _shrunk(held_out)
-    mean, deviation = (f((0, 2, 3), np.float64, keepdims=True) for f in (x.mean, x.std))
+        x, held_out = (shrunk(part, min(QUICK_SIDE, part.shape[2])) for part in (x, held_out))
+    mean, deviation = channel_moments(x)
     x, held_out = (scale_inputs((part - mean) / deviation).numpy() for part in (x, held_out))
     passes = round(QUICK_ROWS / len(x)) if quick else 1
     augmented = "not augmented" if quick else "cropped and flipped"
-    lab.notes.append(
+    lab.note(
         f"{data.name}: {len(x):,} training and {len(held_out):,} test images of "
         f"{x.shape[2]} x {x.shape[3]} pixels, {augmented}."
         + (f" An epoch is {passes} passes over them." if passes > 1 else "")
@@ -79,40 +74,11 @@ def imagenet(lab: Lab) -> Images | None:
     for place in filter(is_image_folder, places):
         train, test = read_image_folder(place, size=IMAGENET_SIDE, augment=True)
         classes, shape = len(train.classes), (3, IMAGENET_SIDE, IMAGENET_SIDE)
-        lab.notes.append(f"{place}: {len(train):,} training images in {classes:,} classes.")
+        lab.note(f"{place}: {len(train):,} training images in {classes:,} classes.")
         complete = classes == 1000 and len(train) > 1_280_000
         name = "imagenet" if complete else "image folder"
         return Images(name, train, test, shape, classes, _chance(train.y), complete)
     return None
-
-
-def cifar_or_digits(lab: Lab, name: str) -> Dataset:
-    if lab.data is None and lab.scale == "full":
-        return load(name)
-    cache = cache_folder()
-    if folder := _holder(lab.data or cache / name, name):
-        return load(folder)
-    if lab.data and (lab.scale == "full" or not any(_holder(lab.data, n) for n in _MARKERS)):
-        raise InputError(f"{lab.data} holds no {name} files, nor do the folders in it.")
-    lab.stand_ins.append(name)
-    lab.notes.append(
-        f"{name} was not found, so the embedded 8 x 8 digits stand in, and the verdicts are about "
-        f'them. Pass --data FOLDER, or download it once with occamlab.data.load("{name}").'
-    )
-    return load("digits")
-
-
-def _holder(folder: Path, name: str) -> Path | None:
-    patterns = ("*/" * depth + marker for depth in range(3) for marker in _MARKERS[name])
-    return next(
-        (file.parent for pattern in patterns for file in sorted(folder.glob(pattern))), None
-    )
-
-
-def _shrunk(x: np.ndarray) -> np.ndarray:
-    rows, channels, height, width = x.shape
-    step = max(1, height // QUICK_SIDE)
-    return x.reshape(rows, channels, height // step, step, width // step, step).mean((3, 5))
 
 
 def _chance(y: np.ndarray) -> float:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from occamlab.experiments.bound_runs import mnist_or_digits
+from occamlab.experiments.datasets import mnist_or_digits
 from occamlab.experiments.lab import Lab
 from occamlab.kernels import nngp
 from occamlab.models import Gaussian
@@ -13,7 +13,7 @@ def digit_samples(lab: Lab, rows: int, repeats: int) -> list[tuple[np.ndarray, n
     """For each repeat, flat images and targets of ±1. Repeats share rows only if they must."""
     data = mnist_or_digits(lab)
     rows = min(rows, len(data))
-    lab.notes.append(
+    lab.note(
         f"{data.name}, digits 0 to 4 against 5 to 9 as targets of ±1: {repeats} repeats of "
         f"{rows:,} images, scaled to a mean square pixel of 1."
     )

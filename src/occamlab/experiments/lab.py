@@ -73,10 +73,23 @@ class Lab:
         with closing(replies), progress(label, len(cases)) as advance:
             for value, notes, runs in replies:
                 values.append(value)
-                self.notes += [note for note in notes if note not in self.notes]
+                for note in notes:
+                    self.note(note)
                 self.runs += runs
                 advance(1)
         return values
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def stand_in(self, absent: str, note: str) -> None:
+        """Record that a data set or model was replaced, so that the gallery can mark it."""
+        self.stand_ins.append(absent)
+        self.note(note)
+
+    def seed_for(self, *key: int) -> int:
+        return int(generator(self.seed, *key).integers(2**62))
 
     def choose(self, *, quick: Value, full: Value) -> Value:
         return full if self.scale == "full" else quick

@@ -10,7 +10,7 @@ from occamlab.complexity import lz
 from occamlab.experiments import occam_runs as runs
 from occamlab.experiments.claims import Claim, judge
 from occamlab.experiments.lab import Lab
-from occamlab.experiments.occam_priors import CHAOTIC, ORDERED, REPEATS, UNIFORM_COLOR, note
+from occamlab.experiments.occam_priors import CHAOTIC, ORDERED, REPEATS, UNIFORM_COLOR
 from occamlab.functions import as_labels, targets
 from occamlab.models.randomness import generator
 from occamlab.report.experiments import Line, Panel
@@ -53,9 +53,8 @@ class Comparison:
         if bounds:
             lines.append(line(found.pac_bound, "PAC", 1, "-."))
             lines.append(line(found.pac_bayes_bound, "PAC-Bayes", 4, "-."))
-        if legend:  # an invisible point widens the plot, to leave room for it
-            lines.append(Line([(1.6 if bounds else 2.4) * caps[-1]], [0], style=" "))
-        return Panel(title, "Cap on K", runs.ERROR, lines)
+        room = (0, (1.7 if bounds else 2.5) * caps[-1]) if legend else None
+        return Panel(title, "Cap on K", runs.ERROR, lines, x_limits=room)
 
 
 def training_sets(lab: Lab, n: int, m: int) -> list[np.ndarray]:
@@ -73,8 +72,7 @@ def compare(study: runs.Study, target: np.ndarray, m: int, share: float) -> list
         )
         networks = {s: study.law(s, target, count, train_indices=train) for s in runs.SIGMAS}
         comparisons.append(Comparison(float(lz(target)), unbiased, networks))
-    note(
-        lab,
+    lab.note(
         f"The capped learners meet {REPEATS} training sets of {m}, with {count:,} networks on each "
         f"for each σ_w; the figure shows the first, and a dashed line at the target's K. The "
         f"functions that fit are {unbiased.method[-1]}, and class sizes {unbiased.size_method}.",
@@ -84,7 +82,7 @@ def compare(study: runs.Study, target: np.ndarray, m: int, share: float) -> list
 
 def four_targets(lab: Lab, simple: np.ndarray) -> dict[str, np.ndarray]:
     n = len(simple).bit_length() - 1
-    lab.notes.append("The complex target is a uniform draw: the thesis's is misprinted.")
+    lab.note("The complex target is a uniform draw: the thesis's is misprinted.")
     return {
         "Simple": simple,
         "Complex": as_labels(generator(lab.seed, n).integers(2, size=2**n)),

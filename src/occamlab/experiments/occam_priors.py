@@ -12,8 +12,9 @@ from occamlab.complexity.bias import Distribution, distribution
 from occamlab.complexity.measures import bits_per_phrase, phrase_counts
 from occamlab.data import hypercube
 from occamlab.experiments.claims import Claim, judge
-from occamlab.experiments.dfcn_priors import REPEATS, scatter, zipf_law
+from occamlab.experiments.dfcn_priors import REPEATS, zipf_law
 from occamlab.experiments.lab import Lab
+from occamlab.experiments.lines import scatter
 from occamlab.functions import FunctionCounts
 from occamlab.models import Gaussian
 from occamlab.models.randomness import generator
@@ -46,8 +47,7 @@ class Net:
     def draws(self, lab: Lab, x: np.ndarray, share: float = 1.0) -> Iterator[FunctionCounts]:
         """The counts of each repeat. At the quick scale it makes a `share` of the usual draws."""
         samples = lab.choose(quick=round(share * QUICK_DRAWS), full=FULL_DRAWS)
-        note(
-            lab,
+        lab.note(
             f"Each prior has {REPEATS} repeats of {samples:,} draws, from networks of width "
             f"{WIDTH} whose biases have deviation c σ_w / fan_out; c is 0.2 at σ_w=1, else 0.1.",
         )
@@ -111,8 +111,7 @@ class Prior:
         return Line(*self.ranks, self.net.label if legend else None, self.color, style)
 
     def cloud_line(self, *, legend: bool = False) -> Line:
-        points = scatter(*self.cloud)
-        return Line(points.x, points.y, self.net.label if legend else None, self.color, ".")
+        return scatter(*self.cloud, self.net.label if legend else None, self.color)
 
     def law_line(self, *, legend: bool = True) -> Line:
         label = self.net.label if legend else None
@@ -123,16 +122,10 @@ class Prior:
         return Line(levels, extrapolate(self.law, levels), None, self.color, "-.")
 
 
-def note(lab: Lab, text: str) -> None:
-    if text not in lab.notes:
-        lab.notes.append(text)
-
-
 def uniform(lab: Lab, n: int = N, repeat: int = 0) -> ClassSizes:
     limit, particles = lab.choose(quick=(2**16, PARTICLES), full=(2**32, 25 * PARTICLES))
-    seed = int(generator(lab.seed, repeat).integers(2**62))
-    sizes = class_sizes(2**n, limit=limit, particles=particles, seed=seed)
-    note(lab, f"At n={n}, the number of functions of each complexity is {sizes.method}.")
+    sizes = class_sizes(2**n, limit=limit, particles=particles, seed=lab.seed_for(repeat))
+    lab.note(f"At n={n}, the number of functions of each complexity is {sizes.method}.")
     return sizes
 
 

@@ -21,10 +21,8 @@ from occamlab.experiments.occam_priors import (
     REPEATS,
     UNIFORM_COLOR,
     N,
-    note,
 )
 from occamlab.models import Gaussian
-from occamlab.models.randomness import generator
 from occamlab.report.experiments import Line, Panel
 from occamlab.training.ensembles import sample_trained
 
@@ -77,8 +75,7 @@ class Study:
         return law
 
     def _training(self, sigma_w: float) -> dict[str, Any]:
-        note(
-            self.lab,
+        self.lab.note(
             f"advSGD trains {DEPTH} tanh layers of width 40, with biases that start at 0, in "
             f"batches of 10, until no training label is wrong or for {MAX_STEPS:,} steps.",
         )
@@ -89,7 +86,7 @@ class Study:
             "batch_size": 10,
             "max_steps": MAX_STEPS,
             "executor": self.lab.executor,
-            "seed": int(generator(self.lab.seed, self._calls).integers(2**62)),
+            "seed": self.lab.seed_for(self._calls),
         }
 
 
@@ -98,7 +95,8 @@ def noted_warnings(lab: Lab, subject: str) -> Iterator[None]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", RuntimeWarning)
         yield
-    lab.notes.extend(f"{subject}: {warning.message}" for warning in caught)
+    for warning in caught:
+        lab.note(f"{subject}: {warning.message}")
 
 
 def mean(values: np.ndarray) -> float:

@@ -1,36 +1,31 @@
 """Tasks, claims and panels that the experiments on posteriors and effective priors share."""
 
 import math
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from occamlab import zipf
 from occamlab.agreement import Agreement
 from occamlab.data import Dataset
 from occamlab.estimate import Estimate
-from occamlab.experiments.claims import Claim, judge, untested
 from occamlab.experiments.lab import Lab
-from occamlab.functions import FunctionCounts
+from occamlab.experiments.pixels import as_images, shrunk
 from occamlab.models import Gaussian
 from occamlab.models.network import read
 from occamlab.models.randomness import generator
 from occamlab.report.experiments import Line, Panel
 from occamlab.workflows.limits import Learned, Problem, Training, other_seed
 
-QUICK_SIDE = 7
+STRONG = 0.7  # a rank correlation
 _POINTS = 300
 
 
 def images(lab: Lab, data: Dataset, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Random images with a mean square pixel of 1, and whether each is in the later classes."""
-    assert data.image_shape is not None
     chosen = generator(lab.seed).permutation(len(data))[:rows]
-    x = data.x[chosen].reshape(-1, *data.image_shape).astype(np.float32)
-    step = lab.choose(quick=x.shape[2] // QUICK_SIDE, full=1)
-    x = x.reshape(*x.shape[:2], x.shape[2] // step, step, -1, step).mean((3, 5))
-    lab.notes.append(
+    x = as_images(data)[chosen]
+    if lab.scale == "quick":
+        x = shrunk(x, 7 if x.shape[2] == 28 else 8)
+    lab.note(
         f"{data.name}: {len(x):,} images of {x.shape[2]} x {x.shape[3]} pixels, the first half of "
         "the classes against the rest."
     )
@@ -38,14 +33,16 @@ def images(lab: Lab, data: Dataset, rows: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def problem(lab: Lab, model: str, init: Gaussian, x: np.ndarray, y: np.ndarray, m: int) -> Problem:
-    return Problem(read(model, x[:m], init=init, outputs=1), x, y, m, lab.executor)
+    return Problem(
+        read(model, x[:m], init=init, outputs=1, device=lab.device), x, y, m, lab.executor
+    )
 
 
 def train(lab: Lab, task: Problem, training: Training, runs: int) -> Learned:
-    learned, ensemble = task.train(training, runs, other_seed(lab.seed, len(lab.runs)), lab.device)
+    learned, ensemble = task.train(training, runs, other_seed(lab.seed, len(lab.runs)))
     name = f"{task.network.description}, {training.optimizer}, batches of {training.batch_size}"
     if ensemble.warning:
-        lab.notes.append(f"{name}: {ensemble.warning}.")
+        lab.note(f"{name}: {ensemble.warning}.")
     lab.runs.append(
         {
             "name": name,
@@ -56,14 +53,6 @@ def train(lab: Lab, task: Problem, training: Training, runs: int) -> Learned:
         }
     )
     return learned
-
-
-def judge_estimate(statement: str, quantity: str, found: Estimate | None, **limits: Any) -> Claim:
-    """`judge`, for one figure that comes with its own standard error."""
-    if found is None or found.stderr is None:
-        return untested(statement, "too few functions repeat")
-    claim = judge(statement, quantity, [found.value] * 2, noise=found.stderr, **limits)
-    return replace(claim, measured=found)
 
 
 def difference(left: Estimate | None, right: Estimate | None, scale: float = 1) -> Estimate | None:
@@ -80,7 +69,3 @@ def probability_panel(title: str, names: tuple[str, str], found: Agreement) -> P
     if found.boundary:
         lines.append(Line([found.boundary.value] * 2, ends, "90% boundary", 2, ":"))
     return Panel(title, f"P(f), {names[0]}", f"P(f), {names[1]}", lines, "xy")
-
-
-def rank_line(counts: FunctionCounts, label: str | None, color: int, style: str = "-") -> Line:
-    return Line(*zipf.rank_probabilities(counts), label, color, style)

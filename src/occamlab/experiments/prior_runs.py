@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from occamlab import zipf
-from occamlab.experiments.claims import Claim
+from occamlab.experiments.claims import Claim, judge_counted
+from occamlab.experiments.datasets import cifar_or_digits
 from occamlab.experiments.lab import Lab
-from occamlab.experiments.posterior_runs import rank_line
-from occamlab.experiments.zipf_runs import ZIPFIAN, counted_exponent, fitted_points, judge_counted
+from occamlab.experiments.lines import rank_line
+from occamlab.experiments.pixels import as_images, channel_moments, shrunk
+from occamlab.experiments.zipf_runs import ZIPFIAN, counted_exponent, fitted_points
 from occamlab.functions import FunctionCounts
 from occamlab.models import Gaussian
 from occamlab.models.network import read
@@ -24,7 +26,7 @@ REPEATS = 3
 SIZES = (20, 100)
 QUICK_SAMPLES, FULL_SAMPLES = 2**20, 10**8
 CHEAP, MIDDLING, COSTLY = 1024, 256, 32  # bodies, at the quick scale
-RESNET = "resnet18:batch_norm=false"
+QUICK_SIDE, QUICK_RESNET_WIDTH = 16, 16
 _FULL_HEADS = 64
 
 Repeats = Sequence[FunctionCounts]
@@ -61,6 +63,23 @@ class Prior:
 
     def count_sizes(self, lab: Lab, sizes: Sequence[int] = SIZES) -> dict[str, Repeats]:
         return {f"m = {m}": self.count(lab, m) for m in sizes}
+
+
+def cifar_10(lab: Lab) -> tuple[str, np.ndarray]:
+    """The name, and images standardised by channel."""
+    data = cifar_or_digits(lab, "cifar-10")
+    x = as_images(data)
+    if lab.scale == "quick" and x.shape[2] > QUICK_SIDE:
+        x = shrunk(x, QUICK_SIDE)
+        lab.note(f"{data.name} is averaged down to {QUICK_SIDE} x {QUICK_SIDE} pixels.")
+    mean, deviation = channel_moments(x)
+    return data.name, (x - mean.astype(np.float32)) / deviation.astype(np.float32)
+
+
+def resnet(lab: Lab) -> str:
+    width = lab.choose(quick=QUICK_RESNET_WIDTH, full=64)
+    lab.note(f"The ResNet-18 has no BatchNorm, and starts at {width} channels.")
+    return f"resnet18:batch_norm=false,width={width}"
 
 
 def sample_count(lab: Lab, m: int) -> int:
@@ -156,7 +175,3 @@ def rank_panel(title: str, curves: Mapping[str, Repeats]) -> Panel:
         lines += [rank_line(counts, label, color), zipf_line(counts, color)]
     floor = 0.3 / max(repeats[0].total for repeats in curves.values())
     return Panel(title, "Rank", "P(f)", lines, "xy", (floor, 1.5))
-
-
-def in_rows(panels: Sequence[Panel], columns: int) -> list[Sequence[Panel]]:
-    return [panels[start : start + columns] for start in range(0, len(panels), columns)]

@@ -18,10 +18,10 @@ from occamlab.experiments import EXPERIMENTS, SCALES, find
 from occamlab.experiments.claims import Claim
 from occamlab.experiments.lab import Lab, Outcome
 from occamlab.files import replacing
+from occamlab.models.devices import checked_device
 from occamlab.report.experiments import experiment_figure
 from occamlab.report.page import as_json, write_together
 from occamlab.report.style import as_svg
-from occamlab.training.learners import usable_device
 
 FORMAT = 1
 
@@ -50,7 +50,7 @@ def settings(lab: Lab) -> dict[str, Any]:
 def check_options(lab: Lab) -> None:
     one_of("scale", lab.scale, SCALES)
     seed_number(lab.seed)
-    usable_device(lab.device)
+    checked_device(lab.device)
     if lab.data is not None and not lab.data.is_dir():
         raise InputError(f"The data folder {lab.data} does not exist, or is not a folder.")
 
@@ -58,7 +58,7 @@ def check_options(lab: Lab) -> None:
 def reproduce(name: str, lab: Lab, *, command: str | None = None) -> Reproduction:
     name = find(name)
     check_options(lab)
-    module = import_module(f"{__package__}.{name.replace('-', '_').replace('.', '_')}")
+    module = import_module(f"{__package__}.figures.{name.replace('-', '_').replace('.', '_')}")
     outcome: Outcome = module.run(lab)
     if lab.workers is not None and not lab.used_workers:
         warnings.warn(f"{name} has no work to share out, so it ran on this machine.", stacklevel=2)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from occamlab.experiments.claims import Claim, judge, untested
+from occamlab.experiments.lines import averaged
 from occamlab.experiments.recipes import Recipe
 from occamlab.experiments.trials import Trainer
-from occamlab.report.experiments import Line, Panel
+from occamlab.report.experiments import Panel
 
 # A best rate that scales as a smaller power of the width than this counts as staying put.
 STEADY = 0.25
@@ -59,10 +60,10 @@ class WidthSweep:
         return judge(statement, quantity, slopes, above=above, below=below, noise=noise)
 
     def panel(self, title: str, rate: str) -> Panel:
-        lines = []
-        for color, (width, losses) in enumerate(zip(self.widths, self.losses, strict=True)):
-            band = losses.min(1), losses.max(1)
-            lines.append(Line(self.rates, losses.mean(1), f"Width {width}", color, "o-", band))
+        lines = [
+            averaged(self.rates, self.losses[color], f"Width {width}", color)
+            for color, width in enumerate(self.widths)
+        ]
         lowest = self.losses.min(axis=(1, 2))  # keep the minima readable beside runs that blew up
         limits = (0.95 * lowest.min(), 1.5 * lowest.max()) if np.isfinite(lowest).all() else None
         return Panel(title, rate, "Final training loss", lines, log="x", y_limits=limits)

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from occamlab import zipf
-from occamlab.experiments.claims import Claim, judge, untested
 from occamlab.functions import FunctionCounts
 from occamlab.report.experiments import Line
 
@@ -16,13 +15,6 @@ DECADE = math.log(10)
 def counted_exponent(counts: FunctionCounts) -> float:
     alpha = zipf.fit(counts).alpha
     return math.nan if alpha is None else alpha.value
-
-
-def judge_counted(statement: str, quantity: str, values: np.ndarray, **limits: float) -> Claim:
-    """`judge`, where NaN stands for counts too thin to fit."""
-    if np.isnan(values).any():
-        return untested(statement, "too few functions repeat")
-    return judge(statement, quantity, values, **limits)
 
 
 def fitted_points(counts: FunctionCounts) -> tuple[np.ndarray, np.ndarray]:

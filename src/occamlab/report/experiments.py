@@ -1,5 +1,6 @@
 """An experiment's figure, and its claims as a table."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -48,6 +49,7 @@ class Panel:
     lines: Sequence[Line]
     log: str = ""
     y_limits: tuple[float, float] | None = None
+    x_limits: tuple[float, float] | None = None
     cells: ArrayLike | None = None
 
 
@@ -66,7 +68,7 @@ def experiment_figure(title: str, rows: Sequence[Sequence[Panel]]) -> Figure:
                 _draw(panel, axes)
             for axes in row_axes[len(row) :]:
                 axes.remove()
-        figure.suptitle(title)
+        figure.suptitle(typeset(title))
     return figure
 
 
@@ -77,16 +79,30 @@ def _draw(panel: Panel, axes: Axes) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     for line in panel.lines:
         color = to_hex(f"C{line.color}")  # now, while the palette is in force
-        axes.plot(line.x, _finite(line.y), line.style, color=color, label=line.label, ms=4)
+        label = line.label and typeset(line.label)
+        axes.plot(line.x, _finite(line.y), line.style, color=color, label=label, ms=4)
         if line.band is not None:
             low, high = map(_finite, line.band)
             axes.fill_between(line.x, low, high, color=color, alpha=0.2, lw=0)
-    axes.set(title=panel.title, xlabel=panel.x_label, ylabel=panel.y_label)
+    axes.set(
+        title=typeset(panel.title), xlabel=typeset(panel.x_label), ylabel=typeset(panel.y_label)
+    )
     axes.set(**{f"{axis}scale": "log" for axis in panel.log})
     if panel.y_limits is not None:
         axes.set_ylim(*panel.y_limits)
+    if panel.x_limits is not None:
+        axes.set_xlim(*panel.x_limits)
     if any(line.label for line in panel.lines):
         axes.legend(loc="best")
+
+
+def typeset(text: str) -> str:
+    """Lower what follows an underscore, and raise what follows a caret.
+
+    >>> print(typeset("σ_w = 1, K_DNF, 2^(n-k) and 2^-n"))
+    σ$_{w}$ = 1, K$_{DNF}$, 2$^{n-k}$ and 2$^{-n}$
+    """
+    return re.sub(r"([_^])(?:\(([\w+-]+)\)|(-?[^\W_]+))", r"$\1{\2\3}$", text)
 
 
 def _finite(values: ArrayLike) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""One module for each name in `EXPERIMENTS`, with `run(lab) -> Outcome`. None imports another."""
