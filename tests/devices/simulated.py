@@ -1,0 +1,139 @@
+"""A torch backend that computes on the CPU, but is as strict as a GPU about where tensors are.
+
+Its tensors do not mix with the CPU's and do not turn into NumPy arrays. Its memory is counted and
+can run out, and it can go without float64. A process cannot uninstall it.
+"""
+
+import weakref
+from types import SimpleNamespace
+
+import torch
+from torch.utils._python_dispatch import return_and_correct_aliasing
+from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
+
+NAME = "simulated"
+aten = torch.ops.aten
+state = SimpleNamespace()
+_held = {}
+_library = torch.library.Library("aten", "IMPL")
+_TAKE_HOST_INDICES = (aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_)
+
+
+def reset():
+    """`total` is the memory that the device reports, and `free` what it really gives."""
+    _held.clear()
+    vars(state).update(total=2**33, free=2**33, float64=True, peak=0, refusals=0)
+
+
+class Resident(torch.Tensor):
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    def __new__(cls, values):
+        _allocate(values)
+        self = torch.Tensor._make_wrapper_subclass(
+            cls,
+            values.shape,
+            strides=values.stride(),
+            storage_offset=values.storage_offset(),
+            dtype=values.dtype,
+            device=torch.device(NAME, 0),
+        )
+        self.values_ = values
+        return self
+
+    def __repr__(self):
+        return f"Resident({self.values_})"
+
+    def tolist(self):
+        return self.values_.tolist()
+
+    @classmethod
+    def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
+        result = _compute(func, *args, **(kwargs or {}))
+        if torch.Tag.inplace_view in func.tags:  # the wrapper's shape must follow
+            return return_and_correct_aliasing(func, args, kwargs or {}, result)
+        return result
+
+
+def _allocate(values):
+    if values.dtype == torch.float64 and not state.float64:
+        raise TypeError("The simulated device has no float64.")
+    storage = values.untyped_storage()
+    if id(storage) not in _held:
+        needed = sum(list(_held.values())) + storage.nbytes()
+        if torch._C._current_graph_task_id() < 0:  # an error in a backward pass aborts torch
+            if needed > state.free:
+                state.refusals += 1
+                raise torch.OutOfMemoryError("The simulated device is out of memory.")
+            state.peak = max(state.peak, needed)
+        _held[id(storage)] = storage.nbytes()
+        weakref.finalize(storage, _held.pop, id(storage), None)
+
+
+def _compute(func, *args, **kwargs):
+    tensors = [t for t in tree_leaves((args, kwargs)) if isinstance(t, torch.Tensor)]
+    checked = tensors
+    if func.overloadpacket in _TAKE_HOST_INDICES:
+        checked = [t for t in (args[0], *args[2:3]) if isinstance(t, torch.Tensor)]
+    if func is not aten.copy_.default and any(t.is_cpu and t.ndim for t in checked):
+        raise RuntimeError(f"Expected all tensors to be on the same device in {func}.")
+    leaving = kwargs.get("device") is not None and kwargs["device"].type == "cpu"
+    given = {id(_on_host(t)): t for t in tensors}
+    func = _lstm_cell if func is aten._thnn_fused_lstm_cell.default else func
+    result = func(*tree_map(_on_host, args), **tree_map(_on_host, kwargs))
+
+    def placed(value):
+        if not isinstance(value, torch.Tensor) or leaving:
+            return value
+        return given[id(value)] if id(value) in given else Resident(value)
+
+    return tree_map(placed, result)
+
+
+def _lstm_cell(input_gates, hidden_gates, cell, input_bias=0, hidden_bias=0):
+    """The CPU has no kernel for this one."""
+    gates = input_gates + hidden_gates + input_bias + hidden_bias
+    admit, keep, update, emit = gates.chunk(4, dim=1)
+    cell = keep.sigmoid() * cell + admit.sigmoid() * update.tanh()
+    return emit.sigmoid() * cell.tanh(), cell, gates
+
+
+def _on_host(value):
+    if isinstance(value, torch.device):
+        return torch.device("cpu")
+    return value.values_ if isinstance(value, Resident) else value
+
+
+def _copy(source, target, non_blocking=False):
+    _on_host(target).copy_(_on_host(source))
+    return target
+
+
+class _Generator(torch.Generator):
+    def __new__(cls, device="cpu"):
+        return super().__new__(cls, "cpu")
+
+    def __init__(self, device="cpu"):
+        pass
+
+
+def install():
+    reset()
+    module = SimpleNamespace(
+        is_initialized=lambda: True,
+        is_available=lambda: True,
+        current_device=lambda: 0,
+        device_count=lambda: 1,
+        _is_in_bad_fork=lambda: False,
+        manual_seed_all=lambda seed: None,
+        get_amp_supported_dtype=lambda: [torch.float16],
+        get_rng_state=lambda device: torch.get_rng_state(),
+        set_rng_state=lambda values, device: torch.set_rng_state(values),
+    )
+    _setup_privateuseone_for_python_backend(NAME, module)
+    for func in (aten.empty.memory_format, aten.empty_strided.default, aten.arange.start_step):
+        _library.impl(func, lambda *a, func=func, **k: _compute(func, *a, **k), "PrivateUse1")
+    _library.impl("_copy_from", _copy, "PrivateUse1")
+    torch.accelerator.get_memory_info = lambda device: (state.free, state.total)
+    torch.Generator = _Generator
