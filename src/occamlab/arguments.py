@@ -11,6 +11,7 @@ import numpy as np
 from occamlab.errors import InputError
 
 MAX_WHOLE = MAX_SEED = 2**63 - 1
+MAX_RANGE = 10**7
 
 
 def whole_number(name: str, value: Any, minimum: int, maximum: int | None = None) -> int:
@@ -81,9 +82,13 @@ def numeric_array(name: str, value: Any) -> np.ndarray:
         value = value.detach().cpu()
         if value.is_floating_point() and value.element_size() < 4:
             value = value.float()  # NumPy has no bfloat16
+    if isinstance(value, range) and value[MAX_RANGE:]:
+        raise InputError(f"{name} is {value}, past the limit of {MAX_RANGE:,} numbers.")
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise InputError(f"{name} has masked values. Fill them, or leave them out.")
     try:
         array = np.asarray(value)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{name} is not a rectangular array of numbers: {error}") from None
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold real numbers, not {array.dtype.name} values.")

@@ -16,6 +16,8 @@ class Estimate:
 
     >>> print(Estimate(0.18643, 0.00121, "counted"))
     0.1864 ± 0.0012
+    >>> print(Estimate(0.2512348, 4.3e-6, "counted"))
+    0.251235 ± 4.3e-06
     >>> print(Estimate(-41.73, None, "upper limit from subset simulation"))
     -41.73 (upper limit)
     """
@@ -35,5 +37,6 @@ class Estimate:
             return f"{self.value:.4g}"
         decimals = max(0, 1 - math.floor(math.log10(self.stderr)))
         if decimals > 6:
-            return f"{self.value:.3g} ± {self.stderr:.2g}"
+            precision = min(max(100, abs(self.value) / self.stderr), 1e11)
+            return f"{self.value:.{1 + math.ceil(math.log10(precision))}g} ± {self.stderr:.2g}"
         return f"{self.value:.{decimals}f} ± {self.stderr:.{decimals}f}"

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from occamlab.arguments import whole_number
 from occamlab.dfcn.lessons import Lesson
 from occamlab.dfcn.moves import Records, recorded_tables
 from occamlab.dfcn.network import DFCN
@@ -21,6 +22,7 @@ class Trace:
 
     def network(self, index: int) -> DFCN:
         """The network after `steps[index]` steps."""
+        index = whole_number("index", index, -len(self.steps), len(self.steps) - 1)
         theta, beta = self._records.theta[index], int(self._records.beta[index])
         w1, connected = theta[:, :-1], theta[:, -1]
         if (connected & ~w1.any(axis=1)).any():

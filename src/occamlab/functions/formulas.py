@@ -1,6 +1,6 @@
 """Boolean functions in disjunctive normal form."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,8 +34,8 @@ class Formula:
     def __post_init__(self) -> None:
         object.__setattr__(self, "n", whole_number("n", self.n, 1, MAX_VARIABLES))
         object.__setattr__(self, "beta", read_beta(self.beta))
-        if isinstance(self.clauses, str):
-            raise InputError(f"clauses is a list of strings, such as [{self.clauses!r}].")
+        if isinstance(self.clauses, str) or not isinstance(self.clauses, Iterable):
+            raise InputError(f'clauses is a list of strings such as ["1-0"], not {self.clauses!r}.')
         object.__setattr__(self, "clauses", tuple(self.clauses))
         for clause in self.clauses:
             if not isinstance(clause, str) or len(clause) != self.n or clause.strip("01-"):
@@ -68,7 +68,7 @@ class Formula:
         """The formula with & for AND, | for OR and ~ for NOT, as SymPy reads it."""
         if names is None:
             names = [f"x{i + 1}" for i in range(self.n)]
-        if isinstance(names, str) or len(names) != self.n:
+        if isinstance(names, str) or not isinstance(names, Sized) or len(names) != self.n:
             raise InputError(f"names must list one name for each of the {self.n} variables.")
         if not self.clauses:
             return str(self.beta < 0)

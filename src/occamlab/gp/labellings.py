@@ -13,6 +13,7 @@ from occamlab.gp.ep_batch import log_probabilities
 from occamlab.gp.likelihoods import Threshold
 from occamlab.gp.tilting import log_orthant
 from occamlab.runs.progress import progress
+from occamlab.runs.sampler import chunk_generator
 
 _BATCH_VALUES = 2**20  # in the matrices that a batch holds
 _PILOT_DRAWS, _BISECTIONS, _LARGEST_POWER = 12, 7, 4.0
@@ -67,7 +68,7 @@ class Labellings:
         return self.sampled[key], True
 
 
-class Tally(NamedTuple):
+class RankTally(NamedTuple):
     """For each level, the number of labellings with ln P at or above it, from `total` draws.
 
     `draws` of them reached the level, and their weights are worth `effective` equal ones.
@@ -79,7 +80,7 @@ class Tally(NamedTuple):
     total: int
 
     @classmethod
-    def of(cls, values: np.ndarray, log_chances: np.ndarray, levels: np.ndarray) -> "Tally":
+    def of(cls, values: np.ndarray, log_chances: np.ndarray, levels: np.ndarray) -> "RankTally":
         """Each draw has ln P in `values`, and was drawn with probability exp(`log_chances`)."""
         order = np.argsort(-values, kind="stable")
         draws = np.searchsorted(-values[order], -levels, side="right")
@@ -94,13 +95,13 @@ class Tally(NamedTuple):
         return np.sqrt(np.where(variance > 1e-9 / self.total, variance, 0))  # not rounding
 
 
-def draws_near(prior: Labellings, level: float, samples: int, seed: int) -> Tally:
+def draws_near(prior: Labellings, level: float, samples: int, seed: int) -> RankTally:
     """Count the labellings above a level that the prior's own draws seldom come near.
 
     The draws come from a matrix power of the kernel. Power 0 makes all labellings equally
     probable, and powers above 1 favour the probable ones more than the prior does.
     """
-    generator = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(1,)))
+    generator = chunk_generator(seed, 1)
     values, vectors = eigh(prior.correlation)
 
     def powered(power: float) -> Labellings:
@@ -119,4 +120,4 @@ def draws_near(prior: Labellings, level: float, samples: int, seed: int) -> Tall
     chances, counted = np.zeros(samples), found >= level
     if counted.any():
         chances[counted] = source.score(signs[counted])[0]
-    return Tally.of(found, chances, np.array([level]))
+    return RankTally.of(found, chances, np.array([level]))

@@ -11,15 +11,16 @@ from occamlab.arguments import real_number, seed_number, whole_number
 from occamlab.errors import InputError
 from occamlab.estimate import Estimate
 from occamlab.gp.evidence import evidence
-from occamlab.gp.labellings import Labellings, Tally, draws_near
+from occamlab.gp.labellings import Labellings, RankTally, draws_near
 from occamlab.gp.problem import read_problem, square_matrix
 
-MAX_INPUTS, MAX_SAMPLES = 2000, 10**6
+MAX_INPUTS, MAX_SAMPLES, MAX_LABELS = 2000, 10**6, 2**28
 TRUSTED_DRAWS = 10  # effective draws behind a rank
 _SLOPE_DRAWS = 4  # likewise at the end of a chord, whose length divides the error
 _ERROR_DRAWS = 5  # with fewer, the draws' own spread says nothing of those that were missed
 _FEWEST_NEW_DRAWS = 400
 _BAND = 0.95
+_MAX_TOLERANCE = 100
 _CHORD_SHARE = 0.1  # of the draws past the first tie, on each side of a point
 _SHORTEST_CHORD = 0.1  # nats of rank
 _LOG_PAIR = math.log(2)  # a labelling and its opposite are equally probable
@@ -94,7 +95,7 @@ class RankCurve:
         prior = Labellings(problem.correlation, dict(self._sampled))
         values, converged = prior.score(np.where(problem.positives > 0, 1.0, -1.0)[None])
         level = values - self.tolerance
-        tally = Tally.of(self.log_probability, self.log_probability, level)
+        tally = RankTally.of(self.log_probability, self.log_probability, level)
         mass_above, source = float(tally.draws[0] / tally.total), "draws from the prior"
         if tally.effective[0] < TRUSTED_DRAWS:
             # Repeated draws cost nothing, so this many take about as long as the curve did.
@@ -145,21 +146,23 @@ def rank_curve(
 
     Args:
         kernel: A `Kernel`, or a positive semi-definite matrix of at most 2,000 rows.
-        samples: The number of draws, from 2 to a million. Each costs about 5m³ operations.
+        samples: The number of draws, from 2 to a million, and at most 2^28 / m. Each costs about
+            5m³ operations.
         seed: For the draws.
-        tolerance: In nats. Closer probabilities count as tied.
+        tolerance: In nats, at most 100. Closer probabilities count as tied.
 
     >>> curve = rank_curve(np.eye(100), samples=10)  # all 2^100 labellings tie
     >>> round(float(curve.log_rank[0] / np.log(2)), 2)
     100.0
     """
     samples, seed = whole_number("samples", samples, 2, MAX_SAMPLES), seed_number(seed)
-    tolerance = real_number("tolerance", tolerance, 0)
+    tolerance = real_number("tolerance", tolerance, 0, _MAX_TOLERANCE)
     matrix = square_matrix(kernel).copy()
     if len(matrix) > MAX_INPUTS:
         raise InputError(
             f"The kernel has {len(matrix):,} rows, past a rank curve's limit of {MAX_INPUTS:,}."
         )
+    whole_number(f"With {len(matrix):,} rows, samples", samples, 2, MAX_LABELS // len(matrix))
     problem = read_problem(matrix, np.zeros(len(matrix)))
     outputs = len(problem.correlation)
     values, converged = np.zeros(samples), np.ones(samples, bool)
@@ -167,7 +170,7 @@ def rank_curve(
     if outputs:
         values, converged = prior.score(prior.draw(samples, np.random.default_rng(seed)))
     values = np.sort(values)[::-1].copy()
-    tally = Tally.of(values, values, values - tolerance)
+    tally = RankTally.of(values, values, values - tolerance)
     lowest, highest = _LOG_PAIR * min(outputs, 1), outputs * math.log(2)
     low, high = _band(tally, values - tolerance)
     method = (
@@ -197,7 +200,7 @@ def rank_curve(
     )
 
 
-def _band(tally: Tally, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _band(tally: RankTally, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The gamma interval for a weighted count, which holds however few the draws.
 
     See Fay and Feuer, *Confidence intervals for directly standardized rates* (1997). The lower
@@ -217,7 +220,7 @@ def _band(tally: Tally, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.maximum.accumulate(low), high
 
 
-def _local_exponent(tally: Tally, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _local_exponent(tally: RankTally, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The slope of a chord across each point, between points that rest on enough draws."""
     exponent, stderr = np.full((2, len(values)), np.nan)
     trusted = np.flatnonzero(tally.effective >= _SLOPE_DRAWS)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import hypergeom
 
-from occamlab.arguments import numeric_array, seed_number, whole_number
+from occamlab.arguments import numeric_array, seed_number, true_or_false, whole_number
 from occamlab.complexity.bias import Distribution
 from occamlab.complexity.measures import bits_per_phrase, phrase_counts
 from occamlab.errors import InputError
@@ -40,6 +40,7 @@ class Neighbors:
         With e errors on N inputs the chance is C(N - e, m) / C(N, m), or (1 - e/N)^m if the
         training inputs are drawn with `replacement`.
         """
+        replacement = true_or_false("replacement", replacement)
         m = whole_number("m", m, 1, None if replacement else self.inputs)
         if replacement:
             return ((1 - self.errors / self.inputs) ** m).mean(axis=1)

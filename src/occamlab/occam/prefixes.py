@@ -31,7 +31,7 @@ def weighted_sample(
 
 
 def nearest(
-    labels: np.ndarray, scored: np.ndarray, width: int, rng: np.random.Generator
+    labels: np.ndarray, scored: np.ndarray, particles: int, rng: np.random.Generator
 ) -> np.ndarray:
     """A beam search for the functions of each complexity that best match `labels` where `scored`.
 
@@ -39,9 +39,9 @@ def nearest(
     """
     packed, errors = Space(len(labels)).pack(labels[None]), np.zeros(1, np.int64)
     for position in range(len(labels)):
-        if len(packed) > width:
+        if len(packed) > particles:
             phrases = _prefix_phrases(packed, position)
-            kept = fewest_errors(phrases, errors + rng.random(len(errors)), width)
+            kept = fewest_errors(phrases, errors + rng.random(len(errors)), particles)
             packed, errors = packed[kept], errors[kept]
         packed = _branched(packed, position)
         errors = np.concatenate([errors, errors + scored[position]])

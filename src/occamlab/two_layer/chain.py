@@ -10,6 +10,7 @@ from occamlab.two_layer.steps import Energy, advance, input_precisions
 
 SMALLEST_STEP = 1e-7  # below this, float32 rounds a step's drift away
 FIRST_ITERATIONS, LATER_ITERATIONS = 20, 2
+_WORK_A_CALL = 2**31  # multiplications in compiled code, where Ctrl-C goes unheard
 
 
 class Chain:
@@ -34,9 +35,7 @@ class Chain:
         while self.step_size >= SMALLEST_STEP:
             a, w, stiffest = self.a.copy(), self.w.copy(), self._stiffest
             steps = math.ceil(time / self.step_size)
-            advance(
-                self.energy, self.a, self.w, self._kicks, self._random_state, self.step_size, steps
-            )
+            self._advance(steps)
             curvature = self._curvature(LATER_ITERATIONS)
             if self.step_size * curvature <= 1:
                 self.steps += steps
@@ -47,6 +46,14 @@ class Chain:
             f"This posterior is too sharp to sample: it needs steps under {SMALLEST_STEP:g}. "
             "Raise noise_variance, or scale x and y down."
         )
+
+    def _advance(self, steps: int) -> None:
+        stride = max(16, _WORK_A_CALL // (self.w.size * len(self.energy.y)))
+        state = self.a, self.w, self._kicks, self._random_state
+        for done in range(0, steps, stride):
+            advance(self.energy, *state, self.step_size, min(stride, steps - done))
+            if not math.isfinite(self.a[0]):
+                return
 
     def _curvature(self, iterations: int) -> float:
         """The prior's largest curvature plus the data's, by power iteration on Gauss-Newton."""

@@ -6,7 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from occamlab.arguments import positive_number, real_number, seed_number, whole_number
+from occamlab.arguments import (
+    positive_number,
+    real_number,
+    seed_number,
+    true_or_false,
+    whole_number,
+)
 from occamlab.errors import InputError
 from occamlab.runs.progress import progress
 from occamlab.two_layer.chain import SMALLEST_STEP, Chain
@@ -52,10 +58,11 @@ def langevin(
     >>> found.overlap(*sparse_parity(1000, 8, 2, seed=1)).value > 0.5
     True
     """
+    frozen = true_or_false("frozen", frozen)
     if frozen and checked_network(network).ard_shape is not None:
         raise InputError("Frozen hidden weights learn no relevance: drop frozen or ard_shape.")
     schedule = burn_in, duration, draws, step_size
-    return _sample(network, x, y, noise_variance, 1, bool(frozen), schedule, seed)
+    return _sample(network, x, y, noise_variance, 1, frozen, schedule, seed)
 
 
 def single_neuron(
