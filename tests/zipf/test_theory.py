@@ -1,5 +1,6 @@
 import json
 import math
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -95,6 +96,8 @@ def test_structured_counts_follow_the_seed():
     a, b, c = (zipf.structured_prior([0, 0.3], 500, decay=1, seed=seed) for seed in (1, 1, 2))
     assert a.most_common(4) == b.most_common(4) != c.most_common(4)
     assert (a + c).total == 1000
+    with ThreadPoolExecutor(2) as pool:
+        assert zipf.structured_prior([0, 0.3], 500, decay=1, seed=1, executor=pool) == a
 
 
 @pytest.mark.parametrize(

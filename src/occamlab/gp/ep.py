@@ -12,7 +12,7 @@ It has the same fixed point as the plain sweeps, which take over if it falters.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -28,7 +28,7 @@ _SETTLED_SHARE, _SETTLED_LIMIT = 1.5e-4, 0.1
 # On a nearly singular kernel, rounding keeps the mismatch from falling that far.
 _STALLED_TOLERANCE, _STALLED_SWEEPS = 1e-2, 4
 _WEAKEST_SITE = 1e-12  # its precision times the cavity's variance; we divide by precisions
-_FIRST_STEP, _LONGEST_STEP, _SHORTEST_STEP = 0.5, 0.9, 0.05
+FIRST_STEP, _LONGEST_STEP, _SHORTEST_STEP = 0.5, 0.9, 0.05
 _MANY_OUTPUTS, _THINNING, _SETTLING_STEPS = 400, 4, 20
 
 
@@ -86,7 +86,7 @@ def _damped_sweeps(
 ) -> Fit:
     workspace = np.empty(kernel.shape, order="F")
     sites = start or Sites(_WEAKEST_SITE / kernel.diagonal(), np.zeros(len(kernel)))
-    step, last_residual = _FIRST_STEP, np.zeros(2 * len(kernel))
+    step, last_residual = FIRST_STEP, np.zeros(2 * len(kernel))
     fit = Fit(-np.inf, False, 0, sites, np.inf)
     mismatches: list[float] = []
     for sweep in range(1, MAX_SWEEPS + 1):
@@ -166,7 +166,7 @@ def _sites_from_subset(kernel: np.ndarray, likelihood: Likelihood) -> Sites | No
 def _settled_sites(cavities: _Cavities, sites: Sites, likelihood: Likelihood) -> Sites:
     """Match the means by moving the shifts alone, at 2m² operations a step; then match it all."""
     tilted = likelihood(cavities.mean, cavities.variance)
-    m, step = len(sites.shift), _FIRST_STEP
+    m, step = len(sites.shift), FIRST_STEP
     residual = _residual(cavities, sites, tilted)[:m]
     for _ in range(_SETTLING_STEPS):
         if residual @ residual < _TOLERANCE / 100:
@@ -254,7 +254,13 @@ def _has_converged(mismatches: list[float]) -> bool:
     return recent[-1] < _TOLERANCE or (stalled and max(recent) < _STALLED_TOLERANCE)
 
 
+def adapted_step(step: Any, remaining: Any) -> Any:
+    """Correlated sites overshoot together: shorten the step when the residual reverses.
+
+    `remaining` is the new residual along the last one, as a share of that.
+    """
+    return np.clip(step / np.maximum(1 - remaining, 0.7), _SHORTEST_STEP, _LONGEST_STEP)
+
+
 def _next_step(step: float, before: np.ndarray, after: np.ndarray) -> float:
-    """Correlated sites overshoot together: shorten the step when the residual reverses."""
-    remaining = float(before @ after / (before @ before))
-    return float(np.clip(step / max(1 - remaining, 0.7), _SHORTEST_STEP, _LONGEST_STEP))
+    return float(adapted_step(step, before @ after / (before @ before)))

@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, lapack
-from scipy.special import erfcx, log_ndtr
+from scipy.special import log_ndtr
+
+from occamlab.gp.ep import FIRST_STEP, adapted_step
+from occamlab.gp.likelihoods import normal_hazard
 
 _MAX_SWEEPS = 60
 _TOLERANCE = 1e-3  # nats, summed over sites, between the matched and the current marginals
 _WEAKEST_SITE = 1e-7  # its precision times the cavity's variance; a cavity loses as many digits
-_FIRST_STEP, _LONGEST_STEP, _SHORTEST_STEP = 0.5, 0.9, 0.05
 _FAR_TAIL = -30.0  # deviations; beyond it the higher moments of a cut normal cancel
 
 
@@ -34,7 +36,7 @@ def log_probabilities(correlation: np.ndarray, signs: np.ndarray) -> tuple[np.nd
     workspace = np.empty((m, m), order="F")
     active = np.arange(count)
     precision, shift = _first_sites(signs)
-    step, last_residual = np.full((count, 1), _FIRST_STEP), None
+    step, last_residual = np.full((count, 1), FIRST_STEP), None
     for _ in range(_MAX_SWEEPS):
         site_variance, site_mean = 1 / precision, shift / precision
         pivots, diagonal, solved = (np.empty(precision.shape) for _ in range(3))
@@ -69,10 +71,9 @@ def log_probabilities(correlation: np.ndarray, signs: np.ndarray) -> tuple[np.nd
             )
         if done.all():
             break
-        if last_residual is not None:  # correlated sites overshoot together
+        if last_residual is not None:
             remaining = (last_residual * residual).sum(axis=1) / (last_residual**2).sum(axis=1)
-            step = step / np.maximum(1 - remaining, 0.7)[:, None]
-            step = step.clip(_SHORTEST_STEP, _LONGEST_STEP)
+            step = adapted_step(step, remaining[:, None])
         target = np.maximum(1 / cut.variance - 1, _WEAKEST_SITE) / variance
         shift += step * (target * matched_mean + (matched_mean - mean) / variance - shift)
         precision += step * (target - precision)
@@ -98,9 +99,9 @@ def _inverse_factor(matrix: np.ndarray, diagonal: np.ndarray) -> tuple[np.ndarra
 
 
 def _cut(z: np.ndarray) -> _Cut:
-    hazard = math.sqrt(2 / math.pi) / erfcx(-z / math.sqrt(2))
+    hazard = normal_hazard(z)
     z = np.maximum(z, _FAR_TAIL)
-    near = math.sqrt(2 / math.pi) / erfcx(-z / math.sqrt(2))
+    near = normal_hazard(z)
     gap = z + near
     variance = 1 - near * gap
     third = near * (gap**2 - variance)

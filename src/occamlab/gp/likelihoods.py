@@ -71,10 +71,15 @@ class Flipped:
         return Tilted(log_mass, up * above.mean + down * below.mean, spread)
 
 
+def normal_hazard(z: np.ndarray) -> np.ndarray:
+    """The mean of a standard normal, given that it exceeds -z."""
+    return math.sqrt(2 / math.pi) / erfcx(-z / math.sqrt(2))
+
+
 def _one_label(sign: np.ndarray, mean: np.ndarray, variance: np.ndarray, noise: float) -> Tilted:
     total = variance + noise
     z = sign * mean / np.sqrt(total)
-    hazard = math.sqrt(2 / math.pi) / erfcx(-z / math.sqrt(2))
+    hazard = normal_hazard(z)
     # The variance of a truncated normal cancels in the far tail, where a series takes over.
     tail = 1 / np.minimum(z, -50) ** 2
     kept = np.where(z < -50, tail * (1 - 6 * tail + 50 * tail**2), 1 - hazard * (z + hazard))

@@ -11,6 +11,7 @@ from occamlab.errors import InputError
 from occamlab.fingerprints import fingerprint
 from occamlab.functions import FunctionCounts, Space
 from occamlab.runs.counting import count_functions
+from occamlab.runs.pool import AnyExecutor
 from occamlab.runs.sampler import MAX_SAMPLES, chunk_generator
 
 MAX_INPUTS, MIN_DECAY = 10_000, 0.01
@@ -49,7 +50,9 @@ class TrigonometricSampler:
         return self.space.pack((values > 0)[np.argsort(order)[:count]])
 
 
-def structured_prior(x: Any, samples: int, *, decay: float, seed: int = 0) -> FunctionCounts:
+def structured_prior(
+    x: Any, samples: int, *, decay: float, seed: int = 0, executor: AnyExecutor | None = None
+) -> FunctionCounts:
     """Count the signs, at the points x, of trigonometric polynomials of random degree.
 
     A function is the sum over k < K of A_k cos(2 pi k x + phi_k), with standard normal A_k and
@@ -60,7 +63,8 @@ def structured_prior(x: Any, samples: int, *, decay: float, seed: int = 0) -> Fu
         x: Up to 10,000 numbers. The functions have period 1.
         samples: The number of functions to draw.
         decay: At least 0.01. The larger it is, the steeper the prior.
-        seed: The seed of the draws.
+        seed: One seed gives one result, whatever the executor.
+        executor: Runs the chunks; by default, a thread on each core.
 
     >>> structured_prior([0.1, 0.4, 0.7], 1000, decay=50).probability("010").value  # K = 1
     0.0
@@ -75,6 +79,6 @@ def structured_prior(x: Any, samples: int, *, decay: float, seed: int = 0) -> Fu
         seed=seed_number(seed),
         inputs_fingerprint=fingerprint("points on a circle", points),
         sampler_fingerprint=fingerprint(f"{sampler.method}, decay {sampler.decay!r}"),
-        executor=None,
+        executor=executor,
         label="Sampling the structured prior",
     )
