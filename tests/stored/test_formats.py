@@ -1,6 +1,6 @@
 """Files that earlier releases wrote. Never write them again: add a folder for a new format.
 
-A file of counts is also kept in tests/functions, and a training checkpoint in tests/training.
+A file of counts is also kept in tests/functions.
 """
 
 import json

@@ -105,10 +105,16 @@ def test_a_crash_resumes_from_the_last_timed_save(tmp_path):
     same(resumed, train())
 
 
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    path = tmp_path_factory.mktemp("finished") / "run.pt"
+    ol.train(build, DATA, checkpoint=path, **SETTINGS)
+    return path
+
+
 @pytest.fixture
-def saved(tmp_path):
-    ol.train(build, DATA, checkpoint=tmp_path / "run.pt", **SETTINGS)
-    return tmp_path / "run.pt"
+def saved(finished, tmp_path):
+    return Path(shutil.copy(finished, tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -136,6 +142,10 @@ def test_other_starting_weights_are_refused(tmp_path):
         ol.train(build(), DATA, steps=1, checkpoint=tmp_path / "run.pt")
 
 
+def changed(**entries):
+    return lambda path: torch.save(torch.load(path) | entries, path)
+
+
 def flip_a_weight(path):
     weights = torch.load(path)["model"]["5.weight"].numpy().tobytes()
     path.write_bytes(path.read_bytes().replace(weights, weights[::-1]))
@@ -147,8 +157,14 @@ def flip_a_weight(path):
         (lambda path: path.write_bytes(path.read_bytes()[:-100]), "truncated, damaged"),
         (flip_a_weight, "checksum"),
         (lambda path: torch.save(build().state_dict(), path), "something else"),
-        (lambda path: torch.save(build(), path), "just tensors and plain values"),
-        (lambda path: torch.save(torch.load(path) | {"format": 2}, path), "format 2.*Upgrade"),
+        (lambda path: torch.save(build(), path), "could run any code"),
+        (changed(format=2), "format 2.*Upgrade"),
+        (changed(settings=3), "'settings' is missing or wrong"),
+        (changed(step=-1), "claims -1 steps"),
+        (changed(history=[]), "0 records"),
+        (changed(history=[{"loss": 1}]), "cannot be restored"),
+        (changed(model={}), "cannot be restored"),
+        (changed(optimizer={}), "cannot be restored"),
     ],
 )
 def test_an_unreadable_file_is_named_and_kept(saved, spoil, cause):
@@ -159,13 +175,8 @@ def test_an_unreadable_file_is_named_and_kept(saved, spoil, cause):
     assert saved.read_bytes() == before
 
 
-def train_small(checkpoint):
-    return ol.train("perceptron", DATA, optimizer="adam", checkpoint=checkpoint, **SETTINGS)
-
-
-def test_a_file_of_format_1_still_resumes(tmp_path):
-    shutil.copy(Path(__file__).with_name("format_1.ckpt"), tmp_path / "run.pt")
-    with signal_during(None) as taken:
-        resumed = train_small(tmp_path / "run.pt")
-    assert taken == [8, 9, 10, 11, 12]
-    torch.testing.assert_close(resumed.model.state_dict(), train_small(None).model.state_dict())
+def test_a_file_without_checksums_resumes(tmp_path, request):
+    torch.serialization.set_crc32_options(False)
+    request.addfinalizer(lambda: torch.serialization.set_crc32_options(True))
+    first, again = (ol.train(build, DATA, steps=1, checkpoint=tmp_path / "a.pt") for _ in range(2))
+    assert first.summary == again.summary

@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import nn
 
+from occamlab import train
 from occamlab.optim import scale_targets
 from occamlab.training.augmentation import crop_and_flip
 from occamlab.training.examples import Arrays, epoch_batches
@@ -37,6 +38,24 @@ def test_full_batch_steps_equal_a_plain_loop():
     np.testing.assert_allclose(seen, expected, rtol=1e-5)
     assert last.test_loss == pytest.approx(nn.functional.cross_entropy(plain(x), y).item(), 1e-5)
     assert last.test_error == (plain(x).argmax(1) != y).sum().item() / 33
+
+
+def test_the_callers_autocast_changes_nothing():
+    model = nn.Linear(4, 3)
+    plain = run(copy.deepcopy(model), steps=3)
+    with torch.autocast("cpu"):
+        assert run(model, steps=3) == plain
+
+
+def test_sparse_embeddings_train_as_dense_ones_and_losses_have_other_names():
+    def trained(sparse, loss):
+        def build():
+            return nn.Sequential(nn.Embedding(2, 2, sparse=sparse), nn.Flatten(), nn.Linear(8, 3))
+
+        data = (X > 0).astype(int), DATA.y
+        return train(build, data, optimizer="adam", lr=0.1, loss=loss, steps=3).history[-1]
+
+    assert trained(True, "mse") == pytest.approx(trained(False, "square"), rel=1e-5)
 
 
 def test_losses_follow_their_formulas():

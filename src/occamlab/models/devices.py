@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeAlias, TypeVar
 
 import torch
@@ -97,16 +97,21 @@ def using(device: torch.device) -> Iterator[None]:
         yield
         return
     cudnn: Any = torch.backends.cudnn
-    casting = torch.is_autocast_enabled(device.type)
     with (
         GLOBAL_STATE_LOCK,
         torch.random.fork_rng([device], device_type=device.type),
-        torch.autocast(device.type, enabled=False) if casting else nullcontext(),
+        without_autocast(device),
         _setting(cudnn, deterministic=True, benchmark=False),
         _setting(cudnn.conv, fp32_precision="ieee"),  # the default, TF32, keeps three digits
         _setting(cudnn.rnn, fp32_precision="ieee"),
     ):
         yield
+
+
+def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    """Suspend the caller's autocast, whose cache would go on serving weights that have changed."""
+    casting = torch.is_autocast_enabled(device.type)
+    return torch.autocast(device.type, enabled=False) if casting else nullcontext()
 
 
 class Batches:

@@ -12,7 +12,7 @@ from occamlab.errors import InputError
 from occamlab.models.copying import working_dtype
 from occamlab.models.failures import ShapeError, explain
 from occamlab.models.randomness import borrowed_generators, generator, host_state
-from occamlab.models.roles import layer_role
+from occamlab.models.roles import takes_tokens
 from occamlab.models.running import Interceptor, Runner, output_tensor
 from occamlab.models.unpacking import Unpacking
 
@@ -69,8 +69,7 @@ class Probe:
             return [module.input_dtype]
         if not _is_whole(self._x):
             return [working_dtype(module)]
-        tokens_first = any(layer_role(layer) == "embedding" for layer in module.modules())
-        return [working_dtype(module), torch.int64][:: -1 if tokens_first else 1]
+        return [working_dtype(module), torch.int64][:: -1 if takes_tokens(module) else 1]
 
     def _check_output(self, output: torch.Tensor) -> None:
         shape = tuple(output.shape)

@@ -106,3 +106,7 @@ def _role(layer: nn.Module, attribute: str, dimensions: int) -> Role:
     if type(layer).__name__.endswith("Norm") and dimensions == 1:  # a norm written by hand
         return "bias" if attribute in ("beta", "shift") else "gain"
     return "other"
+
+
+def takes_tokens(model: nn.Module) -> bool:
+    return any(layer_role(layer) == "embedding" for layer in model.modules())

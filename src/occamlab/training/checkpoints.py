@@ -1,20 +1,24 @@
 """The checkpoint file. docs/formats.md describes it."""
 
-import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from occamlab.data.opening import reading
 from occamlab.errors import InputError
-from occamlab.files import replacing, require_writable_folder
+from occamlab.files import replacing, require_known_format, require_writable_folder
+from occamlab.models.failures import explain
+from occamlab.training.tensor_files import load_tensors, save_tensors
 
 KIND = "occamlab training checkpoint"
 FORMAT = 1
-_KEYS = {"settings", "fingerprints", "step", "history", "model", "optimizer", "scheduler"}
+_FIELDS: dict[str, Any] = {
+    **dict.fromkeys(("settings", "fingerprints", "model", "optimizer"), dict),
+    "step": int,
+    "history": list,
+    "scheduler": dict | None,
+}
 _WAY_OUT = "It is left as it was. To start afresh, write to another place or delete it."
 
 
@@ -35,12 +39,14 @@ class Checkpoint:
         with replacing(self.path) as scratch:
             save_tensors({"kind": KIND, "format": FORMAT, **identity, **state}, scratch)
 
-    def read(self) -> dict[str, Any] | None:
-        """What this same run saved, or None if there is no file yet."""
+    def resume(self, restore: Callable[[dict[str, Any]], None]) -> bool:
+        """Hand `restore` what this same run saved. False if there is no file yet."""
         require_writable_folder(self.path.parent)
         if not self.path.exists():
-            return None
-        saved = read_checkpoint(self.path)
+            return False
+        if self.path.is_dir():
+            raise InputError(f"checkpoint must be a file's path, but {self.path} is a folder.")
+        saved = _read(self.path)
         # Settings first: another seed also changes the split and the starting weights.
         differences = [
             f"{name} was {saved['settings'].get(name)!r} and is now {value!r}"
@@ -56,48 +62,25 @@ class Checkpoint:
                 f"The checkpoint {self.path} is from another run: {'; '.join(differences)}. "
                 + _WAY_OUT
             )
-        return saved
+        try:
+            restore(saved)
+        except (RuntimeError, ValueError, LookupError, TypeError) as error:
+            raise InputError(
+                f"The checkpoint {self.path} cannot be restored ({explain(error)}). {_WAY_OUT}"
+            ) from error
+        return True
 
 
-def read_checkpoint(path: Path) -> dict[str, Any]:
-    """Load tensors and plain values only, so that the file can run no code."""
+def _read(path: Path) -> dict[str, Any]:
     try:
         with reading(path, "a training checkpoint"):
-            with zipfile.ZipFile(path) as archive:
-                if archive.testzip() is not None:  # torch itself skips the checksums
-                    raise ValueError("a checksum does not match")
-            saved = _load(path)
+            saved = load_tensors(path)
             if not isinstance(saved, dict) or saved.get("kind") != KIND:
                 raise ValueError("it holds something else")
-            require_known_format(saved, path)
-            if missing := _KEYS - saved.keys():
-                raise ValueError(f"it lacks {', '.join(sorted(missing))}")
+            require_known_format(saved["format"], FORMAT, path)
+            for key, kind in _FIELDS.items():
+                if key not in saved or not isinstance(saved[key], kind):
+                    raise ValueError(f"its entry {key!r} is missing or wrong")
     except InputError as error:
         raise InputError(f"{error} {_WAY_OUT}") from error
     return saved
-
-
-def require_known_format(saved: Mapping[str, Any], path: Path) -> None:
-    if saved["format"] > FORMAT:
-        raise InputError(
-            f"{path} has checkpoint format {saved['format']}, and this release reads up "
-            f"to {FORMAT}. Upgrade occamlab."
-        )
-
-
-def save_tensors(values: Mapping[str, Any], path: Path) -> None:
-    with path.open("wb") as file:
-        try:
-            torch.save(values, file)
-        except RuntimeError as error:  # torch reports a full disk as a fault in its archive
-            if isinstance(error.__context__, OSError):
-                raise error.__context__ from None
-            raise
-
-
-def _load(path: Path) -> Any:
-    with path.open("rb") as file:
-        try:
-            return torch.load(file, map_location="cpu", weights_only=True)
-        except Exception as error:  # torch's own message suggests loading it unsafely
-            raise ValueError("it does not hold just tensors and plain values") from error

@@ -13,7 +13,6 @@ from occamlab.fingerprints import fingerprint
 from occamlab.models import Gaussian, probing
 from occamlab.models.copying import private_copy, unwrapped
 from occamlab.models.drawing import Overrides
-from occamlab.models.failures import explain
 from occamlab.models.randomness import borrowed_generators, generator
 from occamlab.models.running import SQUASHES
 from occamlab.models.sources import Factory, resolve
@@ -58,7 +57,7 @@ def make_learner(
     seed: int,
 ) -> Learner:
     """Build or copy the model and try it on `sample`. `fresh_init` is for one built here."""
-    if not (init is None or isinstance(init, Gaussian) or init == "spectral"):
+    if not isinstance(init, Gaussian | None) and str(init) != "spectral":
         raise InputError(f"init must be None, 'spectral' or a Gaussian(...), not {init!r}.")
     rng = generator(seed, 0)
     with single_threaded(), borrowed_generators(rng):
@@ -86,15 +85,6 @@ def make_learner(
     }
     description = f"{source.name} ({size:,} parameters)"
     return Learner(module, scorer, outputs, description, start, home, fingerprints, tuple(notes))
-
-
-def usable_device(device: Any) -> torch.device:
-    try:
-        chosen = torch.device(device)
-        torch.zeros(1, device=chosen).item()
-    except Exception as error:  # each backend has its own way to say that it is absent
-        raise InputError(f"The device {device!r} cannot be used: {explain(error)}.") from error
-    return chosen
 
 
 def _private_module(model: nn.Module | Factory) -> tuple[nn.Module, bool]:

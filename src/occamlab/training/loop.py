@@ -4,6 +4,7 @@ import math
 import re
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field, replace
@@ -15,9 +16,10 @@ from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from occamlab.arguments import one_of, seed_number, whole_number
+from occamlab.arguments import seed_number, whole_number
 from occamlab.errors import InputError
 from occamlab.fingerprints import fingerprint
+from occamlab.models.devices import is_out_of_memory, without_autocast
 from occamlab.models.failures import explain
 from occamlab.models.randomness import generator
 from occamlab.runs.progress import progress
@@ -25,7 +27,7 @@ from occamlab.training.augmentation import crop_and_flip
 from occamlab.training.checkpoints import Checkpoint
 from occamlab.training.examples import Examples, batch_count, epoch_batches, in_batches, spread_rows
 from occamlab.training.interrupts import held_interrupts
-from occamlab.training.losses import LOSSES, mean_loss, mistakes
+from occamlab.training.losses import loss_name, mean_loss, mistakes
 from occamlab.training.scoring import Scorer
 from occamlab.training.seeding import reseeding
 
@@ -56,7 +58,7 @@ class Settings:
     def __post_init__(self) -> None:
         whole_number("steps", self.steps, 1, MAX_STEPS)
         whole_number("batch_size", self.batch_size, 1)
-        one_of("loss", self.loss, LOSSES)
+        object.__setattr__(self, "loss", loss_name(self.loss))
         seed_number(self.seed)
 
 
@@ -110,12 +112,12 @@ def fit(
     loop = _Loop(module, optimizer, scheduler, scorer or Scorer(), train, test, settings, device)
     if checkpoint is not None:
         checkpoint = loop.identified(checkpoint)
-        if (saved := checkpoint.read()) is not None:
-            loop.restore(saved)
+        if checkpoint.resume(loop.restore):
             print(f"Resuming at step {loop.run.step:,} of {settings.steps:,}.", file=sys.stderr)
     with (
         torch.inference_mode(False),
         torch.enable_grad(),
+        without_autocast(device),
         reseeding(device) as reseed,
         progress(label, settings.steps - loop.run.step) as advance,
     ):
@@ -136,6 +138,13 @@ def fit(
                             saved_at = time.monotonic()
                         if stopping:
                             break
+        except (InputError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise InputError(
+                f"{device} ran out of memory on batches of {settings.batch_size:,}. Lower "
+                "batch_size: it changes the result, so that is not done for you."
+            ) from error
         except FloatingPointError as error:
             loop.run.diverged = f"Training diverged after {loop.run.step:,} steps: {error}"
     module.zero_grad()
@@ -243,6 +252,7 @@ class _Loop:
     def state(self) -> dict[str, Any]:
         return {
             "step": self.run.step,
+            "device": self.device.type,
             "history": [asdict(record) for record in self.run.history],
             "model": self.module.state_dict(),
             "optimizer": self.optimizer.state_dict(),
@@ -250,11 +260,21 @@ class _Loop:
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
+        step, history = saved["step"], [Record(**record) for record in saved["history"]]
+        if not 0 < step <= self.settings.steps or (step == self.settings.steps and not history):
+            raise ValueError(f"it claims {step:,} steps, with {len(history):,} records")
+        if (before := saved.get("device", "cpu")) != self.device.type:
+            warnings.warn(
+                f"The checkpoint was trained on {before}, and resumes on {self.device.type}. "
+                "Rounding and dropout differ, so the run will not end as if it had never stopped.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
         self.module.load_state_dict(saved["model"])
         self.optimizer.load_state_dict(saved["optimizer"])
         if self.scheduler is not None:
             self.scheduler.load_state_dict(saved["scheduler"])
-        self.run = Run(saved["step"], [Record(**record) for record in saved["history"]])
+        self.run = Run(step, history)
 
 
 def _finite(loss: float) -> float:

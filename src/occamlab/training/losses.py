@@ -1,11 +1,25 @@
-"""Losses and mistakes, from scores (..., outputs) and class indices (...)."""
+"""Losses, labels and mistakes, from scores (..., outputs) and class indices (...)."""
 
 import math
+from typing import Any
 
 import torch
 from torch.nn import functional
 
-LOSSES = ("cross-entropy", "square")
+from occamlab.arguments import one_of
+
+_NAMES = {
+    "cross-entropy": "cross-entropy",
+    "ce": "cross-entropy",
+    "bce": "cross-entropy",
+    "square": "square",
+    "mse": "square",
+}
+
+
+def loss_name(loss: Any) -> str:
+    """The name that the functions here take, from any that a user may give."""
+    return _NAMES[one_of("loss", loss, _NAMES)]
 
 
 def mean_loss(name: str, scores: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
@@ -41,9 +55,14 @@ def example_losses(name: str, scores: torch.Tensor, labels: torch.Tensor) -> tor
     return -scores.log_softmax(-1).gather(-1, labels[..., None])[..., 0]
 
 
+def predicted(scores: Any) -> Any:
+    """The labels that a tensor or an array of scores gives."""
+    return scores[..., 0] > 0 if scores.shape[-1] == 1 else scores.argmax(-1)
+
+
 def mistakes(scores: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     scores, labels = _flat(scores, labels)
-    return (scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(1)) != labels
+    return predicted(scores) != labels
 
 
 def _flat(scores: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

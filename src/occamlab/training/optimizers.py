@@ -21,17 +21,26 @@ def learning_rate(optimizer: Any, lr: Any) -> float | None:
         return default
     if default is None:
         raise InputError(f"{optimizer} sets its own step size; lr is for adam and sgd.")
+    return checked_rate(lr)
+
+
+def checked_rate(lr: Any) -> float:
     if not 0 < real_number("lr", lr) <= MAX_RATE:
         raise InputError(f"lr must be above 0 and at most {MAX_RATE:,.0f}, not {lr!r}.")
     return float(lr)
+
+
+def free_parameters(module: nn.Module) -> list[nn.Parameter]:
+    if not (free := [parameter for parameter in module.parameters() if parameter.requires_grad]):
+        raise InputError("The model has no parameters to train: none has requires_grad.")
+    return free
 
 
 def make_optimizer(
     name: str, module: nn.Module, steps: int, lr: float | None = None
 ) -> tuple[torch.optim.Optimizer, LambdaLR | None]:
     """The optimiser, and for Adam and SGD the scheduler that takes their rate linearly to zero."""
-    if not any(parameter.requires_grad for parameter in module.parameters()):
-        raise InputError("The model has no parameters to train: none has requires_grad.")
+    free_parameters(module)
     rate = learning_rate(name, lr)
     if rate is None:
         return AGD(module) if name == "agd" else Modular(module, steps=steps), None
@@ -40,4 +49,12 @@ def make_optimizer(
         if name == "adam"
         else torch.optim.SGD(module.parameters(), rate, momentum=0.9)
     )
+    optimizer.register_step_pre_hook(_make_dense)
     return optimizer, LambdaLR(optimizer, lambda step: 1 - step / steps)
+
+
+def _make_dense(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+    """Adam refuses the gradients of sparse embeddings."""
+    for parameter in optimizer.param_groups[0]["params"]:
+        if parameter.grad is not None and parameter.grad.is_sparse:
+            parameter.grad = parameter.grad.to_dense()

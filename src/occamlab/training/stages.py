@@ -23,6 +23,7 @@ from occamlab.models.randomness import borrowed_generators, generator
 from occamlab.training.checkpoints import Checkpoint
 from occamlab.training.examples import Examples
 from occamlab.training.loop import Run, Settings, fit
+from occamlab.training.optimizers import free_parameters
 from occamlab.training.scoring import Scorer
 
 METHODS = ("end-to-end", "frozen", "layerwise")
@@ -100,8 +101,7 @@ def plan(
     starts: Sequence[str] | None = None,
 ) -> list[Stage]:
     """The stages of "frozen" or "layerwise". `starts` names the layers that begin later blocks."""
-    if not (free := [p for p in module.parameters() if p.requires_grad]):
-        raise InputError("The model has no parameters to train: none has requires_grad.")
+    free = free_parameters(module)
     x, y = examples.take(np.arange(min(len(examples), 3)))
     with borrowed_generators(generator(seed, _HEAD_STREAM)), torch.enable_grad():
         calls, scores = _calls(module.eval(), scorer, x)

@@ -171,6 +171,10 @@ class Tied(nn.Module):
         return self.out(self.second(self.first(x).relu_()))
 
 
+def sparse():
+    return nn.Sequential(nn.Embedding(2, 3, sparse=True), nn.Flatten(), nn.Linear(12, 1))
+
+
 def normalised():
     return nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Tanh(), nn.Linear(8, 1))
 
@@ -183,6 +187,7 @@ def normalised():
         (Tied, X, "batched"),
         (Recurrent, X.astype(np.int64), "loop"),
         (normalised, X, "loop"),
+        (sparse, X.astype(np.int64), "loop"),
     ],
 )
 def test_auto_finds_a_path_that_trains_the_model_as_the_loop_does(model, x, method):
@@ -192,15 +197,38 @@ def test_auto_finds_a_path_that_trains_the_model_as_the_loop_does(model, x, meth
     np.testing.assert_allclose(result.outputs, loop.outputs, atol=1e-4)
 
 
-def test_batch_norm_trains_on_the_batch_and_is_tested_on_the_training_sets_statistics():
+class TwoParts(nn.Linear):
+    def forward(self, first, rest):
+        return super().forward(torch.cat([first[:, None].float(), rest], 1))
+
+
+@pytest.mark.parametrize("path", ["batched", "loop"])
+def test_a_dictionary_trains_as_the_array_that_it_was_cut_from(path):
+    parts = {"first": X[:, 0].astype(np.int64), "rest": X[:, 1:].astype(np.float32)}
+    options = {"keep_outputs": True, "path": path, "init": ol.Gaussian(1.0, 0.1)}
+    cut, whole = train(TwoParts(4, 1), parts, **options), train(nn.Linear(4, 1), **options)
+    assert cut.steps.max() > 0
+    np.testing.assert_allclose(cut.outputs, whole.outputs, atol=1e-5)
+
+
+def test_texts_are_learned():
+    texts = 4 * ["good film", "good book", "bad film", "bad book"]
+    labels = [text.startswith("good") for text in texts]
+    result = train("lstm:width=4,hidden=8", texts, labels, runs=1, train_size=16)
+    assert result.functions.tolist() == [labels]
+
+
+@pytest.mark.parametrize("size", [8, 9])  # 9 leaves a last row on its own
+def test_batch_norm_trains_on_the_batch_and_is_tested_on_the_training_sets_statistics(size):
     options = {"optimizer": "sgd", "lr": 0.3, "batch_size": 4, "stop": "steps", "max_steps": 6}
-    result = train(normalised, runs=1, keep_outputs=True, **options)
-    (job,) = make_plan(Y, 16, 1, 8, None, seed=0).jobs()
+    result = train(normalised, runs=1, train_size=size, keep_outputs=True, **options)
+    (job,) = make_plan(Y, 16, 1, size, None, seed=0).jobs()
     module = read(normalised, X).drawer.draw(job.rng).train()
     optimizer = torch.optim.SGD(module.parameters(), 0.3)
     x, y = torch.tensor(X).float(), torch.tensor(Y).float()
     for step in range(6):
-        rows = job.train[next_batch(job.schedule, recipe(ADAM, 4), step)]
+        batch = next_batch(job.schedule, recipe(ADAM, 4), step)
+        rows = job.train[batch if len(batch) > 1 else job.schedule.order[5:]]
         optimizer.zero_grad()
         nn.functional.binary_cross_entropy_with_logits(module(x[rows])[:, 0], y[rows]).backward()
         optimizer.step()
@@ -216,6 +244,9 @@ def test_batch_norm_trains_on_the_batch_and_is_tested_on_the_training_sets_stati
         ({"runs": 0}, "runs must be at least 1"),
         ({"y": Y[:5]}, "a label for each of the 16 inputs"),
         ({"y": 2 * Y - 1}, "class indices"),
+        ({"y": ["no", "yes"] * 8}, "y must hold a class index"),
+        ({"keep_outputs": "no"}, "keep_outputs must be True or False"),
+        ({"runs": 10**8, "x": np.tile(X, (1000, 1)), "y": np.tile(Y, 1000)}, "limit of 100 GB"),
         ({"y": np.full(16, np.nan)}, "y holds NaN"),
         ({"y": 2 * Y, "model": nn.Linear(4, 2)}, "only 2 classes"),
         ({"y": 2 * Y, "model": nn.Linear(4, 1)}, "only 2 classes"),

@@ -1,14 +1,12 @@
 """The batched path: a stack of networks under vmap, each slot refilled as its run ends."""
 
-from functools import cached_property
-
 import numpy as np
 import torch
 
 from occamlab.models.network import Network, as_numpy
 from occamlab.models.randomness import generator
 from occamlab.priors.batched import why_not_batched
-from occamlab.priors.torch_sampler import ACTIVATION_WORK, calling_work, weight_count
+from occamlab.priors.torch_sampler import ACTIVATION_WORK, calling_work
 from occamlab.training.ensembles.jobs import DIVERGED, OUT_OF_STEPS, STOPPED, Finish, Job
 from occamlab.training.ensembles.recipe import ADVSGD, AT_CONVERGENCE, AT_FIT, SGLD, Recipe
 from occamlab.training.ensembles.schedule import (
@@ -22,52 +20,53 @@ from occamlab.training.ensembles.torch_trainer import TorchTrainer
 from occamlab.training.losses import example_losses, mistakes
 
 # The most slots, and the most numbers that they hold together, on a CPU and on an accelerator.
-_CPU_LIMITS, _DEVICE_LIMITS = (64, 2**22), (1024, 2**27)
+_CPU_LIMITS, _DEVICE_LIMITS = (64, 2**22), (1024, 2**30)
 _RUNS_PER_SLOT = 4
 
 
 class BatchedTrainer(TorchTrainer):
     """Check `why_not_stacked` first."""
 
-    method = "batched"
+    path = "batched"
 
-    @cached_property
+    @property
     def slots(self) -> int:
         most, room = _CPU_LIMITS if self.device.type == "cpu" else _DEVICE_LIMITS
-        numbers = 4 * weight_count(self.network) + self.recipe.batch_size * self.network.activations
-        return max(1, min(most, room // numbers))
+        return max(1, min(most, room // self.numbers))
 
     @property
     def chunk_size(self) -> int:
         return _RUNS_PER_SLOT * self.slots
 
-    def _train(self, jobs: list[Job]) -> list[Finish]:
-        return _Shift(self, jobs).finish()
+    def _train(self, jobs: list[Job], slots: int) -> list[Finish]:
+        return _Shift(self, jobs, slots).finish()
 
 
 def batching_pays(network: Network, recipe: Recipe) -> bool:
     """Whether stacking beats the loop on a CPU: only while calls to torch rival the arithmetic."""
     work = recipe.batch_size * (network.cost + ACTIVATION_WORK * network.activations)
     # Measured on MLPs and CNNs: twice as fast or more below a ratio of 0.3, and 1.2 times at 0.5.
-    return work + ACTIVATION_WORK * weight_count(network) < 0.6 * calling_work(network)
+    return work + ACTIVATION_WORK * network.weights < 0.6 * calling_work(network)
 
 
 def why_not_stacked(network: Network, x: np.ndarray) -> str | None:
     if network.runner.batch is not None:
         return "BatchNorm needs statistics for each network's own batch"
+    if any(getattr(layer, "sparse", False) is True for layer in network.draw(0).modules()):
+        return "vmap cannot stack the gradients of sparse embeddings"
     return why_not_batched(network, x)
 
 
 class _Shift:
     """One chunk's runs passing through the slots. `running` names the job in each."""
 
-    def __init__(self, trainer: BatchedTrainer, jobs: list[Job]) -> None:
+    def __init__(self, trainer: BatchedTrainer, jobs: list[Job], slots: int) -> None:
         self.trainer, self.recipe, self.jobs = trainer, trainer.recipe, jobs
         self.train = trainer.tensor([job.train for job in jobs])
         self.labels = trainer.tensor([job.labels for job in jobs])
         self.steps = np.zeros(len(jobs), np.int64)
         self.finishes: dict[int, Finish] = {}
-        self.running = list(range(min(trainer.slots, len(jobs))))
+        self.running = list(range(min(slots, len(jobs))))
         self.waiting = iter(range(len(self.running), len(jobs)))
         self.stack = Stack(trainer, trainer.network.drawer.draw(generator(0)), len(self.running))
         self.spent: torch.nn.Module | None = None

@@ -1,20 +1,28 @@
 """From a trainer and a plan to an ensemble, a chunk of runs at a time."""
 
-from contextlib import closing
+import warnings
+from collections.abc import Generator
+from contextlib import closing, suppress
 from functools import partial
 
 import numpy as np
 
+from occamlab.errors import InputError
 from occamlab.functions import FunctionCounts, Space
 from occamlab.functions.origin import Origin, Run
 from occamlab.functions.replicates import group_numbers
 from occamlab.functions.tally import Accumulator, tally
+from occamlab.priors.sampling import inputs_fingerprint
 from occamlab.runs.pool import AnyExecutor, ordered_map
 from occamlab.runs.progress import progress
 from occamlab.training.ensembles import jobs, result
 from occamlab.training.ensembles.jobs import Plan, Trainer
 from occamlab.training.ensembles.recipe import AT_CONVERGENCE, AT_LIMIT
-from occamlab.training.ensembles.result import Runs
+from occamlab.training.ensembles.result import Ensemble, Runs
+from occamlab.training.losses import predicted
+
+MAX_RESULT_BYTES = 10**11
+Columns = dict[str, np.ndarray]  # the fields of `Runs`
 
 
 def train_all(
@@ -28,38 +36,60 @@ def train_all(
 ) -> Runs:
     work = partial(_train_chunk, trainer, space, stop, keep_outputs)
     chunks = ordered_map(work, plan.chunks(trainer.chunk_size), executor)
-    total, done = len(plan.numbers), 0
-    columns: dict[str, np.ndarray] = {}
-    with closing(chunks), progress("Training networks", total) as advance:
+    return gathered(chunks, len(plan.numbers), space, "Training networks")
+
+
+def gathered(chunks: Generator[Columns, None, None], runs: int, space: Space, label: str) -> Runs:
+    columns: Columns = {}
+    done = 0
+    with closing(chunks), progress(label, runs) as advance:
         for chunk in chunks:
-            count = len(chunk["codes"])
+            count, columns = len(chunk["codes"]), columns or _room_for(runs, chunk)
             for name, rows in chunk.items():
-                if name not in columns:
-                    columns[name] = np.empty((total, *rows.shape[1:]), rows.dtype)
                 columns[name][done : done + count] = rows
             done += count
             advance(count)
-    outputs = columns.pop("outputs", None)
-    return Runs(space, outputs=outputs, **columns)
+    return Runs(space, outputs=columns.pop("outputs", None), **columns)
 
 
-def count_runs(runs: Runs, seed: int, method: str, inputs: str, sampler: str) -> FunctionCounts:
-    """The counted runs' functions. `inputs` and `sampler` are fingerprints."""
+def as_ensemble(runs: Runs, x: np.ndarray, seed: int, method: str, learner: str) -> Ensemble:
+    """The runs, with the counted ones' functions. `learner` is a fingerprint."""
     words = runs.words[runs.counted]
     accumulator = Accumulator(runs.space.words)
     if len(words):
         accumulator.add(tally(words, group_numbers(seed, 0, len(words), heads=1)))
     run = Run(seed, method, heads=1, chunk_size=1, start=0, stop=len(words))
-    return FunctionCounts(runs.space, Origin(inputs, sampler, (run,)), accumulator.finish())
+    origin = Origin(inputs_fingerprint(x), learner, (run,))
+    return Ensemble(FunctionCounts(runs.space, origin, accumulator.finish()), runs)
+
+
+def with_warning(ensemble: Ensemble) -> Ensemble:
+    """For a public function to call: the warning points at that function's caller."""
+    if ensemble.warning:
+        warnings.warn(f"{ensemble.warning}.", RuntimeWarning, stacklevel=3)
+    return ensemble
+
+
+def _room_for(runs: int, chunk: Columns) -> Columns:
+    size = runs * sum(rows[0].nbytes for rows in chunk.values())
+    with suppress(MemoryError):
+        if size <= MAX_RESULT_BYTES:
+            return {name: np.empty((runs, *v.shape[1:]), v.dtype) for name, v in chunk.items()}
+    limit = f"the limit of {MAX_RESULT_BYTES / 1e9:.0f} GB"
+    raise InputError(
+        f"The results of {runs:,} runs would take {size / 1e9:,.1f} GB, past "
+        f"{limit if size > MAX_RESULT_BYTES else 'the memory of this computer'}. Ask for fewer runs"
+        + (", or leave out keep_outputs." if "outputs" in chunk else ".")
+    )
 
 
 def _train_chunk(
     trainer: Trainer, space: Space, stop: int, keep_outputs: bool, plan: Plan
-) -> dict[str, np.ndarray]:
+) -> Columns:
     given = plan.jobs()
     endings, steps, outputs = map(np.array, zip(*trainer.train(given), strict=True))
     train = np.array([job.train for job in given])
-    labels = outputs[..., 0] > 0 if outputs.shape[2] == 1 else outputs.argmax(2)
+    labels = predicted(outputs)
     wrong = labels != plan.labels
     train_wrong = np.take_along_axis(wrong, train, axis=1).sum(axis=1)
     diverged = (endings == jobs.DIVERGED) | ~np.isfinite(outputs).all(axis=(1, 2))

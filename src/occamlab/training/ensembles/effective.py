@@ -1,28 +1,27 @@
 """The effective prior of a network and its optimiser."""
 
-import warnings
-from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import numeric_array, seed_number, whole_number
-from occamlab.errors import InputError
+from occamlab.arguments import numeric_array, seed_number, true_or_false, whole_number
 from occamlab.fingerprints import fingerprint
 from occamlab.functions import Space
 from occamlab.models import Gaussian
+from occamlab.models.adapting import adapt
+from occamlab.models.devices import Device, checked_device
 from occamlab.models.network import read
 from occamlab.models.randomness import generator
 from occamlab.runs.pool import AnyExecutor, ordered_map
-from occamlab.runs.progress import progress
-from occamlab.training.ensembles.collecting import count_runs
+from occamlab.training.ensembles.collecting import Columns, as_ensemble, gathered, with_warning
 from occamlab.training.ensembles.jobs import Job, Trainer
-from occamlab.training.ensembles.paths import checked_device, choose_trainer, trained_parameters
+from occamlab.training.ensembles.paths import choose_trainer, trained_parameters
 from occamlab.training.ensembles.recipe import make_recipe
-from occamlab.training.ensembles.result import DIVERGED, FINISHED, UNFITTED, Ensemble, Runs
+from occamlab.training.ensembles.result import DIVERGED, FINISHED, UNFITTED, Ensemble
 from occamlab.training.ensembles.sampling import MAX_RUNS
 from occamlab.training.ensembles.schedule import new_schedule
+from occamlab.training.losses import predicted
 
 MAX_INPUTS = 200
 _STREAM = 11
@@ -37,7 +36,7 @@ class _Chains:
     shuffle: bool
     seed: int
 
-    def __call__(self, numbers: range) -> tuple[np.ndarray, ...]:
+    def __call__(self, numbers: range) -> Columns:
         m, count = self.space.m, len(numbers)
         rngs = [generator(self.seed, _STREAM, number) for number in numbers]
         orders = np.array([rng.permutation(m) if self.shuffle else np.arange(m) for rng in rngs])
@@ -54,13 +53,19 @@ class _Chains:
                 for run, train, known in zip(alive, rows, taught, strict=True)
             ]
             _, updates, outputs = map(np.array, zip(*trainer.train(jobs), strict=True))
-            learned = outputs[..., 0] > 0 if outputs.shape[2] == 1 else outputs.argmax(2)
-            learned = np.take_along_axis(learned, orders[alive, : k + 1], axis=1)
+            learned = np.take_along_axis(predicted(outputs), orders[alive, : k + 1], axis=1)
             labels[alive, orders[alive, k]] = learned[:, k]
             codes[alive[(learned[:, :k] != taught[:, :k]).any(axis=1)]] = UNFITTED
             codes[alive[~np.isfinite(outputs).all(axis=(1, 2))]] = DIVERGED
             steps[alive] += updates
-        return self.space.pack(labels), codes, steps, orders.astype(np.int16)
+        return {
+            "words": self.space.pack(labels),
+            "codes": codes,
+            "steps": steps,
+            "train_errors": np.full(count, np.nan),
+            "test_errors": np.full(count, np.nan),
+            "train_indices": orders.astype(np.int16),
+        }
 
 
 def effective_prior(
@@ -79,7 +84,7 @@ def effective_prior(
     shuffle: bool = True,
     seed: int = 0,
     executor: AnyExecutor | None = None,
-    device: Any = "cpu",
+    device: Device = "cpu",
 ) -> Ensemble:
     """Count the functions that training makes up when it is taught its own answers.
 
@@ -101,8 +106,8 @@ def effective_prior(
     """
     runs, seed = whole_number("runs", runs, 1, MAX_RUNS), seed_number(seed)
     device = checked_device(device)
-    if shuffle not in (True, False):
-        raise InputError(f"shuffle must be True or False, not {shuffle!r}.")
+    shuffle = true_or_false("shuffle", shuffle)
+    model, x, _ = adapt(model, x, device=device)
     x = numeric_array("x", x)
     m = whole_number("The number of inputs in x", len(x) if x.ndim else 0, 2, MAX_INPUTS)
     recipes = [
@@ -121,31 +126,14 @@ def effective_prior(
         )
         for k in range(m)
     ]
-    network = read(model, x, init=init)
+    network = read(model, x, init=init, device=device)
     trained = trained_parameters(network, last_layer_only=False)
-    trainers = [
-        choose_trainer(network, x, recipe, trained, path="auto", device=device)
-        for recipe in recipes
-    ]
-    chains = _Chains(trainers, Space(m, max(2, network.outputs)), bool(shuffle), seed)
-    table = _run_all(chains, runs, executor)
+    trainers = [choose_trainer(network, x, recipe, trained, path="auto") for recipe in recipes]
+    chains = _Chains(trainers, Space(m, max(2, network.outputs)), shuffle, seed)
+    size = min(trainer.chunk_size for trainer in trainers)
+    numbers = (range(first, min(first + size, runs)) for first in range(0, runs, size))
+    chunks = ordered_map(chains, numbers, executor)
+    table = gathered(chunks, runs, chains.space, "Sampling the effective prior")
     learner = fingerprint(network.fingerprint, repr(recipes[-1]), f"effective {chains.shuffle}")
     method = f"effective prior, {trainers[-1].method}"
-    counts = count_runs(table, seed, method, fingerprint(x.astype(np.float32)), learner)
-    ensemble = Ensemble(counts, table)
-    if ensemble.warning:
-        warnings.warn(f"{ensemble.warning}.", RuntimeWarning, stacklevel=2)
-    return ensemble
-
-
-def _run_all(chains: _Chains, runs: int, executor: AnyExecutor | None) -> Runs:
-    size = min(trainer.chunk_size for trainer in chains.trainers)
-    numbers = (range(first, min(first + size, runs)) for first in range(0, runs, size))
-    chunks, parts = ordered_map(chains, numbers, executor), []
-    with closing(chunks), progress("Sampling the effective prior", runs) as advance:
-        for chunk in chunks:
-            parts.append(chunk)
-            advance(len(chunk[0]))
-    words, codes, steps, orders = map(np.concatenate, zip(*parts, strict=True))
-    no_errors = np.full(runs, np.nan)
-    return Runs(chains.space, words, codes, steps, no_errors, no_errors, orders, outputs=None)
+    return with_warning(as_ensemble(table, x, seed, method, learner))

@@ -82,7 +82,11 @@ class Plan:
 
 
 def make_plan(y: Any, m: int, runs: int, train_size: Any, train_indices: Any, seed: int) -> Plan:
-    labels = as_labels(y if isinstance(y, str | list | tuple) else numeric_array("y", y))
+    given = y if isinstance(y, str | list | tuple) else numeric_array("y", y)
+    try:
+        labels = as_labels(given)
+    except InputError as error:
+        raise InputError(f"y must hold a class index for each input. {error}") from None
     if labels.shape not in ((m,), (runs, m)):
         raise InputError(
             f"y needs a label for each of the {m:,} inputs, or a row of them for each of the "

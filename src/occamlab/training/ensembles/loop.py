@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from occamlab import optim
+from occamlab.models.devices import moved
 from occamlab.models.network import as_numpy
 from occamlab.training.ensembles.jobs import DIVERGED, OUT_OF_STEPS, STOPPED, Finish, Job
 from occamlab.training.ensembles.recipe import ADAM, ADVSGD, AGD, AT_CONVERGENCE, AT_FIT, SGLD
@@ -20,10 +21,10 @@ from occamlab.training.losses import example_losses, mean_loss, mistakes
 
 
 class LoopTrainer(TorchTrainer):
-    method = "loop"
+    path = "loop"
     chunk_size = 1
 
-    def _train(self, jobs: list[Job]) -> list[Finish]:
+    def _train(self, jobs: list[Job], slots: int) -> list[Finish]:
         return [_Run(self, job).finish() for job in jobs]
 
 
@@ -33,7 +34,7 @@ class _Run:
     def __init__(self, trainer: TorchTrainer, job: Job) -> None:
         network = trainer.network
         self.trainer, self.recipe, self.job = trainer, trainer.recipe, job
-        module = network.drawer.draw(job.rng).to(trainer.device).requires_grad_(False)
+        module = moved(network.drawer.draw(job.rng), trainer.device).requires_grad_(False)
         self.parameters = [module.get_parameter(name).requires_grad_() for name in trainer.trained]
         self.logits = Logits(module, network.runner)
         self.x, self.y = trainer.x[trainer.tensor(job.train)], trainer.tensor(job.labels)
@@ -50,6 +51,8 @@ class _Run:
         recipe, schedule, optimizer = self.recipe, self.job.schedule, self._optimizer()
         for step in range(recipe.max_steps + 1):
             batch = next_batch(schedule, recipe, step)
+            if self.statistics_move and len(batch) == 1:  # an epoch's last row has no variance
+                batch = schedule.order[-recipe.batch_size :]
             rows = self.trainer.tensor(batch)
             scores = self.logits(self.x[rows], batch_statistics=self.statistics_move)
             if not scores.isfinite().all():
@@ -95,8 +98,8 @@ class _Run:
     def _update(self, optimizer: torch.optim.Optimizer, slopes: tuple[torch.Tensor, ...]) -> None:
         recipe = self.recipe
         for parameter, slope in zip(self.parameters, slopes, strict=True):
-            decay = recipe.weight_decay
-            parameter.grad = slope.to_dense().add(parameter, alpha=decay) if decay else slope
+            slope, decay = slope.to_dense(), recipe.weight_decay
+            parameter.grad = slope.add(parameter, alpha=decay) if decay else slope
         optimizer.step()
         if recipe.optimizer == SGLD:
             spread = math.sqrt(2 * recipe.lr * recipe.temperature)

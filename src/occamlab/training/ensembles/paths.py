@@ -1,26 +1,14 @@
-"""Choosing what to train, where, and by which path."""
-
-from typing import Any
+"""Choosing what to train, and by which path."""
 
 import numpy as np
-import torch
 
 from occamlab.errors import InputError
-from occamlab.models.failures import explain
 from occamlab.models.network import Network
 from occamlab.training.ensembles.batched import BatchedTrainer, batching_pays, why_not_stacked
 from occamlab.training.ensembles.fused import FusedTrainer, why_not_fused
 from occamlab.training.ensembles.jobs import Trainer
 from occamlab.training.ensembles.loop import LoopTrainer
 from occamlab.training.ensembles.recipe import Recipe
-
-
-def checked_device(device: Any) -> torch.device:
-    try:
-        torch.zeros(1, device=torch.device(device)).cpu()
-    except Exception as error:  # torch raises four kinds here
-        raise InputError(f"device {device!r} cannot be used ({explain(error)}).") from error
-    return torch.device(device)
 
 
 def trained_parameters(network: Network, last_layer_only: bool) -> tuple[str, ...]:
@@ -44,9 +32,9 @@ def choose_trainer(
     trained: tuple[str, ...],
     *,
     path: str,
-    device: torch.device,
 ) -> Trainer:
     """The fastest path that suits the network, judged by sizes and never by timing."""
+    device = network.device
     on_cpu = device.type == "cpu"
     if path in ("auto", "fused"):
         obstacle = why_not_fused(network, trained) if on_cpu else f"it does not run on {device}"
@@ -57,7 +45,7 @@ def choose_trainer(
     if path == "batched" or (path == "auto" and (not on_cpu or batching_pays(network, recipe))):
         obstacle = why_not_stacked(network, x)
         if obstacle is None:
-            return BatchedTrainer(network, x, recipe, trained, device)
+            return BatchedTrainer(network, x, recipe, trained)
         if path == "batched":
             raise InputError(f"The batched path cannot train this model: {obstacle}.")
-    return LoopTrainer(network, x, recipe, trained, device)
+    return LoopTrainer(network, x, recipe, trained)

@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 from occamlab.arguments import one_of, real_number, whole_number
 from occamlab.errors import InputError
-from occamlab.training.optimizers import MAX_RATE
+from occamlab.training.losses import loss_name
+from occamlab.training.optimizers import checked_rate
 
 OPTIMIZERS = ("sgd", "adam", "advsgd", "agd", "sgld")
 SGD, ADAM, ADVSGD, AGD, SGLD = range(len(OPTIMIZERS))
 STOPS = ("fit", "converged", "steps")
 AT_FIT, AT_CONVERGENCE, AT_LIMIT = range(len(STOPS))
-IS_SQUARE = {"bce": False, "ce": False, "cross-entropy": False, "mse": True, "square": True}
 MAX_STEPS = 10**9
 BETAS, EPSILON = (0.9, 0.999), 1e-8  # Adam's, as in torch
 SMALLEST_NORM = 1e-30  # AGD divides by no less
@@ -51,8 +51,6 @@ def make_recipe(
 ) -> Recipe:
     method = OPTIMIZERS.index(one_of("optimizer", optimizer, OPTIMIZERS))
     ending = STOPS.index(one_of("stop", stop, STOPS))
-    if not 0 < real_number("lr", lr) <= MAX_RATE:
-        raise InputError(f"lr must be above 0 and at most {MAX_RATE:,.0f}, not {lr!r}.")
     if real_number("momentum", momentum, 0) >= 1:
         raise InputError(f"momentum must be below 1, not {momentum!r}.")
     if momentum and method != SGD:
@@ -66,12 +64,12 @@ def make_recipe(
     batch_size = train_size if batch_size is None else whole_number("batch_size", batch_size, 1)
     return Recipe(
         optimizer=method,
-        lr=float(lr),
+        lr=checked_rate(lr),
         momentum=float(momentum),
         weight_decay=real_number("weight_decay", weight_decay, 0),
         temperature=real_number("temperature", temperature, 0),
         batch_size=min(batch_size, train_size),
-        square=IS_SQUARE[one_of("loss", loss, IS_SQUARE)],
+        square=loss_name(loss) == "square",
         stop=ending,
         tolerance=real_number("tolerance", tolerance, 0),
         max_steps=whole_number("max_steps", max_steps, 0, MAX_STEPS),

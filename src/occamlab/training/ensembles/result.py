@@ -133,7 +133,9 @@ class Ensemble:
         return Estimate(mean, stderr, f"mean of {len(errors):,} training runs", self.warning)
 
     def __repr__(self) -> str:
+        mean = self.mean_test_error()
+        error = "" if math.isnan(mean.value) else f"test error {mean}; "
         return (
             f"<Ensemble: {len(self.runs):,} runs, {self.unfitted:,} unfitted ({self.diverged:,} "
-            f"diverged); test error {self.mean_test_error()}; {self.method}>"
+            f"diverged); {error}{self.method}>"
         )

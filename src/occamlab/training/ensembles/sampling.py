@@ -1,22 +1,23 @@
 """The distribution over functions that training gives."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import numeric_array, one_of, seed_number, whole_number
+from occamlab.arguments import numeric_array, one_of, seed_number, true_or_false, whole_number
 from occamlab.errors import InputError
 from occamlab.fingerprints import fingerprint
 from occamlab.functions import Space
 from occamlab.models import Gaussian
-from occamlab.models.network import read
+from occamlab.models.adapting import adapt
+from occamlab.models.devices import Device, checked_device
+from occamlab.models.network import Network, read
 from occamlab.priors.sampling import MAX_INPUTS, PATHS
 from occamlab.runs.pool import AnyExecutor
-from occamlab.training.ensembles.collecting import count_runs, train_all
-from occamlab.training.ensembles.jobs import make_plan
-from occamlab.training.ensembles.paths import checked_device, choose_trainer, trained_parameters
-from occamlab.training.ensembles.recipe import make_recipe
+from occamlab.training.ensembles.collecting import as_ensemble, train_all, with_warning
+from occamlab.training.ensembles.jobs import Plan, make_plan
+from occamlab.training.ensembles.paths import choose_trainer, trained_parameters
+from occamlab.training.ensembles.recipe import Recipe, make_recipe
 from occamlab.training.ensembles.result import Ensemble
 
 MAX_RUNS = 10**8
@@ -45,7 +46,7 @@ def sample_trained(
     last_layer_only: bool = False,
     keep_outputs: bool = False,
     executor: AnyExecutor | None = None,
-    device: Any = "cpu",
+    device: Device = "cpu",
     path: str = "auto",
 ) -> Ensemble:
     """Train the model again and again, and count the labellings of `x` that it learns.
@@ -56,7 +57,8 @@ def sample_trained(
 
     Args:
         model: An `nn.Module`, a function that builds one, or a name such as "mlp:depth=2".
-        x: The m inputs, for training and testing together.
+        x: The m inputs, for training and testing together: an array, a dictionary of arrays, or a
+            list of texts.
         y: Their class indices, of shape (m,), or (runs, m) to give each run its own target.
         runs: How many networks to train.
         train_size: Each run trains on this many inputs, drawn afresh without replacement.
@@ -80,7 +82,7 @@ def sample_trained(
         last_layer_only: Leave the other layers as they were drawn.
         keep_outputs: Keep each network's real outputs as well as its labels.
         executor: Runs the chunks; by default, a thread on each core.
-        device: Where torch trains the networks. The fused path is for the CPU alone.
+        device: Where to train, such as "cuda". The fused path is for the CPU alone.
         path: "fused" (compiled, for MLPs), "batched" (many networks in one torch call) or "loop".
             The result's `.method` says which one "auto" chose.
 
@@ -92,6 +94,9 @@ def sample_trained(
     """
     runs, seed = whole_number("runs", runs, 1, MAX_RUNS), seed_number(seed)
     path, device = one_of("path", path, PATHS), checked_device(device)
+    last_layer_only = true_or_false("last_layer_only", last_layer_only)
+    keep_outputs = true_or_false("keep_outputs", keep_outputs)
+    model, x, _ = adapt(model, x, device=device)
     x = numeric_array("x", x)
     m = whole_number("The number of inputs in x", len(x) if x.ndim else 0, 1, MAX_INPUTS)
     plan = make_plan(y, m, runs, train_size, train_indices, seed)
@@ -109,23 +114,43 @@ def sample_trained(
         max_steps=max_steps,
     )
     classes = int(plan.labels.max()) + 1
-    network = read(model, x, init=init, outputs=classes if classes > 2 else None)
-    space = Space(m, max(2, network.outputs))
-    if classes > space.classes:
+    network = read(model, x, init=init, outputs=classes if classes > 2 else None, device=device)
+    ensemble = train_ensemble(
+        network,
+        x,
+        plan,
+        recipe,
+        last_layer_only=last_layer_only,
+        keep_outputs=keep_outputs,
+        executor=executor,
+        path=path,
+    )
+    return with_warning(ensemble)
+
+
+def train_ensemble(
+    network: Network,
+    x: np.ndarray,
+    plan: Plan,
+    recipe: Recipe,
+    *,
+    last_layer_only: bool = False,
+    keep_outputs: bool = False,
+    executor: AnyExecutor | None,
+    path: str = "auto",
+) -> Ensemble:
+    """`sample_trained` for a model that has been read already. It issues no warning."""
+    space, highest = Space(len(x), max(2, network.outputs)), int(plan.labels.max())
+    if highest >= space.classes:
         raise InputError(
-            f"y has labels up to {classes - 1}, but {network.description} can give only "
+            f"y has labels up to {highest}, but {network.description} can give only "
             f"{space.classes} classes. It needs an output for each."
         )
     trained = trained_parameters(network, last_layer_only)
-    trainer = choose_trainer(network, x, recipe, trained, path=path, device=device)
-    table = train_all(
+    trainer = choose_trainer(network, x, recipe, trained, path=path)
+    runs = train_all(
         trainer, plan, space, stop=recipe.stop, keep_outputs=keep_outputs, executor=executor
     )
-    values = x if x.dtype.kind in "iu" and np.abs(x).max() > 2**24 else x.astype(np.float32)
     sets = f"{plan.train_size}" if plan.train_indices is None else plan.train_indices.astype("i4")
     learner = fingerprint(network.fingerprint, repr(recipe), *trained, plan.labels, sets)
-    counts = count_runs(table, seed, trainer.method, fingerprint(values), learner)
-    ensemble = Ensemble(counts, table)
-    if ensemble.warning:
-        warnings.warn(f"{ensemble.warning}.", RuntimeWarning, stacklevel=2)
-    return ensemble
+    return as_ensemble(runs, x, plan.seed, trainer.method, learner)

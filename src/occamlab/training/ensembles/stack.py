@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from occamlab.models.devices import has_float64, moved
 from occamlab.models.spectral import layouts
 from occamlab.training.ensembles.recipe import ADAM, ADVSGD, AGD, BETAS, EPSILON, SMALLEST_NORM
 from occamlab.training.ensembles.torch_trainer import PIECE_ACTIVATIONS, Logits, TorchTrainer
@@ -16,7 +17,7 @@ class Stack:
 
     def __init__(self, trainer: TorchTrainer, host: nn.Module, size: int) -> None:
         self._trainer, self._recipe = trainer, trainer.recipe
-        self._logits = Logits(host.to(trainer.device), trainer.network.runner)
+        self._logits = Logits(moved(host, trainer.device), trainer.network.runner)
         state = _state(host)
         # Looking for shared tensors at every call is slow, so it is done only if there are some.
         self._tied = len(_state(host, once=False)) > len(state)
@@ -89,7 +90,7 @@ class Stack:
     def _agd(self, gradient: torch.Tensor) -> None:
         """As `optim.AGD`, with a step size for each network."""
         depth = max(1, sum(layout.layers for layout in self._layouts))
-        wide = torch.float32 if gradient.is_mps else torch.float64
+        wide = torch.float64 if has_float64(gradient.device) else torch.float32
         summary = gradient.new_zeros(len(gradient), 1, dtype=wide)
         for layout, slopes in zip(self._layouts, self._split(gradient), strict=True):
             norms = torch.vmap(layout.norms)(slopes.to(wide))

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from contextlib import nullcontext
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from torch import nn
 
 from occamlab.errors import InputError
+from occamlab.models.devices import Batches, allow_gradients, named_method
 from occamlab.models.failures import explain
 from occamlab.models.network import Network
 from occamlab.models.probing import input_array, input_tensor
@@ -19,10 +21,13 @@ from occamlab.training.ensembles.jobs import Finish, Job
 from occamlab.training.ensembles.recipe import Recipe
 
 PIECE_ACTIVATIONS = 2**22  # the most in one pass that needs no gradient
+_BYTES_A_NUMBER = 8  # in float32, with as much again for the backward pass
 
 
 class TorchTrainer(ABC):
-    method: str
+    """Trains on the network's device, at most `slots` networks at a time."""
+
+    path: str
 
     def __init__(
         self,
@@ -30,18 +35,34 @@ class TorchTrainer(ABC):
         x: np.ndarray,
         recipe: Recipe,
         trained: tuple[str, ...],
-        device: torch.device,
     ) -> None:
-        self.network, self.recipe, self.trained, self.device = network, recipe, trained, device
+        self.network, self.recipe, self.trained = network, recipe, trained
+        self.device, self.method = network.device, named_method(self.path, network.device)
+        # A network has weights, a gradient and two moments, and keeps its activations.
+        self.numbers = 4 * network.weights + recipe.batch_size * network.activations
+        self._batches = Batches(self.device, _BYTES_A_NUMBER * self.numbers, self.slots)
         with torch.inference_mode(False):
-            self.x = input_tensor(input_array(x), network.runner.dtype).to(device, copy=True)
+            self.x = input_tensor(input_array(x), network.runner.dtype).to(self.device, copy=True)
+
+    @property
+    def slots(self) -> int:
+        return 1
 
     def train(self, jobs: list[Job]) -> list[Finish]:
+        starts = [job.rng.bit_generator.state for job in jobs]
+
+        def attempt(slots: int) -> list[Finish]:
+            for job, state in zip(jobs, starts, strict=True):
+                job.rng.bit_generator.state = state  # in place, since the caller may draw on
+            return self._train(
+                [job._replace(schedule=deepcopy(job.schedule)) for job in jobs], slots
+            )
+
         with single_threaded(), torch.inference_mode(False), torch.enable_grad():
-            return self._train(jobs)
+            return self._batches.run(attempt)
 
     @abstractmethod
-    def _train(self, jobs: list[Job]) -> list[Finish]: ...
+    def _train(self, jobs: list[Job], slots: int) -> list[Finish]: ...
 
     def tensor(self, values: Any) -> torch.Tensor:
         return torch.as_tensor(np.asarray(values), device=self.device)
@@ -53,9 +74,7 @@ class Logits(nn.Module):
     def __init__(self, module: nn.Module, runner: Runner) -> None:
         super().__init__()
         self.module, self.runner = module, runner
-        for layer in module.modules():
-            if isinstance(layer, nn.RNNBase):  # cuDNN has no backward pass in eval mode
-                layer.train().dropout = 0.0
+        allow_gradients(module)
 
     def forward(
         self, x: torch.Tensor, *, calibrate: bool = False, batch_statistics: bool = False
