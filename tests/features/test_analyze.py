@@ -333,3 +333,19 @@ def test_batches_of_different_widths_are_told_how_to_pool():
     batches = [examples(9, (1, 3, 3)), examples(9, (1, 4, 4))]
     with pytest.raises(InputError, match='pool="mean"'):
         analyze(model, batches, batches, layer="0")
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_tokens_may_be_stored_compactly(dtype):
+    model = nn.Sequential(nn.Embedding(5, 2), nn.Flatten(), nn.Linear(6, 2))
+    tokens = np.arange(12).reshape(4, 3) % 5
+    expected = model[:2](torch.tensor(tokens)).detach().numpy()
+    np.testing.assert_array_equal(extract(model, tokens.astype(dtype)), expected)
+
+
+def test_training_goes_on_after_an_analysis_under_autocast():
+    model, x = nn.Sequential(nn.Linear(3, 4), nn.Linear(4, 2)), torch.eye(3)
+    with torch.autocast("cpu"):
+        extract(model, x)
+        model(x).sum().backward()
+    assert all(parameter.grad.any() for parameter in model.parameters())

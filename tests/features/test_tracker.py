@@ -163,6 +163,20 @@ def test_tensorboard_reads_back_what_was_recorded(tmp_path):
     assert events.Scalars("gradient_norms/0")[-1].value == pytest.approx(norm)
 
 
+def test_a_model_may_hold_its_own_tracker(tmp_path):
+    model = small()  # as a LightningModule does
+    model.tracker = Tracker(model, TRAIN, TEST, every=1, tensorboard=tmp_path)
+    train(model, model.tracker, 1)
+    assert model.tracker.history[-1]["kernel_drift"] > 0
+
+
+def test_a_data_set_of_images_is_shaped_as_analyze_shapes_it():
+    model = nn.Sequential(nn.Conv2d(1, 2, 3, 2), nn.Tanh(), nn.Flatten(), nn.Linear(18, 10))
+    split = ol.data.load("digits").split(0)
+    expected = ol.features.analyze(model, *split).kappa_cka
+    assert Tracker(model, *split).first.kappa_cka == pytest.approx(expected, rel=1e-5)
+
+
 def test_without_tensorboard_the_message_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch.utils.tensorboard", None)
     with pytest.raises(ol.InputError, match=r"occamlab\[tensorboard\]"):

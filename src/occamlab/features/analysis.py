@@ -93,7 +93,7 @@ def analyze(
             for batch in chain([head], test_batches):
                 block = first if batch is head else reader.block(batch)
                 if before is not None and not changed:  # one difference settles it
-                    with before.reading("test", []):
+                    with before.evaluating():
                         changed = differ(before.features(batch), block.features)
                 yield block
 

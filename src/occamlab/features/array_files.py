@@ -10,6 +10,7 @@ from occamlab.data.messages import listing
 from occamlab.data.npz import open_npz
 from occamlab.data.opening import reading
 from occamlab.errors import InputError
+from occamlab.files import as_path
 
 REQUIRED = ("train_features", "test_features", "test_labels", "test_outputs")
 _NAMES = (*REQUIRED, "initial_features")
@@ -20,8 +21,8 @@ _EXPECTED = (
 
 def read_arrays(source: str | os.PathLike[str]) -> dict[str, Any]:
     """`from_arrays`' arguments. A folder's files are mapped, so they may be larger than memory."""
-    path = Path(os.path.expanduser(source))
-    if not os.fspath(source) or not os.path.exists(path):
+    path = as_path("The saved arrays' name", source)
+    if not os.path.exists(path):
         raise InputError(f"There is no file or folder {os.fspath(source)!r}. {_EXPECTED}")
     if path.is_dir():
         files = {file.stem: file for file in sorted(path.glob("*.npy"))}

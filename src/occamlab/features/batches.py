@@ -3,10 +3,12 @@
 import copy
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.data import DataLoader, IterableDataset
 
 from occamlab.data import Dataset, Split
@@ -44,6 +46,19 @@ def batches(name: str, data: Any, size: int) -> Iterator[Batch]:
     if _holds_examples(data):
         return _collated(name, data, size)
     return (_parse(name, batch) for batch in data)
+
+
+def halves(batch: Batch) -> list[Batch]:
+    """Nothing unless all its arrays have the same number of rows, and several."""
+    lengths = {tuple(leaf.shape[:1]) for leaf in tree_leaves(batch) if _is_array(leaf)}
+    if len(lengths) != 1 or (rows := sum(lengths.pop())) < 2:
+        return []
+    if batch.labels is not None and not _is_array(batch.labels):
+        batch = batch._replace(labels=np.asarray(batch.labels))
+    return [
+        tree_map_only(_is_array, itemgetter(part), batch)
+        for part in (slice(rows // 2), slice(rows // 2, None))
+    ]
 
 
 def _is_array(value: Any) -> bool:

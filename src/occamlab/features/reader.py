@@ -15,17 +15,20 @@ from occamlab.arguments import one_of, whole_number
 from occamlab.data import Dataset
 from occamlab.errors import InputError
 from occamlab.features.arrays import as_rows
-from occamlab.features.batches import LABEL_KEYS, Batch, batches
+from occamlab.features.batches import LABEL_KEYS, Batch, batches, halves
 from occamlab.features.measuring import Block
 from occamlab.features.pooling import POOLS, by_example, by_position
 from occamlab.features.taps import Tap, find_layer
 from occamlab.features.targets import label_array
 from occamlab.models.copying import is_lazy, private_copy, unwrapped, working_dtype
+from occamlab.models.devices import checked_device, device_of, is_out_of_memory, moved, using
 from occamlab.models.failures import explain
 from occamlab.models.randomness import borrowed_generators, generator
+from occamlab.models.roles import takes_tokens
 from occamlab.models.running import output_tensor
 
 IGNORED_LABEL = -100  # torch's and Hugging Face's convention
+_COMPACT_INTEGERS = (torch.uint8, torch.int8, torch.uint16, torch.int16, torch.uint32)
 
 
 class Reader:
@@ -50,23 +53,30 @@ class Reader:
         self._width: int | None = None
         self._time_first: bool | None = None
         self._dtype = working_dtype(model)
+        self._takes_tokens = takes_tokens(model)
 
     @contextmanager
     def reading(self, name: str, data: Any) -> Iterator[Iterator[Batch]]:
-        """The batches of `data`, while the model is in evaluation mode and randomness is ours."""
+        """The batches of `data`, while `evaluating`."""
+        with self.evaluating():
+            stream: Any = batches(name, self.shaped(data), self._batch_size)
+            with closing(stream):
+                yield stream
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """The model is in evaluation mode, and randomness is ours."""
         # Flags are set directly, since an overridden train() may change weights.
         modes = [(module, module.training) for module in self.model.modules()]
         buffers = [(b, b.clone()) for b in self.model.buffers() if not b.is_sparse]
-        gpus = [self._device] if self._device.type == "cuda" else []
         with borrowed_generators(generator(self._seed, 7)), ExitStack() as stack:
-            stack.enter_context(torch.random.fork_rng(gpus, enabled=bool(gpus)))
+            stack.enter_context(using(self._device))
             if "torch._dynamo" in sys.modules:  # something may be compiled
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
             try:
                 for module, _ in modes:
                     module.training = False
-                stream: Any = batches(name, self._shaped(data), self._batch_size)
-                yield stack.enter_context(closing(stream))
+                yield
             finally:
                 for module, mode in modes:
                     module.training = mode
@@ -87,7 +97,7 @@ class Reader:
         assert labels is not None
         return Block(features, as_rows("The model's output", logits), labels)
 
-    def _shaped(self, data: Any) -> Any:
+    def shaped(self, data: Any) -> Any:
         """occamlab's images as they are stored, as pictures or as flat rows: whichever runs."""
         if isinstance(data, Dataset) and data.image_shape:
             for shape in (data.x.shape[1:], data.image_shape, (-1,)):
@@ -98,6 +108,22 @@ class Reader:
         return data
 
     def _read(self, batch: Batch) -> tuple[np.ndarray, torch.Tensor, np.ndarray | None]:
+        """The batch at once, or in halves if the device runs out of memory."""
+        try:
+            return self._read_whole(batch)
+        except (InputError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+        if not (parts := halves(batch)):
+            raise InputError(
+                f"{self._device} ran out of memory on a batch that cannot be halved. Free some, or "
+                "use the CPU."
+            )
+        features, logits, labels = zip(*map(self._read, parts), strict=True)
+        joined = None if batch.labels is None else np.concatenate(labels)
+        return np.concatenate(features), torch.cat([each.cpu() for each in logits]), joined
+
+    def _read_whole(self, batch: Batch) -> tuple[np.ndarray, torch.Tensor, np.ndarray | None]:
         args, kwargs = tree_map(self._tensor, self._arguments(batch))
         tap, logits = self._run(args, kwargs)
         named = dict(zip(self._parameters(), args, strict=False)) | kwargs
@@ -197,6 +223,8 @@ class Reader:
         if not isinstance(value, torch.Tensor):
             value = torch.from_numpy(np.array(value, order="C"))
         dtype = self._dtype if value.is_floating_point() else value.dtype
+        if self._takes_tokens and dtype in _COMPACT_INTEGERS:
+            dtype = torch.int64
         return value.detach().to(self._device, dtype, copy=True)
 
     def _probe_layout(self, args: Any, kwargs: Any, rows: int) -> bool | None:
@@ -224,11 +252,8 @@ def _is_numeric(value: Any) -> bool:
 
 def _placed(model: nn.Module, device: Any) -> tuple[nn.Module, torch.device]:
     """The model itself if it is on `device`, and otherwise a copy there."""
-    home = next((p.device for p in model.parameters()), torch.device("cpu"))
+    home = device_of(model)
     if device is None:
         return model, home
-    try:
-        device = torch.empty(0, device=device).device
-    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        raise InputError(f"The device {device!r} cannot be used: {explain(error)}.") from None
-    return (model if device == home else private_copy(model).to(device)), device
+    device = checked_device(device)
+    return (model if device == home else moved(private_copy(model), device)), device

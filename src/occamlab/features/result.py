@@ -143,6 +143,8 @@ class FeatureAnalysis:
         """Cumulative quality and utility, and the eigenvalues; with `before`'s in grey."""
         from occamlab.report.spectra import spectrum_plot
 
+        if not isinstance(before, FeatureAnalysis | None):
+            raise InputError(f"before must be a FeatureAnalysis, not {type(before).__name__}.")
         return spectrum_plot(self, before)
 
     def __repr__(self) -> str:

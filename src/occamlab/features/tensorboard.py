@@ -3,10 +3,11 @@
 import os
 import weakref
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from occamlab.errors import InputError
-from occamlab.files import require_writable_folder
+from occamlab.files import as_path, require_writable_folder
 from occamlab.models.randomness import borrowed_generators, generator
 
 
@@ -15,7 +16,7 @@ class Board:
 
     def __init__(self, target: Any) -> None:
         if isinstance(target, str | os.PathLike):
-            self._writer = _open(target)
+            self._writer = _open(as_path("tensorboard", target))
             weakref.finalize(self, self._writer.close)
         elif hasattr(target, "add_scalar"):
             self._writer = target
@@ -35,7 +36,7 @@ class Board:
         self._writer.flush()
 
 
-def _open(folder: str | os.PathLike[str]) -> Any:
+def _open(folder: Path) -> Any:
     require_writable_folder(folder)
     with borrowed_generators(generator(0)):  # whatever its imports draw is not training's loss
         try:
@@ -44,4 +45,4 @@ def _open(folder: str | os.PathLike[str]) -> Any:
             raise InputError(
                 "Logging to TensorBoard needs it installed: pip install 'occamlab[tensorboard]'"
             ) from None
-        return SummaryWriter(os.path.expanduser(folder))
+        return SummaryWriter(str(folder))

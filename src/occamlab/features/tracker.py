@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
@@ -22,7 +22,7 @@ from occamlab.features.measuring import Block, FiniteSizeWarning
 from occamlab.features.reader import Reader
 from occamlab.features.result import FeatureAnalysis
 from occamlab.features.tensorboard import Board
-from occamlab.models.copying import is_lazy, private_copy, unwrapped
+from occamlab.models.copying import private_copy, unwrapped
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -58,7 +58,8 @@ class Tracker:
 
     Attributes:
         history: A dictionary for each record. Measures are None where they could not be taken.
-        first, last: The earliest and the latest `FeatureAnalysis`.
+        first, last: The earliest and the latest `FeatureAnalysis`. They keep no weights, so their
+            `eigenfunctions` take features, from `extract`.
 
     >>> model = nn.Sequential(nn.Linear(2, 8), nn.Tanh(), nn.Linear(8, 2))
     >>> x, optimizer = torch.randn(100, 2), torch.optim.SGD(model.parameters(), lr=0.1)
@@ -86,14 +87,13 @@ class Tracker:
         tensorboard: str | os.PathLike[str] | Any = None,
         seed: int = 0,
     ) -> None:
-        if not isinstance(model, nn.Module):
-            raise InputError(f"model must be a torch.nn.Module, not {type(model).__name__}.")
         self._every, self._seed = whole_number("every", every, 1), seed_number(seed)
         rows = whole_number("rows", rows, 2)
-        if is_lazy(model):
-            raise InputError("The model has lazy layers with no weights yet. Run it once first.")
         self._model, self._pool = model, pool
         self._layer = self._reader(model, layer).layer
+        reader = self._private_reader()
+        with reader.evaluating():
+            train, test = reader.shaped(train), reader.shaped(test)
         self._train = hold("train", train, rows, self._seed)
         self._test = hold("test", test, rows, self._seed)
         self._steps = 0
@@ -145,10 +145,9 @@ class Tracker:
             self._board.write(self.history[-1])
 
     def _analyze(self) -> tuple[FeatureAnalysis, float | None]:
-        # A copy, since some layers keep state even in eval mode.
         with torch.inference_mode(False), torch.no_grad(), self._one_size_warning():
-            reader = self._reader(private_copy(unwrapped(self._model)), self._layer)
-            with reader.reading("test", []):
+            reader = self._private_reader()
+            with reader.evaluating():
                 test = Block(*map(np.concatenate, zip(*map(reader.block, self._test), strict=True)))
                 train = np.concatenate([reader.features(batch) for batch in self._train])
             result = from_arrays(
@@ -165,6 +164,10 @@ class Tracker:
             model, layer=layer, pool=self._pool, batch_size=1, device=None, seed=self._seed
         )
 
+    def _private_reader(self) -> Reader:
+        """A copy runs, since some layers keep state even in eval mode."""
+        return self._reader(private_copy(unwrapped(self._model)), self._layer)
+
     @contextmanager
     def _one_size_warning(self) -> Iterator[None]:
         with warnings.catch_warnings():
@@ -176,6 +179,10 @@ class Tracker:
         if message not in self._warned:
             self._warned.add(message)
             warnings.warn(message, stacklevel=4)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """A model may hold its tracker, and the model's copies must not copy that too."""
+        return self
 
     def __repr__(self) -> str:
         last = self.history[-1]
