@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -103,12 +105,28 @@ def test_sizes_and_changes_are_those_of_a_hand_computation():
     np.testing.assert_allclose(result.plot().axes[1].lines[0].get_ydata(), result.changes["1"])
 
 
-def test_a_model_that_diverges_is_not_flat():
+@pytest.mark.parametrize(
+    "mode", [torch.no_grad, torch.inference_mode, partial(torch.autocast, "cpu")]
+)
+def test_the_callers_mode_and_the_form_of_the_output_change_nothing(mode):
+    def named(width):
+        model = mlp(8, 4, width=width)
+        model.register_forward_hook(lambda layer, inputs, output: {"logits": output})
+        return model
+
+    options = {"optimizer": OPTIMIZERS["sgd"], "widths": (4, 8), "repeats": 1}
+    plain = coordinate_check(MODELS["mlp"][0], ROWS, LABELS, **options)
+    with mode():
+        assert coordinate_check(named, ROWS, LABELS, **options).change_slopes == plain.change_slopes
+
+
+@pytest.mark.parametrize(("optimizer", "size"), [("sgd", 1e20), ("agd", 3e38)])
+def test_a_model_that_diverges_is_not_flat(optimizer, size):
     result = coordinate_check(
         MODELS["mlp"][0],
         ROWS,
-        1e20 * ROWS[:, :4],
-        optimizer=OPTIMIZERS["sgd"],
+        size * ROWS[:, :4],
+        optimizer=OPTIMIZERS[optimizer],
         widths=(4, 8),
     )
     assert str(result).endswith("Not flat.")
@@ -123,6 +141,11 @@ def test_a_model_that_diverges_is_not_flat():
         ({"build": lambda width: None}, "nn.Module"),
         ({"build": lambda width: mlp(8, 4, depth=width)}, "same layers"),
         ({"build": lambda width: mlp(5, 4)}, "cannot be trained"),
+        ({"build": lambda width: mlp(8, 4)}, "must use its argument"),
+        ({"build": lambda: mlp(8, 4)}, "at width 2 failed: TypeError"),
+        ({"optimizer": lambda model: None}, "must return an optimiser"),
+        ({"loss": "mse"}, "loss must be a function"),
+        ({"y": np.stack([LABELS] * 3, 1)}, "cannot be trained"),
         ({"optimizer": torch.optim.SGD}, "lambda model: SGD"),
         ({"optimizer": "adam"}, "function of the model"),
         ({"optimizer": lambda model: torch.optim.SGD(model.parameters(), 0)}, "No layer"),

@@ -118,8 +118,8 @@ def test_a_diagram_is_chaotic_exactly_beyond_its_line():
         ((torch.log, 1, 0), "finite"),
         ((torch.exp, 1, 0), "grows too fast"),
         ((nn.Softmax(0), 1, 0), "each entry alone"),
-        (("tanh", 0, 0), "sigma_w must be at least"),
-        (("tanh", 1, 1e9), "limit of 1,000"),
+        (("tanh", 0, 0), "sigma_w must lie between 0.001 and"),
+        (("tanh", 1, 1e9), "between 0 and 1,000"),
         (("tanh", [[1, 2]], 0), "list of scales"),
     ],
 )

@@ -1,5 +1,6 @@
 """The size of each layer's output in one model, and of its change over a few steps."""
 
+import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -11,36 +12,38 @@ from torch import nn
 
 from occamlab.errors import InputError
 from occamlab.models.copying import working_dtype
+from occamlab.models.devices import without_autocast
 from occamlab.models.failures import explain
-from occamlab.models.roles import layer_role
+from occamlab.models.roles import takes_tokens
+from occamlab.models.running import output_tensor
 
 Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
 def measure(
-    build: Callable[[], nn.Module],
-    optimizer: Callable[[nn.Module], torch.optim.Optimizer],
+    model: nn.Module,
+    optimizer: torch.optim.Optimizer,
     x: np.ndarray,
     y: np.ndarray,
     steps: int,
     loss: Loss | None,
 ) -> dict[str, tuple[float, float]]:
     """For each layer with parameters, the root mean squares of h_0 and of h_t - h_0."""
-    model = build()
-    if not isinstance(model, nn.Module) or not list(model.parameters()):
-        raise InputError("build must return an nn.Module that has parameters.")
-    takes_tokens = any(layer_role(layer) == "embedding" for layer in model.modules())
-    inputs, targets = _tensor(x, model, takes_tokens), _tensor(y, model, True)
-    stepper = optimizer(model)
+    inputs, targets = _tensor(x, model, takes_tokens(model)), _tensor(y, model, True)
     try:
-        before = _outputs(model, inputs)
-        for _ in range(steps):
-            stepper.zero_grad()
-            (loss or _default_loss)(model(inputs), targets).backward()
-            stepper.step()
-    except (RuntimeError, IndexError) as error:
+        with torch.enable_grad(), without_autocast(inputs.device):
+            before = _outputs(model, inputs)
+            for _ in range(steps):
+                optimizer.zero_grad()
+                (loss or _default_loss)(model(inputs.clone()), targets).backward()
+                optimizer.step()
+            after = _outputs(model, inputs)
+    except FloatingPointError:  # AGD and Modular refuse a gradient that is not finite
+        return {name: (_rms(start), math.inf) for name, start in before.items()}
+    except InputError:
+        raise
+    except Exception as error:  # whatever the user's code raises
         raise InputError(f"The model cannot be trained on x and y: {explain(error)}.") from error
-    after = _outputs(model, inputs)
     return {name: (_rms(start), _rms(after[name] - start)) for name, start in before.items()}
 
 
@@ -49,7 +52,8 @@ def _tensor(array: np.ndarray, model: nn.Module, keep_integers: bool) -> torch.T
     return torch.tensor(array.copy(), dtype=dtype, device=next(model.parameters()).device)
 
 
-def _default_loss(output: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+def _default_loss(result: Any, y: torch.Tensor) -> torch.Tensor:
+    output = output_tensor(result)
     if y.is_floating_point():
         return nn.functional.mse_loss(output, y.reshape(output.shape))
     if output.numel() == y.numel():
@@ -74,7 +78,7 @@ def _outputs(model: nn.Module, x: torch.Tensor) -> dict[str, torch.Tensor]:
             if has_parameters and "parametrizations" not in name.split("."):
                 hook = partial(keep, name or "model")
                 stack.enter_context(layer.register_forward_hook(hook, prepend=True))
-        model(x)
+        model(x.clone())  # a model may work on its input in place
     return found
 
 

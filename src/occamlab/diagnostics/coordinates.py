@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from occamlab.arguments import numeric_array, seed_number, whole_number
 from occamlab.diagnostics.activations import Loss, measure
 from occamlab.errors import InputError
 from occamlab.estimate import Estimate
+from occamlab.models.failures import explain
 from occamlab.models.randomness import borrowed_generators, generator
 
 if TYPE_CHECKING:
@@ -111,6 +111,8 @@ def coordinate_check(
         )
     if not callable(optimizer):
         raise InputError(f"optimizer must be a function of the model, not {optimizer!r}.")
+    if not (loss is None or callable(loss)):
+        raise InputError(f"loss must be a function of the outputs and y, not {loss!r}.")
     listed = widths if isinstance(widths, Iterable) else [widths]
     ordered = tuple(sorted({whole_number("Each width", width, 1) for width in listed}))
     if len(ordered) < 2:
@@ -121,11 +123,18 @@ def coordinate_check(
     steps, seed = whole_number("steps", steps, 1), seed_number(seed)
     repeats = whole_number("repeats", repeats, 1)
 
-    runs = []
+    runs, counts = [], set()
     for repeat in range(repeats):
         for width in ordered:
-            with borrowed_generators(generator(seed, repeat, width)):
-                runs.append(measure(partial(build, width), optimizer, x, y, steps, loss))
+            with borrowed_generators(generator(seed, repeat, width)), torch.inference_mode(False):
+                model, stepper = _built(build, optimizer, width)
+                runs.append(measure(model, stepper, x, y, steps, loss))
+            counts.add(sum(parameter.numel() for parameter in model.parameters()))
+    if len(counts) == 1:
+        raise InputError(
+            f"build gives {counts.pop():,} parameters at every width, which would look flat "
+            "whatever the scaling. It must use its argument."
+        )
     if any(run.keys() != runs[0].keys() for run in runs):
         raise InputError("build must give models with the same layers at every width.")
     values = {
@@ -137,6 +146,25 @@ def coordinate_check(
     if not change_slopes:
         raise InputError("No layer's output changed. Give the optimizer a larger learning rate.")
     return CoordinateCheck(ordered, sizes, changes, size_slopes, change_slopes)
+
+
+def _built(
+    build: Callable[[int], Any], optimizer: Callable[[nn.Module], Any], width: int
+) -> tuple[nn.Module, torch.optim.Optimizer]:
+    try:
+        model = build(width)
+        if not isinstance(model, nn.Module) or not list(model.parameters()):
+            raise InputError("build must return an nn.Module that has parameters.")
+        stepper = optimizer(model)
+    except InputError:
+        raise
+    except Exception as error:  # whatever the user's code raises
+        raise InputError(
+            f"Building the model or its optimizer at width {width:,} failed: {explain(error)}."
+        ) from error
+    if not hasattr(stepper, "step"):
+        raise InputError(f"optimizer must return an optimiser, not {type(stepper).__name__}.")
+    return model, stepper
 
 
 def _fit(

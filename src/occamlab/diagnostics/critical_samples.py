@@ -8,7 +8,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from occamlab.arguments import real_number, seed_number, whole_number
+from occamlab.arguments import (
+    numeric_array,
+    positive_number,
+    seed_number,
+    whole_number,
+)
 from occamlab.errors import InputError
 from occamlab.estimate import Estimate
 from occamlab.models import Gaussian, probing
@@ -109,16 +114,15 @@ class _Search:
 
     @classmethod
     def checked(cls, x: np.ndarray, radius: float, steps: int, limits: Any) -> "_Search":
-        if real_number("radius", radius) <= 0:
-            raise InputError(f"radius must be above 0, not {radius!r}.")
+        radius = positive_number("radius", radius)
         lowest, highest = -math.inf, math.inf
         if limits is not None:
-            if np.shape(limits) != (2,):
+            if (pair := numeric_array("limits", limits)).shape != (2,):
                 raise InputError(f"limits must be a pair such as (0, 1), not {limits!r}.")
-            lowest, highest = (real_number("limits", limit) for limit in limits)
+            lowest, highest = pair.tolist()
             if x.min() < lowest or x.max() > highest:
                 raise InputError(f"x runs from {x.min():g} to {x.max():g}, outside {limits}.")
-        return cls(float(radius), whole_number("steps", steps, 1), lowest, highest)
+        return cls(radius, whole_number("steps", steps, 1), lowest, highest)
 
     def ratio(self, module: nn.Module, x: torch.Tensor, squash: int) -> float:
         if not x.is_floating_point():

@@ -196,17 +196,11 @@ def _depth(factor: float) -> float:
 
 
 def _sigma_w(value: Any) -> float:
-    return _scale("sigma_w", value, MIN_SIGMA_W)
+    return real_number("sigma_w", value, MIN_SIGMA_W, MAX_SIGMA)
 
 
 def _sigma_b(value: Any) -> float:
-    return _scale("sigma_b", value, 0)
-
-
-def _scale(name: str, value: Any, minimum: float) -> float:
-    if (scale := real_number(name, value, minimum)) > MAX_SIGMA:
-        raise InputError(f"{name} is {scale:g}, past the limit of {MAX_SIGMA:,.0f}.")
-    return scale
+    return real_number("sigma_b", value, 0, MAX_SIGMA)
 
 
 def _listed(name: str, values: Any) -> list[float]:
