@@ -217,3 +217,13 @@ def test_importing_the_optimizers_loads_little_but_torch():
         [sys.executable, "-c", program], capture_output=True, text=True, check=True
     )
     assert set(done.stdout.split()) - sys.stdlib_module_names <= {"occamlab", "numpy", "torch"}
+
+
+def test_another_optimisers_state_is_refused_and_its_own_loads_twice(make):
+    model = nn.Linear(2, 2)
+    optimizer, saved = make(model), make(model).state_dict()
+    with pytest.raises(InputError, match="another kind of optimiser"):
+        optimizer.load_state_dict(torch.optim.Adam(model.parameters()).state_dict())
+    for _ in range(2):
+        optimizer.load_state_dict(saved)
+    assert optimizer.state_dict() == saved

@@ -5,7 +5,13 @@ import math
 from torch import nn
 
 from occamlab.arguments import real_number
-from occamlab.optim.base import Entry, LayerwiseOptimizer, Parameters, widest_dtype, working_dtype
+from occamlab.optim.base import (
+    Entry,
+    LayerwiseOptimizer,
+    Parameters,
+    at_least_float32,
+    widest_dtype,
+)
 
 _SMALLEST_NORM = 1e-30  # dividing by less could overflow float32
 
@@ -72,5 +78,5 @@ class AGD(LayerwiseOptimizer):
         rate = self.automatic_rate / depth
         for (parameter, gradient, layout, group), blocks in zip(entries, norms, strict=True):
             size = float(group["lr"]) * group["gain"] * rate * layout.scale
-            factors = (size / blocks.clamp_(min=_SMALLEST_NORM)).to(working_dtype(parameter))
+            factors = (size / blocks.clamp_(min=_SMALLEST_NORM)).to(at_least_float32(parameter))
             layout.split(parameter).addcmul_(layout.split(gradient), factors, value=-1)

@@ -39,6 +39,15 @@ class LayerwiseOptimizer(torch.optim.Optimizer):
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_layouts": self._layouts, "_names": self._names}
 
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        needed = self.defaults.keys() - {"differentiable"}  # torch adds that on loading
+        if any(needed - group.keys() for group in state_dict["param_groups"]):
+            raise InputError(
+                f"That state was saved by another kind of optimiser than {type(self).__name__}. "
+                "Load the model's weights alone."
+            )
+        super().load_state_dict(state_dict)
+
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Take one step. A non-finite gradient raises FloatingPointError and changes nothing."""
         loss = None
@@ -71,7 +80,7 @@ class LayerwiseOptimizer(torch.optim.Optimizer):
         return values
 
 
-def working_dtype(tensor: torch.Tensor) -> torch.dtype:
+def at_least_float32(tensor: torch.Tensor) -> torch.dtype:
     """Half precision is too coarse for norms and running averages."""
     return torch.promote_types(tensor.dtype, torch.float32)
 

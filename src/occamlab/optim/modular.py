@@ -8,7 +8,13 @@ import torch
 from torch import nn
 
 from occamlab.arguments import real_number, whole_number
-from occamlab.optim.base import Entry, LayerwiseOptimizer, Parameters, widest_dtype, working_dtype
+from occamlab.optim.base import (
+    Entry,
+    LayerwiseOptimizer,
+    Parameters,
+    at_least_float32,
+    widest_dtype,
+)
 from occamlab.optim.orthogonal import NEGLIGIBLE, OrthogonalSteps
 from occamlab.optim.trained import looks_trained, root_mean_square
 
@@ -81,7 +87,7 @@ class Modular(LayerwiseOptimizer):
             for index, parameter in zip(saved["params"], group["params"], strict=True):
                 for name, value in state_dict["state"].get(index, {}).items():
                     if isinstance(value, torch.Tensor):
-                        exact = value.to(parameter.device, working_dtype(parameter), copy=True)
+                        exact = value.to(parameter.device, at_least_float32(parameter), copy=True)
                         self.state[parameter][name] = exact
 
     def _update(self, entries: list[Entry], depth: int) -> None:
@@ -133,7 +139,7 @@ class Modular(LayerwiseOptimizer):
 
     def _look_ahead(self, entry: Entry) -> torch.Tensor:
         """Nesterov's momentum."""
-        gradient = entry.gradient.to(working_dtype(entry.parameter))
+        gradient = entry.gradient.to(at_least_float32(entry.parameter))
         state, momentum = self.state[entry.parameter], entry.group["momentum"]
         if "momentum" not in state:
             state["momentum"] = torch.zeros_like(gradient)
@@ -147,7 +153,7 @@ class Modular(LayerwiseOptimizer):
         """
         state = self.state[entry.parameter]
         norms = entry.layout.norms(entry.gradient, widest_dtype(entry.gradient))
-        norms = norms.to(working_dtype(entry.parameter)) * math.sqrt(1 - _SIZE_MEMORY)
+        norms = norms.to(at_least_float32(entry.parameter)) * math.sqrt(1 - _SIZE_MEMORY)
         if "norms" in state:
             norms = torch.hypot(norms, state["norms"] * math.sqrt(_SIZE_MEMORY))
         state["norms"] = norms

@@ -4,7 +4,7 @@ import math
 
 import torch
 
-from occamlab.optim.base import working_dtype
+from occamlab.optim.base import at_least_float32
 
 _MARGIN, _SMALL_MATRIX_MARGIN = 1.1, 3
 _ITERATIONS = 12
@@ -16,7 +16,7 @@ def looks_trained(weight: torch.Tensor) -> bool:
     For independent entries of deviation d it is close to d (sqrt(rows) + sqrt(columns)), whatever
     their law; orthogonal weights are below that. Training adds directions far above it.
     """
-    matrix = weight.flatten(1).to(working_dtype(weight))
+    matrix = weight.flatten(1).to(at_least_float32(weight))
     matrix = matrix - matrix.mean()
     edge = _MARGIN * sum(map(math.sqrt, matrix.shape)) + _SMALL_MATRIX_MARGIN
     start = torch.randn(matrix.shape[1], generator=torch.Generator().manual_seed(0), device="cpu")
@@ -27,4 +27,4 @@ def looks_trained(weight: torch.Tensor) -> bool:
 
 
 def root_mean_square(weight: torch.Tensor) -> float:
-    return weight.to(working_dtype(weight)).square().mean().sqrt().item()
+    return weight.to(at_least_float32(weight)).square().mean().sqrt().item()
