@@ -11,7 +11,9 @@ def use_all_compiled_code():
     ol.complexity.dnf("01101011")
     ol.kernels.nngp(model, x, init=init)
     ol.log_probability(model, x, f, init=init)
-    ol.sample_trained(model, x, y, 2, train_size=4, batch_size=2, max_steps=10, path="fused")
+    ol.sample_trained(
+        model, x, y, 2, train_size=4, batch_size=2, stop="steps", max_steps=3, path="fused"
+    )
     ol.dfcn.sample_prior(3, 4, 1000)
     ol.dfcn.probability(f, 4)
     ol.dfcn.metropolis(f, train_indices=[0, 7], width=4, kappa=10, weight_decay=0, steps=100)
