@@ -265,7 +265,9 @@ WORK = {
     "batched prior": lambda device: prior_draws(device, "batched"),
     "prior in a loop": lambda device: prior_draws(device, "loop"),
     "ensemble": outputs_of_ensemble,
-    "gradients": lambda device: ol.kernels.empirical_ntk(seeded(dense), X[:8], device=device).matrix,
+    "gradients": lambda device: (
+        ol.kernels.empirical_ntk(seeded(dense), X[:8], device=device).matrix
+    ),
     "features": lambda device: ol.features.extract(
         seeded(dense), np.tile(X, (3, 1)), device=device
     ),

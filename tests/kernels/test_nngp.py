@@ -93,7 +93,7 @@ def test_the_seed_alone_fixes_the_result(monkeypatch):
 @pytest.mark.parametrize(
     ("x", "x2", "cause"),
     [
-        (np.zeros((0, 7)), None, "one or more inputs"),
+        (np.zeros((0, 7)), None, "at least one input"),
         (X, X[:, :3], "shape"),
         (X, X * np.nan, "NaN"),
         (np.zeros((10_001, 7)), None, "limit"),
@@ -118,3 +118,31 @@ def test_the_evidence_says_that_it_leaves_out_a_kernels_error():
     )
     assert "sampling error" in sampled.method
     assert "sampling error" not in exact.method
+
+
+class LooksUp(nn.Module):
+    """Tokens meet a fixed table, and no parameter, first."""
+
+    def __init__(self, look_up):
+        super().__init__()
+        self.look_up, self.last = look_up, nn.Linear(4, 1)
+        self.register_buffer("table", torch.eye(4))
+
+    def forward(self, x):
+        return self.last(self.look_up(x, self.table).float().mean(1))
+
+
+@pytest.mark.parametrize(
+    "look_up",
+    [lambda x, _: nn.functional.one_hot(x, 4), lambda x, table: table[x], nn.functional.embedding],
+)
+def test_tokens_that_index_a_fixed_table(look_up):
+    tokens = np.array([[0, 1, 1], [3, 3, 1], [2, 0, 3]])
+    shares = np.eye(4)[tokens].mean(1)
+    kernel = ol.kernels.nngp(lambda: LooksUp(look_up), tokens, init=ol.Gaussian(2.0))
+    np.testing.assert_allclose(kernel.matrix, shares @ shares.T, atol=1e-6)
+
+
+def test_a_variance_past_float64_is_named():
+    with pytest.raises(ol.InputError, match="overflows"):
+        ol.kernels.nngp(nn.Linear(2, 1).double(), np.eye(2), init=ol.Gaussian(1e200))

@@ -65,7 +65,7 @@ def test_a_name_with_options(activation):
         ("mlp:depth=-1", "at least 0"),
         ("mlp:depth=2.5", "whole number"),
         ("mlp:activation=swish", "one of relu"),
-        ("mlp:bias=maybe", "true or false"),
+        ("mlp:bias=maybe", "True or False"),
         ("mlp:depth=1000000", "past the limit"),
         ("mlp:width=60000", "parameters, past the limit"),
         ("cnn:pooling=min", "one of max"),

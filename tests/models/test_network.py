@@ -265,12 +265,6 @@ def test_bad_models_and_inputs_name_the_cause(model, x, error, message):
         read(model, x)
 
 
-def test_the_graph_is_traced_where_tracing_works():
-    graph = read(Net(logits), X).graph.graph
-    assert [node.target for node in graph.nodes][1:-1] == ["a", "relu", "b", "tanh", "c"]
-    assert read(Net(lambda m, x: logits(m, x) if x.max() < 99 else x), X).graph is None
-
-
 def test_fingerprints_follow_architecture_and_init_but_not_weights():
     def mark(body, **options):
         return read(Net(body), X, **options).fingerprint

@@ -9,6 +9,8 @@ from scipy import stats
 from torch import nn
 
 import occamlab as ol
+from occamlab.models.network import read
+from occamlab.priors.sampling import choose_sampler
 from tests.statistics import SIGNIFICANCE
 
 CUBE = ol.data.hypercube(3)
@@ -176,3 +178,18 @@ def test_a_model_that_a_process_pool_cannot_receive_is_refused():
     model = nn.Sequential(nn.Linear(3, 8), Local(), nn.Linear(8, 1))
     with ProcessPoolExecutor(1) as pool, pytest.raises(ol.InputError, match="another process"):
         ol.sample_prior(model, CUBE, 100, executor=pool)
+
+
+@pytest.mark.parametrize("scale", [1e60, 1e-60])
+def test_inputs_outside_float32_are_told_apart(scale):
+    model, x = nn.Linear(2, 1, bias=False).double(), scale * np.array([[1.0, 2], [3, 4]])
+    with pytest.raises(ol.InputError, match="different inputs"):
+        ol.sample_prior(model, x, 5) + ol.sample_prior(model, x[::-1], 5, seed=1)
+
+
+def test_heads_are_limited_by_the_size_of_their_scores():
+    x = np.linspace(-1, 1, 2**14)[:, None]
+    network = read(nn.Linear(1, 1024), x)
+    assert choose_sampler(network, x, path="loop").heads == 32
+    with pytest.raises(ol.InputError, match="past the limit of 32 for this model"):
+        choose_sampler(network, x, path="loop", heads=64)

@@ -16,6 +16,7 @@ from occamlab.models.network import read
 from occamlab.models.threads import single_threaded
 from occamlab.priors.batched import BatchedSampler, batching_pays, why_not_batched
 from occamlab.priors.loop import LoopSampler
+from occamlab.priors.sampling import choose_sampler
 
 X = np.random.default_rng(1).normal(size=(4, 3)).astype(np.float32)
 
@@ -119,8 +120,8 @@ def test_overflow_is_an_error_and_never_a_label(sampler_type, heads):
 
 
 def test_several_heads_need_a_last_linear_layer():
-    with pytest.raises(InputError, match="ends in a linear layer"):
-        LoopSampler(read(nn.Sequential(nn.Linear(3, 1), nn.Tanh()), X), X, 2)
+    with pytest.raises(InputError, match="comes straight from a linear layer"):
+        choose_sampler(read(nn.Sequential(nn.Linear(3, 1), nn.Tanh()), X), X, heads=2)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import numeric_array, one_of, seed_number, whole_number
+from occamlab.arguments import one_of, seed_number, whole_number
 from occamlab.errors import InputError
 from occamlab.gp.problem import MAX_INPUTS
 from occamlab.kernels.closed_form import closed_form_kernel
@@ -18,6 +18,7 @@ from occamlab.models import Gaussian
 from occamlab.models.adapting import adapt
 from occamlab.models.devices import Device, checked_device
 from occamlab.models.network import Network, read
+from occamlab.models.probing import input_array
 from occamlab.runs.pool import AnyExecutor
 
 
@@ -175,9 +176,7 @@ def kernel_lists(x: Any, x2: Any) -> tuple[np.ndarray, np.ndarray | None]:
 
 
 def kernel_inputs(name: str, x: Any) -> np.ndarray:
-    inputs = numeric_array(name, x)
-    if inputs.ndim == 0 or inputs.size == 0:
-        raise InputError(f"{name} must hold one or more inputs, but its shape is {inputs.shape}.")
+    inputs = input_array(x, name)
     if len(inputs) > MAX_INPUTS:
         raise InputError(f"{name} has {len(inputs):,} inputs, past the limit of {MAX_INPUTS:,}.")
-    return inputs[:, None] if inputs.ndim == 1 else inputs
+    return inputs

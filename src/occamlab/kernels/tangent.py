@@ -15,7 +15,7 @@ from occamlab.models.devices import CPU, Batches, allow_gradients, has_float64, 
 from occamlab.models.network import Network
 from occamlab.models.probing import input_tensor
 from occamlab.models.randomness import borrowed_generators, generator
-from occamlab.models.running import Interceptor, output_tensor, require_finite
+from occamlab.models.running import Interceptor, require_finite
 from occamlab.models.threads import single_threaded
 from occamlab.runs.pool import AnyExecutor, ordered_map
 from occamlab.runs.progress import progress
@@ -111,8 +111,7 @@ class Gradients:
             with torch.enable_grad():
                 with mode:  # twice, as a model may squeeze away a batch of one
                     result = self._module(torch.cat([single, single]))
-                logits = mode.squashed[0] if self._squash else output_tensor(result)
-                value = logits.reshape(2, -1)[0, self._output]
+                value = mode.logits(result).reshape(2, -1)[0, self._output]
             if value.requires_grad:
                 yield torch.autograd.grad(value, self._parameters, allow_unused=True)
             else:

@@ -133,7 +133,10 @@ def _computed(call: Call, input_shape: tuple[int, ...]) -> Data | torch.Tensor:
     sources: list[Data] = call.operands(Data)
 
     def run(values: dict[Data, torch.Tensor]) -> torch.Tensor:
-        result = call.replay(lambda item: values[item] if isinstance(item, Data) else item)
+        try:
+            result = call.replay(lambda item: values[item] if isinstance(item, Data) else item)
+        except (RuntimeError, IndexError):  # such as a look-up by tokens
+            raise NoRuleError("cannot be run on real numbers in float64") from None
         if not isinstance(result, torch.Tensor):
             raise NoRuleError("has no rule")
         return result.double() if result.is_floating_point() else result

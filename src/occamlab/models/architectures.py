@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import nn
 
-from occamlab.arguments import one_of, whole_number
+from occamlab.arguments import one_of, true_or_false, whole_number
 from occamlab.errors import InputError
 from occamlab.models.failures import ShapeError
 from occamlab.models.graph_models import require_graph
@@ -300,8 +300,8 @@ class _Layers:
 
     def __init__(self, activation: str, bias: bool, batch_norm: bool = False) -> None:
         self.activation = ACTIVATIONS[one_of("activation", activation, ACTIVATIONS)]
-        self.bias = _flag("bias", bias)
-        self.batch_norm = _flag("batch_norm", batch_norm)
+        self.bias = true_or_false("bias", bias)
+        self.batch_norm = true_or_false("batch_norm", batch_norm)
 
     def dense(self, sizes: list[int]) -> list[nn.Module]:
         stack: list[nn.Module] = []
@@ -343,7 +343,9 @@ def _shape(input_shape: Shape) -> tuple[int, ...]:
     sizes = [input_shape] if isinstance(input_shape, numbers.Real) else input_shape
     if not isinstance(sizes, tuple | list) or not sizes:
         raise InputError(f"input_shape must be a tuple such as (3, 32, 32), not {input_shape!r}.")
-    return tuple(whole_number("Each size in input_shape", size, 1) for size in sizes)
+    shape = tuple(whole_number("Each size in input_shape", size, 1) for size in sizes)
+    whole_number("The size of one input", math.prod(shape), 1, MAX_PARAMETERS)
+    return shape
 
 
 def _image(model: str, input_shape: Shape) -> tuple[tuple[int, ...], list[nn.Module]]:
@@ -379,9 +381,3 @@ def _width(width: int) -> int:
 
 def _outputs(outputs: int) -> int:
     return whole_number("outputs", outputs, 1, MAX_WIDTH)
-
-
-def _flag(name: str, value: bool) -> bool:
-    if value not in (True, False):
-        raise InputError(f"{name} must be true or false, not {value!r}.")
-    return bool(value)

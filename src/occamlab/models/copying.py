@@ -66,3 +66,10 @@ def working_dtype(module: nn.Module) -> torch.dtype:
 
 def is_lazy(module: nn.Module) -> bool:
     return any(map(nn.parameter.is_lazy, (*module.parameters(), *module.buffers())))
+
+
+def require_built(model: Any) -> None:
+    if not isinstance(model, nn.Module):
+        raise InputError(f"The model must be an nn.Module, not {type(model).__name__}.")
+    if is_lazy(model):
+        raise InputError("The model has layers with no shape yet. Run it on one batch first.")

@@ -1,5 +1,6 @@
 """The exactly known distributions of parameters, which the fast paths draw from."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -19,7 +20,10 @@ class Law:
 
     @property
     def second_moment(self) -> float:
-        return self.scale**2 / 3 if self.kind == "uniform" else self.scale**2
+        try:
+            return self.scale**2 / (3 if self.kind == "uniform" else 1)
+        except OverflowError:
+            return math.inf
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from occamlab.arguments import real_number
+from occamlab.arguments import positive_number
 from occamlab.errors import InputError
-from occamlab.models.copying import is_lazy, private_copy, unwrapped
+from occamlab.models.copying import private_copy, require_built, unwrapped
 
 
 def lazy(model: nn.Module, *, alpha: float) -> nn.Module:
@@ -24,13 +24,8 @@ def lazy(model: nn.Module, *, alpha: float) -> nn.Module:
     >>> lazy(nn.Linear(3, 1), alpha=100)(torch.ones(1, 3)).item()
     0.0
     """
-    if not isinstance(model, nn.Module):
-        raise InputError(f"The model must be an nn.Module, not {type(model).__name__}.")
-    if real_number("alpha", alpha) <= 0:
-        raise InputError(f"alpha must be above 0, not {alpha!r}.")
-    if is_lazy(model):
-        raise InputError("The model has layers with no shape yet. Run it on one batch first.")
-    return Centered(unwrapped(model), float(alpha))
+    require_built(model)
+    return Centered(unwrapped(model), positive_number("alpha", alpha))
 
 
 class Centered(nn.Module):

@@ -2,12 +2,11 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from torch import fx, nn
+from torch import nn
 
 from occamlab.arguments import whole_number
 from occamlab.errors import InputError
@@ -70,25 +69,9 @@ class Network:
     def __repr__(self) -> str:
         return f"<Network {self.description}>"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "graph"}
-
     @property
     def weights(self) -> int:
         return sum(math.prod(row.shape) for row in self.parameters)
-
-    @cached_property
-    def graph(self) -> fx.GraphModule | None:
-        """One draw traced by torch.fx, or None where tracing fails.
-
-        Tracing patches nn.Module for the whole process: ask before starting threads.
-        """
-        module = self.draw(0)
-        with borrowed_generators(generator(0)):
-            try:
-                return fx.symbolic_trace(module)
-            except Exception:  # whatever the user's code raises on meeting a symbolic value
-                return None
 
     def draw(self, seed: int) -> nn.Module:
         """A private module with fresh weights, in eval mode. Threads may call this at once."""
@@ -193,7 +176,7 @@ def read(
         ParameterInfo(**vars(row), law=drawer.laws[row.name], dtype=dtypes[row.name])
         for row in parameter_roles(specimen.module)
     )
-    size = sum(parameter.numel() for parameter in specimen.module.parameters())
+    size = sum(math.prod(row.shape) for row in parameters)
     head = specimen.ending.head.dense(drawer.laws) if specimen.ending.head else None
     redrawing = _redrawing_note(init, isinstance(source.model, nn.Module))
     return Network(

@@ -8,10 +8,10 @@ from typing import TypeVar
 import torch
 from torch import nn
 
-from occamlab.arguments import MAX_SEED, one_of, real_number
+from occamlab.arguments import MAX_SEED, one_of, positive_number
 from occamlab.errors import InputError
 from occamlab.models.attention_scale import hook_queries, query_steps
-from occamlab.models.copying import is_lazy
+from occamlab.models.copying import require_built
 from occamlab.models.failures import listing
 from occamlab.models.multipliers import Multiplier, multiply
 from occamlab.models.reparametrized import computed_tensors
@@ -68,12 +68,10 @@ def parameterize(
     >>> layer.parametrizations.weight[0]
     Multiplier(0.25, optimizer='adam')
     """
-    if not isinstance(model, nn.Module):
-        raise InputError(f"The model must be an nn.Module, not {type(model).__name__}.")
+    require_built(model)
     one_of("scheme", scheme, SCHEMES)
     one_of(f"For the {scheme} scheme, optimizer", optimizer, SCHEMES[scheme])
-    if real_number("sigma_w", sigma_w) <= 0:
-        raise InputError(f"sigma_w must be above 0, not {sigma_w!r}.")
+    positive_number("sigma_w", sigma_w)
     uses, readouts = _uses(model), _readouts(model, readout)
     width = max(_fan_in(layer) for layer in readouts)
     learns_features = scheme in ("mup", "spectral")
@@ -162,8 +160,6 @@ def _share_ties(
 
 
 def _uses(model: nn.Module) -> list[_Use]:
-    if is_lazy(model):
-        raise InputError("The model has layers with no shape yet. Run it on one batch first.")
     uses = []
     for path, layer in model.named_modules():
         if computed_tensors(layer):

@@ -19,11 +19,11 @@ from occamlab.models.unpacking import Unpacking
 PROBE_ROWS = 7  # a prime, so that a reshape which mixes inputs up seldom fits by luck
 
 
-def input_array(x: Any) -> np.ndarray:
+def input_array(x: Any, name: str = "x") -> np.ndarray:
     """Finite inputs, one to a row. A vector is taken as inputs of one number each."""
-    array = numeric_array("x", x)
+    array = numeric_array(name, x)
     if array.ndim == 0 or array.size == 0:
-        raise InputError(f"x must hold at least one input, but its shape is {array.shape}.")
+        raise InputError(f"{name} must hold at least one input, but its shape is {array.shape}.")
     return array[:, None] if array.ndim == 1 else array
 
 

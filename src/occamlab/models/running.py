@@ -82,7 +82,7 @@ class Runner:
         guard = borrowed_generators(generator(0)) if self.uses_generators else nullcontext()
         with torch.no_grad(), guard, mode:
             result = module(x)
-        result = mode.squashed[0] if self.squash else output_tensor(result)
+        result = mode.logits(result)
         if not features:
             return result.reshape(len(x), -1)[:, : self.outputs]
         if self.branches and not mode.ends_in_head(result):
@@ -105,6 +105,10 @@ class Interceptor(TorchFunctionMode):
         self._scores: torch.Tensor | None = None
         self._head = head
         self._calibrate = calibrate
+
+    def logits(self, result: Any) -> torch.Tensor:
+        """What the model returned, before its final softmax or sigmoid."""
+        return self.squashed[0] if self.squashed.maxlen else output_tensor(result)
 
     def ends_in_head(self, logits: torch.Tensor) -> bool:
         if self._scores is None:

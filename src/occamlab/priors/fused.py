@@ -14,7 +14,7 @@ from occamlab.simd.lanes import LANES
 from occamlab.simd.random import generator_state
 
 _MAX_ACTIVATIONS = 2**27  # a thread holds two buffers of this size
-_LAWS = {"normal": NORMAL, "uniform": UNIFORM, "constant": CONSTANT}
+KINDS = {"normal": NORMAL, "uniform": UNIFORM, "constant": CONSTANT}
 # Costs, in float32 multiply-adds.
 _NORMAL_COST = 24
 _COUNTING_COST = 4_000
@@ -94,7 +94,7 @@ def _cheaper_route(layer: DenseLayer, units: int, m: int, root_is_ready: bool) -
 
 
 def _record(layer: DenseLayer, from_gram: bool) -> tuple[float, ...]:
-    laws = _LAWS[layer.weight.kind], _LAWS[layer.bias.kind]
+    laws = KINDS[layer.weight.kind], KINDS[layer.bias.kind]
     scales = layer.weight.scale, layer.bias.scale
     return layer.fan_in, layer.fan_out, *laws, CODES[layer.activation], *scales, from_gram
 

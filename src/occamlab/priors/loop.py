@@ -15,10 +15,7 @@ class LoopSampler(TorchSampler):
         return 1
 
     def _stacks(self, rng: np.random.Generator) -> Iterator[torch.Tensor]:
-        module = None
+        network, module, features = self.network, None, self.heads > 1
         while True:
-            module = self.network.drawer.draw(rng, spent=module)
-            features = self.heads > 1
-            yield self.network.evaluate(module, self.pieces, features=features, calibrate=True)[
-                None
-            ]
+            module = network.drawer.draw(rng, spent=module)
+            yield network.evaluate(module, self.pieces, features=features, calibrate=True)[None]

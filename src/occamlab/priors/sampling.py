@@ -20,7 +20,7 @@ from occamlab.priors.batched import BatchedSampler, batching_pays, why_not_batch
 from occamlab.priors.fused import FusedSampler, why_not_fused
 from occamlab.priors.loop import LoopSampler
 from occamlab.priors.on_device import DeviceSampler
-from occamlab.priors.torch_sampler import TorchSampler
+from occamlab.priors.torch_sampler import TorchSampler, most_heads
 from occamlab.runs.checkpointing import count_in_folder
 from occamlab.runs.counting import count_functions
 from occamlab.runs.pool import AnyExecutor
@@ -94,7 +94,8 @@ def choose_sampler(
 ) -> Sampler:
     """The fastest path that suits the network, judged by sizes and never by timing."""
     one_of("path", path, PATHS)
-    heads = _head_count(network, heads)
+    automatic = isinstance(heads, str) and heads == "auto"
+    heads = _automatic_heads(network) if automatic else _checked_heads(network, heads)
     if path in ("auto", "fused"):
         obstacle = None if network.device == CPU else f"it does not run on {network.device}"
         obstacle = obstacle or why_not_fused(network.mlp, len(x)) or _why_not_float32(network, x)
@@ -102,7 +103,10 @@ def choose_sampler(
             return FusedSampler(network.mlp, x, heads)
         if path == "fused":
             raise InputError(f"The fused path cannot draw this model: {obstacle}.")
-    sampler = _torch_path(network, x, path)(network, x, heads)
+    most = most_heads(network, len(x))
+    if heads > most and not automatic:
+        raise InputError(f"heads is {heads:,}, past the limit of {most:,} for this model and x.")
+    sampler = _torch_path(network, x, path)(network, x, min(heads, most))
     return sampler if network.device == CPU else DeviceSampler(sampler, x)
 
 
@@ -171,8 +175,12 @@ def checked_inputs(x: Any) -> np.ndarray:
 
 def inputs_fingerprint(x: np.ndarray) -> str:
     # Equal inputs have one fingerprint, whether they came as integers, float32 or float64.
-    values = x if x.dtype.kind in "iu" and np.abs(x).max() > 2**24 else x.astype(np.float32)
-    return fingerprint(values)
+    if x.dtype.kind in "iu" and np.abs(x).max() > 2**24:
+        return fingerprint(x)
+    with np.errstate(over="ignore"):
+        rounded = x.astype(np.float32)
+    in_range = np.isfinite(rounded).all() and (rounded.any() or not x.any())
+    return fingerprint(rounded if in_range else x)
 
 
 def _why_not_float32(network: Network, x: np.ndarray) -> str | None:
@@ -187,9 +195,11 @@ def _why_not_float32(network: Network, x: np.ndarray) -> str | None:
     return "its inputs or outputs are too small or too large for float32"
 
 
-def _head_count(network: Network, heads: int | str) -> int:
-    if heads == "auto":
-        return 1 if network.head is None else DEFAULT_HEADS
+def _automatic_heads(network: Network) -> int:
+    return 1 if network.head is None else DEFAULT_HEADS
+
+
+def _checked_heads(network: Network, heads: Any) -> int:
     heads = whole_number('heads, unless it is "auto",', heads, 1, MAX_HEADS)
     if heads > 1 and network.head is None:
         raise InputError(

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from occamlab.arguments import whole_number
-from occamlab.errors import InputError
 from occamlab.functions import Space
 from occamlab.functions.space import MAX_CLASSES
 from occamlab.models.drawing import DirectDrawer
@@ -24,6 +23,7 @@ CALL_WORK = 600_000  # calling one torch function from Python
 WEIGHT_WORK = 150  # drawing one weight
 ACTIVATION_WORK = 15  # writing one number and reading it back
 REBUILD_WORK = 10_000_000  # constructing one layer
+_MOST_HEAD_NUMBERS = 2**29
 
 
 def arithmetic_work(network: Network, m: int) -> int:
@@ -39,17 +39,20 @@ def calling_work(network: Network) -> int:
     return CALL_WORK * (len(network.operations) + len(network.parameters) // 2 + 4)
 
 
+def most_heads(network: Network, m: int) -> int:
+    """One body's last layers, and their scores, are in memory together."""
+    if network.head is None:
+        return 1
+    return max(1, _MOST_HEAD_NUMBERS // (network.outputs * max(m, network.head.fan_in)))
+
+
 class TorchSampler(ABC):
     """Draws `heads` functions from each body, and `stack` bodies at a time."""
 
     method: str
 
     def __init__(self, network: Network, x: Any, heads: int) -> None:
-        self.heads = whole_number("heads", heads, 1)
-        if self.heads > 1 and network.head is None:
-            raise InputError(
-                "heads above 1 needs a model that ends in a linear layer with a known law."
-            )
+        self.heads = heads
         whole_number("The number of outputs", network.outputs, 1, MAX_CLASSES)
         self.network = network
         # Copies, since a pickled view carries the whole array with it.

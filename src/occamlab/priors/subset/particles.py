@@ -7,9 +7,9 @@ from typing import Protocol
 import numpy as np
 
 from occamlab.models.laws import Law
+from occamlab.priors.fused import KINDS
 from occamlab.priors.fused_kernel import CONSTANT, NORMAL, UNIFORM
 
-KINDS = {"normal": NORMAL, "uniform": UNIFORM, "constant": CONSTANT}
 # Exact ties go to the lower class by this share of an output's usual size. It is above the
 # rounding that updates in place gather, which would otherwise break them at random.
 _TIE = 2e-6

@@ -73,7 +73,7 @@ class FinitePosterior:
         self._require_particles()
         samples = whole_number("samples", samples, 1, MAX_DRAWS)
         x = checked_inputs(x)
-        self._network.arrange(x)
+        self._network.arrange(x)  # refuses another shape
         space = Space(len(x), max(2, self._network.outputs))
         edges = np.cumsum(softmax(self._round.table[-1])) * samples
         offset = generator(self._seed, _SAMPLE_STREAM).random()
@@ -133,7 +133,7 @@ def finite_posterior(
 ) -> FinitePosterior:
     """The Bayesian posterior of a finite network under the 0-1 likelihood: P(θ | F(x; θ) = y).
 
-    It takes the arguments of `log_probability`, and keeps the particles.
+    It takes the arguments of `log_probability`, with `x` as an array, and keeps the particles.
 
     >>> import occamlab as ol
     >>> posterior = ol.finite_posterior("perceptron:bias=false", [[1, 0], [0, 1]], "11")
@@ -142,7 +142,7 @@ def finite_posterior(
     """
     seed, x = seed_number(seed), checked_inputs(x).copy()
     tolerance = real_number("tolerance", tolerance, 1e-3)
-    effort = real_number("effort", effort, 1e-6)
+    effort = real_number("effort", effort, 1e-6, 1e6)
     network = read(model, x, init=init)
     labels = Space(len(x), max(2, network.outputs)).read(y).astype(np.int64)
     if network.weights > (most := MAX_WEIGHTS // FEWEST_PARTICLES):
@@ -184,7 +184,7 @@ def log_probability(
     Args:
         model: An `nn.Module`, a function that builds one, or a name such as "mlp:depth=2". Its
             weights must be independent, and Gaussian, uniform or constant.
-        x: The m inputs, as an array or tensor.
+        x: The m inputs, as for `sample_prior`.
         f: Their labels, as a string such as "0110" or an array.
         init: A `Gaussian`, or None for the model's own initialisation.
         seed: One seed gives one result, whatever the number of threads.
