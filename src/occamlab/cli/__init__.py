@@ -69,3 +69,7 @@ def main() -> None:
         except InputError as error:
             print(f"Error: {printable(str(error))}", file=sys.stderr)
             sys.exit(2)
+        except MemoryError as error:
+            advice = "Use fewer rows or a smaller model."
+            print(f"Error: Out of memory. {advice} {error}".strip(), file=sys.stderr)
+            sys.exit(2)

@@ -75,7 +75,7 @@ def read_image_folder(
     path: str | os.PathLike[str], *, size: int = 224, augment: bool = False
 ) -> tuple[ImageFolder, ImageFolder]:
     """The images under `train/` and under `val/`, which have a folder for each class."""
-    root, size = Path(path).expanduser(), whole_number("size", size, 4, MAX_SIZE)
+    root, size = Path(path).expanduser(), whole_number("image_size", size, 4, MAX_SIZE)
     train, held_out = _files_by_class(root / "train"), _files_by_class(root / "val")
     classes = tuple(train)
     if len(classes) < 2:

@@ -69,6 +69,7 @@ def require_same_layout(first: Layout, second: Layout, names: tuple[str, str]) -
 
 
 def _entry(name: str, value: Any) -> np.ndarray:
+    limits.check_values(name, math.prod(getattr(value, "shape", ())))
     if isinstance(value, list) and len({len(row) for row in value if isinstance(row, list)}) > 1:
         raise InputError(f"The rows of {name} differ in length. Tokenise with padding=True.")
     array = numeric_array(name, value)

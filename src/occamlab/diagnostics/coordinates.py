@@ -15,6 +15,8 @@ from occamlab.estimate import Estimate
 from occamlab.models.failures import explain
 from occamlab.models.randomness import borrowed_generators, generator
 
+MAX_WIDTH, MAX_STEPS, MAX_REPEATS = 65_536, 10_000, 1000
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -114,14 +116,14 @@ def coordinate_check(
     if not (loss is None or callable(loss)):
         raise InputError(f"loss must be a function of the outputs and y, not {loss!r}.")
     listed = widths if isinstance(widths, Iterable) else [widths]
-    ordered = tuple(sorted({whole_number("Each width", width, 1) for width in listed}))
+    ordered = tuple(sorted({whole_number("Each width", width, 1, MAX_WIDTH) for width in listed}))
     if len(ordered) < 2:
         raise InputError("A slope needs at least two different widths.")
     x, y = numeric_array("x", x), numeric_array("y", y)
     if not x.ndim or not x.size or x.shape[:1] != y.shape[:1]:
         raise InputError(f"x and y must hold the same rows, not shapes {x.shape} and {y.shape}.")
-    steps, seed = whole_number("steps", steps, 1), seed_number(seed)
-    repeats = whole_number("repeats", repeats, 1)
+    steps, seed = whole_number("steps", steps, 1, MAX_STEPS), seed_number(seed)
+    repeats = whole_number("repeats", repeats, 1, MAX_REPEATS)
 
     runs, counts = [], set()
     for repeat in range(repeats):

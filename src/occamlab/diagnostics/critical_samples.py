@@ -20,12 +20,13 @@ from occamlab.models import Gaussian, probing
 from occamlab.models.copying import private_copy, unwrapped
 from occamlab.models.network import read
 from occamlab.models.randomness import borrowed_generators, generator
-from occamlab.models.running import Interceptor, output_tensor
+from occamlab.models.running import Interceptor
 from occamlab.models.structure import read_ending
 from occamlab.models.tape import record
 from occamlab.models.threads import single_threaded
 from occamlab.runs.progress import progress
 
+MAX_DRAWS, MAX_STEPS = 10**6, 10_000
 _BATCH_ROWS = 256
 _PATH = 2.5  # the steps add up to this many radii: enough to reach a corner and turn back
 
@@ -88,7 +89,7 @@ def prior_critical_ratios(
     >>> prior_critical_ratios("perceptron:bias=false", [-1.0, 0.1], 2, radius=0.3)
     array([0.5, 0.5])
     """
-    x, draws = probing.input_array(x), whole_number("draws", draws, 1)
+    x, draws = probing.input_array(x), whole_number("draws", draws, 1, MAX_DRAWS)
     search, rng = _Search.checked(x, radius, steps, limits), generator(seed_number(seed))
     network, ratios = read(model, x, init=init), []
     with (
@@ -122,7 +123,7 @@ class _Search:
             lowest, highest = pair.tolist()
             if x.min() < lowest or x.max() > highest:
                 raise InputError(f"x runs from {x.min():g} to {x.max():g}, outside {limits}.")
-        return cls(radius, whole_number("steps", steps, 1), lowest, highest)
+        return cls(radius, whole_number("steps", steps, 1, MAX_STEPS), lowest, highest)
 
     def ratio(self, module: nn.Module, x: torch.Tensor, squash: int) -> float:
         if not x.is_floating_point():
@@ -150,7 +151,7 @@ def _scores(module: nn.Module, x: torch.Tensor, squash: int) -> torch.Tensor:
     """Logits whose argmax is the label, for one output too."""
     with Interceptor(squash) as mode:
         result = module(x.clone())  # a model may work on its input in place
-    scores = (mode.squashed[0] if squash else output_tensor(result)).reshape(len(x), -1)
+    scores = mode.logits(result).reshape(len(x), -1)
     if not scores.isfinite().all():
         raise InputError("The model's output is NaN or infinite near some of the inputs.")
     return torch.cat([torch.zeros_like(scores), scores], 1) if scores.shape[1] == 1 else scores

@@ -14,6 +14,7 @@ from occamlab.errors import InputError
 Phase = Literal["ordered", "critical", "chaotic", "unbounded"]
 
 MIN_SIGMA_W, MAX_SIGMA = 1e-3, 1e3
+MAX_SCALES = 1000  # along each side of a phase diagram
 _CRITICAL = 1e-6  # the most that ln chi may differ from 0
 _ROUNDING = 1e-12
 _VANISHED, _EXPLODED = 1e-24, 1e24  # the variances at which limits are taken
@@ -207,4 +208,6 @@ def _listed(name: str, values: Any) -> list[float]:
     array = np.atleast_1d(numeric_array(name, values))
     if array.ndim > 1 or not array.size:
         raise InputError(f"{name} must be a list of scales, not an array of shape {array.shape}.")
+    if array.size > MAX_SCALES:
+        raise InputError(f"{name} lists {array.size:,} scales, past the limit of {MAX_SCALES:,}.")
     return array.tolist()

@@ -17,7 +17,7 @@ from occamlab.models.network import Network, read
 from occamlab.models.randomness import generator
 from occamlab.models.threads import single_threaded
 
-MAX_ROWS = 256
+MAX_ROWS, MAX_DRAWS = 256, 10_000
 # Critical means a depth scale of at least 5 layers, and at least a sixth of the depth.
 _CRITICAL_RATE, _DEPTH_SCALES = 0.2, 6
 
@@ -77,7 +77,7 @@ def signal_propagation(
     >>> signal_propagation("mlp:depth=10,activation=tanh", x, init=Gaussian(4), draws=2)
     <Propagation through 11 layers: chaotic>
     """
-    draws, seed = whole_number("draws", draws, 2), seed_number(seed)
+    draws, seed = whole_number("draws", draws, 2, MAX_DRAWS), seed_number(seed)
     x = probing.input_array(x)[:MAX_ROWS]
     return propagate(read(model, x, init=init), x, draws, seed)
 

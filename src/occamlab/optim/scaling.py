@@ -9,6 +9,8 @@ import torch
 from occamlab.arguments import numeric_array, whole_number
 from occamlab.errors import InputError
 
+MAX_VALUES = 2 * 10**9  # one-hot rows for all of ImageNet
+
 
 def scale_inputs(x: Any) -> torch.Tensor:
     """Each input at norm sqrt(d), for d features. An input of zeros stays as it is.
@@ -34,7 +36,8 @@ def scale_targets(y: Any, classes: int) -> torch.Tensor:
     tensor([[0., 0., 2., 0.],
             [2., 0., 0., 0.]])
     """
-    labels, classes = numeric_array("y", y), whole_number("classes", classes, 2)
+    labels = numeric_array("y", y)
+    classes = whole_number("classes", classes, 2, MAX_VALUES // max(1, labels.size))
     if ((labels < 0) | (labels >= classes) | (labels % 1 != 0)).any():
         raise InputError(f"y must hold class indices, whole numbers from 0 to {classes - 1}.")
     one_hot = labels[..., None] == np.arange(classes)

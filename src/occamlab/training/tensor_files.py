@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 
 from occamlab.errors import InputError
 
+MAX_BYTES = 10**11
 # Settings and scores that scripts often save beside the weights.
 _BYSTANDERS = (
     "argparse.Namespace",
@@ -87,6 +88,8 @@ def _check_archive(path: Path, advice: str) -> None:
             raise InputError(f"{path} is a TorchScript program. {advice}".rstrip())
         if "data.pkl" not in names:
             raise InputError(f"{path} is a zip archive that torch.save did not write.")
+        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+            raise InputError(f"{path} is past the limit of {MAX_BYTES:,} bytes.")
         # torch skips the checksums when it loads, and can be told to write them as 0.
         if any(member.CRC for member in archive.infolist()) and archive.testzip() is not None:
             raise ValueError("a checksum does not match")
