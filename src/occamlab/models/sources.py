@@ -97,7 +97,7 @@ def resolve(model: Any, input_shape: tuple[int, ...], outputs: int | None) -> So
     if isinstance(given.model, HeadOnly) or Pretrained.parse(given.model):
         raise InputError(
             "A pretrained or head-only model works in audit, compare, train, sample_prior, "
-            "log_probability and the kernels, but not here."
+            "sample_trained, effective_prior, log_probability and the kernels, but not here."
         )
     source = _resolve(given, input_shape, outputs)
     built = source.model
