@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from occamlab.models.copying import working_dtype
-from occamlab.models.running import DROPOUTS, Interceptor, output_tensor
+from occamlab.models.running import DROPOUTS, Interceptor
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Scorer:
         needs_mode = self.squash or self.channels_last or not module.training
         with mode if needs_mode else nullcontext():
             result = module(inputs)
-        scores = mode.squashed[0] if self.squash else output_tensor(result)
+        scores = mode.logits(result)
         return scores.reshape(len(x), -1)[:, :1] if self.first_output else scores
 
 

@@ -15,7 +15,7 @@ from occamlab.models.failures import explain
 from occamlab.models.network import Network
 from occamlab.models.probing import input_array, input_tensor
 from occamlab.models.randomness import borrowed_generators, generator
-from occamlab.models.running import Interceptor, Runner, output_tensor
+from occamlab.models.running import Interceptor, Runner
 from occamlab.models.threads import single_threaded
 from occamlab.training.ensembles.jobs import Finish, Job
 from occamlab.training.ensembles.recipe import Recipe
@@ -92,7 +92,7 @@ class Logits(nn.Module):
             raise InputError(
                 f"The model failed on a batch of {len(x):,} inputs ({explain(error)})."
             ) from error
-        result = mode.squashed[0] if runner.squash else output_tensor(result)
+        result = mode.logits(result)
         return result.reshape(len(x), -1)[:, : runner.outputs]
 
 
