@@ -5,6 +5,10 @@ import argparse
 import occamlab as ol
 from benchmarks.timing import describe_machine
 from occamlab.report.formatting import estimate_in, percent
+from occamlab.workflows.bounding import bound_rows
+from occamlab.workflows.phase_finding import scale_flags
+from occamlab.workflows.phase_survey import survey_phase
+from occamlab.workflows.task import fit_task
 
 # Fixed before any result was seen: one network deep in chaos, and one deep in order.
 CASES = {
@@ -13,30 +17,31 @@ CASES = {
 }
 
 
-def advised(model: str, data: ol.data.Dataset, init: ol.Gaussian | None, seed: int) -> dict | None:
-    """The audit's check of another scale, if the report recommends that scale."""
-    check = ol.audit(model, data, init=init, seed=seed).summary["phase"]["check"]
-    return check if check and check["helps"] else None
+def advised(
+    model: str, data: ol.data.Dataset, init: ol.Gaussian | None, seed: int
+) -> ol.Gaussian | None:
+    """The scale that the report recommends, from the one part of the audit that decides it."""
+    task = fit_task(model, data.split(seed), init)
+    check = survey_phase(task.model, task, bound_rows(task), seed).check
+    return check.init if check and check.helps else None
 
 
 def report(source: str, steps: int, seed: int) -> None:
     data = ol.data.load(source)
     for name, (model, init) in CASES.items():
-        if (check := advised(model, data, init, seed)) is None:
+        if (better := advised(model, data, init, seed)) is None:
             print(f"{data.name}, {name}: no advice", flush=True)
             continue
-        starts = init, ol.Gaussian(check["sigma_w"], check["sigma_b"])
-        runs = [ol.train(model, data, init=start, steps=steps, seed=seed) for start in starts]
-        before, after = (
-            percent(estimate_in(run.summary["training"], "test_error")) for run in runs
-        )
-        print(f"{data.name}, {name}: {before} before, {after} with {check['flags']}", flush=True)
+        runs = (ol.train(model, data, init=each, steps=steps, seed=seed) for each in (init, better))
+        before, after = (percent(estimate_in(r.summary["training"], "test_error")) for r in runs)
+        line = f"{data.name}, {name}: {before} before, {after} with {scale_flags(better)}"
+        print(line, flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="+", help="names, tables, or folders of image files")
-    parser.add_argument("--steps", type=int, default=500, help="in each training run")
+    parser.add_argument("--steps", type=int, default=300, help="in each training run")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     print(describe_machine())

@@ -29,6 +29,7 @@ def test_the_reported_command_repeats_the_comparison(run):
     best = min(first["ranking"], key=lambda row: row["training"]["test_error"])
     choice = first["findings"][-1]
     assert choice["title"].endswith(best["name"])
+    assert choice["next_step"] in out  # on one line
     trained = json.loads(run(choice["next_step"] + " --steps 2 --json")[1])
     assert f"sigma_w={best['init']['sigma_w']}, sigma_b=0.5" in trained["model"]["init"]
     assert (trained["data"]["class_names"], trained["run"]["seed"]) == (["no", "yes"], 3)

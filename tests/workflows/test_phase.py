@@ -10,6 +10,7 @@ import occamlab as ol
 from occamlab.data import Split
 from occamlab.workflows import phase_survey, summary
 from occamlab.workflows.phase_finding import phase_finding, scale_advice
+from occamlab.workflows.rates import counted_rate
 from occamlab.workflows.task import fit_task
 from occamlab.workflows.trial import Trial
 
@@ -34,6 +35,8 @@ def test_a_chaotic_network_is_warned_and_the_advice_helps_on_the_test_rows():
     assert (phase["name"], len(phase["layers"])) == ("chaotic", 11)
     (finding,) = (each for each in before["findings"] if "chaotic" in each["title"])
     assert finding["tone"] == "warning"
+    for shown in (str(report), report._repr_html_()):
+        assert shown.index("chaotic phase") < shown.index("approximate PAC-Bayes")
     assert f"--sigma-w {check['sigma_w']} --sigma-b 0" in finding["next_step"]
 
     advised = ol.Gaussian(check["sigma_w"], check["sigma_b"])
@@ -86,3 +89,17 @@ def test_a_model_with_no_hidden_layer_has_no_phase_and_says_why(digits):
     section = summary.phase_section(survey("perceptron", digits))
     assert (section["name"], section["chi"], section["layers"]) == (None, None, [])
     assert "no hidden layer" in section["name_reason"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "rows", "helps"),
+    [
+        (0.075, 0.027, 480, True),
+        (0.075, 0.027, 100, False),
+        (0.30, 0.26, 10_000, False),
+        (0.30, 0.24, 10_000, True),
+        (0.015, 0.0, 10_000, False),
+    ],
+)
+def test_a_gain_counts_if_it_is_sure_and_large_for_the_error(before, after, rows, helps):
+    assert phase_survey._helps(*(counted_rate(each, rows, "") for each in (before, after))) == helps

@@ -74,6 +74,6 @@ def print_summary(summary: dict[str, Any], place: Path, as_data: bool, label: st
     if as_data:
         print(as_json(summary), end="")
         return
-    Console().print(saved_text(kind_of(summary), summary))
+    Console().print(saved_text(kind_of(summary), summary), crop=False)
     if label:
         print(f"\n{label}: {printable(str(place.expanduser().resolve()))}")

@@ -164,7 +164,7 @@ def show(report: "Report", out: Path, as_data: bool) -> None:
     if as_data:
         print(as_json(report.summary), end="")
     else:
-        Console().print(report)
+        Console().print(report, crop=False)
         print(f"\nReport: {printable(str(page.resolve()))}")
 
 

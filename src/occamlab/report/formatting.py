@@ -43,3 +43,7 @@ def first_few(items: Sequence[object], separator: str = ", ") -> str:
     """
     more = len(items) - _MOST_LISTED
     return separator.join(map(str, items[:_MOST_LISTED])) + f" and {more:,} more" * (more > 0)
+
+
+def warnings_first(findings: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    return sorted(findings, key=lambda finding: finding["tone"] != "warning")

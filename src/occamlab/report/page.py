@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from occamlab.files import replacing
-from occamlab.report.formatting import estimate_in, percent, power
+from occamlab.report.formatting import estimate_in, percent, power, warnings_first
 from occamlab.report.style import as_svg
 from occamlab.text import printable
 
@@ -25,6 +25,7 @@ def render(template: str, /, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(number=_number, percent=_percent, count="{:,}".format, power=power)
+    environment.filters.update(warnings_first=warnings_first)
     return printable(environment.get_template(template).render(values))
 
 

@@ -7,7 +7,7 @@ from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from occamlab.report.formatting import estimate_in, first_few, percent
+from occamlab.report.formatting import estimate_in, first_few, percent, warnings_first
 from occamlab.text import printable
 
 _MARKS = {"good": ("+", "green"), "neutral": ("-", "blue"), "warning": ("!", "yellow")}
@@ -45,21 +45,29 @@ def features_text(summary: Mapping[str, Any]) -> Group:
 
 def finding_lines(summary: Mapping[str, Any]) -> list[Text | Padding]:
     lines: list[Text | Padding] = []
-    for finding in summary["findings"]:
+    for finding in warnings_first(summary["findings"]):
         mark, color = _MARKS[finding["tone"]]
         lines += [
             Text(),
             literal(f"{mark} {finding['title']}", f"bold {color}"),
             _indented(finding["detail"]),
-            _indented(f"Next: {finding['next_step']}"),
+            _next_step(finding["next_step"]),
         ]
     return lines
+
+
+def _next_step(words: str) -> Text | Padding:
+    if not words.startswith("occamlab "):
+        return _indented(f"Next: {words}")
+    command = literal(f"  Next: {words}")
+    command.no_wrap, command.overflow = True, "ignore"  # so that it can be pasted
+    return command
 
 
 def plain_text(text: RenderableType) -> str:
     console = Console(width=100, color_system=None, force_jupyter=False)
     with console.capture() as capture:
-        console.print(text)
+        console.print(text, crop=False)
     return "\n".join(line.rstrip() for line in capture.get().splitlines())
 
 

@@ -30,7 +30,7 @@ class BoundResult:
 
 def bound_error(task: Task, seed: int, m: int | None = None, delta: float = DELTA) -> BoundResult:
     train, test = task.split
-    m = min(len(train), m or _row_limit(task))
+    m = m or bound_rows(task)
     x, y = task.shaped(train.x[:m]), task.binary(train.y[:m])
     evidence = model_evidence(task.network, x, y, seed=seed)
     majority = majority_error(task.binary(train.y), task.binary(test.y))
@@ -42,6 +42,10 @@ def error_bound(log_evidence: Estimate, m: int, delta: float = DELTA) -> Estimat
     # The slope of 1 - exp(-(c - ln P) / (m - 1)) in ln P.
     stderr = log_evidence.stderr and log_evidence.stderr * (1 - error) / (m - 1)
     return Estimate(error, stderr, "PAC-Bayes", log_evidence.warning)
+
+
+def bound_rows(task: Task) -> int:
+    return min(len(task.split.train), _row_limit(task))
 
 
 def _row_limit(task: Task) -> int:

@@ -30,7 +30,7 @@ from occamlab.workflows.trial import validate
 _MILD_ORDER, _MILD_CHAOS, _BALANCED = -14.0, 3.0, 0.5
 _FIRST_SCALES, _SCALE_LIMITS, _MOST_SCALES = (1.0, 1.4), (0.1, 16.0), 5
 _FLAT = 0.1  # of ln(chi) against ln(sigma_w), which is 2 for a ReLU and 0 under BatchNorm
-_LEAST_GAIN = 0.05
+_LEAST_SHARE, _LEAST_GAIN = 1 / 3, (0.02, 0.05)  # a gain matters from this share, within limits
 _FEWEST_ROWS, _ENOUGH_HELD_OUT, _EVIDENCE_ROWS = 24, 200, 250
 
 # The effort depends on sizes alone, never on timing. Work is in multiply-adds, or their worth.
@@ -168,8 +168,12 @@ def _by_evidence(
     return ScaleCheck(candidate.init, candidate.signal, "evidence", len(y), before, after, helps)
 
 
+def _least_gain(before: Estimate) -> float:
+    return float(np.clip(_LEAST_SHARE * before.value, *_LEAST_GAIN))
+
+
 def _helps(before: Estimate, after: Estimate) -> bool:
-    return before.value - after.value > max(_LEAST_GAIN, margin(before, after))
+    return before.value - after.value > max(_least_gain(before), margin(before, after))
 
 
 def _is_undecided(check: ScaleCheck) -> bool:
@@ -177,4 +181,4 @@ def _is_undecided(check: ScaleCheck) -> bool:
     if check.helps or check.before is None:
         return False
     gained = check.before.value > check.after.value
-    return gained and margin(check.before, check.after) > _LEAST_GAIN
+    return gained and margin(check.before, check.after) > _least_gain(check.before)

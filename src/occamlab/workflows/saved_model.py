@@ -139,11 +139,8 @@ def survey_checkpoint(
     before, notes = None, [f"The weights are those in {saved.weights.path.name}.", *saved.notes]
     with suppress(InputError), warnings.catch_warnings(action="ignore"):
         reference = next(iter(train.first(REFERENCE_ROWS)))[0]
-        fresh = read(
-            saved.material.model, reference, init=init, outputs=saved.learner.outputs
-        ).draw(seed)
-        moved(fresh, device_of(saved.learner.module))
-        before = quiet_analysis(fresh, train, test, seed=seed, **options)
+        network = read(saved.material.model, reference, init=init, outputs=saved.learner.outputs)
+        before = quiet_analysis(network.draw(seed), train, test, seed=seed, **options)
     notes.append(
         "Before training means freshly drawn weights, not those that the run started from."
         if before
