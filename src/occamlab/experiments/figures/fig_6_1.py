@@ -8,14 +8,13 @@ from occamlab import gp
 from occamlab.agreement import compare_counts
 from occamlab.diagnostics import critical_sample_ratio
 from occamlab.experiments.bound_runs import HE, fit_labels
-from occamlab.experiments.claims import judge
+from occamlab.experiments.claims import judge, judge_estimate
 from occamlab.experiments.datasets import mnist_or_digits
 from occamlab.experiments.lab import Lab, Outcome
 from occamlab.experiments.posterior_runs import (
     STRONG,
     difference,
     images,
-    judge_estimate,
     probability_panel,
     problem,
     train,

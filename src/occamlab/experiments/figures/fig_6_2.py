@@ -8,14 +8,13 @@ from scipy.stats import beta
 from occamlab.agreement import compare_counts
 from occamlab.estimate import Estimate
 from occamlab.experiments.bound_runs import HE
-from occamlab.experiments.claims import Claim, judge_exact
+from occamlab.experiments.claims import Claim, judge_estimate, judge_exact
 from occamlab.experiments.datasets import cifar_or_digits, mnist_or_digits
 from occamlab.experiments.lab import Lab, Outcome
 from occamlab.experiments.posterior_runs import (
     STRONG,
     difference,
     images,
-    judge_estimate,
     probability_panel,
     problem,
     train,

@@ -4,16 +4,15 @@ import numpy as np
 
 from occamlab.agreement import compare_counts
 from occamlab.experiments import effective_runs
-from occamlab.experiments.claims import Claim
+from occamlab.experiments.claims import Claim, judge_estimate
 from occamlab.experiments.datasets import mnist_or_digits
 from occamlab.experiments.effective_runs import INIT, NAMES
 from occamlab.experiments.lab import Lab, Outcome
+from occamlab.experiments.lines import rank_line
 from occamlab.experiments.posterior_runs import (
     STRONG,
     difference,
     images,
-    judge_estimate,
-    rank_line,
 )
 from occamlab.experiments.zipf_runs import ZIPFIAN
 from occamlab.priors import sample_prior
