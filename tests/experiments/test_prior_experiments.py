@@ -68,6 +68,17 @@ def test_zipfs_law_lies_on_its_line_and_a_truncated_one_above_it():
     assert prior_runs.height(counts_of(sizes, 40)) == pytest.approx(math.log2(39 / 9), abs=0.1)
 
 
+def test_thin_counts_have_a_height_only_if_far_below_the_line():
+    # 20,000 functions drawn once each, where the line expects 20,000 / (39 ln 2 rank) draws.
+    flat, line = counts_of(np.ones(20_000), 40), 20_000 / (39 * math.log(2))
+    assert math.isnan(prior_runs.height(flat))  # under 20 at rank 40
+    flat = counts_of(np.ones(40_000), 40)
+    assert prior_runs.height(flat) == pytest.approx(
+        math.log2((40 * 74) ** 0.5 / line / 2), abs=0.05
+    )
+    assert math.isnan(prior_runs.height(counts_of(1900 / np.arange(1, 1025), 10)))
+
+
 def test_repeats_have_inputs_of_their_own():
     chosen = prior_runs.chosen_inputs(Lab(), np.arange(100), 30)
     assert len(np.unique(chosen)) == 90

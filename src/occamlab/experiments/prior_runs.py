@@ -1,7 +1,7 @@
 """Counting one architecture's prior on several sets of inputs, for the rank plots of Table F.1."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +11,8 @@ from occamlab import zipf
 from occamlab.experiments.claims import Claim, judge_counted
 from occamlab.experiments.datasets import cifar_or_digits
 from occamlab.experiments.lab import Lab
-from occamlab.experiments.lines import rank_line
 from occamlab.experiments.pixels import as_images, channel_moments, shrunk
-from occamlab.experiments.zipf_runs import ZIPFIAN, counted_exponent, fitted_points
+from occamlab.experiments.zipf_runs import ZIPFIAN, fitted_points
 from occamlab.functions import FunctionCounts
 from occamlab.models import Gaussian
 from occamlab.models.network import read
@@ -21,15 +20,49 @@ from occamlab.models.randomness import generator
 from occamlab.priors.sampling import MAX_HEADS, choose_sampler, count_prior
 from occamlab.report.experiments import Line, Panel
 from occamlab.workflows.limits import other_seed
+from occamlab.zipf.exponent import MIN_COUNT
 
 REPEATS = 3
-SIZES = (20, 100)
+SIZES, SKIPS = (20, 100), (2, 10, 100)
 QUICK_SAMPLES, FULL_SAMPLES = 2**20, 10**8
 CHEAP, MIDDLING, COSTLY = 1024, 256, 32  # bodies, at the quick scale
 QUICK_SIDE, QUICK_RESNET_WIDTH = 16, 16
 _FULL_HEADS = 64
 
-Repeats = Sequence[FunctionCounts]
+
+@dataclass(frozen=True)
+class Curve:
+    """What the figures need of one repeat, so that its counts can be freed.
+
+    `amplitudes` are those of Zipf's line, by the number of commonest functions left out.
+    """
+
+    ranks: np.ndarray
+    probabilities: np.ndarray
+    samples: int
+    amplitudes: Mapping[int, float]
+    exponent: float
+    height: float
+
+    @classmethod
+    def of(cls, counts: FunctionCounts) -> "Curve":
+        amplitudes = {
+            skip: zipf.normalization(counts, skip=skip).value
+            for skip in SKIPS
+            if skip < counts.classes**counts.m
+        }
+        points = zipf.rank_probabilities(counts)
+        return cls(*points, counts.total, amplitudes, exponent(counts), height(counts))
+
+    def line(self, label: str | None, color: int) -> Line:
+        return Line(self.ranks, self.probabilities, label, color)
+
+    def zipf_line(self, color: int, *, skip: int = SKIPS[0], label: str | None = None) -> Line:
+        ranks = np.array([skip, max(skip, self.ranks[-1])])
+        return Line(ranks, self.amplitudes[skip] / ranks, label, color, "--")
+
+
+Repeats = Sequence[Curve]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +76,7 @@ class Prior:
     init: Gaussian | None = None
     outputs: int = 1
 
-    def count(self, lab: Lab, m: int, *, draw: int = 0) -> list[FunctionCounts]:
+    def counts(self, lab: Lab, m: int, *, draw: int = 0) -> Iterator[FunctionCounts]:
         """One result for each repeat. Another `draw` has the same inputs and other weights."""
         inputs = chosen_inputs(lab, self.pool, m)
         network = read(self.model, inputs[0], init=self.init, outputs=self.outputs)
@@ -51,18 +84,18 @@ class Prior:
         if lab.scale == "quick":
             samples = min(samples, self.bodies * MAX_HEADS)
             heads = max(1, samples // self.bodies)
-        repeats = []
         for repeat, x in enumerate(inputs):
             sampler, label = choose_sampler(network, x, heads=heads), f"{self.name}, m = {m}"
             seed = other_seed(other_seed(lab.seed, draw), repeat)
-            counts = count_prior(
+            yield count_prior(
                 network, x, sampler, samples, seed=seed, executor=lab.executor, label=label
             )
-            repeats.append(record(lab, self.name, counts))
-        return repeats
 
-    def count_sizes(self, lab: Lab, sizes: Sequence[int] = SIZES) -> dict[str, Repeats]:
-        return {f"m = {m}": self.count(lab, m) for m in sizes}
+    def curves(self, lab: Lab, m: int) -> Repeats:
+        return [record(lab, self.name, counts) for counts in self.counts(lab, m)]
+
+    def by_size(self, lab: Lab, sizes: Sequence[int] = SIZES) -> dict[str, Repeats]:
+        return {f"m = {m}": self.curves(lab, m) for m in sizes}
 
 
 def cifar_10(lab: Lab) -> tuple[str, np.ndarray]:
@@ -93,19 +126,20 @@ def chosen_inputs(lab: Lab, pool: np.ndarray, m: int) -> list[np.ndarray]:
     return list(pool[np.resize(order, (REPEATS, m))])
 
 
-def record(lab: Lab, name: str, counts: FunctionCounts) -> FunctionCounts:
+def record(lab: Lab, name: str, counts: FunctionCounts) -> Curve:
+    curve, fit = Curve.of(counts), zipf.fit(counts)
     lab.runs.append(
         {
             "name": name,
             "m": counts.m,
             "samples": counts.total,
             "heads": counts.heads,
-            "alpha": exponent(counts),
-            "alpha_from_rank_3": counted_exponent(counts),
-            "ranks": zipf.fit(counts).ranks,
+            "alpha": curve.exponent,
+            "alpha_from_rank_3": fit.alpha and fit.alpha.value,
+            "ranks": fit.ranks,
         }
     )
-    return counts
+    return curve
 
 
 def _judged(counts: FunctionCounts) -> tuple[np.ndarray, np.ndarray] | None:
@@ -127,51 +161,55 @@ def exponent(counts: FunctionCounts) -> float:
 
 
 def exponents(repeats: Repeats) -> np.ndarray:
-    return np.array([exponent(counts) for counts in repeats])
+    return np.array([curve.exponent for curve in repeats])
 
 
 def height(counts: FunctionCounts) -> float:
-    """log2 of P over Zipf's line, averaged in the same way."""
-    if (points := _judged(counts)) is None:
+    """log2 of P over Zipf's line, averaged in the same way.
+
+    Thin counts overstate P, so they give a height only if even they lie far below the line.
+    """
+    amplitude, points = zipf.normalization(counts).value, _judged(counts)
+
+    def over_line(ranks: np.ndarray, found: np.ndarray) -> float:
+        return float(np.average(np.log2(found * ranks / amplitude), weights=1 / ranks))
+
+    if points is not None:
+        return over_line(*points)
+    ranks = np.arange(counts.m, 10 * counts.m + 1)
+    ranks = ranks[counts.total * amplitude / ranks >= MIN_COUNT]
+    if not len(ranks):
         return math.nan
-    ranks, found = points
-    line = zipf.normalization(counts).value / ranks
-    return float(np.average(np.log2(found / line), weights=1 / ranks))
+    most = over_line(ranks, np.interp(ranks, *zipf.rank_probabilities(counts)))
+    return most if most < -1 else math.nan
 
 
 def zipf_claims(name: str, curves: Mapping[str, Repeats]) -> list[Claim]:
-    return [
-        judge_counted(
-            f"{name}, {label}: the prior is Zipfian.", "exponent", exponents(repeats), **ZIPFIAN
-        )
-        for label, repeats in curves.items()
-    ]
+    """The exponent alone is not enough: a curve that bends can have a mean slope of 1."""
+    claims = []
+    for label, repeats in curves.items():
+        statement = f"{name}, {label}: the fitted exponent is near 1."
+        claims += [
+            judge_counted(statement, "exponent", exponents(repeats), **ZIPFIAN),
+            line_claim(repeats),
+        ]
+    return claims
 
 
-def line_claims(name: str, curves: Mapping[str, Repeats]) -> list[Claim]:
-    return [
-        judge_counted(
-            f"{name}, {label}: Zipf's line, with nothing fitted, is within a factor of 2.",
-            "mean log2 of P over the line",
-            np.array([height(counts) for counts in repeats]),
-            above=-1,
-            below=1,
-        )
-        for label, repeats in curves.items()
-    ]
-
-
-def zipf_line(
-    counts: FunctionCounts, color: int, *, skip: int = 2, label: str | None = None
-) -> Line:
-    ranks = np.array([skip, max(skip, zipf.rank_probabilities(counts)[0][-1])])
-    return Line(ranks, zipf.normalization(counts, skip=skip).value / ranks, label, color, "--")
+def line_claim(repeats: Repeats) -> Claim:
+    return judge_counted(
+        "Zipf's line, with nothing fitted, is within a factor of 2 of that prior.",
+        "mean log2 of P over the line",
+        [curve.height for curve in repeats],
+        above=-1,
+        below=1,
+    )
 
 
 def rank_panel(title: str, curves: Mapping[str, Repeats]) -> Panel:
     """The first repeat of each, with Zipf's line."""
     lines = []
-    for color, (label, (counts, *_)) in enumerate(curves.items()):
-        lines += [rank_line(counts, label, color), zipf_line(counts, color)]
-    floor = 0.3 / max(repeats[0].total for repeats in curves.values())
+    for color, (label, (curve, *_)) in enumerate(curves.items()):
+        lines += [curve.line(label, color), curve.zipf_line(color)]
+    floor = 0.3 / max(repeats[0].samples for repeats in curves.values())
     return Panel(title, "Rank", "P(f)", lines, "xy", (floor, 1.5))

@@ -32,11 +32,11 @@ def run(lab: Lab) -> Outcome:
         Prior("FCN on Gaussian inputs", "mlp", datasets.gaussian(lab, 256)),
         Prior(f"ResNet-18 on {cifar}", prior_runs.resnet(lab), pictures, MIDDLING),
     ]
-    found = {prior.name: prior.count_sizes(lab) for prior in priors}
+    found = {prior.name: prior.by_size(lab) for prior in priors}
     found[f"RBF kernel on {fashion.name}"] = _radial(lab, fashion)
     claims, panels = [], []
     for name, curves in found.items():
-        claims += [*prior_runs.zipf_claims(name, curves), *prior_runs.line_claims(name, curves)]
+        claims += prior_runs.zipf_claims(name, curves)
         panels.append(prior_runs.rank_panel(name, curves))
     claim, panel = _trained(lab)
     return Outcome([*claims, claim], in_rows([*panels, panel], 2))
@@ -82,7 +82,10 @@ def _trained(lab: Lab) -> tuple[Claim, Panel]:
     x, _ = images(lab, datasets.mnist_or_digits(lab), lab.choose(quick=QUICK_SGD_INPUTS, full=20))
     runs = lab.choose(quick=QUICK_RUNS, full=10**6)
     made = [effective_runs.count(lab, x, runs, "sgd", rate) for rate in rates]
-    curves = {f"Rate {rate:g}": [counts] for rate, counts in zip(rates, made, strict=True)}
+    curves = {
+        f"Rate {rate:g}": [prior_runs.Curve.of(counts)]
+        for rate, counts in zip(rates, made, strict=True)
+    }
     alpha = effective_runs.exponent(made[-1])
     statement = f"SGD at a rate of {rates[-1]:g}, m = {len(x)}: the effective prior is Zipfian."
     panel = prior_runs.rank_panel(f"Effective prior of SGD, m = {len(x)}", curves)

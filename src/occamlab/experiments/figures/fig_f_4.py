@@ -23,7 +23,7 @@ def run(lab: Lab) -> Outcome:
 
     def fcn(label: str, width: int = 128, init: Gaussian | None = None) -> tuple[str, Repeats]:
         bodies = CHEAP if width <= 128 else MIDDLING
-        return label, Prior(f"FCN, {label}", f"mlp:width={width}", fashion.x, bodies, init).count(
+        return label, Prior(f"FCN, {label}", f"mlp:width={width}", fashion.x, bodies, init).curves(
             lab, m
         )
 
@@ -41,7 +41,7 @@ def run(lab: Lab) -> Outcome:
     for prior in _text_models(lab):
         found |= _counted(lab, prior)
     claims = [claim for item in found.items() for claim in prior_runs.zipf_claims(*item)]
-    top = [[c.most_common(1)[0][1] / c.total for c in repeats] for repeats in biases.values()]
+    top = [[curve.probabilities[0] for curve in repeats] for repeats in biases.values()]
     claims.append(
         judge(
             "The biases strongly affect the commonest functions.",
@@ -55,7 +55,7 @@ def run(lab: Lab) -> Outcome:
 
 
 def _counted(lab: Lab, prior: Prior, *sizes: int) -> dict[str, dict[str, Repeats]]:
-    return {prior.name: prior.count_sizes(lab, sizes or prior_runs.SIZES)}
+    return {prior.name: prior.by_size(lab, sizes or prior_runs.SIZES)}
 
 
 def _text_models(lab: Lab) -> list[Prior]:

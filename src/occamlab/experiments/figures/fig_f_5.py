@@ -2,15 +2,12 @@
 
 import numpy as np
 
-from occamlab import zipf
 from occamlab.experiments import datasets, prior_runs
 from occamlab.experiments.claims import judge
 from occamlab.experiments.lab import Lab, Outcome
-from occamlab.experiments.lines import rank_line
-from occamlab.experiments.prior_runs import MIDDLING, Prior
+from occamlab.experiments.prior_runs import MIDDLING, SKIPS, Prior
 from occamlab.report.experiments import Panel
 
-SKIPS = (2, 10, 100)
 SIZES = (100, 30, 500)
 
 
@@ -26,10 +23,8 @@ def run(lab: Lab) -> Outcome:
     ]
     claims, panels = [], []
     for prior, m in zip(priors, SIZES, strict=True):
-        name, repeats = f"{prior.name}, m = {m}", prior.count(lab, m)
-        amplitudes = np.array(
-            [[zipf.normalization(c, skip=s).value for c in repeats] for s in SKIPS]
-        )
+        name, repeats = f"{prior.name}, m = {m}", prior.curves(lab, m)
+        amplitudes = np.array([[curve.amplitudes[skip] for curve in repeats] for skip in SKIPS])
         claims += [
             judge(
                 f"{name}: the line hardly depends on s, from {SKIPS[0]} to {SKIPS[-1]}.",
@@ -37,11 +32,11 @@ def run(lab: Lab) -> Outcome:
                 amplitudes.max(axis=0) / amplitudes.min(axis=0),
                 below=2,
             ),
-            *prior_runs.line_claims(prior.name, {f"m = {m}": repeats}),
+            prior_runs.line_claim(repeats),
         ]
         lines = [
-            prior_runs.zipf_line(repeats[0], color, skip=skip, label=f"s = {skip}")
+            repeats[0].zipf_line(color, skip=skip, label=f"s = {skip}")
             for color, skip in enumerate(SKIPS, 1)
         ]
-        panels.append(Panel(name, "Rank", "P(f)", [rank_line(repeats[0], None, 0), *lines], "xy"))
+        panels.append(Panel(name, "Rank", "P(f)", [repeats[0].line(None, 0), *lines], "xy"))
     return Outcome(claims, [panels])

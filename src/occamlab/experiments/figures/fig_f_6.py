@@ -25,7 +25,7 @@ def run(lab: Lab) -> Outcome:
         Prior("CNN", "cnn", pictures, 2 * MIDDLING),
         Prior("ResNet-18", prior_runs.resnet(lab), pictures, MIDDLING),
     ]
-    samples = {p.name: [p.count(lab, INPUTS, draw=draw) for draw in (0, 1)] for p in priors}
+    samples = {p.name: [list(p.counts(lab, INPUTS, draw=draw)) for draw in (0, 1)] for p in priors}
     found = {
         (a, b): [
             compare_counts(*pair, seed=lab.seed)

@@ -1,7 +1,6 @@
 """Fig. F.7: a perceptron is flatter than Zipf's law on Boolean inputs, but not on all inputs."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
@@ -32,13 +31,13 @@ def run(lab: Lab) -> Outcome:
     on_images = _perceptron(f"Perceptron on {fashion.name}", fashion.x.reshape(len(fashion), -1))
     # Every repeat has the whole cube, so there the repeats differ only in their draws.
     linear, deep = (
-        {f"n = {n}": prior.count(lab, 2**n) for n, prior in priors.items()}
+        {f"n = {n}": prior.curves(lab, 2**n) for n, prior in priors.items()}
         for priors in (cubes, fcns)
     )
     process = {f"n = {n}": _process(lab, n) for n in FCN_BITS}
-    pictured = on_images.count_sizes(lab)
+    pictured = on_images.by_size(lab)
     clouds = {
-        f"d = {d}": _perceptron(f"Perceptron, d = {d}", datasets.gaussian(lab, d)).count(lab, m)
+        f"d = {d}": _perceptron(f"Perceptron, d = {d}", datasets.gaussian(lab, d)).curves(lab, m)
         for d in DIMENSIONS
     }
     kernels = {
@@ -50,7 +49,7 @@ def run(lab: Lab) -> Outcome:
     }
     key, low = f"n = {COMPARED}", [(values < 0.5).mean() for values in kernels.values()]
     claims = [
-        *_boolean_claims(linear),
+        *(claim for n in PUBLISHED for claim in _boolean_claims(n, exponents(linear[f"n = {n}"]))),
         *zipf_claims("FCN on Boolean inputs", deep),
         judge_counted(
             f"At {key} the perceptron is flatter than the FCN.",
@@ -103,20 +102,14 @@ def _correlations(prior: Prior, x: np.ndarray) -> np.ndarray:
     return correlations(nngp(prior.model, x, init=prior.init).matrix)
 
 
-def _boolean_claims(linear: Mapping[str, Repeats]) -> list[Claim]:
-    alphas = np.array([exponents(linear[f"n = {n}"]) for n in PUBLISHED])
-    sizes = " and ".join(map(str, PUBLISHED))
+def _boolean_claims(n: int, alphas: np.ndarray) -> list[Claim]:
+    flatter = f"On Boolean inputs, at n = {n}, a perceptron is flatter than Zipf's law."
     return [
+        judge_counted(flatter, "exponent", alphas, below=0.9),
         judge_counted(
-            f"On Boolean inputs, at n = {sizes}, a perceptron is flatter than Zipf's law.",
-            "exponent",
-            alphas,
-            below=0.9,
-        ),
-        judge_counted(
-            f"Its exponents are {' and '.join(map(str, PUBLISHED.values()))}.",
-            "exponent less the published one",
-            alphas - np.array(list(PUBLISHED.values()))[:, None],
+            f"Its exponent is {PUBLISHED[n]}.",
+            "exponent less that",
+            alphas - PUBLISHED[n],
             **_CLOSE,
         ),
     ]
