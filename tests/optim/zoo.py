@@ -30,7 +30,8 @@ class Bare(nn.Module):
 
 
 def _convolutional(layer, features):
-    return nn.Sequential(layer, nn.GroupNorm(2, 4), nn.ReLU(), nn.Flatten(), nn.Linear(features, 7))
+    norm = nn.GroupNorm(2, layer.out_channels)
+    return nn.Sequential(layer, norm, nn.ReLU(), nn.Flatten(), nn.Linear(features, 7))
 
 
 def _encoder():
@@ -46,7 +47,8 @@ ZOO = {
     "mlp": (mlp, (6,)),
     "grouped 1-D": (lambda: _convolutional(nn.Conv1d(2, 4, 3, groups=2), 12), (2, 5)),
     "depthwise 2-D": (lambda: _convolutional(nn.Conv2d(4, 4, 3, groups=4), 16), (4, 4, 4)),
-    "padded 1x1 map": (lambda: _convolutional(nn.Conv2d(6, 4, 3, padding=1), 4), (6, 1, 1)),
+    # Groups of two numbers would normalise to signs, and rounding would decide the run.
+    "padded 1x1 map": (lambda: _convolutional(nn.Conv2d(6, 16, 3, padding=1), 16), (6, 1, 1)),
     "transposed": (lambda: _convolutional(nn.ConvTranspose2d(2, 4, 2), 36), (2, 2, 2)),
     "3-D": (lambda: _convolutional(nn.Conv3d(2, 4, 2), 32), (2, 3, 3, 3)),
     "attention": (lambda: Sequences(_encoder()), None),

@@ -211,6 +211,14 @@ def test_a_dictionary_trains_as_the_array_that_it_was_cut_from(path):
     np.testing.assert_allclose(cut.outputs, whole.outputs, atol=1e-5)
 
 
+def test_a_head_alone_trains_on_the_fixed_bodys_features():
+    model = nn.Sequential(nn.Linear(4, 6), nn.Tanh(), nn.Linear(6, 1))
+    features = model[:2](torch.tensor(X).float()).detach()
+    options = {"keep_outputs": True, "init": ol.Gaussian(), "stop": "steps", "max_steps": 5}
+    head, plain = train(ol.models.head_only(model), **options), train(model[2], features, **options)
+    np.testing.assert_allclose(head.outputs, plain.outputs, atol=1e-5)
+
+
 def test_texts_are_learned():
     texts = 4 * ["good film", "good book", "bad film", "bad book"]
     labels = [text.startswith("good") for text in texts]
