@@ -22,6 +22,7 @@ plugins:
           options:
             docstring_section_style: list
             docstring_options: {warn_missing_types: false, warn_unknown_params: false} # "a, b:" shares a line
+            extensions: [manual/doctest_fences.py]
             merge_init_into_class: true
             filters: ["!^_"]
             separate_signature: true
@@ -32,7 +33,6 @@ plugins:
 
 markdown_extensions:
   - toc: {permalink: true, toc_depth: 3}
-  - pycon # doctests in docstrings
   - pymdownx.highlight
   - pymdownx.superfences
 
