@@ -201,6 +201,6 @@ def complexity_finding(result: ComplexityResult, scale_advice: str) -> Finding:
         "neutral",
         "The network favours simple functions; these labels do not look simple",
         detail,
-        f"{result.m} inputs may be too few to show the labels' structure. Go by the bound, which "
-        "does not depend on an order of the inputs.",
+        f"{result.m} inputs may be too few to show the labels' structure. The measured error and "
+        "the bound do not depend on an order of the inputs.",
     )

@@ -60,7 +60,7 @@ def ranks_findings(result: KernelRanks | str) -> list[Finding]:
         detail += f" The true labels have probability {power(labels.log_probability)}."
     advice = (
         "A lower rank means that the prior favours these labels more: coin flips rank near "
-        f"2^{curve.m - 1}. Go by the bound, which uses more rows."
+        f"2^{curve.m - 1}. The measured error and the bound rest on more rows."
     )
     return [Finding("neutral", title, " ".join(filter(None, [detail, warning])), advice)]
 
