@@ -36,7 +36,7 @@ def on_files(files: Files, config: MkDocsConfig) -> None:
 
 def commands_page() -> str:
     group = typer.main.get_command(app)
-    parent = typer.Context(group, info_name="occamlab", terminal_width=92)
+    parent = typer.Context(group, info_name="occamlab", terminal_width=84)
     sections = [
         f"## occamlab {name}\n\n```text\n"
         f"{command.get_help(typer.Context(command, parent, info_name=name))}\n```"
