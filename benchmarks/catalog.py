@@ -48,7 +48,7 @@ BENCHMARKS = {
     "ranking": Benchmark(
         "ranking {data}/mnist {data}/cifar-10", 4, "benchmarks.md#ranking", timed=False
     ),
-    "advice": Benchmark("advice digits {data}/mnist", 4, "benchmarks.md#advice", timed=False),
+    "advice": Benchmark("advice digits", 1, "benchmarks.md#advice", timed=False),
     "fine-tuning": Benchmark("fine_tuning {data}", 2, "benchmarks.md#fine-tuning", timed=False),
     "optimizer-quality": Benchmark(
         "optimizers quality {data} --store {out}/optimizer-runs",
