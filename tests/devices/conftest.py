@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -23,5 +24,6 @@ def machine(device):
     if device != simulated.NAME:
         pytest.skip("needs the simulated device")
     simulated.reset()
+    gc.freeze()  # so that collecting after each refusal is quick
     yield simulated.state
     simulated.reset()

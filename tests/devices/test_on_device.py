@@ -117,6 +117,16 @@ def test_a_run_does_not_resume_on_another_kind_of_device(device, tmp_path):
         ol.sample_prior(dense, X, 20, path="loop", heads=1, folder=tmp_path, device=device)
 
 
+def test_counts_from_two_devices_add_only_if_their_seeds_differ(device):
+    here, there, other = (
+        ol.sample_prior(dense, X, 3, path="loop", heads=1, seed=seed, device=each)
+        for seed, each in ((0, "cpu"), (0, device), (1, device))
+    )
+    assert (here + other).total == 6
+    with pytest.raises(ol.InputError, match="count twice"):
+        here + there
+
+
 def test_the_callers_model_and_settings_are_kept(device):
     model, cudnn = dense(), torch.backends.cudnn
     before = torch.get_rng_state(), cudnn.conv.fp32_precision, cudnn.deterministic
@@ -221,6 +231,7 @@ def test_training_that_resumes_on_another_device_says_so(device, tmp_path):
 def test_the_commands(device, small_effort, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("occamlab.workflows.trial._MOST_STEPS", 3)
+    monkeypatch.setattr("occamlab.workflows.prior_survey._SAMPLES", 2**12)
     monkeypatch.setattr("occamlab.workflows.posteriors.PROCESS_SAMPLES", 1000)
     np.savez("rows.npz", x=X, y=Y)
     torch.save(ol.models.mlp((6,), 2, depth=1, width=16).state_dict(), "weights.pt")
