@@ -44,7 +44,8 @@ def run_chains(
         raise InputError(f"learner must be dfcn.metropolis or dfcn.greedy, not {learner!r}.")
     chains = whole_number("chains", chains, 1, _MAX_CHAINS)
     seeds = np.random.default_rng(seed_number(seed)).integers(MAX_SEED, size=chains).tolist()
-    chain, fits = partial(_run_chain, partial(learner, target, **options)), []
+    chain = partial(_run_chain, partial(learner, target, **options))
+    fits: list[Fit] = []
     with (
         stoppable(executor) as pool,
         closing(ordered_map(chain, seeds, pool)) as runs,

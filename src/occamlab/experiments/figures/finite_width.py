@@ -1,6 +1,7 @@
 """How much likelier parity is for a finite network than for its infinite-width limit."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -112,7 +113,7 @@ def _measure(lab: Lab, setting: Setting) -> list[list[Estimate]]:
 
 
 def _claim(
-    statement: str, quantity: str, values: np.ndarray, errors: np.ndarray, **limits: float
+    statement: str, quantity: str, values: np.ndarray, errors: np.ndarray, **limits: Any
 ) -> Claim:
     """Judge estimates that bring their own errors, each by the largest of them."""
     if np.isnan(errors).any():
