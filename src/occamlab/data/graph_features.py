@@ -10,11 +10,11 @@ from scipy import sparse
 
 from occamlab.data import limits
 from occamlab.data.graph_tables import NODE_COLUMNS, Sheet, node_name
-from occamlab.data.messages import counted, listing, quoted
 from occamlab.data.tables.cells import all_plain_numbers, is_number
 from occamlab.data.tables.grid import Row
 from occamlab.data.tables.numerals import NumberReader
 from occamlab.errors import InputError
+from occamlab.messages import counted, listing, quoted
 
 
 def read_features(sheet: Sheet, nodes: list[str]) -> tuple[sparse.csr_array, list[str]]:

@@ -11,11 +11,11 @@ from occamlab.data.graph_features import read_features
 from occamlab.data.graph_tables import NODE_COLUMNS, Sheet, find_file, node_name
 from occamlab.data.graphs import assemble
 from occamlab.data.labels import CONVENTIONAL_NAMES
-from occamlab.data.messages import counted, listing, quoted
 from occamlab.data.opening import reading
 from occamlab.data.tables.cells import is_missing, is_number
 from occamlab.data.tables.grid import Row
 from occamlab.errors import InputError
+from occamlab.messages import counted, listing, quoted
 
 _SOURCES = ("source", "src", "from", "u", "node1", "id1", "sourceid", "fromnodeid", "citing")
 _TARGETS = ("target", "dst", "to", "v", "node2", "id2", "targetid", "tonodeid", "cited")

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from occamlab.data.labels import plain_whole
-from occamlab.data.messages import counted, listing
 from occamlab.data.tables.cells import tidy
 from occamlab.data.tables.formats import delimited_rows
 from occamlab.data.tables.grid import Row
 from occamlab.errors import InputError
+from occamlab.messages import counted, listing
 
 _STEMS = {
     "edges": ("edges", "edge", "edgelist", "edge_list"),

@@ -14,9 +14,9 @@ from occamlab.data import limits
 from occamlab.data.arrays import read_labels
 from occamlab.data.dataset import Dataset
 from occamlab.data.labels import require_classes, spell
-from occamlab.data.messages import counted
 from occamlab.errors import InputError
 from occamlab.fingerprints import fingerprint
+from occamlab.messages import counted
 
 _ZEROS = re.compile(r"[.,]0+(e\+00)?$")
 

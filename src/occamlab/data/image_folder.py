@@ -10,10 +10,10 @@ import numpy as np
 from PIL import Image
 
 from occamlab.arguments import whole_number
-from occamlab.data.messages import listing
 from occamlab.data.opening import reading
 from occamlab.errors import InputError
 from occamlab.fingerprints import fingerprint
+from occamlab.messages import listing
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".ppm", ".pgm", ".tif", ".tiff", ".webp")
 SCALING = "Pixels are RGB, standardised by ImageNet's channel means and deviations."

@@ -12,9 +12,9 @@ from occamlab.data import limits
 from occamlab.data.dataset import Dataset
 from occamlab.data.image_files import read_cifar, read_idx, read_pickle
 from occamlab.data.labels import spell
-from occamlab.data.messages import listing
 from occamlab.data.opening import read_bytes
 from occamlab.errors import InputError
+from occamlab.messages import listing
 
 Batch = tuple[np.ndarray, np.ndarray]
 Files = dict[str, Path]

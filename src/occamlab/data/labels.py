@@ -11,8 +11,8 @@ import numpy as np
 
 from occamlab.data import limits
 from occamlab.data.dataset import Dataset
-from occamlab.data.messages import listing, quoted
 from occamlab.errors import InputError
+from occamlab.messages import listing, quoted
 
 CONVENTIONAL_NAMES = ("label", "labels", "class", "target", "y")
 FEW_CLASSES = 20

@@ -13,9 +13,9 @@ from numpy.lib import format as npy
 from occamlab.data import limits
 from occamlab.data.arrays import from_pair
 from occamlab.data.dataset import Dataset
-from occamlab.data.messages import listing, quoted
 from occamlab.data.opening import reading
 from occamlab.errors import InputError
+from occamlab.messages import listing, quoted
 
 _INPUT_NAMES = ("x", "data", "inputs", "features", "images", "arr_0")
 _LABEL_NAMES = ("y", "target", "targets", "label", "labels", "arr_1")

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from occamlab.data import limits
-from occamlab.data.messages import counted
 from occamlab.errors import InputError
+from occamlab.messages import counted
 
 _BOMS = {
     codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16, whose mark it starts with

@@ -9,8 +9,8 @@ import numpy as np
 
 from occamlab.arguments import numeric_array
 from occamlab.data import limits
-from occamlab.data.messages import quoted
 from occamlab.errors import InputError
+from occamlab.messages import quoted
 
 _KINDS = {"b": "boolean", "i": "integer", "u": "integer", "f": "real"}
 

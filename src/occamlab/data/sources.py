@@ -15,7 +15,6 @@ from occamlab.arguments import whole_number
 from occamlab.data import arrays, downloads, graph_files, graphs, images, limits, synthetic
 from occamlab.data.dataset import DEFAULT_TOKENS, Dataset, TextChoice
 from occamlab.data.labels import require_classes
-from occamlab.data.messages import listing, quoted
 from occamlab.data.npz import from_npz
 from occamlab.data.opening import reading
 from occamlab.data.tables import build
@@ -24,6 +23,7 @@ from occamlab.data.tables.formats import read_table
 from occamlab.data.tokens import as_texts, text_dataset
 from occamlab.data.torch_datasets import from_torch
 from occamlab.errors import InputError
+from occamlab.messages import listing, quoted
 
 NAMES = ("digits", "boolean", "gaussian", *downloads.RELEASES)
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from occamlab.arguments import seed_number
 from occamlab.data.dataset import Dataset, Split
-from occamlab.data.messages import counted, listing, quoted
 from occamlab.data.packing import require_same_layout
 from occamlab.data.sources import read
 from occamlab.data.tables.encoding import Encoding
 from occamlab.data.tokens import tokenized
 from occamlab.errors import InputError
+from occamlab.messages import counted, listing, quoted
 
 TEST_SHARE = 0.2
 

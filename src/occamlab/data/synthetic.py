@@ -8,8 +8,8 @@ import numpy as np
 from occamlab.arguments import seed_number, whole_number
 from occamlab.data import limits
 from occamlab.data.dataset import Dataset
-from occamlab.data.messages import listing, quoted
 from occamlab.errors import InputError
+from occamlab.messages import listing, quoted
 from occamlab.options import Option, parse_options
 
 RULES: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.data.messages import listing
 from occamlab.data.npz import open_npz
 from occamlab.data.opening import reading
 from occamlab.errors import InputError
 from occamlab.files import as_path
+from occamlab.messages import listing
 
 REQUIRED = ("train_features", "test_features", "test_labels", "test_outputs")
 _NAMES = (*REQUIRED, "initial_features")

@@ -8,9 +8,10 @@ import torch
 from torch import nn
 
 from occamlab.errors import InputError
+from occamlab.messages import listing
 from occamlab.models.copying import is_lazy, private_copy, settle, unwrapped
 from occamlab.models.drawing import DirectDrawer, Drawer, Overrides, RebuildingDrawer
-from occamlab.models.failures import ShapeError, listing
+from occamlab.models.failures import ShapeError
 from occamlab.models.gaussian import Gaussian
 from occamlab.models.instances import draw_instance
 from occamlab.models.laws import Law

@@ -2,7 +2,6 @@
 
 import sysconfig
 import traceback
-from collections.abc import Iterable
 from pathlib import Path
 
 from occamlab.errors import InputError
@@ -26,9 +25,3 @@ def explain(error: BaseException) -> str:
         if not frame.filename.startswith(libraries):
             return f"{text} ({Path(frame.filename).name}, line {frame.lineno})"
     return text
-
-
-def listing(names: Iterable[str], limit: int = 3) -> str:
-    names = list(names)
-    shown = ", ".join(repr(name) for name in names[:limit])
-    return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"

@@ -13,7 +13,8 @@ from torch import nn
 
 from occamlab.errors import InputError
 from occamlab.fingerprints import fingerprint
-from occamlab.models.failures import explain, listing
+from occamlab.messages import listing
+from occamlab.models.failures import explain
 from occamlab.models.randomness import borrowed_generators, generator
 from occamlab.runs.parcels import IMPORTER
 

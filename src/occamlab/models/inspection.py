@@ -9,9 +9,9 @@ import torch
 from torch import nn
 
 from occamlab.errors import InputError
+from occamlab.messages import listing
 from occamlab.models import probing
 from occamlab.models.drawing import Drawer
-from occamlab.models.failures import listing
 from occamlab.models.graph_models import graphs_of
 from occamlab.models.laws import DenseLayer
 from occamlab.models.randomness import generator

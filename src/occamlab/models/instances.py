@@ -7,9 +7,9 @@ import torch
 from torch import nn
 
 from occamlab.errors import InputError
+from occamlab.messages import listing
 from occamlab.models.copying import private_copy, settle
 from occamlab.models.drawing import DirectDrawer, Drawer, Overrides, RebuildingDrawer
-from occamlab.models.failures import listing
 from occamlab.models.gaussian import Gaussian
 from occamlab.models.laws import Law
 from occamlab.models.mismatch import looks_trained, matches, root_mean_square

@@ -10,9 +10,9 @@ from torch import nn
 
 from occamlab.arguments import MAX_SEED, one_of, positive_number
 from occamlab.errors import InputError
+from occamlab.messages import listing
 from occamlab.models.attention_scale import hook_queries, query_steps
 from occamlab.models.copying import require_built
-from occamlab.models.failures import listing
 from occamlab.models.multipliers import Multiplier, multiply
 from occamlab.models.reparametrized import computed_tensors
 from occamlab.models.roles import Role, fans, layer_role, parameter_roles

@@ -13,7 +13,8 @@ from torch import nn
 
 from occamlab.arguments import one_of
 from occamlab.errors import InputError
-from occamlab.models.failures import explain, listing
+from occamlab.messages import listing
+from occamlab.models.failures import explain
 from occamlab.models.randomness import borrowed_generators, generator
 from occamlab.models.sequences import masked_mean
 from occamlab.options import parse_options

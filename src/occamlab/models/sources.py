@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 from torch import nn
 
 from occamlab.errors import InputError
+from occamlab.messages import listing
 from occamlab.models.architectures import BUILT_IN
-from occamlab.models.failures import ShapeError, explain, listing
+from occamlab.models.failures import ShapeError, explain
 from occamlab.models.files import ModelFile, import_file
 from occamlab.models.fixed_body import HeadOnly
 from occamlab.models.graph_models import AdaptedBuilder, adapted

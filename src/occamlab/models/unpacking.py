@@ -9,8 +9,8 @@ import torch
 from torch import nn
 
 from occamlab.errors import InputError
+from occamlab.messages import listing
 from occamlab.models.copying import unwrapped, working_dtype
-from occamlab.models.failures import listing
 
 if TYPE_CHECKING:  # `data` loads pandas, which a worker that only draws models does not need
     from occamlab.data.packing import Layout

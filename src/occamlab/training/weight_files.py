@@ -11,10 +11,10 @@ from typing import Any
 import torch
 
 from occamlab.arguments import seed_number
-from occamlab.data.messages import listing
 from occamlab.data.opening import reading
 from occamlab.errors import InputError
 from occamlab.files import as_path, require_known_format
+from occamlab.messages import listing
 from occamlab.training import checkpoints
 from occamlab.training.tensor_files import load_tensors
 

@@ -8,7 +8,8 @@ import torch
 from torch import nn
 
 from occamlab.errors import InputError
-from occamlab.models.failures import explain, listing
+from occamlab.messages import listing
+from occamlab.models.failures import explain
 from occamlab.training.weight_files import SavedWeights
 
 _WRAPPERS = {"module", "_orig_mod"}  # of the data-parallel classes and of torch.compile

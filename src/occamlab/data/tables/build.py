@@ -11,7 +11,6 @@ from occamlab.data import limits
 from occamlab.data.arrays import read_labels
 from occamlab.data.dataset import Dataset, TextChoice
 from occamlab.data.labels import CONVENTIONAL_NAMES, index_classes, lookalike_notes
-from occamlab.data.messages import counted, listing, quoted
 from occamlab.data.tables import cells, prose
 from occamlab.data.tables.columns import Column, column_names, text_column, type_columns
 from occamlab.data.tables.encoding import Encoding
@@ -19,6 +18,7 @@ from occamlab.data.tables.grid import Grid
 from occamlab.data.tables.target import choose_target
 from occamlab.data.tokens import text_dataset
 from occamlab.errors import InputError
+from occamlab.messages import counted, listing, quoted
 
 NO_TEXT = TextChoice(False)
 

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from occamlab.data.labels import spell
-from occamlab.data.messages import listing, quoted
 from occamlab.data.tables import cells
 from occamlab.data.tables.grid import Grid
 from occamlab.data.tables.numerals import NumberReader
 from occamlab.errors import InputError
+from occamlab.messages import listing, quoted
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,9 +10,9 @@ import numpy as np
 
 from occamlab.data import limits
 from occamlab.data.labels import lookalikes, spell
-from occamlab.data.messages import counted, listing, quoted
 from occamlab.data.tables.columns import Column
 from occamlab.errors import InputError
+from occamlab.messages import counted, listing, quoted
 
 _ID_NAME = re.compile(
     r"(.* )?(id|uuid|guid)|id .*|index|idx|row|#|nr|no|unnamed \d+"

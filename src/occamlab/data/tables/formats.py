@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from occamlab.data import limits
-from occamlab.data.messages import listing, quoted
 from occamlab.data.opening import read_characters, reading
 from occamlab.data.tables.cells import is_number
 from occamlab.data.tables.grid import SAMPLE_ROWS, Grid, Row, find_table
 from occamlab.errors import InputError
+from occamlab.messages import listing, quoted
 
 # The comma is last, and loses ties, because it also occurs inside numbers.
 _DELIMITERS = "\t;|,"

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from occamlab.data.labels import CONVENTIONAL_NAMES, spell
-from occamlab.data.messages import counted, quoted
 from occamlab.data.tables.cells import is_missing, is_number
 from occamlab.errors import InputError
+from occamlab.messages import counted, quoted
 
 SAMPLE_ROWS = 200
 MAX_TITLE_ROWS = 30

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.data.messages import quoted
 from occamlab.data.tables import cells
 from occamlab.data.tables.cells import DecimalMark
 from occamlab.errors import InputError
+from occamlab.messages import quoted
 
 _MARKS: tuple[DecimalMark, ...] = (".", ",")
 _MARK_NAMES = {".": "points", ",": "commas"}

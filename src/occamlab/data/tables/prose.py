@@ -6,10 +6,10 @@ import numpy as np
 
 from occamlab.data.dataset import TextChoice
 from occamlab.data.labels import spell
-from occamlab.data.messages import listing, quoted
 from occamlab.data.tables.columns import Column, find_column
 from occamlab.data.tokens import tokenize
 from occamlab.errors import InputError
+from occamlab.messages import listing, quoted
 
 PROSE_WORDS, PHRASE_WORDS = 8, 2
 _FILLED, _SAMPLE = 0.9, 200

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from occamlab.data.labels import CONVENTIONAL_NAMES, FEW_CLASSES, is_continuous
-from occamlab.data.messages import listing, quoted
 from occamlab.data.tables import cells
 from occamlab.data.tables.columns import Column, find_column
 from occamlab.errors import InputError
+from occamlab.messages import listing, quoted
 
 _ASK = "Name it with --target (target= in Python)."
 

@@ -1,4 +1,4 @@
-"""Pieces shared by the notes and error messages of every reader."""
+"""Pieces shared by notes and error messages."""
 
 from collections.abc import Iterable
 
