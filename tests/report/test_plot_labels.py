@@ -23,3 +23,9 @@ def test_a_long_logarithmic_axis_is_labelled_with_its_powers_of_ten():
     figure.draw_without_rendering()
     labels = {label.get_position()[1]: label.get_text() for label in axes.get_yticklabels()}
     assert (labels[0.001], labels[1]) == ("10⁻³", "10⁰")
+
+
+def test_a_figure_shows_in_a_notebook_without_pyplot():
+    with panels(1) as (figure, _):
+        pass
+    assert ElementTree.fromstring(figure._repr_svg_()).tag.endswith("svg")

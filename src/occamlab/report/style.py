@@ -42,11 +42,18 @@ _SETTINGS: dict[Any, Any] = {
 }
 
 
+class _ShownFigure(Figure):
+    """A notebook shows a plain Figure only once pyplot has drawn something."""
+
+    def _repr_svg_(self) -> str:
+        return as_svg(self).decode()
+
+
 @contextmanager
 def panels(columns: int, *, rows: int = 1, height: float = 3.3) -> Iterator[tuple[Figure, Any]]:
     """A figure and a flat array of its axes."""
     with mpl.rc_context(_SETTINGS):
-        figure = Figure(figsize=(9, height * rows), layout="constrained")
+        figure = _ShownFigure(figsize=(9, height * rows), layout="constrained")
         all_axes = figure.subplots(rows, columns, squeeze=False).ravel()
         yield figure, all_axes
         for axes in all_axes:
