@@ -2,25 +2,25 @@
 
 from pathlib import Path
 
-from occamlab.cli import shared
+from occamlab.cli import flags, shared
 
 
 def audit(
-    data: shared.Data = "digits",
-    model: shared.Model = None,
-    target: shared.Target = None,
-    text: shared.Text = None,
-    max_tokens: shared.MaxTokens = None,
-    test: shared.Test = None,
-    sigma_w: shared.SigmaW = None,
-    sigma_b: shared.SigmaB = None,
-    checkpoint: shared.Checkpoint = None,
-    mean: shared.Mean = None,
-    std: shared.Std = None,
-    seed: shared.Seed = 0,
-    device: shared.Device = None,
-    out: shared.Out = Path("occamlab-audit"),
-    json: shared.Json = False,
+    data: flags.Data = "digits",
+    model: flags.Model = None,
+    target: flags.Target = None,
+    text: flags.Text = None,
+    max_tokens: flags.MaxTokens = None,
+    test: flags.Test = None,
+    sigma_w: flags.SigmaW = None,
+    sigma_b: flags.SigmaB = None,
+    checkpoint: flags.Checkpoint = None,
+    mean: flags.Mean = None,
+    std: flags.Std = None,
+    seed: flags.Seed = 0,
+    device: flags.Device = None,
+    out: flags.Out = Path("occamlab-audit"),
+    json: flags.Json = False,
 ) -> None:
     """Audit a model on a data set, and write report.html and summary.json."""
     command = shared.command_line(

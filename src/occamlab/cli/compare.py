@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from occamlab.cli import shared
+from occamlab.cli import flags, shared
 
 if TYPE_CHECKING:
     from occamlab.workflows.candidates import Candidate
@@ -43,20 +43,20 @@ Train = Annotated[
 
 
 def compare(
-    data: shared.Data = "digits",
+    data: flags.Data = "digits",
     model: Models = None,
     sigma_w: SigmasW = None,
     sigma_b: SigmasB = None,
-    target: shared.Target = None,
-    text: shared.Text = None,
-    max_tokens: shared.MaxTokens = None,
-    test: shared.Test = None,
+    target: flags.Target = None,
+    text: flags.Text = None,
+    max_tokens: flags.MaxTokens = None,
+    test: flags.Test = None,
     m: Rows = None,
     train: Train = False,
-    seed: shared.Seed = 0,
-    device: shared.Device = None,
-    out: shared.Out = Path("occamlab-compare"),
-    json: shared.Json = False,
+    seed: flags.Seed = 0,
+    device: flags.Device = None,
+    out: flags.Out = Path("occamlab-compare"),
+    json: flags.Json = False,
 ) -> None:
     """Rank models and initial scales by evidence, without training."""
     words = [

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from occamlab.cli import shared
+from occamlab.cli import flags
 from occamlab.errors import InputError
 
 # A table may start with a don't-care, which looks like an option.
@@ -39,7 +39,7 @@ def complexity(
     measure: Measure = "literals",
     time_limit: TimeLimit = 5.0,
     bits: Bits = False,
-    json: shared.Json = False,
+    json: flags.Json = False,
 ) -> None:
     """Show a truth table's minimal formula and its Lempel-Ziv parse."""
     from json import dumps

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from occamlab.cli import shared
+from occamlab.cli import flags
 
 Target = Annotated[
     str,
@@ -47,8 +47,8 @@ def dfcn(
         float | None, _option("P", "How often greedy prefers the lightest move. Default: 0.3.")
     ] = None,
     batch_size: Annotated[int | None, _option("N", "For greedy. Default: all.")] = None,
-    seed: shared.Seed = 0,
-    json: shared.Json = False,
+    seed: flags.Seed = 0,
+    json: flags.Json = False,
 ) -> None:
     """Train a discrete network on a truth table, and print the rule that it found."""
     from json import dumps

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from occamlab.cli import shared
+from occamlab.cli import flags, shared
 
 Data = Annotated[
     str,
@@ -30,22 +30,22 @@ Rows = Annotated[
 
 def features(
     data: Data = "digits",
-    checkpoint: shared.Checkpoint = None,
-    model: shared.Model = None,
+    checkpoint: flags.Checkpoint = None,
+    model: flags.Model = None,
     layer: Layer = None,
     pool: Pool = None,
-    target: shared.Target = None,
-    text: shared.Text = None,
-    max_tokens: shared.MaxTokens = None,
-    test: shared.Test = None,
-    mean: shared.Mean = None,
-    std: shared.Std = None,
-    image_size: shared.ImageSize = None,
+    target: flags.Target = None,
+    text: flags.Text = None,
+    max_tokens: flags.MaxTokens = None,
+    test: flags.Test = None,
+    mean: flags.Mean = None,
+    std: flags.Std = None,
+    image_size: flags.ImageSize = None,
     rows: Rows = None,
-    seed: shared.Seed = 0,
-    device: shared.Device = None,
-    out: shared.Out = Path("occamlab-features"),
-    json: shared.Json = False,
+    seed: flags.Seed = 0,
+    device: flags.Device = None,
+    out: flags.Out = Path("occamlab-features"),
+    json: flags.Json = False,
 ) -> None:
     """Show what a checkpoint learned, or analyse features saved from any framework."""
     options: dict[str, Any] = {

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from occamlab.cli import shared
+from occamlab.cli import flags, shared
 
 Rows = Annotated[
     int | None, typer.Option("--m", metavar="N", help="Training rows. Default: up to 200.")
@@ -29,14 +29,14 @@ MaxSteps = Annotated[int, typer.Option(metavar="N", help="The most steps in a ru
 
 
 def posterior(
-    data: shared.Data = "digits",
-    model: shared.Model = None,
-    sigma_w: shared.SigmaW = None,
-    sigma_b: shared.SigmaB = None,
-    target: shared.Target = None,
-    text: shared.Text = None,
-    max_tokens: shared.MaxTokens = None,
-    test: shared.Test = None,
+    data: flags.Data = "digits",
+    model: flags.Model = None,
+    sigma_w: flags.SigmaW = None,
+    sigma_b: flags.SigmaB = None,
+    target: flags.Target = None,
+    text: flags.Text = None,
+    max_tokens: flags.MaxTokens = None,
+    test: flags.Test = None,
     m: Rows = None,
     test_size: TestSize = None,
     runs: Runs = 500,
@@ -46,11 +46,11 @@ def posterior(
     loss: Loss = "mse",
     stop: Stop = "fit",
     max_steps: MaxSteps = 4000,
-    seed: shared.Seed = 0,
-    scheduler: shared.Scheduler = None,
-    device: shared.Device = None,
-    out: shared.Out = Path("occamlab-posterior"),
-    json: shared.Json = False,
+    seed: flags.Seed = 0,
+    scheduler: flags.Scheduler = None,
+    device: flags.Device = None,
+    out: flags.Out = Path("occamlab-posterior"),
+    json: flags.Json = False,
 ) -> None:
     """Compare what training finds with the NNGP posterior and the NTK."""
     recipe: dict[str, Any] = {"optimizer": optimizer, "lr": lr, "batch_size": batch_size}

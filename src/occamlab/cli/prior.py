@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from occamlab.cli import saved, shared
+from occamlab.cli import flags, saved, shared
 from occamlab.errors import InputError
 from occamlab.text import printable
 
@@ -15,8 +15,8 @@ _INTERRUPTED = 130
 
 
 def prior(
-    data: shared.Data = "digits",
-    model: shared.Model = None,
+    data: flags.Data = "digits",
+    model: flags.Model = None,
     samples: Annotated[
         str, typer.Option(metavar="N", help="How many functions to draw in all, as in 1e9.")
     ] = "1e6",
@@ -29,12 +29,12 @@ def prior(
             help="How many distinct rows a function labels. Default: 100, or a small hypercube.",
         ),
     ] = None,
-    target: shared.Target = None,
-    text: shared.Text = None,
-    max_tokens: shared.MaxTokens = None,
-    test: shared.Test = None,
-    sigma_w: shared.SigmaW = None,
-    sigma_b: shared.SigmaB = None,
+    target: flags.Target = None,
+    text: flags.Text = None,
+    max_tokens: flags.MaxTokens = None,
+    test: flags.Test = None,
+    sigma_w: flags.SigmaW = None,
+    sigma_b: flags.SigmaB = None,
     heads: Annotated[
         str, typer.Option(metavar="N", help="Last layers drawn on each body; 1 for independence.")
     ] = "auto",
@@ -46,10 +46,10 @@ def prior(
         typer.Option(metavar="I/N", help="Draw only share I of N, for merge. 0/N means N/N."),
     ] = None,
     memory: saved.Memory = "2GB",
-    scheduler: shared.Scheduler = None,
-    device: shared.Device = None,
-    out: shared.Out = Path("occamlab-prior"),
-    json: shared.Json = False,
+    scheduler: flags.Scheduler = None,
+    device: flags.Device = None,
+    out: flags.Out = Path("occamlab-prior"),
+    json: flags.Json = False,
 ) -> None:
     """Count the functions of an untrained model, in a run that can be resumed and extended."""
     with shared.working_for(out):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from occamlab.arguments import one_of
-from occamlab.cli import shared
+from occamlab.cli import flags, shared
 from occamlab.errors import InputError
 from occamlab.experiments import EXPERIMENTS, SCALES, find
 from occamlab.text import printable
@@ -48,12 +48,12 @@ def reproduce(
     scale: Scale = "quick",
     data: Folder = None,
     device: Device = "cpu",
-    seed: shared.Seed = 0,
-    scheduler: shared.Scheduler = None,
-    out: shared.Out = Path("occamlab-experiments"),
+    seed: flags.Seed = 0,
+    scheduler: flags.Scheduler = None,
+    out: flags.Out = Path("occamlab-experiments"),
     force: Force = False,
     listing: Listing = False,
-    json: shared.Json = False,
+    json: flags.Json = False,
 ) -> None:
     """Run experiments of the thesis, and say which of its claims hold."""
     if listing:

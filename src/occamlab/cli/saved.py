@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from occamlab.cli import shared
+from occamlab.cli import flags
 from occamlab.errors import InputError
 from occamlab.text import printable
 
@@ -25,7 +25,7 @@ def merge(
         Path, typer.Option(metavar="FOLDER|FILE.parquet", help="Where to write the sum.")
     ],
     memory: Memory = "2GB",
-    json: shared.Json = False,
+    json: flags.Json = False,
 ) -> None:
     """Add up the counts of shards, or of runs with different seeds."""
     from occamlab.functions import merging
@@ -48,7 +48,7 @@ def show(
         int, typer.Option(metavar="K", min=0, max=10_000, help="How many functions to list.")
     ] = TOP,
     memory: Memory = "2GB",
-    json: shared.Json = False,
+    json: flags.Json = False,
 ) -> None:
     """Show a saved result, or how far a run has come."""
     from occamlab.functions.budget import memory_bytes

@@ -1,4 +1,4 @@
-"""Options and habits that the commands share."""
+"""From the shared flags to a call's arguments, and from its report to the output."""
 
 import json
 import math
@@ -7,9 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from occamlab.errors import InputError
 from occamlab.files import require_writable_folder
@@ -20,80 +18,6 @@ if TYPE_CHECKING:
     from occamlab.models import Gaussian
     from occamlab.report.reports import Report
     from occamlab.workflows.saved_model import Standardization
-
-Data = Annotated[
-    str,
-    typer.Argument(
-        metavar="[DATA]",
-        help="A table (CSV, TSV, xlsx, Parquet), an npz file, a folder of MNIST or CIFAR files, or "
-        "a name: digits, mnist, fashion-mnist, cifar-10, cifar-100, boolean, gaussian.",
-    ),
-]
-Model = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME|FILE.py:FUNCTION",
-        help="perceptron, mlp, cnn, vgg, resnet or resnet18; for a graph, gcn; "
-        "for text, bag, lstm, transformer or "
-        "pretrained:name=NAME; with options as in mlp:depth=2,width=64. Or your own function or "
-        "class that builds a module. Default: mlp, or what suits the data.",
-    ),
-]
-Target = Annotated[str | None, typer.Option(metavar="COLUMN", help="A table's label column.")]
-Text = Annotated[
-    str | None,
-    typer.Option(
-        metavar="COLUMN",
-        help="A table's column to read as tokens, or none. Default: a column of prose, if any.",
-    ),
-]
-MaxTokens = Annotated[
-    int | None, typer.Option(metavar="N", help="Where a text is cut. Default: 128.")
-]
-Test = Annotated[
-    str | None,
-    typer.Option(metavar="DATA", help="Held-out data. Default: the official set, or a fifth."),
-]
-SigmaW = Annotated[
-    float | None,
-    typer.Option(
-        metavar="S",
-        help="Draw weights from N(0, S^2 / fan_in) in place of the model's own initialisation.",
-    ),
-]
-SigmaB = Annotated[float | None, typer.Option(metavar="S", help="Draw biases from N(0, S^2).")]
-Checkpoint = Annotated[
-    str | None,
-    typer.Option(
-        metavar="FILE",
-        help="The model's trained weights, from torch.save or safetensors, or the folder that "
-        "train wrote. No code in the file is run.",
-    ),
-]
-Mean = Annotated[
-    str | None,
-    typer.Option(
-        metavar="M[,M,M]", help="Subtract this from the checkpoint's inputs, as its training did."
-    ),
-]
-Std = Annotated[str | None, typer.Option(metavar="S[,S,S]", help="Then divide them by this.")]
-ImageSize = Annotated[
-    int | None, typer.Option(metavar="N", help="The side of a folder's images. Default: 224.")
-]
-Seed = Annotated[int, typer.Option(metavar="N", help="Fixes the split and every draw.")]
-Device = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="Where networks run: cpu (the default), cuda, cuda:1, mps."),
-]
-Scheduler = Annotated[
-    str | None,
-    typer.Option(
-        metavar="ADDRESS",
-        help="Run on the workers of a Dask scheduler, such as tcp://127.0.0.1:8786.",
-    ),
-]
-Out = Annotated[Path, typer.Option(metavar="FOLDER", help="Where to write the results.")]
-Json = Annotated[bool, typer.Option("--json", help="Print the results alone, as JSON.")]
 
 
 def dataset(data: str, target: str | None, text: str | None, max_tokens: int | None) -> "Dataset":

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from occamlab.cli import shared
+from occamlab.cli import flags, shared
 from occamlab.errors import InputError
 from occamlab.text import printable
 
@@ -48,11 +48,11 @@ Context = Annotated[
 
 def train(
     data: Data = "digits",
-    model: shared.Model = None,
-    target: shared.Target = None,
-    text: shared.Text = None,
-    max_tokens: shared.MaxTokens = None,
-    test: shared.Test = None,
+    model: flags.Model = None,
+    target: flags.Target = None,
+    text: flags.Text = None,
+    max_tokens: flags.MaxTokens = None,
+    test: flags.Test = None,
     optimizer: Optimizer = "modular",
     lr: Rate = None,
     loss: Loss = None,
@@ -62,13 +62,13 @@ def train(
     batch_size: BatchSize = 128,
     augment: Augment = False,
     context: Context = None,
-    image_size: shared.ImageSize = None,
-    sigma_w: shared.SigmaW = None,
-    sigma_b: shared.SigmaB = None,
-    seed: shared.Seed = 0,
-    device: shared.Device = None,
-    out: shared.Out = Path("occamlab-train"),
-    json: shared.Json = False,
+    image_size: flags.ImageSize = None,
+    sigma_w: flags.SigmaW = None,
+    sigma_b: flags.SigmaB = None,
+    seed: flags.Seed = 0,
+    device: flags.Device = None,
+    out: flags.Out = Path("occamlab-train"),
+    json: flags.Json = False,
 ) -> None:
     """Train a model, with no learning rate to tune. Run the same command again to resume."""
     checkpoint = out.expanduser() / "checkpoint.pt"
