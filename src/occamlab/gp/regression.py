@@ -118,7 +118,7 @@ def dynamics(
     Both kernels cover the training and test inputs together; the other arguments are `posterior`'s.
 
     >>> flow = dynamics([[2, 1], [1, 2]], [[1, 0.5], [0.5, 1]], [1.0])
-    >>> flow.at(0.5).mean.round(3), flow.at(math.inf).mean
+    >>> flow.at(0.5).mean.round(3), flow.at(np.inf).mean
     (array([0.632, 0.316]), array([1. , 0.5]))
     """
     lr = positive_number("lr", lr)
