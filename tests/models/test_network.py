@@ -325,6 +325,13 @@ def test_models_load_from_files_with_their_siblings(tmp_path):
         read(f"{first}:bild", X)
 
 
+def test_a_model_file_may_have_a_capital_suffix_and_needs_a_name(tmp_path):
+    path = write_project(tmp_path / "old.py", 5).rename(tmp_path / "old.py" / "MODEL.PY")
+    assert read(f"{path}:build:width=7", X).mlp[0].fan_out == 7
+    with pytest.raises(InputError, match=r"needs a name, as in MODEL.PY:build"):
+        read(path, X)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

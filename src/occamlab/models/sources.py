@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
+import re
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -112,10 +113,10 @@ def _resolve(given: InContext, input_shape: tuple[int, ...], outputs: int | None
     options: dict[str, Any] = {}
     if isinstance(model, str | os.PathLike):
         name = os.fspath(model).strip()
-        path, colon, rest = name.rpartition(".py:")
-        if colon or name.endswith(".py"):
-            file = import_file(Path(f"{path}.py" if colon else name))
-            attribute, _, listed = rest.partition(":") if colon else ("", "", "")
+        if named_file := re.fullmatch(r"(.*\.py)(?::(.*))?", name, re.IGNORECASE | re.DOTALL):
+            path, rest = named_file.groups("")
+            file = import_file(Path(path))
+            attribute, _, listed = rest.partition(":")
             model, options = file.find(attribute), parse_options(f"{attribute}:{listed}")[1]
             name = f"{file.path.name}:{rest}"
         else:
