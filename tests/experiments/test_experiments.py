@@ -10,6 +10,7 @@ import torch
 
 from occamlab import InputError
 from occamlab.experiments import EXPERIMENTS, figures, find, images, recipes, reproduction
+from occamlab.experiments.datasets import mnist_or_digits
 from occamlab.experiments.lab import Lab
 from occamlab.experiments.networks import NETWORKS
 from occamlab.experiments.recipes import Recipe
@@ -62,6 +63,14 @@ def test_networks_have_their_published_sizes(network, depth, width, side, classe
     with torch.device("meta"):
         model = NETWORKS[network]((3, side, side), classes, depth, width)
     assert sum(p.numel() for p in model.parameters()) == parameters
+
+
+def test_a_stand_in_advises_a_download_only_where_it_would_be_found(tmp_path):
+    cached, given = Lab(), Lab(data=tmp_path)
+    for lab in cached, given:
+        assert mnist_or_digits(lab, "fashion-mnist").name == "digits"
+    assert "download it once" in cached.notes[0]
+    assert "Add it to the folder of --data." in given.notes[0]
 
 
 def test_a_signal_gets_through_the_deep_fcn():

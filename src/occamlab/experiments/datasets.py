@@ -81,12 +81,14 @@ def _files(root: Path | None, *names: str) -> list[Path]:
 
 
 def _digits(lab: Lab, name: str) -> Dataset:
+    # The download cache is searched only without --data.
+    download = "" if lab.data else f', or download it once with occamlab.data.load("{name}")'
     _absent(
         lab,
         name,
         "the embedded 8 x 8 digits stand in",
-        f', or download it once with occamlab.data.load("{name}"). The digits are so few that '
-        "repeats may share rows, which understates the errors",
+        f"{download}. The digits are so few that repeats may share rows, which understates the "
+        "errors",
     )
     return load("digits")
 
@@ -97,7 +99,7 @@ def _absent(lab: Lab, name: str, instead: str, more: str = "") -> None:
     lab.stand_in(
         name,
         f"{name} was not found, so {instead}, and the verdicts are about the stand-in. "
-        f"Pass --data FOLDER{more}.",
+        f"{'Add it to the folder of --data' if lab.data else 'Pass --data FOLDER'}{more}.",
     )
 
 
