@@ -25,5 +25,7 @@ def machine(device):
         pytest.skip("needs the simulated device")
     simulated.reset()
     gc.freeze()  # so that collecting after each refusal is quick
+    gc.disable()  # so that no chance collection frees what a failed attempt left behind
     yield simulated.state
+    gc.enable()
     simulated.reset()

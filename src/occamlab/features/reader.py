@@ -1,5 +1,6 @@
 """Running a user's model on batches to read one layer, and leaving the model as it was."""
 
+import gc
 import inspect
 import sys
 from collections.abc import Iterator
@@ -114,6 +115,7 @@ class Reader:
         except (InputError, RuntimeError) as error:
             if not is_out_of_memory(error):
                 raise
+        gc.collect()  # the error's frames hold the failed pass's tensors in a cycle
         if not (parts := halves(batch)):
             raise InputError(
                 f"{self._device} ran out of memory on a batch that cannot be halved. Free some, or "
