@@ -9,7 +9,7 @@ from occamlab.experiments import EXPERIMENTS, gallery
 from occamlab.experiments.claims import judge, too_large
 from occamlab.experiments.figures import fig_f_8
 from occamlab.experiments.lab import Lab, Outcome
-from occamlab.report.experiments import Line, Panel
+from occamlab.report.experiments import Line, Panel, measurement
 
 HOSTILE = "<script>a | *b*</script>"
 
@@ -103,3 +103,8 @@ def test_separate_processes_survive_a_mistake_and_a_death(run, tmp_path):
     assert "holds no cifar-10" in mistaken["error"]
     assert [claim["verdict"] for claim in done["claims"]] == ["holds"] * 3
     assert "killed" in gallery._run_apart("fig-f.13", Lab(), tmp_path, None, _Fatal()).reason
+
+
+def test_repeats_that_differ_only_by_rounding_show_no_error():
+    assert measurement({"value": 0.565987076513, "stderr": 2.5e-17}) == "0.566"
+    assert measurement({"value": 2.75e-13, "stderr": 2.8e-13}) == "2.75e-13 ± 2.8e-13"

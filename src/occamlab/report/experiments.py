@@ -115,7 +115,11 @@ def standing(claim: Mapping[str, Any]) -> str:
 
 
 def measurement(claim: Mapping[str, Any]) -> str:
-    return "" if claim["value"] is None else str(Estimate(claim["value"], claim["stderr"], ""))
+    value, stderr = claim["value"], claim["stderr"]
+    if value is None:
+        return ""
+    only_rounding = stderr is not None and stderr < 1e-14 * abs(value)
+    return str(Estimate(value, None if only_rounding else stderr, ""))
 
 
 def claims_text(summary: Mapping[str, Any]) -> Group:
