@@ -32,10 +32,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = Path(os.path.realpath(as_path("The file", path)))
     scratch = target.parent / f".{uuid.uuid4().hex}.partial"
     try:
-        if target.exists() and not target.is_file():
-            raise OSError("it exists and is not a file")
-        if target.exists() and not target.stat().st_mode & _WRITABLE:  # a rename would not ask
-            raise OSError("it is read-only")
+        require_replaceable_file(target)
         target.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
         with scratch.open("rb+") as written:
@@ -49,6 +46,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             scratch.unlink()
+
+
+def require_replaceable_file(path: Path) -> None:
+    if path.exists() and not path.is_file():
+        raise InputError(f"Cannot write {path}: it exists and is not a file.")
+    if path.exists() and not path.stat().st_mode & _WRITABLE:  # a rename would not ask
+        raise InputError(f"Cannot write {path}: it is read-only.")
 
 
 def require_writable_folder(path: str | os.PathLike[str]) -> None:

@@ -64,7 +64,8 @@ def test_only_results_of_the_same_settings_are_reused(run, ran, tmp_path, monkey
     assert [runs(), runs(), runs("--force")] == [2, 0, 2]
     others = [{"seed": 1}, {"scale": "full"}, {"data": tmp_path}]
     assert [reusable(**options) for options in ({}, *others)] == [True, False, False, False]
-    (out / "fig-f.8.json").write_text('{"format": 1, "claims": ')
+    saved = json.loads((out / "fig-f.8.json").read_text())
+    (out / "fig-f.8.json").write_text(json.dumps(saved | {"claims": [{}]}))
     assert runs() == 1
     (out / "fig-f.9.png").unlink()
     assert runs() == 1

@@ -80,16 +80,23 @@ def test_the_saved_summary_keeps_names_exactly(report, tmp_path):
 
 
 def test_a_failed_save_changes_neither_file(report, tmp_path, monkeypatch):
-    for name in ("report.html", "summary.json"):
-        (tmp_path / name).write_text("old")
-    write_text = Path.write_text
+    report.save(tmp_path)
+    old = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    write_bytes = Path.write_bytes
 
-    def full_at_the_second_file(path, text, **options):
-        write_text(path, text[:10])
-        if text.startswith("{"):
+    def full_at_the_second_file(path, content):
+        write_bytes(path, content[:10])
+        if content.startswith(b"{"):
             raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(Path, "write_text", full_at_the_second_file)
+    monkeypatch.setattr(Path, "write_bytes", full_at_the_second_file)
     with pytest.raises(ol.InputError, match="No space left"):
         report.save(tmp_path)
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old", "old"]
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == old
+
+
+def test_saving_spares_a_page_of_the_users(report, tmp_path):
+    report.save(tmp_path).write_text("<title>occamlab audit: my notes</title>")
+    with pytest.raises(ol.InputError, match="would be replaced"):
+        report.save(tmp_path)
+    assert "my notes" in (tmp_path / "report.html").read_text()

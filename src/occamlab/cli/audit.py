@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from occamlab.cli import flags, shared
+from occamlab.report.result_files import AUDIT
 
 
 def audit(
@@ -39,8 +40,7 @@ def audit(
         seed=seed,
         device=device,
     )
-    with shared.working_for(out):
-        shared.keep_training_summary(out)
+    with shared.working_for(out, AUDIT):
         if checkpoint is None:
             shared.require_checkpoint(mean=mean, std=std)
         from occamlab.data.text import is_text_file

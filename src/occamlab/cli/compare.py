@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from occamlab.cli import flags, shared
+from occamlab.report.result_files import COMPARISON
 
 if TYPE_CHECKING:
     from occamlab.workflows.candidates import Candidate
@@ -73,7 +74,7 @@ def compare(
         options = {"model": candidate.model, **scales, **reading, "seed": seed or None}
         return shared.command_line("train", data, **options, device=device)
 
-    with shared.working_for(out):
+    with shared.working_for(out, COMPARISON):
         # First, so that a bad file need not wait for torch.
         dataset = shared.dataset(data, target, text, max_tokens)
         from occamlab.workflows.candidates import list_candidates

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from occamlab.cli import flags, shared
+from occamlab.report.result_files import FEATURES
 
 Data = Annotated[
     str,
@@ -63,8 +64,7 @@ def features(
         "device": device,
     }
     command = shared.command_line("features", data, checkpoint=checkpoint, **options, seed=seed)
-    with shared.working_for(out):
-        shared.keep_training_summary(out)
+    with shared.working_for(out, FEATURES):
         if checkpoint is None:
             shared.require_checkpoint(**options)
             from occamlab.workflows.feature_reports import arrays_report

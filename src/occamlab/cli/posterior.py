@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from occamlab.cli import flags, shared
+from occamlab.report.result_files import POSTERIOR
 
 Rows = Annotated[
     int | None, typer.Option("--m", metavar="N", help="Training rows. Default: up to 200.")
@@ -63,7 +64,7 @@ def posterior(
     )
     from occamlab.runs.cluster import connect
 
-    with shared.working_for(out), connect(scheduler) as executor:
+    with shared.working_for(out, POSTERIOR), connect(scheduler) as executor:
         dataset = shared.dataset(data, target, text, max_tokens)  # before torch, which is slow
         from occamlab.workflows.limits import Training
         from occamlab.workflows.posteriors import compare_posteriors

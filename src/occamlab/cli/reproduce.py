@@ -10,6 +10,7 @@ from occamlab.arguments import one_of
 from occamlab.cli import flags, shared
 from occamlab.errors import InputError
 from occamlab.experiments import EXPERIMENTS, SCALES, find
+from occamlab.report.result_files import GALLERY, experiment_files
 from occamlab.text import printable
 
 if TYPE_CHECKING:
@@ -85,7 +86,7 @@ def _one(name: str, command: str, lab: "Lab", out: Path, scheduler: str | None, 
     from occamlab.report.experiments import claims_text
     from occamlab.runs.cluster import connect
 
-    with shared.working_for(out), connect(scheduler) as lab.workers:
+    with shared.working_for(out, experiment_files(name)), connect(scheduler) as lab.workers:
         result = reproduction.reproduce(name, lab, command=command)
     _print(result.summary, claims_text(result.summary), result.save(out), json)
 
@@ -96,7 +97,7 @@ def _several(
     from occamlab.experiments import gallery
     from occamlab.report.gallery import gallery_text
 
-    with shared.working_for(out):
+    with shared.working_for(out, GALLERY, *map(experiment_files, commands)):
         failures = gallery.run_missing(commands, lab, out, scheduler=scheduler, force=force)
     summary = gallery.summarize(list(commands), lab, out, failures)
     _print(summary, gallery_text(summary), [gallery.write_page(summary, out)], json)

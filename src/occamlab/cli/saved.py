@@ -8,6 +8,7 @@ import typer
 
 from occamlab.cli import flags
 from occamlab.errors import InputError
+from occamlab.report.result_files import kind_of
 from occamlab.text import printable
 
 TOP = 5
@@ -69,7 +70,6 @@ def print_summary(summary: dict[str, Any], place: Path, as_data: bool, label: st
 
     from occamlab.report.page import as_json
     from occamlab.report.saved import saved_text
-    from occamlab.workflows.saved_results import kind_of
 
     if as_data:
         print(as_json(summary), end="")

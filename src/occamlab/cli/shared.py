@@ -1,6 +1,5 @@
 """From the shared flags to a call's arguments, and from its report to the output."""
 
-import json
 import math
 import shlex
 import sys
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from occamlab.errors import InputError
 from occamlab.files import require_writable_folder
+from occamlab.report.result_files import ResultFiles
 from occamlab.text import printable
 
 if TYPE_CHECKING:
@@ -68,16 +68,6 @@ def require_checkpoint(**options: object) -> None:
             raise InputError(f"--{name.replace('_', '-')} needs --checkpoint FILE.")
 
 
-def keep_training_summary(out: Path) -> None:
-    """A checkpoint's folder is a tempting place for its report."""
-    try:
-        kind = json.loads((out.expanduser() / "summary.json").read_bytes())["kind"]
-    except (OSError, ValueError, KeyError, TypeError):
-        return
-    if kind == "training":
-        raise InputError(f"{out} holds a training run's summary.json. Choose another --out.")
-
-
 def show(report: "Report", out: Path, as_data: bool) -> None:
     """Save the report, and print its text or its summary."""
     from rich.console import Console
@@ -104,8 +94,10 @@ def command_line(*words: str, **options: object) -> str:
 
 
 @contextmanager
-def working_for(out: Path) -> Iterator[None]:
+def working_for(out: Path, *results: ResultFiles) -> Iterator[None]:
     """Refuse a bad folder before the work, and keep what a user's model prints off stdout."""
     require_writable_folder(out)
+    for files in results:
+        files.require_replaceable(out)
     with redirect_stdout(sys.stderr):
         yield

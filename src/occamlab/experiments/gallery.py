@@ -16,7 +16,7 @@ from occamlab.errors import InputError
 from occamlab.experiments import EXPERIMENTS, chapter, reproduction
 from occamlab.experiments.lab import Lab
 from occamlab.report.gallery import gallery_page, tally
-from occamlab.report.page import write_together
+from occamlab.report.result_files import GALLERY
 from occamlab.runs.cluster import connect
 from occamlab.text import printable
 from occamlab.workflows.saved_results import read_summary
@@ -76,9 +76,7 @@ def summarize(
 
 
 def write_page(summary: Mapping[str, Any], out: Path) -> Path:
-    page = out / "gallery.html"
-    write_together({page: gallery_page(summary, out)})
-    return page
+    return GALLERY.write(out, gallery_page(summary, out))[0]
 
 
 def _saved(name: str, lab: Lab, out: Path) -> dict[str, Any] | None:

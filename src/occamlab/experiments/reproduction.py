@@ -1,5 +1,6 @@
 """Running an experiment, and writing down what it found."""
 
+import io
 import math
 import warnings
 from dataclasses import asdict, dataclass
@@ -17,10 +18,10 @@ from occamlab.errors import InputError
 from occamlab.experiments import EXPERIMENTS, SCALES, find
 from occamlab.experiments.claims import Claim
 from occamlab.experiments.lab import Lab, Outcome
-from occamlab.files import replacing
 from occamlab.models.devices import checked_device
 from occamlab.report.experiments import experiment_figure
-from occamlab.report.page import as_json, write_together
+from occamlab.report.page import as_json
+from occamlab.report.result_files import experiment_files
 from occamlab.report.style import as_svg
 
 FORMAT = 1
@@ -32,14 +33,10 @@ class Reproduction:
     figure: Figure
 
     def save(self, folder: Path) -> list[Path]:
-        name = self.summary["name"]
-        paths = [folder.expanduser() / f"{name}.{suffix}" for suffix in ("json", "svg", "png")]
-        with replacing(paths[2]) as scratch:
-            self.figure.savefig(scratch, format="png", dpi=150)
-            write_together(
-                {paths[0]: as_json(self.summary), paths[1]: as_svg(self.figure).decode()}
-            )
-        return paths
+        png = io.BytesIO()
+        self.figure.savefig(png, format="png", dpi=150)
+        files = experiment_files(self.summary["name"])
+        return files.write(folder, as_json(self.summary), as_svg(self.figure), png.getvalue())
 
 
 def settings(lab: Lab) -> dict[str, Any]:

@@ -1,16 +1,13 @@
-"""Self-contained pages, and the files that they are saved with."""
+"""Self-contained pages, and the JSON that is saved with them."""
 
 import base64
 import json
 from collections.abc import Mapping
-from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from occamlab.files import replacing
 from occamlab.report.formatting import estimate_in, percent, power, warnings_first
 from occamlab.report.style import as_svg
 from occamlab.text import printable
@@ -35,13 +32,6 @@ def image_address(figure: Figure) -> str:
 
 def as_json(values: Mapping[str, Any]) -> str:
     return json.dumps(values, indent=2, allow_nan=False) + "\n"
-
-
-def write_together(texts: Mapping[Path, str]) -> None:
-    """Replace files only once all of the new ones are written."""
-    with ExitStack() as stack:
-        for path, text in texts.items():
-            stack.enter_context(replacing(path)).write_text(text, encoding="utf-8")
 
 
 def _number(section: Mapping[str, Any], name: str) -> str:

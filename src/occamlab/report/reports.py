@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 from matplotlib.figure import Figure
 from rich.console import RenderableType
 
-from occamlab.report import posteriors, ranking
-from occamlab.report.page import as_json, image_address, render, write_together
+from occamlab.report import posteriors, ranking, result_files
+from occamlab.report.page import as_json, image_address, render
 from occamlab.report.terminal import audit_text, features_text, plain_text
 
 
@@ -23,7 +23,7 @@ class Report:
 
     _template: ClassVar[str]
     _text: ClassVar[Callable[[Mapping[str, Any]], RenderableType]]
-    _files = ("report.html", "summary.json")
+    _files: ClassVar[result_files.ResultFiles]
 
     def __init__(
         self, summary: dict[str, Any], figures: Mapping[str, Figure], **extras: Any
@@ -33,10 +33,11 @@ class Report:
         self._page = render(self._template, **summary, **extras, images=images)
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write the page and its summary into the folder, and return the page's path."""
-        page, summary = (Path(folder).expanduser() / name for name in self._files)
-        write_together({page: self._page, summary: as_json(self.summary)})
-        return page
+        """Write the page and its summary into the folder, and return the page's path.
+
+        They replace an earlier result of the same kind. Any other file in their way is an error.
+        """
+        return self._files.write(folder, self._page, as_json(self.summary))[0]
 
     def __rich__(self) -> RenderableType:
         return type(self)._text(self.summary)
@@ -59,19 +60,21 @@ class AuditReport(Report):
     """What `audit` found. It saves `report.html` and `summary.json`."""
 
     _template, _text = "audit.html", audit_text
+    _files = result_files.AUDIT
 
 
 class FeatureReport(Report):
     """What `occamlab features` found. It saves `report.html` and `summary.json`."""
 
     _template, _text = "features.html", features_text
+    _files = result_files.FEATURES
 
 
 class Comparison(Report):
     """What `compare` found. It saves `comparison.html` and `comparison.json`."""
 
     _template, _text = "comparison.html", ranking.ranking_text
-    _files = ("comparison.html", "comparison.json")
+    _files = result_files.COMPARISON
 
     def __init__(self, summary: dict[str, Any]) -> None:
         figures = {"ranking": ranking.ranking_figure(summary)}
@@ -82,7 +85,7 @@ class PosteriorReport(Report):
     """What `occamlab posterior` found. It saves `posterior.html` and `posterior.json`."""
 
     _template, _text = "posterior.html", posteriors.posterior_text
-    _files = ("posterior.html", "posterior.json")
+    _files = result_files.POSTERIOR
 
     def __init__(self, summary: dict[str, Any]) -> None:
         super().__init__(

@@ -1,11 +1,11 @@
 """Summaries of what is on disk, for `show`, `merge` and `prior`. Nothing here imports torch."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from occamlab.errors import InputError
 from occamlab.files import require_known_format
+from occamlab.report.result_files import kind_of, read_json
 from occamlab.workflows.sections import measured
 
 if TYPE_CHECKING:
@@ -26,7 +26,6 @@ NEWEST_FORMATS = {
     "training": 1,
 }
 _USUAL_NAMES = ("summary.json", "comparison.json", "posterior.json")
-_LARGEST_JSON = 1 << 28
 
 
 class _NotAResult(InputError):
@@ -63,9 +62,7 @@ def saved_summaries(path: Path, *, top: int, memory: int) -> dict[Path, dict[str
 
 def read_summary(path: Path) -> dict[str, Any]:
     try:
-        if path.stat().st_size > _LARGEST_JSON:
-            raise ValueError("it is too large")
-        summary = json.loads(path.read_bytes())
+        summary = read_json(path)
         if not isinstance(summary, dict) or not isinstance(summary.get("format"), int):
             raise ValueError("it has no format number")
         if (kind := kind_of(summary)) not in NEWEST_FORMATS:
@@ -76,12 +73,6 @@ def read_summary(path: Path) -> dict[str, Any]:
         raise _NotAResult(f"{path} is damaged, or not a result of occamlab's: {error}.") from error
     require_known_format(summary["format"], NEWEST_FORMATS[kind], path)
     return summary
-
-
-def kind_of(summary: dict[str, Any]) -> str:
-    """Audits and experiments are known by their keys; the others name their kind."""
-    unnamed = "experiment" if "claims" in summary else "audit" if "findings" in summary else ""
-    return str(summary.get("kind", unnamed))
 
 
 def summarize_saved(

@@ -1,0 +1,107 @@
+"""The files that each kind of result is saved as. They replace only a result of their own kind."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from occamlab.errors import InputError
+from occamlab.files import as_path, replacing, require_replaceable_file, require_writable_folder
+
+_LARGEST_JSON = 1 << 28
+_PAGE_HEAD = 1 << 10
+
+
+@dataclass(frozen=True)
+class ResultFiles:
+    """A JSON summary is known by its kind, a page by its `title`, and the rest by that summary."""
+
+    kind: str
+    names: tuple[str, ...]
+    title: str = ""
+
+    def require_replaceable(self, folder: str | os.PathLike[str]) -> dict[str, Any] | None:
+        """Refuse a folder where saving would fail, or lose anything but a result of this kind.
+
+        Returns the summary of that earlier result, if there is one.
+        """
+        require_writable_folder(folder)
+        paths = [path for path in self._paths(folder) if os.path.lexists(path)]
+        earlier = next((_own_summary(path) for path in paths if path.suffix == ".json"), None)
+        if earlier and (kind := kind_of(earlier)) != self.kind:
+            raise InputError(
+                f"{folder} holds another kind of result ({kind}), which this one ({self.kind}) "
+                "would replace. Choose another folder."
+            )
+        for path in paths:
+            require_replaceable_file(path)
+            if not (self._is_own_page(path) if path.suffix == ".html" else earlier):
+                raise InputError(
+                    f"{path} would be replaced, and is not from an earlier result of this kind "
+                    f"({self.kind}). Move it, or choose another folder."
+                )
+        return earlier
+
+    @contextmanager
+    def writing(self, folder: str | os.PathLike[str]) -> Iterator[list[Path]]:
+        """Scratch paths, in the order of `names`, that take their places once all are written."""
+        self.require_replaceable(folder)
+        paths = self._paths(folder)
+        with ExitStack() as stack:
+            # The summary lands first, so that no file is ever there without it.
+            in_turn = sorted(paths, key=lambda path: path.suffix == ".json")
+            scratch = {path: stack.enter_context(replacing(path)) for path in in_turn}
+            yield [scratch[path] for path in paths]
+
+    def write(self, folder: str | os.PathLike[str], *contents: str | bytes) -> list[Path]:
+        """Save one text, or bytes, for each of `names`, and return their paths."""
+        with self.writing(folder) as paths:
+            for path, content in zip(paths, contents, strict=True):
+                path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return self._paths(folder)
+
+    def _paths(self, folder: str | os.PathLike[str]) -> list[Path]:
+        return [as_path("The folder", folder) / name for name in self.names]
+
+    def _is_own_page(self, path: Path) -> bool:
+        with suppress(OSError), path.open("rb") as page:
+            head = page.read(_PAGE_HEAD)
+            return b'<link rel="icon" href="data:,">' in head and (
+                f"<title>{self.title}".encode() in head
+            )
+        return False
+
+
+AUDIT = ResultFiles("audit", ("report.html", "summary.json"), "occamlab audit:")
+FEATURES = ResultFiles("features", ("report.html", "summary.json"), "occamlab features:")
+COMPARISON = ResultFiles("comparison", ("comparison.html", "comparison.json"), "occamlab compare:")
+POSTERIOR = ResultFiles("posterior", ("posterior.html", "posterior.json"), "occamlab posterior:")
+TRAINING = ResultFiles("training", ("weights.pt", "summary.json", "curves.svg"))
+GALLERY = ResultFiles("gallery", ("gallery.html",), "occamlab: the thesis")
+
+
+def experiment_files(name: str) -> ResultFiles:
+    return ResultFiles("experiment", (f"{name}.json", f"{name}.svg", f"{name}.png"))
+
+
+def kind_of(summary: dict[str, Any]) -> str:
+    """Audits and experiments are known by their keys; the others name their kind."""
+    unnamed = "experiment" if "claims" in summary else "audit" if "findings" in summary else ""
+    return str(summary.get("kind", unnamed))
+
+
+def read_json(path: Path) -> Any:
+    if path.stat().st_size > _LARGEST_JSON:
+        raise ValueError("it is too large")
+    return json.loads(path.read_bytes())
+
+
+def _own_summary(path: Path) -> dict[str, Any] | None:
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        summary = read_json(path) if path.is_file() else {}
+        if "format" in summary and summary.get("run", summary)["versions"]["occamlab"]:
+            return summary
+    return None
