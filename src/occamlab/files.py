@@ -37,15 +37,19 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         yield scratch
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
-        with suppress(OSError):
-            shutil.copymode(target, scratch)
-        scratch.replace(target)
-        _sync_folder(target.parent)
+        move_into_place(scratch, target)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
         with suppress(OSError):
             scratch.unlink()
+
+
+def move_into_place(new: Path, target: Path) -> None:
+    with suppress(OSError):
+        shutil.copymode(target, new)
+    new.replace(target)
+    _sync_folder(target.parent)
 
 
 def require_replaceable_file(path: Path) -> None:

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import occamlab as ol
+from tests.runs.toys import in_folder
 
 
 def some_counts(m=70, classes=2, seed=0):
@@ -109,3 +110,21 @@ def test_newer_foreign_and_missing_files_are_named(tmp_path):
     pd.DataFrame({"a": [1]}).to_parquet(path)
     with pytest.raises(ol.InputError, match="not one of function counts"):
         ol.load(path)
+
+
+def test_saving_spares_a_file_that_holds_no_counts(tmp_path):
+    pd.DataFrame({"a": [1]}).to_parquet(tmp_path / "table.parquet")
+    (tmp_path / "notes.txt").write_text("mine")
+    for path in tmp_path.iterdir():
+        before = path.read_bytes()
+        with pytest.raises(ol.InputError, match="not replaced"):
+            some_counts().save(path)
+        assert path.read_bytes() == before
+
+
+def test_saving_spares_the_counts_of_a_run(tmp_path):
+    counts = in_folder(tmp_path, 100)
+    with pytest.raises(ol.InputError, match="belongs to a run"):
+        some_counts().save(tmp_path / "counts.parquet")
+    counts.save(tmp_path / "counts.parquet")
+    assert ol.load(tmp_path) == counts

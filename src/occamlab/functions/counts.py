@@ -130,8 +130,11 @@ class FunctionCounts:
         return self.estimate(lone_by_group.sum() / self.total, stderr, "Good-Turing")
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a Parquet file that `occamlab.load` reads. A failure leaves the old file whole."""
-        from occamlab.functions.store import save  # pyarrow is slow to import
+        """Write a Parquet file that `occamlab.load` reads.
+
+        It replaces only a file of counts, and a failure leaves that file whole.
+        """
+        from occamlab.functions.saving import save  # pyarrow is slow to import
 
         save(self.space, self.origin, self.tallies, path)
 

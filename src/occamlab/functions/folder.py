@@ -7,15 +7,21 @@ all in a larger one is ignored, so the folder is valid wherever its writer is ki
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from occamlab.errors import InputError
-from occamlab.files import SCRATCH_NAME, DamagedFile, as_path, require_writable_folder
+from occamlab.files import (
+    SCRATCH_NAME,
+    DamagedFile,
+    as_path,
+    move_into_place,
+    require_replaceable_file,
+    require_writable_folder,
+)
+from occamlab.functions.locking import sole_writer
 from occamlab.functions.origin import Origin
 from occamlab.functions.plan import Plan
 from occamlab.functions.space import Space
@@ -23,7 +29,7 @@ from occamlab.functions.store import CountsFile
 
 PLAN, COUNTS, INPUTS, _LOCK = "run.json", "counts.parquet", "inputs.npy", ".occamlab.lock"
 SCRATCH_PREFIX = ".occamlab-scratch-"
-_PART_NAME = re.compile(r"part-\d+-\d+\.parquet")
+_COUNTED_NAME = re.compile(r"(counts|part-\d+-\d+)\.parquet")
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,9 @@ class Part:
         file = CountsFile(path)
         return cls(file.path, file.space, file.origin, file.nbytes)
 
+    def is_within(self, space: Space, origin: Origin) -> bool:
+        return self.space == space and origin.covers(self.origin)
+
     def open(self) -> CountsFile:
         file = CountsFile(self.path)
         if file.origin != self.origin:
@@ -47,9 +56,20 @@ class Part:
         return file
 
 
+def is_of_a_run(file: Path) -> bool:
+    return bool(_COUNTED_NAME.fullmatch(file.name)) and file.with_name(PLAN).exists()
+
+
+def lock_for(file: Path) -> Path:
+    """The lock file of a file of counts: its folder's, if a merge into that would write it too."""
+    file = Path(os.path.realpath(file))
+    return file.with_name(_LOCK if _COUNTED_NAME.fullmatch(file.name) else f".{file.name}.lock")
+
+
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = as_path("folder", path)
+        self.require_lock: Callable[[], None] = lambda: None
 
     def plan(self) -> Plan | None:
         try:
@@ -62,8 +82,7 @@ class RunFolder:
             ) from error
 
     def files(self) -> list[Path]:
-        names = (name for name in self._names() if name == COUNTS or _PART_NAME.fullmatch(name))
-        return [self.path / name for name in names]
+        return [self.path / name for name in self._names() if _COUNTED_NAME.fullmatch(name)]
 
     def parts(self, plan: Plan | None = None) -> list[Part]:
         """The files that count, largest first. They must be of `plan`, or else of the folder's."""
@@ -86,8 +105,22 @@ class RunFolder:
     def part_path(self, origin: Origin) -> Path:
         return self.path / f"part-{origin.runs[0].start}-{origin.total}.parquet"
 
+    def settle(self, part: Part) -> Part:
+        """Make a part that holds all the counts the only file, and give it its usual name."""
+        self.require_lock()
+        whole = self.path / COUNTS
+        if part.path != whole:
+            require_replaceable_file(whole)
+            # Windows replaces no file that a reader has open. The part is as good, until next time.
+            with suppress(OSError):
+                move_into_place(part.path, whole)
+                part = Part.at(whole)
+        self.keep_only([part])
+        return part
+
     def keep_only(self, parts: list[Part]) -> None:
         """Delete superseded files, and what a killed writer left half-written."""
+        self.require_lock()
         scratch = {self.path / name for name in self._names() if SCRATCH_NAME.fullmatch(name)}
         for path in scratch.union(self.files()) - {part.path for part in parts}:
             with suppress(OSError):
@@ -97,24 +130,12 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Be the only writer. The lock is the system's, so it ends with its process."""
+        """Be the only writer. `require_lock` then checks that this is still so."""
         require_writable_folder(self.path)
         if self.plan() is None:
             self._require_only_counts()
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.path / _LOCK)
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise InputError(
-                f"Another run is writing to {self.path}. Wait for it, or choose another folder."
-            ) from None
-        except OSError as error:
-            raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from error
-        try:
+        with sole_writer(self.path, self.path / _LOCK) as self.require_lock:
             yield
-        finally:
-            lock.release()
 
     def _require_only_counts(self) -> None:
         ours = {path.name for path in self.files()}

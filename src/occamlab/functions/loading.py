@@ -9,9 +9,10 @@ from occamlab.errors import InputError
 from occamlab.files import as_path
 from occamlab.functions.budget import room_for_rows
 from occamlab.functions.counts import FunctionCounts, require_one_space
-from occamlab.functions.folder import SCRATCH_PREFIX, Part, RunFolder
+from occamlab.functions.folder import COUNTS, SCRATCH_PREFIX, Part, RunFolder
 from occamlab.functions.origin import Origin
 from occamlab.functions.pooling import Pooled
+from occamlab.functions.store import CountsFile
 from occamlab.functions.tally import Accumulator
 
 MOST_OPEN_FILES = 128
@@ -43,14 +44,20 @@ def load_parts(parts: Sequence[Part], memory: int, scratch: Path | None = None) 
         return FunctionCounts(space, origin, accumulator.finish())
     if len(parts) <= MOST_OPEN_FILES:
         files = tuple(part.open() for part in parts)
-        return FunctionCounts(space, origin, Pooled(files, space.words, memory))
+    else:
+        size = max(MOST_OPEN_FILES, -(-len(parts) // MOST_OPEN_FILES))
+        batches = (parts[start : start + size] for start in range(0, len(parts), size))
+        files = tuple(_summed(batch, memory, scratch) for batch in batches)
+    return FunctionCounts(space, origin, Pooled(files, space.words, memory))
+
+
+def _summed(parts: Sequence[Part], memory: int, scratch: Path | None) -> CountsFile:
     with scratch_folder(scratch) as folder:
-        merged = []
-        for start in range(0, len(parts), MOST_OPEN_FILES):
-            path = Path(folder, f"{start}.parquet")
-            load_parts(parts[start : start + MOST_OPEN_FILES], memory).save(path)
-            merged.append(Part.at(path))
-        return load_parts(merged, memory, scratch)  # open files outlive their folder
+        path = Path(folder, COUNTS)
+        load_parts(parts, memory, scratch).save(path)
+        file = CountsFile(path)
+        file.detach(scratch)
+        return file
 
 
 def joint_origin(parts: Sequence[Part]) -> Origin:

@@ -9,40 +9,61 @@ from pathlib import Path
 
 from occamlab.errors import InputError
 from occamlab.files import as_path, replacing, require_writable_folder
-from occamlab.functions.folder import COUNTS, INPUTS, PLAN, Part, RunFolder
+from occamlab.functions.folder import INPUTS, PLAN, Part, RunFolder, is_of_a_run, lock_for
 from occamlab.functions.loading import joint_origin, load_parts
+from occamlab.functions.locking import sole_writer
 from occamlab.functions.origin import Origin
 from occamlab.functions.plan import WHOLE, Plan
-from occamlab.functions.space import Space
 
 
 def merge(paths: Sequence[Path], out: Path, memory: int) -> list[Plan]:
     """Write the sum to `out`: a file if it ends in .parquet. Returns the plans of the sources."""
     paths, out = [as_path("A source", path) for path in paths], as_path("--out", out)
-    sources = [_read(path) for path in paths]
-    plans = [plan for plan, _ in sources if plan]
-    parts = [part for _, own in sources for part in own]
-    if not parts:
-        raise InputError("None of these runs has saved any counts yet.")
-    origin = _joint_origin(paths, [own for _, own in sources])
+    sources = Sources(paths)
     if out.suffix.lower() == ".parquet" and not out.is_dir():
         require_writable_folder(out.parent)
-        if (out.parent / PLAN).exists() and out.name == COUNTS:
+        if is_of_a_run(out):
             raise InputError(f"{out} belongs to a run. Give its folder as --out, or another file.")
-        _require_nothing_lost(out, [Part.at(out)] if out.exists() else [], parts[0].space, origin)
-        load_parts(parts, memory, out.parent if out.parent.exists() else None).save(out)
-        return plans
-    folder, plan = RunFolder(out), _common_plan(plans, origin)
+        with sole_writer(out, lock_for(out), wait=True):
+            sources = Sources(paths)  # the merge that was waited for may have changed one
+            sources.require_nothing_lost(out, [Part.at(out)] if out.exists() else [])
+            load_parts(sources.parts, memory, out.parent).save(out)
+    else:
+        _merge_into_folder(sources, RunFolder(out), memory)
+    return sources.plans
+
+
+class Sources:
+    """Files and folders whose counts can be added."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        found = [_read(path) for path in paths]
+        self.paths = [path for path, (_, own) in zip(paths, found, strict=True) if own]
+        self.plans = [plan for plan, _ in found if plan]
+        self.parts = [part for _, own in found for part in own]
+        if not self.parts:
+            raise InputError("None of these runs has saved any counts yet.")
+        self.origin = _joint_origin(paths, [own for _, own in found])
+
+    def require_nothing_lost(self, out: Path, present: list[Part]) -> None:
+        if not all(part.is_within(self.parts[0].space, self.origin) for part in present):
+            raise InputError(
+                f"{out} holds counts that the merge would lose. Merge it too, or change --out."
+            )
+
+
+def _merge_into_folder(sources: Sources, folder: RunFolder, memory: int) -> None:
+    out, plan = folder.path, _common_plan(sources.plans, sources.origin)
     with folder.locked():
-        _require_nothing_lost(out, folder.parts(), parts[0].space, origin)
+        sources.require_nothing_lost(out, folder.parts())
         if (earlier := folder.plan()) and (plan is None or earlier.difference(plan)):
             raise InputError(f"{out} holds another run. Choose a new folder.")
-        load_parts(parts, memory, out).save(out / COUNTS)
+        path = folder.part_path(sources.origin)
+        load_parts(sources.parts, memory, out).save(path)
         if plan:
             plan.write(out / PLAN)
-        _copy_inputs([path for path, (_, own) in zip(paths, sources, strict=True) if own], out)
-        folder.keep_only([Part.at(out / COUNTS)])
-    return plans
+        _copy_inputs(sources.paths, out)
+        folder.settle(Part.at(path))
 
 
 def _read(path: Path) -> tuple[Plan | None, list[Part]]:
@@ -73,13 +94,6 @@ def _common_plan(plans: list[Plan], origin: Origin) -> Plan | None:
         return None
     samples = max(origin.runs[-1].stop, *(plan.samples for plan in plans))
     return replace(plans[0], samples=samples, shard=WHOLE)
-
-
-def _require_nothing_lost(out: Path, present: list[Part], space: Space, origin: Origin) -> None:
-    if not all(part.space == space and origin.covers(part.origin) for part in present):
-        raise InputError(
-            f"{out} holds counts that the merge would lose. Merge it too, or change --out."
-        )
 
 
 def _copy_inputs(paths: Sequence[Path], out: Path) -> None:

@@ -2,10 +2,14 @@
 
 import json
 import os
+import shutil
+import weakref
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
@@ -38,7 +42,7 @@ _KEY = b"occamlab"
 _PAGE_BYTES = 1 << 17  # a reader holds a page of each column of each file that it merges
 
 
-def save(
+def write(
     space: Space, origin: Origin, tallies: Iterable[Tally], path: str | os.PathLike[str]
 ) -> None:
     header = sealed({"kind": _KIND, "format": FORMAT, **asdict(space), **asdict(origin)})
@@ -78,6 +82,7 @@ class CountsFile:
             if not self.path.is_file():
                 raise InputError(f"There is no file {path}.")
             self._stream = pa.OSFile(os.fsencode(self.path))
+            self.held_path: str | None = os.path.realpath(self.path)
             self._metadata = pq.read_metadata(self._stream)
             header = self._header()
             self.space = Space(header["m"], header["classes"])
@@ -88,6 +93,19 @@ class CountsFile:
     def nbytes(self) -> int:
         """What its rows would take in memory."""
         return int(self._metadata.num_rows) * row_bytes(self.space.words)
+
+    def detach(self, folder: Path | None) -> None:
+        """Go on from a nameless copy in `folder`: Windows replaces and deletes no open file."""
+        try:
+            copy = TemporaryFile(dir=folder)  # noqa: SIM115
+            weakref.finalize(self, copy.close)
+            self._stream.seek(0)
+            shutil.copyfileobj(self._stream, copy)
+            copy.flush()
+        except OSError as error:
+            raise InputError(f"Cannot write a temporary file: {error.strerror}.") from error
+        self._stream.close()
+        self._stream, self.held_path = pa.PythonFile(copy, mode="r"), None
 
     def add_to(self, accumulator: Accumulator) -> None:
         """Unlike `blocks`, this takes rows in any order."""

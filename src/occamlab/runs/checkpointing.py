@@ -3,7 +3,6 @@
 import os
 import time
 from contextlib import closing, suppress
-from pathlib import Path
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from occamlab.functions.budget import room_for_rows
 from occamlab.functions.folder import COUNTS, INPUTS, PLAN, Part, RunFolder
 from occamlab.functions.loading import load_parts, scratch_folder
 from occamlab.functions.plan import Plan
+from occamlab.functions.saving import open_files
 from occamlab.functions.tally import Accumulator, Tally
 from occamlab.runs.counting import tally_draws
 from occamlab.runs.pool import AnyExecutor
@@ -37,9 +37,12 @@ def count_in_folder(
     """Draw whatever the folder lacks of the plan. With no folder, a temporary one is used."""
     if folder is None:
         with scratch_folder() as scratch:
-            return count_in_folder(
+            counts = count_in_folder(
                 sampler, plan, inputs, scratch, memory=memory, executor=executor, label=label
             )
+            for file in open_files(counts.tallies):
+                file.detach(None)
+            return counts
     place = RunFolder(folder)
     with place.locked():
         parts = _resume(place, plan)
@@ -127,16 +130,16 @@ class Writer:
 
     def finish(self) -> Part:
         """Leave all the counts in one file."""
-        whole = self._folder.path / COUNTS
         if self._draws or not self._parts:
-            self._checkpoint(None if self._parts else whole)
-        if [part.path for part in self._parts] != [whole]:
-            self._merge(self._parts, whole)
-        return self._parts[0]
+            self._checkpoint()
+        if len(self._parts) > 1:
+            self._merge(self._parts)
+        return self._folder.settle(self._parts[0])
 
-    def _checkpoint(self, path: Path | None = None) -> None:
+    def _checkpoint(self) -> None:
+        self._folder.require_lock()
         origin = self._plan.origin(self._draws)
-        path = path or self._folder.part_path(origin)
+        path = self._folder.part_path(origin)
         FunctionCounts(self._plan.space, origin, self._accumulator.finish()).save(path)
         self._parts.append(Part.at(path))
         self._accumulator, self._draws = Accumulator(self._plan.space.words), []
@@ -146,9 +149,10 @@ class Writer:
         small = sorted(parts, key=lambda part: part.nbytes)[:SMALL_PARTS]
         fit = sum(part.nbytes for part in small) <= room_for_rows(self._memory)
         if len(small) == SMALL_PARTS and fit:
-            self._merge(small, self._folder.part_path(self._plan.origin(_held(small))))
+            self._merge(small)
 
-    def _merge(self, parts: list[Part], path: Path) -> None:
+    def _merge(self, parts: list[Part]) -> None:
+        path = self._folder.part_path(self._plan.origin(_held(parts)))
         load_parts(parts, self._memory, self._folder.path).save(path)
         merged = {part.path for part in parts}
         self._parts = [*(part for part in self._parts if part.path not in merged), Part.at(path)]
