@@ -15,7 +15,7 @@ from occamlab.models.copying import working_dtype
 from occamlab.models.devices import without_autocast
 from occamlab.models.failures import explain
 from occamlab.models.roles import takes_tokens
-from occamlab.models.running import output_tensor
+from occamlab.models.unpacking import scores_of
 
 Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
@@ -53,7 +53,7 @@ def _tensor(array: np.ndarray, model: nn.Module, keep_integers: bool) -> torch.T
 
 
 def _default_loss(result: Any, y: torch.Tensor) -> torch.Tensor:
-    output = output_tensor(result)
+    output = scores_of(result)
     if y.is_floating_point():
         return nn.functional.mse_loss(output, y.reshape(output.shape))
     if output.numel() == y.numel():

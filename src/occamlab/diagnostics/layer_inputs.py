@@ -14,7 +14,8 @@ from torch.utils._pytree import tree_leaves
 from occamlab.errors import InputError
 from occamlab.models.failures import explain
 from occamlab.models.randomness import borrowed_generators
-from occamlab.models.running import Interceptor, Runner, output_tensor
+from occamlab.models.running import Interceptor, Runner
+from occamlab.models.unpacking import scores_of
 
 _PRODUCTS = {"linear", "bilinear", "matmul", "__matmul__", "__rmatmul__", "mm", "addmm", "einsum"}
 _PRODUCTS |= {f"conv{kind}{axes}d" for kind in ("", "_transpose") for axes in (1, 2, 3)}
@@ -44,7 +45,7 @@ def layer_inputs(
             inputs = x.clone().requires_grad_(x.is_floating_point()).clone(memory_format=layout)
             with watcher:
                 result = module(inputs)
-            logits = watcher.squashed[0] if runner.squash else output_tensor(result)
+            logits = watcher.squashed[0] if runner.squash else scores_of(result)
             logits = logits.reshape(len(x), -1)[:, : runner.outputs]
             # With random signs, the squared gradient is on average the Jacobian's, per output.
             signs = rng.choice([-1.0, 1.0], logits.shape) / math.sqrt(logits.shape[1])

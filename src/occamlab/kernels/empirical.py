@@ -15,7 +15,10 @@ from occamlab.models.copying import private_copy, settle, unwrapped
 from occamlab.models.devices import Device, checked_device, named_method
 from occamlab.models.probing import Probe, input_tensor
 from occamlab.models.randomness import borrowed_generators, generator
-from occamlab.models.running import Interceptor, output_tensor
+from occamlab.models.running import Interceptor
+from occamlab.models.structure import read_ending
+from occamlab.models.tape import record
+from occamlab.models.unpacking import is_distribution, scores_of
 
 
 def empirical_ntk(
@@ -55,7 +58,9 @@ def empirical_ntk(
         module, probe = settle(private_copy(unwrapped(model))), Probe(x)
         probe.run(module)
         with torch.no_grad(), Interceptor():
-            outputs = output_tensor(module(probe.tensor.clone()))[0].numel()
+            result = module(probe.tensor.clone())
+        outputs = scores_of(result)[0].numel()
+        squash = read_ending(record(module, probe.tensor)).squash * is_distribution(result)
         chosen = range(outputs)
         if output is not None:
             first = whole_number("output", output, 0, outputs - 1)
@@ -63,9 +68,9 @@ def empirical_ntk(
         rows = input_tensor(x, probe.tensor.dtype)
         columns = None if x2 is None else input_tensor(x2, probe.tensor.dtype)
         rates = {name: 1.0 for name, p in module.named_parameters() if p.requires_grad}
-        total = Gradients(module, rates, chosen[0], device).products(rows, columns, memory)
+        total = Gradients(module, rates, chosen[0], device, squash).products(rows, columns, memory)
         for index in chosen[1:]:
-            total += Gradients(module, rates, index, device).products(rows, columns, memory)
+            total += Gradients(module, rates, index, device, squash).products(rows, columns, memory)
     which = f"output {chosen[0]}" if len(chosen) == 1 else f"the mean over {outputs} outputs"
     method = named_method("gradients", device)
     return Kernel(total / len(chosen), f"{method} at the model's own weights, for {which}")

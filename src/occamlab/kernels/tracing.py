@@ -20,10 +20,11 @@ from occamlab.models.drawing import DirectDrawer
 from occamlab.models.network import Network
 from occamlab.models.probing import PROBE_ROWS, input_tensor
 from occamlab.models.randomness import borrowed_generators, generator
-from occamlab.models.running import Interceptor, output_tensor
+from occamlab.models.running import Interceptor
 from occamlab.models.structure import read_ending
 from occamlab.models.tape import Step, Tape, Value, record
 from occamlab.models.threads import single_threaded
+from occamlab.models.unpacking import scores_of
 
 _SERIES_NUMBERS = 2**23  # for one activation, over all inputs and positions
 _FEWEST_TERMS = 32
@@ -197,7 +198,7 @@ def _require_plain_gradients(
 ) -> None:
     """The tape does not show a custom backward pass, or a part that runs under no_grad."""
     with torch.enable_grad(), Interceptor():
-        stack = [output_tensor(module(probe.clone())).grad_fn]
+        stack = [scores_of(module(probe.clone())).grad_fn]
     seen: set[Any] = {None}
     while stack:
         if (function := stack.pop()) not in seen:

@@ -55,6 +55,27 @@ def has_float64(device: torch.device) -> bool:
     return True
 
 
+def cpu_float64(values: torch.Tensor) -> torch.Tensor:
+    """A copy on the CPU in float64, with a complex number's two parts along a new last axis.
+
+    It is moved first and converted second: MPS fails, or gives zeros, if asked for both at once.
+    """
+    return real_parts(values.detach().cpu()).to(torch.float64, copy=True)
+
+
+def real_parts(values: torch.Tensor) -> torch.Tensor:
+    """Complex numbers as pairs of real ones; real ones as they are."""
+    return torch.view_as_real(values.resolve_conj()) if values.is_complex() else values
+
+
+def memory_format(device: torch.device) -> torch.memory_format:
+    """The layout for the images of a model that was seen to take channels last on the CPU.
+
+    Only there is it known to be right: on MPS, BatchNorm's gradients come out wrong in it.
+    """
+    return torch.channels_last if device.type == "cpu" else torch.contiguous_format
+
+
 def moved(module: nn.Module, device: torch.device) -> nn.Module:
     """Move a private module. Weights are always drawn on the CPU first."""
     if device.type == "cpu":

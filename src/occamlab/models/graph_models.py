@@ -17,7 +17,8 @@ from torch.overrides import TorchFunctionMode
 
 from occamlab.errors import InputError
 from occamlab.models.copying import working_dtype
-from occamlab.models.running import SQUASHES, argument, output_tensor
+from occamlab.models.running import SQUASHES, argument
+from occamlab.models.unpacking import scores_of
 
 if TYPE_CHECKING:
     from occamlab.data import Graph
@@ -74,7 +75,7 @@ class OnGraph(GraphModel):
         if features._version or edge_index._version:
             _tensors.cache_clear()
             raise InputError("The model changes the features or edges in place. Copy them first.")
-        scores = output_tensor(result)
+        scores = scores_of(result)
         if scores.shape[:1] != (len(self.graph),):
             raise InputError(
                 f"The model must return a row for each of the {len(self.graph):,} nodes, not "
@@ -141,6 +142,7 @@ class _LastSquash(TorchFunctionMode):
     """Keeps the last softmax or sigmoid, which must follow the choice of rows to count as final."""
 
     result: torch.Tensor | None = None
+    _total: tuple[torch.Tensor, ...] = ()
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
@@ -149,6 +151,10 @@ class _LastSquash(TorchFunctionMode):
             self._call = func, args, kwargs or {}
             across_nodes = argument(args, kwargs or {}, 1, "dim") in (0, -result.ndim)
             self.result = result if args and not across_nodes else None
+        elif name == "logsumexp" and args and result.shape == (len(args[0]), 1):  # a Categorical
+            self._total = args[0], result
+        elif name == "sub" and args and list(map(id, args)) == list(map(id, self._total)):
+            self._call, self.result = (torch.log_softmax, (args[0], -1), {}), result
         return result
 
     def on_rows(self, rows: torch.Tensor) -> torch.Tensor:

@@ -157,7 +157,7 @@ def _unrepeatable_parts(
             f"The buffers {listing(buffers)} are not drawn again. If they are random, pass a "
             "function that builds the model."
         )
-    digests = [digest(p.cpu()) for p in current.values() if not constant_law(p)]
+    digests = [digest(p) for p in current.values() if not constant_law(p)]
     if len(set(digests)) < len(digests):
         notes.append(
             "Some layers of the model are copies of each other, as in nn.TransformerEncoder. They "

@@ -13,8 +13,8 @@ from occamlab.models.copying import working_dtype
 from occamlab.models.failures import ShapeError, explain
 from occamlab.models.randomness import borrowed_generators, generator, host_state
 from occamlab.models.roles import takes_tokens
-from occamlab.models.running import Interceptor, Runner, output_tensor
-from occamlab.models.unpacking import Unpacking
+from occamlab.models.running import Interceptor, Runner
+from occamlab.models.unpacking import Unpacking, scores_of
 
 PROBE_ROWS = 7  # a prime, so that a reshape which mixes inputs up seldom fits by luck
 
@@ -57,7 +57,7 @@ class Probe:
             except Exception as error:
                 failures.append(error)
             else:
-                self._check_output(output_tensor(result))
+                self._check_output(scores_of(result))
                 self.tensor = tensor
                 return
         raise forward_failure(module, self._x.shape[1:], failures[0]) from failures[0]

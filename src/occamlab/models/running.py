@@ -11,10 +11,13 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from occamlab.errors import InputError
+from occamlab.models.devices import cpu_float64, memory_format
 from occamlab.models.randomness import borrowed_generators, generator
+from occamlab.models.unpacking import scores_of
 
 SQUASHES = {"softmax", "log_softmax", "sigmoid", "sigmoid_", "special_expit", "log_sigmoid"}
 SQUASHES |= {"special_softmax", "special_log_softmax"}
+NORMALIZERS = SQUASHES | {"logsumexp"}  # a Categorical spells log-softmax as z - logsumexp(z)
 DROPOUTS = {"dropout", "dropout_", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout"}
 DROPOUTS |= {"feature_dropout", "feature_alpha_dropout"}
 WHOLE_BATCH = 2**62
@@ -78,7 +81,7 @@ class Runner:
         head = tensor_named(module, self.head) if features and self.head else None
         mode = Interceptor(self.squash, head, calibrate)
         # A copy, since a model may work on its input in place.
-        x = x.clone(memory_format=torch.channels_last if self.channels_last else None)
+        x = x.clone(memory_format=memory_format(x.device) if self.channels_last else None)
         guard = borrowed_generators(generator(0)) if self.uses_generators else nullcontext()
         with torch.no_grad(), guard, mode:
             result = module(x)
@@ -108,17 +111,13 @@ class Interceptor(TorchFunctionMode):
 
     def logits(self, result: Any) -> torch.Tensor:
         """What the model returned, before its final softmax or sigmoid."""
-        return self.squashed[0] if self.squashed.maxlen else output_tensor(result)
+        return self.squashed[0] if self.squashed.maxlen else scores_of(result)
 
     def ends_in_head(self, logits: torch.Tensor) -> bool:
         if self._scores is None:
             return False
-        return (
-            logits.flatten()
-            .double()
-            .nan_to_num()
-            .equal(self._scores.flatten().double().nan_to_num())
-        )
+        given, own = (cpu_float64(each).flatten().nan_to_num() for each in (logits, self._scores))
+        return given.equal(own)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -130,7 +129,9 @@ class Interceptor(TorchFunctionMode):
                 return self._scores.clone()
         elif name in DROPOUTS:  # F.dropout is on by default, even in eval mode
             return argument(args, kwargs, 0, "input")
-        elif name in SQUASHES and self.squashed.maxlen:
+        elif name == "_is_all_true":  # a distribution's check of itself, which vmap cannot run
+            return True
+        elif name in NORMALIZERS and self.squashed.maxlen:
             logits = argument(args, kwargs, 0, "input")
             self.squashed.append(logits.clone() if name.endswith("_") else logits)
         elif name == "scaled_dot_product_attention" and kwargs.get("dropout_p"):
@@ -154,20 +155,7 @@ def tensor_named(module: nn.Module, name: str) -> torch.Tensor:
     return getattr(module.get_submodule(path), attribute)
 
 
-def output_tensor(result: Any) -> torch.Tensor:
-    """The logits in what a model returned."""
-    if isinstance(result, Mapping) and "logits" in result:
-        result = result["logits"]
-    elif not isinstance(result, torch.Tensor) and hasattr(result, "logits"):
-        result = result.logits
-    elif isinstance(result, tuple | list) and result:
-        result = result[0]
-    if not isinstance(result, torch.Tensor):
-        raise InputError(
-            "The model must return a tensor, a tuple that starts with one, or an object with "
-            f"`logits`, not {type(result).__name__}."
-        )
-    return result
+output_tensor = scores_of
 
 
 def require_finite(values: torch.Tensor) -> torch.Tensor:

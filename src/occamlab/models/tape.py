@@ -14,10 +14,11 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from occamlab.fingerprints import fingerprint
 from occamlab.models.recording import Watcher
-from occamlab.models.running import Interceptor, argument, output_tensor
+from occamlab.models.running import Interceptor, argument
+from occamlab.models.unpacking import scores_of
 
 _QUERIES = {"__get__", "__len__", "dim", "ndimension", "size", "numel", "nelement", "stride"}
-_QUERIES |= {"is_contiguous", "is_floating_point"}
+_QUERIES |= {"is_contiguous", "is_floating_point", "_is_all_true"}
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Tape:
 
     `widest` is the size of the largest tensor that a step gave, `elements` that of all of them.
     `aliased` says that a tensor was read after a change through another view, which no step shows.
+    `effects` numbers the steps that write to a tensor, or read one into Python.
     """
 
     steps: list[Step] = field(default_factory=list)
@@ -59,6 +61,7 @@ class Tape:
     widest: int = 1
     elements: int = 0
     aliased: bool = False
+    effects: set[int] = field(default_factory=set)
     constants: dict[Value, torch.Tensor] = field(default_factory=dict)
 
     @property
@@ -79,14 +82,18 @@ def record(module: nn.Module, x: torch.Tensor, tape: Tape | None = None) -> Tape
     x = x.clone()
     recorder = _Recorder(module, x, tape or Tape())
     with torch.no_grad(), _ArithmeticCounter(recorder.tape), Interceptor(), recorder:
-        result = module(x)
-    recorder.tape.output = recorder.value(output_tensor(result))
+        scores = scores_of(module(x))  # in here, since a distribution may compute them now
+    recorder.tape.output = recorder.value(scores)
     return recorder.tape
 
 
 def digest(tensor: torch.Tensor) -> str:
-    tensor = tensor.detach().to_dense().reshape(-1).contiguous()
-    return fingerprint(str(tensor.dtype), tensor.view(torch.uint8).numpy())
+    tensor = tensor.detach().cpu().to_dense().reshape(-1).contiguous()
+    return fingerprint(str(tensor.dtype), tensor.resolve_conj().view(torch.uint8).numpy())
+
+
+def _tensors(tree: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
 
 
 def _version(tensor: torch.Tensor) -> int:
@@ -129,13 +136,18 @@ class _Recorder(TorchFunctionMode):
         step = None
         if name not in _QUERIES:  # before the call, which may change its arguments
             step = Step(name, tree_map(self.value, args), tree_map(self.value, kwargs), func)
+        given = _tensors((args, kwargs))
+        versions = list(map(_version, given))
         result = func(*args, **kwargs)
-        tensors = [leaf for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor)]
+        tensors = _tensors(result)
         if step is None and tensors:  # a property such as .T or .data
             step = Step(func.__self__.__name__, tree_map(self.value, args), {}, func)
         if step is not None and (tensors or step.values):
+            if not tensors or versions != list(map(_version, given)):
+                self.tape.effects.add(len(self.tape.steps))
             for tensor in tensors:
-                self._add(tensor, "step", len(self.tape.steps))
+                if name != "broadcast_tensors" or not any(tensor is each for each in given):
+                    self._add(tensor, "step", len(self.tape.steps))
             self.tape.steps.append(step)
         return result
 

@@ -14,7 +14,6 @@ from occamlab.models import Gaussian, probing
 from occamlab.models.copying import private_copy, unwrapped
 from occamlab.models.drawing import Overrides
 from occamlab.models.randomness import borrowed_generators, generator
-from occamlab.models.running import SQUASHES
 from occamlab.models.sources import Factory, resolve
 from occamlab.models.structure import read_ending
 from occamlab.models.tape import Tape, digest, record
@@ -99,7 +98,7 @@ def _private_module(model: nn.Module | Factory) -> tuple[nn.Module, bool]:
 
 def _weights_digest(module: nn.Module) -> str:
     tensors = (*module.parameters(), *module.buffers())
-    return fingerprint(*(digest(t.cpu()) for t in tensors if not nn.parameter.is_lazy(t)))
+    return fingerprint(*(digest(t) for t in tensors if not nn.parameter.is_lazy(t)))
 
 
 def _try_out(module: nn.Module, sample: np.ndarray, per_position: bool) -> tuple[Tape, Scorer, int]:
@@ -135,10 +134,7 @@ def _try_on_text(module: nn.Module, sample: np.ndarray) -> tuple[Tape, Scorer, i
             f"For tokens of shape {sample.shape} the model returns shape {shape}. {_ON_TEXT}"
         )
     tape = record(module, torch.as_tensor(sample))
-    last = tape.steps[int(tape.output.key)] if tape.output.origin == "step" else None
-    if last is not None and last.name == "log" and last.values[0].origin == "step":
-        last = tape.steps[int(last.values[0].key)]
-    return tape, Scorer(squash=int(last is not None and last.name in SQUASHES)), shape[-1]
+    return tape, Scorer(squash=read_ending(tape, per_position=True).squash), shape[-1]
 
 
 def _channels_last_if_equal(scorer: Scorer, module: nn.Module, sample: np.ndarray) -> Scorer:
