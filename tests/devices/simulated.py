@@ -1,10 +1,12 @@
 """A torch backend that computes on the CPU, but is as strict as a GPU about where tensors are.
 
 Its tensors do not mix with the CPU's and do not turn into NumPy arrays. Its memory is counted and
-can run out, and it can go without float64. A process cannot uninstall it.
+can run out, it has a generator of its own, and it can go without float64, as MPS does. A process
+cannot uninstall it.
 """
 
 import weakref
+from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 
 import torch
@@ -16,6 +18,7 @@ NAME = "simulated"
 aten = torch.ops.aten
 state = SimpleNamespace()
 _held = {}
+_generator = torch.Generator()
 _library = torch.library.Library("aten", "IMPL")
 _TAKE_HOST_INDICES = (aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_)
 
@@ -79,9 +82,15 @@ def _compute(func, *args, **kwargs):
     if func is not aten.copy_.default and any(t.is_cpu and t.ndim for t in checked):
         raise RuntimeError(f"Expected all tensors to be on the same device in {func}.")
     leaving = kwargs.get("device") is not None and kwargs["device"].type == "cpu"
+    widened = leaving and kwargs.get("dtype") == torch.float64
+    widened |= func is aten.copy_.default and args[0].dtype == torch.float64
+    if widened and not state.float64:
+        raise TypeError("The simulated device cannot convert to float64, even on the way out.")
     given = {id(_on_host(t)): t for t in tensors}
+    random = torch.Tag.nondeterministic_seeded in func.tags
     func = _lstm_cell if func is aten._thnn_fused_lstm_cell.default else func
-    result = func(*tree_map(_on_host, args), **tree_map(_on_host, kwargs))
+    with _own_generator() if random else nullcontext():
+        result = func(*tree_map(_on_host, args), **tree_map(_on_host, kwargs))
 
     def placed(value):
         if not isinstance(value, torch.Tensor) or leaving:
@@ -89,6 +98,17 @@ def _compute(func, *args, **kwargs):
         return given[id(value)] if id(value) in given else Resident(value)
 
     return tree_map(placed, result)
+
+
+@contextmanager
+def _own_generator():
+    on_host = torch.get_rng_state()
+    torch.set_rng_state(_generator.get_state())
+    try:
+        yield
+    finally:
+        _generator.set_state(torch.get_rng_state())
+        torch.set_rng_state(on_host)
 
 
 def _lstm_cell(input_gates, hidden_gates, cell, input_bias=0, hidden_bias=0):
@@ -126,10 +146,10 @@ def install():
         current_device=lambda: 0,
         device_count=lambda: 1,
         _is_in_bad_fork=lambda: False,
-        manual_seed_all=lambda seed: None,
+        manual_seed_all=_generator.manual_seed,
         get_amp_supported_dtype=lambda: [torch.float16],
-        get_rng_state=lambda device: torch.get_rng_state(),
-        set_rng_state=lambda values, device: torch.set_rng_state(values),
+        get_rng_state=lambda device: _generator.get_state(),
+        set_rng_state=lambda values, device: _generator.set_state(values),
     )
     _setup_privateuseone_for_python_backend(NAME, module)
     for func in (aten.empty.memory_format, aten.empty_strided.default, aten.arange.start_step):

@@ -11,12 +11,14 @@ from typer.testing import CliRunner
 
 import occamlab as ol
 from occamlab.cli import app
+from occamlab.diagnostics.activations import measure
 from occamlab.kernels import covariance
 from occamlab.models import for_data, head_only
 from occamlab.models.devices import Batches, checked_device, using
 from occamlab.models.network import read
 from occamlab.priors.sampling import choose_sampler
 from occamlab.runs.parcels import pack
+from occamlab.training.learners import make_learner
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(24, 6)).astype(np.float32)
@@ -325,3 +327,93 @@ def test_a_device_without_float64(device, machine):
     for call in (ol.sample_prior, lambda m, x, _, device: ol.features.extract(m, x, device=device)):
         with pytest.raises(ol.InputError, match="float64, which simulated does not have"):
             call(model.double(), X, 5, device=device)
+
+
+def test_nothing_is_widened_on_its_way_off_the_device(device, machine):
+    machine.float64, model = False, seeded(dense)
+    expected = ol.kernels.nngp(model, X[:3]).matrix
+    np.testing.assert_array_equal(ol.kernels.nngp(model.to(device), X[:3]), expected)
+    np.testing.assert_array_equal(ol.kernels.nngp(lambda: dense().to(device), X[:3]), expected)
+    fields = [ol.diagnostics.mean_field(nn.PReLU().to(d), 1.0, 0.5).chi for d in (device, "cpu")]
+    assert fields[0] == fields[1]
+    rest = (X, Y, 1, None)
+    sizes = [
+        measure(m, torch.optim.SGD(m.parameters(), 0.1), *rest)["0"] for m in (model, seeded(dense))
+    ]
+    assert sizes[0] == pytest.approx(sizes[1], rel=1e-3)
+
+
+def test_a_forward_pass_that_branches_needs_no_float64(device, machine):
+    class Branching(nn.Sequential):
+        def forward(self, x):
+            return super().forward(x if x.abs().max() < 99 else x / 99)
+
+    machine.float64 = False
+    found, expected = (
+        ol.sample_prior(lambda: Branching(*dense()), X, 8, heads=4, device=each)
+        for each in (device, "cpu")
+    )
+    assert_same_draws(found, expected)
+
+
+def built_on(device):
+    return nn.Linear(6, 1, device=device)
+
+
+def test_a_factory_that_ends_on_a_device_keeps_its_laws(device):
+    assert read(lambda: dense().to(device), X).parameters == read(dense, X).parameters
+    assert read(lambda: built_on(device), X).mlp == read(lambda: built_on("cpu"), X).mlp
+
+
+def test_a_devices_generator_is_seeded_and_put_back(device):
+    def skewed():
+        layer = built_on(device)
+        layer.weight.data.pow_(3)  # no known law, so it is built for every draw
+        return layer
+
+    backend, there = torch.get_device_module(device), checked_device(device)
+    before = backend.get_rng_state(there)
+    network = read(skewed, X)
+    weights = [network.draw(seed).weight for seed in (1, 1, 2)]
+    weights += [make_learner(skewed, X, 1, init=None, seed=s).module.weight for s in (1, 1, 2)]
+    assert [weights[n].equal(weights[n + 1]) for n in (0, 1, 3, 4)] == [True, False] * 2
+    assert backend.get_rng_state(there).equal(before)
+
+
+def test_precisions_that_were_inherited_still_follow(device, monkeypatch):
+    with using(checked_device(device)):
+        pass
+    monkeypatch.setattr(torch.backends, "fp32_precision", "ieee")
+    assert torch.backends.cudnn.conv.fp32_precision == "ieee"
+
+
+def test_images_go_channels_last_only_on_the_cpu(device):
+    def looking():
+        model = normalized()
+        model[1].register_forward_pre_hook(
+            lambda _, given: seen.add((given[0].is_cpu, given[0].is_contiguous()))
+        )
+        return model
+
+    seen = set()
+    ol.sample_prior(looking, IMAGES, 1, path="loop", heads=1, device=device)
+    assert (True, False) in seen
+    assert {contiguous for on_cpu, contiguous in seen if not on_cpu} == {True}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda model: read(model, X),
+        lambda model: ol.kernels.nngp(head_only(model), X[:2]),
+        lambda model: ol.kernels.empirical_ntk(model, X[:2]),
+        lambda model: ol.diagnostics.critical_sample_ratio(model, X, steps=1),
+        lambda model: make_learner(model, X, 1, init=None, seed=0),
+    ],
+)
+def test_a_model_is_not_doubled_on_the_device_that_it_leaves(device, machine, call):
+    model = nn.Sequential(*dense(64), *(nn.Linear(64, 64) for _ in range(7)), nn.Linear(64, 1))
+    model.to(device)
+    weights = machine.peak
+    call(model)
+    assert machine.peak < 1.3 * weights

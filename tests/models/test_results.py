@@ -105,3 +105,35 @@ def test_only_a_normalisation_is_removed(wrap, expected):
 def test_unclear_scores_are_refused(wrap, message):
     with pytest.raises(ol.InputError, match=message):
         ol.kernels.nngp(built(wrap), X)
+
+
+class HeadFirst(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.head, self.body = nn.Linear(8, 1), nn.Linear(4, 8).double()
+
+    def forward(self, x):
+        return self.head(self.body(x).relu().float())
+
+
+def test_the_first_layer_is_the_one_that_is_called_first():
+    assert read(HeadFirst, X).runner.dtype == torch.float64
+    with pytest.raises(ol.InputError, match=r"its first layer takes shape \(4,\)"):
+        read(HeadFirst, X[:, :3])
+
+
+@pytest.mark.parametrize("cast", ["cpu", "double", "half", "bfloat16", "float"])
+def test_a_final_cast_keeps_a_factorys_laws(cast):
+    network = read(lambda: getattr(nn.Linear(4, 2), cast)(), X)
+    assert [(row.law.kind, row.law.scale) for row in network.parameters] == [
+        ("uniform", pytest.approx(0.5))
+    ] * 2
+
+
+def test_a_cast_does_not_hide_an_edit():
+    def build():
+        layer = nn.Linear(4, 2)
+        layer.weight.detach().numpy()[0] = 0
+        return layer.double()
+
+    assert not read(build, X).draw(0).weight[0].any()

@@ -12,7 +12,7 @@ from torch import nn
 
 from occamlab.errors import InputError
 from occamlab.models.copying import working_dtype
-from occamlab.models.devices import without_autocast
+from occamlab.models.devices import cpu_float64, without_autocast
 from occamlab.models.failures import explain
 from occamlab.models.roles import takes_tokens
 from occamlab.models.unpacking import scores_of
@@ -68,7 +68,7 @@ def _outputs(model: nn.Module, x: torch.Tensor) -> dict[str, torch.Tensor]:
     def keep(name: str, layer: nn.Module, inputs: Any, output: Any) -> None:
         output = output[0] if isinstance(output, tuple) else output
         if isinstance(output, torch.Tensor):
-            found[name] = output.detach().to("cpu", torch.float64, copy=True)
+            found[name] = cpu_float64(output)
 
     with ExitStack() as stack, torch.no_grad():
         for name, layer in model.named_modules():

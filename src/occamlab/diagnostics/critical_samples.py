@@ -17,10 +17,12 @@ from occamlab.arguments import (
 from occamlab.errors import InputError
 from occamlab.estimate import Estimate
 from occamlab.models import Gaussian, probing
-from occamlab.models.copying import private_copy, unwrapped
+from occamlab.models.checkpointing import without_checkpoints
+from occamlab.models.copying import private_copy, unwrapped, without_statistics
+from occamlab.models.devices import CPU
 from occamlab.models.network import read
 from occamlab.models.randomness import borrowed_generators, generator
-from occamlab.models.running import Interceptor
+from occamlab.models.running import Interceptor, Runner
 from occamlab.models.structure import read_ending
 from occamlab.models.tape import record
 from occamlab.models.threads import single_threaded
@@ -65,10 +67,18 @@ def critical_sample_ratio(
             "For freshly drawn weights, use prior_critical_ratios."
         )
     with single_threaded(), borrowed_generators(generator(0)), torch.inference_mode(False):
-        module, probe = private_copy(unwrapped(model)).cpu().eval(), probing.Probe(x)
+        module, probe = private_copy(unwrapped(model), CPU).eval(), probing.Probe(x)
         probe.run(module)
-        squash = read_ending(record(module, probe.tensor)).squash
-        ratio = search.ratio(module, probing.input_tensor(x, probe.tensor.dtype), squash)
+        inputs, tape = probing.input_tensor(x, probe.tensor.dtype), record(module, probe.tensor)
+        runner = Runner(inputs.dtype, math.prod(tape.output.shape[1:]), read_ending(tape).squash)
+        _pin_batch_statistics(module, runner, inputs)
+        probing.consumes_randomness(runner, module, probe.tensor)
+        if probing.mixes_inputs(runner, module, probe.tensor):
+            raise InputError(
+                "The model's output for one input depends on the others in its batch, so an input "
+                "has no label of its own. Check batch_first in attention and recurrent layers."
+            )
+        ratio = search.ratio(module, inputs, runner.squash)
     stderr = math.sqrt(max(ratio, 1 / len(x)) * max(1 - ratio, 1 / len(x)) / len(x))
     return Estimate(ratio, stderr, f"sign-gradient search on {len(x):,} inputs: a lower bound")
 
@@ -147,9 +157,22 @@ class _Search:
         return int(flipped.sum())
 
 
+def _pin_batch_statistics(module: nn.Module, runner: Runner, x: torch.Tensor) -> None:
+    """Let a BatchNorm that keeps no statistics hold those of x, so that one input moves alone."""
+
+    def pin(layer: nn.Module, inputs: tuple[torch.Tensor]) -> None:
+        channels = inputs[0].transpose(0, 1).flatten(1)
+        layer.running_var, layer.running_mean = torch.var_mean(channels, 1, correction=0)
+
+    if hooks := [layer.register_forward_pre_hook(pin) for layer in without_statistics(module)]:
+        runner.evaluate(module, [x])
+    for hook in hooks:
+        hook.remove()
+
+
 def _scores(module: nn.Module, x: torch.Tensor, squash: int) -> torch.Tensor:
     """Logits whose argmax is the label, for one output too."""
-    with Interceptor(squash) as mode:
+    with without_checkpoints(), Interceptor(squash) as mode:
         result = module(x.clone())  # a model may work on its input in place
     scores = mode.logits(result).reshape(len(x), -1)
     if not scores.isfinite().all():

@@ -12,10 +12,11 @@ from torch import nn
 from torch.utils._pytree import tree_leaves
 
 from occamlab.errors import InputError
+from occamlab.models.checkpointing import without_checkpoints
+from occamlab.models.devices import cpu_float64
 from occamlab.models.failures import explain
 from occamlab.models.randomness import borrowed_generators
 from occamlab.models.running import Interceptor, Runner
-from occamlab.models.unpacking import scores_of
 
 _PRODUCTS = {"linear", "bilinear", "matmul", "__matmul__", "__rmatmul__", "mm", "addmm", "einsum"}
 _PRODUCTS |= {f"conv{kind}{axes}d" for kind in ("", "_transpose") for axes in (1, 2, 3)}
@@ -43,10 +44,9 @@ def layer_inputs(
     try:
         with borrowed_generators(rng), torch.enable_grad():
             inputs = x.clone().requires_grad_(x.is_floating_point()).clone(memory_format=layout)
-            with watcher:
+            with without_checkpoints(), watcher:
                 result = module(inputs)
-            logits = watcher.squashed[0] if runner.squash else scores_of(result)
-            logits = logits.reshape(len(x), -1)[:, : runner.outputs]
+            logits = watcher.logits(result).reshape(len(x), -1)[:, : runner.outputs]
             # With random signs, the squared gradient is on average the Jacobian's, per output.
             signs = rng.choice([-1.0, 1.0], logits.shape) / math.sqrt(logits.shape[1])
             if logits.requires_grad:
@@ -107,7 +107,7 @@ def _by_input(values: torch.Tensor, rows: int) -> torch.Tensor | None:
     """A row for each input, or None if no axis holds the batch."""
     if values.ndim > 2 and len(values) != rows and values.shape[1] == rows:
         values = values.transpose(0, 1)  # attention and recurrent layers put time first
-    return None if len(values) % rows else values.reshape(rows, -1).double()
+    return None if len(values) % rows else cpu_float64(values).reshape(rows, -1)
 
 
 def _mean_cosine(values: torch.Tensor) -> float:
@@ -120,5 +120,5 @@ def _mean_cosine(values: torch.Tensor) -> float:
 
 
 def _root_mean_square(values: torch.Tensor, count: int) -> float:
-    size = float(values.detach().double().norm()) / math.sqrt(count)
+    size = float(cpu_float64(values).norm()) / math.sqrt(count)
     return size if torch.finfo(values.dtype).tiny < size < math.inf else math.nan

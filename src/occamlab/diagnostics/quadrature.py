@@ -4,7 +4,6 @@ Gauss-Hermite nodes move apart as the variance grows, and then miss the function
 panels follow both scales, the Gaussian's and the function's own.
 """
 
-import copy
 import math
 from collections.abc import Callable
 from functools import cached_property
@@ -17,6 +16,8 @@ from torch import nn
 from occamlab.arguments import one_of
 from occamlab.errors import InputError
 from occamlab.models.architectures import ACTIVATIONS
+from occamlab.models.copying import private_copy
+from occamlab.models.devices import CPU
 from occamlab.models.failures import explain
 from occamlab.models.randomness import borrowed_generators, generator
 
@@ -41,7 +42,7 @@ class Activation:
                 f"not {activation!r}."
             )
         if isinstance(activation, nn.Module):
-            activation = copy.deepcopy(activation).to("cpu", torch.float64).eval()
+            activation = private_copy(activation, CPU).double().eval()
         self._function: Callable[[torch.Tensor], torch.Tensor] = activation
         self._require_elementwise()
         self._edges = self._find_edges()

@@ -1,7 +1,9 @@
 """The tangent kernel of one network, at the weights that it holds."""
 
+import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -11,14 +13,15 @@ from occamlab.kernels.covariance import kernel_lists
 from occamlab.kernels.kernel import Kernel
 from occamlab.kernels.tangent import Gradients
 from occamlab.kernels.tiling import MEMORY
-from occamlab.models.copying import private_copy, settle, unwrapped
-from occamlab.models.devices import Device, checked_device, named_method
-from occamlab.models.probing import Probe, input_tensor
+from occamlab.models import probing
+from occamlab.models.checkpointing import without_checkpoints
+from occamlab.models.copying import is_lazy, private_copy, unwrapped, without_statistics
+from occamlab.models.devices import CPU, Device, checked_device, named_method
 from occamlab.models.randomness import borrowed_generators, generator
-from occamlab.models.running import Interceptor
+from occamlab.models.running import Interceptor, Runner
 from occamlab.models.structure import read_ending
 from occamlab.models.tape import record
-from occamlab.models.unpacking import is_distribution, scores_of
+from occamlab.models.unpacking import is_distribution
 
 
 def empirical_ntk(
@@ -34,12 +37,13 @@ def empirical_ntk(
 
         df(x)/dw df(x')/dw
 
-    (Jacot, Gabriel and Hongler, *Neural tangent kernel*, 2018). It uses the weights that the model
-    holds now, on a copy in eval mode with dropout off. Gradients have the model's precision, and
+    (Jacot, Gabriel and Hongler, *Neural tangent kernel*, 2018). It uses the weights and the state
+    that the model holds now, on a copy in eval mode with dropout off. If an output depends on the
+    rest of its batch, `x` is one batch and `x2` another. Gradients have the model's precision, and
     their products are taken in float64.
 
     Args:
-        model: An `nn.Module`. f is what it returns.
+        model: An `nn.Module`. f is what it returns, or the logits of a distribution.
         x: Inputs along the first axis, at most 10,000.
         x2: Inputs for the columns; `x` by default.
         output: Which output f is. By default the kernel is the mean over all of them.
@@ -55,22 +59,51 @@ def empirical_ntk(
     x, x2 = kernel_lists(x, x2)
     memory, device = whole_number("memory", memory, 1), checked_device(device)
     with borrowed_generators(generator(0)), torch.inference_mode(False):
-        module, probe = settle(private_copy(unwrapped(model))), Probe(x)
-        probe.run(module)
-        with torch.no_grad(), Interceptor():
-            result = module(probe.tensor.clone())
-        outputs = scores_of(result)[0].numel()
-        squash = read_ending(record(module, probe.tensor)).squash * is_distribution(result)
-        chosen = range(outputs)
+        module = private_copy(unwrapped(model), CPU).eval()
+        probe = probing.Probe(x if x2 is None else np.concatenate([x, x2]))
+        runner = _read(module, probe, model)
+        together = _needs_whole_batches(runner, module, probe.tensor)
+        chosen = range(runner.outputs)
         if output is not None:
-            first = whole_number("output", output, 0, outputs - 1)
+            first = whole_number("output", output, 0, runner.outputs - 1)
             chosen = range(first, first + 1)
-        rows = input_tensor(x, probe.tensor.dtype)
-        columns = None if x2 is None else input_tensor(x2, probe.tensor.dtype)
+        rows = probing.input_tensor(x, runner.dtype)
+        columns = None if x2 is None else probing.input_tensor(x2, runner.dtype)
         rates = {name: 1.0 for name, p in module.named_parameters() if p.requires_grad}
-        total = Gradients(module, rates, chosen[0], device, squash).products(rows, columns, memory)
-        for index in chosen[1:]:
-            total += Gradients(module, rates, index, device, squash).products(rows, columns, memory)
-    which = f"output {chosen[0]}" if len(chosen) == 1 else f"the mean over {outputs} outputs"
-    method = named_method("gradients", device)
-    return Kernel(total / len(chosen), f"{method} at the model's own weights, for {which}")
+        total = np.zeros((len(x), len(x if x2 is None else x2)))
+        for index in chosen:
+            gradients = Gradients(module, rates, index, device, runner.squash, together)
+            total += gradients.products(rows, columns, memory)
+    which = f"output {chosen[0]}" if len(chosen) == 1 else f"the mean over {len(chosen)} outputs"
+    method = f"{named_method('gradients', device)} at the model's own weights, for {which}"
+    return Kernel(total / len(chosen), method + "; each list of inputs is one batch" * together)
+
+
+def _read(module: nn.Module, probe: probing.Probe, original: nn.Module) -> Runner:
+    """How to run the module. It is tried on a copy, since a forward pass may change its state."""
+    if is_lazy(module):
+        probe.run(module)
+    trial = private_copy(module)
+    probe.run(trial)
+    tape = record(trial, probe.tensor)
+    if set(tape.constants.values()) & {*original.parameters()}:
+        raise InputError(
+            "The forward pass reaches the model's layers through a lambda or a closure, which a "
+            "copy cannot follow. Call them as attributes of the module."
+        )
+    with torch.no_grad(), without_checkpoints(), Interceptor():
+        squash = read_ending(tape).squash if is_distribution(trial(probe.tensor.clone())) else 0
+    return Runner(probe.tensor.dtype, math.prod(tape.output.shape[1:]), squash)
+
+
+def _needs_whole_batches(runner: Runner, module: nn.Module, x: torch.Tensor) -> bool:
+    """Whether the inputs of a batch act on each other, directly or through the module's state."""
+    trial, outputs = private_copy(module), []
+    for _ in range(2):  # state outside the buffers shows only in the outputs
+        with borrowed_generators(generator(0)):
+            outputs.append(runner.evaluate(trial, [x]))
+    trial = private_copy(module)
+    if not probing.same_values(*outputs) or probing.changes_itself(runner, trial, x):
+        return True
+    probing.consumes_randomness(runner, trial, x)
+    return bool(without_statistics(module)) or probing.mixes_inputs(runner, trial, x)

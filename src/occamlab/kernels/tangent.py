@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +10,10 @@ from torch import nn
 from occamlab.errors import InputError
 from occamlab.kernels.kernel import Kernel
 from occamlab.kernels.monte_carlo import mean_and_stderr, monte_carlo_method
-from occamlab.models.devices import CPU, Batches, allow_gradients, has_float64, moved
+from occamlab.models.checkpointing import without_checkpoints
+from occamlab.models.copying import private_copy
+from occamlab.models.devices import CPU, Batches, allow_gradients, has_float64, moved, real_parts
+from occamlab.models.failures import explain
 from occamlab.models.network import Network
 from occamlab.models.probing import input_tensor
 from occamlab.models.randomness import borrowed_generators, generator
@@ -41,14 +43,19 @@ def gradient_rates(network: Network, module: nn.Module, parameterization: str) -
         if parameterization == "standard" or (law and law.kind == "constant" and not weighted):
             rates[name] = 1.0
         else:
-            rates[name] = law.second_moment if law else parameter.detach().square().mean().item()
+            values = real_parts(parameter.detach())
+            rates[name] = law.second_moment if law else values.square().mean().item()
     if not rates:
         raise InputError(_NOTHING_TO_TRAIN)
     return rates
 
 
 class Gradients:
-    """The gradients of one output of a private module, one input at a time, on a device."""
+    """The gradients of one output of a private module, one input at a time, on a device.
+
+    With `together`, a list of inputs is one batch, and each pass starts from the module's present
+    state. A complex parameter counts as two real ones.
+    """
 
     def __init__(
         self,
@@ -57,16 +64,15 @@ class Gradients:
         output: int,
         device: torch.device,
         squash: int = 0,
+        together: bool = False,
     ) -> None:
-        if device != CPU:
-            allow_gradients(moved(module, device))
-        self._device = device
+        self._module = module if together else moved(module, device)
+        self._device, self._output, self._squash, self._together = device, output, squash, together
         self._store = device if has_float64(device) else CPU
-        self._module, self._output, self._squash = module, output, squash
-        self._parameters = [p for name, p in module.named_parameters() if rates.get(name)]
-        self._scales = [rates[n] ** 0.5 for n, _ in module.named_parameters() if rates.get(n)]
-        self._sizes = [parameter.numel() for parameter in self._parameters]
-        if not self._parameters:
+        self._names = [name for name, rate in rates.items() if rate]
+        self._scales = [rates[name] ** 0.5 for name in self._names]
+        self._sizes = [real_parts(module.get_parameter(name)).numel() for name in self._names]
+        if not self._names:
             raise InputError(_NOTHING_TO_TRAIN)
 
     def products(self, x: torch.Tensor, x2: torch.Tensor | None, memory: int) -> np.ndarray:
@@ -85,37 +91,58 @@ class Gradients:
         matrix = np.empty((len(x), len(x if x2 is None else x2)))
         for top in range(0, len(x), height):
             band = slice(top, top + height)
-            rows = self._jacobian(x[band])
+            rows = self._jacobian(x, band)
             if x2 is None:
                 matrix[band, band] = (rows @ rows.T).cpu().numpy()
             for first in range(top + height if x2 is None else 0, matrix.shape[1], step):
                 span = slice(first, first + step)
-                inputs = (x if x2 is None else x2)[span]
-                matrix[band, span] = (rows @ self._jacobian(inputs).T).cpu().numpy()
+                columns = self._jacobian(x if x2 is None else x2, span)
+                matrix[band, span] = (rows @ columns.T).cpu().numpy()
+                del columns
             del rows
         require_finite(torch.from_numpy(np.triu(matrix) if x2 is None else matrix))
         return np.triu(matrix) + np.triu(matrix, 1).T if x2 is None else matrix
 
-    def _jacobian(self, x: torch.Tensor) -> torch.Tensor:
-        jacobian = torch.zeros(len(x), sum(self._sizes), dtype=torch.float64, device=self._store)
-        for row, gradients in zip(jacobian, self._each(x.to(self._device)), strict=True):
-            pieces = zip(row.split(self._sizes), gradients, self._scales, strict=True)
-            for piece, gradient, scale in pieces:
-                if gradient is not None:
-                    piece.copy_(gradient.to_dense().reshape(-1).to(self._store)).mul_(scale)
+    def _jacobian(self, x: torch.Tensor, rows: slice) -> torch.Tensor:
+        module = private_copy(self._module, self._device) if self._together else self._module
+        if self._device != CPU:
+            allow_gradients(module)
+        parameters = [module.get_parameter(name) for name in self._names]
+        shape = len(x[rows]), sum(self._sizes)
+        jacobian = torch.zeros(shape, dtype=torch.float64, device=self._store)
+        for row, value in zip(jacobian, self._values(module, x, rows), strict=True):
+            module.zero_grad()
+            if value.requires_grad:  # not autograd.grad, which a nested backward pass never reaches
+                value.backward(inputs=parameters, retain_graph=self._together)
+            pieces = zip(row.split(self._sizes), parameters, self._scales, strict=True)
+            for piece, parameter, scale in pieces:
+                if parameter.grad is not None:
+                    gradient = real_parts(parameter.grad.to_dense()).reshape(-1)
+                    piece.copy_(gradient.to(self._store)).mul_(scale)
+        module.zero_grad()
         return jacobian
 
-    def _each(self, x: torch.Tensor) -> Iterator[Any]:
-        for single in x.split(1):
-            mode = Interceptor(self._squash)
-            with torch.enable_grad():
-                with mode:  # twice, as a model may squeeze away a batch of one
-                    result = self._module(torch.cat([single, single]))
-                value = mode.logits(result).reshape(2, -1)[0, self._output]
-            if value.requires_grad:
-                yield torch.autograd.grad(value, self._parameters, allow_unused=True)
-            else:
-                yield [None] * len(self._parameters)
+    def _values(self, module: nn.Module, x: torch.Tensor, rows: slice) -> Iterator[torch.Tensor]:
+        if self._together:
+            with borrowed_generators(generator(0)):
+                values = self._forward(module, x.to(self._device, copy=True), rows)
+            yield from values
+        else:
+            for single in x[rows].to(self._device).split(1):
+                twice = torch.cat([single, single])  # a model may squeeze away a batch of one
+                yield self._forward(module, twice, slice(1))[0]
+
+    def _forward(self, module: nn.Module, x: torch.Tensor, rows: slice) -> tuple[torch.Tensor, ...]:
+        mode = Interceptor(self._squash)
+        with torch.enable_grad():
+            try:
+                with without_checkpoints(), mode:
+                    result = module(x)
+            except (ValueError, RuntimeError, IndexError) as error:
+                raise InputError(
+                    f"The model failed on a batch of shape {tuple(x.shape)}: {explain(error)}."
+                ) from error
+            return mode.logits(result).reshape(len(x), -1)[rows, self._output].unbind()
 
 
 def sampled_ntk(
@@ -143,7 +170,8 @@ def sampled_ntk(
             module = network.draw(int(seeds[number]))
             rates = gradient_rates(network, module, parameterization)
             output = number % network.outputs
-            gradients = Gradients(module, rates, output, network.device, network.runner.squash)
+            squash, together = network.runner.squash, network.runner.mixes_inputs
+            gradients = Gradients(module, rates, output, network.device, squash, together)
             return gradients.products(rows, columns, memory)
 
     def alone(number: int) -> np.ndarray:

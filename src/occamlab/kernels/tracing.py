@@ -16,6 +16,7 @@ from occamlab.kernels.signals import Data, NoRuleError, Parameter, Signal
 from occamlab.kernels.tangent import gradient_rates
 from occamlab.kernels.tensor_rules import COPIES, RESHAPES, elementwise, is_elementwise
 from occamlab.kernels.tiling import Recursion
+from occamlab.models.checkpointing import without_checkpoints
 from occamlab.models.drawing import DirectDrawer
 from occamlab.models.network import Network
 from occamlab.models.probing import PROBE_ROWS, input_tensor
@@ -197,7 +198,7 @@ def _require_plain_gradients(
     module: nn.Module, probe: torch.Tensor, tape: Tape, rates: dict[str, float]
 ) -> None:
     """The tape does not show a custom backward pass, or a part that runs under no_grad."""
-    with torch.enable_grad(), Interceptor():
+    with torch.enable_grad(), without_checkpoints(), Interceptor():
         stack = [scores_of(module(probe.clone())).grad_fn]
     seen: set[Any] = {None}
     while stack:

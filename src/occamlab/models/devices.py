@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any, TypeAlias, TypeVar
 
 import torch
@@ -78,16 +78,21 @@ def memory_format(device: torch.device) -> torch.memory_format:
 
 def moved(module: nn.Module, device: torch.device) -> nn.Module:
     """Move a private module. Weights are always drawn on the CPU first."""
-    if device.type == "cpu":
-        return module.cpu()
-    tensors = (*module.parameters(), *module.buffers())
-    if any(tensor.dtype == torch.float64 for tensor in tensors) and not has_float64(device):
+    with moving(module, device):
+        return module.to(device)
+
+
+@contextmanager
+def moving(module: nn.Module, device: torch.device) -> Iterator[None]:
+    """Name the cause, if the module's tensors cannot go to the device."""
+    dtypes = {tensor.dtype for tensor in (*module.parameters(), *module.buffers())}
+    if dtypes & {torch.float64, torch.complex128} and not has_float64(device):
         raise InputError(
             f"The model is in float64, which {device.type} does not have. Use model.float(), or "
             "the CPU."
         )
     try:
-        return module.to(device)
+        yield
     except RuntimeError as error:
         if is_out_of_memory(error):
             raise InputError(
@@ -117,14 +122,12 @@ def using(device: torch.device) -> Iterator[None]:
     if device.type == "cpu":
         yield
         return
-    cudnn: Any = torch.backends.cudnn
     with (
         GLOBAL_STATE_LOCK,
         torch.random.fork_rng([device], device_type=device.type),
         without_autocast(device),
-        _setting(cudnn, deterministic=True, benchmark=False),
-        _setting(cudnn.conv, fp32_precision="ieee"),  # the default, TF32, keeps three digits
-        _setting(cudnn.rnn, fp32_precision="ieee"),
+        _setting(torch.backends.cudnn, deterministic=True, benchmark=False),
+        _without_tf32(),
     ):
         yield
 
@@ -173,7 +176,7 @@ def total_memory(device: torch.device) -> int:
         return torch.mps.recommended_max_memory()
     try:
         return torch.accelerator.get_memory_info(device)[1]
-    except (RuntimeError, ValueError):  # not every backend tells
+    except (AttributeError, RuntimeError, ValueError):  # not every backend or torch tells
         return _ASSUMED_MEMORY
 
 
@@ -195,6 +198,25 @@ def _setting(owner: Any, **values: Any) -> Iterator[None]:
     finally:
         for name, value in saved.items():
             setattr(owner, name, value)
+
+
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """cuDNN's default, TF32, keeps three digits.
+
+    A precision that is only inherited must not be written back, or it would stop following.
+    """
+    cudnn: Any = torch.backends.cudnn
+    with ExitStack() as stack:
+        if not hasattr(cudnn, "conv"):  # before torch 2.9
+            stack.enter_context(_setting(cudnn, allow_tf32=False))
+        else:
+            for owner in (cudnn, cudnn.conv, cudnn.rnn):
+                if (saved := owner.fp32_precision) != "ieee":
+                    inherited = owner is cudnn and saved == torch.backends.fp32_precision
+                    stack.callback(setattr, owner, "fp32_precision", "none" if inherited else saved)
+                    owner.fp32_precision = "ieee"
+        yield
 
 
 def _why_absent(device: torch.device, error: Exception) -> str:

@@ -15,7 +15,7 @@ from occamlab.models.failures import ShapeError
 from occamlab.models.gaussian import Gaussian
 from occamlab.models.instances import draw_instance
 from occamlab.models.laws import Law
-from occamlab.models.probing import Probe
+from occamlab.models.probing import Probe, same_values
 from occamlab.models.randomness import borrowed_generators, generator, host_state
 from occamlab.models.recording import LawRecorder, constant_law
 from occamlab.models.sources import Factory
@@ -49,6 +49,8 @@ class _Trial:
 
     def finish(self, probe: Probe) -> dict[str, Law | None]:
         """Run the module, which is known by now to be ours, and give its laws."""
+        with self.recorder:  # the laws must follow the weights back from a device
+            self.module.cpu()
         watch = self.recorder if self.lazy else nullcontext()
         with borrowed_generators(self._rng), watch, self.recorder.ignoring_reads():
             probe.run(settle(self.module))
@@ -125,10 +127,7 @@ def _only_parameters_vary(first: _Trial, second: _Trial, probe: Probe) -> bool:
 
 def _require_repeatable(factory: Factory, drawer: Drawer, probe: Probe) -> None:
     one, other = drawer.draw(generator(0)), drawer.draw(generator(0))
-    same = all(
-        torch.equal(p.nan_to_num(), q.nan_to_num())
-        for p, q in zip(one.parameters(), other.parameters(), strict=True)
-    )
+    same = all(map(same_values, one.parameters(), other.parameters()))
     if not same or record(one, probe.tensor).signature != record(other, probe.tensor).signature:
         raise InputError(
             f"{factory.name} draws from a generator of its own, so no seed can repeat a result. "

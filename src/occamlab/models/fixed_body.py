@@ -53,7 +53,7 @@ class Body:
 
     def __init__(self, module: nn.Module, x: np.ndarray) -> None:
         with single_threaded(), borrowed_generators(generator(0)), torch.inference_mode(False):
-            self._module = private_copy(unwrapped(module)).cpu().eval()
+            self._module = private_copy(unwrapped(module), CPU).eval()
             probe = probing.Probe(probing.input_array(x))
             probe.run(self._module)
             ending = read_ending(record(self._module, probe.tensor))

@@ -49,6 +49,11 @@ def gaussian_laws(init: Gaussian, module: nn.Module) -> dict[tuple[str, str], La
     laws = {}
     for (name, layer), weight, bias in zip(layers, sigma_w, sigma_b, strict=True):
         assert isinstance(layer.weight, torch.Tensor)
+        if layer.weight.is_complex():
+            raise InputError(
+                f"Gaussian draws real weights, but those of {name or 'the model'} are complex. "
+                "Leave init out, to use the model's own initialisation."
+            )
         fan_in, _ = fans(layer, layer_role(layer), tuple(layer.weight.shape))
         laws[name, "weight"] = _normal(weight / math.sqrt(max(fan_in, 1)))
         if layer.bias is not None:

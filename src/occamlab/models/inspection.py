@@ -119,7 +119,9 @@ def make_runner(
         notes.append(f"{ONE_SIDED} The label is `output > 0`.")
         warnings.warn(notes[-1], stacklevel=4)
     uses_generators = probing.consumes_randomness(runner, module, probe.tensor)
+    probing.require_no_memory(runner, module, probe.tensor)
     if probing.mixes_inputs(runner, module, probe.tensor):
+        runner = replace(runner, mixes_inputs=True)
         notes.append(
             "The model's output for one input depends on the other inputs in the batch, so all "
             "are run as one batch. Check batch_first in attention and recurrent layers."

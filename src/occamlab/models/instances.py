@@ -9,6 +9,7 @@ from torch import nn
 from occamlab.errors import InputError
 from occamlab.messages import listing
 from occamlab.models.copying import private_copy, settle
+from occamlab.models.devices import CPU
 from occamlab.models.drawing import DirectDrawer, Drawer, Overrides, RebuildingDrawer
 from occamlab.models.gaussian import Gaussian
 from occamlab.models.laws import Law
@@ -36,7 +37,7 @@ def draw_instance(
     module: nn.Module, init: Gaussian | None, probe: Probe
 ) -> tuple[Drawer, list[str]]:
     """A drawer that follows the layers' resets, if those are where the weights came from."""
-    template = settle(private_copy(module))
+    template = settle(private_copy(module, CPU))
     probe.run(template)
     overrides = Overrides.of(init, template)
     current = {n: p for n, p in module.named_parameters() if not nn.parameter.is_lazy(p)}
@@ -73,7 +74,7 @@ def _trial(
     """The laws and values that a reset gives, and the buffers it draws. What it misses is NaN."""
     module = private_copy(template)
     for parameter in module.parameters():
-        if parameter.is_floating_point():
+        if parameter.is_floating_point() or parameter.is_complex():
             parameter.detach().fill_(torch.nan)
     with LawRecorder() as recorder:
         resetter(module)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import torch
 
+from occamlab.models.devices import cpu_float64
 from occamlab.models.laws import Law
 from occamlab.models.recording import constant_law
 
@@ -67,7 +68,7 @@ def root_mean_square(values: torch.Tensor) -> float:
 def _sample(values: torch.Tensor) -> torch.Tensor:
     """Sorted values, thinned evenly if there are many."""
     flat = values.detach().reshape(-1)
-    return flat[:: max(1, len(flat) // _MAX_VALUES)].to("cpu", torch.float64).sort().values
+    return cpu_float64(flat[:: max(1, len(flat) // _MAX_VALUES)]).flatten().sort().values
 
 
 def _distance(ordered: torch.Tensor, cdf: Callable[[torch.Tensor], torch.Tensor]) -> float:
@@ -97,7 +98,7 @@ def _fits_no_initialiser(values: torch.Tensor) -> bool:
     """Whether a matrix is none of: uniform, normal, truncated normal, orthogonal or sparse."""
     if values.ndim < 2 or values.numel() < 32:
         return False
-    matrix = values.detach().flatten(1)[:512, :512].to("cpu", torch.float64)
+    matrix = cpu_float64(values.flatten(1)[:512, :512]).flatten(1)
     if not matrix.isfinite().all() or (matrix == 0).double().mean() > 0.05:
         return False
     singular = torch.linalg.svdvals(matrix)

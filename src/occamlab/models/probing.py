@@ -1,6 +1,7 @@
 """Trying a model on a few inputs: what it takes, what it gives, and whether it is a function."""
 
 import math
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,21 @@ from torch import nn
 
 from occamlab.arguments import numeric_array
 from occamlab.errors import InputError
-from occamlab.models.copying import working_dtype
+from occamlab.models.checkpointing import without_checkpoints
+from occamlab.models.copying import real_dtypes
 from occamlab.models.failures import ShapeError, explain
 from occamlab.models.randomness import borrowed_generators, generator, host_state
 from occamlab.models.roles import takes_tokens
 from occamlab.models.running import Interceptor, Runner
+from occamlab.models.tape import digest
 from occamlab.models.unpacking import Unpacking, scores_of
 
 PROBE_ROWS = 7  # a prime, so that a reshape which mixes inputs up seldom fits by luck
+_NOT_A_FUNCTION = (
+    "The model gives different outputs for the same input, even in eval mode with dropout off, so "
+    "its weights do not define a function. Turn off the noise, the observers or other state in its "
+    "forward pass when `self.training` is false."
+)
 
 
 def input_array(x: Any, name: str = "x") -> np.ndarray:
@@ -52,7 +60,7 @@ class Probe:
         for dtype in self._dtypes(module):
             tensor = input_tensor(self._rows, dtype)
             try:
-                with torch.no_grad(), Interceptor():
+                with torch.no_grad(), without_checkpoints(), Interceptor():
                     result = module(tensor.clone())
             except Exception as error:
                 failures.append(error)
@@ -67,9 +75,10 @@ class Probe:
             return [self.tensor.dtype]
         if isinstance(module, Unpacking):
             return [module.input_dtype]
+        reals = real_dtypes(module)  # the layer that is declared first may not be called first
         if not _is_whole(self._x):
-            return [working_dtype(module)]
-        return [working_dtype(module), torch.int64][:: -1 if takes_tokens(module) else 1]
+            return reals
+        return [torch.int64, *reals] if takes_tokens(module) else [*reals, torch.int64]
 
     def _check_output(self, output: torch.Tensor) -> None:
         shape = tuple(output.shape)
@@ -91,10 +100,15 @@ def forward_failure(module: nn.Module, shape: tuple[int, ...], error: Exception)
         return InputError(
             f"A token or a position in x is outside the model's embedding tables, of sizes {rows}."
         )
+    if "complex" in str(error).lower() and any(p.is_complex() for p in module.parameters()):
+        return InputError(
+            f"The model has complex parameters, and fails on real inputs: {explain(error)}. Let "
+            "its forward pass convert them, and return real scores."
+        )
     about_shapes = RuntimeError | ValueError | IndexError | AssertionError
     if isinstance(error, about_shapes) and not isinstance(error, NotImplementedError):
         return ShapeError(
-            f"The model does not fit inputs of shape {shape}{_first_layer(module)}: "
+            f"The model does not fit inputs of shape {shape}{_first_layer(module, shape)}: "
             f"{explain(error)}."
         )
     return InputError(f"The model's forward pass failed: {explain(error)}.")
@@ -109,12 +123,33 @@ def consumes_randomness(runner: Runner, module: nn.Module, x: torch.Tensor) -> b
             outputs.append(runner.evaluate(module, [x]))
             consumed = not before[0].equal(torch.get_rng_state()) or before[1] != host_state()
     if not torch.equal(outputs[0].nan_to_num(), outputs[1].nan_to_num()):
-        raise InputError(
-            "The model gives different outputs for the same input, even in eval mode with dropout "
-            "off, so its weights do not define a function. Turn off the noise or the state in its "
-            "forward pass when `self.training` is false."
-        )
+        raise InputError(_NOT_A_FUNCTION)
     return consumed
+
+
+def changes_itself(runner: Runner, module: nn.Module, x: torch.Tensor) -> bool:
+    """Whether a forward pass writes to a parameter or a buffer, as an observer does."""
+    before = [(tensor, tensor._version) for tensor in (*module.parameters(), *module.buffers())]
+    buffers = [buffer.clone() for buffer in module.buffers()]  # `.data` hides a write
+    runner.evaluate(module, [x])
+    after = [(tensor, tensor._version) for tensor in (*module.parameters(), *module.buffers())]
+    if [(id(t), version) for t, version in before] != [(id(t), version) for t, version in after]:
+        return True
+    return not all(map(same_values, buffers, module.buffers()))
+
+
+def require_no_memory(runner: Runner, module: nn.Module, x: torch.Tensor) -> None:
+    """Refuse state that settles on one batch, but that the next batch or draw would move."""
+    if x.is_floating_point() and changes_itself(runner, module, x):
+        before = runner.evaluate(module, [x])
+        with suppress(Exception):  # the model need not take these
+            runner.evaluate(module, [4 * x])
+        if not same_values(before, runner.evaluate(module, [x])):
+            raise InputError(_NOT_A_FUNCTION)
+
+
+def same_values(a: torch.Tensor, b: torch.Tensor) -> bool:
+    return digest(a) == digest(b)
 
 
 def mixes_inputs(runner: Runner, module: nn.Module, x: torch.Tensor) -> bool:
@@ -137,8 +172,15 @@ def _is_whole(array: np.ndarray) -> bool:
     return array.dtype.kind != "f" or not any((part % 1).any() for part in (array[:8], array))
 
 
-def _first_layer(module: nn.Module) -> str:
-    for layer in module.modules():
+def _first_layer(module: nn.Module, shape: tuple[int, ...]) -> str:
+    """What the first layer to be called takes, seen on a pass that is expected to fail."""
+    called: list[nn.Module] = []
+    with ExitStack() as hooks, suppress(Exception), torch.no_grad():
+        for each in module.modules():
+            hooks.enter_context(each.register_forward_pre_hook(lambda m, _: called.append(m)))
+        dtype = torch.int64 if takes_tokens(module) else real_dtypes(module)[0]
+        module(torch.zeros(PROBE_ROWS, *shape, dtype=dtype))
+    for layer in called:
         if isinstance(layer, nn.Linear):
             return f"; its first layer takes shape ({layer.in_features},)"
         if isinstance(layer, nn.modules.conv._ConvNd):

@@ -92,6 +92,11 @@ class LawRecorder(Watcher):
         kwargs = kwargs or {}
         result = func(*args, **kwargs)
         name = func.overloadpacket.__name__
+        if name == "detach" and self.is_random(args[0]) and not self.is_random(result):
+            # A device's tensor subclass, whose aliases have addresses of their own.
+            self._contents[_address(result)] = replace(
+                self._contents[_address(args[0])], tensor=result
+            )
         if func.is_view:
             return result
         schema = func._schema.arguments
@@ -139,7 +144,7 @@ class LawRecorder(Watcher):
         if draw is None or len(read) > 1 or not _is_whole(read[0]):
             return None
         if name in _COPIES or (name == "copy_" and read[0] is given["src"]):
-            return draw
+            return self._intact_draw(read[0])
         name = name.removesuffix("_")
         if name not in _ARITHMETIC or given.get("rounding_mode") or given.get("alpha", 1) != 1:
             return None
@@ -159,7 +164,8 @@ def constant_law(tensor: torch.Tensor) -> Law | None:
     values = tensor.detach().reshape(-1)
     if len(values) == 0:
         return Law("constant", 0.0)
-    return Law("constant", float(values[0])) if (values == values[0]).all() else None
+    level = values[0].real
+    return Law("constant", float(level)) if (values == level).all() else None
 
 
 def _fresh_draw(name: str, given: dict[str, Any]) -> _Draw | None:
@@ -195,4 +201,4 @@ def _is_whole(tensor: torch.Tensor) -> bool:
 
 
 def _checksum(tensor: torch.Tensor) -> float:
-    return float(torch.linalg.vector_norm(tensor.detach(), 1, dtype=torch.float64))
+    return float(torch.linalg.vector_norm(tensor.detach().cpu(), 1, dtype=torch.float64))

@@ -11,6 +11,7 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from occamlab.errors import InputError
+from occamlab.models.checkpointing import without_checkpoints
 from occamlab.models.devices import cpu_float64, memory_format
 from occamlab.models.randomness import borrowed_generators, generator
 from occamlab.models.unpacking import scores_of
@@ -31,6 +32,7 @@ class Runner:
     `batch` is where BatchNorm takes its statistics. `head` names the last layer's weight.
     `branches` says that the forward pass reads values into Python, so it may take another path.
     `one_sided` says that the one output was never seen on both sides of 0.
+    `mixes_inputs` says that an input's output depends on the rest of its batch.
     """
 
     dtype: torch.dtype
@@ -43,6 +45,7 @@ class Runner:
     uses_generators: bool = False
     branches: bool = False
     one_sided: bool = False
+    mixes_inputs: bool = False
 
     def arrange(self, x: torch.Tensor) -> list[torch.Tensor]:
         """Inputs in pieces of bounded size, with BatchNorm's batch apart if they start with it."""
@@ -83,7 +86,7 @@ class Runner:
         # A copy, since a model may work on its input in place.
         x = x.clone(memory_format=memory_format(x.device) if self.channels_last else None)
         guard = borrowed_generators(generator(0)) if self.uses_generators else nullcontext()
-        with torch.no_grad(), guard, mode:
+        with torch.no_grad(), without_checkpoints(), guard, mode:
             result = module(x)
         result = mode.logits(result)
         if not features:

@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 from occamlab.fingerprints import fingerprint
+from occamlab.models.checkpointing import without_checkpoints
 from occamlab.models.recording import Watcher
 from occamlab.models.running import Interceptor, argument
 from occamlab.models.unpacking import scores_of
@@ -81,7 +82,8 @@ def record(module: nn.Module, x: torch.Tensor, tape: Tape | None = None) -> Tape
     """Pass an empty `tape` to watch it grow from the module's hooks."""
     x = x.clone()
     recorder = _Recorder(module, x, tape or Tape())
-    with torch.no_grad(), _ArithmeticCounter(recorder.tape), Interceptor(), recorder:
+    counter = _ArithmeticCounter(recorder.tape)
+    with torch.no_grad(), without_checkpoints(), counter, Interceptor(), recorder:
         scores = scores_of(module(x))  # in here, since a distribution may compute them now
     recorder.tape.output = recorder.value(scores)
     return recorder.tape

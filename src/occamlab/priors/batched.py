@@ -96,7 +96,9 @@ class Stacked(nn.Module):
     ) -> None:
         super().__init__()
         self.module = module
-        self.runner = replace(runner, channels_last=False)
+        if features and runner.branches:  # vmap cannot check the head, and all take one path
+            runner.evaluate(module, pieces, features=True, calibrate=True)
+        self.runner = replace(runner, channels_last=False, branches=False)
         self.pieces = pieces
         self.features = features
 

@@ -12,8 +12,9 @@ from occamlab.errors import InputError
 from occamlab.fingerprints import fingerprint
 from occamlab.models import Gaussian, probing
 from occamlab.models.copying import private_copy, unwrapped
+from occamlab.models.devices import CPU, device_of
 from occamlab.models.drawing import Overrides
-from occamlab.models.randomness import borrowed_generators, generator
+from occamlab.models.randomness import awake_devices, borrowed_generators, generator
 from occamlab.models.sources import Factory, resolve
 from occamlab.models.structure import read_ending
 from occamlab.models.tape import Tape, digest, record
@@ -21,7 +22,6 @@ from occamlab.models.threads import single_threaded
 from occamlab.optim import initialize
 from occamlab.training.scoring import Scorer
 
-_CPU = torch.device("cpu")
 _ON_TEXT = (
     "On text, a model takes integer tokens and returns scores for the next character at every "
     "position: (batch, length, characters)."
@@ -61,13 +61,12 @@ def make_learner(
     rng = generator(seed, 0)
     with single_threaded(), borrowed_generators(rng):
         source = resolve(model, sample.shape[1:], classes)
-        module, built = _private_module(source.model)
-        if (first := next(module.parameters(), None)) is None:
+        module, built, home = _private_module(source.model, seed)
+        if next(module.parameters(), None) is None:
             raise InputError(f"{source.name} has no parameters to train.")
-        home = first.device
         # Before the first forward pass, so that lazy layers, which follow the seed, are left out.
         present = _weights_digest(module) if built and init is None else ""
-        tape, scorer, outputs = _try_out(module.cpu().eval(), sample, per_position)
+        tape, scorer, outputs = _try_out(module.eval(), sample, per_position)
         init = init or (None if built else fresh_init)
         if isinstance(init, Gaussian):
             Overrides.of(init, module).apply(module, rng)
@@ -86,14 +85,18 @@ def make_learner(
     return Learner(module, scorer, outputs, description, start, home, fingerprints, tuple(notes))
 
 
-def _private_module(model: nn.Module | Factory) -> tuple[nn.Module, bool]:
-    """The module, and whether it was built before this call."""
+def _private_module(model: nn.Module | Factory, seed: int) -> tuple[nn.Module, bool, torch.device]:
+    """The module on the CPU, whether it was built before this call, and the device it came on."""
     if not isinstance(model, nn.Module):
-        module = unwrapped(model())
+        awake, module = awake_devices(), unwrapped(model())
+        if awake_devices() != awake:  # it started a device, whose generator had no seed yet
+            with borrowed_generators(generator(seed, 0)):
+                return _private_module(model, seed)
+        home = device_of(module)
         if not set(module.parameters()) & set(model().parameters()):
-            return module, False
+            return module.cpu(), False, home
         model = module  # the function hands out layers that its caller still holds
-    return private_copy(unwrapped(model)), True
+    return private_copy(unwrapped(model), CPU), True, device_of(model)
 
 
 def _weights_digest(module: nn.Module) -> str:
@@ -123,7 +126,7 @@ def _try_out(module: nn.Module, sample: np.ndarray, per_position: bool) -> tuple
 
 def _try_on_text(module: nn.Module, sample: np.ndarray) -> tuple[Tape, Scorer, int]:
     try:
-        shape = tuple(Scorer()(module, sample, _CPU).shape)
+        shape = tuple(Scorer()(module, sample, CPU).shape)
     except InputError:
         raise
     except Exception as error:
@@ -141,7 +144,7 @@ def _channels_last_if_equal(scorer: Scorer, module: nn.Module, sample: np.ndarra
     faster = replace(scorer, channels_last=True)
     try:
         with torch.no_grad():
-            scores = [each(module, sample.copy(), _CPU) for each in (faster, scorer)]
+            scores = [each(module, sample.copy(), CPU) for each in (faster, scorer)]
     except RuntimeError:
         return scorer
     return faster if probing.close(scores[0], scores[1]) else scorer

@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 import numpy as np
 import torch
 
-from occamlab.models.randomness import borrowed_generators, generator
+from occamlab.models.randomness import borrowed_generators, generator, seed_device
 
 
 @contextmanager
@@ -25,8 +25,7 @@ def reseeding(device: torch.device) -> Iterator[Callable[[np.random.Generator], 
         np.random.seed(seeds[1])  # noqa: NPY002
         random.seed(seeds[2])
         if accelerated:
-            state = torch.Generator(device).manual_seed(seeds[3]).get_state()
-            torch.get_device_module(device).set_rng_state(state, device)
+            seed_device(device, seeds[3])
 
     with (
         borrowed_generators(generator(0)),

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from occamlab import optim
-from occamlab.models.devices import moved
+from occamlab.models.devices import moved, real_parts
 from occamlab.models.network import as_numpy
 from occamlab.training.ensembles.jobs import DIVERGED, OUT_OF_STEPS, STOPPED, Finish, Job
 from occamlab.training.ensembles.recipe import ADAM, ADVSGD, AGD, AT_CONVERGENCE, AT_FIT, SGLD
@@ -81,7 +81,7 @@ class _Run:
         scores = self._evaluate(self.x)
         objective = float(mean_loss(recipe.loss, scores, self.y))
         if recipe.weight_decay:
-            size = sum(float(p.detach().square().sum()) for p in self.parameters)
+            size = sum(float(real_parts(p.detach()).square().sum()) for p in self.parameters)
             objective += recipe.weight_decay / 2 * size
         converged = has_converged(self.job.schedule, recipe, step, objective)
         return converged and not mistakes(scores, self.y).any()
@@ -103,7 +103,7 @@ class _Run:
         optimizer.step()
         if recipe.optimizer == SGLD:
             spread = math.sqrt(2 * recipe.lr * recipe.temperature)
-            for parameter in self.parameters:
+            for parameter in map(real_parts, self.parameters):
                 noise = self.job.rng.standard_normal(parameter.shape, np.float32)
                 parameter.add_(self.trainer.tensor(noise), alpha=spread)
 

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from occamlab.errors import InputError
+from occamlab.models.checkpointing import without_checkpoints
 from occamlab.models.devices import Batches, allow_gradients, named_method
 from occamlab.models.failures import explain
 from occamlab.models.network import Network
@@ -86,7 +87,7 @@ class Logits(nn.Module):
         )
         guard = borrowed_generators(generator(0)) if runner.uses_generators else nullcontext()
         try:
-            with guard, mode:
+            with without_checkpoints(), guard, mode:
                 result = self.module(x)
         except (ValueError, RuntimeError, IndexError) as error:
             raise InputError(
