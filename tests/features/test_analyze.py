@@ -10,6 +10,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.distributions import Categorical
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
 import occamlab as ol
@@ -142,6 +143,10 @@ HEADS = {
     "auxiliary": lambda m, x: (m.head(m.body(x)), m.other(x)),
     "temperature": lambda m, x: m.head(m.body(x)) / 2,
     "squeezed": lambda m, x: m.head(m.body(x)).squeeze(),
+    "matrix product": lambda m, x: m.body(x) @ m.head.weight.T + m.head.bias,
+    "distribution": lambda m, x: Categorical(logits=m.head(m.body(x))),
+    "of log-softmax": lambda m, x: Categorical(logits=m.head(m.body(x)).log_softmax(1)),
+    "of probabilities": lambda m, x: Categorical(m.head(m.body(x)).softmax(1)),
     "convolution": lambda m, x: F.conv1d(
         m.body(x)[..., None], m.head.weight[..., None], m.head.bias
     ),
@@ -151,9 +156,158 @@ HEADS = {
 @pytest.mark.parametrize("forward", HEADS.values(), ids=HEADS)
 def test_the_last_linear_layer_and_its_logits_are_found(forward):
     model = Custom(forward, head=nn.Linear(12, 3), body=mlp()[:-1], other=nn.Linear(6, 3))
-    train, test = examples(129), examples(129)  # the last batch has one row
+    train, test = examples(129), examples(129)
     plain = nn.Sequential(model.body, model.head)
-    assert_same(analyze(model, train, test), by_hand(model.body, plain, train, test))
+    loaders = (DataLoader(TensorDataset(*part), 64) for part in (train, test))  # ending in one row
+    assert_same(analyze(model, *loaders), by_hand(model.body, plain, train, test))
+
+
+def pooled_classifier(axes, pool, **head):
+    """The head is declared first, and a linear gate with as many outputs is declared last."""
+
+    def body(m, x):
+        hidden = m.stem(x).tanh()
+        return hidden * m.gate(hidden.flatten(2).mean(2)).sigmoid().mean(1).view(
+            -1, *[1] * (axes + 1)
+        )
+
+    convolution = getattr(nn, f"Conv{axes}d")
+    model = Custom(
+        lambda m, x: pool(m.head(body(m, x))),
+        head=convolution(6, 3, **{"kernel_size": 1} | head),
+        stem=convolution(2, 6, 2),
+        gate=nn.Linear(6, 3),
+    )
+    return model, lambda x: body(model, x).flatten(2).mean(2)
+
+
+POOLINGS = {
+    "1-d": (1, nn.Sequential(nn.AdaptiveAvgPool1d(1), nn.Flatten()), True),
+    "2-d": (2, nn.AdaptiveAvgPool2d(1), True),
+    "3-d": (3, lambda z: z.mean((2, 3, 4)), True),
+    "functional": (2, lambda z: F.avg_pool2d(z, z.shape[2:]).squeeze(), True),
+    "SqueezeNet": (2, lambda z: z.relu_().mean((2, 3)), False),
+    "maximum": (2, lambda z: z.amax((2, 3)), False),
+}
+
+
+@pytest.mark.parametrize(("axes", "pool", "linear"), POOLINGS.values(), ids=POOLINGS)
+def test_a_convolution_and_pooling_are_a_head(axes, pool, linear):
+    model, body = pooled_classifier(axes, pool)
+    train, test = (examples(40, (2, *[4] * axes)) for _ in range(2))
+    result = analyze(model, train, test)
+    assert_same(result, by_hand(body, model, train, test))
+    assert result.layer == "the input of 'head', averaged over positions"
+    assert any("not the plain mean" in note for note in result.warnings) != linear
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        nn.Conv2d(6, 3, (3, 2), stride=2, padding=1, dilation=(1, 2)),
+        nn.Conv2d(6, 3, 3, padding="same", padding_mode="circular", groups=3),
+        nn.ConvTranspose2d(6, 3, 2, stride=2, padding=1, output_padding=1, dilation=2),
+    ],
+    ids=["strided", "grouped", "transposed"],
+)
+def test_the_features_of_a_wide_head_are_what_its_weights_multiply(head):
+    model, x = nn.Sequential(head, nn.AdaptiveAvgPool2d(1), nn.Flatten()), torch.randn(4, 6, 5, 5)
+    for row, found in zip(x, extract(model, x), strict=True):
+        (slopes,) = torch.autograd.grad(model(row[None]).sum(), head.weight)
+        own = slopes[:, 0] if head.transposed else slopes[: head.groups]
+        np.testing.assert_allclose(found, own.flatten(), atol=1e-6)
+
+
+def test_a_pooled_head_is_told_from_a_later_auxiliary_one():
+    def forward(m, x):
+        logits = F.conv2d(x.tanh(), weight=m.head.weight, padding=0).mean((2, 3))
+        return logits, m.other(x).mean((2, 3))
+
+    model = Custom(forward, head=nn.Conv2d(2, 3, 1), other=nn.Conv2d(2, 3, 1))
+    x = torch.randn(5, 2, 3, 3)
+    np.testing.assert_allclose(extract(model, x), x.tanh().mean((2, 3)), atol=1e-6)
+
+
+def test_a_head_that_scores_tokens_and_then_averages():
+    model, x = Custom(lambda m, x: m.head(x).mean(1), head=nn.Linear(4, 3)), torch.randn(9, 5, 4)
+    np.testing.assert_allclose(extract(model, x), x.mean(1), atol=1e-6)
+
+
+def without_statistics():
+    layer = nn.BatchNorm1d(12, track_running_stats=False)
+    return nn.Sequential(nn.Linear(6, 12), layer, nn.Tanh(), nn.Linear(12, 3))
+
+
+def normalized_by(model, reference):
+    """The same model with stored statistics, which are those of the reference rows."""
+    fixed, hidden = copy.deepcopy(model), model[0](reference).detach()
+    fixed[1] = nn.BatchNorm1d(12)
+    fixed[1].running_mean, fixed[1].running_var = hidden.mean(0), hidden.var(0, correction=0)
+    return fixed
+
+
+BATCHINGS = {
+    "arrays": lambda x, y: (x, y),
+    "a last row": lambda x, y: DataLoader(TensorDataset(x, y), 64),
+    "single rows": lambda x, y: DataLoader(TensorDataset(x, y), 1),
+    "iterator": lambda x, y: zip(x.split(16), y.split(16), strict=True),
+}
+
+
+@pytest.mark.parametrize("form", BATCHINGS.values(), ids=BATCHINGS)
+def test_batch_statistics_are_those_of_the_training_rows(form):
+    model, train, test = without_statistics(), examples(65), examples(65)
+    fixed = normalized_by(model, train[0])
+    result = analyze(model, form(*train), form(*test), initial=copy.deepcopy(model))
+    expected = by_hand(fixed[:-1], fixed, train, test)
+    assert_same(result, expected)
+    assert (result.train_rows, result.regime) == (65, "coefficient learning")
+    one = torch.randn(1, 6)
+    found = result.eigenfunctions(one, count=5)
+    np.testing.assert_allclose(found, expected.eigenfunctions(fixed[:-1](one), count=5), atol=1e-3)
+
+
+def test_the_tracker_fixes_batch_statistics_too():
+    model, train, test = without_statistics(), examples(65), examples(65)
+    fixed = normalized_by(model, train[0])
+    assert_same(
+        ol.features.Tracker(model, train, test).first, by_hand(fixed[:-1], fixed, train, test)
+    )
+
+
+@pytest.mark.parametrize("batch_size", [1, 64])
+def test_extracted_features_are_those_of_one_whole_batch(batch_size):
+    def body(m, x):  # the second call normalises each example alone, as an instance norm does
+        x = F.batch_norm(m.stem(x), None, None, training=True)
+        alone = F.batch_norm(x.reshape(1, -1, 9), None, None, training=True)
+        return (x + alone.view_as(x)).flatten(1)
+
+    model = Custom(lambda m, x: m.head(body(m, x)), stem=nn.Conv2d(1, 2, 1), head=nn.Linear(18, 2))
+    x = torch.randn(65, 1, 3, 3)
+    found = extract(model, x, batch_size=batch_size)
+    np.testing.assert_allclose(found, body(model, x).detach(), atol=1e-4)
+
+
+def test_batch_statistics_come_from_random_rows_that_fit_in_memory():
+    def forward(m, x):
+        if len(x) > 1100:
+            raise torch.OutOfMemoryError("out of memory")
+        return m.head(m.norm(x))
+
+    model = Custom(forward, norm=nn.BatchNorm1d(1, track_running_stats=False), head=nn.Linear(1, 2))
+    x = torch.linspace(0, 1, 4000)[:, None]  # sorted, as by class
+    found = extract(model, x, batch_size=2000)
+    np.testing.assert_allclose(np.diff(found[:, 0], 2), 0, atol=1e-5)
+    assert (found.mean(), found.std()) == pytest.approx((0, 1), abs=4 / 1000**0.5)
+    with pytest.raises(InputError, match="one example cannot"):
+        extract(model, x[:1])
+
+
+def test_no_batch_is_a_stub():
+    model = Custom(lambda m, x: m.head((x - x.mean(0)) / x.std(0)), head=nn.Linear(6, 3))
+    x, y = examples(65)
+    assert analyze(model, (x, y), TensorDataset(x, y)).test_rows == 65
+    assert ol.features.Tracker(model, x, (x, y)).first.test_rows == 65
 
 
 def test_wrapped_models_keep_their_layer_names():
@@ -183,7 +337,7 @@ def test_a_layer_that_puts_time_first(batch_size):
     model = Custom(
         lambda m, x: m.head(m.rnn(x.transpose(0, 1))[0][-1]), rnn=nn.GRU(2, 3), head=nn.Linear(3, 2)
     )
-    x = torch.randn(11, 5, 2)
+    x = torch.randn(14, 5, 2)
     expected = model.rnn(x.transpose(0, 1))[0].detach().transpose(0, 1).flatten(1)
     found = extract(model, x, layer="rnn", batch_size=batch_size)
     np.testing.assert_allclose(found, expected, atol=1e-6)

@@ -53,7 +53,7 @@ def analyze(
         initial: the model before training, to recognise coefficient learning.
         subsample: use the Gram form on this many random examples. By default only layers wider
             than 4,096 do, on up to 2,048 examples.
-        batch_size: for data that is not in batches already.
+        batch_size: the most rows in a batch, for data that is not in batches already.
         device: where to run. By default where the model is; elsewhere, a copy runs.
         seed: for the subsample, and for any shuffling or augmentation in the data.
 
@@ -78,7 +78,7 @@ def analyze(
     before = None if initial is None else Reader(initial, layer=reader.layer, seed=seed, **options)
     read = partial(_features_of, reader, _checksum(reader.model))
     changed: bool | None = None
-    with reader.reading("test", test) as test_batches:
+    with reader.reading("test", test, settles=False) as test_batches:
         # The first test batch goes first, so that a fault in it costs no pass over `train`.
         head = next(test_batches, None)
         if head is None:
@@ -87,6 +87,11 @@ def analyze(
         with reader.reading("train", train) as train_batches:
             blocks = (rows for rows in map(reader.features, train_batches) if len(rows))
             spectrum = fit_spectrum(blocks, subsample, seed)
+        if reader.reference is not None:  # BatchNorm's statistics have been fixed since
+            first = reader.block(head)
+            if before is not None:
+                with before.evaluating():
+                    before.settle(reader.reference, [reader.reference])
 
         def test_blocks() -> Iterator[Block]:
             nonlocal changed

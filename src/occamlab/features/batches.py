@@ -1,14 +1,15 @@
 """The many forms of a user's data, as one stream of batches."""
 
 import copy
+import math
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import islice, pairwise, repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from torch.utils.data import DataLoader, IterableDataset
 
 from occamlab.data import Dataset, Split
@@ -59,6 +60,46 @@ def halves(batch: Batch) -> list[Batch]:
         tree_map_only(_is_array, itemgetter(part), batch)
         for part in (slice(rows // 2), slice(rows // 2, None))
     ]
+
+
+def joined(stream: Iterable[Batch], rows: int, values: int) -> Batch:
+    """The inputs of the first batches as one, until it has that many rows or values.
+
+    Batches of other shapes than the first are passed over.
+    """
+    kept: list[Batch] = []
+    for batch in stream:
+        batch = batch._replace(labels=None)
+        leaves = tree_leaves((batch.args, batch.kwargs))
+        if not kept or _layout(batch) == _layout(kept[0]):
+            kept.append(batch)
+            values -= sum(math.prod(leaf.shape) for leaf in leaves if _is_array(leaf))
+        rows -= length(batch)
+        if min(rows, values) <= 0:
+            break
+    return tree_map(_concatenated, *kept)
+
+
+def length(batch: Batch) -> int:
+    parts = tree_leaves((batch.labels, batch.args, batch.kwargs))
+    return next((len(part) for part in parts if _is_array(part) and part.ndim), 1)
+
+
+def even_slices(rows: int, size: int) -> list[slice]:
+    """The fewest of at most `size` rows. None is a stub, which a layer that mixes rows fails on."""
+    count = -(-rows // size)
+    edges = [-(-rows * part // count) for part in range(count + 1)] if rows else []
+    return [slice(*pair) for pair in pairwise(edges)]
+
+
+def _layout(batch: Batch) -> Any:
+    return tree_map(lambda leaf: _is_array(leaf) and tuple(leaf.shape[1:]), batch)
+
+
+def _concatenated(*parts: Any) -> Any:
+    if not _is_array(parts[0]) or not parts[0].ndim:
+        return parts[0]
+    return torch.cat(parts) if torch.is_tensor(parts[0]) else np.concatenate(parts)
 
 
 def _is_array(value: Any) -> bool:
@@ -132,8 +173,7 @@ def _sliced(name: str, whole: Batch, size: int) -> Iterator[Batch]:
         raise InputError(f"Each part of {name} needs a row for each example.") from None
     if len(set(lengths)) > 1:
         raise InputError(f"The parts of {name} have different numbers of rows: {lengths}.")
-    for start in range(0, max(lengths, default=0), size):
-        rows = slice(start, start + size)
+    for rows in even_slices(max(lengths, default=0), size):
         yield Batch(
             tuple(_rows(name, part, rows) for part in whole.args),
             {key: _rows(name, part, rows) for key, part in whole.kwargs.items()},
@@ -149,7 +189,8 @@ def _rows(name: str, part: Any, rows: slice) -> Any:
 def _collated(name: str, data: Any, size: int) -> Iterator[Batch]:
     streamed = isinstance(data, IterableDataset) or not _is_indexed(data)
     examples = iter(data) if streamed else (data[row] for row in range(len(data)))
-    while group := list(islice(examples, size)):
+    sizes = repeat(size) if streamed else (s.stop - s.start for s in even_slices(len(data), size))
+    while group := list(islice(examples, next(sizes, 0))):
         yield _parse(name, _collate(name, group))
 
 

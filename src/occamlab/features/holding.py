@@ -5,15 +5,16 @@ import random
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 from torch.utils.data import DataLoader, IterableDataset, Subset
 
 from occamlab.errors import InputError
-from occamlab.features.batches import Batch, batches
+from occamlab.features.batches import Batch, batches, even_slices, length
 from occamlab.models.randomness import borrowed_generators, generator
 
 _BATCH_SIZE, _STREAM = 64, 8
@@ -28,16 +29,24 @@ def hold(name: str, data: Any, rows: int, seed: int) -> list[Batch]:
             f"{name} is an iterator, and reading it would take batches from training. Pass a "
             "DataLoader, a Dataset or arrays."
         )
-    rng, held, count = generator(seed, _STREAM), [], 0
-    with borrowed_generators(rng), _own_generators_kept(data):
-        for batch in _batches(name, data, rows, rng):
-            held.append(tree_map_only(_ARRAYS, _copied, batch))
-            count += _length(batch)
-            if count >= rows:
-                break
-    if count < 2:
+    held = list(sampled(name, data, rows, seed))
+    if (count := sum(map(length, held))) < 2:
         raise InputError(f"{name} holds {count} examples; at least two are needed.")
     return held
+
+
+def sampled(name: str, data: Any, rows: int, seed: int) -> Iterator[Batch]:
+    """`hold`'s batches, one at a time. The generators are put back once it ends or is closed."""
+    rng, count = generator(seed, _STREAM), 0
+    with borrowed_generators(rng), _own_generators_kept(data):
+        for batch in _batches(name, data, rows, rng):
+            yield copied(batch)
+            if (count := count + length(batch)) >= rows:
+                break
+
+
+def copied(batch: Batch) -> Batch:
+    return tree_map_only(_ARRAYS, _copied, batch)
 
 
 def _batches(name: str, data: Any, rows: int, rng: np.random.Generator) -> Iterator[Batch]:
@@ -50,9 +59,9 @@ def _batches(name: str, data: Any, rows: int, rng: np.random.Generator) -> Itera
         yield from batches(name, Subset(data, chosen), _BATCH_SIZE)
     else:  # arrays come as one batch
         for batch in batches(name, data, sys.maxsize):
-            order = rng.permutation(_length(batch))[:rows]
-            for part in np.split(order, range(_BATCH_SIZE, len(order), _BATCH_SIZE)):
-                yield tree_map_only(_ARRAYS, lambda values: values[part], batch)  # noqa: B023
+            order = rng.permutation(length(batch))[:rows]
+            for part in even_slices(len(order), _BATCH_SIZE):
+                yield tree_map_only(_ARRAYS, itemgetter(order[part]), batch)
 
 
 def _private_loader(loader: DataLoader, rows: int, rng: np.random.Generator) -> DataLoader:
@@ -80,11 +89,6 @@ def _is_data_set(data: Any) -> bool:
 
 def _copied(values: Any) -> Any:
     return values.detach().to("cpu", copy=True) if torch.is_tensor(values) else values.copy()
-
-
-def _length(batch: Batch) -> int:
-    parts = tree_leaves((batch.labels, batch.args, batch.kwargs))
-    return next((len(part) for part in parts if isinstance(part, _ARRAYS) and part.ndim), 1)
 
 
 @contextmanager

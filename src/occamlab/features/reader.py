@@ -3,8 +3,9 @@
 import gc
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,11 @@ from occamlab.arguments import one_of, whole_number
 from occamlab.data import Dataset
 from occamlab.errors import InputError
 from occamlab.features.arrays import as_rows
-from occamlab.features.batches import LABEL_KEYS, Batch, batches, halves
+from occamlab.features.batches import LABEL_KEYS, Batch, batches, halves, joined, length
+from occamlab.features.heads import Head, is_rounding_of
+from occamlab.features.holding import copied, sampled
 from occamlab.features.measuring import Block
+from occamlab.features.normalizing import Normalizer, Statistics
 from occamlab.features.pooling import POOLS, by_example, by_position
 from occamlab.features.taps import Tap, find_layer
 from occamlab.features.targets import label_array
@@ -26,10 +30,16 @@ from occamlab.models.devices import checked_device, device_of, is_out_of_memory,
 from occamlab.models.failures import explain
 from occamlab.models.randomness import borrowed_generators, generator
 from occamlab.models.roles import takes_tokens
-from occamlab.models.running import output_tensor
 
 IGNORED_LABEL = -100  # torch's and Hugging Face's convention
 _COMPACT_INTEGERS = (torch.uint8, torch.int8, torch.uint16, torch.int16, torch.uint32)
+_NOT_A_MEAN = (
+    "The model's outputs are not the plain mean of its last layer's over positions, so they may "
+    "not be linear in these features, and the utility may total less than 1."
+)
+_REFERENCE_ROWS, _REFERENCE_VALUES = 2048, 2**22  # of the one batch that gives BatchNorm statistics
+
+_Reading = tuple[np.ndarray, torch.Tensor, np.ndarray | None]  # features, logits and labels
 
 
 class Reader:
@@ -55,14 +65,57 @@ class Reader:
         self._time_first: bool | None = None
         self._dtype = working_dtype(model)
         self._takes_tokens = takes_tokens(model)
+        self._statistics: Statistics = {}
+        self._normalizer = Normalizer({})  # that of the last batch read
+        self._settled = False
+        self.reference: Batch | None = None
 
     @contextmanager
-    def reading(self, name: str, data: Any) -> Iterator[Iterator[Batch]]:
-        """The batches of `data`, while `evaluating`."""
+    def reading(self, name: str, data: Any, *, settles: bool = True) -> Iterator[Iterator[Batch]]:
+        """The batches of `data`, while `evaluating`. The first data read `settle` the model."""
         with self.evaluating():
-            stream: Any = batches(name, self.shaped(data), self._batch_size)
+            data = self.shaped(data)
+            stream: Any = batches(name, data, self._batch_size)
             with closing(stream):
-                yield stream
+                if self._settled or not settles or (first := next(stream, None)) is None:
+                    yield stream
+                    return
+                early = [copied(first)]  # a stream may use its arrays again
+
+                def sample() -> Generator[Batch, None, None]:
+                    if isinstance(data, Iterator):  # it can be read only once
+                        yield early[0]
+                        for batch in stream:
+                            early.append(copied(batch))
+                            yield early[-1]
+                    else:
+                        yield from sampled(name, data, _REFERENCE_ROWS, self._seed)
+
+                with closing(sample()) as rows:
+                    self.settle(first, rows)
+                yield chain(early, stream)
+
+    def settle(self, trial: Batch, sample: Iterable[Batch]) -> None:
+        """If the model normalises `trial` by its own statistics, fix them at those of `sample`.
+
+        An input's features then depend on no other input in its batch.
+        """
+        self._settled = True
+        self._read(trial)
+        if not self._normalizer.calls:
+            return
+        reference = joined(sample, _REFERENCE_ROWS, _REFERENCE_VALUES)
+        while self._read_in_memory(reference) is None:
+            reference = self._halves(reference)[0]
+        if not self._normalizer.measured:
+            return
+        if (rows := length(reference)) < 2:
+            raise InputError(
+                "The model's BatchNorm stores no statistics, and one example cannot give them."
+            )
+        self._statistics, self.reference = self._normalizer.measured, reference
+        note = f"BatchNorm stores no statistics, so those of {rows:,} training examples were used."
+        self.notes[note] = None
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
@@ -108,30 +161,39 @@ class Reader:
                     return x, data.y
         return data
 
-    def _read(self, batch: Batch) -> tuple[np.ndarray, torch.Tensor, np.ndarray | None]:
+    def _read(self, batch: Batch) -> _Reading:
         """The batch at once, or in halves if the device runs out of memory."""
+        if (whole := self._read_in_memory(batch)) is not None:
+            return whole
+        features, logits, labels = zip(*map(self._read, self._halves(batch)), strict=True)
+        both = None if batch.labels is None else np.concatenate(labels)
+        return np.concatenate(features), torch.cat([each.cpu() for each in logits]), both
+
+    def _read_in_memory(self, batch: Batch) -> _Reading | None:
         try:
             return self._read_whole(batch)
         except (InputError, RuntimeError) as error:
             if not is_out_of_memory(error):
                 raise
         gc.collect()  # the error's frames hold the failed pass's tensors in a cycle
+        return None
+
+    def _halves(self, batch: Batch) -> list[Batch]:
         if not (parts := halves(batch)):
             raise InputError(
                 f"{self._device} ran out of memory on a batch that cannot be halved. Free some, or "
                 "use the CPU."
             )
-        features, logits, labels = zip(*map(self._read, parts), strict=True)
-        joined = None if batch.labels is None else np.concatenate(labels)
-        return np.concatenate(features), torch.cat([each.cpu() for each in logits]), joined
+        return parts
 
-    def _read_whole(self, batch: Batch) -> tuple[np.ndarray, torch.Tensor, np.ndarray | None]:
+    def _read_whole(self, batch: Batch) -> _Reading:
         args, kwargs = tree_map(self._tensor, self._arguments(batch))
         tap, logits = self._run(args, kwargs)
+        self._normalizer = tap.normalizer
         named = dict(zip(self._parameters(), args, strict=False)) | kwargs
         mask = named.get("attention_mask", batch.kwargs.get("attention_mask"))
         mask = None if mask is None else self._tensor(mask)
-        values, source = self._source(tap, logits)
+        values, source, head = self._source(tap, logits)
         labels = None if batch.labels is None else label_array("y", batch.labels).copy()
         tensors = [t for t in tree_leaves((args, kwargs)) if isinstance(t, torch.Tensor)]
         rows = len(tensors[0]) if tensors and tensors[0].ndim else len(logits)
@@ -148,6 +210,12 @@ class Reader:
         if logits.ndim == 3 and min(logits.shape[1:]) > 1 and values.ndim > 2:
             values, logits, labels = by_position(values, logits, labels, mask, time_first)
             how = ", each position an example"
+        elif head is not None and head.pooled:
+            first, pool = head.product.axis == 1, "mean" if self._pool == "auto" else self._pool
+            values, how = by_example(values, rows, mask, pool, first, time_first)
+            scores = head.product.fresh_scores()
+            if not is_rounding_of(by_example(scores, rows, mask, "mean", first, False)[0], logits):
+                self.notes[_NOT_A_MEAN] = None
         else:
             first = tap.channels_first if self.layer else values.ndim > 3
             values, how = by_example(values, rows, mask, self._pool, first, time_first)
@@ -160,21 +228,22 @@ class Reader:
                 return features[keep], logits.cpu()[torch.from_numpy(keep)], labels[keep]
         return features, logits, labels
 
-    def _source(self, tap: Tap, logits: torch.Tensor) -> tuple[torch.Tensor, str]:
+    def _source(self, tap: Tap, logits: torch.Tensor) -> tuple[torch.Tensor, str, Head | None]:
         if self.layer is None:
-            head, fits = tap.head(logits)
-            name = self._names.get(id(head.weight), "").removesuffix("weight").rstrip(".")
-            if not fits:
+            head = tap.products.head(logits)
+            name = self._names.get(id(head.product.weight), "").removesuffix("weight").rstrip(".")
+            if not head.fits:
                 note = "The model's outputs are not those of its last linear layer. Check `layer`."
                 self.notes[note] = None
-            return head.features, f"the input of {repr(name) if name else 'the last linear layer'}"
+            values = head.product.patches() if head.pooled else head.product.features
+            return values, f"the input of {repr(name) if name else 'the last linear layer'}", head
         if tap.captured is None:
             fault = "returns no tensor" if tap.calls else "is never called by the model"
             raise InputError(f"The layer {self.layer!r} {fault}. Name one inside or around it.")
         if tap.calls > 1:
             note = f"The model calls {self.layer!r} more than once. The last call was used."
             self.notes[note] = None
-        return tap.captured, f"the output of {self.layer!r}"
+        return tap.captured, f"the output of {self.layer!r}", None
 
     def _run(self, args: Any, kwargs: Any) -> tuple[Tap, torch.Tensor]:
         try:
@@ -191,10 +260,10 @@ class Reader:
             raise InputError(
                 f"The model fails on a batch of shape {shapes}: {explain(cause)}."
             ) from error
-        return tap, tap.logits(output_tensor(result))
+        return tap, tap.logits(result)
 
     def _forward(self, args: Any, kwargs: Any) -> tuple[Tap, Any]:
-        tap = Tap()
+        tap = Tap(Normalizer(self._statistics))
         with ExitStack() as stack:
             if self.layer is not None:
                 module = self.model.get_submodule(self.layer)

@@ -148,6 +148,7 @@ class Tracker:
         with torch.inference_mode(False), torch.no_grad(), self._one_size_warning():
             reader = self._private_reader()
             with reader.evaluating():
+                reader.settle(self._train[0], self._train)
                 test = Block(*map(np.concatenate, zip(*map(reader.block, self._test), strict=True)))
                 train = np.concatenate([reader.features(batch) for batch in self._train])
             result = from_arrays(
