@@ -1,8 +1,8 @@
-"""A Hugging Face text model as a classifier: the mean of its last states, then a linear layer."""
+"""Hugging Face's loaders. A text model becomes a linear layer on the mean of its last states."""
 
 import copy
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
@@ -21,6 +21,7 @@ from occamlab.options import parse_options
 
 NAME = "pretrained"
 _HEAD_SCALE = 0.02  # Hugging Face's usual `initializer_range`
+_TRIAL_TOKENS = 8
 
 
 class _Head(nn.Linear):
@@ -34,15 +35,11 @@ class _Head(nn.Linear):
 
 
 class MeanPooled(nn.Module):
-    def __init__(self, body: Any, outputs: int) -> None:
+    def __init__(self, body: Any, width: int, outputs: int) -> None:
         super().__init__()
-        config = body.config
-        if hasattr(body, "pooler"):
-            body.pooler = None  # unused here, and often untrained
-        config.use_cache = False
-        self.body = body.get_encoder() if config.is_encoder_decoder else body
-        scale = getattr(config, "initializer_range", None) or _HEAD_SCALE
-        self.head = _Head(config.hidden_size, outputs, scale)
+        self.body = body
+        scale = getattr(body.config, "initializer_range", None) or _HEAD_SCALE
+        self.head = _Head(width, outputs, scale)
 
     def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
         states = self.body(input_ids=input_ids, attention_mask=attention_mask, return_dict=True)
@@ -96,18 +93,20 @@ class Pretrained:
 
     def trained(self) -> nn.Module:
         with self._loading() as transformers, borrowed_generators(generator(0)):
-            body, report = transformers.AutoModel.from_pretrained(
+            model, report = transformers.AutoModel.from_pretrained(
                 self.name, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
             )
-            module = MeanPooled(body, 1)
-        if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+            tensors, body = model.state_dict(keep_vars=True), _encoder(model)
+            module = MeanPooled(body, _width(body), 1)
+        used = {id(tensor) for tensor in body.state_dict(keep_vars=True).values()}
+        if missing := sorted(k for k in report["missing_keys"] if id(tensors.get(k)) in used):
             raise InputError(f"The weights of {self.name!r} lack {listing(missing)}.")
         return module
 
     def untrained(self) -> "Untrained":
-        with self._loading() as transformers:
+        with self._loading() as transformers, borrowed_generators(generator(0)):
             config = transformers.AutoConfig.from_pretrained(self.name, trust_remote_code=False)
-        return Untrained(config)
+            return Untrained(config, _width(_built(config)))
 
     @contextmanager
     def _loading(self) -> Iterator[Any]:
@@ -117,17 +116,14 @@ class Pretrained:
             raise InputError(
                 "A pretrained model needs an extra: pip install 'occamlab[huggingface]'"
             ) from None
-        verbosity = transformers.logging.get_verbosity()
-        transformers.logging.set_verbosity_error()  # it reports the heads that are left behind
         try:
-            yield transformers
+            with _quiet():
+                yield transformers
         except Exception as error:  # the hub, the files and their parsers each have their own
             cause = explain(error).rstrip(".")
             if "trust_remote_code" in str(error):
                 cause = "it needs code of its own, which occamlab never runs"
             raise InputError(f"Cannot load the model {self.name!r}: {cause}.") from error
-        finally:
-            transformers.logging.set_verbosity(verbosity)
 
 
 @dataclass(frozen=True)
@@ -135,10 +131,66 @@ class Untrained:
     """Builds the architecture with its own initialiser."""
 
     config: Any
+    width: int
 
     def __call__(self, outputs: int) -> nn.Module:
-        from transformers import AutoModel
+        return MeanPooled(_built(self.config), self.width, outputs)
 
-        config = copy.deepcopy(self.config)
-        body = AutoModel.from_config(config, trust_remote_code=False, dtype=torch.float32)
-        return MeanPooled(body, outputs)
+
+def as_loaded(model: Any, saved: Mapping[str, Any]) -> dict[str, Any]:
+    """Saved tensors under the names and in the layout that a Hugging Face model has in memory.
+
+    Its own loader converts them. Those that it cannot place are passed on, for the caller to judge.
+    """
+    with _quiet(), borrowed_generators(generator(0)):
+        loaded, report = type(model).from_pretrained(
+            None,
+            config=model.config,
+            state_dict=dict(saved),
+            dtype=model.dtype,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+        )
+    state = {k: v for k, v in loaded.state_dict().items() if k not in report["missing_keys"]}
+    shapes = dict.fromkeys(report["unexpected_keys"], (0,))
+    shapes |= {key: shape for key, shape, _ in report["mismatched_keys"]}
+    return state | {
+        k: saved.get(k, torch.empty(shape, device="meta")) for k, shape in shapes.items()
+    }
+
+
+def _built(config: Any) -> nn.Module:
+    from transformers import AutoModel
+
+    config = copy.deepcopy(config)
+    return _encoder(AutoModel.from_config(config, trust_remote_code=False, dtype=torch.float32))
+
+
+def _encoder(model: Any) -> nn.Module:
+    """The part that reads a text."""
+    if hasattr(model, "pooler"):
+        model.pooler = None  # unused here, and often untrained
+    model.config.use_cache = False
+    # An encoder that was saved alone is still built with a decoder, whatever its config says.
+    both = hasattr(model, "encoder") and hasattr(model, "decoder")
+    return model.get_encoder() if both or model.config.is_encoder_decoder else model
+
+
+def _width(body: nn.Module) -> int:
+    """That of the last states, which some models project away from their `hidden_size`."""
+    tokens = torch.ones(1, _TRIAL_TOKENS, dtype=torch.int64)
+    with torch.no_grad():
+        states = body.eval()(input_ids=tokens, attention_mask=tokens, return_dict=True)
+    return int(states.last_hidden_state.shape[-1])
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    from transformers import logging
+
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()  # it reports the heads that are left behind
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)

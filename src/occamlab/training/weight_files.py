@@ -20,6 +20,7 @@ from occamlab.training.tensor_files import load_tensors
 
 SUMMARY_FORMAT = 1  # of the summary.json beside a run's weights.pt
 _IN_FOLDER = ("weights.pt", "checkpoint.pt", "model.safetensors", "pytorch_model.bin")
+_INDEX = ".index.json"  # after the name of a file that was saved in shards
 _WRAPPERS = ("state_dict", "model_state_dict", "model", "model_state", "net", "network", "module")
 _SAVE_WEIGHTS = "Save the weights alone: torch.save(model.state_dict(), path)."
 
@@ -37,7 +38,7 @@ class SavedWeights:
 def read_weights(source: Any) -> SavedWeights:
     path = _find(source)
     with reading(path, "a checkpoint"):
-        saved = load_tensors(path, _SAVE_WEIGHTS)
+        saved = _shards(path) if path.name.endswith(_INDEX) else load_tensors(path, _SAVE_WEIGHTS)
         state, keys = _unwrap(saved, path)
         run = _run_of(saved, path)
     for name, value in state.items():
@@ -54,10 +55,20 @@ def _find(source: Any) -> Path:
         raise InputError(f"There is no checkpoint {os.fspath(source)!r}.")
     if not path.is_dir():
         return path
-    for name in _IN_FOLDER:
+    for name in (*_IN_FOLDER, *(name + _INDEX for name in _IN_FOLDER)):
         if os.path.isfile(path / name):
             return path / name
     raise InputError(f"The folder {path} holds none of {listing(_IN_FOLDER)}. Name the file.")
+
+
+def _shards(index: Path) -> dict[str, Any]:
+    state: dict[str, Any] = {}
+    for name in sorted(set(json.loads(index.read_bytes())["weight_map"].values())):
+        if not (shard := index.with_name(name)).is_file():
+            raise InputError(f"{index} lists the shard {name!r}, which is not beside it.")
+        with reading(shard, "a checkpoint"):
+            state |= load_tensors(shard, _SAVE_WEIGHTS)
+    return state
 
 
 def _unwrap(saved: Any, path: Path) -> tuple[dict[str, Any], tuple[str, ...]]:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -10,6 +11,8 @@ from torch import nn
 from occamlab.errors import InputError
 from occamlab.messages import listing
 from occamlab.models.failures import explain
+from occamlab.models.pretrained import as_loaded
+from occamlab.models.resetting import is_hugging_face
 from occamlab.training.weight_files import SavedWeights
 
 _WRAPPERS = {"module", "_orig_mod"}  # of the data-parallel classes and of torch.compile
@@ -18,6 +21,32 @@ _ADVICE = "Give the model that it was trained as, with the same options."
 
 def load_weights(module: nn.Module, saved: SavedWeights) -> tuple[str, ...]:
     """Fill every parameter and buffer of `module`, and return notes on what was left over."""
+    try:
+        return _load_by_name(module, saved)
+    except InputError as refusal:
+        # Hugging Face saves many models under other names than they have in memory.
+        found = ((path, each) for path, each in module.named_modules() if is_hugging_face(each))
+        if (inner := next(found, None)) is None:
+            raise
+        try:
+            state = _converted(module, *inner, saved.state)
+        except Exception as error:  # such as a subclass that its config alone cannot build
+            raise refusal from error
+    return _load_by_name(module, replace(saved, state=state))
+
+
+def _converted(
+    module: nn.Module, path: str, inner: nn.Module, saved: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The file may hold the whole module, or only the Hugging Face model at `path` within it."""
+    prefix = f"{path}." if path else ""
+    own, tensors = module.state_dict(), {k: saved[key] for k, key in _plain_names(saved).items()}
+    outside = {k: v for k, v in tensors.items() if k in own and not k.startswith(prefix)}
+    inside = {k.removeprefix(prefix): v for k, v in tensors.items() if k not in outside}
+    return {prefix + k: v for k, v in as_loaded(inner, inside).items()} | outside
+
+
+def _load_by_name(module: nn.Module, saved: SavedWeights) -> tuple[str, ...]:
     own = module.state_dict(keep_vars=True)
     ours, theirs = _plain_names(own), _plain_names(saved.state)
     prefix = _prefix(ours, theirs, saved)
