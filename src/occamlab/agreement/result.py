@@ -6,11 +6,12 @@ import numpy as np
 from scipy.stats import rankdata
 
 from occamlab.agreement.distance import total_variation
+from occamlab.agreement.inputs import require_same_inputs
 from occamlab.agreement.marginals import marginals
 from occamlab.agreement.pairing import pair
 from occamlab.agreement.ranking import boundary, correlate_ranks
 from occamlab.agreement.slope import fit_line
-from occamlab.arguments import seed_number
+from occamlab.arguments import seed_number, true_or_false
 from occamlab.errors import InputError
 from occamlab.estimate import Estimate
 from occamlab.functions.counts import FunctionCounts, require_counts
@@ -61,7 +62,7 @@ class Agreement:
 
 
 def compare_counts(
-    counts: FunctionCounts, reference: FunctionCounts, *, seed: int = 0
+    counts: FunctionCounts, reference: FunctionCounts, *, seed: int = 0, same_inputs: bool = False
 ) -> Agreement:
     """Compare two distributions over the labellings of the same inputs.
 
@@ -73,6 +74,8 @@ def compare_counts(
         counts: The sampler's counts.
         reference: The counts to hold them against; the larger sample, if there is one.
         seed: Fixes the resampling behind the boundary's and the ranks' errors.
+        same_inputs: Vouches that the two label the same inputs, in the same order, though they
+            were given as different numbers: in another scale, say. Otherwise that is refused.
 
     >>> from occamlab import gp
     >>> loose, tight = (gp.prior(gp.equicorrelated(8, rho)) for rho in (0.3, 0.6))
@@ -81,6 +84,8 @@ def compare_counts(
     (True, 0.2)
     """
     _require_comparable(counts, reference)
+    if not true_or_false("same_inputs", same_inputs):
+        require_same_inputs(counts, reference)
     rng = np.random.default_rng(seed_number(seed))
     pairing = pair(counts, reference)
     line, edge, ranking = fit_line(pairing), boundary(pairing, rng), correlate_ranks(pairing, rng)

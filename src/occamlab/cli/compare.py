@@ -72,7 +72,7 @@ def compare(
     def train_command(candidate: "Candidate") -> str:
         scales = asdict(candidate.init) if candidate.init else {}
         options = {"model": candidate.model, **scales, **reading, "seed": seed or None}
-        return shared.command_line("train", data, **options, device=device)
+        return shared.local_command_line("train", data, **options, device=device)
 
     with shared.working_for(out, COMPARISON):
         # First, so that a bad file need not wait for torch.

@@ -9,8 +9,9 @@ Data = Annotated[
     str,
     typer.Argument(
         metavar="[DATA]",
-        help="A table (CSV, TSV, xlsx, Parquet), an npz file, a folder of MNIST or CIFAR files, or "
-        "a name: digits, mnist, fashion-mnist, cifar-10, cifar-100, boolean, gaussian.",
+        help="A table (CSV, TSV, Excel, ODS, Parquet, JSON, ARFF or LIBSVM), an npz file, a folder "
+        "of MNIST or CIFAR files, or a name: digits, mnist, fashion-mnist, cifar-10, cifar-100, "
+        "boolean, gaussian.",
     ),
 ]
 Model = Annotated[

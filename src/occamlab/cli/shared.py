@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from occamlab.errors import InputError
 from occamlab.files import require_writable_folder
 from occamlab.report.result_files import ResultFiles
-from occamlab.text import printable
+from occamlab.text import printable, without_paths
 
 if TYPE_CHECKING:
     from occamlab.data import Dataset
@@ -83,14 +83,31 @@ def show(report: "Report", out: Path, as_data: bool) -> None:
 
 
 def command_line(*words: str, **options: object) -> str:
-    """The command that repeats a run, with every option that has a value."""
+    """The command that repeats a run, as a result records it."""
+    return _joined(without_paths(_command(words, options)))
+
+
+def local_command_line(*words: str, **options: object) -> str:
+    """A command to paste on this machine."""
+    return _joined(_command(words, options))
+
+
+def _command(words: tuple[str, ...], options: dict[str, object]) -> list[str]:
     flags = [
         word
         for name, value in options.items()
         if value is not None
         for word in ("--" + name.replace("_", "-"), str(value))
     ]
-    return shlex.join(["occamlab", *words, *flags])
+    return ["occamlab", *words, *flags]
+
+
+def _joined(words: list[str]) -> str:
+    if sys.platform == "win32":
+        import mslex
+
+        return mslex.join(words)
+    return shlex.join(words)
 
 
 @contextmanager

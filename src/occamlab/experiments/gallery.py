@@ -18,7 +18,7 @@ from occamlab.experiments.lab import Lab
 from occamlab.report.gallery import gallery_page, tally
 from occamlab.report.result_files import GALLERY
 from occamlab.runs.cluster import connect
-from occamlab.text import printable
+from occamlab.text import printable, without_paths
 from occamlab.workflows.saved_results import read_summary
 
 FORMAT = 1
@@ -64,7 +64,7 @@ def summarize(
         else:
             reason = failures[name].reason if name in failures else "It has not been run."
             empty = {key: None if key == "command" else () for key in _KEPT}
-            experiments.append({**about, "error": reason, **empty})
+            experiments.append({**about, "error": without_paths(reason), **empty})
     return {
         "kind": "gallery",
         "format": FORMAT,
@@ -82,7 +82,7 @@ def write_page(summary: Mapping[str, Any], out: Path) -> Path:
 def _saved(name: str, lab: Lab, out: Path) -> dict[str, Any] | None:
     """What the page needs of a result, if this version made it with these settings."""
     try:
-        summary = read_summary(out / f"{name}.json")
+        summary = reproduction.migrated(read_summary(out / f"{name}.json"))
         expected = {"name": name, **reproduction.settings(lab)}
         same = all(summary[key] == value for key, value in expected.items())
         if same and summary["versions"]["occamlab"] == __version__:

@@ -18,11 +18,13 @@ from occamlab.errors import InputError
 from occamlab.experiments import EXPERIMENTS, SCALES, find
 from occamlab.experiments.claims import Claim
 from occamlab.experiments.lab import Lab, Outcome
+from occamlab.fingerprints import fingerprint
 from occamlab.models.devices import checked_device
 from occamlab.report.experiments import experiment_figure
 from occamlab.report.page import as_json
 from occamlab.report.result_files import experiment_files
 from occamlab.report.style import as_svg
+from occamlab.text import without_paths
 
 FORMAT = 1
 
@@ -41,7 +43,18 @@ class Reproduction:
 
 def settings(lab: Lab) -> dict[str, Any]:
     """The options that decide a result."""
-    return {"scale": lab.scale, "seed": lab.seed, "data": lab.data and str(lab.data.resolve())}
+    folder = lab.data and lab.data.resolve()
+    data = {"data": folder and folder.name, "data_fingerprint": folder and fingerprint(str(folder))}
+    return {"scale": lab.scale, "seed": lab.seed, **data}
+
+
+def migrated(summary: dict[str, Any]) -> dict[str, Any]:
+    """A saved result as it is written today. The first release gave the data's whole path."""
+    if "data_fingerprint" in summary:
+        return summary
+    path = summary["data"]
+    data = {"data": path and Path(path).name, "data_fingerprint": path and fingerprint(path)}
+    return without_paths(summary) | data
 
 
 def check_options(lab: Lab) -> None:
@@ -75,7 +88,7 @@ def reproduce(name: str, lab: Lab, *, command: str | None = None) -> Reproductio
         "runs": lab.runs,
     }
     title = f"{name} ({lab.scale}): {EXPERIMENTS[name]}"
-    return Reproduction(_plain(summary), experiment_figure(title, outcome.figure))
+    return Reproduction(without_paths(_plain(summary)), experiment_figure(title, outcome.figure))
 
 
 def _row(claim: Claim) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from occamlab.functions.loading import joint_origin, load_parts
 from occamlab.functions.locking import sole_writer
 from occamlab.functions.origin import Origin
 from occamlab.functions.plan import WHOLE, Plan
+from occamlab.text import without_paths
 
 
 def merge(paths: Sequence[Path], out: Path, memory: int) -> list[Plan]:
@@ -93,7 +94,7 @@ def _common_plan(plans: list[Plan], origin: Origin) -> Plan | None:
     if not plans or origin != plans[0].origin(origin.draws):
         return None
     samples = max(origin.runs[-1].stop, *(plan.samples for plan in plans))
-    return replace(plans[0], samples=samples, shard=WHOLE)
+    return replace(plans[0], samples=samples, shard=WHOLE, about=without_paths(plans[0].about))
 
 
 def _copy_inputs(paths: Sequence[Path], out: Path) -> None:

@@ -1,7 +1,7 @@
 """Where counts came from, and which counts may be added."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from occamlab.errors import InputError
 from occamlab.functions import spans
@@ -30,11 +30,15 @@ class Run:
 
 @dataclass(frozen=True)
 class Origin:
-    """Fingerprints of the inputs and of the distribution sampled, and the runs that were added."""
+    """Fingerprints of the inputs and of the distribution sampled, and the runs that were added.
+
+    `rows` is the inputs' `rows_fingerprint`, where it is known.
+    """
 
     inputs: str
     sampler: str
     runs: tuple[Run, ...]
+    rows: str | None = field(default=None, compare=False)
 
     @property
     def total(self) -> int:
@@ -83,7 +87,8 @@ class Origin:
                 kept[-1] = replace(last, stop=run.stop)
             else:
                 kept.append(run)
-        return Origin(self.inputs, self.sampler, tuple(kept))
+        rows = next((origin.rows for origin in (self, *others) if origin.rows), None)
+        return Origin(self.inputs, self.sampler, tuple(kept), rows)
 
 
 def _cause_of_overlap(run: Run) -> str:

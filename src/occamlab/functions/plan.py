@@ -45,6 +45,7 @@ class Plan:
     samples: int
     shard: tuple[int, int]
     about: dict[str, Any]
+    rows: str | None = None
 
     @property
     def space(self) -> Space:
@@ -67,7 +68,7 @@ class Plan:
     def origin(self, draws: list[range]) -> Origin:
         layout = self.seed, self.method, self.heads, self.chunk_size
         runs = [Run(*layout, span.start, span.stop) for span in spans.united(draws) or [range(0)]]
-        return Origin(self.inputs, self.sampler, tuple(runs))
+        return Origin(self.inputs, self.sampler, tuple(runs), self.rows)
 
     def difference(self, other: "Plan") -> str | None:
         """The first way in which this stream of draws is not the other's."""
@@ -88,7 +89,7 @@ class Plan:
             if not isinstance(record, dict) or record.get("kind") != KIND:
                 raise ValueError("it holds something else")
             require_known_format(record["format"], FORMAT, path)
-            record = unsealed(record) | {"shard": tuple(record["shard"])}
+            record = {"rows": None} | unsealed(record) | {"shard": tuple(record["shard"])}
             return cls(**{name: record[name] for name in cls.__dataclass_fields__})
         except InputError:
             raise

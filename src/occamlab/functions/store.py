@@ -87,7 +87,7 @@ class CountsFile:
             header = self._header()
             self.space = Space(header["m"], header["classes"])
             runs = tuple(Run(**run) for run in header["runs"])
-            self.origin = Origin(header["inputs"], header["sampler"], runs)
+            self.origin = Origin(header["inputs"], header["sampler"], runs, header.get("rows"))
 
     @property
     def nbytes(self) -> int:

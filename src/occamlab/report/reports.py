@@ -12,6 +12,7 @@ from rich.console import RenderableType
 from occamlab.report import posteriors, ranking, result_files
 from occamlab.report.page import as_json, image_address, render
 from occamlab.report.terminal import audit_text, features_text, plain_text
+from occamlab.text import without_paths
 
 
 class Report:
@@ -28,9 +29,12 @@ class Report:
     def __init__(
         self, summary: dict[str, Any], figures: Mapping[str, Figure], **extras: Any
     ) -> None:
-        self.summary = summary
+        self.summary = without_paths(summary)
+        # A command that is printed here must run here, so it keeps its paths.
+        steps = zip(self.summary["findings"], summary["findings"], strict=True)
+        self._findings = [shown | {"next_step": full["next_step"]} for shown, full in steps]
         images = {name: image_address(figure) for name, figure in figures.items()}
-        self._page = render(self._template, **summary, **extras, images=images)
+        self._page = render(self._template, **self.summary, **extras, images=images)
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write the page and its summary into the folder, and return the page's path.
@@ -40,7 +44,7 @@ class Report:
         return self._files.write(folder, self._page, as_json(self.summary))[0]
 
     def __rich__(self) -> RenderableType:
-        return type(self)._text(self.summary)
+        return type(self)._text(self.summary | {"findings": self._findings})
 
     def __str__(self) -> str:
         return plain_text(self.__rich__())

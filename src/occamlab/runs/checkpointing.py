@@ -3,11 +3,13 @@
 import os
 import time
 from contextlib import closing, suppress
+from dataclasses import replace
 
 import numpy as np
 
 from occamlab.errors import InputError
 from occamlab.files import DamagedFile, replacing
+from occamlab.fingerprints import rows_fingerprint
 from occamlab.functions import FunctionCounts, spans
 from occamlab.functions.budget import room_for_rows
 from occamlab.functions.folder import COUNTS, INPUTS, PLAN, Part, RunFolder
@@ -18,6 +20,7 @@ from occamlab.functions.tally import Accumulator, Tally
 from occamlab.runs.counting import tally_draws
 from occamlab.runs.pool import AnyExecutor
 from occamlab.runs.sampler import Sampler
+from occamlab.text import without_paths
 
 FIRST_SECONDS, MOST_SECONDS = 1.0, 30.0  # between checkpoints; the wait doubles
 SMALL_PARTS = 16  # this many are merged into one, if they fit in memory together
@@ -44,6 +47,7 @@ def count_in_folder(
                 file.detach(None)
             return counts
     place = RunFolder(folder)
+    plan = replace(plan, about=without_paths(plan.about), rows=rows_fingerprint(inputs))
     with place.locked():
         parts = _resume(place, plan)
         if place.plan() != plan:

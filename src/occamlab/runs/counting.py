@@ -26,6 +26,7 @@ def count_functions(
     seed: int,
     inputs_fingerprint: str,
     sampler_fingerprint: str,
+    rows_fingerprint: str | None = None,
     executor: AnyExecutor | None = None,
     label: str = "Sampling",
 ) -> FunctionCounts:
@@ -35,7 +36,7 @@ def count_functions(
         for _, task_tally in tallies:
             accumulator.add(task_tally)
     run = Run(seed, sampler.method, sampler.heads, sampler.chunk_size, start=0, stop=samples)
-    origin = Origin(inputs_fingerprint, sampler_fingerprint, (run,))
+    origin = Origin(inputs_fingerprint, sampler_fingerprint, (run,), rows_fingerprint)
     return FunctionCounts(sampler.space, origin, accumulator.finish())
 
 

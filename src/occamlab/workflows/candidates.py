@@ -8,6 +8,7 @@ from typing import Any
 
 from occamlab.errors import InputError
 from occamlab.models import Gaussian
+from occamlab.text import without_paths
 
 MAX_CANDIDATES = 100
 
@@ -59,7 +60,13 @@ def _named(models: Any) -> list[tuple[str, Any]]:
             "models must be a list of models, or a dictionary of them by name, "
             f"not {type(models).__name__}."
         )
-    return [(_name(model, place), model) for place, model in enumerate(models, 1)]
+    names = [_name(model, place) for place, model in enumerate(models, 1)]
+    short = without_paths(names)
+    sharing = Counter(without_paths(list(set(names))))  # as files of one name in two folders do
+    return [
+        (name if sharing[name] == 1 else f"{name} (model {place})", model)
+        for place, (name, model) in enumerate(zip(short, models, strict=True), 1)
+    ]
 
 
 def _name(model: Any, place: int) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from occamlab import __version__
 from occamlab.estimate import Estimate
+from occamlab.text import without_paths
 
 Section = dict[str, Any]
 
@@ -32,4 +33,6 @@ def environment() -> Section:
 
 def spelled(argument: Any, placeholder: str) -> str:
     """An argument of the Python call that repeats a run: a name or a path, or else a variable."""
-    return repr(os.fspath(argument)) if isinstance(argument, str | os.PathLike) else placeholder
+    if isinstance(argument, str | os.PathLike):
+        return repr(without_paths(os.fspath(argument)))
+    return placeholder

@@ -8,7 +8,7 @@ import numpy as np
 
 from occamlab.arguments import numeric_array, real_number, seed_number, whole_number
 from occamlab.errors import InputError
-from occamlab.fingerprints import fingerprint
+from occamlab.fingerprints import fingerprint, rows_fingerprint
 from occamlab.functions import FunctionCounts, Space
 from occamlab.runs.counting import count_functions
 from occamlab.runs.pool import AnyExecutor
@@ -78,6 +78,7 @@ def structured_prior(
         whole_number("samples", samples, 1, MAX_SAMPLES),
         seed=seed_number(seed),
         inputs_fingerprint=fingerprint("points on a circle", points),
+        rows_fingerprint=rows_fingerprint(points),
         sampler_fingerprint=fingerprint(f"{sampler.method}, decay {sampler.decay!r}"),
         executor=executor,
         label="Sampling the structured prior",
