@@ -33,7 +33,7 @@ def test_a_checkpoint_gives_what_analyze_gives(run, trained):
     assert summary == json.loads(Path("occamlab-features/summary.json").read_text())
     assert "data:image/svg" in Path("occamlab-features/report.html").read_text()
     status, _, err = run(f"occamlab features --model {MODEL} --checkpoint run --out run")
-    assert (status, "Choose another --out" in err) == (2, True)
+    assert (status, "another kind of result (training)" in err) == (2, True)
 
 
 @pytest.mark.parametrize("file", ["run", "run/checkpoint.pt"])
