@@ -35,6 +35,7 @@ BENCHMARKS = {
     "features": Benchmark("features", 3.5, "benchmarks.md#feature-spectra"),
     "dfcn-prior": Benchmark("dfcn_prior", 0.5, "benchmarks.md#the-prior-of-discrete-networks"),
     "dfcn-chains": Benchmark("dfcn_chains", 0.5, "benchmarks.md#chains-of-discrete-networks"),
+    "tables": Benchmark("tables", 3, "benchmarks.md#tables"),
     "dnf": Benchmark("dnf", 0.5, "benchmarks.md#minimal-formulas"),
     "ensembles": Benchmark("ensembles", 2, "benchmarks.md#ensembles-of-training-runs"),
     "subset": Benchmark("small_probabilities speed", 7, "benchmarks.md#small-probabilities"),

@@ -4,6 +4,7 @@ import math
 import numbers
 import sys
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from occamlab.errors import InputError
 
 MAX_WHOLE = MAX_SEED = 2**63 - 1
 MAX_RANGE = 10**7
+MAX_VALUES = 500_000_000  # 2 GB of float32
 
 
 def whole_number(name: str, value: Any, minimum: int, maximum: int | None = None) -> int:
@@ -77,7 +79,11 @@ def one_of(name: str, value: Any, choices: Collection[str]) -> str:
 
 
 def numeric_array(name: str, value: Any) -> np.ndarray:
-    """A NumPy view of an array, tensor or nested list of finite real numbers."""
+    """A NumPy view of an array, tensor, table or nested list of finite real numbers."""
+    if hasattr(value, "toarray") or str(getattr(value, "layout", "")).startswith("torch.sparse"):
+        if (size := math.prod(value.shape)) > MAX_VALUES:
+            raise InputError(f"{name} would hold {size:,} numbers, past the limit of {MAX_VALUES:,}.")
+        value = value.toarray() if hasattr(value, "toarray") else value.to_dense()
     if hasattr(value, "detach"):  # a torch tensor, recognised without importing torch
         value = value.detach().cpu()
         if value.is_floating_point() and value.element_size() < 4:
@@ -90,6 +96,9 @@ def numeric_array(name: str, value: Any) -> np.ndarray:
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{name} is not a rectangular array of numbers: {error}") from None
+    if array.dtype == object and all(isinstance(v, float | np.bool_ | int) for v in array.flat):
+        with suppress(OverflowError):  # a table gives objects for numbers beside Booleans
+            array = array.astype(np.float64)
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold real numbers, not {array.dtype.name} values.")
     if array.dtype.kind == "f" and not np.isfinite(array).all():

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from occamlab import InputError
-from occamlab.data import load
+from occamlab.data import Encoding, load
 
 
 def numbered(rows):
@@ -68,8 +70,8 @@ def test_a_separate_test_set_may_have_one_class():
 @pytest.mark.parametrize(
     ("test", "cause"),
     [
-        (pd.DataFrame({"b": [1.0], "label": ["u"]}), "lacks the columns 'a'"),
-        (pd.DataFrame({"a": ["big"], "label": ["u"]}), "'a' holds numbers in the training set"),
+        (pd.DataFrame({"b": [1.0], "label": ["u"]}), "has no column 'a'"),
+        (pd.DataFrame({"a": ["big"], "label": ["u"]}), "'a'.* 'big' among numbers"),
         (pd.DataFrame({"a": [1.0], "label": ["w"]}), "classes that the training set lacks: 'w'"),
         (pd.DataFrame({"a": [1e300], "label": ["u"]}), "too large for float32"),
         (pd.DataFrame({"a": [1.0]}), "In the test set: .* no column 'label'"),
@@ -87,14 +89,76 @@ def test_shapes_must_agree():
         numbered(10).split(test=([[1, 2]], [0]))
 
 
-def test_tiny_sets_and_rare_classes():
+def test_too_few_rows():
     with pytest.raises(InputError, match="needs at least 3"):
         numbered(2).split()
-    held_out = int(numbered(6).split(0).test.x[0, 0])
-    y = np.array(["a", "b"] * 3)
-    y[held_out] = "c"
-    train, test = load((np.arange(6), y)).split(0)
-    assert train.classes == test.classes == ("a", "b", "c")
-    assert "These classes have no training row: 'c'." in train.notes
-    with pytest.raises(InputError, match=r"all 5 training rows .* have one class"):
-        load((np.arange(6), y == "c")).split(0)
+    with pytest.raises(InputError, match="too few rows to train on each class"):
+        load((np.arange(3), ["a", "b", "c"])).split()
+
+
+def test_a_rare_class_always_has_a_training_row():
+    data = load((np.arange(20), ["a"] * 9 + ["b"] * 9 + ["c", "d"]))
+    for seed in range(30):
+        train, test = data.split(seed)
+        assert (set(train.y), len(test)) == ({0, 1, 2, 3}, 4)
+
+
+def repeated(kind):
+    """300 rows, which are 100 different ones three times over."""
+    x, y = np.tile(np.random.default_rng(0).normal(size=(100, 4)), (3, 1)), np.arange(300) % 2
+    if kind == "texts":
+        return [f"part {i % 10} of {i % 100} by {i % 100 % 7}" for i in range(300)], y
+    return (x, y) if kind == "arrays" else pd.DataFrame(x).assign(id=range(300), label=y)
+
+
+@pytest.mark.parametrize("kind", ["arrays", "table", "texts"])
+def test_copies_stay_on_one_side(kind):
+    train, test = load(repeated(kind)).split(1)
+    seen, unseen = ({*map(str, p.x if p.texts is None else p.texts)} for p in (train, test))
+    assert (len(train), len(test), len(seen), len(unseen)) == (240, 60, 80, 20)
+    assert not seen & unseen
+    assert "200 of the rows repeat others. Copies were kept on one side." in train.notes
+
+
+def test_natural_repeats_are_split_at_random():
+    x = np.random.default_rng(0).integers(2, size=(500, 6))
+    train, test = load((x, x[:, 0])).split(3)
+    assert np.array_equal(test.x, x[np.random.default_rng(3).permutation(500)[400:]])
+    assert "repeat" not in " ".join(train.split(test=test).train.notes)
+
+
+def test_real_copies_stay_on_one_side(real_data):
+    train, test = load(real_data / "tables" / "winequality-red.csv").split()
+    assert not {*map(bytes, train.x)} & {*map(bytes, test.x)}
+    assert abs(len(test) - 320) < 4
+
+
+def test_a_test_set_that_repeats_training_rows_is_named():
+    frame = repeated("table")
+    train, _ = load(frame[:80]).split(test=frame[70:100])
+    assert train.notes[-1].startswith("10 of the test rows repeat training rows")
+
+
+def test_the_encoding_is_saved_as_json_and_reads_new_rows_as_it_read_the_old(write, tmp_path):
+    rows = (f"{i},5 kg;{13 + i % 9}/0{1 + i % 3}/2024;0{i % 2}7;{i % 2}" for i in range(20))
+    train, _ = load(write("\n".join(["mass;day;code;label", *rows]))).split()
+    train.encoding.save(tmp_path / "encoding.json")
+    encoding = Encoding.load(tmp_path / "encoding.json")
+    assert encoding == train.encoding
+    # Alone, these could be 1.5 kg or 1,500 kg, and the 2nd of March or the 3rd of February.
+    new = write('code,extra,day,mass\n017,x,02/03/2024,"1,500 kg"\nnew,y,,\n', "new.csv")
+    typed = pd.DataFrame(
+        {"mass": [1.5, None], "day": pd.to_datetime(["2024-03-02", None]), "code": ["017", "new"]}
+    )
+    x = encoding.apply(new)
+    assert np.array_equal(x, encoding.apply(typed))
+    assert x[:, -2:].tolist() == [[0, 1], [0, 0]]
+    whole = encoding.apply(tmp_path / "table.csv")
+    assert np.array_equal(whole[np.random.default_rng(0).permutation(20)[:16]], train.x)
+    with pytest.raises(InputError, match="no column 'code'"):
+        encoding.apply(typed.drop(columns="code"))
+    with pytest.raises(InputError, match="'day' holds dates in the training set, but numbers"):
+        encoding.apply(typed.assign(day=1))
+    saved = json.loads((tmp_path / "encoding.json").read_text())
+    with pytest.raises(InputError, match="has format 2"):
+        Encoding.load(write(json.dumps(saved | {"format": 2}), "newer.json"))

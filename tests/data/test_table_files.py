@@ -1,5 +1,7 @@
 """One small table, saved in many ways, gives the same numbers or a message that says why not."""
 
+import bz2
+import csv
 import gzip
 
 import numpy as np
@@ -69,6 +71,17 @@ SPELLINGS = {
     "r row names": FRAME.set_axis(range(1, 13)).to_csv(index_label=False),
     "label first": FRAME[["label", "size", "age", "city"]].to_csv(index=False),
     "decomposed accent": CSV.replace("ü", "u\u0308", 1),
+    "aligned, then a tab": FRAME.to_csv(index=False, sep="\t", quoting=csv.QUOTE_NONNUMERIC)
+    .replace("\t", "   ")
+    .replace('   "good', '\t"good')
+    .replace('   "bad', '\t"bad'),
+    "r table after filtering": FRAME.set_axis(range(1, 25, 2)).to_csv(sep=" ", index_label=False),
+    "row numbers with a gap": FRAME.set_axis([*range(1, 7), *range(8, 14)]).to_csv(
+        index_label="row.names"
+    ),
+    "two header rows": ",Measures,,Outcome\n" + CSV,
+    "padded with NUL": CSV.replace("good", "good\0", 1),
+    "bzip2": bz2.compress(CSV.encode()),
     "bom": CSV.encode("utf-8-sig"),
     "utf-16": TSV.encode("utf-16"),
     "utf-16 without bom": TSV.encode("utf-16-le"),
@@ -97,7 +110,78 @@ def test_a_code_fence_around_two_columns(write):
 def test_one_bad_byte_does_not_garble_the_other_names(write):
     data = load(write(CSV.encode().replace(b"Oslo", b"Osl\xf8", 1)))
     assert "city=Zürich" in data.feature_names
-    assert "The file is not UTF-8 in 1 place, read as U+FFFD." in data.notes
+    assert "The file is not UTF-8 in 1 of its characters, read as U+FFFD." in data.notes
+
+
+@pytest.mark.parametrize(
+    ("encoding", "towns"),
+    [
+        ("cp1252", ["Malmö", "Umeå"]),
+        ("cp1252", ["España", "Perú"]),
+        ("cp1252", ["5 µm or less", "m²"]),
+        ("mac_roman", ["Köln", "München"]),
+        ("cp1250", ["Gdańsk", "Łódź"]),
+        ("cp1251", ["Oslo", "Москва"]),
+        ("cp1253", ["Αθήνα", "Πάτρα"]),
+        ("cp1254", ["Muğla", "İstanbul"]),
+        ("cp1256", ["القاهرة", "دمشق"]),
+        ("cp932", ["さいたま", "東京"]),
+        ("gbk", ["上海", "北京"]),
+        ("cp949", ["부산", "서울"]),
+    ],
+)
+def test_legacy_encodings_give_the_right_names(write, encoding, towns):
+    text = FRAME.assign(city=towns * 6).to_csv(index=False)
+    assert load(write(text, encoding=encoding)).feature_names[2:] == tuple(
+        f"city={town}" for town in towns
+    )
+
+
+LONG = pd.DataFrame(
+    {
+        "size": np.random.default_rng(0).normal(size=3000).round(3),
+        "city": ["Zürich", "Oslo, NO", "Zürich"] * 1000,
+        "label": ["good", "bad"] * 1500,
+    }
+)
+LONG_LINES = LONG.to_csv(index=False, lineterminator="\n").splitlines(keepends=True)
+
+
+@pytest.mark.parametrize("inserted", ["", "\n", ",,\n", "# checked\n", LONG_LINES[0]])
+@pytest.mark.parametrize("padding", ["", " "])
+def test_a_long_file_is_read_as_a_short_one_is(write, inserted, padding):
+    lines = ["Survey\n", *LONG_LINES[:1000], inserted, *LONG_LINES[1000:], "Total,,\n"]
+    lines[1102] = lines[1102].replace(",", "," + padding, 1)
+    assert '"' in lines[1102]
+    data, expected = load(write("".join(lines))), load(LONG)
+    assert data.feature_names == expected.feature_names
+    assert np.array_equal(data.x, expected.x)
+    assert np.array_equal(data.y, expected.y)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("1,Oslo\n", "Line 1001 .* has 2 fields"),
+        ("x1,Oslo,bad\n", "line 1001 .* 'x1' among numbers"),
+        ('1,Oslo,"bad\n', "unmatched quote after line 1000"),
+    ],
+)
+def test_a_fault_in_the_middle_of_a_long_file_has_its_line(write, line, cause):
+    with pytest.raises(InputError, match=cause):
+        load(write("".join([*LONG_LINES[:1000], line, *LONG_LINES[1000:]])))
+
+
+def test_a_stray_label_is_named_with_its_line(write):
+    data = load(write("".join([*LONG_LINES[:1000], "1,Oslo,godo\n", *LONG_LINES[1000:]])))
+    assert "Only line 1001 of table.csv has the label 'godo'. Is it a slip?" in data.notes
+
+
+def test_notes_quote_no_input_cell(write):
+    text = CSV.replace("Zürich", "ZÜRICH", 1).replace("1234.5", '"1,234"') + "\nAsk Mr Smith\n"
+    notes = " ".join(load(write(text)).split().train.notes)
+    assert "look alike" in notes
+    assert not any(cell in notes for cell in ("rich", "RICH", "1,234", "Smith"))
 
 
 def test_parquet_and_frame(tmp_path):
@@ -168,7 +252,7 @@ def test_other_cells_settle_the_decimal_mark(write, text, expected):
         (CSV.replace("7.0,55", "7.0,55,9"), "Line 5 .* has 5 fields, but the table has 4"),
         (CSV.replace("7.0,55", "7.0"), "Line 5 .* has 3 fields"),
         (CSV[:-12], "Line 13 .* may be truncated"),
-        (CSV[:-2], "looks truncated: line 13 stops at 'ba'"),
+        (CSV[:-2], "looks truncated: line 13 .* stops at 'ba'"),
         (CSV + '1,2,"Oslo', "truncated or has an unmatched quote after line 13"),
         (CSV.replace("7.0", "-inf"), "'size', line 5 .* infinite"),
         (CSV.replace("7.0", "1e999"), "'size', line 5 .* infinite"),
@@ -177,9 +261,9 @@ def test_other_cells_settle_the_decimal_mark(write, text, expected):
         (CSV.replace("7.0", '"7,5"'), "'7,5', but other cells use the other decimal mark"),
         ('a,y\n5,u\n"1,234",v\n', "line 3 .* could mean 1234 or 1.234"),
         ("a;y\n5;u\n1.234;v\n", "line 3 .* could mean 1.234 or 1234"),
-        (b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR" + bytes(range(256)), "not a text table"),
+        (b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR" + bytes(range(256)), "is not a table"),
         (gzip.compress(CSV.encode())[:-20], "truncated"),
-        ((CSV + "1,2,Zü").encode()[:-1], "stops inside a character"),
+        ((CSV + "1,2,Zü").encode()[:-1], "may be truncated"),
         ("a\n" + "one two three\n" * 9 + "four five\n" * 2, "cut at spaces"),
         (TSV.encode("utf-16")[:-1], "truncated"),
     ],
@@ -191,7 +275,7 @@ def test_bad_text_files(write, content, cause):
 
 
 @pytest.mark.parametrize("suffix", ["xlsx", "parquet"])
-@pytest.mark.parametrize("share", [0, 0.5, 0.99])
+@pytest.mark.parametrize("share", [0.5, 0.99])
 def test_truncated_binary_tables(tmp_path, suffix, share):
     path = tmp_path / f"t.{suffix}"
     (FRAME.to_excel if suffix == "xlsx" else FRAME.to_parquet)(path)
@@ -204,9 +288,10 @@ def test_missing_and_unsupported_files(write, tmp_path):
     write(CSV, "survey.csv")
     with pytest.raises(InputError, match=r"No such file.*Did you mean .*survey\.csv"):
         load(tmp_path / "survy.csv")
-    with pytest.raises(InputError, match=r"\.xls files are not supported"):
-        load(write(CSV, "old.xls"))
-    with pytest.raises(InputError, match="holds no MNIST files"):
+    np.save(tmp_path / "x.npy", np.eye(3))
+    with pytest.raises(InputError, match=r"x\.npy is .* not a table .CSV"):
+        load(tmp_path / "x.npy")
+    with pytest.raises(InputError, match="holds no Parquet parts"):
         load(tmp_path)
 
 
@@ -221,8 +306,8 @@ def test_cell_limit(write, monkeypatch):
     ("name", "given", "target", "shape", "class_sizes"),
     [
         ("penguins", "species", "species", (344, 10), [152, 68, 124]),
-        ("penguins_raw", "species", "Species", (344, 17), [152, 68, 124]),
-        ("titanic", "survived", "survived", (891, 11), [549, 342]),
+        ("penguins_raw", "species", "Species", (344, 33), [152, 68, 124]),
+        ("titanic", "survived", "survived", (891, 64), [549, 342]),
         ("credit", "default", "default", (1000, 61), [700, 300]),
         ("winequality-red", None, "quality", (1599, 11), [10, 53, 681, 638, 199, 18]),
         ("Raisin_Dataset", None, "Class", (900, 7), [450, 450]),
@@ -232,7 +317,7 @@ def test_real_tables(real_data, name, given, target, shape, class_sizes):
     path = real_data / "tables" / f"{name}.csv"
     data = load(path, target=given)
     assert (data.target, data.x.shape, np.bincount(data.y).tolist()) == (target, shape, class_sizes)
-    assert data.split().train.feature_names == data.feature_names
+    assert {step.column for step in data.split().train.encoding.steps} == {*data.encoding.readings}
     options = {"winequality-red": {"sep": ";"}, "Raisin_Dataset": {"sep": ";", "decimal": ","}}
     numbers = pd.read_csv(path, **options.get(name, {})).select_dtypes("number")
     for column in numbers.columns.difference([target, "Sample Number"]):

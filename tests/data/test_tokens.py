@@ -57,8 +57,8 @@ def test_prose_is_found_and_can_be_declined_or_named():
     table = reviews(stars=[1.5, 4.5] * (ROWS // 2), title=["dull film", "fine"] * (ROWS // 2))
     found = load(table)
     assert (found.kind, found.default_model, found.x.dtype) == ("tokens", "bag", np.int64)
-    assert any("'stars', 'title'" in note and "--text none" in note for note in found.notes)
-    assert load(table, text=False).feature_names == ("stars", "title=dull film", "title=fine")
+    assert all(part in " ".join(found.notes) for part in ("'stars', 'title'", "--text none"))
+    assert list(load(table, text=False).encoding.readings) == ["review", "stars", "title"]
     assert load(table, text="title").x[:2].tolist() == [[2, 3], [4, 0]]
     assert load(table, max_tokens=5).x.shape == (ROWS, 5)
 
@@ -67,9 +67,9 @@ def test_prose_is_found_and_can_be_declined_or_named():
 def test_a_column_of_remarks_does_not_displace_the_measurements(name):
     table = reviews(age=np.arange(ROWS) / 3).rename(columns={"review": name})
     data = load(table)
-    assert np.array_equal(data.x, load(table.drop(columns=name)).x)
-    assert any(f"{name!r} holds prose" in note and "--text" in note for note in data.notes)
-    assert data.split(test=table).test.feature_names == ("age",)
+    assert np.array_equal(data.x[:, -1:], load(table.drop(columns=name)).x)
+    assert data.x[:, data.feature_names.index(f"{name} has good")].tolist() == data.y.tolist()
+    assert data.split(test=table).test.feature_names[-1] == "age"
     assert load(table, text=name).kind == "tokens"
     assert load(table.assign(age=1, id=range(100, 100 + ROWS))).kind == "tokens"
 
@@ -93,7 +93,7 @@ def test_short_phrases_are_text_only_where_nothing_else_is_usable():
 def test_a_test_table_is_read_as_the_training_table_was():
     table = reviews(stars=np.arange(ROWS) / 7)
     assert load(table).split(test=table.head(2).assign(review="good")).test.x[0, 1] == 0
-    assert load(table, text=False).split(test=table).test.feature_names == ("stars",)
+    assert load(table, text=False).split(test=table).test.feature_names[-1] == "stars"
     with pytest.raises(InputError, match="no input column 'review'"):
         load(table).split(test=table.drop(columns="review"))
 

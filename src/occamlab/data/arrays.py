@@ -99,12 +99,6 @@ def _inputs(x: Any) -> tuple[np.ndarray, list[str]]:
     limits.check_values("x", math.prod(getattr(x, "shape", ())))
     if np.ma.is_masked(x):
         raise InputError("x has masked (missing) values. Fill them, or pass a DataFrame.")
-    if hasattr(x, "toarray"):  # a SciPy sparse matrix
-        x = x.toarray()
-    elif hasattr(x, "to_dense"):  # a tensor, perhaps sparse
-        x = x.to_dense()
-    elif isinstance(x, np.ndarray) and x.dtype == object and all(map(_is_real, x.flat)):
-        x = x.astype(np.float64)  # what `frame.values` gives for numbers beside Booleans
     given = numeric_array("x", x)
     if given.ndim == 0:
         raise InputError("x must hold one input per row, not a single number.")
@@ -121,10 +115,6 @@ def _inputs(x: Any) -> tuple[np.ndarray, list[str]]:
     if _rounding_matters(given, inputs):
         return inputs, ["Rounding to float32 changed the inputs noticeably: centre and scale them."]
     return inputs, []
-
-
-def _is_real(value: Any) -> bool:
-    return isinstance(value, int | float | np.integer | np.floating | np.bool_)
 
 
 def _rounding_matters(given: np.ndarray, rounded: np.ndarray) -> bool:

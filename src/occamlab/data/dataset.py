@@ -11,6 +11,8 @@ import numpy as np
 if TYPE_CHECKING:
     from occamlab.data.packing import Layout
     from occamlab.data.tables.columns import Column
+    from occamlab.data.tables.encoding import Encoding
+    from occamlab.data.tables.table import Table
 
 DEFAULT_TOKENS = 128
 
@@ -41,6 +43,7 @@ class Dataset:
             function that builds a model is passed each entry that it has an argument for.
         default_model: the built-in model that the commands use if none is named.
         texts: the text of each row, if `x` holds its tokens.
+        encoding: how a table's columns became `x`. It can be saved, and applied to new rows.
     """
 
     x: np.ndarray
@@ -58,13 +61,16 @@ class Dataset:
     context: Mapping[str, Any] = field(default_factory=dict)
     default_model: str = "mlp"
     texts: np.ndarray | None = None
+    encoding: Encoding | None = None
     _text_choice: TextChoice = TextChoice(False)
     # How a row of `x` is cut into entries, if the inputs came as a dictionary.
     _layout: Layout = ()
     # Where the official test rows begin, if the source has any.
     _test_start: int | None = None
-    # A table's columns before encoding, and the notes that stay true when it is fitted again.
-    _columns: tuple[Column, ...] = ()
+    # A table, which of its rows these are, its input columns, and notes that outlast an encoding.
+    _table: Table | None = None
+    _rows: Any = None
+    _columns: Mapping[str, Column] = field(default_factory=dict)
     _reading_notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
@@ -83,7 +89,8 @@ class Dataset:
 
         The test rows are `test` (anything that `load` takes), else the official test set, else a
         random fifth. The shuffle is not stratified, so every prefix of the training rows is a
-        random sample. An encoding or a vocabulary is fitted again, on the training rows alone.
+        random sample. Copies of a row stay on one side, and every class gets a training row. An
+        encoding or a vocabulary is fitted again, on the training rows alone.
 
         >>> from occamlab.data import load
         >>> train, test = load("boolean:n=7").split(seed=0)

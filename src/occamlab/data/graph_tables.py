@@ -2,36 +2,27 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 
 from occamlab.data.labels import plain_whole
-from occamlab.data.tables.cells import tidy
-from occamlab.data.tables.formats import delimited_rows
-from occamlab.data.tables.grid import Row
+from occamlab.data.opening import read_characters
+from occamlab.data.tables.cells import is_missing, is_number, tidy
+from occamlab.data.tables.delimited import find_delimiter, split_rows
+from occamlab.data.tables.layout import Row
 from occamlab.errors import InputError
-from occamlab.messages import counted, listing
+from occamlab.messages import counted, listing, quoted
 
-_STEMS = {
-    "edges": ("edges", "edge", "edgelist", "edge_list"),
-    "labels": ("labels", "label"),
-    "features": ("features",),
-    "split": ("split", "splits"),
-}
 NODE_COLUMNS = ("node", "nodeid", "id", "vertex", "name")
-_TITLE_ROWS = 6
-_SUFFIX = re.compile(r"\.(txt|csv|tsv)(\.gz)?$")
+_REMARK = re.compile(r"(?m)^ *[#%](?!N/A)(?:\W.*|[^,;\t\n]*)$")  # but #python,3 is a node
 
 
 def find_file(folder: Path, role: str) -> Path | None:
-    found = sorted(
-        path
-        for path in folder.iterdir()
-        if _SUFFIX.search(name := path.name.lower()) and _SUFFIX.sub("", name) in _STEMS[role]
-    )
-    if len(found) > 1:
-        raise InputError(f"{folder} holds {listing(p.name for p in found)}. Keep one of them.")
-    return found[0] if found else None
+    pattern = rf"(?i){role.removesuffix('s')}(s|_?list)?\.(txt|csv|tsv)(\.gz)?"
+    if len(found := sorted(p.name for p in folder.iterdir() if re.fullmatch(pattern, p.name))) > 1:
+        raise InputError(f"{folder} holds {listing(found)}. Keep one of them.")
+    return folder / found[0] if found else None
 
 
 def node_name(cell: str) -> str:
@@ -39,78 +30,70 @@ def node_name(cell: str) -> str:
     return unicodedata.normalize("NFKC", cell) if cell.isdecimal() else plain_whole(cell)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sheet:
     """`lines` keeps the empty ones, which mean something where a line stands for a node."""
 
     name: str
     lines: list[Row]
     delimiter: str
+    header: list[str]
     notes: list[str]
-    header: list[str] | None = None
 
     @classmethod
-    def read(cls, path: Path) -> "Sheet":
-        rows, notes, delimiter = delimited_rows(path)
-        rows = [_tidied(row) for row in rows if not _is_comment(row, delimiter)]
-        if not any(row.filled for row in rows):
+    def read(cls, path: Path, titles: Collection[str], nodes: Collection[str] = ()) -> "Sheet":
+        """The header is an early row with one of `titles`, or a first row of words seen nowhere else."""
+        text, notes = read_characters(path, "a text table")
+        delimiter = find_delimiter(_REMARK.sub("", text := tidy(f"|{text}|")[1:-1]), default=" ")
+        lines = split_rows(path.name, _REMARK.sub("```", text), delimiter)
+        if not (rows := [row for row in lines if row.filled]):
             raise InputError(f"{path.name} has no rows.")
-        return cls(path.name, rows, delimiter, [f"{path.name}: {note}" for note in notes])
+        first, below = rows[0].cells, {cell for row in rows[1:] for cell in row.cells}
+        is_data = any(is_number(c) or is_missing(c) or c in below or c in nodes for c in first if c)
+        # pandas heads its index with nothing, and an array's columns with 0, 1 and so on.
+        is_numbered = first == [str(i) for i in range(len(first))] and len(rows) == len(nodes) + 1
+        headers = [row for row in rows[:6] if row.filled > 1 and _position(row.cells, titles) >= 0]
+        headers += rows[:1] * (not is_data or not first[0] or (is_numbered and len(first) > 2))
+        if headers:
+            lines = [row for row in lines if row.line > headers[0].line]
+            notes.append(f"Line {headers[0].line} was taken as a header.")
+        if not any(row.filled for row in lines):
+            raise InputError(f"{path.name} has a header but no rows.")
+        header = headers[0].cells if headers else []
+        return cls(path.name, lines, delimiter, header, [f"{path.name}: {note}" for note in notes])
 
     @property
     def rows(self) -> list[Row]:
         return [row for row in self.lines if row.filled]
 
-    def with_fields(self) -> "Sheet":
-        """Cut at white space, if the file was too short or ragged to show a delimiter."""
-        if any(len(row.cells) > 1 for row in self.lines):
-            return self
-        return replace(self, lines=[Row(r.line, "".join(r.cells).split()) for r in self.lines])
+    def column(self, names: Collection[str]) -> int:
+        return _position(self.header, names)
 
-    def with_header(self) -> "Sheet":
-        """The first row names the columns."""
-        first = self.rows[0]
-        lines = [row for row in self.lines if row.line > first.line]
-        if not any(row.filled for row in lines):
-            raise InputError(f"{self.name} has a header but no rows.")
-        note = f"Line {first.line} of {self.name} was taken as a header."
-        return replace(self, lines=lines, header=first.cells, notes=[*self.notes, note])
+    def refusal(self, row: Row, cause: str) -> InputError:
+        return InputError(f"Line {row.line} of {self.name} {cause}.")
 
-    def under_titles(self, *columns: tuple[str, ...]) -> "Sheet":
-        """If an early row has one name from each of `columns`, it is the header."""
-        for row in self.rows[:_TITLE_ROWS]:
-            named = replace(self, header=row.cells)
-            if all(named.column(*names) is not None for names in columns):
-                return replace(self, lines=self.lines[self.lines.index(row) :]).with_header()
-        return self
-
-    def column(self, *names: str) -> int | None:
-        """The first of these names that the header has."""
-        header = [re.sub(r"[\W_]", "", cell.lower()) for cell in self.header or ()]
-        return next((header.index(name) for name in names if name in header), None)
-
-    def width(self) -> int:
-        """The number of fields, which every row must share."""
-        rows = self.rows
+    def require_width(self, rows: list[Row], noun: str = "field") -> int:
         width = len(rows[len(rows) // 2].cells)
-        for row in rows:
-            if len(row.cells) != width:
-                raise InputError(
-                    f"{self.place(row)} has {counted(len(row.cells), 'field')}, but other lines "
-                    f"have {width}. Start a title or remark with #."
-                )
+        if odd := next((row for row in rows if len(row.cells) != width), None):
+            cause = f"has {counted(len(odd.cells), noun)}, but others have {width}"
+            raise self.refusal(odd, f"{cause}. Start a title or remark with #")
         return width
 
-    def place(self, row: Row) -> str:
-        return f"Line {row.line} of {self.name}"
+    def by_node(self) -> dict[str, Row]:
+        """The other cells of each line, by the node that it names."""
+        found, position = dict[str, Row](), max(0, self.column(NODE_COLUMNS))
+        for row in self.rows:
+            cells = list(row.cells)
+            if not (node := node_name(cells.pop(min(position, len(cells) - 1)))):
+                raise self.refusal(row, "names no node")
+            if (earlier := found.setdefault(node, Row(row.line, cells)).cells) != cells:
+                cause = (
+                    f"has the node {quoted(node)}, but an earlier line gave it {listing(earlier)}"
+                )
+                raise self.refusal(row, cause)
+        return found
 
 
-def _tidied(row: Row) -> Row:
-    return row if "".join(row.cells).isascii() else Row(row.line, list(map(tidy, row.cells)))
-
-
-def _is_comment(row: Row, delimiter: str) -> bool:
-    """A name such as #python, in a table with delimiters, is a node."""
-    if not row.cells or not row.cells[0].startswith(("#", "%")) or row.cells[0] == "#N/A":
-        return False
-    return delimiter == " " or row.filled == 1 or not row.cells[0][1:2].isalnum()
+def _position(header: list[str], names: Collection[str]) -> int:
+    plain = [re.sub(r"[\W_]", "", cell.lower()) for cell in header]
+    return next((plain.index(name) for name in names if name in plain), -1)

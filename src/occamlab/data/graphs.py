@@ -190,8 +190,7 @@ def _features(features: Any, count: int) -> sparse.csr_array:
         return sparse.eye_array(count, dtype=np.float32, format="csr")
     if not sparse.issparse(features):
         limits.check_values("features", int(np.prod(getattr(features, "shape", ()))))
-        dense = features.to_dense() if hasattr(features, "to_dense") else features
-        features = numeric_array("features", dense)
+        features = numeric_array("features", features)
         features = features[:, None] if features.ndim == 1 else features
     if features.ndim != 2 or features.shape[0] != count or not features.shape[1]:
         raise InputError(

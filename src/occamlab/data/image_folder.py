@@ -5,9 +5,10 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from occamlab.arguments import whole_number
 from occamlab.data.opening import reading
@@ -60,8 +61,8 @@ class ImageFolder:
 
     def _read(self, row: int, draw: np.ndarray | None) -> np.ndarray:
         path = self.root / self.files[row]
-        with reading(path, "an image"), Image.open(path) as stored:
-            image = _as_rgb(stored)
+        with reading(path, "an image"):
+            image = open_image(path)
         box = _centre(*image.size) if draw is None else _random_part(*image.size, draw)
         pixels = np.asarray(image.resize((self.size, self.size), Image.Resampling.BILINEAR, box))
         return pixels[:, ::-1] if draw is not None and draw[4] < 0.5 else pixels
@@ -110,7 +111,10 @@ def _is_image(file: Path) -> bool:
     return file.suffix.lower() in SUFFIXES and not any(part[0] == "." for part in file.parts)
 
 
-def _as_rgb(image: Image.Image) -> Image.Image:
+def open_image(file: Path | BinaryIO) -> Image.Image:
+    """Upright, and in RGB."""
+    with Image.open(file) as stored:
+        image = ImageOps.exif_transpose(stored)
     if image.mode.startswith("I;16"):  # Pillow would clip these at 255
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     return image.convert("RGB")

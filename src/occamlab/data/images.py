@@ -56,11 +56,6 @@ def holds_images(folder: Path) -> bool:
 
 def read_folder(folder: Path, target: str | None) -> Dataset:
     found = _image_folders(folder)
-    if not found:
-        raise InputError(
-            f"The folder {folder} holds no MNIST files (train-images-idx3-ubyte) and no CIFAR "
-            "files (data_batch_1.bin, train.bin). For a table, pass the file itself."
-        )
     if len(found) > 1:
         raise InputError(f"{folder} holds several data sets; pass one of {listing(found)}.")
     files = _files(found[0])

@@ -1,12 +1,11 @@
 """The sizes past which data is refused."""
 
+from occamlab.arguments import MAX_VALUES
 from occamlab.errors import InputError
 
-MAX_VALUES = 500_000_000  # 2 GB of float32
 MAX_TABLE_CELLS = 50_000_000
 MAX_FILE_BYTES = 500_000_000  # decompressed
 MAX_CLASSES = 1_000
-MAX_CATEGORIES = 1_000
 MAX_TOKENS = 1_000_000
 MAX_HYPERCUBE_BITS = 20
 

@@ -1,23 +1,24 @@
 """Opening the user's files, so that every failure names the file and the cause."""
 
-import codecs
+import bz2
 import gzip
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import chardet
+
 from occamlab.data import limits
 from occamlab.errors import InputError
-from occamlab.messages import counted
 
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16, whose mark it starts with
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
+_COMPRESSED = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open}
+# What Windows and spreadsheets save in. Rarer encodings would only draw wrong guesses.
+_ENCODINGS = (
+    *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "mac-roman", "koi8-r", "euc-jp", "gbk", "big5"),
+    *(f"cp{page}" for page in (850, 866, 874, 932, 949, *range(1250, 1258))),
+)
+_FOREIGN_WORD = re.compile(rb"(?<![@-~])[@-~]*+[\x80-\xff][@-~\x80-\xff]*")
 
 
 @contextmanager
@@ -37,40 +38,34 @@ def reading(path: Path, kind: str) -> Iterator[None]:
 
 
 def read_bytes(path: Path) -> bytes:
-    """A file's content, decompressed if it is gzipped: browsers do not always keep the suffix."""
+    """A file's content, decompressed whatever its suffix: browsers do not always keep that."""
     with reading(path, "readable"), path.open("rb") as file:
         limits.check_bytes(path, path.stat().st_size)
-        is_gzip = file.peek(3)[:3] == b"\x1f\x8b\x08"
-        stream = gzip.GzipFile(fileobj=file) if is_gzip else file
-        blocks, size = [], 0
-        while block := stream.read(1 << 22):
-            limits.check_bytes(path, size := size + len(block))
-            blocks.append(block)
-        return b"".join(blocks)
+        unpack = _COMPRESSED.get(file.peek(3)[:3])
+        content = unpack(file).read(limits.MAX_FILE_BYTES + 1) if unpack else file.read()
+    limits.check_bytes(path, len(content))
+    return content
 
 
-def read_characters(path: Path, kind: str, advice: str = "") -> tuple[str, list[str]]:
+def read_characters(path: Path, kind: str) -> tuple[str, list[str]]:
     """A file's text, with every line ending in a line feed, and notes on its encoding."""
     content = read_bytes(path)
-    declared = next((name for bom, name in _BOMS.items() if content.startswith(bom)), None)
-    start = content[:2000]
-    if declared is None and start.count(0) > len(start) / 20:  # spaces, in any alphabet
-        declared = "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
-    notes = []
-    with reading(path, kind):
-        text = content.decode(declared or "utf-8", errors="strict" if declared else "replace")
-    damaged = 0 if declared else text.count("\ufffd") - content.count("\ufffd".encode())
-    if damaged and 2 * damaged > len(text) - len(text.encode("ascii", errors="ignore")):
-        text = content.decode("cp1252", errors="surrogateescape")
-        text = text.translate({0xDC00 + byte: byte for byte in range(128, 160)})  # its five gaps
-        notes.append("The file is not UTF-8, and was read as Windows-1252.")
+    text, notes = content.decode(errors="replace"), []
+    damaged, is_wide = text.count("\ufffd"), content.count(0, 0, 200) > 5
+    if is_wide or (damaged and 2 * damaged > len(text) - len(text.encode("ascii", "ignore"))):
+        # Digits and plain words would drown the few words that show the encoding.
+        sample = content if is_wide else b" ".join(dict.fromkeys(_FOREIGN_WORD.findall(content)))
+        guesses = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS)
+        # A few accents fit many encodings, and Windows-1252 is much the commonest.
+        best = max(guesses, key=lambda g: g["confidence"] * (2 + (g["encoding"] == "Windows-1252")))
+        with reading(path, kind):
+            text = content.decode(best["encoding"] or "utf-8")
+        notes.append(f"The file is not UTF-8, and was read as {best['encoding']}.")
     elif damaged:
-        notes.append(f"The file is not UTF-8 in {counted(damaged, 'place')}, read as U+FFFD.")
-    text = text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
-    if binary := re.search("[\x00-\x06]", text):
-        line = text.count("\n", 0, binary.start()) + 1
-        raise InputError(
-            f"{path} is damaged or is not {kind}: line {line} holds the control character "
-            f"{binary[0]!r}. {advice}".strip()
-        )
-    return text.rstrip("\x1a"), notes  # how DOS ends a file
+        notes.append(f"The file is not UTF-8 in {damaged:,} of its characters, read as U+FFFD.")
+    if re.search("[\x01-\x06]", text[:10_000]):
+        raise InputError(f"{path} is damaged or is not {kind}: it holds control characters.")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    # Exports pad cells with NUL, and DOS ends a file with ^Z.
+    return text.replace("\ufeff", "").replace("\0", "").rstrip("\x1a"), notes

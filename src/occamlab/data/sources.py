@@ -9,17 +9,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-import pandas as pd
-
 from occamlab.arguments import whole_number
-from occamlab.data import arrays, downloads, graph_files, graphs, images, limits, synthetic
+from occamlab.data import (
+    arrays,
+    downloads,
+    graph_files,
+    graphs,
+    image_folder,
+    images,
+    limits,
+    synthetic,
+)
 from occamlab.data.dataset import DEFAULT_TOKENS, Dataset, TextChoice
 from occamlab.data.labels import require_classes
 from occamlab.data.npz import from_npz
 from occamlab.data.opening import reading
 from occamlab.data.tables import build
-from occamlab.data.tables.encoding import Encoding
-from occamlab.data.tables.formats import read_table
+from occamlab.data.tables.formats import parquet_parts, read_table
+from occamlab.data.tables.table import from_frame, is_frame
 from occamlab.data.tokens import as_texts, text_dataset
 from occamlab.data.torch_datasets import from_torch
 from occamlab.errors import InputError
@@ -40,8 +47,9 @@ def load(
     Args:
         source: a name ("digits", "mnist", "fashion-mnist", "cifar-10", "cifar-100",
             "boolean:n=7", "gaussian:rows=1000,dim=256"); a folder of MNIST or CIFAR files; a CSV,
-            TSV, xlsx, Parquet or npz file; a folder with a graph; a DataFrame; a torch Dataset; or
-            an `(x, y)` pair, whose `x` may also be texts or a dictionary of arrays.
+            TSV, Excel, ODS, Parquet, JSON, ARFF, LIBSVM or npz file; a folder with Parquet parts or
+            a graph; a pandas, Polars or Arrow table; a torch Dataset; or an `(x, y)` pair, whose
+            `x` may also be a table, texts or a dictionary of arrays.
         target: the label column of a table, where it is not obvious. Also the label array of an
             npz file, the rule for "boolean", and "fine" or "coarse" for CIFAR-100.
         text: the column of a table to read as tokens, or False for none. By default, prose is
@@ -55,35 +63,29 @@ def load(
         raise InputError(f"text must be a column's name or False, not {text!r}.")
     most = DEFAULT_TOKENS if max_tokens is None else max_tokens
     most = whole_number("max_tokens", most, 1, limits.MAX_TOKENS)
-    data = read(source, None if target is None else str(target), text=TextChoice(text, most))
+    data = read(source, None if target is None else str(target), TextChoice(text, most))
     if (text or max_tokens) and (data.texts is None or data is source):
         option = "text" if text else "max_tokens"
         raise InputError(f"{option} does not apply: no text was read from {data.name}.")
     if data is not source:
         require_classes(data)
-        if not data.x.size:
-            Encoding.fit(data._columns).require_features(data.name)
+        build.require_inputs(data, data.name)
     return data
 
 
-def read(
-    source: Any,
-    target: str | None,
-    *,
-    default_target: str | None = None,
-    text: TextChoice = build.NO_TEXT,
-) -> Dataset:
-    """`load` without the checks that a small test set may fail, such as having two classes."""
-    if isinstance(source, pd.DataFrame):
-        return build.from_frame(source, target or default_target, text)
+def read(source: Any, target: str | None, text: TextChoice, like: Dataset | None = None) -> Dataset:
+    """`load` without the checks that a small test set may fail. `like` is its training set."""
+    wanted = target or (like.target if like else None)
     if isinstance(source, str) and (name := _built_in_name(source)):
-        return _read_name(name, source, target, default_target)
+        return _read_name(name, source, target, wanted)
     if isinstance(source, str | os.PathLike):
-        return _read_path(source, target, default_target, text)
+        return _read_path(source, target, wanted, text, like is None)
     if isinstance(source, Dataset):
         return _without_choice(source, target)
     if isinstance(source, tuple | list) and len(source) == 2:
-        return _without_choice(_read_pair(source[0], source[1], text), target)
+        return _without_choice(_read_pair(source[0], source[1], text, like is None), target)
+    if is_frame(source):
+        return build.from_table(from_frame(source), wanted, text, like is None)
     if hasattr(source, "edge_index"):
         return _without_choice(graphs.from_geometric(source), target)
     torch = sys.modules.get("torch")  # if it was never imported, this is no torch object
@@ -92,14 +94,14 @@ def read(
     if torch is not None and isinstance(source, torch.utils.data.Dataset):
         return _without_choice(from_torch(source), target)
     raise InputError(
-        f"Cannot read data from an object of type {type(source).__name__}. "
-        "Pass a name, a path, a DataFrame, an (x, y) pair or a torch Dataset."
+        f"Cannot read data from an object of type {type(source).__name__}. Pass a name, a path, "
+        "a pandas, Polars or Arrow table, an (x, y) pair or a torch Dataset."
     )
 
 
-def _read_pair(x: Any, y: Any, text: TextChoice) -> Dataset:
-    if isinstance(x, pd.DataFrame):
-        return build.from_pair(x, y, text)
+def _read_pair(x: Any, y: Any, text: TextChoice, encode: bool) -> Dataset:
+    if is_frame(x):
+        return build.from_pair(x, y, text, encode)
     if isinstance(x, Mapping):
         return arrays.from_dictionary(x, y)
     if text.column is False or (texts := as_texts(x)) is None:
@@ -125,7 +127,7 @@ def _built_in_name(source: str) -> str | None:
     return name
 
 
-def _read_name(name: str, source: str, target: str | None, default: str | None) -> Dataset:
+def _read_name(name: str, source: str, target: str | None, wanted: str | None) -> Dataset:
     if name == "boolean":
         return synthetic.boolean(source, target)
     if name == "gaussian":
@@ -134,23 +136,38 @@ def _read_name(name: str, source: str, target: str | None, default: str | None) 
         raise InputError(f"{name} takes no options, but got {quoted(source)}.")
     if name == "digits":
         return _without_choice(images.digits(), target)
-    return _without_choice(images.read_folder(downloads.fetch(name), target or default), target)
+    return _without_choice(images.read_folder(downloads.fetch(name), wanted), target)
 
 
 def _read_path(
-    source: str | os.PathLike[str], target: str | None, default: str | None, text: TextChoice
+    source: Any, target: str | None, wanted: str | None, text: TextChoice, encode: bool
 ) -> Dataset:
     path = Path(os.path.expanduser(source))
     if not os.fspath(source) or not os.path.exists(path):
         raise InputError(_not_found(os.fspath(source), path))
-    if path.is_dir() and graph_files.holds_graph(path):
-        return graph_files.read_graph(path, target or default)
-    if path.is_dir():
-        with reading(path, "a folder of images"):
-            return _without_choice(images.read_folder(path, target or default), target)
     if path.suffix.lower() == ".npz":
-        return replace(from_npz(path, target or default), target=target)
-    return build.from_grid(read_table(path), target or default, text)
+        return replace(from_npz(path, wanted), target=target)
+    if path.is_dir():
+        with reading(path, "a folder of data"):
+            if edges := graph_files.find_file(path, "edges"):
+                return graph_files.read_graph(path, edges, wanted)
+            if images.holds_images(path):
+                return _without_choice(images.read_folder(path, wanted), target)
+            if not parquet_parts(path):
+                raise InputError(_unread_folder(path))
+    return build.from_table(read_table(path), wanted, text, encode)
+
+
+def _unread_folder(path: Path) -> str:
+    if any(file.suffix.lower() in image_folder.SUFFIXES for file in path.rglob("*")):
+        return (
+            f"{path} is a folder of image files. Only train and features read those, laid out as "
+            "train/CLASS/ and val/CLASS/. For the other commands, save arrays in an npz file."
+        )
+    return (
+        f"The folder {path} holds no Parquet parts, graph (edges.txt), MNIST files or CIFAR files. "
+        "For a table, pass the file itself."
+    )
 
 
 def _not_found(text: str, path: Path) -> str:

@@ -6,93 +6,97 @@ from typing import Any
 import numpy as np
 
 from occamlab.arguments import seed_number
+from occamlab.data.copies import copy_groups, row_keys
 from occamlab.data.dataset import Dataset, Split
 from occamlab.data.packing import require_same_layout
 from occamlab.data.sources import read
-from occamlab.data.tables.encoding import Encoding
+from occamlab.data.tables import build
 from occamlab.data.tokens import tokenized
 from occamlab.errors import InputError
 from occamlab.messages import counted, listing, quoted
 
 TEST_SHARE = 0.2
+_ROWS = "the training rows"
 
 
 def split(data: Dataset, seed: int, test_source: Any) -> Split:
     order = np.random.default_rng(seed_number(seed)).permutation(data._test_start or len(data))
     if test_source is not None:
         test = _read_test_set(test_source, data)
-        origin = f"The test set is {counted(len(test), 'row')} given separately ({test.name})."
+        notes = [f"The test set is {counted(len(test), 'row')} given separately ({test.name})."]
     elif data._test_start is not None:
-        test = _rows(data, slice(data._test_start, None))
-        origin = f"The test set is the {counted(len(test), 'row')} that the source sets aside."
+        test = take(data, slice(data._test_start, None))
+        notes = [f"The test set is the {counted(len(test), 'row')} that the source sets aside."]
     else:
-        if len(data) < 3:
-            raise InputError(f"{data.name} has {len(data)} rows; a split needs at least 3.")
-        cut = len(data) - round(TEST_SHARE * len(data))
-        order, test = order[:cut], _rows(data, order[cut:])
-        origin = f"The test set is a random {len(test):,} of the {len(data):,} rows."
-    train = _rows(data, order)
-    notes = (origin, *_absent_classes(train, seed))
-    if data.texts is not None:
-        train, test = tokenized([train, test], "the training rows")
-    if data._columns:
-        return _encoded_afresh(train, test, notes)
-    return Split(
-        replace(train, notes=(*train.notes, *notes)), replace(test, notes=(*test.notes, *notes))
-    )
+        is_test, notes = _held_out(data, order)
+        return fitted(take(data, order[~is_test]), take(data, order[is_test]), notes)
+    train, test = fitted(take(data, order), test, notes)
+    repeats = np.count_nonzero(np.isin(row_keys(test.x), row_keys(train.x)))
+    if (
+        repeats
+        and (copy_groups(np.concatenate([train.x, test.x]))[len(train) :] < len(train)).any()
+    ):
+        note = f"{repeats:,} of the test rows repeat training rows, which flatters the test error."
+        train, test = (replace(part, notes=(*part.notes, note)) for part in (train, test))
+    return Split(train, test)
 
 
-def _rows(data: Dataset, rows: np.ndarray | slice) -> Dataset:
-    columns = tuple(column.take(rows) for column in data._columns)
-    texts = None if data.texts is None else data.texts[rows]
-    return replace(
-        data, x=data.x[rows], y=data.y[rows], texts=texts, _columns=columns, _test_start=None
-    )
+def _held_out(data: Dataset, order: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Which of the shuffled rows are for testing: the last fifth, less each class's first."""
+    if len(data) < 3:
+        raise InputError(f"{data.name} has {len(data)} rows; a split needs at least 3.")
+    groups = copy_groups(build.comparable(data))
+    place = np.argsort(order)[groups[order]]  # a copy takes the place of its original
+    place[np.isin(place, place[np.unique(data.y[order], return_index=True)[1]])] = -1
+    if not (is_test := place >= max(0, np.sort(place)[-round(TEST_SHARE * len(data))])).any():
+        raise InputError(f"{data.name} has too few rows to train on each class and test on others.")
+    notes = [f"The test set is a random {is_test.sum():,} of the {len(data):,} rows."]
+    if copies := np.count_nonzero(groups != np.arange(len(data))):
+        notes.append(f"{copies:,} of the rows repeat others. Copies were kept on one side.")
+    return is_test, notes
 
 
-def _absent_classes(train: Dataset, seed: int) -> list[str]:
-    counts = np.bincount(train.y, minlength=len(train.classes))
-    if np.count_nonzero(counts) < 2:
+def take(data: Dataset, rows: np.ndarray | slice) -> Dataset:
+    texts, places = (None if each is None else each[rows] for each in (data.texts, data._rows))
+    x = data.x[:, :0] if data._table else data.x  # which will be encoded again
+    return replace(data, x=x[rows], y=data.y[rows], texts=texts, _rows=places, _test_start=None)
+
+
+def fitted(train: Dataset, test: Dataset, notes: list[str]) -> Split:
+    """Both parts, with an encoding or a vocabulary from the training rows."""
+    if len(present := np.unique(train.y)) < 2:
         raise InputError(
-            f"With seed {seed}, all {len(train):,} training rows of {train.name} have one class, "
-            f"{quoted(train.classes[train.y[0]])}. The other classes need more rows."
+            f"All training rows of {train.name} have one class, {quoted(train.classes[train.y[0]])}."
         )
-    absent = [name for name, count in zip(train.classes, counts, strict=True) if not count]
-    return [f"These classes have no training row: {listing(absent)}."] if absent else []
-
-
-def _encoded_afresh(train: Dataset, test: Dataset, split_notes: tuple[str, ...]) -> Split:
-    encoding = Encoding.fit(train._columns)
-    encoding.require_features(f"the training rows of {train.name}")
-
-    def encoded(part: Dataset) -> Dataset:
-        x, filled = encoding.apply(part._columns)
-        return replace(
-            part,
-            x=x,
-            feature_names=encoding.feature_names,
-            scaling=encoding.scaling("the training rows"),
-            notes=(*part._reading_notes, *encoding.notes, *filled, *split_notes),
+    if absent := listing(np.delete(train.classes, present)):
+        notes = [*notes, f"These classes have no training row: {absent}."]
+    if train.texts is not None:
+        train, test = tokenized([train, test], "the training rows")
+    if train._table and test._table:
+        build.require_inputs(
+            train := build.encoded(train, _ROWS), f"the training rows of {train.name}"
         )
-
-    return Split(encoded(train), encoded(test))
+        if train.encoding and test._table is not train._table:
+            test = replace(test, _columns=train.encoding.read(test._table))
+        test = build.encoded(test, _ROWS, train.encoding)
+    return Split(*(replace(part, notes=(*part.notes, *notes)) for part in (train, test)))
 
 
 def _read_test_set(source: Any, train: Dataset) -> Dataset:
     try:
-        test = read(source, None, default_target=train.target, text=train._text_choice)
+        test = read(source, None, train._text_choice, like=train)
     except InputError as error:
         raise InputError(f"In the test set: {error}") from error
     if test._test_start is not None:
-        test = _rows(test, slice(test._test_start, None))
+        test = take(test, slice(test._test_start, None))
     if len({getattr(part.context.get("graph"), "fingerprint", None) for part in (train, test)}) > 1:
         raise InputError("The training and test sets must be nodes of one graph, or neither.")
     if (test.texts is None) != (train.texts is None):
         raise InputError("The training and test sets must both be texts, or neither.")
-    if bool(test._columns) != bool(train._columns):
+    if bool(test._table) != bool(train._table):
         raise InputError("The training and test sets must both be tables, or neither.")
     require_same_layout(train._layout, test._layout, ("The training set", "the test set"))
-    if not train._columns and train.texts is None:
+    if not train._table and train.texts is None:
         if test.x.shape[1:] != train.x.shape[1:]:
             raise InputError(
                 f"A test input has shape {test.x.shape[1:]}, "

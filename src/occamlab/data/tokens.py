@@ -36,6 +36,9 @@ def tokenize(text: str, most: int | None = None) -> list[str]:
 
 def as_texts(x: Any) -> np.ndarray | None:
     """`x` as an array of texts, if it is a list of strings. A missing one is empty."""
+    x = (
+        x.to_pandas() if hasattr(x, "to_pandas") and not hasattr(x, "columns") else x
+    )  # Polars, Arrow
     if not isinstance(x, list | tuple | np.ndarray | pd.Series) or getattr(x, "ndim", 1) != 1:
         return None
     if getattr(x, "dtype", np.dtype(object)).kind not in "OUT":

@@ -1,205 +1,243 @@
-"""Deciding what each column holds: numbers, text or dates."""
+"""What each column holds, and its cells as numbers or categories."""
 
-import difflib
 import re
-from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from occamlab.data import limits
 from occamlab.data.labels import spell
-from occamlab.data.tables import cells
-from occamlab.data.tables.grid import Grid
-from occamlab.data.tables.numerals import NumberReader
+from occamlab.data.tables import cells, dates
+from occamlab.data.tables.table import Table
 from occamlab.errors import InputError
-from occamlab.messages import listing, quoted
+from occamlab.messages import quoted
+
+_MARKERS = pa.array(sorted(cells.MISSING_NUMBER))
+_USUAL_MARKERS = pa.array(["", "NA", "N/A", "n/a", "?", "null", "NULL"])
+_NO_TEXT = pa.scalar(None, pa.string())
+_LIST = re.compile(r"\[[-+.,\deE\s]*\]")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a column's cells were read, so that new rows can be read alike."""
+
+    kind: str  # number, date, list, text, category or bytes
+    mark: str = "."
+    unit: str = ""
+    day_first: bool = False
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
-    """A column as its distinct values, `levels`, and each row's index into them (-1 if missing)."""
+class Text:
+    """A column as its distinct values, and each row's index into them (-1 if missing)."""
 
-    name: str
-    kind: Literal["number", "text", "date", "nested", "row number", "prose"]
     codes: np.ndarray
-    levels: np.ndarray
-    values: np.ndarray | None = None  # the number that each level stands for
+    levels: pa.Array
 
-    @property
-    def words(self) -> str:
-        """The name in lower case, with spaces between its words: `reviewText` is "review text"."""
-        return re.sub(r"(?<=[a-z])(?=[A-Z])|[\s_.:-]+", " ", self.name).lower().strip()
+    @classmethod
+    def of(cls, column: Any) -> Self:
+        coded = (
+            pa.chunked_array(column.dictionary_encode()).combine_chunks()
+            if isinstance(column, pa.ChunkedArray)
+            else column.dictionary_encode()
+        )
+        levels = coded.dictionary
+        if levels.type != pa.string() or not pc.all(pc.string_is_ascii(levels)).as_py():
+            spelled = map(spell, levels.to_numpy(zero_copy_only=False))
+            levels = pa.array(map(cells.tidy, spelled), pa.string())
+        levels = pc.utf8_trim_whitespace(levels)
+        merged = pc.if_else(pc.is_in(levels, _markers(levels)), None, levels).dictionary_encode()
+        codes = np.append(merged.indices.fill_null(-1), np.int32(-1))
+        return cls(codes[coded.indices.cast(pa.int32()).fill_null(-1)], merged.dictionary)
 
-    def take(self, rows: np.ndarray | slice) -> Self:
+    def __getitem__(self, rows: Any) -> Self:
         return replace(self, codes=self.codes[rows])
 
-    def numbers(self) -> np.ndarray:
-        """Each row's number, NaN where missing."""
-        values = np.full(len(self.levels), np.nan) if self.values is None else self.values
-        return np.append(values, np.nan)[self.codes]
-
     def used(self) -> np.ndarray:
-        """The indices of the levels that occur in these rows."""
-        return np.flatnonzero(np.bincount(self.codes[self.codes >= 0]))
+        return np.flatnonzero(np.bincount(self.codes + 1)[1:])
 
-    def texts(self) -> list[str]:
-        return [spell(level) for level in self.levels]
+    def sample(self, rows: int = 200) -> list[str]:
+        codes = self.codes[self.codes >= 0]
+        return self.levels.take(codes[:: 1 + len(codes) // rows]).to_pylist()
 
-
-def column_names(grid: Grid) -> list[str]:
-    """Distinct names: a repeated one gets a number, and an empty one its position."""
-    names: dict[str, None] = {}
-    for position, given in enumerate(grid.frame.columns, start=1):
-        name = base = " ".join(cells.tidy(spell(given)).split()) or f"unnamed {position}"
-        copy = 1
-        while name in names:
-            name = f"{base} ({(copy := copy + 1)})"
-        names[name] = None
-    return list(names)
+    def spread(self, values: Any, missing: Any = np.nan) -> np.ndarray:
+        """A value for each row, from one for each level."""
+        return np.append(values, missing)[self.codes]
 
 
-def find_column(table: str, columns: Sequence[Column], given: str, noun: str = "column") -> Column:
-    def loose(name: str) -> str:
-        return " ".join(cells.tidy(name).casefold().split())
+class Column(NamedTuple):
+    """`parts` are float64 (NaN if missing) or text, each under the suffix that its name takes."""
 
-    matches = [column for column in columns if column.name == given] or [
-        column for column in columns if loose(column.name) == loose(given)
-    ]
-    if len(matches) == 1:
-        if any(column.name == f"{matches[0].name} (2)" for column in columns):
-            raise InputError(f"{table} has several columns named {quoted(given)}. Rename one.")
-        return matches[0]
-    names = {loose(column.name): column.name for column in columns}
-    near = [column.name for column in matches] or [
-        names[name] for name in difflib.get_close_matches(loose(given), names)
-    ]
-    hint = f"Did you mean {listing(near)}? " if near else ""
-    raise InputError(
-        f"{table} has no {noun} {quoted(given)}. {hint}"
-        f"Its {noun}s are {listing((column.name for column in columns), 40)}."
-    )
+    reading: Reading
+    parts: dict[str, np.ndarray | Text]
+    note: str = ""
 
 
-def text_column(name: str, series: pd.Series) -> Column:
-    """The column with its cells as written, less those that mark a missing value."""
-    if isinstance(series.dtype, np.dtype) and not series.dtype.isnative:  # as FITS files give
-        series = series.astype(series.dtype.newbyteorder())
-    try:
-        codes, distinct = pd.factorize(series)
-    except (TypeError, NotImplementedError):  # lists or dictionaries in the cells
-        return Column(name, "nested", np.full(len(series), -1), np.empty(0))
-    if distinct.dtype.kind in "iuf":
-        return Column(name, "text", codes, np.asarray(distinct))
-    if cells.all_plain_numbers(written := np.asarray(distinct, dtype=object)):
-        return Column(name, "text", codes, written)
-    levels = [cells.tidy(level) if isinstance(level, str) else level for level in distinct.tolist()]
-    markers = _missing_markers(levels)
-    kept = pd.Series([None if level in markers else level for level in levels], dtype=object)
-    merged, remaining = pd.factorize(kept)
-    return Column(name, "text", np.append(merged, -1)[codes], np.asarray(remaining, dtype=object))
-
-
-def _missing_markers(levels: list[Any]) -> set[str]:
+def _markers(levels: pa.Array) -> pa.Array:
     """The spellings that mean "missing" in a column with these distinct values."""
-    suspects = set(filter(cells.is_missing, levels))
-    if not suspects:
-        return suspects
-    others = [level for level in levels if level not in suspects]
-    if others and all(map(cells.is_number, others)):
-        # Beside 1, 2 and 3, but no 0, "none" is an answer.
-        is_tally = len(others) <= 10 and all(re.fullmatch("[1-9]", spell(n)) for n in others)
-        return {level for level in suspects if not (is_tally and level.lower() == "none")}
-    markers = {level for level in suspects if level.lower() in cells.MISSING}
-    markers -= {"Na", "Nan", "Nat"}  # sodium, and names
-    # Among regions or countries (EU, APAC), NA is one more; among YES and NO it is not.
-    are_codes = all(re.fullmatch("[A-Z]{2,5}", str(level)) for level in others)
-    answers = {"YES", "NO", "OK", "TRUE", "FALSE", "MALE", "POS", "NEG", "LOW", "HIGH", "PASS"}
-    if others and are_codes and (len(others) > 5 or answers.isdisjoint(others)):
-        markers.discard("NA")
-    return markers
+    is_suspect = pc.is_in(pc.ascii_lower(levels), _MARKERS)
+    suspects = set(levels.filter(is_suspect).to_pylist())
+    others = levels.filter(pc.invert(is_suspect))[:200].to_pylist() if suspects else []
+    if others and all(cells.is_number(cells.UNIT.sub("", other)) for other in others):
+        if all(re.fullmatch("[1-9]", other) for other in others):
+            suspects -= {"none", "None", "NONE"}  # beside 1, 2 and 3, but no 0, that is an answer
+    else:
+        suspects = {s for s in suspects if s.lower() in cells.MISSING} - {"Na", "Nan", "Nat"}
+        if all(re.fullmatch("[A-Z]{2,5}", other) for other in others):
+            suspects -= {"NA"}  # one more region or country
+    return pa.array(suspects, pa.string())
 
 
-def type_columns(
-    grid: Grid, columns: Sequence[Column], declared_categories: set[str]
-) -> tuple[list[Column], list[str]]:
-    """Tell numbers and dates from text, and read the numbers."""
-    kinds = {
-        column.name: "text" if column.name in declared_categories else _kind(grid, column)
-        for column in columns
-        if column.kind != "nested"
-    }
-    numeric = {
-        column.name: column.levels for column in columns if kinds.get(column.name) == "number"
-    }
-    reader = NumberReader(numeric, grid.delimiter)
-    typed = []
-    for column in columns:
-        if column.name in numeric:
-            column = _with_numbers(grid, column, reader)
-        elif kinds.get(column.name) == "date":
-            column = replace(column, kind="date")
-        typed.append(column)
-    if len(typed) > 1 and _counts_rows(typed[0]):
-        typed[0] = replace(typed[0], kind="row number")
-    return typed, reader.notes
-
-
-def _with_numbers(grid: Grid, column: Column, reader: NumberReader) -> Column:
-    values = reader.read(column.name, lambda level: _cell(grid, column, level))
-    column = replace(column, kind="number", values=values)
-    if (infinite := np.isinf(column.numbers())).any():
-        where = _cell(grid, column, column.codes[infinite.argmax()])
-        raise InputError(f"{where}, an infinite value. Replace it, or leave the cell empty.")
-    return replace(column, kind="date") if _are_day_numbers(column.name, values) else column
-
-
-def _are_day_numbers(name: str, values: np.ndarray) -> bool:
-    """Dates as a spreadsheet's serial numbers (1954 to 2064) or as 20240131, by column name."""
-    if not len(values) or not re.search(r"(?i:(?<![a-z])(date|day|datum)(?![a-z]))|Date", name):
-        return False
-    spans = ((20_000, 60_000), (1900_01_01, 2100_12_31))
-    return any(low <= values.min() and values.max() <= high for low, high in spans)
-
-
-def _cell(grid: Grid, column: Column, level: int) -> str:
-    row = int((column.codes == level).argmax())
-    return f"Column {quoted(column.name)}, {grid.place(row)}, holds {quoted(column.levels[level])}"
-
-
-def _kind(grid: Grid, column: Column) -> str:
-    levels = column.levels
-    if levels.dtype.kind in "iuf":
-        return "number"
-    if cells.all_plain_numbers(levels) or all(map(cells.is_number, levels)):
-        return "text" if _are_codes(levels) else "number"
-    is_number = np.fromiter(map(cells.is_number, levels), bool, len(levels))
-    counts = np.bincount(column.codes[column.codes >= 0], minlength=len(levels))
-    dates = np.fromiter(map(cells.is_date, levels), bool, len(levels))
-    if counts[dates].sum() > 0.8 * counts.sum():
-        return "date"
-    # A few words among many measurements are typing errors, not categories.
-    strays = np.flatnonzero(~is_number & (counts > 0))
-    share = counts[is_number].sum() / max(counts.sum(), 1)
-    numbers = [spell(level) for level in levels[is_number]]
-    measured = len(numbers) > 10 or (len(numbers) > 2 and not "".join(numbers).isdigit())
-    if len(strays) and measured and (share > 0.95 or (share > 0.7 and len(strays) <= 2)):
-        raise InputError(
-            f"{_cell(grid, column, strays[0])} among numbers"
-            + (f" (also {listing(levels[strays[1:]], 3)})" if len(strays) > 1 else "")
-            + ". Correct it, or leave the cell empty."
+def read_column(table: Table, name: str, like: Reading | None = None) -> Column:
+    """A column as its type or its cells suggest, or else `like` that of the training rows."""
+    column, wanted = table.cells[name], like and like.kind
+    if pa.types.is_nested(column.type):
+        flat = pc.list_flatten(column, recursive=True)
+        if _is_numeric(flat.type) or pa.types.is_boolean(flat.type):
+            return _lists(name, column, flat)
+        column = pa.array(
+            [row and " ".join(map(str, row)) or None for row in column.to_pylist()], pa.string()
         )
-    return "text"
+    if column.type in (pa.binary(), pa.large_binary(), pa.binary_view()):
+        try:
+            column = column.cast(pa.string())
+        except pa.ArrowInvalid:
+            return Column(Reading("bytes"), {})
+    if wanted in ("text", "category") or (not like and pa.types.is_dictionary(column.type)):
+        return Column(like or Reading("category"), {"": Text.of(column)})
+    if pa.types.is_temporal(column.type):
+        return Column(Reading("date"), dict(dates.parts(dates.seconds(column))))
+    if (values := _plain_numbers(table, column, like)) is not None:
+        return Column(Reading("number"), {"": _finite(table, name, values)})
+    text = Text.of(column)
+    sample = text.sample()
+    if np.mean([dates.is_date(cell) for cell in sample] or 0) > 0.8:
+        usual = like.day_first if like else table.delimiter == ";" or "." in sample[0][:3]
+        seconds, day_first, is_guess = dates.read(text.levels, usual)
+        if np.mean(np.isnan(seconds)) < 0.2:
+            parts = {part: text.spread(values) for part, values in dates.parts(seconds).items()}
+            order = "day/month" if day_first else "month/day"
+            note = f"The dates in {quoted(name)} fit both orders, and were read as {order}."
+            return Column(Reading("date", day_first=day_first), dict(parts), note * is_guess)
+    if sample and all(map(_LIST.fullmatch, sample)):
+        rows = [re.findall(r"[^][,\s]+", level) for level in text.levels.to_pylist()]
+        if all(cells.is_number(cell) for row in rows for cell in row):
+            lists = pa.array([*rows, None]).take(text.codes % (len(rows) + 1))
+            return _lists(name, lists, lists.flatten())
+    found = _written_numbers(table, name, text, like)
+    return found or Column(Reading("text"), {"": text})
 
 
-def _are_codes(levels: np.ndarray) -> bool:
-    """Whole numbers with leading zeros, such as postcodes, name things and do not measure them."""
-    if not all(isinstance(level, str) and level.isdigit() for level in levels):
-        return False
-    return any(len(level) > 1 and level[0] == "0" for level in levels)
+def _is_numeric(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
 
 
-def _counts_rows(column: Column) -> bool:
-    numbers = column.numbers()
-    return len(numbers) >= 10 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
+def _floats(column: Any) -> np.ndarray:
+    return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def _finite(table: Table, name: str, values: np.ndarray) -> np.ndarray:
+    if (infinite := np.isinf(values)).any():
+        raise InputError(
+            f"Column {quoted(name)}, {table.place(infinite.argmax())}, holds 'inf', an infinite "
+            "value. Replace it, or leave the cell empty."
+        )
+    return values
+
+
+def _lists(name: str, column: Any, flat: Any) -> Column:
+    lengths = np.nan_to_num(_floats(pc.list_value_length(column))).astype(int)
+    lengths *= len(flat) // max(1, lengths.sum())  # lists of lists
+    limits.check_values(f"Column {quoted(name)}", len(lengths) * lengths.max())
+    padded = np.full((len(lengths), lengths.max()), np.nan)
+    padded[np.arange(lengths.max()) < lengths[:, None]] = _floats(flat)
+    parts = {f"[{index}]": values for index, values in enumerate(padded.T)}
+    return Column(Reading("list"), {**parts, " (length)": lengths.astype(float)})
+
+
+def _plain_numbers(table: Table, column: Any, like: Reading | None) -> np.ndarray | None:
+    """Typed numbers, or text such as -1.5e3: the usual case, which needs no look at each cell."""
+    if column.type != pa.string():
+        return _floats(column) if _is_numeric(column.type) else None
+    doubtful = table.delimiter == ";" or (like and like.mark == ",")
+    if "," in table.marks or (doubtful and not table.marks):
+        return None
+    with suppress(pa.ArrowInvalid):
+        values = _floats(_unmarked(column[:200]))  # Arrow is slow to give up on many words
+        has_gaps, is_whole = np.isnan(values).any(), not (values > np.floor(values)).any()
+        if len(column) > 200:
+            try:
+                values = _floats(_unmarked(column) if has_gaps else column)
+            except pa.ArrowInvalid:
+                values = _floats(_unmarked(column))
+        is_padded = is_whole and np.asarray(pc.starts_with(column, "0").fill_null(False))
+        return None if is_whole and (is_padded & (values >= 1)).any() else values
+    return None
+
+
+def _unmarked(column: Any) -> Any:
+    return pc.if_else(pc.is_in(column, _USUAL_MARKERS), _NO_TEXT, column)
+
+
+def _written_numbers(table: Table, name: str, text: Text, like: Reading | None) -> Column | None:
+    """Numbers with separators, signs or one unit. None if the column holds something else."""
+
+    def refuse(level: Any, cause: str) -> InputError:
+        place = table.place((text.codes == level).argmax())
+        return InputError(f"Column {quoted(name)}, {place}, holds {quoted(levels[level])}{cause}")
+
+    def unit(cell: str) -> str:
+        return found[0].strip().removesuffix("s") if (found := cells.UNIT.search(cell)) else ""
+
+    def bare(cell: str) -> str:
+        return cells.UNIT.sub("", cell).strip() if usual and unit(cell) == usual else cell
+
+    sample = text.sample()
+    usual = pd.Series([*map(unit, sample), ""]).value_counts().index[0]
+    if not like and np.mean([cells.is_number(bare(cell)) for cell in sample] or 0) <= 0.7:
+        return None
+    levels = text.levels.to_pylist()
+    if not like and "".join(levels).isdigit() and any(re.match(r"0\d", cell) for cell in levels):
+        return None  # postcodes and the like name things, and do not measure them
+    stripped = list(map(bare, levels))
+    values = {m: np.array([cells.number(c, m) for c in stripped], float) for m in ".,"}
+    is_word = np.isnan(values["."]) & np.isnan(values[","])
+    if strays := [i for i in np.flatnonzero(is_word) if not cells.is_missing(levels[i])]:
+        # A few words among many measurements are typing errors, not categories.
+        numbers = np.array(stripped)[~is_word]
+        measured = len(numbers) > 10 or (len(numbers) > 2 and not "".join(numbers).isdigit())
+        is_rare = len(strays) <= 2 or np.isin(text.codes, strays).mean() < 0.05
+        if like or (measured and is_rare):
+            raise refuse(strays[0], " among numbers. Correct it, or leave the cell empty.")
+        return None
+    units = {unit(cell): level for level, cell in enumerate(levels) if not is_word[level]}
+    expected = like.unit if like and like.unit else usual
+    if len(units.keys() - {""} | {expected} - {""}) > 1 or ("%" in units and len(units) > 1):
+        raise refuse(units[max(units.keys() - {expected})], ", in another unit than the others.")
+    fails = {mark: np.isnan(found) & ~is_word for mark, found in values.items()}
+    if not (fitting := [mark for mark in fails if not fails[mark].any()]):
+        raise refuse(
+            min(fails.values(), key=sum).argmax(), ", but other cells use the other decimal mark."
+        )
+    mark, differs = fitting[0], (values["."] != values[","]) & ~is_word
+    if len(fitting) > 1 and len(shown := table.marks or {*like.mark} if like else table.marks) == 1:
+        (mark,) = shown
+    elif len(fitting) > 1 and differs.any():
+        # If every cell is in doubt, only the unit is at stake.
+        if "," in levels[level := differs.argmax()] or (
+            table.delimiter == ";" and not differs.all()
+        ):
+            raise refuse(
+                level,
+                f", which could mean {values['.'][level]:g} or {values[','][level]:g}. Save the "
+                "table comma-separated, with decimal points and no thousands separators.",
+            )
+    note = "Commas in numbers were read as decimal marks." * (mark == ",")
+    parts = {"": _finite(table, name, text.spread(values[mark]))}
+    return Column(Reading("number", mark, usual), dict(parts), note)

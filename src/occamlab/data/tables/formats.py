@@ -1,177 +1,127 @@
-"""Reading a table file's cells: delimited text, xlsx and Parquet."""
+"""A file or a folder of parts as a `Table`, by the library for its format."""
 
-import csv
 import io
+import json
 import re
-import warnings
-import zipfile
-from collections import Counter
-from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+
+import arff
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from occamlab.data import limits
 from occamlab.data.opening import read_characters, reading
-from occamlab.data.tables.cells import is_number
-from occamlab.data.tables.grid import SAMPLE_ROWS, Grid, Row, find_table
+from occamlab.data.tables.delimited import read_delimited
+from occamlab.data.tables.table import Table, from_frame
+from occamlab.data.tables.workbooks import read_workbook
 from occamlab.errors import InputError
-from occamlab.messages import listing, quoted
+from occamlab.messages import listing
 
-# The comma is last, and loses ties, because it also occurs inside numbers.
-_DELIMITERS = "\t;|,"
-_OTHER_FORMATS = (".xls", ".ods", ".json", ".jsonl", ".npy", ".pt", ".pkl", ".h5", ".zip", ".bin")
-_SUPPORTED = "Use a CSV, TSV, xlsx, Parquet or npz file, or a folder of MNIST or CIFAR files."
-_WORKBOOK, _PARQUET = (".xlsx", ".xlsm"), (".parquet", ".pq")
-TABLE_SUFFIXES = (".csv", ".tsv", *_WORKBOOK, *_PARQUET)
-_SHEET_ROWS = 2**20  # as in Excel
-_QUOTED = r'"(?:[^"]++|"")*+"'
-_BARE_QUOTE = re.compile(r'(?:^|\t) *"(?!(?:[^"\t\n]|"")*+" *(?:\t|$))', re.MULTILINE)
-_FENCE = re.compile(r"```\w*")  # around a table copied from Markdown
+_JSON, _LIBSVM = (".json", ".jsonl", ".ndjson"), (".libsvm", ".svm", ".svmlight")
+_BINARY = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".pq")
+TABLE_SUFFIXES = (".csv", ".tsv", ".arff", *_BINARY, *_JSON, *_LIBSVM)
+_KINDS = "a table (CSV, TSV, Excel, ODS, Parquet, JSON, ARFF or LIBSVM)"
+_LIBSVM_START = re.compile(r"(?:\s*#.*\n)*\s*[-+.\d]+(?:[ \t]+(?:qid|\d+):[-+.\deE]+)+\s*[#\n]")
+_SPLIT = re.compile(r"(?<![a-z])(train|test|val|dev)(?:ing|id|idation)?(?![a-z])")
 
 
-def read_table(path: Path) -> Grid:
-    suffix = path.suffix.lower()
-    if suffix in _WORKBOOK:
-        return _workbook(path)
-    if suffix in _PARQUET:
-        return _parquet(path)
-    if suffix in _OTHER_FORMATS:
-        raise InputError(f"Cannot read {path}: {suffix} files are not supported. {_SUPPORTED}")
-    return find_table(path.name, *delimited_rows(path))
+def read_table(path: Path) -> Table:
+    suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
+    with reading(path, _KINDS):
+        if path.is_dir():
+            return _parts(path)
+        if (magic := np.fromfile(path, "S4", 1).tobytes()) == b"PAR1":
+            return _parquet([path], path.name)
+        if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+            return read_workbook(path)
+        text, notes = read_characters(path, _KINDS)
+        if suffixes.isdisjoint((".csv", ".tsv")):
+            plain = re.sub(r"(?m)^```\w*$", "", text)  # as copied from Markdown
+            if re.search(r"(?im)^\s*@relation\s", text):
+                return replace(_arff(path.name, plain), notes=tuple(notes))
+            if suffixes & {*_JSON} or re.match(r'\s*\[?\s*\{\s*"', text):
+                return replace(_json(path.name, plain), notes=tuple(notes))
+            if suffixes & {*_LIBSVM} or _LIBSVM_START.match(text):
+                return _libsvm(path.name, plain)
+        return read_delimited(path.name, text, notes)
 
 
-def _parquet(path: Path) -> Grid:
-    import pyarrow.parquet as pq
-
-    with reading(path, "a Parquet file"), pq.ParquetFile(path) as file:
-        limits.check_cells(path.name, file.metadata.num_rows * file.metadata.num_columns)
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        size = sum(group.total_byte_size for group in groups)
-        limits.check_bytes(path, size, 4 * limits.MAX_VALUES)
-        return Grid(path.name, file.read().to_pandas())
+def parquet_parts(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("[!._]*") if path.suffix in (".parquet", ".pq"))
 
 
-def _workbook(path: Path) -> Grid:
-    import openpyxl
-
-    sheets: dict[str, list[Row]] = {}
-    with reading(path, "an xlsx file"), path.open("rb") as file, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about styles and extensions, which are not read
-        with zipfile.ZipFile(file) as archive:
-            limits.check_bytes(path, sum(member.file_size for member in archive.infolist()))
-        for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-            if sheet.sheet_state == "visible" and (rows := _sheet_rows(path.name, sheet)):
-                sheets[sheet.title] = rows
-    if not sheets:
-        raise InputError(f"{path.name} has no rows.")
-    title = max(sheets, key=lambda title: sum(row.filled for row in sheets[title]))
-    rows = sheets.pop(title)
-    width = max(len(row.cells) for row in rows)
-    limits.check_cells(path.name, width * len(rows))
-    padded = [Row(r.line, r.cells + [""] * (width - len(r.cells))) for r in rows]
-    notes = [f"Read the largest sheet, {quoted(title)}, not {listing(sheets)}."] if sheets else []
-    return find_table(path.name, padded, notes)
-
-
-def _sheet_rows(name: str, sheet: Any) -> list[Row]:
-    """The rows that hold something."""
-    sheet.reset_dimensions()  # some programs record the wrong size
-    rows, size = [], 0
-    for line, values in enumerate(sheet.iter_rows(values_only=True), start=1):
-        if line > _SHEET_ROWS:
-            raise InputError(f"{name} is past the limit of {_SHEET_ROWS:,} rows in a sheet.")
-        limits.check_cells(name, size := size + len(values))
-        cells = [v.strip() if isinstance(v, str) else "" if v is None else v for v in values]
-        if (row := Row(line, cells)).filled:
-            rows.append(row)
-    return rows
-
-
-def delimited_rows(path: Path) -> tuple[list[Row], list[str], str]:
-    """A text file's rows, notes on reading them, and the delimiter."""
-    text, notes = read_characters(path, "a text table", _SUPPORTED)
-    if notes and text.endswith("\ufffd"):
-        raise InputError(f"{path.name} is truncated: it stops inside a character.")
-    if declared := re.match(r'"?sep=(.)"?[^\w\n]*(?=\n)', text):  # a hint for Excel
-        delimiter, text = declared[1], text[declared.end() :]
-    else:
-        delimiter = _delimiter(text)
-    # Counted before any is stored. Runs of spaces are one delimiter, so those are counted below.
-    limits.check_cells(path.name, text.count("\n") + (delimiter != " ") * text.count(delimiter))
-    if delimiter != "\t" and '" ' in text:  # padding between a closing quote and the delimiter
-        edge = rf"\n{re.escape(delimiter)}"
-        text = re.sub(rf"(?<![^ {edge}])({_QUOTED})(?: +(?=[{edge}]))?", r"\1", text)
-    if bare_quotes := delimiter == "\t" and _has_bare_quotes(text):
-        notes.append("Quotation marks were read as part of the text.")
-    rows: list[Row] = []
-    size = 0
-    try:
-        for row in _rows(text, delimiter, bare_quotes=bare_quotes):
-            limits.check_cells(path.name, size := size + len(row.cells))
-            if not (len(row.cells) == 1 and _FENCE.fullmatch(row.cells[0])):
-                rows.append(row)
-    except csv.Error as error:
-        place = f"after line {rows[-1].line if rows else 0}"
-        if "field limit" in str(error):
-            raise InputError(
-                f"{path.name} has an unmatched quote {place}, or a cell past the limit of "
-                f"{csv.field_size_limit():,} characters. Parquet holds longer texts."
-            ) from None
+def _parts(folder: Path) -> Table:
+    """The training parts, and then the first of the test and validation parts that is labelled."""
+    splits: dict[str, list[Path]] = {}
+    for path in parquet_parts(folder):
+        found = _SPLIT.search(path.relative_to(folder).as_posix().lower())
+        splits.setdefault(found[1] if found else "train", []).append(path)
+    name, first = folder.resolve().name, splits.pop("train", None) or splits.popitem()[1]
+    if len(places := {path.parent for path in first if "=" not in path.parent.name}) > 1:
         raise InputError(
-            f"{path.name} is truncated or has an unmatched quote {place} ({error})."
-        ) from None
-    if not text.endswith("\n"):
-        _check_last_line(path.name, rows)
-    return rows, notes, delimiter
-
-
-def _has_bare_quotes(text: str) -> bool:
-    """Whether a tab-separated file was written without quoting, as many text corpora are.
-
-    Then a cell that opens with a quotation mark must not swallow the lines that follow.
-    """
-    if not _BARE_QUOTE.search(text):
-        return False
-    return len({line.count("\t") for line in text.split("\n") if line.strip()}) == 1
-
-
-def _rows(text: str, delimiter: str, *, bare_quotes: bool) -> Iterator[Row]:
-    lines = io.StringIO(text)
-    reader = csv.reader(
-        map(str.strip, lines) if delimiter == " " else lines,
-        delimiter=delimiter,
-        skipinitialspace=True,
-        strict=True,
-        quoting=csv.QUOTE_NONE if bare_quotes else csv.QUOTE_MINIMAL,
-    )
-    for cells in reader:
-        yield Row(reader.line_num, list(map(str.strip, cells)))
-
-
-def _delimiter(text: str) -> str:
-    """The character that cuts the most lines into the same number of fields."""
-    unquoted = re.sub(rf"(?<![^\n {_DELIMITERS}]){_QUOTED}", "_", text[: 1 << 22])
-    lines = unquoted.split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS]
-
-    def agreement(delimiter: str | None) -> int:
-        widths = Counter(len(line.split(delimiter)) for line in lines)
-        return max((times for width, times in widths.items() if width > 1), default=0)
-
-    best = max(_DELIMITERS, key=agreement)
-    # Spaces also occur inside cells, so they count only where nothing else comes close.
-    return " " if agreement(None) > 2 * agreement(best) + 1 else best
-
-
-def _check_last_line(name: str, rows: list[Row]) -> None:
-    """A download that stops inside the last label would otherwise invent a class."""
-    if len(rows) < 10 or not rows[-1].filled:
-        return
-    position, last = len(rows[-1].cells) - 1, rows[-1].cells[-1]
-    if not last or is_number(last):
-        return
-    above = Counter(row.cells[position] for row in rows[:-1] if len(row.cells) > position)
-    if last not in above and any(n > 2 and cell.startswith(last) for cell, n in above.items()):
-        raise InputError(
-            f"{name} looks truncated: line {rows[-1].line} stops at {quoted(last)}. "
-            "If that is the whole value, end the file with a line break."
+            f"{folder} holds several data sets; pass one of {listing(sorted(places))}."
         )
+    start = sum(pq.read_metadata(path).num_rows for path in first)
+    for split in filter(splits.__contains__, ("test", "val", "dev")):
+        table = _parquet([*first, *splits[split]], name)
+        if all(len(table.cells[column][start:].drop_null()) for column in table.classes):
+            note = f"The parts named {split!r} are the test set; only they and 'train' were read."
+            return replace(table, test_start=start, notes=(note,))
+    return _parquet(first, name)
+
+
+def _parquet(paths: list[Path], name: str) -> Table:
+    files = list(map(pq.read_metadata, paths))
+    limits.check_cells(name, sum(file.num_rows * file.num_columns for file in files))
+    groups = (file.row_group(group) for file in files for group in range(file.num_row_groups))
+    limits.check_bytes(name, sum(group.total_byte_size for group in groups), 4 * limits.MAX_VALUES)
+    return from_frame(pq.read_table(paths if len(paths) > 1 else paths[0]), name)
+
+
+def _arff(name: str, text: str) -> Table:
+    # liac-arff has no dates, and would cut whole numbers' fractions off.
+    declaration = (
+        r"""(?im)^\s*(@attribute)\s+('.*?'|".*?"|[^\s{]+)\s*(?:(date\b.*)|(integer\b.*))?"""
+    )
+    text = re.sub(
+        declaration, lambda m: f"{m[1]} {m[2]} {'string' if m[3] else 'real' if m[4] else ''}", text
+    )
+    content = arff.loads(re.sub(r"(?im)^(@relation)\s.*", r"\1 data", text.replace("\t", " ")))
+    frame = pd.DataFrame(content["data"], columns=[column for column, _ in content["attributes"]])
+    nominal = [column for column, kind in content["attributes"] if isinstance(kind, list)]
+    table = from_frame(frame.astype(dict.fromkeys(nominal, "category")), name)
+    return replace(table, label=[*table.cells][-1] if frame.columns[-1] in nominal else None)
+
+
+def _json(name: str, text: str) -> Table:
+    values, end = [], 0
+    while gap := re.compile(r"[^\s,]").search(text, end):  # one document, or one on each line
+        value, end = json.JSONDecoder().raw_decode(text, gap.start())
+        values.append(value)
+    rows, columns = values[0] if len(values) == 1 else values, None
+    if isinstance(rows, dict):
+        lists = [v for v in rows.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
+        if "columns" in rows and "data" in rows:
+            rows, columns = rows["data"], rows["columns"]
+        elif lists:
+            rows = max(lists, key=len)
+        elif not any(isinstance(value, list | dict) for value in rows.values()):
+            rows = [rows]
+        elif all(map(str.isdigit, rows)):
+            rows = list(rows.values())
+    frame = pd.DataFrame(rows, columns=columns, dtype=object)
+    return from_frame(frame.set_axis(range(1, len(frame) + 1)), name)
+
+
+def _libsvm(name: str, text: str) -> Table:
+    from sklearn.datasets import load_svmlight_file
+
+    x, y = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
+    limits.check_cells(name, x.shape[0] * x.shape[1])
+    columns = x.toarray(order="F").T
+    cells = {f"feature {i}": pa.array(column) for i, column in enumerate(columns) if column.any()}
+    lines = range(1, len(y) + 1)
+    return Table(name, {**cells, "label": pa.array(y)}, lines, label="label", sparse=True)

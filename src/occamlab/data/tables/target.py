@@ -1,52 +1,93 @@
-"""Which column is the label."""
+"""Which column is the label, and each row's class."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
-from occamlab.data.labels import CONVENTIONAL_NAMES, FEW_CLASSES, is_continuous
-from occamlab.data.tables import cells
-from occamlab.data.tables.columns import Column, find_column
+import numpy as np
+import pyarrow as pa
+
+from occamlab.data import labels
+from occamlab.data.tables import cells, dates
+from occamlab.data.tables.columns import Text
+from occamlab.data.tables.table import Table
 from occamlab.errors import InputError
-from occamlab.messages import listing, quoted
+from occamlab.messages import counted, listing, quoted
 
 _ASK = "Name it with --target (target= in Python)."
+_ANSWERS = {"NA", "YES", "NO", "TRUE", "FALSE", "POS", "NEG", "PASS", "FAIL", "LOW", "HIGH"}
 
 
-def choose_target(
-    table: str, columns: Sequence[Column], given: str | None
-) -> tuple[Column, list[str]]:
+def choose_target(table: Table, given: str | None) -> tuple[str, list[str]]:
     """The label column, and a note if the user did not name it."""
     if given is not None:
-        return find_column(table, columns, given), []
-    candidates = [column for column in columns if _could_be_label(column)]
-    names = {column.name.lower() for column in columns}
-    conventional = [column for column in columns if column.name.lower() in CONVENTIONAL_NAMES]
-    if "x" in names:  # then y may be a coordinate
-        conventional = [c for c in conventional if c.name.lower() != "y" or c in candidates]
-    repeated = any(f"{column.name.lower()} (2)" in names for column in conventional)
-    if len(conventional) == 1 and not repeated:
-        (label,), reason = conventional, "because of its name"
-    elif len(candidates) == 1:
-        (label,), reason = candidates, "as the only column that looks like classes"
-    elif candidates:
-        described = listing((column.name for column in _ends_first(candidates)), 40)
-        raise InputError(f"Which column of {table} is the label? {_ASK} Candidates: {described}.")
-    else:
-        raise InputError(
-            f"No column of {table} looks like a label: each has one class, is continuous or seldom "
-            f"repeats. {_ASK} Columns: {listing((column.name for column in columns), 40)}."
-        )
-    return label, [f"Took {quoted(label.name)} as the label, {reason}."]
+        return table.find(given), []
+    found = [name for name in table.cells if name.lower() in labels.CONVENTIONAL_NAMES]
+    if {"x", "X"} & table.cells.keys():  # then y may be a coordinate
+        found = [name for name in found if name.lower() != "y" or _could_be_label(table, name)]
+    reason = "because of its name"
+    if len(found) != 1 and (declared := [table.label] if table.label else list(table.classes)):
+        found, reason = declared, "as its format has it"
+    if len(found) != 1:
+        found = [name for name in table.cells if _could_be_label(table, name)]
+        reason = "as the only column that looks like classes"
+    if len(found) == 1:
+        return table.find(found[0]), [f"Took {quoted(found[0])} as the label, {reason}."]
+    if found:
+        shown = listing(found if len(found) <= 40 else found[::-1], 40)
+        raise InputError(f"Which column of {table.name} is the label? {_ASK} Candidates: {shown}.")
+    raise InputError(
+        f"No column of {table.name} looks like a label: each has one class, is continuous or "
+        f"seldom repeats. {_ASK} Columns: {listing(table.cells, 40)}."
+    )
 
 
-def _ends_first(candidates: list[Column]) -> list[Column]:
-    """In a list too long to print, the last column must not be the one cut off."""
-    return candidates if len(candidates) <= 40 else [candidates[-1], *candidates[:-1]]
-
-
-def _could_be_label(column: Column) -> bool:
-    count, rows = len(column.levels), int((column.codes >= 0).sum())
-    if not 2 <= count <= min(100, max(rows / 2, min(rows - 1, 3))) or rows < len(column.codes) / 2:
+def _could_be_label(table: Table, name: str) -> bool:
+    column = table.cells[name]
+    if name in table.index or pa.types.is_nested(column.type) or len(column[:999].unique()) > 99:
         return False
-    if all(map(cells.is_number, column.levels)):
-        return count <= FEW_CLASSES and not is_continuous(column.texts(), rows)
-    return not all(map(cells.is_date, column.levels))
+    text = Text.of(column)
+    levels, rows = text.levels.take(text.used()).to_pylist(), np.count_nonzero(text.codes >= 0)
+    if not 2 <= len(levels) <= min(100, max(rows / 2, min(rows - 1, 3))) or rows < len(column) / 2:
+        return False
+    if all(map(cells.is_number, levels)):
+        return len(levels) <= labels.FEW_CLASSES and not labels.is_continuous(levels, rows)
+    return not all(map(dates.is_date, levels))
+
+
+def read_classes(
+    table: Table, name: str
+) -> tuple[np.ndarray, np.ndarray, tuple[str, ...], list[str]]:
+    """The rows that have a label, their classes, the classes' names, and notes."""
+    if pa.types.is_nested(table.cells[name].type):
+        raise InputError(f"Column {quoted(name)} holds lists, but a row can have only one label.")
+    text = Text.of(table.cells[name])
+    if "NA" in (names := text.levels.to_pylist()) and set(names) <= _ANSWERS:  # as R writes them
+        text = replace(text, codes=np.where(text.codes == names.index("NA"), -1, text.codes))
+    if name in table.classes:
+        text, names = (
+            replace(text, codes=np.asarray(table.cells[name].indices.fill_null(-1))),
+            table.classes[name],
+        )
+    if not len(rows := np.flatnonzero(text.codes >= 0)):
+        raise InputError(f"{table.name} has no rows with a label in {quoted(name)}.")
+    y, classes = text.codes[rows].astype(np.int64), tuple(names)
+    if name not in table.classes:
+        y, classes = labels.index_classes(y, names)
+    notes = labels.lookalike_notes(classes)
+    if dropped := len(text.codes) - len(rows):
+        notes.append(f"Dropped {counted(dropped, 'row')} with no label.")
+    if kept := listing(filter(cells.is_missing, classes)):
+        notes.append(f"Kept {kept} as a class, not as a missing label.")
+    sizes = np.bincount(y)
+    for lone in np.flatnonzero((sizes == 1) & (np.median(sizes[y]) >= 5))[:5]:
+        stray, row = classes[lone], rows[(y == lone).argmax()]
+        is_last = table.delimiter and row == len(text.codes) - 1 and name == [*table.cells][-1]
+        if (
+            is_last
+            and not cells.is_number(stray)
+            and any(c[:-1].startswith(stray) for c in classes)
+        ):
+            raise InputError(
+                f"The file looks truncated: {table.place(row)} stops at {quoted(stray)}."
+            )
+        notes.append(f"Only {table.place(row)} has the label {quoted(stray)}. Is it a slip?")
+    return rows, y, classes, notes

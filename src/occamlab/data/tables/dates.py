@@ -1,0 +1,54 @@
+"""Dates and times as numbers: when, and where in the year, the week and the day."""
+
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_DAY = 86_400
+_CYCLES = {"year": 365.2425 * _DAY, "week": 7 * _DAY, "day": _DAY}
+_SHORT = r"^(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.](?P<year>\d\d)"
+# pandas would also make dates of "May", "1.2.3" and "7".
+_SHAPE = re.compile(
+    r"\d{4}([-/.]\d\d?[-/.]\d|-[01]\d$)|\d\d?[-/]\d\d?[-/]\d\d|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d\b"
+    r"|\d\d?:\d\d|.{0,16}\b(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*\b.*(\d{4}|-\d\d$)",
+    re.IGNORECASE,
+)
+
+
+def is_date(text: str) -> bool:
+    return _SHAPE.match(text) is not None
+
+
+def read(texts: pa.Array, day_first: bool) -> tuple[np.ndarray, bool, bool]:
+    """Seconds since 1970 (NaN for what is no date), the order, and whether nothing showed that."""
+    short = pc.extract_regex(texts, _SHORT).drop_null()
+    days = [(pc.max(short.field(i).cast(pa.int8())).as_py() or 0) > 12 for i in (0, 1)]
+    day_first = days[0] if any(days) else day_first
+    if len(short):
+        texts = pc.replace_substring_regex(texts, _SHORT, r"\2/\1/\3" if day_first else r"\1/\2/\3")
+    written = pc.replace_substring_regex(texts, r"^\d\d?:", r"1970-01-01 \0").to_pandas()
+    with warnings.catch_warnings(action="ignore"):  # that no one format fits
+        found = seconds(pa.array(pd.to_datetime(written, errors="coerce", utc=True)))
+        rest = pd.to_datetime(written[np.isnan(found)], errors="coerce", utc=True, format="mixed")
+    found[np.isnan(found)] = seconds(pa.array(rest))
+    return found, day_first, len(short) > 0 and not any(days)
+
+
+def seconds(column: Any) -> np.ndarray:
+    if pa.types.is_time(column.type):
+        column = column.cast(pa.time64("us"), safe=False).cast(pa.int64()).cast(pa.duration("us"))
+    times = column.to_numpy(zero_copy_only=False)
+    return (times - np.zeros((), times.dtype)) / np.timedelta64(1, "s")
+
+
+def parts(seconds: np.ndarray) -> dict[str, np.ndarray]:
+    found = {"": seconds}
+    for cycle, period in _CYCLES.items():
+        angle = 2 * np.pi * (seconds % period / period)
+        found |= {f" ({cycle}, {wave.__name__})": wave(angle).round(9) for wave in (np.sin, np.cos)}
+    return found

@@ -1,0 +1,125 @@
+"""What every format is read into: named Arrow columns, with their cells as they came."""
+
+import difflib
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from occamlab.data import limits
+from occamlab.data.labels import spell
+from occamlab.data.tables.cells import marks, tidy
+from occamlab.errors import InputError
+from occamlab.messages import listing, quoted
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    name: str
+    cells: Mapping[str, Any]
+    lines: Any  # where the user finds each row
+    notes: tuple[str, ...] = ()
+    delimiter: str = ""
+    label: str | None = None  # if the format says which column that is
+    classes: Mapping[str, list[str]] = field(default_factory=dict)  # in their declared order
+    index: Sequence[str] = ()  # columns that were a pandas index
+    test_start: int | None = None
+    sparse: bool = False  # a column that is absent holds zeros
+
+    def place(self, row: Any) -> str:
+        return f"{'line' if self.delimiter else 'row'} {self.lines[row]} of {self.name}"
+
+    @cached_property
+    def marks(self) -> set[str]:
+        """The decimal marks that the first rows prove."""
+        texts = (c[:100].drop_null() for c in [*self.cells.values()][:100] if c.type == pa.string())
+        found = {marks(text.strip()) for column in texts for text in column.to_pylist()}
+        return found & {".", ","}
+
+    def find(self, given: str, noun: str = "column") -> str:
+        """The column that the user means, whatever the case and spacing."""
+        loose = {name.casefold(): name for name in self.cells}
+        wanted = " ".join(tidy(given).casefold().split())
+        if (name := given if given in self.cells else loose.get(wanted)) is None:
+            near = listing(loose[name] for name in difflib.get_close_matches(wanted, loose))
+            raise InputError(
+                f"{self.name} has no {noun} {quoted(given)}. {near and f'Did you mean {near}? '}"
+                f"Its {noun}s are {listing(self.cells, 40)}."
+            )
+        if f"{name} (2)" in self.cells:
+            raise InputError(f"{self.name} has several columns named {quoted(given)}. Rename one.")
+        return name
+
+
+def named(names: Iterable[Any], columns: Iterable[Any]) -> dict[str, Any]:
+    """Columns by distinct names: a repeated one gets a number, and an empty one its position."""
+    cells: dict[str, Any] = {}
+    for position, (given, column) in enumerate(zip(names, columns, strict=True), start=1):
+        name = base = " ".join(tidy(spell(given)).split()) or f"unnamed {position}"
+        copy = 1
+        while name in cells:
+            name = f"{base} ({(copy := copy + 1)})"
+        cells[name] = column
+    return cells
+
+
+def in_parallel(job: Callable[[Any], Any], columns: Iterable[Any], rows: int) -> list[Any]:
+    """Arrow and NumPy let threads run, which pays on long columns."""
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return list((pool.map if rows > 20_000 else map)(job, columns))
+
+
+def is_frame(source: Any) -> bool:
+    """Whether this is a table of pandas, Polars, Arrow or another library that speaks Arrow."""
+    return hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns")
+
+
+def from_frame(frame: Any, name: str = "DataFrame") -> Table:
+    limits.check_cells(name, len(frame) * len(frame.columns))
+    if not isinstance(frame, pd.DataFrame):
+        return _from_arrow(pa.table(frame), name)
+    index = [level for level in frame.index.names if level and level not in frame.columns]
+    whole = frame.reset_index(index) if index else frame
+    cells = named(whole.columns, (_arrow(series) for _, series in whole.items()))
+    table = _from_arrow(pa.table(cells), name)
+    return replace(table, lines=frame.index, index=list(map(str, index)))
+
+
+def _arrow(series: pd.Series) -> pa.Array:
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        codes, levels = series.cat.codes.to_numpy(), list(map(spell, series.cat.categories))
+        return pa.DictionaryArray.from_arrays(codes, levels, mask=codes < 0)
+    try:
+        if not isinstance((cells := pa.array(series)).type, pa.ExtensionType):
+            return cells
+    except (pa.ArrowException, OverflowError):
+        pass
+    return pa.array(series.map(spell, na_action="ignore"), pa.string())  # cells of several types
+
+
+def _from_arrow(table: pa.Table, name: str) -> Table:
+    about = {
+        key: json.loads(value)
+        for key, value in (table.schema.metadata or {}).items()
+        if key in (b"pandas", b"huggingface")
+    }
+    index = [c for c in about.get(b"pandas", {}).get("index_columns", ()) if isinstance(c, str)]
+    features = about.get(b"huggingface", {}).get("info", {}).get("features", {})
+    classes = {c: f["names"] for c, f in features.items() if "_type" in f and "names" in f}
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    cells = named(table.column_names, table.columns)
+    for column, values in cells.items():
+        if column in classes:  # Hugging Face numbers its classes, and -1 is no label
+            codes = values.fill_null(-1).to_numpy()
+            cells[column] = pa.DictionaryArray.from_arrays(codes, classes[column], mask=codes < 0)
+        elif values.type in (pa.large_string(), pa.string_view()):
+            cells[column] = values.cast(pa.string())
+    cells = {c: values for c, values in cells.items() if not c.startswith("__index_level_")}
+    return Table(name, cells, np.arange(len(table)), classes=classes, index=index)
