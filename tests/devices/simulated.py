@@ -48,6 +48,12 @@ class Resident(torch.Tensor):
     def __repr__(self):
         return f"Resident({self.values_})"
 
+    def __deepcopy__(self, memo):
+        """torch's own would copy the values where their memory is not counted."""
+        twin = self.detach().clone().requires_grad_(self.requires_grad)
+        vars(twin).update({key: value for key, value in vars(self).items() if key != "values_"})
+        return twin
+
     def tolist(self):
         return self.values_.tolist()
 

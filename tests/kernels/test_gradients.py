@@ -115,7 +115,7 @@ def test_what_is_no_function_of_the_weights_is_refused():
 def test_critical_samples_hold_a_batchs_statistics_still():
     """The boundary lies at the mean, 10, so the two inputs beside it are critical."""
     model = nn.BatchNorm1d(1, track_running_stats=False)
-    x = np.r_[9.9, 10.1, np.tile([8.0, 12.0], 128)]
+    x = np.r_[9.9, 10.1, 7.95, 8.05, np.repeat([8.0, 12.0], 126), 11.95, 12.05]
     assert ol.diagnostics.critical_sample_ratio(model, x, radius=0.2).value == 2 / 258
 
 

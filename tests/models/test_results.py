@@ -64,9 +64,23 @@ def test_a_wrapped_model_has_the_plain_ones_kernels_and_draws(name):
     model, plain = built(wrap, outputs), built(lambda z: z, outputs)
     for kernel in (ol.kernels.nngp, ol.kernels.ntk, ol.kernels.empirical_ntk):
         np.testing.assert_allclose(kernel(model, X[:4]), kernel(plain, X[:4]), rtol=1e-6)
-    found, expected = read(model, X), read(plain, X)
-    assert found.mlp == expected.mlp
-    np.testing.assert_array_equal(*(each.forward(each.draw(1), X) for each in (found, expected)))
+    for kept in (None, 1):
+        found, expected = (read(each, X, outputs=kept) for each in (model, plain))
+        assert found.mlp == expected.mlp
+        np.testing.assert_array_equal(*(n.forward(n.draw(1), X) for n in (found, expected)))
+
+
+def test_a_graph_network_may_return_a_categorical():
+    class OnNodes(Wrapped):
+        def forward(self, x, edge_index):
+            return super().forward(x)
+
+    graph = ol.data.from_edges([[0, 1], [1, 2]], np.arange(12) % 3, features=X)
+    found, expected = (
+        read(ol.models.for_data(OnNodes(wrap, 3), graph), graph.x)
+        for wrap in (WRAPPERS["categorical"][1], lambda z: z)
+    )
+    np.testing.assert_array_equal(*(n.forward(n.draw(1), graph.x) for n in (found, expected)))
 
 
 @pytest.mark.parametrize("path", ["batched", "loop"])

@@ -49,7 +49,8 @@ def critical_sample_ratio(
     bound. The error is binomial, over the inputs.
 
     Args:
-        model: A module, with the weights to measure. A copy runs in eval mode on the CPU.
+        model: A module, with the weights to measure. A copy runs in eval mode on the CPU. A
+            BatchNorm that keeps no statistics takes those of `x`.
         x: Real inputs.
         radius: In the units of `x`. The default suits pixels from 0 to 1.
         steps: The most steps for each input.

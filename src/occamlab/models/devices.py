@@ -206,14 +206,15 @@ def _without_tf32() -> Iterator[None]:
 
     A precision that is only inherited must not be written back, or it would stop following.
     """
-    cudnn: Any = torch.backends.cudnn
+    backends: Any = torch.backends
+    cudnn = backends.cudnn
     with ExitStack() as stack:
         if not hasattr(cudnn, "conv"):  # before torch 2.9
             stack.enter_context(_setting(cudnn, allow_tf32=False))
         else:
             for owner in (cudnn, cudnn.conv, cudnn.rnn):
                 if (saved := owner.fp32_precision) != "ieee":
-                    inherited = owner is cudnn and saved == torch.backends.fp32_precision
+                    inherited = owner is cudnn and saved == backends.fp32_precision
                     stack.callback(setattr, owner, "fp32_precision", "none" if inherited else saved)
                     owner.fp32_precision = "ieee"
         yield

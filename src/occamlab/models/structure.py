@@ -111,7 +111,7 @@ def _divisor(
         return None
     summed = [size for size, left in zip(z.shape, total.shape, strict=False) if size != left]
     kept = len(total.shape) == len(z.shape) and total.shape[0] == z.shape[0]
-    return total if kept and summed == [classes] else None
+    return total if kept and (summed or [1]) == [classes] else None
 
 
 def _is_log_odds(tape: Tape, step: Step) -> bool:

@@ -18,8 +18,8 @@ from occamlab.models.copying import unwrapped, working_dtype
 if TYPE_CHECKING:  # `data` loads pandas, which a worker that only draws models does not need
     from occamlab.data.packing import Layout
 
-_SCORE_NAMES = ("logits", "logit", "scores", "log_probs", "out", "output", "outputs")
-_SCORE_NAMES += ("prediction", "predictions", "pred", "preds", "probs", "probabilities")
+_SCORE_NAMES = ["logits", "logit", "scores", "log_probs", "out", "output", "outputs"]
+_SCORE_NAMES += ["prediction", "predictions", "pred", "preds", "probs", "probabilities"]
 
 
 def scores_of(result: Any) -> torch.Tensor:
