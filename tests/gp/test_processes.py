@@ -29,12 +29,51 @@ def test_posterior_matches_scikit_learn():
 def test_a_singular_kernel_gives_least_squares(dtype, tolerance):
     x = np.vstack([X[:4], X[:2], -X[:1], np.zeros((1, 3)), X[4:]]).astype(dtype)
     targets = np.cos(np.arange(8.0))
-    fit = gp.posterior(x @ x.T, targets)
+    with pytest.warns(RuntimeWarning, match="cannot interpolate"):
+        fit = gp.posterior(x @ x.T, targets)
     expected = x @ np.linalg.lstsq(x[:8].astype(float), targets)[0]
     np.testing.assert_allclose(fit.mean, expected, atol=tolerance)
     assert "pseudo-inverse of rank 3" in fit.method
     assert 0 <= fit.variance.min() <= fit.variance.max() < tolerance
     np.testing.assert_allclose(fit.sample(3), np.tile(expected, (3, 1)), atol=100 * tolerance**0.75)
+
+
+LINE = np.linspace(-1, 1, 100)[:, None]
+NOISELESS = {
+    "posterior": gp.posterior,
+    "next to no noise": lambda kernel, y: gp.posterior(kernel, y, noise_variance=1e-18),
+    "endless training": lambda kernel, y: gp.dynamics(kernel, kernel, y).at(math.inf),
+}
+
+
+@pytest.mark.parametrize("fit", NOISELESS.values(), ids=NOISELESS)
+@pytest.mark.parametrize("offset", [0, 1000])
+def test_targets_that_cannot_be_interpolated_are_named(fit, offset):
+    y = np.sin(6 * LINE[:, 0])
+    miss = np.abs(np.polyval(np.polyfit(LINE[:, 0], y, 1), LINE[:, 0]) - y).max()
+    with pytest.warns(RuntimeWarning, match=f"cannot interpolate.* {miss:.3g},.* only 2,") as said:
+        process = fit(LINE @ LINE.T + 1, y + offset)
+    assert (process.warning, said[0].filename) == (str(said[0].message), __file__)
+    with pytest.warns(RuntimeWarning, match="to its precision"):  # of full rank, in theory
+        fit(gp.rbf(LINE), np.sign(y) + offset)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("fit", NOISELESS.values(), ids=NOISELESS)
+def test_a_singular_kernel_interpolates_what_it_can_in_silence(fit):
+    x = np.vstack([LINE, LINE[:5]])
+    for y in (np.sin(6 * x[:, 0]), np.ones(105), np.zeros(105)):
+        process = fit(gp.rbf(x, length_scale=0.3), y)
+        np.testing.assert_allclose(process.mean, y, atol=1e-6)
+        assert process.warning is None
+
+
+def test_an_effective_prior_says_when_its_labels_cannot_be_fitted(recwarn):
+    x = np.vstack([X[:5], X[:1]])
+    gp.effective_prior(gp.rbf(x), 10)
+    assert not recwarn
+    with pytest.warns(RuntimeWarning, match="cannot interpolate"):
+        gp.effective_prior(x @ x.T, 10)
 
 
 def test_samples_have_the_mean_and_covariance():
@@ -90,6 +129,7 @@ def test_counts_add_only_where_they_may(tmp_path):
         counts + gp.posterior(KERNEL, [1.0]).count(50, seed=1)
 
 
+@pytest.mark.filterwarnings("ignore:The fit cannot interpolate")
 @pytest.mark.parametrize("features", [4, 30])
 @pytest.mark.parametrize("time", [0, 0.7, math.inf])
 def test_dynamics_match_the_flow_of_a_linear_model(features, time):

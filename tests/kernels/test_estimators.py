@@ -2,11 +2,16 @@ import subprocess
 import sys
 
 import numpy as np
+import pyarrow as pa
 import pytest
+from scipy import sparse
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import ConstantKernel, DotProduct, WhiteKernel
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from torch import nn
 
 import occamlab as ol
+from occamlab.gp import fitting
 from occamlab.kernels import KernelClassifier, KernelRegressor, estimators
 
 INIT = ol.Gaussian(1.4, 0.2)
@@ -27,7 +32,125 @@ def test_the_regressor_is_the_posterior(monkeypatch):
     fit = ol.gp.posterior(kernel, np.sin(x[:30, :2]), noise_variance=noise)
     mean, deviation = regressor.predict(x, return_std=True)
     np.testing.assert_allclose(mean, fit.mean, atol=1e-7)
-    np.testing.assert_allclose(deviation**2, np.tile(fit.variance, (2, 1)).T, atol=1e-7)
+    y = np.sin(x[:30, :2])
+    scales = (y * np.linalg.solve(kernel[:30, :30] + noise * np.eye(30), y)).sum(axis=0) / 28
+    np.testing.assert_allclose(deviation**2, np.outer(fit.variance + noise, scales), atol=1e-7)
+    assert regressor.noise_variance_ == pytest.approx(noise)
+
+
+def wave(rows, seed, noise=0.0):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(-1, 1, (rows, 1))
+    return x, np.sin(6 * x[:, 0]) + noise * rng.normal(size=rows)
+
+
+def coverage(regressor, x, y):
+    """Of the 95% intervals, for each target."""
+    mean, deviation = regressor.predict(x, return_std=True)
+    return (np.abs(mean - y) < 1.96 * deviation).mean(axis=0)
+
+
+def assert_nominal(covered, train_rows, test_rows):
+    # Near 95%, coverage moves by 0.23 times the relative error of the fitted deviation.
+    stderr = np.hypot(np.sqrt(0.95 * 0.05 / test_rows), 0.23 / np.sqrt(2 * train_rows))
+    assert covered == pytest.approx(0.95, abs=3 * stderr)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"ridge": 1e-3}, {"ridge": 1e-8}, {"init": ol.Gaussian(1.4)}], ids=str
+)
+def test_intervals_cover_a_large_wave(options):
+    (x, y), (new, truth) = wave(100, 0), wave(300, 1)
+    regressor = KernelRegressor(**options).fit(x, 20_000 * y)
+    assert coverage(regressor, new, 20_000 * truth) > 0.9
+    mean, deviation = regressor.predict(new, return_std=True)
+    error = np.sqrt(np.mean((mean - 20_000 * truth) ** 2))
+    assert deviation.mean() < max(5 * error, 200)  # wide, but not uselessly so
+    assert options or error < 200
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(2e4, 0), (1, 1e6), (1e-200, 0), (1e200, -1e203)])
+def test_the_targets_unit_changes_nothing(unit, offset):
+    (x, y), (new, _) = wave(40, 0, 0.1), wave(20, 1)
+    plain = KernelRegressor(SMALL).fit(x, y).predict(new, return_std=True)
+    mean, deviation = KernelRegressor(SMALL).fit(x, unit * y + offset).predict(new, return_std=True)
+    np.testing.assert_allclose([(mean - offset) / unit, deviation / unit], plain, atol=1e-5)
+
+
+@pytest.mark.parametrize("searched", [300, 100])
+def test_each_target_has_its_own_scale_and_noise(monkeypatch, searched):
+    monkeypatch.setattr(fitting, "_SEARCH_ROWS", searched)
+    noises, units = np.array([0.01, 0.1, 1]), np.array([1e6, 1e-6, 1])
+
+    def targets(rows, seed):
+        return np.column_stack([wave(rows, seed, noise)[1] for noise in noises]) * units
+
+    regressor = KernelRegressor(SMALL).fit(wave(300, 0)[0], targets(300, 0))
+    np.testing.assert_allclose(regressor.noise_std_ / units, noises, rtol=4 / np.sqrt(2 * 300))
+    assert_nominal(coverage(regressor, wave(1000, 1)[0], targets(1000, 1)), 300, 1000)
+
+
+def test_a_linear_model_gets_scikit_learns_evidence_fit():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(220, 30))
+    y = x @ rng.normal(size=30) + 3 * rng.normal(size=220) + 50
+    theirs = GaussianProcessRegressor(
+        ConstantKernel() * DotProduct(1, "fixed") + WhiteKernel(), normalize_y=True
+    )
+    mean, deviation = theirs.fit(x[:200], y[:200]).predict(x[200:], return_std=True)
+    ours = KernelRegressor(nn.Linear(30, 1), init=ol.Gaussian(1.0)).fit(x[:200], y[:200])
+    found = ours.predict(x[200:], return_std=True)
+    np.testing.assert_allclose(found[0], mean, atol=0.1 * deviation.min())
+    np.testing.assert_allclose(found[1], deviation, rtol=1 / np.sqrt(2 * 200))
+
+
+def test_copied_rows_are_no_evidence_against_noise():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1200, 4))
+    y = x[:, 0] + 0.5 * rng.normal(size=1200)
+    regressor = KernelRegressor(SMALL).fit(np.tile(x[:200], (2, 1)), np.tile(y[:200], 2))
+    assert np.std(regressor.predict(x[200:]) - x[200:, 0]) < 0.2
+    assert coverage(regressor, x[200:], y[200:]) > 0.9
+
+
+def test_a_constant_target_and_a_handful_of_rows_are_fitted():
+    x = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    mean, deviation = KernelRegressor(SMALL).fit(x, [7] * 4).predict([[3, 3]], return_std=True)
+    assert (mean[0], deviation[0]) == (7, 0)
+    assert KernelClassifier().fit(x, [0, 0, 0, 1]).predict(x).tolist() == [0, 0, 0, 1]
+
+
+def test_the_classifier_does_not_fit_label_noise():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(800, 5))
+    flipped = (x[:300, 0] > 0) ^ (rng.random(300) < 0.2)
+    classifier = KernelClassifier(SMALL, init=INIT).fit(x[:300], flipped)
+    assert classifier.score(x[300:], x[300:, 0] > 0) > 0.88
+
+
+def test_no_ridge_says_when_it_cannot_interpolate():
+    x, y = wave(100, 0)
+    with pytest.warns(RuntimeWarning, match="cannot interpolate.* only 2,"):
+        regressor = KernelRegressor(SMALL, init=ol.Gaussian(1.4), ridge=0).fit(x, y)
+    assert coverage(regressor, *wave(300, 1)) > 0.9
+
+
+TABLES = {
+    "sparse matrix": sparse.coo_matrix,
+    "sparse array": sparse.csc_array,
+    "arrow": lambda x: pa.table(dict(zip("abc", x.T, strict=True))),
+    "polars": lambda x: pytest.importorskip("polars").DataFrame(x, schema=list("abc")),
+}
+
+
+@pytest.mark.parametrize("form", TABLES.values(), ids=TABLES)
+def test_sparse_matrices_and_tables_are_read_as_arrays(form):
+    x = np.random.default_rng(0).normal(size=(40, 3)).clip(min=0)
+    words = np.where(x[:, 0] > 0, "yes", "no")
+    for estimator, y in ((KernelRegressor(SMALL), x[:, 0]), (KernelClassifier(SMALL), words)):
+        expected = estimator.fit(x[:30], y[:30]).predict(x[30:])
+        found = estimator.fit(form(x[:30]), pa.chunked_array([y[:30]])).predict(form(x[30:]))
+        assert found.tolist() == pytest.approx(expected.tolist())
 
 
 def test_the_tangent_regressor_is_the_end_of_training():
@@ -44,7 +167,8 @@ def test_digits_with_repeated_and_blank_images():
     data = ol.data.load("digits")
     x = np.concatenate([data.x[:300], data.x[:20], 0 * data.x[:2]])
     y = np.concatenate([data.y[:300], data.y[1:21], [0, 1]])
-    classifier = KernelClassifier(init=ol.Gaussian(1.4), ridge=0).fit(x, y)
+    with pytest.warns(RuntimeWarning, match="cannot interpolate"):
+        classifier = KernelClassifier(init=ol.Gaussian(1.4), ridge=0).fit(x, y)
     assert classifier.score(data.x[300:600], data.y[300:600]) > 0.75
 
 

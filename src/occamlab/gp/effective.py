@@ -1,6 +1,7 @@
 """The effective prior of a Gaussian process."""
 
 import math
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,16 +18,17 @@ from occamlab.arguments import (
 from occamlab.errors import InputError
 from occamlab.fingerprints import fingerprint
 from occamlab.functions import FunctionCounts, Space
+from occamlab.gp.matrices import Whitener
 from occamlab.gp.problem import covariance_matrix, square_matrix
 from occamlab.gp.process import prior
-from occamlab.gp.regression import posterior
+from occamlab.gp.regression import conditioned, missed_targets
 from occamlab.runs.counting import count_functions
 from occamlab.runs.pool import AnyExecutor
 from occamlab.runs.sampler import MAX_SAMPLES
 from occamlab.runs.sequential import Learner, SequentialSampler, with_noise
 
 MAX_INPUTS = {"gaussian": 200, "error": 10}
-_CHUNK = 4096
+_CHUNK, _TRIAL_LABELLINGS = 4096, 64
 _MOST_PROPOSALS = 2**28
 
 
@@ -44,12 +46,9 @@ class Regression:
         gains, roots = [np.zeros((0, 1))], [np.sqrt(prior_variance * kernel[:1, :1])]
         for k in range(1, len(kernel)):
             # The mean is linear in the targets, and the covariance does not depend on them.
-            fit = posterior(
-                kernel[: k + 1, : k + 1],
-                np.eye(k),
-                noise_variance=noise_variance,
-                prior_variance=prior_variance,
-            )
+            whiten = Whitener(kernel[:k, :k], noise_variance / prior_variance)
+            seen = kernel[: k + 1, : k + 1]
+            fit = conditioned(seen, whiten, np.arange(k), np.eye(k), noise_variance, prior_variance)
             gains.append(fit.mean.T if whole else fit.mean[-1:].T.copy())
             roots.append(fit._sampler.root if whole else np.sqrt(fit.covariance[-1:, -1:]))
         return cls(gains, roots)
@@ -134,6 +133,8 @@ def effective_prior(
     learner: Learner
     if likelihood == "gaussian":
         learner = Regression.of(matrix, noise_variance, prior_variance, whole=kappa < math.inf)
+        if not noise_variance:
+            _warn_if_labels_are_missed(matrix)
     elif noise_variance:
         raise InputError('noise_variance does not apply to likelihood="error". Use kappa.')
     else:
@@ -149,3 +150,12 @@ def effective_prior(
         executor=executor,
         label="Sampling the effective prior",
     )
+
+
+def _warn_if_labels_are_missed(kernel: np.ndarray) -> None:
+    """Tried on the prior's own labellings, since equal inputs are never taught different labels."""
+    targets = np.sign(prior(kernel).sample(_TRIAL_LABELLINGS)).T
+    whiten = Whitener(kernel, 0.0)
+    if missed := missed_targets(whiten(kernel).T @ whiten(targets), targets, whiten.rank):
+        advice = "Each label then follows from least squares. Give a noise_variance."
+        warnings.warn(f"{missed} {advice}", RuntimeWarning, stacklevel=3)

@@ -32,15 +32,22 @@ class Whitener:
     """Applies a W with WᵀW = (K + ridge I)⁻¹.
 
     Where that is singular it is the pseudo-inverse, which is the limit as the ridge goes to 0.
+    `rank` counts the rows of W. `condition` is the most that a Cholesky factor is trusted with.
     """
 
-    def __init__(self, kernel: np.ndarray, ridge: float, rounding: float = _ROUNDING) -> None:
+    def __init__(
+        self,
+        kernel: np.ndarray,
+        ridge: float,
+        rounding: float = _ROUNDING,
+        condition: float = _WORST_CONDITION,
+    ) -> None:
         self._deviation = np.sqrt(kernel.diagonal() + ridge)
-        self._factor = _correlation_factor(kernel, self._deviation, rounding)
-        self.method = "Cholesky factor"
+        self._factor = _correlation_factor(kernel, self._deviation, max(1 / condition, rounding))
+        self.rank, self.method = len(kernel), "Cholesky factor"
         if self._factor is None:
             values, vectors = eigenmodes(kernel, rounding=rounding)
-            rank = np.count_nonzero(values)
+            self.rank = rank = int(np.count_nonzero(values))
             self._projection = (vectors[:, :rank] / np.sqrt(values[:rank] + ridge)).T
             self.method = f"pseudo-inverse of rank {rank:,} of {len(kernel):,}"
 
@@ -59,7 +66,7 @@ class Whitener:
 
 
 def _correlation_factor(
-    kernel: np.ndarray, deviation: np.ndarray, rounding: float
+    kernel: np.ndarray, deviation: np.ndarray, least_reciprocal: float
 ) -> np.ndarray | None:
     """The Cholesky factor after scaling to a unit diagonal, or None if it cannot be trusted."""
     if not deviation.all():
@@ -69,6 +76,6 @@ def _correlation_factor(
     np.fill_diagonal(correlation, 1)
     norm = lapack.dlange("1", correlation.T)
     factor, failed = lapack.dpotrf(correlation.T, lower=True, overwrite_a=True)
-    if failed or lapack.dpocon(factor, norm, uplo="L")[0] < max(1 / _WORST_CONDITION, rounding):
+    if failed or lapack.dpocon(factor, norm, uplo="L")[0] < least_reciprocal:
         return None
     return factor

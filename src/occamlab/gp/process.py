@@ -57,11 +57,13 @@ class Process:
         mean: Of shape (m,), or (m, outputs). Outputs are independent and share the covariance.
         covariance: Of shape (m, m).
         method: How they were obtained.
+        warning: Says so if the mean should pass through its targets and cannot. Otherwise None.
     """
 
     mean: np.ndarray
     covariance: np.ndarray
     method: str
+    warning: str | None = None
     _prior_variance: np.ndarray = field(kw_only=True)
     _fingerprint: str = field(kw_only=True)
     _fits_class_indices: bool = field(kw_only=True, default=False)

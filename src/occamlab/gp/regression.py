@@ -1,6 +1,8 @@
 """Fitting real targets: the Bayesian posterior, and gradient flow under a tangent kernel."""
 
-from dataclasses import dataclass
+import math
+import warnings
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,9 @@ from occamlab.fingerprints import fingerprint
 from occamlab.gp.matrices import Whitener, eigenmodes, rounding_of
 from occamlab.gp.problem import MAX_INPUTS, covariance_matrix
 from occamlab.gp.process import MAX_OUTPUTS, Process
+
+_NEGLIGIBLE_MISS = 1e-4  # as a share of the targets' spread
+_NOISE_REACH = 10  # standard deviations
 
 
 def posterior(
@@ -37,6 +42,7 @@ def posterior(
 
     The result covers every row of the kernel, training rows included, and leaves out the noise.
     A singular matrix gets its pseudo-inverse, as `.method` says: equal inputs fit a mean target.
+    If targets without noise are then missed, a `RuntimeWarning` and `.warning` say by how much.
 
     Args:
         kernel: A `Kernel` or matrix over the training and test inputs together, at most 10,000.
@@ -54,8 +60,25 @@ def posterior(
     prior_variance = positive_number("prior_variance", prior_variance)
     matrix = covariance_matrix(kernel)
     train, values = _training_set(targets, train_indices, len(matrix))
-    ridge = noise_variance / prior_variance
-    whiten = Whitener(matrix[np.ix_(train, train)], ridge, rounding_of(kernel))
+    whiten = Whitener(
+        matrix[np.ix_(train, train)], noise_variance / prior_variance, rounding_of(kernel)
+    )
+    fit = conditioned(matrix, whiten, train, values, noise_variance, prior_variance)
+    if noise_variance and whiten.rank == len(train):
+        return fit
+    advice = "Give a larger noise_variance, or use a richer kernel."
+    return _checked(fit, train, values, whiten.rank, advice, noise_variance)
+
+
+def conditioned(
+    matrix: np.ndarray,
+    whiten: Whitener,
+    train: np.ndarray,
+    values: np.ndarray,
+    noise_variance: float,
+    prior_variance: float,
+) -> Process:
+    """`posterior` with no checks, for targets that stand for a linear map and not for data."""
     explained = whiten(matrix[train])
     covariance = explained.T @ explained
     np.subtract(matrix, covariance, out=covariance)
@@ -83,8 +106,9 @@ class Dynamics:
     _targets: np.ndarray
     _initial: np.ndarray  # the covariance of the modes at initialisation
     _initial_cross: np.ndarray  # and between the modes and all inputs
+    _train: np.ndarray
+    _values: np.ndarray
     _fingerprint: str
-    _fits_class_indices: bool
 
     def at(self, time: float) -> Process:
         """The outputs over random initialisations, at a time from 0 to `math.inf`."""
@@ -92,14 +116,18 @@ class Dynamics:
         learned = -np.expm1(-self._lr * time * self._eigenvalues)
         gain = self._tangent * (learned / self._eigenvalues)
         half = gain @ (self._initial @ gain.T / 2 - self._initial_cross)
-        return Process(
+        fit = Process(
             gain @ self._targets,
             _without_negative_variance(self._nngp + half + half.T),
             f"gradient flow at time {time:g}, in {len(self._eigenvalues):,} eigenmodes",
             _prior_variance=self._nngp.diagonal().copy(),
             _fingerprint=fingerprint(self._fingerprint, repr(self._lr * time)),
-            _fits_class_indices=self._fits_class_indices,
+            _fits_class_indices=_are_class_indices(self._values),
         )
+        if time < math.inf:
+            return fit
+        advice = "No amount of training fits them; use a richer model."
+        return _checked(fit, self._train, self._values, len(self._eigenvalues), advice)
 
 
 def dynamics(
@@ -140,8 +168,9 @@ def dynamics(
         modes.T @ values,
         cross[:, train] @ modes,
         cross,
+        train,
+        values,
         fingerprint("dynamics", tangent, initial, train, values),
-        _are_class_indices(values),
     )
 
 
@@ -153,6 +182,42 @@ def real_targets(targets: Any) -> np.ndarray:
             f"not shape {values.shape}."
         )
     return values
+
+
+def missed_targets(
+    fitted: np.ndarray, targets: np.ndarray, rank: int, noise_variance: float = 0.0
+) -> str | None:
+    """A sentence, if `fitted` is further from the targets than rounding and noise explain."""
+    spread = np.abs(targets - targets.mean(axis=0)).max(axis=0)
+    size = np.maximum(spread, np.abs(targets).max(axis=0) / 100)  # a constant has no spread
+    misses = np.abs(fitted - targets)
+    missed = misses > _NEGLIGIBLE_MISS * size + _NOISE_REACH * math.sqrt(noise_variance)
+    if not missed.any():
+        return None
+    cause = (
+        f"the kernel's rank on these {len(targets):,} inputs is only {rank:,}, to its precision"
+        if rank < len(targets)
+        else "the kernel is too close to singular for its precision"
+    )
+    return (
+        f"The fit cannot interpolate: it misses its training targets by up to "
+        f"{misses[missed].max():.3g}, because {cause}."
+    )
+
+
+def _checked(
+    fit: Process,
+    train: np.ndarray,
+    values: np.ndarray,
+    rank: int,
+    advice: str,
+    noise_variance: float = 0.0,
+) -> Process:
+    if (missed := missed_targets(fit.mean[train], values, rank, noise_variance)) is None:
+        return fit
+    warning = f"{missed} The variance leaves that error out. {advice}"
+    warnings.warn(warning, RuntimeWarning, stacklevel=3)
+    return replace(fit, method=f"{fit.method}, which misses training targets", warning=warning)
 
 
 def _training_set(targets: Any, train_indices: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
