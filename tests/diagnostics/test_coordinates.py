@@ -157,3 +157,11 @@ def test_bad_input_is_named(changes, cause):
     usual = {"build": MODELS["mlp"][0], "x": ROWS, "y": LABELS, "optimizer": AGD, "widths": (2, 4)}
     with pytest.raises(InputError, match=cause):
         coordinate_check(**usual | changes)
+
+
+def test_complex_parameters_are_refused_by_name():
+    def build(width):
+        return nn.Linear(8, width, dtype=torch.cfloat)
+
+    with pytest.raises(InputError, match="weight is complex"):
+        coordinate_check(build, ROWS, LABELS, optimizer=OPTIMIZERS["sgd"])

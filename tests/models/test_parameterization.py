@@ -224,6 +224,7 @@ def tied():
         (lambda: nn.LazyLinear(2), {}, "no shape yet"),
         (lambda: nn.ModuleList([nn.GRU(2, 2), nn.Linear(2, 1)]), {}, "recurrent"),
         (lambda: nn.Bilinear(2, 2, 2), {}, "unknown use"),
+        (lambda: nn.Linear(2, 2, dtype=torch.cfloat), {}, "weight is complex"),
         (tied, {"scheme": "standard"}, "tied"),
     ],
 )

@@ -14,6 +14,7 @@ from occamlab.errors import InputError
 from occamlab.estimate import Estimate
 from occamlab.models.failures import explain
 from occamlab.models.randomness import borrowed_generators, generator
+from occamlab.models.roles import require_real
 
 MAX_WIDTH, MAX_STEPS, MAX_REPEATS = 65_536, 10_000, 1000
 
@@ -157,6 +158,7 @@ def _built(
         model = build(width)
         if not isinstance(model, nn.Module) or not list(model.parameters()):
             raise InputError("build must return an nn.Module that has parameters.")
+        require_real(model.named_parameters())
         stepper = optimizer(model)
     except InputError:
         raise

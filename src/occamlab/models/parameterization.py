@@ -14,8 +14,9 @@ from occamlab.messages import listing
 from occamlab.models.attention_scale import hook_queries, query_steps
 from occamlab.models.copying import require_built
 from occamlab.models.multipliers import Multiplier, multiply
+from occamlab.models.readouts import find_readouts, readout_width
 from occamlab.models.reparametrized import computed_tensors
-from occamlab.models.roles import Role, fans, layer_role, parameter_roles
+from occamlab.models.roles import Role, layer_role, parameter_roles, require_real
 from occamlab.models.spectral import initialize
 
 # The optimisers that each scheme is defined for.
@@ -62,18 +63,19 @@ def parameterize(
         optimizer: "sgd" or "adam"; with "spectral", also "agd", for AGD and Modular. A step by
             another kind raises `InputError`.
         sigma_w: Multiplies every initial weight matrix; √2 suits ReLU.
-        readout: The names of the output layers. Default: the last linear or convolutional one.
+        readout: The names of the output layers. Default: those that the forward pass ends in.
 
     >>> layer = parameterize(nn.Linear(512, 10), "mup", optimizer="adam")
     >>> layer.parametrizations.weight[0]
     Multiplier(0.25, optimizer='adam')
     """
     require_built(model)
+    require_real(model.named_parameters())
     one_of("scheme", scheme, SCHEMES)
     one_of(f"For the {scheme} scheme, optimizer", optimizer, SCHEMES[scheme])
     positive_number("sigma_w", sigma_w)
-    uses, readouts = _uses(model), _readouts(model, readout)
-    width = max(_fan_in(layer) for layer in readouts)
+    uses, readouts = _uses(model), _readouts(model, readout, scheme, optimizer)
+    width = max(map(readout_width, readouts), default=1)
     learns_features = scheme in ("mup", "spectral")
     factors = [_multiplier(use, scheme, optimizer, width) for use in uses]
     deviations = [
@@ -87,16 +89,16 @@ def parameterize(
     for use, factor, deviation in zip(uses, factors, deviations, strict=True):
         extra = query_steps(use.layer, use.attribute) if learns_features else []
         multiply(use.layer, use.attribute, Multiplier(factor, optimizer), *extra)
-        if use.parameter in drawn:
-            continue
-        drawn.add(use.parameter)
         stored = use.parameter.detach()
-        if scheme == "spectral" or deviation is None:
+        if use.parameter in drawn:
+            pass
+        elif scheme == "spectral" or deviation is None:
             stored.mul_((sigma_w if use.is_matrix else 1) / factor)
         elif use.role == "bias":
             stored.zero_()
         else:
             stored.normal_(0, deviation / factor)
+        drawn.add(use.parameter)
         if (padding := getattr(use.layer, "padding_idx", None)) is not None:
             stored[padding] = 0
     if learns_features:
@@ -190,20 +192,31 @@ def _uses(model: nn.Module) -> list[_Use]:
     return sorted(uses, key=lambda use: use.role != "embedding")  # a tie follows its embedding
 
 
-def _readouts(model: nn.Module, readout: str | Sequence[str] | None) -> list[nn.Module]:
+def _readouts(
+    model: nn.Module, readout: str | Sequence[str] | None, scheme: str, optimizer: str
+) -> list[nn.Module]:
     layers = {n: m for n, m in model.named_modules() if layer_role(m) in ("linear", "convolution")}
     if not layers:
         raise InputError("The model has no linear or convolutional layer to be its readout.")
-    if readout is None:
-        return list(layers.values())[-1:]
-    names = readout if isinstance(readout, list | tuple) else [readout]
-    if not names or any(name not in layers for name in names):
-        raise InputError(
-            f"readout must name linear or convolutional layers, such as "
-            f"{listing(reversed(layers))}, not {readout!r}."
-        )
-    return [layers[name] for name in names]
+    if readout is not None:
+        names = readout if isinstance(readout, list | tuple) else [readout]
+        if not names or any(name not in layers for name in names):
+            raise InputError(
+                f"readout must name linear or convolutional layers, such as "
+                f"{listing(reversed(layers))}, not {readout!r}."
+            )
+        return [layers[name] for name in names]
+    if scheme != "mup" and (scheme, optimizer) != ("standard", "sgd"):
+        return []  # the others scale a readout like any layer
+    found = find_readouts(model)
+    for name, layer in model.named_modules():
+        if scheme == "mup" and layer in found and name not in layers and _is_trained(layer):
+            raise InputError(
+                f"The output comes straight from the table of {name!r}, which muP must scale "
+                "differently there. Use an nn.Linear, and tie its weight to that table."
+            )
+    return found
 
 
-def _fan_in(layer: nn.Module) -> int:
-    return fans(layer, layer_role(layer), tuple(layer.get_parameter("weight").shape))[0]
+def _is_trained(layer: nn.Module) -> bool:
+    return layer.get_parameter("weight").requires_grad

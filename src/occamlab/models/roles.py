@@ -1,10 +1,14 @@
 """What each parameter of a module is for. Needs no data and no tracing, so it always works."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import torch
 from torch import nn
+
+from occamlab.errors import InputError
 
 Role = Literal[
     "linear", "convolution", "embedding", "attention", "recurrent", "bias", "gain", "other"
@@ -16,7 +20,7 @@ _RAW_WEIGHTS = ("weight", "weight_orig", "weight_v")
 
 @dataclass(frozen=True)
 class ParameterRole:
-    """One parameter. `tied` holds its other names; the role is that of the first.
+    """One parameter. `tied` holds its other names; a table that is looked up is an embedding.
 
     A convolution's fans count the kernel's positions and one group's channels. An embedding's
     `fan_in` is its number of rows. A bias or a gain has `fan_in` 1.
@@ -36,19 +40,36 @@ def parameter_roles(module: nn.Module) -> tuple[ParameterRole, ...]:
 
     A lazy parameter that has seen no input yet has the shape () and fans of 0.
     """
-    rows: dict[int, ParameterRole] = {}
+    rows = []
+    for uses in parameter_uses(module).values():
+        chosen = min(uses, key=lambda use: (use.role != "embedding", use.role == "other", use.role))
+        first, *tied = (use.name for use in uses)
+        rows.append(replace(chosen, name=first, tied=tuple(tied)))
+    return tuple(rows)
+
+
+def parameter_uses(module: nn.Module) -> dict[nn.Parameter, list[ParameterRole]]:
+    """Each parameter's role in every layer that holds it."""
+    uses: dict[nn.Parameter, list[ParameterRole]] = {}
     for name, parameter in module.named_parameters(remove_duplicate=False):
-        if (first := rows.get(id(parameter))) is not None:
-            rows[id(parameter)] = replace(first, tied=(*first.tied, name))
-            continue
         layer, attribute = owner(module, name)
         lazy = nn.parameter.is_lazy(parameter)
         shape = () if lazy else tuple(parameter.shape)
         role = _role(layer, attribute, len(shape))
         fan_in, fan_out = (0, 0) if lazy else fans(layer, role, shape)
-        frozen = not parameter.requires_grad
-        rows[id(parameter)] = ParameterRole(name, role, shape, fan_in, fan_out, (), frozen)
-    return tuple(rows.values())
+        use = ParameterRole(name, role, shape, fan_in, fan_out, (), not parameter.requires_grad)
+        uses.setdefault(parameter, []).append(use)
+    return uses
+
+
+def require_real(named_parameters: Iterable[tuple[str, torch.Tensor]]) -> None:
+    """Frozen parameters are never drawn or stepped, so they may be complex."""
+    for name, parameter in named_parameters:
+        if parameter.is_complex() and parameter.requires_grad:
+            raise InputError(
+                f"{name} is complex, and only real parameters are supported. Store its real and "
+                "imaginary parts, and join them in the forward pass with torch.complex."
+            )
 
 
 def layer_role(layer: nn.Module) -> Role:

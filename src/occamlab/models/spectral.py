@@ -13,7 +13,7 @@ from torch import nn
 
 from occamlab.arguments import seed_number
 from occamlab.errors import InputError
-from occamlab.models.roles import ParameterRole, layer_role, owner, parameter_roles
+from occamlab.models.roles import ParameterRole, owner, parameter_uses, require_real
 
 _GATES = {nn.LSTM: 4, nn.LSTMCell: 4, nn.GRU: 3, nn.GRUCell: 3}
 
@@ -59,15 +59,18 @@ def layouts(model: nn.Module) -> dict[nn.Parameter, Layout]:
             f"Pass the model itself, not a {type(model).__name__}: each parameter's scale is read "
             "from the layer that holds it."
         )
+    require_real(model.named_parameters())
     found = {}
-    for parameter, row in zip(model.parameters(), parameter_roles(model), strict=True):
+    for parameter, uses in parameter_uses(model).items():
+        row = uses[0]
         if nn.parameter.is_lazy(parameter):
             raise InputError(f"{row.name} has no shape yet. Run the model once on a batch first.")
         if "_flat_param" in row.name or "_fsdp_wrapped_module" in row.name:
             raise InputError("FSDP flattens parameters, which hides their shapes. Use DDP.")
-        if parameter.is_complex():
-            raise InputError(f"{row.name} is complex, and only real parameters are supported.")
-        found[parameter] = _layout(model, row)
+        # A tied weight takes the smallest steps that a use of it as a matrix calls for.
+        known = [use for use in uses if use.role != "other"] or uses
+        options = (_layout(model, use) for use in known)
+        found[parameter] = min(options, key=lambda layout: (layout.kind != "matrix", layout.scale))
     return found
 
 
@@ -89,8 +92,6 @@ def _layout(model: nn.Module, row: ParameterRole) -> Layout:
     layer, attribute = owner(model, row.name)
     rows, columns = row.shape[:2]
     if row.role == "embedding":
-        if any(layer_role(owner(model, name)[0]) == "linear" for name in row.tied):
-            return layout_by_shape(row.shape)  # as a readout it tolerates the smaller steps
         return Layout("rows", rows, math.sqrt(columns), 1)
     if isinstance(layer, nn.modules.conv._ConvNd) and row.role == "convolution":
         positions = math.prod(row.shape[2:])
@@ -120,19 +121,19 @@ def initialize(model: nn.Module, *, seed: int = 0) -> nn.Module:
     tensor([0.5000, 0.5000, 0.5000, 0.5000])
     """
     generator = torch.Generator().manual_seed(seed_number(seed))
-    for (parameter, layout), row in zip(
-        layouts(model).items(), parameter_roles(model), strict=True
-    ):
-        if row.frozen:
+    found = layouts(model)
+    for parameter, uses in parameter_uses(model).items():
+        if not parameter.requires_grad:
             continue
+        layout, roles = found[parameter], {use.role for use in uses}
         if layout.kind != "vector":
             matrices = _semi_orthogonal(layout.stack(parameter).shape, generator)
             parameter.copy_(layout.unstack(layout.scale * matrices, parameter.shape))
-            padding = getattr(owner(model, row.name)[0], "padding_idx", None)
-            if padding is not None:
-                parameter[padding] = 0
-        elif row.role in ("bias", "gain"):
-            parameter.fill_(row.role == "gain")
+            for table in (owner(model, use.name)[0] for use in uses if use.role == "embedding"):
+                if (padding := getattr(table, "padding_idx", None)) is not None:
+                    parameter[padding] = 0
+        elif roles & {"bias", "gain"}:
+            parameter.fill_("gain" in roles)
     return model
 
 
