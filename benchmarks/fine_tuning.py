@@ -1,10 +1,11 @@
-"""Modular on a pretrained text encoder: python -m benchmarks.fine_tuning DATA [OPTIMIZER ...]"""
+"""Tuning a pretrained text encoder: python -m benchmarks.fine_tuning DATA [PART ...]"""
 
 import sys
 from pathlib import Path
 
 import pandas as pd
 import torch
+from torch import nn
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from benchmarks.timing import (
@@ -15,16 +16,38 @@ from benchmarks.training_runs import OPTIMIZERS, Setup, tuned_adam
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 STEPS, BATCH, TOKENS = 40, 32, 32
-CONTENDERS = {
-    **{f"Adam {rate:g}": tuned_adam(rate) for rate in (3e-5, 1e-4, 3e-4)},
-    "Modular": OPTIMIZERS["Modular"],
-}
+RANK, GAIN = 8, 2
+ADAM_RATES = {"all": (3e-5, 1e-4, 3e-4), "adapters": (1e-3, 3e-3), "biases": (1e-3, 3e-3)}
 
 
-def accuracy(setup: Setup, x: torch.Tensor, y: torch.Tensor) -> float:
+class LowRank(nn.Module):
+    def __init__(self, base: nn.Linear) -> None:
+        super().__init__()
+        self.base = base
+        self.down = nn.Linear(base.in_features, RANK, bias=False)
+        self.up = nn.Linear(RANK, base.out_features, bias=False)
+        nn.init.zeros_(self.up.weight)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.base(x) + GAIN * self.up(self.down(x))
+
+
+def encoder(part: str) -> nn.Module:
+    """With a new head, and that part of the body free."""
+    model = AutoModelForSequenceClassification.from_pretrained(MODEL, num_labels=2).train()
+    for name, parameter in model.bert.named_parameters():
+        parameter.requires_grad_(part == "all" or (part == "biases" and name.endswith("bias")))
+    if part == "adapters":
+        for block in model.bert.encoder.layer:
+            attention = block.attention.self
+            attention.query, attention.value = LowRank(attention.query), LowRank(attention.value)
+    return model
+
+
+def accuracy(part: str, setup: Setup, x: torch.Tensor, y: torch.Tensor) -> float:
     """After one pass over the first rows, on the rest."""
     torch.manual_seed(0)
-    model = AutoModelForSequenceClassification.from_pretrained(MODEL, num_labels=2).train()
+    model = encoder(part)
     optimizer, scheduler = setup(model, STEPS)
     for rows in torch.arange(STEPS * BATCH).split(BATCH):
         optimizer.zero_grad()
@@ -45,5 +68,7 @@ if __name__ == "__main__":
     labels = torch.tensor(list(reviews.sentiment == "positive")).long()
     print(describe_machine())
     with cores(1):
-        for name in sys.argv[2:] or CONTENDERS:
-            print(f"{name}: {accuracy(CONTENDERS[name], tokens, labels):.1f}%", flush=True)
+        for part in sys.argv[2:] or ADAM_RATES:
+            adams = {f"Adam {rate:g}": tuned_adam(rate) for rate in ADAM_RATES[part]}
+            for name, setup in {**adams, "Modular": OPTIMIZERS["Modular"]}.items():
+                print(f"{part}, {name}: {accuracy(part, setup, tokens, labels):.1f}%", flush=True)

@@ -227,3 +227,24 @@ def test_another_optimisers_state_is_refused_and_its_own_loads_twice(make):
     for _ in range(2):
         optimizer.load_state_dict(saved)
     assert optimizer.state_dict() == saved
+
+
+def test_complex_parameters_are_refused_wherever_they_would_be_drawn_or_stepped(make):
+    model = nn.Linear(2, 2)
+    model.phases = nn.Parameter(torch.full((2, 2), 1j), requires_grad=False)
+    optimizer, before = make(initialize(model)), model.weight.detach().clone()
+    model(torch.ones(2)).sum().backward()
+    optimizer.step()
+    assert not torch.equal(model.weight, before)
+    assert (model.phases == 1j).all()
+
+    model.phases.requires_grad_(True).grad = torch.ones_like(model.phases)
+    outside = nn.Parameter(torch.ones(3, dtype=torch.cfloat))
+    outside.grad = outside.detach()
+    for act, name in [
+        (optimizer.step, "phases"),
+        (make(nn.Linear(2, 2), params=[outside]).step, r"shape \(3,\)"),
+        (lambda: initialize(model), "phases"),
+    ]:
+        with pytest.raises(InputError, match=f"{name} is complex"):
+            act()

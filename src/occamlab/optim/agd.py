@@ -44,6 +44,8 @@ class AGD(LayerwiseOptimizer):
     (2.0, 0.6931)
     """
 
+    _FACTOR_SHARE = 0.7
+
     def __init__(
         self,
         model: nn.Module,
@@ -67,11 +69,16 @@ class AGD(LayerwiseOptimizer):
         # The same as the formula above, without its cancellation at small G.
         return math.log1p(2 * summary / (1 + math.sqrt(1 + 4 * summary)))
 
+    def _scattered_share(self, trained_part: float) -> float:
+        return trained_part / 4
+
     def _update(self, entries: list[Entry], depth: int) -> None:
         norms = [
             entry.layout.norms(entry.gradient, widest_dtype(entry.gradient)) for entry in entries
         ]
         totals = self._finite_values(entries, [blocks.sum() for blocks in norms])
+        if not any(totals) and not any(group["lr"] for group in self.param_groups):
+            return  # torch.distributed.checkpoint looks for state with such a step
         summary = sum(e.layout.scale * total for e, total in zip(entries, totals, strict=True))
         for group in self.param_groups:
             group["gradient_summary"] = summary / depth

@@ -1,15 +1,18 @@
 """What it takes to be a torch optimiser that knows the layers behind its parameters."""
 
 import math
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import nn
 
 from occamlab.arguments import real_number
 from occamlab.errors import InputError
+from occamlab.models.roles import require_real
 from occamlab.models.spectral import Layout, layout_by_shape, layouts
+from occamlab.optim.frozen import FrozenBody, factor_scales, frozen_body, stored_shapes
 
 Parameters = Iterable[torch.Tensor] | Iterable[dict[str, Any]]
 
@@ -26,18 +29,24 @@ class Entry(NamedTuple):
 class LayerwiseOptimizer(torch.optim.Optimizer):
     """Counters and settings live in the groups, the one place that `state_dict` keeps exactly."""
 
+    _FACTOR_SHARE: ClassVar[float]  # of a step that moves an adapter's product by 1
+    _stored: Sequence[torch.Size] = ()
+    _found: tuple[set[torch.Tensor], FrozenBody] | None = None
+
     def __init__(
         self, model: nn.Module, params: Parameters | None, defaults: dict[str, Any]
     ) -> None:
         self._layouts: dict[torch.Tensor, Layout] = dict(layouts(model).items())
         self._names: dict[torch.Tensor, str] = {p: name for name, p in model.named_parameters()}
+        self._stored = stored_shapes(model)
         if not self._layouts:
             raise InputError("The model has no parameters to train.")
         defaults["lr"] = real_number("lr", defaults["lr"], 0)
         super().__init__(model.parameters() if params is None else params, defaults)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_layouts": self._layouts, "_names": self._names}
+        read = {"_layouts": self._layouts, "_names": self._names, "_stored": self._stored}
+        return {**super().__getstate__(), **read}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         needed = self.defaults.keys() - {"differentiable"}  # torch adds that on loading
@@ -55,25 +64,58 @@ class LayerwiseOptimizer(torch.optim.Optimizer):
             with torch.enable_grad():
                 loss = closure()
         entries = [
-            Entry(p, p.grad.to_dense(), self._layouts.get(p) or layout_by_shape(p.shape), group)
+            Entry(p, p.grad.to_dense(), self._layout(p), group)
             for group in self.param_groups
             for p in group["params"]
             if p.grad is not None and p.requires_grad and p.numel()
         ]
+        require_real((self._name(entry.parameter), entry.parameter) for entry in entries)
         if entries:
+            depth = max(1, sum(entry.layout.layers for entry in entries))
             with torch.no_grad(), torch.autocast(entries[0].parameter.device.type, enabled=False):
-                self._update(entries, depth=max(1, sum(entry.layout.layers for entry in entries)))
+                self._update(self._on_frozen_body(entries, depth), depth)
         return loss
 
     def _update(self, entries: list[Entry], depth: int) -> None:
         raise NotImplementedError
+
+    def _scattered_share(self, trained_part: float) -> float:
+        """For a vector among frozen layers, where `trained_part` of the depth is trained."""
+        raise NotImplementedError
+
+    def _layout(self, parameter: torch.Tensor) -> Layout:
+        return self._layouts.get(parameter) or layout_by_shape(parameter.shape)
+
+    def _name(self, parameter: torch.Tensor) -> str:
+        return self._names.get(parameter, f"a parameter of shape {tuple(parameter.shape)}")
+
+    def _trained(self) -> list[torch.Tensor]:
+        return [p for group in self.param_groups for p in group["params"] if p.requires_grad]
+
+    def _frozen_body(self) -> FrozenBody:
+        trained = set(self._trained())
+        if self._found is None or self._found[0] != trained:
+            self._found = trained, frozen_body(self._layouts, self._names, trained, self._stored)
+        return self._found[1]
+
+    def _on_frozen_body(self, entries: list[Entry], depth: int) -> list[Entry]:
+        body = self._frozen_body()
+        scales = {p: self._FACTOR_SHARE * s for p, s in factor_scales(body.partners).items()}
+        share = self._scattered_share(depth / (depth + body.depth))
+        scales |= {p: share * self._layouts[p].scale for p in body.scattered}
+        return [
+            entry._replace(layout=replace(entry.layout, scale=scales[entry.parameter]))
+            if entry.parameter in scales
+            else entry
+            for entry in entries
+        ]
 
     def _finite_values(self, entries: list[Entry], sizes: list[torch.Tensor]) -> list[float]:
         """One number for each gradient, fetched from the device together."""
         values = torch.stack([size.to(sizes[0]) for size in sizes]).tolist()
         for entry, value in zip(entries, values, strict=True):
             if not math.isfinite(value):
-                name = self._names.get(entry.parameter, "a parameter")
+                name = self._name(entry.parameter)
                 raise FloatingPointError(
                     f"The gradient of {name} is NaN or infinite. No weight was changed."
                 )

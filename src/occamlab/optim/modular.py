@@ -56,6 +56,8 @@ class Modular(LayerwiseOptimizer):
     True
     """
 
+    _FACTOR_SHARE = 0.5
+
     def __init__(
         self,
         model: nn.Module,
@@ -80,6 +82,11 @@ class Modular(LayerwiseOptimizer):
         """Whether the model looked pretrained at the first step; None before it."""
         return self.param_groups[0]["fine_tuning"]
 
+    def state_dict(self) -> dict[str, Any]:
+        if self.state or any(parameter.grad is not None for parameter in self._trained()):
+            self._allocate()
+        return super().state_dict()
+
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
         # torch has just rounded the state of half-precision parameters to their dtype.
@@ -94,17 +101,19 @@ class Modular(LayerwiseOptimizer):
         gradients = [entry.gradient for entry in entries]
         norms = [torch.linalg.vector_norm(g, dtype=widest_dtype(g)) for g in gradients]
         sizes = self._finite_values(entries, norms)
+        self._allocate()
+        if not any(sizes) and not any(group["lr"] for group in self.param_groups):
+            return  # torch.distributed.checkpoint asks for the state with such a step
         self._advance()
-        if self.fine_tuning is None:
-            found = [looks_trained(e.parameter) for e in entries if e.layout.kind == "matrix"]
-            self.param_groups[0]["fine_tuning"] = 2 * sum(found) > len(found)
+        if not all(self.state[entry.parameter]["share"] for entry in entries):
+            self._choose_shares()
         matrices = OrthogonalSteps()
         for entry, size in zip(entries, sizes, strict=True):
             if size < NEGLIGIBLE:
                 continue
             parameter, _, layout, group = entry
             rate = float(group["lr"]) * _schedule(group["step"], group["steps"]) / math.sqrt(depth)
-            rate *= self._share(entry)
+            rate *= self.state[parameter]["share"]
             if group["weight_decay"] and layout.kind != "vector":
                 parameter.mul_(math.exp(-rate * group["weight_decay"]))
             direction = self._look_ahead(entry)
@@ -127,22 +136,50 @@ class Modular(LayerwiseOptimizer):
         for group in self.param_groups:
             group["step"] = step
 
-    def _share(self, entry: Entry) -> float:
-        """The part of a full step that a parameter takes, fixed at its first step."""
-        parameter, kind, state = entry.parameter, entry.layout.kind, self.state[entry.parameter]
-        if "share" not in state:
-            is_new = not self.fine_tuning or (kind == "matrix" and not looks_trained(parameter))
-            state["share"] = 1.0 if is_new else _TRAINED_SHARE
-            if kind == "rows" and not is_new:  # pretrained embeddings are often far under unit size
-                state["share"] *= min(1.0, root_mean_square(parameter) or 1.0)
-        return state["share"]
+    def _scattered_share(self, trained_part: float) -> float:
+        return math.sqrt(trained_part)
+
+    def _allocate(self) -> None:
+        """Every trained parameter has all of its state, since checkpoints load into what exists."""
+        for parameter in self._trained():
+            state, layout = self.state[parameter], self._layout(parameter)
+            state.setdefault("share", 0.0)  # not yet chosen
+            if "momentum" not in state:
+                state["momentum"] = torch.zeros_like(parameter, dtype=at_least_float32(parameter))
+            if "norms" not in state and layout.kind != "matrix":
+                state["norms"] = torch.zeros_like(layout.norms(state["momentum"]))
+
+    def _choose_shares(self) -> None:
+        """Fix the part of a full step that each new parameter takes, from the present weights."""
+        free, body = self._trained(), self._frozen_body()
+        weights = [p for p in {*self._layouts, *free} if self._layout(p).kind == "matrix"]
+        readable = (p for p in weights if not p.is_complex() and not p.is_meta)
+        learned = {p: looks_trained(p) for p in readable if p not in body.partners}
+        free_learned = [learned[p] for p in free if p in learned]
+        if self.fine_tuning is None:
+            found = _most(list(learned.values())) or _most(free_learned) or bool(body.partners)
+            self.param_groups[0]["fine_tuning"] = found
+        # Zeros that are shaped like a frozen weight are an offset to it, unless they are part of a
+        # whole new network beside a frozen copy.
+        on_body = body.depth or not any(p.any() for p in free if p in learned)
+        frozen_shapes = {p.shape for p in learned.keys() - set(free) if on_body}
+        for parameter in (p for p in free if not self.state[p]["share"]):
+            kind = self._layout(parameter).kind
+            if kind == "matrix":
+                is_offset = parameter.shape in frozen_shapes and not parameter.any()
+                gentle = is_offset or (self.fine_tuning and learned.get(parameter))
+            else:
+                is_learned = _most(free_learned) or (kind == "rows" and looks_trained(parameter))
+                gentle = self.fine_tuning and is_learned
+            share = _TRAINED_SHARE if gentle else 1.0
+            if gentle and kind == "rows":  # pretrained embeddings are often far under unit size
+                share *= min(1.0, root_mean_square(parameter) or 1.0)
+            self.state[parameter]["share"] = share
 
     def _look_ahead(self, entry: Entry) -> torch.Tensor:
         """Nesterov's momentum."""
         gradient = entry.gradient.to(at_least_float32(entry.parameter))
         state, momentum = self.state[entry.parameter], entry.group["momentum"]
-        if "momentum" not in state:
-            state["momentum"] = torch.zeros_like(gradient)
         return gradient.lerp(state["momentum"].lerp_(gradient, 1 - momentum), momentum)
 
     def _usual_norms(self, entry: Entry) -> torch.Tensor:
@@ -154,10 +191,12 @@ class Modular(LayerwiseOptimizer):
         state = self.state[entry.parameter]
         norms = entry.layout.norms(entry.gradient, widest_dtype(entry.gradient))
         norms = norms.to(at_least_float32(entry.parameter)) * math.sqrt(1 - _SIZE_MEMORY)
-        if "norms" in state:
-            norms = torch.hypot(norms, state["norms"] * math.sqrt(_SIZE_MEMORY))
-        state["norms"] = norms
+        state["norms"] = norms = torch.hypot(norms, state["norms"] * math.sqrt(_SIZE_MEMORY))
         return (norms / math.sqrt(1 - _SIZE_MEMORY ** entry.group["step"])).clamp_(min=NEGLIGIBLE)
+
+
+def _most(votes: list[bool]) -> bool:
+    return 2 * sum(votes) > len(votes)
 
 
 def _schedule(step: int, steps: int | None) -> float:
