@@ -273,3 +273,11 @@ def test_lazy_starts_at_zero_with_dropout_norms_and_a_scheme():
         step(model, torch.optim.Adam(model.parameters()), x)
     with pytest.raises(ol.InputError, match="alpha"):
         lazy(inner, alpha=0)
+
+
+def test_lazy_takes_the_scores_out_of_a_result():
+    inner, x = nn.Linear(D, OUT), torch.randn(5, D)
+    inner.register_forward_hook(lambda layer, inputs, y: {"features": inputs[0], "logits": y})
+    model = lazy(inner, alpha=10)
+    model.trained.bias.data += 1
+    torch.testing.assert_close(model(x), torch.ones(5, OUT), atol=1e-4, rtol=0)

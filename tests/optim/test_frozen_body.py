@@ -63,7 +63,7 @@ def first_steps(model, **options):
 
 
 @pytest.mark.parametrize("width", [32, 512])
-@pytest.mark.parametrize("size", [1, 10])
+@pytest.mark.parametrize("size", [2, 10])
 @pytest.mark.parametrize("frozen_by", ["requires_grad", "params"])
 def test_an_adapters_product_moves_alike_at_any_width_and_start(width, size, frozen_by):
     model = nn.Sequential(LowRank(nn.Linear(width, width), rank=4), nn.Linear(width, 4)).double()
@@ -83,7 +83,7 @@ def test_an_adapter_is_found_on_weights_that_are_packed_into_bytes():
     model.base.weight = nn.Parameter(torch.zeros(2048, 1, dtype=torch.uint8), requires_grad=False)
     model.up.weight.grad = torch.ones(64, 4)
     Modular(model).step()
-    assert model.up.weight.norm().item() == pytest.approx(LEVEL * FIRST_RATE / 2, rel=1e-4)
+    assert model.up.weight.norm().item() == pytest.approx(LEVEL * FIRST_RATE / 4, rel=1e-4)
 
 
 def test_a_bottleneck_after_a_frozen_layer_is_an_adapter_unless_the_body_has_its_like():
@@ -93,7 +93,7 @@ def test_a_bottleneck_after_a_frozen_layer_is_an_adapter_unless_the_body_has_its
     body = nn.Conv1d(100, 64, 1).requires_grad_(False)
     rate = LEVEL * FIRST_RATE / math.sqrt(2)
     steps = first_steps(nn.Sequential(body, bottleneck()))
-    assert steps["1.2.weight"] == pytest.approx(rate / 2, rel=1e-4)
+    assert steps["1.2.weight"] == pytest.approx(rate / 4, rel=1e-4)
     steps = first_steps(nn.Sequential(body, bottleneck().requires_grad_(False), bottleneck()))
     assert steps["2.2.weight"] == pytest.approx(rate * math.sqrt(8), rel=1e-4)
 

@@ -7,8 +7,8 @@ import torch
 from torch import nn
 
 from occamlab.arguments import positive_number
-from occamlab.errors import InputError
 from occamlab.models.copying import private_copy, require_built, unwrapped
+from occamlab.models.unpacking import scores_of
 
 
 def lazy(model: nn.Module, *, alpha: float) -> nn.Module:
@@ -48,10 +48,9 @@ class Centered(nn.Module):
         devices = {p.device for p in moved.values() if not p.is_cpu}
         kind = next((device.type for device in devices), "cuda")
         with torch.random.fork_rng(devices, device_type=kind):  # both passes drop the same units
-            centre = self.initial(*args, **kwargs)
-        if not isinstance(centre, torch.Tensor):
-            raise InputError(f"lazy needs a model that returns a tensor, not {type(centre)}.")
-        return self.alpha * (torch.func.functional_call(self.trained, moved, args, kwargs) - centre)
+            centre = scores_of(self.initial(*args, **kwargs))
+        scores = scores_of(torch.func.functional_call(self.trained, moved, args, kwargs))
+        return self.alpha * (scores - centre)
 
     def extra_repr(self) -> str:
         return f"alpha={self.alpha:g}"

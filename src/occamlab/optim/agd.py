@@ -44,8 +44,6 @@ class AGD(LayerwiseOptimizer):
     (2.0, 0.6931)
     """
 
-    _FACTOR_SHARE = 0.7
-
     def __init__(
         self,
         model: nn.Module,
@@ -68,6 +66,9 @@ class AGD(LayerwiseOptimizer):
         summary = self.gradient_summary
         # The same as the formula above, without its cancellation at small G.
         return math.log1p(2 * summary / (1 + math.sqrt(1 + 4 * summary)))
+
+    def _factor_scale(self, partner_gain: float) -> float:
+        return 0.7 / max(1.0, partner_gain)
 
     def _scattered_share(self, trained_part: float) -> float:
         return trained_part / 4

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -12,7 +12,7 @@ from occamlab.arguments import real_number
 from occamlab.errors import InputError
 from occamlab.models.roles import require_real
 from occamlab.models.spectral import Layout, layout_by_shape, layouts
-from occamlab.optim.frozen import FrozenBody, factor_scales, frozen_body, stored_shapes
+from occamlab.optim.frozen import FrozenBody, frozen_body, partner_gains, stored_shapes
 
 Parameters = Iterable[torch.Tensor] | Iterable[dict[str, Any]]
 
@@ -29,7 +29,6 @@ class Entry(NamedTuple):
 class LayerwiseOptimizer(torch.optim.Optimizer):
     """Counters and settings live in the groups, the one place that `state_dict` keeps exactly."""
 
-    _FACTOR_SHARE: ClassVar[float]  # of a step that moves an adapter's product by 1
     _stored: Sequence[torch.Size] = ()
     _found: tuple[set[torch.Tensor], FrozenBody] | None = None
 
@@ -79,6 +78,10 @@ class LayerwiseOptimizer(torch.optim.Optimizer):
     def _update(self, entries: list[Entry], depth: int) -> None:
         raise NotImplementedError
 
+    def _factor_scale(self, partner_gain: float) -> float:
+        """For a factor of an adapter. A layer's own, sqrt(width / rank), grows with the width."""
+        raise NotImplementedError
+
     def _scattered_share(self, trained_part: float) -> float:
         """For a vector among frozen layers, where `trained_part` of the depth is trained."""
         raise NotImplementedError
@@ -100,7 +103,10 @@ class LayerwiseOptimizer(torch.optim.Optimizer):
 
     def _on_frozen_body(self, entries: list[Entry], depth: int) -> list[Entry]:
         body = self._frozen_body()
-        scales = {p: self._FACTOR_SHARE * s for p, s in factor_scales(body.partners).items()}
+        scales = {
+            factor: self._factor_scale(gain) / math.sqrt(math.prod(factor.shape[2:]))
+            for factor, gain in partner_gains(body.partners).items()
+        }
         share = self._scattered_share(depth / (depth + body.depth))
         scales |= {p: share * self._layouts[p].scale for p in body.scattered}
         return [

@@ -65,21 +65,15 @@ def stored_shapes(model: nn.Module) -> list[torch.Size]:
     return shapes
 
 
-def factor_scales(partners: Partners) -> dict[torch.Tensor, float]:
-    """For each factor, the size of step that moves the adapter's product by about 1, or less.
-
-    A layer's own scale, sqrt(width / rank), would grow with the width, and ignore the other factor.
-    """
+def partner_gains(partners: Partners) -> dict[torch.Tensor, float]:
+    """For each factor, the root mean square singular value of the other."""
     if not partners:
         return {}
     others = list({other for found in partners.values() for other in found})
     sizes = [other.float().norm() / math.sqrt(min(other.shape[:2])) for other in others]
     values = torch.stack([size.to(sizes[0].device) for size in sizes]).tolist()
-    gains = dict(zip(others, values, strict=True))  # root mean square singular values
-    return {
-        factor: 1 / max(1.0, *map(gains.__getitem__, found)) / math.prod(factor.shape[2:]) ** 0.5
-        for factor, found in partners.items()
-    }
+    gains = dict(zip(others, values, strict=True))
+    return {factor: max(gains[other] for other in found) for factor, found in partners.items()}
 
 
 def _pairs(
@@ -100,8 +94,11 @@ def _pairs(
         rank = down.shape[0]
         for up in ups[rank]:
             sides = frozenset((down.shape[1], up.shape[0]))
-            fits = sides in beside or (sides in after and down in trained and up in trained)
-            if fits and (down in added or up in added) and rank < max(sides) and rank not in sides:
+            if down in trained and up in trained:
+                fits = (sides in beside or sides in after) and rank < max(sides)
+            else:
+                fits = sides in beside and rank < min(sides)
+            if fits and rank not in sides and (down in added or up in added):
                 yield down, up
 
 

@@ -56,8 +56,6 @@ class Modular(LayerwiseOptimizer):
     True
     """
 
-    _FACTOR_SHARE = 0.5
-
     def __init__(
         self,
         model: nn.Module,
@@ -135,6 +133,9 @@ class Modular(LayerwiseOptimizer):
             )
         for group in self.param_groups:
             group["step"] = step
+
+    def _factor_scale(self, partner_gain: float) -> float:
+        return 0.5 / max(2.0, partner_gain)
 
     def _scattered_share(self, trained_part: float) -> float:
         return math.sqrt(trained_part)
