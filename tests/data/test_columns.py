@@ -36,7 +36,7 @@ def table(**columns):
         ("region", ["north"], "constant"),
         ("tenth", [0.1], "constant"),
         ("blank", [None], "empty"),
-        ("photo", [b"\xff\xd8", b"\xff\xd9"], "binary data"),
+        ("photo", [b"\xff\xd8", b"\xff\xd9"], "binary data or objects"),
     ],
 )
 def test_columns_left_out(name, values, reason):
@@ -92,6 +92,8 @@ def column(data, name):
         ("dose", range(ROWS)),
         ("store_id", [1, 2, 7]),
         ("row", range(30)),
+        ("index", np.random.default_rng(0).permutation(5000)[:ROWS]),
+        ("src.bytes", [10, 700, 33]),
     ],
 )
 def test_a_first_column_of_measurements_is_a_feature(write, saved, name, values):
@@ -162,6 +164,8 @@ def test_dates_that_fit_both_orders_are_named():
         ["12 kg", "1.5 kg", "1,200.5 kg"],
         ["12kg", "1,5kg", "1200,5"],
         ["12 °C", "1.5 °C", "1200.5 °C"],
+        ["12 s", "1.5 s", "1200.5 s"],
+        ["12 sq ft", "1.5 sq ft", "1200.5 sq ft"],
         ["12 m²", "1.5 m²", "1200.5 m²"],
         ["12 km/h", "1.5 km/h", "1200.5 km/h"],
         ["12 years", "1.5 year", "1200.5 years"],

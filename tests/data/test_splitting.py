@@ -159,6 +159,8 @@ def test_the_encoding_is_saved_as_json_and_reads_new_rows_as_it_read_the_old(wri
         encoding.apply(typed.drop(columns="code"))
     with pytest.raises(InputError, match="'day' holds dates in the training set, but numbers"):
         encoding.apply(typed.assign(day=1))
+    with pytest.raises(InputError, match="not a saved encoding"):
+        encoding.save(new)
     saved = json.loads((tmp_path / "encoding.json").read_text())
     with pytest.raises(InputError, match="has format 2"):
         Encoding.load(write(json.dumps(saved | {"format": 2}), "newer.json"))

@@ -15,9 +15,9 @@ from occamlab.data.graph_tables import NODE_COLUMNS, Sheet, find_file, node_name
 from occamlab.data.graphs import assemble
 from occamlab.data.labels import CONVENTIONAL_NAMES
 from occamlab.data.tables.cells import is_missing
-from occamlab.data.tables.columns import Reading, read_column
+from occamlab.data.tables.columns import read_column
 from occamlab.data.tables.layout import Row
-from occamlab.data.tables.table import Table
+from occamlab.data.tables.table import Reading, Table
 from occamlab.errors import InputError
 from occamlab.messages import counted, listing, quoted
 
@@ -109,7 +109,7 @@ def _split(sheet: Sheet, nodes: list[str]) -> list:
 
 
 def _values(
-    sheet: Sheet, nodes: Collection[str], names: Collection[str], chosen: str | None = None
+    sheet: Sheet, nodes: Collection[str], names: tuple[str, ...], chosen: str | None = None
 ) -> dict[str, str] | list[str]:
     """One column's values by node, or in order if the lines name no nodes."""
     pairs = [row for row in sheet.rows if row.filled > 1]
@@ -128,7 +128,7 @@ def _values(
     ):
         return {node: " ".join(row.cells).strip() for node, row in sheet.by_node().items()}
     if (column := sheet.header.index(chosen) if chosen else sheet.column(names)) < 0:
-        raise InputError(f"{sheet.name} has several columns. Head the one to read {[*names][0]!r}.")
+        raise InputError(f"{sheet.name} has several columns. Head one of them {names[0]!r}.")
     column -= column > max(0, sheet.column(NODE_COLUMNS))
     return {node: row.cells[column] for node, row in sheet.by_node().items()}
 
@@ -136,8 +136,8 @@ def _values(
 def _in_order(sheet: Sheet, lines: list, nodes: list[str]) -> list:
     if len(lines) != len(nodes) or not all(map(str.isdecimal, nodes)):
         raise InputError(
-            f"{sheet.name} has {counted(len(lines), 'line')} for {len(nodes):,} nodes. Give one for "
-            "each numbered node, or start each line with its node."
+            f"{sheet.name} has {counted(len(lines), 'line')} for {len(nodes):,} nodes. Give one "
+            "for each numbered node, or start each line with its node."
         )
     return lines
 

@@ -42,7 +42,7 @@ class Sheet:
 
     @classmethod
     def read(cls, path: Path, titles: Collection[str], nodes: Collection[str] = ()) -> "Sheet":
-        """The header is an early row with one of `titles`, or a first row of words seen nowhere else."""
+        """The header is an early row with one of `titles`, or a first row of unknown words."""
         text, notes = read_characters(path, "a text table")
         delimiter = find_delimiter(_REMARK.sub("", text := tidy(f"|{text}|")[1:-1]), default=" ")
         lines = split_rows(path.name, _REMARK.sub("```", text), delimiter)

@@ -1,16 +1,19 @@
 """Images in a folder for each class, as ImageNet is laid out, read a batch at a time."""
 
+import io
 import math
 import os
+import statistics
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from occamlab.arguments import whole_number
+from occamlab.data import limits
 from occamlab.data.opening import reading
 from occamlab.errors import InputError
 from occamlab.fingerprints import fingerprint
@@ -118,6 +121,18 @@ def open_image(file: Path | BinaryIO) -> Image.Image:
     if image.mode.startswith("I;16"):  # Pillow would clip these at 255
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     return image.convert("RGB")
+
+
+def decode_images(name: str, files: Any) -> np.ndarray:
+    """An Arrow column of image files as (rows, channels, height, width), from 0 to 1."""
+    with reading(f"Column {name!r}", "a column of images"):
+        first = [Image.open(io.BytesIO(file)) for file in files[:100].to_pylist()]
+        size = statistics.mode(ImageOps.exif_transpose(image).size for image in first)
+        mode = "L" if all(image.mode in "L1" for image in first) else "RGB"
+        limits.check_values("The images", len(files) * len(mode) * math.prod(size))
+        images = (open_image(io.BytesIO(file.as_py())).convert(mode) for file in files)
+        pixels = np.stack([np.atleast_3d(image.resize(size)) for image in images])
+    return pixels.transpose(0, 3, 1, 2) / np.float32(255)
 
 
 def _centre(width: int, height: int) -> Box:

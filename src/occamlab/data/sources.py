@@ -107,7 +107,7 @@ def _read_pair(x: Any, y: Any, text: TextChoice, encode: bool) -> Dataset:
     if text.column is False or (texts := as_texts(x)) is None:
         return arrays.from_pair(x, y)
     indices, classes, notes = arrays.read_labels(y, len(texts))
-    return text_dataset(texts, indices, classes, text, name="texts", notes=notes)
+    return text_dataset(texts, indices, classes, text, notes)
 
 
 def _without_choice(data: Dataset, target: str | None) -> Dataset:

@@ -32,10 +32,7 @@ def split(data: Dataset, seed: int, test_source: Any) -> Split:
         return fitted(take(data, order[~is_test]), take(data, order[is_test]), notes)
     train, test = fitted(take(data, order), test, notes)
     repeats = np.count_nonzero(np.isin(row_keys(test.x), row_keys(train.x)))
-    if (
-        repeats
-        and (copy_groups(np.concatenate([train.x, test.x]))[len(train) :] < len(train)).any()
-    ):
+    if repeats and copy_groups(np.concatenate([train.x, test.x]))[len(train) :].min() < len(train):
         note = f"{repeats:,} of the test rows repeat training rows, which flatters the test error."
         train, test = (replace(part, notes=(*part.notes, note)) for part in (train, test))
     return Split(train, test)
@@ -65,17 +62,15 @@ def take(data: Dataset, rows: np.ndarray | slice) -> Dataset:
 def fitted(train: Dataset, test: Dataset, notes: list[str]) -> Split:
     """Both parts, with an encoding or a vocabulary from the training rows."""
     if len(present := np.unique(train.y)) < 2:
-        raise InputError(
-            f"All training rows of {train.name} have one class, {quoted(train.classes[train.y[0]])}."
-        )
+        only = quoted(train.classes[present[0]])
+        raise InputError(f"All training rows of {train.name} have one class, {only}.")
     if absent := listing(np.delete(train.classes, present)):
         notes = [*notes, f"These classes have no training row: {absent}."]
     if train.texts is not None:
-        train, test = tokenized([train, test], "the training rows")
+        train, test = tokenized([train, test], _ROWS)
     if train._table and test._table:
-        build.require_inputs(
-            train := build.encoded(train, _ROWS), f"the training rows of {train.name}"
-        )
+        train = build.encoded(train, _ROWS)
+        build.require_inputs(train, f"{_ROWS} of {train.name}")
         if train.encoding and test._table is not train._table:
             test = replace(test, _columns=train.encoding.read(test._table))
         test = build.encoded(test, _ROWS, train.encoding)

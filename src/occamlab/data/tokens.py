@@ -100,10 +100,7 @@ def text_dataset(
     y: np.ndarray,
     classes: tuple[str, ...],
     choice: TextChoice,
-    *,
-    name: str,
-    target: str | None = None,
-    notes: Sequence[str] = (),
+    notes: Sequence[str],
 ) -> Dataset:
     if empty := sum(not text.strip() for text in texts):
         notes = (*notes, f"Each empty text is one unknown token; there are {empty:,}.")
@@ -111,10 +108,9 @@ def text_dataset(
         x=np.empty(0),
         y=y,
         classes=classes,
-        name=name,
+        name="texts",
         kind="tokens",
         scaling="",
-        target=target,
         notes=tuple(notes),
         default_model="bag",
         texts=texts,

@@ -1,20 +1,19 @@
 """A table and its labels as a `Dataset`."""
 
-import io
-from collections import Counter
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from PIL import Image
+import pyarrow as pa
 
-from occamlab.data import arrays, limits
+from occamlab.data import arrays
 from occamlab.data.dataset import Dataset, TextChoice
-from occamlab.data.image_folder import open_image
+from occamlab.data.image_folder import decode_images
 from occamlab.data.tables import roles
-from occamlab.data.tables.columns import Text, read_column
+from occamlab.data.tables.categories import Categories
+from occamlab.data.tables.columns import read_column
 from occamlab.data.tables.encoding import Encoding, fit_encoding
 from occamlab.data.tables.table import Table, from_frame, in_parallel
 from occamlab.data.tables.target import choose_target, read_classes
@@ -25,7 +24,7 @@ from occamlab.messages import listing, quoted
 _PROSE_WORDS, _PHRASE_WORDS = 8, 2
 
 
-def from_table(table: Table, target: str | None, text: TextChoice, encode: bool = True) -> Dataset:
+def from_table(table: Table, target: str | None, text: TextChoice, encode: bool) -> Dataset:
     if not len(table.lines) or not table.cells:
         raise InputError(f"{table.name} has no {'columns' if len(table.lines) else 'rows'}.")
     unnamed = (name for name in table.cells if name.startswith("unnamed "))
@@ -33,10 +32,12 @@ def from_table(table: Table, target: str | None, text: TextChoice, encode: bool 
     table = replace(table, cells={n: c for n, c in table.cells.items() if n not in margins})
     label, notes = choose_target(table, target)
     rows, y, classes, label_notes = read_classes(table, label)
-    return _dataset(table, rows, y, classes, label, [*notes, *label_notes], text, encode)
+    return _with_inputs(
+        _labelled(table, rows, y, classes, label, notes + label_notes), text, encode
+    )
 
 
-def from_pair(frame: Any, labels: Any, text: TextChoice, encode: bool = True) -> Dataset:
+def from_pair(frame: Any, labels: Any, text: TextChoice, encode: bool) -> Dataset:
     table, label = from_frame(frame), getattr(labels, "name", None)
     y, classes, notes = arrays.read_labels(labels, len(frame))
     is_indexed = isinstance(labels, pd.Series) and isinstance(frame, pd.DataFrame)
@@ -47,8 +48,9 @@ def from_pair(frame: Any, labels: Any, text: TextChoice, encode: bool = True) ->
         )
     is_label = str(label) in table.cells and table.cells[str(label)].to_pylist() == list(labels)
     name = str(label) if label and (is_label or str(label) not in table.cells) else None
-    notes += [f"Left out {quoted(label)}: it is the label."] * is_label
-    return _dataset(table, np.arange(len(y)), y, classes, name, notes, text, encode)
+    if is_label:
+        notes.append(f"Left out {quoted(label)}: it is the label.")
+    return _with_inputs(_labelled(table, np.arange(len(y)), y, classes, name, notes), text, encode)
 
 
 def encoded(data: Dataset, rows: str, encoding: Encoding | None = None) -> Dataset:
@@ -73,8 +75,9 @@ def comparable(data: Dataset) -> np.ndarray:
     """Rows that are equal where the inputs are. Encoding would make some others equal too."""
     if data.encoding is None:
         return data.x
-    parts = (data._columns[step.column].parts[step.part] for step in data.encoding.steps)
-    values = [part.codes if isinstance(part, Text) else part for part in parts]
+    steps = (step for step in data.encoding.steps if not step.part.endswith(("sin)", "cos)")))
+    parts = (data._columns[step.column].parts[step.part] for step in steps)
+    values = [part.codes if isinstance(part, Categories) else part for part in parts]
     return np.nan_to_num(np.column_stack(values)[data._rows], copy=False, nan=np.inf)
 
 
@@ -83,94 +86,78 @@ def require_inputs(data: Dataset, rows: str) -> None:
         raise InputError(f"No usable input column in {rows}. {' '.join(data.notes)}")
 
 
-def _dataset(
-    table: Table,
-    rows: np.ndarray,
-    y: np.ndarray,
-    classes: tuple[str, ...],
-    label: str | None,
-    notes: list[str],
-    text: TextChoice,
-    encode: bool,
+def _labelled(
+    table: Table, rows: Any, y: Any, classes: tuple[str, ...], label: str | None, notes: list[str]
 ) -> Dataset:
-    """Without `encode`, the columns are left for another table's encoding to read."""
-    notes = [*table.notes, *notes]
+    """A data set that has no inputs yet, and whose table has only the columns for them."""
     if index := listing(name for name in table.index if name in table.cells and name != label):
         notes.append(f"Left out as the pandas index: {index}. To use it, call reset_index first.")
-    inputs = {name: c for name, c in table.cells.items() if name not in (label, *table.index)}
-    if not inputs:
-        raise InputError(
-            f"{table.name} has only one column; a label and at least one input are needed."
-        )
-    table = replace(table, cells=inputs)
-    start = table.test_start and int(np.sum(rows < table.test_start))
-    shared: dict[str, Any] = {"name": table.name, "target": label, "_test_start": start}
-
-    def alone(name: str, kind: str) -> tuple[str, ...]:
-        others = listing(
-            (other for other in inputs if other != name and other != f"{name}.path"), 30
-        )
-        return (
-            *notes,
-            f"Read {quoted(name)} as {kind}{others and ', and left out the other columns: '}{others}.",
-        )
-
-    def as_tokens(name: str) -> Dataset:
-        if inputs[name].type.num_fields:
-            raise InputError(f"Column {quoted(name)} holds lists or records, not text.")
-        if text.column is None and len(inputs) > 1:
-            notes.append("To use every column, give --text none (in Python, text=False).")
-        cells = Text.of(inputs[name])[rows]
-        texts = cells.spread(cells.levels.to_numpy(zero_copy_only=False), "")
-        data = text_dataset(
-            texts, y, classes, replace(text, column=name), name="", notes=alone(name, "text")
-        )
-        return replace(data, **shared)
-
-    if text.column:
-        return as_tokens(table.find(text.column, "input column"))
-    if images := [name.removesuffix(".bytes") for name in inputs if name.endswith(".bytes")]:
-        data = arrays.from_pair(_pixels(inputs[f"{images[0]}.bytes"].take(rows)), y)
-        del inputs[f"{images[0]}.bytes"]
-        scaling = "Pixels were divided by 255, and images brought to the commonest size."
-        return replace(
-            data, y=y, classes=classes, scaling=scaling, notes=alone(images[0], "images"), **shared
-        )
-    read = in_parallel(partial(read_column, table), inputs if encode else (), len(rows))
-    columns = dict(zip(inputs, read, strict=False))
-    lengths = {name: roles.mean_words(c) for name, c in columns.items() if text.column is None}
-    prose = sorted(filter(lengths.get, lengths), key=lambda name: -lengths[name])
-    if named := [
-        n for n in prose if lengths[n] >= _PROSE_WORDS and roles.words(n) in roles.TEXT_NAMES
-    ]:
-        return as_tokens(named[0])
-    notes += dict.fromkeys(column.note for column in columns.values() if column.note)
-    ids = [
-        n for i, (n, column) in enumerate(columns.items()) if roles.is_identifier(n, column, not i)
-    ]
-    data = Dataset(
+    if not (inputs := {n: c for n, c in table.cells.items() if n not in (label, *table.index)}):
+        raise InputError(f"{table.name} has only one column; a label and an input are needed.")
+    return Dataset(
         x=np.empty((len(y), 0)),
         y=y,
         classes=classes,
+        name=table.name,
         kind="table",
         scaling="",
-        _table=table,
+        target=label,
+        _test_start=table.test_start and int(np.sum(rows < table.test_start)),
+        _table=replace(table, cells=inputs),
         _rows=rows,
-        _columns={name: column for name, column in columns.items() if name not in ids},
-        _reading_notes=(*notes, *[f"Left out as identifiers: {listing(ids, 30)}."] * bool(ids)),
-        **shared,
+        _reading_notes=(*table.notes, *notes),
     )
-    data = encoded(data, "all rows")
-    is_text = data.encoding and all(step.column in prose for step in data.encoding.steps)
-    return as_tokens(prose[0]) if is_text and prose and lengths[prose[0]] >= _PHRASE_WORDS else data
 
 
-def _pixels(files: Any) -> np.ndarray:
-    """Hugging Face's images, each a file's bytes."""
-    heads = [Image.open(io.BytesIO(file)) for file in files[:100].to_pylist()]
-    (width, height), _ = Counter(image.size for image in heads).most_common(1)[0]
-    mode = "L" if all(image.mode in "L1" for image in heads) else "RGB"
-    limits.check_values("The images", len(files) * len(mode) * width * height)
-    images = (open_image(io.BytesIO(file.as_py())).convert(mode) for file in files)
-    pixels = np.stack([np.atleast_3d(image.resize((width, height))) for image in images])
-    return pixels.transpose(0, 3, 1, 2) / np.float32(255)
+def _with_inputs(data: Dataset, text: TextChoice, encode: bool) -> Dataset:
+    """Without `encode`, the columns are left for another table's encoding to read."""
+    table = data._table
+    assert table is not None
+    if text.column:
+        return _as_tokens(data, table, table.find(text.column, "input column"), text)
+    for name, files in table.cells.items():
+        if name.endswith(".bytes") and pa.types.is_binary(files.type):  # Hugging Face's images
+            images = arrays.from_pair(decode_images(name, files.take(data._rows)), data.y)
+            scaling = "Pixels were divided by 255, and images brought to the commonest size."
+            return _instead(replace(images, scaling=scaling), data, name.removesuffix(".bytes"))
+    if not encode:
+        return data
+    read = in_parallel(partial(read_column, table), table.cells, len(data))
+    columns, first = dict(zip(table.cells, read, strict=True)), next(iter(table.cells))
+    lengths = {name: roles.mean_words(c) for name, c in columns.items() if text.column is None}
+    prose = sorted(filter(lengths.get, lengths), key=lambda name: -lengths[name])
+    for name in prose:
+        if lengths[name] >= _PROSE_WORDS and roles.words(name) in roles.TEXT_NAMES:
+            return _as_tokens(data, table, name, text)
+    notes = [*data._reading_notes, *dict.fromkeys(column.note for column in read if column.note)]
+    if ids := [name for name, c in columns.items() if roles.is_identifier(name, c, name == first)]:
+        notes.append(f"Left out as identifiers: {listing(ids, 30)}.")
+    if first not in ids and roles.counts_rows(columns[first]):
+        notes.append(f"{quoted(first)} rises by 1 in each row. If it only numbers them, remove it.")
+    columns = {name: column for name, column in columns.items() if name not in ids}
+    whole = encoded(replace(data, _columns=columns, _reading_notes=tuple(notes)), "all rows")
+    has_only_prose = whole.encoding and whole.encoding.readings.keys() <= {*prose}
+    if has_only_prose and prose and lengths[prose[0]] >= _PHRASE_WORDS:
+        return _as_tokens(data, table, prose[0], text)
+    return whole
+
+
+def _as_tokens(data: Dataset, table: Table, name: str, text: TextChoice) -> Dataset:
+    if pa.types.is_nested(table.cells[name].type):
+        raise InputError(f"Column {quoted(name)} holds lists or records, not text.")
+    cells = Categories.of(table.cells[name])[data._rows]
+    texts = cells.spread(cells.levels.to_numpy(zero_copy_only=False), "")
+    advice = ["To use every column, give --text none (in Python, text=False)."]
+    notes = advice if text.column is None and len(table.cells) > 1 else []
+    tokens = text_dataset(texts, data.y, data.classes, replace(text, column=name), notes=notes)
+    return _instead(tokens, data, name)
+
+
+def _instead(inputs: Dataset, data: Dataset, name: str) -> Dataset:
+    """One column's tokens or images in place of the table's columns."""
+    assert data._table is not None
+    note = f"Read {quoted(name)} as {'text' if inputs.kind == 'tokens' else 'images'}"
+    if others := [c for c in data._table.cells if c != name and not c.startswith(f"{name}.")]:
+        note += f", and left out the other columns: {listing(others, 30)}"
+    kept = {key: getattr(data, key) for key in ("y", "classes", "name", "target", "_test_start")}
+    return replace(inputs, notes=(*data._reading_notes, f"{note}.", *inputs.notes), **kept)

@@ -15,7 +15,7 @@ MISSING_NUMBER = MISSING | {
 }
 _SIGN = r"(?:[$€£¥₹%]|US\$|R\$|USD|EUR|GBP|CHF)"
 _SIGNS = re.compile(rf"^([+(-]?){_SIGN}\s*|\s*{_SIGN}(\)?)$")
-UNIT = re.compile(rf"{_SIGN}|(?<=\d)\s*(?:[^\W\d]|°)[^\d\s]{{0,11}}(?:(?<=m)[23])?$")
+UNIT = re.compile(rf"{_SIGN}|(?<=\d)\s*(?:[^\W\d]|°)\D{{0,11}}(?:(?<=m)[23])?$")
 _NUMBER = {
     mark: re.compile(
         rf"([+-]?)(?=[{mark}]?\d)([1-9]\d{{0,2}}(?:[{other} '\u2019]\d{{3}})+"

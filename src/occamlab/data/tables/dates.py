@@ -36,7 +36,7 @@ def read(texts: pa.Array, day_first: bool) -> tuple[np.ndarray, bool, bool]:
         found = seconds(pa.array(pd.to_datetime(written, errors="coerce", utc=True)))
         rest = pd.to_datetime(written[np.isnan(found)], errors="coerce", utc=True, format="mixed")
     found[np.isnan(found)] = seconds(pa.array(rest))
-    return found, day_first, len(short) > 0 and not any(days)
+    return found, day_first, len(short) > 0 and days[0] == days[1]
 
 
 def seconds(column: Any) -> np.ndarray:

@@ -72,9 +72,14 @@ def _read_long(name: str, text: str, notes: list[str], delimiter: str) -> Table 
     """The table, if only its first and last lines need a look: the others are a full row each."""
     start = head.end() if (head := _FIRST_LINES.match(text)) else len(text)
     stop = text.rfind("\n", start, -10_000) + 1
-    if not stop or text.count('"', 0, start) % 2:
-        return None
     first, last = text[:start], text[stop:]
+    if not stop or first.count('"') % 2 or last.count('"') % 2:
+        return None
+    # Arrow keeps the quotes of a cell that starts with a space, and drops bare ones.
+    if '"' in text and (
+        f'{delimiter} "' in text or (delimiter == "\t" and _BARE_QUOTE.search(text))
+    ):
+        return None
     bulk = np.frombuffer(text.encode(), np.uint8)[len(first.encode()) : -len(last.encode())]
     count = int(np.count_nonzero(bulk == ord("\n")))
     ends = split_rows(name, first + last, delimiter)
@@ -89,9 +94,6 @@ def _read_long(name: str, text: str, notes: list[str], delimiter: str) -> Table 
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(table.cells, pa.string())),
         )
     except pa.ArrowInvalid:
-        return None
-    # Arrow keeps the quotes of a cell that starts with a space.
-    if ' "' in first + last and f'{delimiter} "' in text:
         return None
     # Such cells at both ends of a row mean an empty row or a repeated header.
     edges = (pc.is_in(middle[i], pa.array(["", middle.column_names[i]])) for i in (0, -1))

@@ -4,7 +4,8 @@ import re
 
 import numpy as np
 
-from occamlab.data.tables.columns import Column, Text
+from occamlab.data.tables.categories import Categories
+from occamlab.data.tables.columns import Column
 from occamlab.data.tokens import tokenize
 
 TEXT_NAMES = ("text", "review", "review text", "sentence", "tweet", "document")
@@ -13,7 +14,7 @@ _ID_NAME = re.compile(
 )
 _COUNTER_NAME = re.compile(
     r"unnamed \d+|index|idx|level 0|row ?(names?|id)?|#|key|obs|s/?n|serial|sample|patient|subject"
-    r"|((row|record|serial|account|order|sl?|sr) )?(number|no|nr|num|#)"
+    r"|((row|record|serial|account|order|sl?|sr) )?(number|nummer|n[uú]m[eé]ro|no|nr|num|n°|#)"
 )
 
 
@@ -24,30 +25,43 @@ def words(name: str) -> str:
 
 def is_identifier(name: str, column: Column, is_first: bool) -> bool:
     """Values too varied to learn from. A name decides only between a serial number and a dose."""
-    as_id, as_counter = (bool(each.fullmatch(words(name))) for each in (_ID_NAME, _COUNTER_NAME))
-    values = column.parts.get("")
-    if not (as_id or as_counter or is_first) or values is None or column.reading.kind == "date":
+    as_id, as_counter = (each.fullmatch(words(name)) for each in (_ID_NAME, _COUNTER_NAME))
+    is_nameless = is_first and name == "column 1"
+    if not (as_id or as_counter or is_nameless) or column.reading.kind in (
+        "date",
+        "list",
+        "object",
+    ):
         return False
+    values = column.parts[""]
+    is_text = isinstance(values, Categories)
     numbers = (
-        values.codes[values.codes >= 0] if isinstance(values, Text) else values[~np.isnan(values)]
+        values.codes[values.codes >= 0]
+        if isinstance(values, Categories)
+        else values[~np.isnan(values)]
     )
-    if len(numbers) < 3 or (numbers % 1).any() or column.reading.unit:
+    if len(numbers) < 3 or (numbers != numbers.round()).any() or column.reading.unit:
         return False
     distinct = 1 + np.count_nonzero(np.diff(np.sort(numbers)))
-    if as_id and distinct > min(max(20, len(numbers) / 10), len(numbers) - 1):
-        return True
-    if as_counter or isinstance(values, Text):
-        return as_counter and distinct > 0.9 * len(numbers) and distinct > 2
-    # With no name to go by, a first column that rises, or is long and not rounded like amounts.
-    is_long = np.median(numbers) > 1e5 and np.mean(numbers % 10 == 0) < 0.3
-    is_serial = is_long or bool((np.diff(numbers) > 0).all())
-    return name == "column 1" and is_serial and distinct > max(9, 0.9 * len(numbers))
+    if as_id:
+        return distinct > min(max(20, len(numbers) / 10), len(numbers) - 1)
+    if distinct <= 0.9 * len(numbers) or (is_nameless and (is_text or distinct < 10)):
+        return False
+    rises = bool((np.diff(numbers) > 0).all())
+    if as_counter:
+        return rises or np.ptp(numbers) < 10 * len(numbers) or name.lower().startswith("unnamed")
+    return rises or (np.median(numbers) > 1e5 and np.mean(numbers % 10 == 0) < 0.3)  # unlike prices
+
+
+def counts_rows(column: Column) -> bool:
+    values = column.parts.get("")
+    return isinstance(values, np.ndarray) and len(values) > 9 and (np.diff(values) == 1).all()
 
 
 def mean_words(column: Column) -> float:
     """The length of a column's texts, or 0 if they are often missing or repeat as categories do."""
     text = column.parts.get("")
-    if column.reading.kind != "text" or not isinstance(text, Text):
+    if column.reading.kind != "text" or not isinstance(text, Categories):
         return 0
     if np.mean(text.codes >= 0) < 0.9 or len(text.levels) <= min(100, len(text.codes) / 2):
         return 0

@@ -19,6 +19,16 @@ from occamlab.errors import InputError
 from occamlab.messages import listing, quoted
 
 
+@dataclass(frozen=True)
+class Reading:
+    """How a column's cells were read, so that new rows can be read alike."""
+
+    kind: str  # number, date, list, text, category or object
+    mark: str = "."
+    unit: str = ""
+    day_first: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     name: str
@@ -119,6 +129,8 @@ def _from_arrow(table: pa.Table, name: str) -> Table:
         if column in classes:  # Hugging Face numbers its classes, and -1 is no label
             codes = values.fill_null(-1).to_numpy()
             cells[column] = pa.DictionaryArray.from_arrays(codes, classes[column], mask=codes < 0)
+        elif isinstance(values.type, pa.BaseExtensionType):
+            cells[column] = values.cast(values.type.storage_type)
         elif values.type in (pa.large_string(), pa.string_view()):
             cells[column] = values.cast(pa.string())
     cells = {c: values for c, values in cells.items() if not c.startswith("__index_level_")}

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from occamlab.data import labels
 from occamlab.data.tables import cells, dates
-from occamlab.data.tables.columns import Text
+from occamlab.data.tables.categories import Categories
 from occamlab.data.tables.table import Table
 from occamlab.errors import InputError
 from occamlab.messages import counted, listing, quoted
@@ -44,7 +44,7 @@ def _could_be_label(table: Table, name: str) -> bool:
     column = table.cells[name]
     if name in table.index or pa.types.is_nested(column.type) or len(column[:999].unique()) > 99:
         return False
-    text = Text.of(column)
+    text = Categories.of(column)
     levels, rows = text.levels.take(text.used()).to_pylist(), np.count_nonzero(text.codes >= 0)
     if not 2 <= len(levels) <= min(100, max(rows / 2, min(rows - 1, 3))) or rows < len(column) / 2:
         return False
@@ -59,7 +59,7 @@ def read_classes(
     """The rows that have a label, their classes, the classes' names, and notes."""
     if pa.types.is_nested(table.cells[name].type):
         raise InputError(f"Column {quoted(name)} holds lists, but a row can have only one label.")
-    text = Text.of(table.cells[name])
+    text = Categories.of(table.cells[name])
     if "NA" in (names := text.levels.to_pylist()) and set(names) <= _ANSWERS:  # as R writes them
         text = replace(text, codes=np.where(text.codes == names.index("NA"), -1, text.codes))
     if name in table.classes:

@@ -1,0 +1,66 @@
+"""A column as its distinct values, with one spelling each and without those that mean "missing"."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from occamlab.data.labels import spell
+from occamlab.data.tables import cells
+
+_MARKERS = pa.array(sorted(cells.MISSING_NUMBER))
+
+
+@dataclass(frozen=True, eq=False)
+class Categories:
+    """`codes` has each row's index into `levels`, or -1 if it is missing."""
+
+    codes: np.ndarray
+    levels: pa.Array
+
+    @classmethod
+    def of(cls, column: Any) -> Self:
+        coded = column.dictionary_encode()
+        coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
+        levels = coded.dictionary
+        if levels.type != pa.string() or not pc.all(pc.string_is_ascii(levels)).as_py():
+            spelled = map(spell, levels.to_numpy(zero_copy_only=False))
+            levels = pa.array(map(cells.tidy, spelled), pa.string())
+        trimmed = pc.ascii_trim_whitespace(levels)
+        codes = np.asarray(coded.indices.cast(pa.int32()).fill_null(-1))
+        if not len(markers := _markers(trimmed)) and trimmed == coded.dictionary:
+            return cls(codes, levels)
+        merged = pc.if_else(pc.is_in(trimmed, markers), None, trimmed).dictionary_encode()
+        return cls(np.append(merged.indices.fill_null(-1), np.int32(-1))[codes], merged.dictionary)
+
+    def __getitem__(self, rows: Any) -> Self:
+        return replace(self, codes=self.codes[rows])
+
+    def used(self) -> np.ndarray:
+        return np.flatnonzero(np.bincount(self.codes + 1)[1:])
+
+    def sample(self, rows: int = 200) -> list[str]:
+        codes = self.codes[self.codes >= 0]
+        return self.levels.take(codes[:: 1 + len(codes) // rows]).to_pylist()
+
+    def spread(self, values: Any, missing: Any = np.nan) -> np.ndarray:
+        """A value for each row, from one for each level."""
+        return np.append(values, missing)[self.codes]
+
+
+def _markers(levels: pa.Array) -> pa.Array:
+    """The spellings that mean "missing" in a column with these distinct values."""
+    is_suspect = pc.is_in(pc.ascii_lower(levels), _MARKERS)
+    suspects = set(levels.filter(is_suspect).to_pylist())
+    others = levels.filter(pc.invert(is_suspect))[:200].to_pylist() if suspects else []
+    if others and all(cells.is_number(cells.UNIT.sub("", other)) for other in others):
+        if all(re.fullmatch("[1-9]", other) for other in others):
+            suspects -= {"none", "None", "NONE"}  # beside 1, 2 and 3, but no 0, that is an answer
+    else:
+        suspects = {s for s in suspects if s.lower() in cells.MISSING} - {"Na", "Nan", "Nat"}
+        if all(re.fullmatch("[A-Z]{2,5}", other) for other in others):
+            suspects -= {"NA"}  # one more region or country
+    return pa.array(suspects, pa.string())
