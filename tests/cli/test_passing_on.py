@@ -94,6 +94,8 @@ def test_a_python_call_records_paths_from_the_current_folder(private, tmp_path, 
         "occamlab.compare(['old/net.py:build', 'perceptron'], 'pages.csv',"
     )
     assert_no_path_in(result.save(tmp_path).parent, private)
+    by_name = ol.compare({model: model for model in models}, "pages.csv", m=20)
+    assert_no_path_in(by_name.save(tmp_path).parent, private)
 
 
 def test_a_gallery_reuses_an_earlier_releases_result_without_its_paths(run, private, tmp_path):

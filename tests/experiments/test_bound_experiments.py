@@ -26,13 +26,20 @@ def few_rows(monkeypatch):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_each_runs_on_the_embedded_digits(name, few_rows):
+def test_the_first_claim_is_right_on_the_embedded_digits(name, few_rows):
     result = reproduce(name, Lab())
     summary = json.loads(json.dumps(result.summary, allow_nan=False))
     assert summary["title"] == EXPERIMENTS[name]
     assert "digits stand in" in summary["notes"][0]
-    assert summary["claims"][0]["value"] is not None
     assert all(axes.lines for axes in result.figure.axes)
+    first, runs = summary["claims"][0], summary["runs"]
+    if name == "phase-diagram":
+        assert first["value"] == pytest.approx(1, abs=0.05)
+    else:  # the bound's least margin over the error, in the first sweep
+        margins = [r["bound"] - r["test_error"] for r in runs if r["sweep"] == runs[0]["sweep"]]
+        means = np.reshape(margins, (-1, 2)).mean(axis=1)
+        assert first["value"] > 0
+        assert first["value"] in map(pytest.approx, means)
 
 
 def test_true_labels_are_learned_and_random_ones_only_fitted(real_data):

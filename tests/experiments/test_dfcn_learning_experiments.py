@@ -11,15 +11,25 @@ from occamlab.report.experiments import Panel, experiment_figure
 from occamlab.report.style import BLUE, RED
 
 
-@pytest.mark.parametrize("name", ["fig-3.3", "fig-3.4", "fig-c.5", "fig-c.6", "fig-c.7"])
-def test_each_experiment_measures_all_of_its_claims(name, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "start", "low", "high"),
+    [
+        ("fig-3.3", "Simpler targets", -1, 0),  # a rank correlation with complexity
+        ("fig-3.4", "λ=1 greatly lowers the norm", 0, 0.9),
+        ("fig-c.5", "Neither helps 7-parity", -7, 7),  # four standard errors of no gain
+        ("fig-c.6", "With 96 inputs the oracle", 99, 101),
+        ("fig-c.7", "7-parity gets worse", -50, -5),
+    ],
+)
+def test_each_experiment_measures_all_of_its_claims(name, start, low, high, monkeypatch):
     study = runs.Study
     monkeypatch.setattr(runs, "Study", lambda lab, repeats: study(lab, 2))
     monkeypatch.setattr(runs, "QUICK_STEPS", 2000)
     monkeypatch.setattr(runs, "QUICK_GREEDY_STEPS", 20)
     summary = reproduction.reproduce(name, Lab()).summary
     json.dumps(summary, allow_nan=False)
-    assert summary["claims"]
+    (claim,) = (each for each in summary["claims"] if each["statement"].startswith(start))
+    assert low < claim["value"] < high
     assert all(claim["value"] is not None for claim in summary["claims"])
     assert {run["repeat"] for run in summary["runs"]} == {0, 1}
 

@@ -20,24 +20,7 @@ SMALL = {
 }
 
 
-@pytest.mark.parametrize(
-    ("name", "holds"),
-    [
-        ("fig-4.1", "At σ_w=8, P(K) is dominated"),
-        ("fig-4.2", "As m grows"),
-        ("fig-4.3", "A larger σ_w draws"),
-        ("fig-c.8", None),
-        ("fig-e.1", "Both bounds"),
-        ("fig-e.2", None),
-        ("fig-e.3", "The number of functions"),
-        ("fig-e.4", "At both sizes"),
-        ("fig-e.5", None),
-        ("fig-e.6", "From σ_w=2 up"),
-        ("fig-e.7", "By K_LZ"),
-        ("fig-e.8", "For the simplest target"),
-    ],
-)
-def test_every_experiment_runs_at_a_small_scale(name, holds, monkeypatch):
+def small_summary(name, monkeypatch):
     for module, settings in SMALL.items():
         for setting, value in settings.items():
             monkeypatch.setattr(module, setting, value)
@@ -47,10 +30,33 @@ def test_every_experiment_runs_at_a_small_scale(name, holds, monkeypatch):
     assert len({len(row) for row in summary["figure"]}) == 1
     lines = [line for row in summary["figure"] for panel in row for line in panel["lines"]]
     assert all(len(line["x"]) == len(line["y"]) for line in lines)
-    assert any(claim["value"] is not None for claim in summary["claims"])
-    if holds:
-        (claim,) = (c for c in summary["claims"] if c["statement"].startswith(holds))
-        assert claim["verdict"] == "holds"
+    return summary
+
+
+@pytest.mark.parametrize(
+    ("name", "holds"),
+    [
+        ("fig-4.1", "At σ_w=8, P(K) is dominated"),
+        ("fig-4.2", "As m grows"),
+        ("fig-4.3", "A larger σ_w draws"),
+        ("fig-e.1", "Both bounds"),
+        ("fig-e.2", "So does the network"),
+        ("fig-e.3", "The number of functions"),
+        ("fig-e.4", "At both sizes"),
+        ("fig-e.5", "Even the chaotic prior"),
+        ("fig-e.6", "From σ_w=2 up"),
+        ("fig-e.7", "By K_LZ"),
+        ("fig-e.8", "For the simplest target"),
+    ],
+)
+def test_a_claim_holds_even_at_a_small_scale(name, holds, monkeypatch):
+    claims = small_summary(name, monkeypatch)["claims"]
+    assert [c["verdict"] for c in claims if c["statement"].startswith(holds)] == ["holds"]
+
+
+def test_sgd_leads_a_chain_that_has_barely_begun_on_simple_targets(monkeypatch):
+    *_, entropy, patterns = small_summary("fig-c.8", monkeypatch)["claims"]
+    assert all(claim["value"] > 4 * claim["stderr"] for claim in (entropy, patterns))
 
 
 def test_the_ordered_prior_gives_the_constants_their_published_share():

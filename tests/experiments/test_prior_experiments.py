@@ -39,14 +39,56 @@ def small(monkeypatch):
     monkeypatch.setattr(fig_f_7, "BITS", (5, 7, 8))
 
 
-@pytest.mark.parametrize("name", STAND_INS)
-def test_each_runs_on_the_stand_ins(name, small):
+def summary_of(name):
     result = reproduce(name, Lab())
     summary = json.loads(json.dumps(result.summary, allow_nan=False))
     assert "digits stand in" in summary["notes"][0]
     assert summary["stand_ins"] == STAND_INS[name]
-    assert any(claim["value"] is not None for claim in summary["claims"])
     assert all(axes.lines for axes in result.figure.axes)
+    return summary
+
+
+def claim_and_next(summary, start):
+    claims = summary["claims"]
+    place = next(i for i, claim in enumerate(claims) if claim["statement"].startswith(start))
+    return claims[place : place + 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "priors"),
+    [
+        ("fig-5.1", ["RBF kernel on digits, m = 8"]),
+        ("fig-f.4", ["FCN on digits, 2 classes", "FCN on digits by bias, σ_b = 0:", "LSTM"]),
+    ],
+)
+def test_priors_on_eight_inputs_are_zipfian(name, priors, small):
+    summary = summary_of(name)
+    for prior in priors:
+        exponent, height = claim_and_next(summary, prior)
+        assert exponent["value"] == pytest.approx(1, abs=0.2)
+        assert height["verdict"] == "holds"
+
+
+def test_zipfs_line_hardly_depends_on_the_functions_left_out(small):
+    ratios = [claim["value"] for claim in summary_of("fig-f.5")["claims"][::2]]
+    assert len(ratios) == 3
+    assert all(1 < ratio < 2 for ratio in ratios)
+
+
+def test_a_prior_orders_functions_as_it_does_again_and_others_are_held_against_that(small):
+    summary = summary_of("fig-f.6")
+    gaps = {run["name"]: 1 - np.array(run["rank_correlation"]) for run in summary["runs"]}
+    assert gaps["FCN against FCN"].max() < 0.2
+    between = (gaps["FCN against CNN"] + gaps["CNN against FCN"]) / 2
+    noise = np.maximum(gaps["FCN against FCN"], gaps["CNN against CNN"])
+    assert summary["claims"][0]["value"] == pytest.approx(np.log2(between / noise).mean())
+
+
+def test_a_perceptron_is_flatter_than_zipfs_law_and_its_inputs_less_correlated(small):
+    summary = summary_of("fig-f.7")
+    assert claim_and_next(summary, "Many of the perceptron's")[0]["verdict"] == "holds"
+    exponent, _ = claim_and_next(summary, "Perceptron on Gaussian inputs, d = 16")
+    assert 0.5 < exponent["value"] < 1 - 4 * exponent["stderr"]
 
 
 def counts_of(sizes, m):

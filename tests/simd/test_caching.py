@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
 
 import pytest
 from numba.core.dispatcher import Dispatcher
@@ -115,21 +116,54 @@ def test_a_full_disk_only_warns(install):
     assert done.stderr.count("Set NUMBA_CACHE_DIR") == 1
 
 
-def test_every_compiled_function_is_cached_or_inlined_and_its_helpers_are_watched():
-    functions = []
+def used_by(code, names):
+    """The globals that a function uses, and the members that it takes from modules among them."""
+    used = [names[name] for name in code.co_names if name in names]
+    modules = [vars(each) for each in used if isinstance(each, ModuleType)]
+    used += [members[name] for members in modules for name in code.co_names if name in members]
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    return used + [each for part in inner for each in used_by(part, names)]
+
+
+def compiled_in(function, found):
+    """Add the Python functions, of dispatchers and intrinsics, that compiling this one reads."""
+    found.add(function)
+    for each in used_by(function.__code__, function.__globals__):
+        source = getattr(each, "py_func", None) or getattr(each, "_defn", each)
+        ours = isinstance(source, FunctionType) and source.__module__.startswith("occamlab")
+        if ours and source not in found:
+            compiled_in(source, found)
+    return found
+
+
+@pytest.fixture(scope="module")
+def dispatchers():
+    found = set()
     for file in PACKAGE.rglob("*.py"):
         if any(name.startswith(caching._COMPILERS) for name in caching._imports(file)):
             parts = file.relative_to(PACKAGE.parent).with_suffix("").parts
             members = vars(importlib.import_module(".".join(parts))).values()
-            functions += [each for each in members if isinstance(each, Dispatcher)]
-    assert len(functions) > 100
-    for function in functions:
-        inlined = function.targetoptions.get("inline") == "always"
-        assert inlined or isinstance(function._cache, caching._Cache), function
-        code, names = function.py_func.__code__, function.py_func.__globals__
-        called = (getattr(names.get(name), "py_func", None) for name in code.co_names)
-        files = {Path(each.__code__.co_filename) for each in called if each}
-        assert files <= caching.sources(Path(code.co_filename)), function
+            found |= {each for each in members if isinstance(each, Dispatcher)}
+    return found
+
+
+def cached(dispatchers):
+    return {each.py_func for each in dispatchers if isinstance(each._cache, caching._Cache)}
+
+
+def test_compiled_code_without_a_cache_is_only_ever_part_of_cached_code(dispatchers):
+    covered = set().union(*(compiled_in(each, set()) for each in cached(dispatchers)))
+    assert [each for each in dispatchers if each.py_func not in covered] == []
+
+
+def test_a_cache_watches_every_file_that_its_code_comes_from(dispatchers):
+    helpers = set()
+    for function in cached(dispatchers):
+        home = Path(function.__code__.co_filename)
+        files = {Path(each.__code__.co_filename) for each in compiled_in(function, set())}
+        assert files <= caching.sources(home), function
+        helpers |= files - {home}
+    assert {PACKAGE / "simd" / name for name in ("lanes.py", "random.py", "tile.py")} <= helpers
 
 
 def test_a_second_process_compiles_nothing():

@@ -51,21 +51,21 @@ def list_candidates(models: Any, init: Any) -> list[Candidate]:
 
 
 def _named(models: Any) -> list[tuple[str, Any]]:
-    if isinstance(models, Mapping):
-        return [(str(name), model) for name, model in models.items()]
     if isinstance(models, str | os.PathLike) or callable(models):
         models = [models]
-    if not isinstance(models, Sequence):
+    if isinstance(models, Mapping):
+        names, models = list(map(str, models)), list(models.values())
+    elif isinstance(models, Sequence):
+        names = [_name(model, place) for place, model in enumerate(models, 1)]
+    else:
         raise InputError(
             "models must be a list of models, or a dictionary of them by name, "
             f"not {type(models).__name__}."
         )
-    names = [_name(model, place) for place, model in enumerate(models, 1)]
-    short = without_paths(names)
-    sharing = Counter(without_paths(list(set(names))))  # as files of one name in two folders do
+    sharing = Counter(map(without_paths, set(names)))  # as files of one name in two folders do
     return [
         (name if sharing[name] == 1 else f"{name} (model {place})", model)
-        for place, (name, model) in enumerate(zip(short, models, strict=True), 1)
+        for place, (name, model) in enumerate(zip(without_paths(names), models, strict=True), 1)
     ]
 
 
