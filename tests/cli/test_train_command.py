@@ -6,6 +6,7 @@ import pytest
 
 STOPS_ONCE = """
 import signal
+import torch
 from torch import nn
 
 class Net(nn.Linear):
@@ -16,8 +17,9 @@ class Net(nn.Linear):
         super().__init__(64, 10)
 
     def forward(self, x):
-        Net.steps += self.training
-        if self.training and Net.steps == 7:
+        is_step = self.training and torch.is_grad_enabled()
+        Net.steps += is_step
+        if is_step and Net.steps == 7:
             signal.raise_signal(signal.SIGINT)
         return super().forward(x)
 """
@@ -39,7 +41,7 @@ def test_the_same_command_resumes_after_ctrl_c(run, ctrl_c):
     assert "same command again" in err
     status, resumed, err = run(command)
     assert status == 0
-    assert "Resuming at step 7 of 24" in err
+    assert "Resuming at step 7 of 24 in a rehearsal" in err
     assert resumed == run(command + " --out unbroken")[1]
     assert resumed == Path("occamlab-train/summary.json").read_text()
     files = {path.name for path in Path("occamlab-train").iterdir()}
@@ -64,7 +66,7 @@ def test_the_transformer_learns_a_text(run):
     [
         ("missing.txt --model transformer", "missing.txt"),
         ("--lr 0.1", "adam and sgd"),
-        ("--out audited", "already holds summary.json"),
+        ("--out audited", "summary.json would be replaced"),
     ],
 )
 def test_a_mistake_exits_with_status_2_and_writes_nothing(run, arguments, cause):

@@ -24,14 +24,18 @@ def build(dropout=0.3):
 
 
 @contextmanager
-def signal_during(step, number=signal.SIGINT):
-    """Send a real signal in the middle of a step. Yields the list of steps taken."""
+def signal_during(step, number=signal.SIGINT, rehearsals=False):
+    """Send a real signal in the middle of a step. Yields the list of steps taken.
+
+    With `rehearsals` their steps count too, and all are numbered from the start of this block.
+    """
     update, taken = loop._Loop._update, []
 
     def interrupted(self, x, y):
-        taken.append(self.run.step + 1)
-        if taken[-1] == step:
-            signal.raise_signal(number)
+        if rehearsals or self.test is not None:
+            taken.append(len(taken) + 1 if rehearsals else self.run.step + 1)
+            if taken[-1] == step:
+                signal.raise_signal(number)
         return update(self, x, y)
 
     previous = signal.signal(number, signal.default_int_handler)
@@ -66,6 +70,27 @@ def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(optimizer, tmp_path):
     files = [torch.load(tmp_path / name)["optimizer"] for name in ("whole.pt", "broken.pt")]
     same(files[0]["state"], files[1]["state"])
     assert files[0]["param_groups"] == files[1]["param_groups"]
+
+
+@pytest.mark.parametrize("method", ["end-to-end", "layerwise"])
+def test_rehearsals_resume_bit_for_bit_and_repeat_no_step(method, tmp_path, monkeypatch):
+    def train(checkpoint):
+        data = X.reshape(50, 16), DATA[1]
+        return ol.train("mlp:depth=2,width=4", data, method=method, checkpoint=checkpoint)
+
+    monkeypatch.setattr("occamlab.workflows.trainer._FEWEST_STEPS", 27)
+    with signal_during(None, rehearsals=True) as all_steps:
+        unbroken = train(None)
+    stops = [5, 22, 31, len(all_steps) - 59]
+    for step in stops:
+        with signal_during(step, rehearsals=True), pytest.raises(KeyboardInterrupt):
+            train(tmp_path / "run.pt")
+    with signal_during(None, rehearsals=True) as taken:
+        resumed, finished = train(tmp_path / "run.pt"), train(tmp_path / "run.pt")
+    assert taken == [1]
+    same(resumed.model.state_dict(), unbroken.model.state_dict())
+    same(finished.model.state_dict(), unbroken.model.state_dict())
+    assert resumed.summary == finished.summary == unbroken.summary
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -123,6 +148,7 @@ def saved(finished, tmp_path):
         ({"steps": 13}, "steps was 12 and is now 13"),
         ({"seed": 1}, "seed was 0"),
         ({"optimizer": "adam"}, "optimizer was 'Modular'"),
+        ({"calibrate": False}, "calibrate was True"),
         ({"init": ol.Gaussian()}, "init was"),
         ({"augment": False}, "augment was"),
         ({"data": (X + 1, DATA[1])}, "different training data"),
@@ -142,6 +168,71 @@ def test_other_starting_weights_are_refused(tmp_path):
         ol.train(build(), DATA, steps=1, checkpoint=tmp_path / "run.pt")
 
 
+class Noisy(nn.Module):
+    def __init__(self, noise, dropout, activation):
+        super().__init__()
+        self.noise, self.dropout, self.activation = noise, dropout, activation
+
+    def forward(self, x):
+        x = self.activation(x + self.noise * torch.randn_like(x) if self.training else x)
+        return nn.functional.dropout(x, self.dropout, self.training)
+
+
+def builder(gain=1.0, noise=0.1, dropout=0.1, activation=torch.relu, head_gain=0.0):
+    def build():
+        first, head = nn.Linear(16, 8), nn.Linear(8, 3)
+        first.weight.data *= gain
+        head.weight.data *= head_gain  # at 0, no loss shows the first layer
+        return nn.Sequential(nn.Flatten(), first, Noisy(noise, dropout, activation), head)
+
+    return build
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"gain": 1.01}, "starting weights, in '1.weight'"),
+        ({"gain": -1.0}, "starting weights, in '1.weight'"),
+        ({"noise": 0.2}, "operations in training mode"),
+        ({"dropout": 0.2}, "operations"),
+        ({"activation": torch.tanh}, "operations"),
+    ],
+)
+def test_a_change_inside_the_function_that_builds_is_refused(change, cause, tmp_path):
+    options = {"steps": 1, "checkpoint": tmp_path / "run.pt"}
+    ol.train(builder(), DATA, **options)
+    with pytest.raises(ol.InputError, match=cause):
+        ol.train(builder(**change), DATA, **options)
+
+
+def test_weights_that_differ_by_rounding_or_follow_no_seed_still_resume(tmp_path):
+    def build(gain):
+        module = builder(gain)()
+        module[1].bias.data += np.random.default_rng().normal()
+        return module
+
+    options = {"steps": 1, "checkpoint": tmp_path / "run.pt"}
+    first = ol.train(lambda: build(1.0), DATA, **options)
+    assert ol.train(lambda: build(1 + 1e-6), DATA, **options).history == first.history
+
+
+def test_a_checkpoint_of_format_1_keeps_its_length_and_knows_its_start(tmp_path, monkeypatch):
+    def train(gain, **options):
+        return ol.train(builder(gain, head_gain=1.0), (X.reshape(50, 16), DATA[1]), **options)
+
+    monkeypatch.setattr("occamlab.workflows.trainer._FEWEST_STEPS", 27)
+    with signal_during(7), pytest.raises(KeyboardInterrupt):
+        train(1.0, steps=27, checkpoint=(path := tmp_path / "run.pt"))
+    saved = torch.load(path) | {"format": 1}
+    del saved["start"], saved["phase"], saved["progress"]
+    del saved["settings"]["calibrate"], saved["settings"]["length"]
+    del saved["fingerprints"]["operations in training mode"]
+    torch.save(saved, path)
+    with pytest.raises(ol.InputError, match="different starting weights"):
+        train(1.5, checkpoint=path)
+    same(train(1.0, checkpoint=path).model.state_dict(), train(1.0, steps=27).model.state_dict())
+
+
 def changed(**entries):
     return lambda path: torch.save(torch.load(path) | entries, path)
 
@@ -158,7 +249,8 @@ def flip_a_weight(path):
         (flip_a_weight, "checksum"),
         (lambda path: torch.save(build().state_dict(), path), "something else"),
         (lambda path: torch.save(build(), path), "could run any code"),
-        (changed(format=2), "format 2.*Upgrade"),
+        (changed(format=3), "format 3.*Upgrade"),
+        (changed(progress={"plan": {}}), "cannot be restored"),
         (changed(settings=3), "'settings' is missing or wrong"),
         (changed(step=-1), "claims -1 steps"),
         (changed(history=[]), "0 records"),

@@ -97,3 +97,37 @@ def test_what_cannot_be_trained_in_stages_is_named():
     ]:
         with pytest.raises(ol.InputError, match=words):
             ol.train(model, (X, Y), method=method, steps=1)
+
+
+class HeadsFirst(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.second_head, self.head = nn.Linear(8, 5), nn.Linear(8, 3)
+        self.upper, self.lower = nn.Linear(8, 8), nn.Linear(4, 8)
+
+    def forward(self, x):
+        features = self.upper(self.lower(x).relu()).relu()
+        return self.head(features), self.second_head(features)
+
+
+def test_stages_follow_the_way_to_the_scores_and_not_the_declarations():
+    model = HeadsFirst()
+    result = ol.train(model, (X, Y), method="frozen", steps=2)
+    assert changed(model, result.model) == {"head.weight", "head.bias"}
+    stages = plan("layerwise", model, Scorer(), Arrays(X, Y))
+    assert [stage.until for stage in stages] == ["upper", ""]
+
+
+def test_the_last_call_decides_which_layer_is_last():
+    shared = nn.Linear(4, 4)
+    with pytest.raises(ol.InputError, match="'0', shares its weights"):
+        ol.train(nn.Sequential(shared, nn.Linear(4, 4), shared), (X, Y), method="frozen", steps=1)
+
+
+@pytest.mark.parametrize("affine", [True, False])
+def test_a_frozen_body_keeps_its_statistics(affine):
+    body = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8, affine=affine)).requires_grad_(False)
+    model = nn.Sequential(body, nn.BatchNorm1d(8), nn.Linear(8, 3))
+    model(torch.tensor(X) + 1)
+    moved = changed(model, ol.train(model, (X, Y), steps=3).model)
+    assert moved == {name for name in model.state_dict() if not name.startswith("0.")}

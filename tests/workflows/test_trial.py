@@ -106,3 +106,11 @@ def test_an_error_above_the_bound_is_said_to_be():
     bound, training = summary["findings"][:2]
     assert "does not cover" in bound["title"]
     assert (training["tone"], "exceeds the bound" in training["title"]) == ("warning", True)
+
+
+def test_validation_keeps_the_copies_of_a_row_on_one_side(fits):
+    x, y = blobs(2)
+    network = fit_task("perceptron", ol.data.load((x, y)).split(0), None).network
+    twice = trial.Arrays(x.repeat(2, 0), y.repeat(2))
+    trial.validate(network, twice, folds=1, seed=0, label="")
+    assert set(np.unique(fits[0][1].x[:, 0], return_counts=True)[1]) == {2}

@@ -1,6 +1,5 @@
 """`occamlab train`."""
 
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,10 +7,8 @@ from typing import Annotated
 import typer
 
 from occamlab.cli import flags, shared
-from occamlab.errors import InputError
+from occamlab.report.result_files import TRAINING
 from occamlab.text import printable
-
-_RESULTS = ("weights.pt", "summary.json", "curves.svg")
 
 Data = Annotated[
     str,
@@ -36,11 +33,15 @@ Method = Annotated[
     ),
 ]
 Epochs = Annotated[
-    int | None, typer.Option(metavar="N", help="Default: 10, or 300 steps if that is more.")
+    int | None,
+    typer.Option(metavar="N", help="Default: the best on held-out rows, up to 10 or 300 steps."),
 ]
 Steps = Annotated[int | None, typer.Option(metavar="N", help="In place of --epochs.")]
 BatchSize = Annotated[int, typer.Option(metavar="N", help="Rows in a step.")]
 Augment = Annotated[bool, typer.Option("--augment", help="Crop and flip images at random.")]
+Calibrate = Annotated[
+    bool, typer.Option(help="Hold out training rows, to choose the length and to calibrate.")
+]
 Context = Annotated[
     int | None, typer.Option(metavar="N", help="Characters of text seen at once. Default: 64.")
 ]
@@ -61,6 +62,7 @@ def train(
     steps: Steps = None,
     batch_size: BatchSize = 128,
     augment: Augment = False,
+    calibrate: Calibrate = True,
     context: Context = None,
     image_size: flags.ImageSize = None,
     sigma_w: flags.SigmaW = None,
@@ -72,8 +74,7 @@ def train(
 ) -> None:
     """Train a model, with no learning rate to tune. Run the same command again to resume."""
     checkpoint = out.expanduser() / "checkpoint.pt"
-    with shared.working_for(out):
-        _keep_other_results(checkpoint)
+    with shared.working_for(out, TRAINING):
         source = shared.source(data, target, text, max_tokens)
         from occamlab.workflows import trainer
 
@@ -89,6 +90,7 @@ def train(
                 steps=steps,
                 batch_size=batch_size,
                 augment=augment,
+                calibrate=calibrate,
                 test=test,
                 init=shared.initialization(sigma_w, sigma_b),
                 context=context,
@@ -109,13 +111,3 @@ def train(
         print(as_json(result.summary), end="")
     else:
         print(f"{result}\n\nWeights: {printable(str(weights.resolve()))}")
-
-
-def _keep_other_results(checkpoint: Path) -> None:
-    """Beside a checkpoint, results are that run's, and the checkpoint refuses any other run."""
-    found = [name for name in _RESULTS if os.path.lexists(checkpoint.with_name(name))]
-    if found and not checkpoint.exists():
-        raise InputError(
-            f"{checkpoint.parent} already holds {', '.join(found)}, and no checkpoint to resume. "
-            "Choose another --out, or move them."
-        )

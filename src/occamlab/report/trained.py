@@ -2,49 +2,87 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from torch import nn
 
-from occamlab.files import replacing
+from occamlab.data.opening import reading
+from occamlab.errors import InputError
+from occamlab.files import as_path
+from occamlab.models.tape import digest
 from occamlab.report.page import as_json
+from occamlab.report.result_files import TRAINING
 from occamlab.report.style import BLUE, ORANGE, as_svg, panels
 from occamlab.report.terminal import training_text
-from occamlab.training.tensor_files import save_tensors
+from occamlab.training.checkpoints import read_checkpoint
+from occamlab.training.tensor_files import load_tensors, save_tensors
+
+CHECKPOINT_NAME = "checkpoint.pt"
+_ONE_RUN = "A folder holds one run. Choose another, or move that file."
+
+
+@dataclass(frozen=True)
+class Uncalibrated:
+    """The run as its checkpoint holds it: the history, and the tensors that were then changed."""
+
+    history: list[dict[str, Any]]
+    tensors: dict[str, torch.Tensor]
 
 
 class TrainingResult:
     """A trained model, and how it got there.
 
     Attributes:
-        model: The trained module, in eval mode.
+        model: The trained and calibrated module, in eval mode.
         summary: The settings and the final numbers, as nested dictionaries of JSON values.
         history: A dictionary for each evaluation, with `step`, `epoch`, `train_loss`,
             `train_error`, `test_loss` and `test_error`.
     """
 
-    def __init__(self, model: nn.Module, summary: dict[str, Any]) -> None:
+    def __init__(self, model: nn.Module, summary: dict[str, Any], before: Uncalibrated) -> None:
         self.model = model
         self.summary = summary
         self.history: list[dict[str, Any]] = summary["history"]
+        self._before = before
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write `weights.pt`, `summary.json` and `curves.svg`, and return the weights' path."""
-        path = Path(folder).expanduser() / "weights.pt"
+        """Write `weights.pt`, `summary.json` and `curves.svg`, and return the weights' path.
+
+        A folder with another run in it, or other files of those names, is refused.
+        """
+        folder = as_path("The folder", folder)
         state = self.model.state_dict()
         state.update({name: value.cpu() for name, value in state.items() if hasattr(value, "cpu")})
-        with (
-            replacing(path) as weights,
-            replacing(path.with_name("summary.json")) as summary,
-            replacing(path.with_name("curves.svg")) as curves,
-        ):
+        self._require_own(folder, state)
+        with TRAINING.writing(folder) as (weights, summary, curves):
             save_tensors(state, weights)
             summary.write_text(as_json(self.summary), encoding="utf-8")
             curves.write_bytes(as_svg(_curves(self.history, self.summary["training"]["loss"])))
-        return path
+        return folder / "weights.pt"
+
+    def _require_own(self, folder: Path, state: dict[str, Any]) -> None:
+        """A run is known by its history, whose losses follow from all its settings and data."""
+        earlier, history = TRAINING.require_replaceable(folder), self._before.history
+        if earlier and earlier.get("history") not in (self.history, history):
+            raise InputError(f"{folder / 'summary.json'} is from another training run. {_ONE_RUN}")
+        if (path := folder / CHECKPOINT_NAME).exists():
+            try:
+                so_far = read_checkpoint(path)["history"]
+            except InputError:
+                so_far = []
+            if not so_far or so_far != history[: len(so_far)]:
+                raise InputError(f"{path} is from another training run. {_ONE_RUN}")
+        if (path := folder / "weights.pt").exists():
+            with reading(path, "this run's weights"):
+                saved = load_tensors(path)
+            if not (_holds(saved, state) or _holds(saved, {**state, **self._before.tensors})):
+                raise InputError(f"{path} holds other weights, which would be lost. {_ONE_RUN}")
 
     def __str__(self) -> str:
         return training_text(self.summary)
@@ -52,6 +90,29 @@ class TrainingResult:
     def __repr__(self) -> str:
         training = self.summary["training"]
         return f"<TrainingResult: test error {training['test_error']:.1%}>"
+
+
+def require_no_other_run(checkpoint: Path) -> None:
+    """Refuse to start a folder's checkpoint beside the results of a run that kept none."""
+    earlier = None
+    if checkpoint.name == CHECKPOINT_NAME and not checkpoint.exists():
+        with suppress(InputError):  # other files there are at risk only from `save`
+            earlier = TRAINING.require_replaceable(checkpoint.parent)
+    if earlier:
+        raise InputError(
+            f"{checkpoint.parent} already holds a training run, and no checkpoint to resume. "
+            "Choose another folder, or move it."
+        )
+
+
+def _holds(saved: Any, state: Mapping[str, Any]) -> bool:
+    if not isinstance(saved, Mapping) or saved.keys() != state.keys():
+        return False
+    return all(
+        torch.is_tensor(saved[name]) and digest(saved[name]) == digest(value)
+        for name, value in state.items()
+        if torch.is_tensor(value)
+    )
 
 
 def _curves(history: Sequence[Mapping[str, Any]], loss: str) -> Figure:

@@ -1,6 +1,7 @@
 """The checkpoint file. docs/formats.md describes it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,13 +9,16 @@ from typing import Any
 from occamlab.data.opening import reading
 from occamlab.errors import InputError
 from occamlab.files import replacing, require_known_format, require_writable_folder
+from occamlab.messages import listing
 from occamlab.models.failures import explain
+from occamlab.training.starts import Sketch, changed_tensors
 from occamlab.training.tensor_files import load_tensors, save_tensors
 
 KIND = "occamlab training checkpoint"
-FORMAT = 1
+FORMAT = 2
 _FIELDS: dict[str, Any] = {
-    **dict.fromkeys(("settings", "fingerprints", "model", "optimizer"), dict),
+    **dict.fromkeys(("settings", "fingerprints", "start", "progress", "model", "optimizer"), dict),
+    "phase": str,
     "step": int,
     "history": list,
     "scheduler": dict | None,
@@ -26,58 +30,99 @@ _WAY_OUT = "It is left as it was. To start afresh, write to another place or del
 class Checkpoint:
     """A file, and what tells its run from others: plain settings, and digests of larger things.
 
-    `seconds` is the time between saves.
+    Attributes:
+        start: A sketch of the starting weights.
+        phase: Names the rehearsal in progress, and is empty for the run itself. The file holds
+            the weights of one phase at a time.
+        progress: What the phases so far have found, saved as it stands at each write.
+        seconds: The time between saves.
     """
 
     path: Path
     settings: Mapping[str, Any] = field(default_factory=dict)
     fingerprints: Mapping[str, str] = field(default_factory=dict)
+    start: Sketch = field(default_factory=dict)
+    phase: str = ""
+    progress: dict[str, Any] = field(default_factory=dict)
     seconds: float = 30.0
 
     def write(self, state: Mapping[str, Any]) -> None:
         identity = {"settings": dict(self.settings), "fingerprints": dict(self.fingerprints)}
+        place = {"start": self.start, "phase": self.phase, "progress": self.progress}
         with replacing(self.path) as scratch:
-            save_tensors({"kind": KIND, "format": FORMAT, **identity, **state}, scratch)
+            save_tensors({"kind": KIND, "format": FORMAT, **identity, **place, **state}, scratch)
+
+    def saved(self) -> dict[str, Any] | None:
+        """The file's entries, if there is one and nothing known so far tells it from this run."""
+        saved = self._read()
+        return None if saved is None or self._differences(saved) else saved
 
     def resume(self, restore: Callable[[dict[str, Any]], None]) -> bool:
-        """Hand `restore` what this same run saved. False if there is no file yet."""
-        require_writable_folder(self.path.parent)
-        if not self.path.exists():
+        """Hand `restore` what this same run saved. False if this phase has saved nothing yet."""
+        if (saved := self._read()) is None:
             return False
-        if self.path.is_dir():
-            raise InputError(f"checkpoint must be a file's path, but {self.path} is a folder.")
-        saved = _read(self.path)
-        # Settings first: another seed also changes the split and the starting weights.
-        differences = [
-            f"{name} was {saved['settings'].get(name)!r} and is now {value!r}"
-            for name, value in self.settings.items()
-            if saved["settings"].get(name) != value
-        ] or [
-            f"it had different {name}"
-            for name, value in self.fingerprints.items()
-            if saved["fingerprints"].get(name) != value
-        ]
-        if differences:
-            raise InputError(
-                f"The checkpoint {self.path} is from another run: {'; '.join(differences)}. "
-                + _WAY_OUT
-            )
-        try:
+        if differences := self._differences(saved):
+            raise self.refusal("; ".join(differences))
+        if saved["phase"] != self.phase:
+            return False
+        with self.restoring():
             restore(saved)
-        except (RuntimeError, ValueError, LookupError, TypeError) as error:
+        return True
+
+    def refusal(self, difference: str) -> InputError:
+        return InputError(
+            f"The checkpoint {self.path} is from another run: {difference}. {_WAY_OUT}"
+        )
+
+    @contextmanager
+    def restoring(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            raise
+        except (RuntimeError, ValueError, LookupError, TypeError, AttributeError) as error:
             raise InputError(
                 f"The checkpoint {self.path} cannot be restored ({explain(error)}). {_WAY_OUT}"
             ) from error
-        return True
+
+    def _read(self) -> dict[str, Any] | None:
+        require_writable_folder(self.path.parent)
+        if self.path.is_dir():
+            raise InputError(f"checkpoint must be a file's path, but {self.path} is a folder.")
+        return read_checkpoint(self.path) if self.path.exists() else None
+
+    def _differences(self, saved: dict[str, Any]) -> list[str]:
+        settings, fingerprints = saved["settings"], saved["fingerprints"]
+        if saved["format"] == 1:  # it cannot differ in what it did not record
+            settings = {**self.settings, **settings}
+            fingerprints = {**self.fingerprints, **fingerprints}
+        with self.restoring():
+            changed = changed_tensors(saved["start"], self.start)
+        # Settings first: another seed also changes the split and the starting weights.
+        return (
+            [
+                f"{name} was {settings.get(name)!r} and is now {value!r}"
+                for name, value in self.settings.items()
+                if settings.get(name) != value
+            ]
+            or [
+                f"it had different {name}"
+                for name, value in self.fingerprints.items()
+                if fingerprints.get(name) != value
+            ]
+            or [f"it had different starting weights, in {listing(changed)}"] * bool(changed)
+        )
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_checkpoint(path: Path) -> dict[str, Any]:
     try:
         with reading(path, "a training checkpoint"):
             saved = load_tensors(path)
             if not isinstance(saved, dict) or saved.get("kind") != KIND:
                 raise ValueError("it holds something else")
             require_known_format(saved["format"], FORMAT, path)
+            if saved["format"] == 1:
+                saved |= {"start": {}, "phase": "", "progress": {}}
             for key, kind in _FIELDS.items():
                 if key not in saved or not isinstance(saved[key], kind):
                     raise ValueError(f"its entry {key!r} is missing or wrong")

@@ -41,6 +41,25 @@ class Arrays:
         return fingerprint(np.asarray(self.x), np.asarray(self.y))
 
 
+@dataclass(frozen=True)
+class Subset:
+    """Some `rows` of other examples."""
+
+    whole: Examples
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(
+        self, rows: np.ndarray, rng: np.random.Generator | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self.whole.take(self.rows[rows], rng)
+
+    def fingerprint(self) -> str:
+        return fingerprint(self.whole.fingerprint(), self.rows)
+
+
 def batch_count(rows: int, batch_size: int) -> int:
     """Batches in one pass. A last row on its own joins the batch before, for BatchNorm's sake.
 

@@ -5,21 +5,23 @@ import re
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
+from torch.nn.parameter import is_lazy
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from occamlab.arguments import seed_number, whole_number
 from occamlab.errors import InputError
 from occamlab.fingerprints import fingerprint
-from occamlab.models.devices import is_out_of_memory, without_autocast
+from occamlab.models.devices import device_of, is_out_of_memory, without_autocast
 from occamlab.models.failures import explain
 from occamlab.models.randomness import generator
 from occamlab.runs.progress import progress
@@ -112,11 +114,13 @@ def fit(
     loop = _Loop(module, optimizer, scheduler, scorer or Scorer(), train, test, settings, device)
     if checkpoint is not None:
         checkpoint = loop.identified(checkpoint)
-        if checkpoint.resume(loop.restore):
-            print(f"Resuming at step {loop.run.step:,} of {settings.steps:,}.", file=sys.stderr)
+        if checkpoint.resume(partial(loop.restore, checkpoint)):
+            place = f"step {loop.run.step:,} of {settings.steps:,}"
+            print(f"Resuming at {place}{checkpoint.phase and ' in a rehearsal'}.", file=sys.stderr)
     with (
         torch.inference_mode(False),
         torch.enable_grad(),
+        _blaming_the_batch(device, settings),
         without_autocast(device),
         reseeding(device) as reseed,
         progress(label, settings.steps - loop.run.step) as advance,
@@ -129,7 +133,7 @@ def fit(
                         advance(1)
                         if on_step is not None:
                             on_step(loop.run.step, loss)
-                        loop.record_if_due(reseed)
+                        loop.record_if_due()
                         stopping = interrupted() or loop.run.step == settings.steps
                         if checkpoint and (
                             stopping or time.monotonic() - saved_at >= checkpoint.seconds
@@ -138,18 +142,43 @@ def fit(
                             saved_at = time.monotonic()
                         if stopping:
                             break
-        except (InputError, RuntimeError) as error:
-            if not is_out_of_memory(error):
-                raise
-            raise InputError(
-                f"{device} ran out of memory on batches of {settings.batch_size:,}. Lower "
-                "batch_size: it changes the result, so that is not done for you."
-            ) from error
         except FloatingPointError as error:
             loop.run.diverged = f"Training diverged after {loop.run.step:,} steps: {error}"
     module.zero_grad()
     module.eval()
     return loop.run
+
+
+def scored_batches(
+    module: nn.Module, scorer: Scorer, examples: Examples, most_rows: int | None, settings: Settings
+) -> Generator[tuple[torch.Tensor, torch.Tensor], None, None]:
+    """Scores in eval mode and their labels, a batch at a time. Take them all."""
+    device = device_of(module.eval())
+    with (
+        _blaming_the_batch(device, settings),
+        without_autocast(device),
+        reseeding(device) as reseed,
+    ):
+        reseed(generator(settings.seed, _EVALUATION_STREAM))
+        for rows in in_batches(spread_rows(len(examples), most_rows), settings.batch_size):
+            x, y = examples.take(rows)
+            with torch.no_grad(), _blaming_the_model():
+                scores = scorer(module, x, device)
+            yield scores, _labels(y, device)
+
+
+def measure(
+    module: nn.Module, scorer: Scorer, examples: Examples, most_rows: int | None, settings: Settings
+) -> tuple[float, float]:
+    """The mean loss and the error rate."""
+    loss, wrong, total = 0.0, 0, 0
+    with closing(scored_batches(module, scorer, examples, most_rows, settings)) as batches:
+        for scores, labels in batches:
+            with _blaming_the_model():
+                loss += mean_loss(settings.loss, scores, labels).item() * labels.numel()
+                wrong += int(mistakes(scores, labels).sum())
+            total += labels.numel()
+    return _finite(loss / total), wrong / total
 
 
 @dataclass
@@ -164,6 +193,9 @@ class _Loop:
     device: torch.device
     run: Run = field(default_factory=Run)
 
+    def __post_init__(self) -> None:
+        self._frozen_norms = list(_frozen_norms(self.module))
+
     @property
     def steps_an_epoch(self) -> int:
         return batch_count(len(self.train), self.settings.batch_size)
@@ -171,9 +203,9 @@ class _Loop:
     def steps(self, reseed: Callable[[np.random.Generator], None]) -> Iterator[float]:
         """Take the remaining steps, yielding each batch's loss."""
         settings, run = self.settings, self.run
-        self.module.train()
+        self._training_mode()
         if run.step == 0:
-            self.record_if_due(reseed)
+            self.record_if_due()
         while run.step < settings.steps:
             epoch, done = divmod(run.step, self.steps_an_epoch)
             batches = epoch_batches(len(self.train), settings.batch_size, settings.seed, epoch)
@@ -191,7 +223,7 @@ class _Loop:
         self.module.zero_grad()
         with _blaming_the_model():
             scores = self.scorer(self.module, x, self.device)
-            loss = mean_loss(self.settings.loss, scores, self._labels(y))
+            loss = mean_loss(self.settings.loss, scores, _labels(y, self.device))
             loss.backward()
         value = _finite(loss.item())
         self.optimizer.step()
@@ -199,32 +231,23 @@ class _Loop:
             self.scheduler.step()
         return value
 
-    def record_if_due(self, reseed: Callable[[np.random.Generator], None]) -> None:
-        settings, step = self.settings, self.run.step
-        if step < settings.steps and (
-            not settings.evaluate_every or step % settings.evaluate_every
-        ):
-            return
-        reseed(generator(settings.seed, _EVALUATION_STREAM))
-        self.module.eval()
-        train = self._measure(self.train, settings.train_rows)
-        test = (None, None) if self.test is None else self._measure(self.test, settings.test_rows)
+    def _training_mode(self) -> None:
         self.module.train()
-        self.run.history.append(Record(step, step / self.steps_an_epoch, *train, *test))
+        for layer in self._frozen_norms:
+            layer.training = False
 
-    def _measure(self, examples: Examples, most_rows: int | None) -> tuple[float, float]:
-        loss, wrong, total = 0.0, 0, 0
-        for rows in in_batches(spread_rows(len(examples), most_rows), self.settings.batch_size):
-            x, y = examples.take(rows)
-            with torch.no_grad(), _blaming_the_model():
-                scores, labels = self.scorer(self.module, x, self.device), self._labels(y)
-                loss += mean_loss(self.settings.loss, scores, labels).item() * y.size
-                wrong += int(mistakes(scores, labels).sum())
-            total += y.size
-        return _finite(loss / total), wrong / total
+    def record_if_due(self) -> None:
+        step, every = self.run.step, self.settings.evaluate_every
+        if step == self.settings.steps or (every and step % every == 0):
+            self.run.history.append(self._record())
+            self._training_mode()
 
-    def _labels(self, y: np.ndarray) -> torch.Tensor:
-        return torch.as_tensor(y).to(self.device, torch.int64)
+    def _record(self) -> Record:
+        settings, step = self.settings, self.run.step
+        on = partial(measure, self.module, self.scorer, settings=settings)
+        train = on(self.train, settings.train_rows)
+        test = (None, None) if self.test is None else on(self.test, settings.test_rows)
+        return Record(step, step / self.steps_an_epoch, *train, *test)
 
     def identified(self, checkpoint: Checkpoint) -> Checkpoint:
         """The checkpoint, told what this run is."""
@@ -236,8 +259,8 @@ class _Loop:
         settings = {
             "optimizer": type(self.optimizer).__name__,
             "lr": float(self.optimizer.defaults.get("lr", 0)),
-            **checkpoint.settings,
             **asdict(self.settings),
+            **checkpoint.settings,
         }
         del settings["evaluate_every"], settings["train_rows"]  # they change no weight
         fingerprints = {
@@ -259,7 +282,7 @@ class _Loop:
             "scheduler": self.scheduler and self.scheduler.state_dict(),
         }
 
-    def restore(self, saved: dict[str, Any]) -> None:
+    def restore(self, checkpoint: Checkpoint, saved: dict[str, Any]) -> None:
         step, history = saved["step"], [Record(**record) for record in saved["history"]]
         if not 0 < step <= self.settings.steps or (step == self.settings.steps and not history):
             raise ValueError(f"it claims {step:,} steps, with {len(history):,} records")
@@ -270,6 +293,11 @@ class _Loop:
                 RuntimeWarning,
                 stacklevel=2,
             )
+        elif saved["format"] == 1 and history and history[0].step == 0:
+            # Its first losses are all that such a file kept of the starting weights.
+            then, now = ([r.train_loss, r.test_loss or 0] for r in (history[0], self._record()))
+            if not np.allclose(then, now, rtol=1e-4):
+                raise checkpoint.refusal("it had different starting weights")
         self.module.load_state_dict(saved["model"])
         self.optimizer.load_state_dict(saved["optimizer"])
         if self.scheduler is not None:
@@ -277,10 +305,41 @@ class _Loop:
         self.run = Run(step, history)
 
 
+def _frozen_norms(module: nn.Module, around: Sequence[nn.Parameter] = ()) -> Iterator[nn.Module]:
+    """Layers that came with running statistics, and whose parameters do not learn.
+
+    One without parameters goes by the nearest module around it that has some.
+    """
+    parameters = list(module.parameters()) or around
+    mean = getattr(module, "running_mean", None)
+    has_statistics = torch.is_tensor(mean) and not is_lazy(mean) and mean.any()
+    if has_statistics and not any(parameter.requires_grad for parameter in parameters):
+        yield module
+    for child in module.children():
+        yield from _frozen_norms(child, parameters)
+
+
+def _labels(y: np.ndarray, device: torch.device) -> torch.Tensor:
+    return torch.as_tensor(y).to(device, torch.int64)
+
+
 def _finite(loss: float) -> float:
     if not math.isfinite(loss):
         raise FloatingPointError(f"the loss is {loss}.")
     return loss
+
+
+@contextmanager
+def _blaming_the_batch(device: torch.device, settings: Settings) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise InputError(
+            f"{device} ran out of memory on batches of {settings.batch_size:,}. Lower "
+            "batch_size: it changes the result, so that is not done for you."
+        ) from error
 
 
 @contextmanager

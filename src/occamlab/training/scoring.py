@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from occamlab.models.copying import working_dtype
+from occamlab.models.devices import memory_format
 from occamlab.models.running import DROPOUTS, Interceptor
 
 
@@ -31,12 +32,15 @@ class Scorer:
     channels_last: bool = False
     prepare: Callable[[torch.Tensor], torch.Tensor] | None = None
 
-    def __call__(self, module: nn.Module, x: np.ndarray, device: torch.device) -> torch.Tensor:
+    def inputs(self, module: nn.Module, x: np.ndarray, device: torch.device) -> torch.Tensor:
         dtype = self.dtype or (working_dtype(module) if x.dtype.kind == "f" else torch.int64)
         inputs = torch.as_tensor(x)
-        inputs = (inputs if self.prepare is None else self.prepare(inputs)).to(device, dtype)
+        return (inputs if self.prepare is None else self.prepare(inputs)).to(device, dtype)
+
+    def __call__(self, module: nn.Module, x: np.ndarray, device: torch.device) -> torch.Tensor:
+        inputs = self.inputs(module, x, device)
         if self.channels_last:
-            inputs = inputs.clone(memory_format=torch.channels_last)
+            inputs = inputs.clone(memory_format=memory_format(device))
         mode = (_Training if module.training else Interceptor)(self.squash)
         needs_mode = self.squash or self.channels_last or not module.training
         with mode if needs_mode else nullcontext():

@@ -30,6 +30,8 @@ METHODS = ("end-to-end", "frozen", "layerwise")
 _HEAD_STREAM = 4
 _POOLED_SIDE = 2
 _CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
+_HEADS = (nn.Linear, nn.modules.conv._ConvNd)
+_Call = tuple[str, torch.Tensor | None]
 
 
 class _ReachedError(Exception):
@@ -104,10 +106,15 @@ def plan(
     free = free_parameters(module)
     x, y = examples.take(np.arange(min(len(examples), 3)))
     with borrowed_generators(generator(seed, _HEAD_STREAM)), torch.enable_grad():
-        calls, scores = _calls(module.eval(), scorer, x)
+        every_call, scores = _calls(module.eval(), scorer, x)
+        layers, unread = dict(module.named_modules()), set(free) - _behind(scores, free)
+        # A second head, whose output is not the scores, is neither the last layer nor a block.
+        aside = {name for name, layer in layers.items() if _learns_only(layer, unread)}
+        every_call = [(name, given) for name, given in every_call if name not in aside]
         if method == "frozen":
-            return [_last_layer(module, calls, free)]
-        layers, order = dict(module.named_modules()), list(calls)
+            return [_last_layer(module, every_call, free)]
+        calls = dict(reversed(every_call))  # each layer's first input
+        order = list(dict(every_call))
         if starts is None:
             # The last block keeps the model's own head.
             starts = sorted(calls.keys() & set(_blocks(module)), key=order.index)[1:-1]
@@ -180,15 +187,18 @@ def _for_stage(checkpoint: Checkpoint, method: str, number: int) -> Checkpoint:
     return replace(checkpoint, path=path, settings={**checkpoint.settings, "method": method})
 
 
-def _last_layer(
-    module: nn.Module, calls: dict[str, torch.Tensor | None], free: list[nn.Parameter]
-) -> Stage:
+def _learns_only(layer: nn.Module, parameters: set[nn.Parameter]) -> bool:
+    learning = {parameter for parameter in layer.parameters() if parameter.requires_grad}
+    return bool(learning) and learning <= parameters
+
+
+def _last_layer(module: nn.Module, calls: list[_Call], free: list[nn.Parameter]) -> Stage:
     layers = dict(module.named_modules())
-    heads = [n for n in calls if isinstance(layers[n], nn.Linear | nn.modules.conv._ConvNd)]
+    heads = [call for call in calls if isinstance(layers[call[0]], _HEADS)]
     if not heads:
         raise InputError("Frozen features need a last linear layer to train; the model has none.")
-    name = heads[-1]
-    trained, given = set(layers[name].parameters()) & set(free), calls[name]
+    name, given = heads[-1]
+    trained = set(layers[name].parameters()) & set(free)
     if not trained:
         raise InputError(f"The last layer, {name!r}, has no parameter with requires_grad.")
     if given is not None and trained & _behind(given, free):
@@ -208,16 +218,14 @@ def _blocks(module: nn.Module, prefix: str = "") -> Iterator[str]:
             yield prefix + name
 
 
-def _calls(
-    module: nn.Module, scorer: Scorer, x: np.ndarray
-) -> tuple[dict[str, torch.Tensor | None], torch.Tensor]:
-    """Each layer's first real input, in the order of first calls; and the scores."""
-    calls: dict[str, torch.Tensor | None] = {}
+def _calls(module: nn.Module, scorer: Scorer, x: np.ndarray) -> tuple[list[_Call], torch.Tensor]:
+    """Every call of a layer, in order, with its first real input; and the scores."""
+    calls: list[_Call] = []
     names = {layer: name for name, layer in module.named_modules()}
 
     def note(layer: nn.Module, *inputs: Any) -> None:
         given = _first_real(inputs)
-        calls.setdefault(names[layer], None if given is None else given.clone())
+        calls.append((names[layer], None if given is None else given.clone()))
 
     with ExitStack() as hooks:
         for layer in names:

@@ -1,6 +1,5 @@
 """`train`: from a model and data to a trained copy."""
 
-import math
 import os
 import warnings
 from dataclasses import asdict, replace
@@ -9,29 +8,31 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
-from occamlab.arguments import one_of, seed_number, whole_number
+from occamlab.arguments import one_of, seed_number, true_or_false, whole_number
 from occamlab.errors import InputError
 from occamlab.models import Gaussian
-from occamlab.models.devices import checked_device, moved
+from occamlab.models.devices import checked_device
 from occamlab.models.failures import ShapeError
 from occamlab.models.unpacking import as_given
 from occamlab.optim import scale_inputs
-from occamlab.report.trained import TrainingResult
+from occamlab.report.trained import TrainingResult, Uncalibrated, require_no_other_run
 from occamlab.training.checkpoints import Checkpoint
+from occamlab.training.course import Course, Trained
 from occamlab.training.examples import Arrays, Examples
 from occamlab.training.learners import Learner, make_learner
-from occamlab.training.loop import MAX_STEPS, Run, Settings, steps_for
-from occamlab.training.optimizers import learning_rate, make_optimizer
-from occamlab.training.stages import METHODS, fit_by
+from occamlab.training.loop import MAX_STEPS, Settings, steps_for
+from occamlab.training.optimizers import learning_rate
+from occamlab.training.rehearsals import shorter_lengths
+from occamlab.training.stages import METHODS
+from occamlab.training.starts import training_signature, weight_sketch
 from occamlab.workflows.material import Material, read_material
 from occamlab.workflows.rates import counted_rate
 from occamlab.workflows.sections import environment
 
 FORMAT = 1
 _EPOCHS, _FEWEST_STEPS = 10, 300
-_FEWEST_RECORDS, _MOST_RECORDS = 5, 20
-_TRAIN_ROWS = 2000
 
 
 def train(
@@ -46,6 +47,7 @@ def train(
     steps: int | None = None,
     batch_size: int = 128,
     augment: bool = False,
+    calibrate: bool = True,
     test: Any = None,
     init: Gaussian | str | None = None,
     context: int | None = None,
@@ -68,10 +70,12 @@ def train(
         loss: "cross-entropy" or "square". By default the first, and for "agd" the second.
         method: "end-to-end"; "frozen", for the last linear layer alone; or "layerwise", for one
             block after another, each for all the epochs.
-        epochs, steps: How long to train; give at most one. By default 10 epochs, or 300 steps
-            if that is more.
+        epochs, steps: How long to train; give at most one. By default up to 10 epochs, or 300
+            steps if that is more: held-out training rows decide.
         batch_size: Rows in a step.
         augment: Crop and flip the training images at random.
+        calibrate: Rehearse with training rows held out, to choose the default length and to scale
+            the last layer so that its probabilities can be believed. False gives one plain run.
         test: Held-out data. By default, the official test set or a random fifth.
         init: "spectral" or a `Gaussian`, to draw the weights again from that.
         context: The characters of text that the model sees at once (64).
@@ -86,6 +90,7 @@ def train(
     """
     seed, lr = seed_number(seed), learning_rate(optimizer, lr)
     one_of("method", method, METHODS)
+    calibrate = true_or_false("calibrate", calibrate)
     batch_size = whole_number("batch_size", batch_size, 1)
     if not isinstance(checkpoint, str | os.PathLike | None):
         raise InputError(f"checkpoint must be a file's path, not {checkpoint!r}.")
@@ -93,79 +98,123 @@ def train(
     material = read_material(
         model, data, test=test, augment=augment, context=context, image_size=image_size, seed=seed
     )
-    steps = _step_count(epochs, steps, len(material.train), batch_size)
+    lengths = _lengths(epochs, steps, material, batch_size)[: None if calibrate else 1]
     settings = Settings(
-        steps=steps,
+        steps=lengths[0],
         batch_size=batch_size,
         loss=loss if loss is not None else "square" if optimizer == "agd" else "cross-entropy",
         augment=material.augment,
-        evaluate_every=_record_interval(steps, batch_size, material),
-        train_rows=_TRAIN_ROWS,
         seed=seed,
     )
     with torch.inference_mode(False):
         learner, material = fitting_learner(material, optimizer, init, seed)
-        module = moved(learner.module, device or learner.home)
+
+        def build() -> nn.Module:
+            with warnings.catch_warnings(action="ignore"):  # the first build gave them
+                return _learner(material, material.shapes[0], optimizer, init, seed).module
+
         saving = None
         if checkpoint is not None:
-            path = Path(checkpoint).expanduser()
-            saving = Checkpoint(path, {"init": learner.start}, learner.fingerprints)
-        run = fit_by(
-            method,
-            module,
-            lambda part: make_optimizer(optimizer, part, steps, lr),
-            material.train,
-            settings,
-            test=material.test,
+            chosen = {"calibrate": calibrate, "length": "chosen" if lengths[1:] else "fixed"}
+            saving = _checkpoint(checkpoint, learner, build(), material, settings, chosen)
+        course = Course(
+            build=build,
             scorer=learner.scorer,
+            method=method,
+            optimizer=optimizer,
+            lr=lr,
+            train=material.train,
+            test=material.test,
+            settings=settings,
+            device=device or learner.home,
             checkpoint=saving,
         )
-    if run.diverged:
-        advice = "Lower lr." if lr else "Check the scale of the inputs and of the starting weights."
-        raise InputError(f"{run.diverged} {advice}")
+        trained = course.run(learner.module, lengths, calibrate=calibrate)
     choices = {"optimizer": optimizer, "lr": lr, "method": method, "augment": bool(augment)}
-    return TrainingResult(as_given(module), _summary(learner, material, settings, run, choices))
+    summary = _summary(learner, material, settings, trained, choices)
+    uncalibrated = {
+        name: trained.replaced[parameter]
+        for name, parameter in as_given(learner.module).named_parameters(remove_duplicate=False)
+        if parameter in trained.replaced
+    }
+    earlier = Uncalibrated([asdict(record) for record in trained.history], uncalibrated)
+    return TrainingResult(as_given(learner.module), summary, earlier)
 
 
-def _step_count(epochs: Any, steps: Any, rows: int, batch_size: int) -> int:
+def _lengths(epochs: Any, steps: Any, material: Material, batch_size: int) -> list[int]:
+    """The numbers of steps to choose from, longest first."""
     if epochs is not None and steps is not None:
         raise InputError("Give epochs or steps, not both.")
     if epochs is not None:
-        steps = steps_for(whole_number("epochs", epochs, 1), rows, batch_size)
-    elif steps is None:
-        steps = max(_FEWEST_STEPS, steps_for(_EPOCHS, rows, batch_size))
-    return whole_number("steps", steps, 1, MAX_STEPS)
+        steps = steps_for(whole_number("epochs", epochs, 1), len(material.train), batch_size)
+    if steps is not None:
+        return [whole_number("steps", steps, 1, MAX_STEPS)]
+    steps = max(_FEWEST_STEPS, steps_for(_EPOCHS, len(material.train), batch_size))
+    # Images and long texts are costly to rehearse, and their errors go on falling.
+    is_long_text = material.kind == "text" and steps > _FEWEST_STEPS
+    if is_long_text or material.kind in ("image", "image folder"):
+        return [steps]
+    return shorter_lengths(steps)
 
 
-def _record_interval(steps: int, batch_size: int, material: Material) -> int:
-    # Measuring a row costs about a third of training on one, so this adds about a sixth.
-    cheap = 2 * (min(len(material.train), _TRAIN_ROWS) + len(material.test)) / batch_size
-    return math.ceil(np.clip(cheap, steps / _MOST_RECORDS, steps / _FEWEST_RECORDS))
+def _checkpoint(
+    path: str | os.PathLike[str],
+    learner: Learner,
+    spare: nn.Module,
+    material: Material,
+    settings: Settings,
+    chosen: dict[str, Any],
+) -> Checkpoint:
+    """All that the phases of a course share, so that they can take turns in one file."""
+    path = Path(path).expanduser()
+    require_no_other_run(path)
+    start, sample = weight_sketch(learner.module, spare), _sample(material)
+    fingerprints = {
+        "training data": material.train.fingerprint(),
+        "test data": material.test.fingerprint(),
+        **learner.fingerprints,
+        "operations in training mode": training_signature(spare, learner.scorer, sample),
+    }
+    shared = {"init": learner.start, "steps": settings.steps, "seed": settings.seed, **chosen}
+    return Checkpoint(path, shared, fingerprints, start)
 
 
 def fitting_learner(
     material: Material, optimizer: str, init: Gaussian | str | None, seed: int
 ) -> tuple[Learner, Material]:
     """The model on the first view of the inputs that it accepts, and the data in that view."""
-    sample, _ = material.train.take(np.arange(min(len(material.train), 8)))
     refusals = []
     for shape in material.shapes:
         try:
-            learner = make_learner(
-                material.model,
-                sample.reshape(-1, *shape),
-                len(material.classes),
-                init=init,
-                fresh_init="spectral" if optimizer == "agd" else None,
-                per_position=material.kind == "text",
-                seed=seed,
-            )
+            learner = _learner(material, shape, optimizer, init, seed)
         except ShapeError as refusal:
             refusals.append(refusal)
             continue
         material = _for_outputs(replace(material, shapes=[shape]), learner.outputs)
         return _for_agd(learner, material) if optimizer == "agd" else learner, material
     raise refusals[0]
+
+
+def _learner(
+    material: Material,
+    shape: tuple[int, ...],
+    optimizer: str,
+    init: Gaussian | str | None,
+    seed: int,
+) -> Learner:
+    return make_learner(
+        material.model,
+        _sample(material).reshape(-1, *shape),
+        len(material.classes),
+        init=init,
+        fresh_init="spectral" if optimizer == "agd" else None,
+        per_position=material.kind == "text",
+        seed=seed,
+    )
+
+
+def _sample(material: Material) -> np.ndarray:
+    return material.train.take(np.arange(min(len(material.train), 8)))[0]
 
 
 def _for_outputs(material: Material, outputs: int) -> Material:
@@ -201,9 +250,13 @@ def _for_agd(learner: Learner, material: Material) -> Learner:
 
 
 def _summary(
-    learner: Learner, material: Material, settings: Settings, run: Run, choices: dict[str, Any]
+    learner: Learner,
+    material: Material,
+    settings: Settings,
+    trained: Trained,
+    choices: dict[str, Any],
 ) -> dict[str, Any]:
-    last, rows = run.history[-1], len(material.test)
+    last, rows, plan = trained.last, len(material.test), trained.plan
     assert last.test_error is not None
     # A text's neighbouring characters are not independent trials.
     stderr = None if material.kind == "text" else counted_rate(last.test_error, rows, "").stderr
@@ -225,7 +278,7 @@ def _summary(
             "description": learner.description,
             "outputs": learner.outputs,
             "init": learner.start,
-            "notes": list(learner.notes),
+            "notes": [*learner.notes, *trained.notes],
         },
         "training": {
             **choices,
@@ -236,10 +289,19 @@ def _summary(
             "train_loss": last.train_loss,
             "train_error": last.train_error,
             "test_loss": last.test_loss,
+            "test_log_loss": trained.test_log_loss,
             "test_error": last.test_error,
             "test_error_stderr": stderr,
         },
-        "history": [asdict(record) for record in run.history],
+        "calibration": plan.calibration
+        and {
+            "scale": plan.calibration.scale,
+            "shift": list(plan.calibration.shift),
+            "held_out": plan.held_out,
+            "held_out_log_loss": plan.log_loss,
+            "reserved": plan.reserve,
+        },
+        "history": [asdict(record) for record in (*trained.history[:-1], last)],
         "run": {
             "seed": settings.seed,
             "device": str(next(learner.module.parameters()).device),

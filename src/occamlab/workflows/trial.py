@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from occamlab.data.copies import copy_groups
 from occamlab.errors import InputError
 from occamlab.estimate import Estimate
 from occamlab.models import Gaussian
@@ -93,7 +94,7 @@ def run_trials(
 
 def validate(network: Network, train: Arrays, *, folds: int, seed: int, label: str) -> Trial:
     """Hold out a third of the training rows and train on the rest, for `folds` of the thirds."""
-    runs, fold_of_row = [], np.arange(len(train)) % 3
+    runs, fold_of_row = [], np.unique(copy_groups(train.x), return_inverse=True)[1] % 3
     for fold in range(folds):
         held = fold_of_row == fold
         parts = (Arrays(train.x[rows], train.y[rows]) for rows in (~held, held))
@@ -144,10 +145,14 @@ def _trial(
 
 
 def _without_borrowed_statistics(module: nn.Module) -> nn.Module:
-    """A draw gives statistics even to a BatchNorm that keeps none; training would outdate them."""
+    """A draw gives every BatchNorm statistics, which training would outdate unless they move."""
     for layer in module.modules():
-        if isinstance(layer, nn.modules.batchnorm._BatchNorm) and not layer.track_running_stats:
+        if not isinstance(layer, nn.modules.batchnorm._BatchNorm):
+            continue
+        if not layer.track_running_stats:
             layer.running_mean = layer.running_var = None
+        elif layer.affine and not layer.weight.requires_grad:
+            layer.reset_running_stats()
     return module
 
 

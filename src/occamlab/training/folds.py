@@ -1,0 +1,37 @@
+"""Training rows to hold out: a like share of each class, with all the copies of a row together."""
+
+import numpy as np
+
+from occamlab.data.copies import copy_groups
+from occamlab.data.image_folder import ImageFolder
+from occamlab.models.randomness import generator
+from occamlab.training.examples import Arrays, Examples
+
+_FOLD_STREAM = 5
+_TEXT_BLOCKS = 50
+
+
+def deal_folds(examples: Examples, folds: int, seed: int) -> np.ndarray:
+    """Each row's fold. The only row of a class gets -1, and so is never held out.
+
+    >>> labels = np.array([0, 0, 0, 0, 1, 1, 2])
+    >>> folds = deal_folds(Arrays(np.arange(7.0), labels), 2, seed=0)
+    >>> [sorted(folds[labels == label].tolist()) for label in range(3)]
+    [[0, 0, 1, 1], [0, 1], [-1]]
+    """
+    rows = np.arange(len(examples))
+    if isinstance(examples, Arrays):
+        groups, labels = copy_groups(examples.x), examples.y
+    elif isinstance(examples, ImageFolder):
+        groups, labels = rows, examples.y
+    else:  # a text's windows overlap their neighbours
+        groups, labels = rows * _TEXT_BLOCKS // len(rows), np.zeros_like(rows)
+    _, first, group_of_row = np.unique(groups, return_index=True, return_inverse=True)
+    shuffled = generator(seed, _FOLD_STREAM).permutation(len(first))
+    by_class = np.lexsort((shuffled, labels[first]))
+    pair_label, pair_group = np.divmod(np.unique(labels * len(first) + group_of_row), len(first))
+    alone = pair_group[np.bincount(pair_label)[pair_label] == 1]
+    dealt = by_class[~np.isin(by_class, alone)]
+    fold_of_group = np.full(len(first), -1)
+    fold_of_group[dealt] = np.arange(len(dealt)) % folds
+    return fold_of_group[group_of_row]

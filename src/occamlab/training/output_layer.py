@@ -1,0 +1,103 @@
+"""The parameters that a calibration can be written into, so that the weights alone carry it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import nn
+
+from occamlab.models.devices import CPU, cpu_float64
+from occamlab.models.randomness import borrowed_generators, generator
+from occamlab.models.tape import record
+from occamlab.training.calibration import Calibration
+from occamlab.training.scoring import Scorer
+
+_LAYERS_TRIED = 16
+_SMALL, _LARGE = 32, 1024  # far enough out to meet any tanh or clamp
+_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class OutputLayer:
+    """Scaling the parameters `scaled` scales the scores. Adding to `bias` adds to them."""
+
+    scaled: tuple[str, ...]
+    bias: str | None
+
+    @torch.no_grad()
+    def calibrate(
+        self, module: nn.Module, calibration: Calibration
+    ) -> dict[nn.Parameter, torch.Tensor]:
+        """Returns what each changed parameter held before."""
+        before = {p: p.to(CPU, copy=True) for p in map(module.get_parameter, self.scaled)}
+        for parameter in before:
+            parameter.mul_(calibration.scale)
+        if self.bias and calibration.shift:
+            bias = module.get_parameter(self.bias)
+            bias.add_(bias.new_tensor(calibration.shift).view_as(bias))
+        return before
+
+
+@torch.no_grad()
+def find_output_layer(spare: nn.Module, scorer: Scorer, x: np.ndarray) -> OutputLayer | None:
+    """Try the layers that learn, from the last called. None if the scores cannot be scaled.
+
+    `spare` is a copy of the model on the CPU, and is of no use afterwards.
+    """
+    if scorer.dtype in (torch.float16, torch.bfloat16):
+        scorer = replace(scorer, dtype=torch.float32)
+    parameters = {name: p for name, p in spare.named_parameters() if p.requires_grad}
+    for tensor in (*spare.parameters(), *spare.buffers()):
+        if tensor.dtype in (torch.float16, torch.bfloat16):
+            tensor.data = tensor.data.float()
+
+    def scores(names: Sequence[str], change: Callable[[torch.Tensor], object]) -> torch.Tensor:
+        kept = {name: parameters[name].clone() for name in names}
+        for name in names:
+            change(parameters[name])
+        with borrowed_generators(generator(0)):
+            result = cpu_float64(scorer(spare, x.copy(), CPU))
+        for name, value in kept.items():
+            parameters[name].copy_(value)
+        return result
+
+    with borrowed_generators(generator(0)):
+        for parameter in parameters.values():
+            if not parameter.any():  # zeros would pass every test below
+                parameter.normal_(std=0.1)
+        layers = list(_last_first(spare.eval(), scorer.inputs(spare, x.copy(), CPU)))
+    plain, scaled = scores([], id), list[str]()
+    for layer in layers[:_LAYERS_TRIED]:
+        names = list(dict.fromkeys([*scaled, *layer]))
+        small = scores(names, lambda p: p.mul_(_SMALL))
+        large = scores(names, lambda p: p.mul_(_LARGE))
+        if _close(large / _LARGE, plain) and _close(small / _SMALL, plain):
+            break
+        # A layer that gives one term of the scores, such as the wide half of a wide-and-deep model.
+        term = (large - plain) / (_LARGE - 1)
+        if term.any() and _close(term, (small - plain) / (_SMALL - 1)):
+            scaled = names
+    else:
+        return None
+    for name in names:
+        bias = parameters[name]
+        if bias.numel() in (plain.shape[-1], plain[0].numel()):
+            shift = _LARGE * torch.linspace(-1, 2, bias.numel())
+            moved = scores([name], partial(torch.Tensor.add_, other=shift.view_as(bias)))
+            if _close((moved - plain).reshape(-1, len(shift)), shift):
+                return OutputLayer(tuple(names), name)
+    return OutputLayer(tuple(names), None)
+
+
+def _last_first(module: nn.Module, x: torch.Tensor) -> Iterator[list[str]]:
+    """The names of the parameters that each operation reads and that learn."""
+    for step in reversed(record(module, x).steps):
+        names = [str(value.key) for value in step.values if value.origin == "parameter"]
+        if learning := [name for name in names if module.get_parameter(name).requires_grad]:
+            yield learning
+
+
+def _close(one: torch.Tensor, other: torch.Tensor) -> bool:
+    return bool((one - other).abs().max() < _TOLERANCE * other.abs().max())
