@@ -128,8 +128,8 @@ def test_dates_become_a_time_and_places_in_the_year_and_week(values):
     data = load(table(when=values))
     expected = {
         "when": [0, 2, 73, 186],
-        "when (week, sin)": np.sin(2 * np.pi * (DAYS.dayofweek - 3) / 7),  # from a Thursday
-        "when (year, cos)": np.cos(2 * np.pi * (DAYS.dayofyear - 1) / 366),
+        "when (week, sin)": np.sin(2 * np.pi * (DAYS.day_of_week - 3) / 7),  # from a Thursday
+        "when (year, cos)": np.cos(2 * np.pi * (DAYS.day_of_year - 1) / 366),
     }
     for name, numbers in expected.items():
         np.testing.assert_allclose(column(data, name), standardized(numbers), atol=0.02)
@@ -147,6 +147,7 @@ def test_dates_become_a_time_and_places_in_the_year_and_week(values):
 )
 def test_times_of_day(values):
     data, hours = load(table(at=values)), np.array([1, 6.5, 23])
+    assert data.feature_names == ("size", "at", "at (day, sin)", "at (day, cos)")
     np.testing.assert_allclose(column(data, "at"), standardized(hours), atol=1e-6)
     expected = standardized(np.cos(2 * np.pi * hours / 24))
     np.testing.assert_allclose(column(data, "at (day, cos)"), expected, atol=1e-6)
@@ -181,7 +182,7 @@ def test_another_unit_is_not_read_as_the_usual_one():
         load(table(c=[*(f"{mass} kg" for mass in range(59)), "900 g"]))
 
 
-@pytest.mark.parametrize("form", [list, np.array, str, lambda row: str(np.array(row))])
+@pytest.mark.parametrize("form", [list, np.array, lambda row: np.array([row]), str, lambda row: str(np.array(row))])
 def test_lists_of_numbers(form):
     rows = np.random.default_rng(0).normal(size=(ROWS, 3)).round(3)
     data = load(table().assign(c=[form(row) for row in rows.tolist()]))
@@ -205,6 +206,11 @@ def test_text_with_many_values_gives_its_common_words():
     assert data.x[:, 1:4].tolist() == np.tile(np.eye(3), (20, 1)).tolist()
     assert data.feature_names[4:] == ("cabin has b", "cabin has a", "cabin has (missing)")
     assert data.x[:3, 4:].tolist() == [[0, 0, 1], [1, 0, 0], [0, 1, 0]]
+
+
+def test_a_sparse_column():
+    data = load(table().assign(c=pd.arrays.SparseArray([0, 1.5] * 30)))
+    assert column(data, "c")[:2].tolist() == [-1, 1]
 
 
 def test_a_tick_or_nothing_is_a_feature():

@@ -25,8 +25,6 @@ _PROSE_WORDS, _PHRASE_WORDS = 8, 2
 
 
 def from_table(table: Table, target: str | None, text: TextChoice, encode: bool) -> Dataset:
-    if not len(table.lines) or not table.cells:
-        raise InputError(f"{table.name} has no {'columns' if len(table.lines) else 'rows'}.")
     unnamed = (name for name in table.cells if name.startswith("unnamed "))
     margins = {name for name in unnamed if table.cells[name].unique().to_pylist() in ([""], [None])}
     table = replace(table, cells={n: c for n, c in table.cells.items() if n not in margins})

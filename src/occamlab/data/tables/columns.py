@@ -45,7 +45,8 @@ def read_column(table: Table, name: str, like: Reading | None = None) -> Column:
 def _read(table: Table, name: str, like: Reading | None) -> Column:
     column = table.cells[name]
     if pa.types.is_nested(column.type):
-        if _is_numeric((flat := pc.list_flatten(column, recursive=True)).type):
+        flat = pc.list_flatten(column, recursive=True)
+        if _is_numeric(flat.type) or flat.type == pa.bool_():
             return _lists(name, column, flat)
         column = pa.array([" ".join(map(str, row or ())) for row in column.to_pylist()])
     elif column.type in (pa.binary(), pa.large_binary(), pa.binary_view()):
@@ -53,7 +54,7 @@ def _read(table: Table, name: str, like: Reading | None) -> Column:
     if like.kind in ("text", "category") if like else pa.types.is_dictionary(column.type):
         return Column(like or Reading("category"), {"": Categories.of(column)})
     if pa.types.is_temporal(column.type):
-        return Column(Reading("date"), dates.parts(dates.seconds(column)))
+        return Column(Reading("date"), dates.parts(dates.seconds(column), bool(like)))
     values = floats(column) if _is_numeric(column.type) else plain_numbers(table, column, like)
     if values is not None:
         return Column(Reading("number"), {"": values})
@@ -79,7 +80,7 @@ def _written_dates(
     seconds, day_first, is_guess = dates.read(text.levels, usual)
     if np.mean(np.isnan(seconds)) > 0.2:
         return None
-    parts = {part: text.spread(values) for part, values in dates.parts(seconds).items()}
+    parts = {part: text.spread(each) for part, each in dates.parts(seconds, bool(like)).items()}
     order = "day/month" if day_first else "month/day"
     note = f"The dates in {quoted(name)} fit both orders, and were read as {order}."
     return Column(Reading("date", day_first=day_first), parts, note if is_guess else "")

@@ -46,9 +46,11 @@ def seconds(column: Any) -> np.ndarray:
     return (times - np.zeros((), times.dtype)) / np.timedelta64(1, "s")
 
 
-def parts(seconds: np.ndarray) -> dict[str, np.ndarray]:
-    found = {"": seconds}
+def parts(seconds: np.ndarray, every_cycle: bool) -> dict[str, np.ndarray]:
+    """Unless asked for, a cycle is left out if the times cover little of it."""
+    found, span = {"": seconds}, np.fmax.reduce(seconds) - np.fmin.reduce(seconds)
     for cycle, period in _CYCLES.items():
-        angle = 2 * np.pi * (seconds % period / period)
-        found |= {f" ({cycle}, {wave.__name__})": wave(angle).round(9) for wave in (np.sin, np.cos)}
+        if every_cycle or span > period / 4:
+            angle = 2 * np.pi * (seconds / period - np.floor(seconds / period))
+            found |= {f" ({cycle}, {f.__name__})": f(angle).round(9) for f in (np.sin, np.cos)}
     return found

@@ -81,7 +81,7 @@ def _read_long(name: str, text: str, notes: list[str], delimiter: str) -> Table 
     ):
         return None
     bulk = np.frombuffer(text.encode(), np.uint8)[len(first.encode()) : -len(last.encode())]
-    count = int(np.count_nonzero(bulk == ord("\n")))
+    limits.check_cells(name, count := int(np.count_nonzero(bulk == ord("\n"))))
     ends = split_rows(name, first + last, delimiter)
     ends = [Row(line + count * (line > SAMPLE_ROWS), cells) for line, cells in ends]
     table = find_table(name, ends, list(notes), delimiter)

@@ -120,6 +120,8 @@ def _libsvm(name: str, text: str) -> Table:
     from sklearn.datasets import load_svmlight_file
 
     x, y = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
+    if not len(y):
+        raise InputError(f"{name} has no rows.")
     limits.check_cells(name, x.shape[0] * x.shape[1])
     columns = x.toarray(order="F").T
     cells = {f"feature {i}": pa.array(column) for i, column in enumerate(columns) if column.any()}

@@ -4,6 +4,7 @@ import difflib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -91,6 +92,8 @@ def is_frame(source: Any) -> bool:
 
 
 def from_frame(frame: Any, name: str = "DataFrame") -> Table:
+    if not len(frame) or not len(frame.columns):
+        raise InputError(f"{name} has no {'columns' if len(frame) else 'rows'}.")
     limits.check_cells(name, len(frame) * len(frame.columns))
     if not isinstance(frame, pd.DataFrame):
         return _from_arrow(pa.table(frame), name)
@@ -105,11 +108,13 @@ def _arrow(series: pd.Series) -> pa.Array:
     if isinstance(series.dtype, pd.CategoricalDtype):
         codes, levels = series.cat.codes.to_numpy(), list(map(spell, series.cat.categories))
         return pa.DictionaryArray.from_arrays(codes, levels, mask=codes < 0)
-    try:
+    if isinstance(series.dtype, pd.SparseDtype):
+        series = series.sparse.to_dense()
+    elif series.dtype == object:
+        series = series.map(lambda cell: cell.ravel() if isinstance(cell, np.ndarray) else cell)
+    with suppress(pa.ArrowException, OverflowError):
         if not isinstance((cells := pa.array(series)).type, pa.ExtensionType):
             return cells
-    except (pa.ArrowException, OverflowError):
-        pass
     return pa.array(series.map(spell, na_action="ignore"), pa.string())  # cells of several types
 
 
