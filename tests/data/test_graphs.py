@@ -123,6 +123,7 @@ def test_the_given_split_is_kept(folder, split):
         ({"edges.txt": ""}, "edges.txt has no rows"),
         ({"edges.txt": "0 1\n1 2\n0 7\n"}, "Line 3 of edges.txt has the node '7'"),
         ({"edges.txt": "0 1\n1 2\n0 2\n2\n"}, "Line 4 of edges.txt has 1 field"),
+        ({"edges.csv": ",5\n1,2\n"}, "Line 1 of edges.csv has an edge with only one end"),
         ({"labels.txt": "0\n0\n\n1\n1\n"}, "Line 3 of labels.txt is empty"),
         ({"labels.txt": "0\n0\n0\n0\n-1\n"}, "only one class"),
         ({"labels.csv": "0,a\n1,b\n0,b\n"}, "an earlier line gave it 'a'"),

@@ -50,10 +50,13 @@ class Sheet:
             raise InputError(f"{path.name} has no rows.")
         first, below = rows[0].cells, {cell for row in rows[1:] for cell in row.cells}
         is_data = any(is_number(c) or is_missing(c) or c in below or c in nodes for c in first if c)
+        is_data |= len(first) == 1 and "0" in nodes and str(len(rows) - 1) in nodes
         # pandas heads its index with nothing, and an array's columns with 0, 1 and so on.
-        is_numbered = first == [str(i) for i in range(len(first))] and len(rows) == len(nodes) + 1
+        counting = list(map(str, range(len(first))))
+        is_numbered = first == counting and len(first) > 2 and len(rows) == len(nodes) + 1
         headers = [row for row in rows[:6] if row.filled > 1 and _position(row.cells, titles) >= 0]
-        headers += rows[:1] * (not is_data or not first[0] or (is_numbered and len(first) > 2))
+        if not is_data or is_numbered or first == ["", *counting[:-1]]:
+            headers.append(rows[0])
         if headers:
             lines = [row for row in lines if row.line > headers[0].line]
             notes.append(f"Line {headers[0].line} was taken as a header.")
