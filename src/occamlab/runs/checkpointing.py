@@ -43,8 +43,8 @@ def count_in_folder(
             counts = count_in_folder(
                 sampler, plan, inputs, scratch, memory=memory, executor=executor, label=label
             )
-            for file in open_files(counts.tallies):
-                file.detach(None)
+            for held in open_files(counts.tallies):
+                held.detach(None)
             return counts
     place = RunFolder(folder)
     plan = replace(plan, about=without_paths(plan.about), rows=rows_fingerprint(inputs))
