@@ -89,7 +89,10 @@ class Plan:
             if not isinstance(record, dict) or record.get("kind") != KIND:
                 raise ValueError("it holds something else")
             require_known_format(record["format"], FORMAT, path)
-            record = {"rows": None} | unsealed(record) | {"shard": tuple(record["shard"])}
+            record = unsealed(record) | {
+                "shard": tuple(record["shard"]),
+                "rows": record.get("rows"),
+            }
             return cls(**{name: record[name] for name in cls.__dataclass_fields__})
         except InputError:
             raise
