@@ -82,7 +82,9 @@ def numeric_array(name: str, value: Any) -> np.ndarray:
     """A NumPy view of an array, tensor, table or nested list of finite real numbers."""
     if hasattr(value, "toarray") or str(getattr(value, "layout", "")).startswith("torch.sparse"):
         if (size := math.prod(value.shape)) > MAX_VALUES:
-            raise InputError(f"{name} would hold {size:,} numbers, past the limit of {MAX_VALUES:,}.")
+            raise InputError(
+                f"{name} would hold {size:,} numbers, past the limit of {MAX_VALUES:,}."
+            )
         value = value.toarray() if hasattr(value, "toarray") else value.to_dense()
     if hasattr(value, "detach"):  # a torch tensor, recognised without importing torch
         value = value.detach().cpu()

@@ -53,5 +53,14 @@ def test_a_truth_table_labels_the_cube_of_signs_too():
 def test_images_are_the_same_inputs_as_their_flattened_rows(tmp_path):
     images = np.random.default_rng(0).normal(size=(4, 1, 2, 2))
     prior(images, folder=tmp_path)
+    ol.compare_counts(prior(images), prior(images.reshape(4, 4), seed=1))
     found = ol.compare_counts(ol.load(tmp_path), prior(images.reshape(4, 4), seed=1))
     assert abs(found.total_variation.value) < 4 * found.total_variation.stderr
+
+
+def test_a_models_kernel_remembers_its_inputs(stored):
+    kernel = ol.kernels.nngp("mlp", CUBE[::-1])
+    processes = ol.gp.prior(kernel), ol.gp.posterior(kernel, [1.0])
+    for counts in (*(each.count(500) for each in processes), ol.gp.effective_prior(kernel, 500)):
+        with pytest.raises(ol.InputError, match="different inputs"):
+            ol.compare_counts(stored, counts)

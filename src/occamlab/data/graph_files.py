@@ -169,9 +169,7 @@ def _features(sheet: Sheet, nodes: list[str]) -> sparse.csr_array:
     columns = enumerate(zip(*(row.cells for row in rows), strict=True), start=1)
     cells = {f"feature {i}": pa.array(column) for i, column in columns if any(column)}
     table = Table(sheet.name, cells, [row.line for row in rows], delimiter=sheet.delimiter)
-    values = np.column_stack(
-        [read_column(table, c, Reading("number", "")).parts[""] for c in cells]
-    )
+    values = np.array([read_column(table, c, Reading("number", "")).parts[""] for c in cells]).T
     if np.isnan(values).any():
         raise sheet.refusal(rows[np.isnan(values).any(axis=1).argmax()], "lacks a number")
     return sparse.csr_array(values)

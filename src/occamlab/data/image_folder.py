@@ -131,7 +131,7 @@ def decode_images(name: str, files: Any) -> np.ndarray:
         mode = "L" if all(image.mode in "L1" for image in first) else "RGB"
         limits.check_values("The images", len(files) * len(mode) * math.prod(size))
         images = (open_image(io.BytesIO(file.as_py())).convert(mode) for file in files)
-        pixels = np.stack([np.atleast_3d(image.resize(size)) for image in images])
+        pixels = np.stack([np.atleast_3d(np.asarray(image.resize(size))) for image in images])
     return pixels.transpose(0, 3, 1, 2) / np.float32(255)
 
 

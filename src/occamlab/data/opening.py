@@ -3,16 +3,17 @@
 import bz2
 import gzip
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import chardet
 
 from occamlab.data import limits
 from occamlab.errors import InputError
 
-_COMPRESSED = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open}
+_COMPRESSED: dict[bytes, Callable[[Any], Any]] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open}
 # What Windows and spreadsheets save in. Rarer encodings would only draw wrong guesses.
 _ENCODINGS = (
     *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "mac-roman", "koi8-r", "euc-jp", "gbk", "big5"),

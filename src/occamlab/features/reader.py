@@ -26,7 +26,7 @@ from occamlab.features.pooling import POOLS, by_example, by_position
 from occamlab.features.taps import Tap, find_layer
 from occamlab.features.targets import label_array
 from occamlab.models.copying import is_lazy, private_copy, unwrapped, working_dtype
-from occamlab.models.devices import checked_device, device_of, is_out_of_memory, moved, using
+from occamlab.models.devices import checked_device, device_of, is_out_of_memory, using
 from occamlab.models.failures import explain
 from occamlab.models.randomness import borrowed_generators, generator
 from occamlab.models.roles import takes_tokens
@@ -327,4 +327,4 @@ def _placed(model: nn.Module, device: Any) -> tuple[nn.Module, torch.device]:
     if device is None:
         return model, home
     device = checked_device(device)
-    return (model if device == home else moved(private_copy(model), device)), device
+    return (model if device == home else private_copy(model, device)), device

@@ -147,6 +147,7 @@ def effective_prior(
         seed=seed,
         inputs_fingerprint=fingerprint(f"the {m} rows of a kernel"),
         sampler_fingerprint=fingerprint(settings, matrix),
+        rows_fingerprint=getattr(kernel, "_rows", None),
         executor=executor,
         label="Sampling the effective prior",
     )

@@ -66,6 +66,7 @@ class Process:
     warning: str | None = None
     _prior_variance: np.ndarray = field(kw_only=True)
     _fingerprint: str = field(kw_only=True)
+    _rows: str | None = field(kw_only=True, default=None)
     _fits_class_indices: bool = field(kw_only=True, default=False)
 
     @property
@@ -102,6 +103,7 @@ class Process:
             seed=seed_number(seed),
             inputs_fingerprint=fingerprint(f"the {len(self.mean)} rows of a kernel"),
             sampler_fingerprint=self._fingerprint,
+            rows_fingerprint=self._rows,
             executor=executor,
             label="Sampling the process",
         )
@@ -114,6 +116,7 @@ class Process:
             covariance=self.covariance[first:, first:].copy(),
             _prior_variance=self._prior_variance[first:],
             _fingerprint=fingerprint(self._fingerprint, f"from row {first}"),
+            _rows=None,
         )
 
     @cached_property
@@ -150,4 +153,5 @@ def prior(kernel: Any, *, outputs: int = 1) -> Process:
         "Gaussian process prior",
         _prior_variance=matrix.diagonal().copy(),
         _fingerprint=fingerprint(f"prior of {outputs} outputs", matrix),
+        _rows=getattr(kernel, "_rows", None),
     )

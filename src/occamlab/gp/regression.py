@@ -64,6 +64,7 @@ def posterior(
         matrix[np.ix_(train, train)], noise_variance / prior_variance, rounding_of(kernel)
     )
     fit = conditioned(matrix, whiten, train, values, noise_variance, prior_variance)
+    fit = replace(fit, _rows=getattr(kernel, "_rows", None))
     if noise_variance and whiten.rank == len(train):
         return fit
     advice = "Give a larger noise_variance, or use a richer kernel."

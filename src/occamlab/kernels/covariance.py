@@ -7,6 +7,7 @@ import numpy as np
 
 from occamlab.arguments import one_of, seed_number, whole_number
 from occamlab.errors import InputError
+from occamlab.fingerprints import rows_fingerprint
 from occamlab.gp.problem import MAX_INPUTS
 from occamlab.kernels.closed_form import closed_form_kernel
 from occamlab.kernels.kernel import Kernel
@@ -116,7 +117,7 @@ def _read_kernel(
     model, x, x2 = adapt(model, x, x2, device=device)
     x, x2 = kernel_lists(x, x2)
     network = read(model, x, init=init, device=device)
-    return network_kernel(
+    kernel = network_kernel(
         network,
         x,
         x2,
@@ -125,6 +126,7 @@ def _read_kernel(
         memory=memory,
         executor=executor,
     )
+    return replace(kernel, _rows=rows_fingerprint(x) if x2 is None else None)
 
 
 def network_kernel(

@@ -1,6 +1,6 @@
 """A kernel matrix that travels with its error and the way it was obtained."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ class Kernel:
     matrix: np.ndarray
     method: str
     stderr: np.ndarray | None = None
+    _rows: str | None = field(default=None, kw_only=True)  # the inputs' rows_fingerprint
 
     @property
     def shape(self) -> tuple[int, ...]:

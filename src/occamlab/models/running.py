@@ -158,9 +158,6 @@ def tensor_named(module: nn.Module, name: str) -> torch.Tensor:
     return getattr(module.get_submodule(path), attribute)
 
 
-output_tensor = scores_of
-
-
 def require_finite(values: torch.Tensor) -> torch.Tensor:
     # A finite sum is the quick proof; only an overflow of the sum itself needs the second look.
     if not values.sum().isfinite() and not values.isfinite().all():

@@ -8,7 +8,7 @@ import torch
 
 from occamlab.arguments import numeric_array, one_of, seed_number, whole_number
 from occamlab.errors import InputError
-from occamlab.fingerprints import fingerprint
+from occamlab.fingerprints import inputs_fingerprint, rows_fingerprint
 from occamlab.functions import FunctionCounts
 from occamlab.functions.budget import memory_bytes
 from occamlab.functions.plan import WHOLE, Plan
@@ -136,6 +136,7 @@ def count_prior(
         seed=seed,
         inputs_fingerprint=inputs_fingerprint(x),
         sampler_fingerprint=network.fingerprint,
+        rows_fingerprint=rows_fingerprint(x),
         executor=executor,
         label=label,
     )
@@ -171,16 +172,6 @@ def checked_inputs(x: Any) -> np.ndarray:
     if x.ndim and len(x) > MAX_INPUTS:
         raise InputError(f"x has {len(x):,} inputs, past the limit of {MAX_INPUTS:,}.")
     return x
-
-
-def inputs_fingerprint(x: np.ndarray) -> str:
-    # Equal inputs have one fingerprint, whether they came as integers, float32 or float64.
-    if x.dtype.kind in "iu" and np.abs(x).max() > 2**24:
-        return fingerprint(x)
-    with np.errstate(over="ignore"):
-        rounded = x.astype(np.float32)
-    in_range = np.isfinite(rounded).all() and (rounded.any() or not x.any())
-    return fingerprint(rounded if in_range else x)
 
 
 def _why_not_float32(network: Network, x: np.ndarray) -> str | None:

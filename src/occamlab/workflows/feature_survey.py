@@ -14,8 +14,8 @@ from occamlab.errors import InputError
 from occamlab.features import FeatureAnalysis, FiniteSizeWarning, analyze, drift, extract
 from occamlab.models.devices import moved
 from occamlab.models.probing import input_tensor
-from occamlab.models.running import output_tensor
 from occamlab.models.threads import single_threaded
+from occamlab.models.unpacking import scores_of
 from occamlab.report.results import FeatureSurvey
 from occamlab.runs.progress import progress
 from occamlab.training.examples import Arrays, Examples, in_batches
@@ -99,4 +99,4 @@ def quiet_analysis(module: nn.Module, train: Rows, test: Rows, **options: Any) -
 
 
 def _first_output(module: nn.Module, args: Any, result: Any) -> torch.Tensor:
-    return output_tensor(result).reshape(len(args[0]), -1)[:, :1]
+    return scores_of(result).reshape(len(args[0]), -1)[:, :1]

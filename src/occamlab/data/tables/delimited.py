@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from dataclasses import replace
+from typing import Any
 
 import clevercsv
 import numpy as np
@@ -36,14 +37,15 @@ def find_delimiter(text: str, default: str = ",") -> str:
 def split_rows(name: str, text: str, delimiter: str) -> list[Row]:
     limits.check_cells(name, text.count("\n") + (delimiter != " ") * text.count(delimiter))
     # Text corpora are often written without quoting, and a quotation must not swallow their lines.
-    is_bare = delimiter == "\t" and _BARE_QUOTE.search(text)
-    is_bare = is_bare and len({line.count("\t") for line in text.split("\n") if line.strip()}) == 1
+    quoting: Any = csv.QUOTE_MINIMAL
+    if delimiter == "\t" and _BARE_QUOTE.search(text):
+        is_regular = len({line.count("\t") for line in text.split("\n") if line.strip()}) == 1
+        quoting = csv.QUOTE_NONE if is_regular else quoting
     if delimiter == " ":
         text = re.sub(r"(?m) +$", "", text.replace("\t", " "))
     elif delimiter != "\t":  # padding after a closing quote
         edge = rf"\n{re.escape(delimiter)}"
         text = re.sub(rf'(?<![^ {edge}])("(?:[^"]++|"")*+")(?: +(?=[{edge}]))?', r"\1", text)
-    quoting = csv.QUOTE_NONE if is_bare else csv.QUOTE_MINIMAL
     reader = csv.reader(
         io.StringIO(text), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
     )

@@ -42,7 +42,7 @@ def is_identifier(name: str, column: Column, is_first: bool) -> bool:
     )
     if len(numbers) < 3 or (numbers != numbers.round()).any() or column.reading.unit:
         return False
-    distinct = 1 + np.count_nonzero(np.diff(np.sort(numbers)))
+    distinct = 1 + int(np.count_nonzero(np.diff(np.sort(numbers))))
     if as_id:
         return distinct > min(max(20, len(numbers) / 10), len(numbers) - 1)
     if distinct <= 0.9 * len(numbers) or (is_nameless and (is_text or distinct < 10)):

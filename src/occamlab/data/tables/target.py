@@ -45,7 +45,7 @@ def _could_be_label(table: Table, name: str) -> bool:
     if name in table.index or pa.types.is_nested(column.type) or len(column[:999].unique()) > 99:
         return False
     text = Categories.of(column)
-    levels, rows = text.levels.take(text.used()).to_pylist(), np.count_nonzero(text.codes >= 0)
+    levels, rows = text.levels.take(text.used()).to_pylist(), int(np.sum(text.codes >= 0))
     if not 2 <= len(levels) <= min(100, max(rows / 2, min(rows - 1, 3))) or rows < len(column) / 2:
         return False
     if all(map(cells.is_number, levels)):
@@ -75,7 +75,7 @@ def read_classes(
     notes = labels.lookalike_notes(classes)
     if dropped := len(text.codes) - len(rows):
         notes.append(f"Dropped {counted(dropped, 'row')} with no label.")
-    if kept := listing(filter(cells.is_missing, classes)):
+    if kept := listing(name for name in classes if cells.is_missing(name)):
         notes.append(f"Kept {kept} as a class, not as a missing label.")
     sizes = np.bincount(y)
     for lone in np.flatnonzero((sizes == 1) & (np.median(sizes[y]) >= 5))[:5]:

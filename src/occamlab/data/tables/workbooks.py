@@ -44,8 +44,8 @@ def read_workbook(path: Path) -> Table:
             # Spread sideways, a title would pass for a header.
             right = right if any(isinstance(cell, int | float) for cell in grid[top]) else left
             rows, columns = grid[top : bottom + 1], range(len(grid[0]))[left : right + 1]
-            for row, column in product(rows, columns):
-                row[column] = grid[top][left]
+            for row, place in product(rows, columns):
+                row[place] = grid[top][left]
     lines = [Row(line, list(map(spell, row))) for line, row in enumerate(grid, start=1)]
     notes = [f"Read the largest sheet, {quoted(title)}, not {listing(others)}."] if others else []
     table = find_table(path.name, lines, notes, "")

@@ -10,7 +10,7 @@ from occamlab.arguments import real_number, seed_number, whole_number
 from occamlab.bounds import pac_bayes
 from occamlab.errors import InputError
 from occamlab.estimate import Estimate
-from occamlab.fingerprints import fingerprint
+from occamlab.fingerprints import fingerprint, inputs_fingerprint, rows_fingerprint
 from occamlab.functions import FunctionCounts, Space
 from occamlab.functions.origin import Origin, Run
 from occamlab.functions.replicates import GROUPS
@@ -19,7 +19,7 @@ from occamlab.models import Gaussian
 from occamlab.models.adapting import adapt
 from occamlab.models.network import Network, read
 from occamlab.models.randomness import generator
-from occamlab.priors.sampling import checked_inputs, choose_sampler, inputs_fingerprint
+from occamlab.priors.sampling import checked_inputs, choose_sampler
 from occamlab.priors.subset.batched import TorchMover
 from occamlab.priors.subset.fused import FusedMover
 from occamlab.priors.subset.levels import Simulation, resample
@@ -93,6 +93,7 @@ class FinitePosterior:
             inputs_fingerprint(x),
             fingerprint("posterior", self._network.fingerprint, *given),
             (Run(self._seed, method, heads, REPEATS * heads, start=0, stop=samples),),
+            rows_fingerprint(x),
         )
         return FunctionCounts(space, origin, accumulator.finish())
 

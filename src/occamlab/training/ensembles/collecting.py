@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 
 from occamlab.errors import InputError
+from occamlab.fingerprints import inputs_fingerprint, rows_fingerprint
 from occamlab.functions import FunctionCounts, Space
 from occamlab.functions.origin import Origin, Run
 from occamlab.functions.replicates import group_numbers
 from occamlab.functions.tally import Accumulator, tally
-from occamlab.priors.sampling import inputs_fingerprint
 from occamlab.runs.pool import AnyExecutor, ordered_map
 from occamlab.runs.progress import progress
 from occamlab.training.ensembles import jobs, result
@@ -59,7 +59,7 @@ def as_ensemble(runs: Runs, x: np.ndarray, seed: int, method: str, learner: str)
     if len(words):
         accumulator.add(tally(words, group_numbers(seed, 0, len(words), heads=1)))
     run = Run(seed, method, heads=1, chunk_size=1, start=0, stop=len(words))
-    origin = Origin(inputs_fingerprint(x), learner, (run,))
+    origin = Origin(inputs_fingerprint(x), learner, (run,), rows_fingerprint(x))
     return Ensemble(FunctionCounts(runs.space, origin, accumulator.finish()), runs)
 
 
