@@ -182,7 +182,9 @@ def test_another_unit_is_not_read_as_the_usual_one():
         load(table(c=[*(f"{mass} kg" for mass in range(59)), "900 g"]))
 
 
-@pytest.mark.parametrize("form", [list, np.array, lambda row: np.array([row]), str, lambda row: str(np.array(row))])
+@pytest.mark.parametrize(
+    "form", [list, np.array, lambda row: np.array([row]), str, lambda row: str(np.array(row))]
+)
 def test_lists_of_numbers(form):
     rows = np.random.default_rng(0).normal(size=(ROWS, 3)).round(3)
     data = load(table().assign(c=[form(row) for row in rows.tolist()]))

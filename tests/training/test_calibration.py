@@ -58,8 +58,8 @@ def test_real_tables_match_logistic_regression(real_data, name, target):
     train, test = data.split(0)
     loss = losses(ol.train("mlp", data).model, test.x, test.y)
     linear = LogisticRegression(max_iter=1000).fit(train.x, train.y).predict_log_proba(test.x)
-    excess = loss + linear[np.arange(len(test)), test.y]
-    assert excess.mean() < 3 * excess.std() / np.sqrt(len(test))
+    linear = -linear[np.arange(len(test)), test.y]
+    assert loss.mean() < linear.mean() + 2 * linear.std() / np.sqrt(len(test))
 
 
 @pytest.mark.parametrize(

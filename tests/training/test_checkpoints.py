@@ -216,9 +216,13 @@ def test_weights_that_differ_by_rounding_or_follow_no_seed_still_resume(tmp_path
     assert ol.train(lambda: build(1 + 1e-6), DATA, **options).history == first.history
 
 
-def test_a_checkpoint_of_format_1_keeps_its_length_and_knows_its_start(tmp_path, monkeypatch):
+@pytest.mark.parametrize("method", ["end-to-end", "layerwise"])
+def test_format_1_keeps_its_length_and_knows_its_start(method, tmp_path, monkeypatch):
     def train(gain, **options):
-        return ol.train(builder(gain, head_gain=1.0), (X.reshape(50, 16), DATA[1]), **options)
+        def build():
+            return nn.Sequential(nn.Linear(16, 16), *builder(gain, head_gain=1.0)())
+
+        return ol.train(build, (X.reshape(50, 16), DATA[1]), method=method, **options)
 
     monkeypatch.setattr("occamlab.workflows.trainer._FEWEST_STEPS", 27)
     with signal_during(7), pytest.raises(KeyboardInterrupt):
@@ -228,6 +232,7 @@ def test_a_checkpoint_of_format_1_keeps_its_length_and_knows_its_start(tmp_path,
     del saved["settings"]["calibrate"], saved["settings"]["length"]
     del saved["fingerprints"]["operations in training mode"]
     torch.save(saved, path)
+    (tmp_path / "run.block2.pt").unlink(missing_ok=True)  # a rehearsal's
     with pytest.raises(ol.InputError, match="different starting weights"):
         train(1.5, checkpoint=path)
     same(train(1.0, checkpoint=path).model.state_dict(), train(1.0, steps=27).model.state_dict())

@@ -68,8 +68,11 @@ def test_a_folder_that_is_passed_on_holds_no_path(tmp_path):
     rows = "".join(f"{row % 7}.5,{'ab'[row % 2]}\n" for row in range(30))
     for name in ("train.csv", "test.csv"):
         (private / name).write_text("size,label\n" + rows)
-    (private / "net.py").write_text("import torch\ndef build(): return torch.nn.Linear(1, 2)")
+    (private / "net.py").write_text(
+        "import torch\ndef build(vocabulary): return torch.nn.Linear(1, 2)"
+    )
     options = {"test": private / "test.csv", "checkpoint": private / "run/checkpoint.pt"}
-    result = ol.train(f"{private}/net.py:build", private / "train.csv", steps=2, **options)
+    model = f"{private}/net.py:build:vocabulary={private}/words.txt"
+    result = ol.train(model, private / "train.csv", steps=2, **options)
     result.save(private / "run")
     assert not [name for name, held in contents(private / "run").items() if b"confidential" in held]

@@ -282,6 +282,16 @@ class _Loop:
             "scheduler": self.scheduler and self.scheduler.state_dict(),
         }
 
+    def _starts_as(self, first: list[Record], state: dict[str, Any]) -> bool:
+        """Format 1 kept no more of its start than the first losses, and what did not learn."""
+        for name, parameter in self.module.named_parameters():
+            if not (parameter.requires_grad or state[name].allclose(parameter.cpu(), 1e-4, 1e-5)):
+                return False
+        if not first or first[0].step:
+            return True
+        then, now = ([r.train_loss, r.test_loss or 0] for r in (first[0], self._record()))
+        return np.allclose(then, now, rtol=1e-4)
+
     def restore(self, checkpoint: Checkpoint, saved: dict[str, Any]) -> None:
         step, history = saved["step"], [Record(**record) for record in saved["history"]]
         if not 0 < step <= self.settings.steps or (step == self.settings.steps and not history):
@@ -293,11 +303,8 @@ class _Loop:
                 RuntimeWarning,
                 stacklevel=2,
             )
-        elif saved["format"] == 1 and history and history[0].step == 0:
-            # Its first losses are all that such a file kept of the starting weights.
-            then, now = ([r.train_loss, r.test_loss or 0] for r in (history[0], self._record()))
-            if not np.allclose(then, now, rtol=1e-4):
-                raise checkpoint.refusal("it had different starting weights")
+        elif saved["format"] == 1 and not self._starts_as(history[:1], saved["model"]):
+            raise checkpoint.refusal("it had different starting weights")
         self.module.load_state_dict(saved["model"])
         self.optimizer.load_state_dict(saved["optimizer"])
         if self.scheduler is not None:

@@ -18,6 +18,7 @@ from occamlab.models.failures import ShapeError
 from occamlab.models.unpacking import as_given
 from occamlab.optim import scale_inputs
 from occamlab.report.trained import TrainingResult, Uncalibrated, require_no_other_run
+from occamlab.text import without_paths
 from occamlab.training.checkpoints import Checkpoint
 from occamlab.training.course import Course, Trained
 from occamlab.training.examples import Arrays, Examples
@@ -131,7 +132,7 @@ def train(
         )
         trained = course.run(learner.module, lengths, calibrate=calibrate)
     choices = {"optimizer": optimizer, "lr": lr, "method": method, "augment": bool(augment)}
-    summary = _summary(learner, material, settings, trained, choices)
+    summary = without_paths(_summary(learner, material, settings, trained, choices))
     uncalibrated = {
         name: trained.replaced[parameter]
         for name, parameter in as_given(learner.module).named_parameters(remove_duplicate=False)
