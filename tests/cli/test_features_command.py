@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -138,3 +139,18 @@ def test_a_text_run_is_read_back_with_the_flags_that_trained_it(run):
     trained = json.loads(run(f"occamlab train {data} --steps 5 --json")[1])
     section = features(run, f"{data} --checkpoint occamlab-train")["features"]
     assert section["test_error"] == pytest.approx(trained["training"]["test_error"])
+
+
+@pytest.mark.parametrize("file", ["run", "run/checkpoint.pt"])
+def test_training_rows_are_never_scored_as_test_rows(run, file):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(60, 3)), columns=[*"abc"]).assign(label=[0, 1] * 30)
+    table.to_csv("t.csv", index=False)
+    _, out, _ = run(f"occamlab train t.csv --model {MODEL} --steps 20 --out run --json")
+    section = features(run, options := f"t.csv --model {MODEL} --checkpoint {file}")["features"]
+    assert section["test_error"] == pytest.approx(json.loads(out)["training"]["test_error"])
+    table.sort_values("a").to_csv("t.csv", index=False)
+    status, _, err = run(f"occamlab features {options}")
+    assert (status, "had other test rows" in " ".join(err.split())) == (2, True)
+    table.assign(a=rng.normal(size=60)).to_csv("new.csv", index=False)
+    assert run(f"occamlab features {options} --test new.csv")[0] == 0

@@ -1,14 +1,17 @@
 """Training runs that earlier releases saved. Never write them again."""
 
+import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
 import occamlab as ol
 from occamlab.training.weight_files import SUMMARY_FORMAT, read_weights
 from occamlab.workflows import trainer
+from occamlab.workflows.saved_model import open_checkpoint
 from tests.training.test_checkpoints import DATA, SETTINGS, signal_during
 
 KEPT = Path(__file__).parent / "format_1"
@@ -20,7 +23,7 @@ def test_a_kept_checkpoint_resumes(optimizer, tmp_path):
         return ol.train("perceptron", DATA, optimizer=optimizer, checkpoint=checkpoint, **SETTINGS)
 
     path = shutil.copy(KEPT / f"checkpoints/{optimizer}.ckpt", tmp_path)
-    assert read_weights(path).run == {"seed": 0, "optimizer": optimizer}
+    assert read_weights(path).run.items() >= {"seed": 0, "optimizer": optimizer}.items()
     with signal_during(None) as taken:
         resumed = train(path)
     unbroken = train(None)
@@ -30,7 +33,8 @@ def test_a_kept_checkpoint_resumes(optimizer, tmp_path):
 
 
 def test_kept_weights_know_their_run():
-    assert read_weights(KEPT / "training").run == {"seed": 0, "optimizer": "modular"}
+    run = read_weights(KEPT / "training").run
+    assert (run["seed"], run["optimizer"]) == (0, "modular")
     assert SUMMARY_FORMAT == trainer.FORMAT
 
 
@@ -51,3 +55,25 @@ def test_weights_beside_a_spoilt_summary_are_refused(tmp_path, spoil, cause):
         read_weights(tmp_path)
     summary.write_text("another program's notes")
     assert read_weights(tmp_path).run == {}
+
+
+DATED = KEPT / "dated"  # a table with dates, names and copied rows, all now treated otherwise
+
+
+@pytest.mark.parametrize("file", ["weights.pt", "checkpoint.ckpt"])
+def test_kept_weights_get_the_rows_and_columns_of_their_run(file):
+    saved = open_checkpoint("perceptron", DATED / "table.csv", DATED / file, test=None, seed=5)
+    x, y = map(torch.as_tensor, saved.material.test.take(np.arange(12)))
+    loss = torch.nn.functional.cross_entropy(saved.learner.module(x), y).item()
+    assert loss == pytest.approx(0.70888358, rel=1e-5)  # as in its summary
+    assert any("test rows repeat training rows" in note for note in saved.material.notes)
+
+
+def test_a_kept_checkpoint_keeps_its_rows_and_columns(tmp_path):
+    path = shutil.copy(DATED / "checkpoint.ckpt", tmp_path)
+    for _ in range(2):  # the first may write the file again
+        result = ol.train("perceptron", DATED / "table.csv", steps=12, checkpoint=path)
+        assert result.summary["data"]["input_shape"] == [3]
+        assert result.history[0]["test_loss"] == pytest.approx(
+            json.loads((DATED / "summary.json").read_text())["history"][0]["test_loss"]
+        )

@@ -27,7 +27,7 @@ _SAVE_WEIGHTS = "Save the weights alone: torch.save(model.state_dict(), path)."
 
 @dataclass(frozen=True)
 class SavedWeights:
-    """A state_dict. `run` holds the `seed` and `optimizer`, if `occamlab train` saved it."""
+    """A state_dict. If `train` saved it, `run` has its seed, optimiser and a mark of its test rows."""
 
     path: Path
     state: dict[str, Any]
@@ -114,7 +114,11 @@ def _run_of(saved: Mapping[str, Any], path: Path) -> dict[str, Any]:
                 f"{path} is one stage of layerwise training, whose own head is not the model's. "
                 "Give the finished run's weights.pt."
             )
-        return {"seed": settings["seed"], "optimizer": settings["optimizer"].lower()}
+        return {
+            "seed": settings["seed"],
+            "optimizer": settings["optimizer"].lower(),
+            "test_data": saved["fingerprints"]["test data"],
+        }
     return _run_in(path.with_name("summary.json")) if path.name == "weights.pt" else {}
 
 
@@ -132,5 +136,5 @@ def _run_in(summary: Path) -> dict[str, Any]:
         require_known_format(saved["format"], SUMMARY_FORMAT, summary)
         return {
             "seed": seed_number(saved["run"]["seed"]),
-            "optimizer": saved["training"]["optimizer"],
+            **{key: saved["training"][key] for key in ("optimizer", "loss", "test_loss")},
         }

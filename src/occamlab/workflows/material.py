@@ -12,6 +12,7 @@ from occamlab.errors import InputError
 from occamlab.models.adapting import adapt_split
 from occamlab.models.language import CharacterTransformer
 from occamlab.training.examples import Arrays, Examples
+from occamlab.workflows.format_1 import format_1_split
 from occamlab.workflows.task import is_transformer, views
 
 _CONTEXT, _IMAGE_SIZE = 64, 224
@@ -46,7 +47,9 @@ def read_material(
     context: int | None,
     image_size: int | None,
     seed: int,
+    format_1: bool = False,
 ) -> Material:
+    """With `format_1`, the rows and columns are those that a run stored in that format had."""
     is_path = isinstance(data, str | os.PathLike)
     augment = true_or_false("augment", augment)
     if context is not None or (is_transformer(model) and not _holds_texts(data)):
@@ -64,7 +67,7 @@ def read_material(
         return _images("mlp" if model is None else model, Path(data), size, augment)
     _refuse("data other than a folder with train/ and val/", image_size=image_size)
     try:
-        return _rows(model, data, test, augment, seed)
+        return _rows(model, data, test, augment, seed, format_1)
     except InputError as error:
         if is_path and os.path.isfile(data) and Path(data).suffix.lower() in (".txt", ".md"):
             raise InputError(f"{error} To read it as text, use the transformer model.") from error
@@ -101,13 +104,14 @@ def _images(model: Any, path: Path, size: int, augment: bool) -> Material:
     return Material(model, name, "image folder", train, test, train.classes, shapes, scaling)
 
 
-def _rows(model: Any, data: Any, test: Any, augment: bool, seed: int) -> Material:
+def _rows(model: Any, data: Any, test: Any, augment: bool, seed: int, format_1: bool) -> Material:
     data = load(data)
     if is_transformer(model) and data.texts is None:
         raise InputError(
             f"The transformer takes text, but {data.name} has no text column. Name one with --text."
         )
-    model, (train, held_out) = adapt_split(model, data.split(seed, test=test))
+    split = format_1_split(data, seed, test) if format_1 else data.split(seed, test=test)
+    model, (train, held_out) = adapt_split(model, split)
     shape = train.x.shape[1:]
     image = train.image_shape or (shape if len(shape) == 3 else None)
     if augment and image is None:

@@ -1,5 +1,6 @@
 """A checkpoint, in its model, with the data as it was trained on it."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -21,6 +22,7 @@ from occamlab.models.threads import single_threaded
 from occamlab.models.unpacking import as_given
 from occamlab.report.results import FeatureSurvey
 from occamlab.training.learners import Learner
+from occamlab.training.loop import Settings, measure
 from occamlab.training.weight_files import SavedWeights, read_weights
 from occamlab.training.weight_names import load_weights
 from occamlab.workflows.feature_survey import (
@@ -37,6 +39,7 @@ from occamlab.workflows.trainer import fitting_learner
 
 # Shares of the majority class's error. A file that records no scaling is doubted sooner.
 _SUSPECT, _NO_BETTER = 0.5, 0.9
+_ROUNDING = 3e-3  # how far another device may move a loss
 
 
 @dataclass(frozen=True)
@@ -101,33 +104,64 @@ def open_checkpoint(
     seed: int,
     device: torch.device = CPU,
 ) -> SavedModel:
-    weights = read_weights(checkpoint)
-    split_seed, optimizer = weights.run.get("seed", seed), weights.run.get("optimizer", "")
-    material = read_material(
-        model, data, test=test, augment=False, context=None, image_size=image_size, seed=split_seed
-    )
-    if standardize and material.indexed:
-        raise InputError("--mean and --std do not apply to tokens, nodes or dictionaries.")
-    # A function that takes `outputs` may have been given 1 for two classes.
-    counts = [len(material.classes), *[1] * (len(material.classes) == 2)]
-    refusals = []
-    for count in counts:
-        try:
-            with torch.inference_mode(False), warnings.catch_warnings(action="ignore"):
-                offered = replace(material, classes=material.classes[:count])
-                learner, fitted = fitting_learner(offered, optimizer, None, seed)
-                notes = (*weights.notes, *load_weights(as_given(learner.module), weights))
-        except InputError as refusal:
-            refusals.append(refusal)
-            continue
-        notes += fitted.notes[len(material.notes) :] + _on_rows(weights, material, split_seed)
-        with torch.inference_mode(False):
-            moved(learner.module, device)
-        fitted = replace(fitted, classes=material.classes)
-        saved = SavedModel(weights, learner, fitted, standardize, notes)
-        saved.prepare(fitted.train.take(np.arange(1))[0])  # to refuse a bad scaling at once
-        return saved
+    weights, refusals = read_weights(checkpoint), []
+    for format_1 in (False, True)[: 1 + bool(weights.run)]:
+        material = read_material(
+            model,
+            data,
+            test=test,
+            augment=False,
+            context=None,
+            image_size=image_size,
+            seed=weights.run.get("seed", seed),
+            format_1=format_1,
+        )
+        if standardize and material.indexed:
+            raise InputError("--mean and --std do not apply to tokens, nodes or dictionaries.")
+        # A function that takes `outputs` may have been given 1 for two classes.
+        for outputs in [len(material.classes), *[1] * (len(material.classes) == 2)]:
+            try:
+                saved = _loaded(weights, material, outputs, seed, device)
+            except InputError as refusal:
+                refusals.append(refusal)
+                continue
+            if not _has_other_test_rows(saved):
+                saved = replace(saved, standardize=standardize)
+                saved.prepare(saved.material.train.take(np.arange(1))[0])  # to refuse a bad scaling
+                return saved
+            refusal_of_rows = InputError(
+                f"The run that saved {weights.path.name} had other test rows than {material.name} "
+                "gives now, or another model, so its training rows would be scored as new. Give "
+                "the data as it was, in the same order, or rows that the run never saw with --test "
+                "(test= in Python)."
+            )
+            refusals.insert(0, refusal_of_rows)
     raise refusals[0]
+
+
+def _loaded(
+    weights: SavedWeights, material: Material, outputs: int, seed: int, device: torch.device
+) -> SavedModel:
+    with torch.inference_mode(False), warnings.catch_warnings(action="ignore"):
+        offered = replace(material, classes=material.classes[:outputs])
+        learner, fitted = fitting_learner(offered, weights.run.get("optimizer", ""), None, seed)
+        notes = (*weights.notes, *load_weights(as_given(learner.module), weights))
+        moved(learner.module, device)
+    notes += fitted.notes[len(material.notes) :] + _on_rows(weights, material)
+    return SavedModel(weights, learner, replace(fitted, classes=material.classes), None, notes)
+
+
+def _has_other_test_rows(saved: SavedModel) -> bool:
+    """A checkpoint knows its test rows by a digest, and finished weights by their loss on them."""
+    run, learner, test = saved.weights.run, saved.learner, saved.material.test
+    if not run or not _is_split_here(saved.material):
+        return False
+    if "test_data" in run:
+        return test.fingerprint() != run["test_data"]
+    settings = Settings(steps=1, batch_size=128, loss=run["loss"])
+    with borrowed_generators(generator(0)), using(device_of(learner.module)):
+        loss, _ = measure(learner.module, learner.scorer, test, None, settings)
+    return not math.isclose(loss, run["test_loss"], rel_tol=_ROUNDING)
 
 
 def survey_checkpoint(
@@ -170,11 +204,17 @@ def audit_checkpoint(saved: SavedModel, init: Gaussian | None, seed: int) -> Fea
         return FeatureSurvey("checkpoint", reason=str(error))
 
 
-def _on_rows(weights: SavedWeights, material: Material, seed: int) -> tuple[str, ...]:
-    if not any(note.startswith("The test set is a random") for note in material.notes):
+def _is_split_here(material: Material) -> bool:
+    return any(note.startswith("The test set is a random") for note in material.notes)
+
+
+def _on_rows(weights: SavedWeights, material: Material) -> tuple[str, ...]:
+    if not _is_split_here(material):
         return ()
     if weights.run:
-        return (f"The rows were split with seed {seed}, as in the run that saved it.",)
+        return (
+            f"The rows were split with seed {weights.run['seed']}, as in the run that saved it.",
+        )
     return (
         "The test rows are a random fifth, which the checkpoint may have been trained on. Give "
         "rows that it never saw with --test (test= in Python).",
