@@ -60,6 +60,10 @@ def test_measurements_are_not_taken_for_identifiers_or_dates(name):
         (["EU", "OK", "NA"], ["EU", "NA", "OK"]),
         (["yes", "no", "NA"], ["no", "yes", "(missing)"]),
         (["It was cold.", "Nobody came here."], ["It was cold.", "Nobody came here."]),
+        (["950", "1.2K", "3.4K", "15K"], ["1.2K", "15K", "3.4K", "950"]),
+        (["None", "5mg", "10mg", "20mg"], ["10mg", "20mg", "5mg", "None"]),
+        (["2006-07", "2007-08", "2012-13"], ["2006-07", "2007-08", "2012-13"]),
+        (["08:00-12:00", "12:00-16:00"], ["08:00-12:00", "12:00-16:00"]),
         (["1.2.3", "1.2.10", "May"], ["1.2.10", "1.2.3", "May"]),
         (["K", "Na", "n/a"], ["K", "Na", "(missing)"]),
         (["007", "7", "012"], ["007", "012", "7"]),
@@ -93,6 +97,7 @@ def column(data, name):
         ("store_id", [1, 2, 7]),
         ("row", range(30)),
         ("index", np.random.default_rng(0).permutation(5000)[:ROWS]),
+        ("number", np.random.default_rng(0).permutation(300)[:ROWS]),
         ("src.bytes", [10, 700, 33]),
     ],
 )
@@ -151,6 +156,25 @@ def test_times_of_day(values):
     np.testing.assert_allclose(column(data, "at"), standardized(hours), atol=1e-6)
     expected = standardized(np.cos(2 * np.pi * hours / 24))
     np.testing.assert_allclose(column(data, "at (day, cos)"), expected, atol=1e-6)
+
+
+def test_short_years_zones_and_words_among_dates():
+    data = load(table(born=["5/17/55", "5/17/70", "5/17/99", "5/17/05", "5/17/21", "never"]))
+    assert np.argsort(column(data, "born")[:5]).tolist() == [0, 1, 2, 3, 4]
+    assert np.sign(column(data, "born (no date)")[:6]).tolist() == [-1, -1, -1, -1, -1, 1]
+    data = load(table(at=["2020-01-05 10:00 EST", "2020-01-05 11:00 EST"]))
+    assert column(data, "at")[:2].tolist() == [-1, 1]
+
+
+def test_a_new_row_is_read_alike_whatever_stands_beside_it():
+    encoding = load(table(c=["None", "5", "high"], day=["13/01/2020", "01/02/2020"])).encoding
+    new = pd.DataFrame({"size": 0, "c": ["None", "5"], "day": ["03/04/2020", "never"]})
+    assert np.array_equal(
+        encoding.apply(new), np.r_[encoding.apply(new[:1]), encoding.apply(new[1:])]
+    )
+    assert encoding.apply(new)[0, encoding.feature_names.index("c=None")] == 1
+    with pytest.raises(InputError, match="day and month in another order"):
+        encoding.apply(new.assign(day="04/25/2020"))
 
 
 def test_dates_that_fit_both_orders_are_named():
@@ -247,6 +271,7 @@ def test_scaling_survives_extreme_sizes(values):
         (["1.1", "1.10"], ("1.1", "1.10"), 60),
         (["EU", "NA"], ("EU", "NA"), 60),
         (["None", "mild"], ("None", "mild"), 60),
+        (["None", "5mg", "10mg"], ("10mg", "5mg", "None"), 60),
         (["yes", "no", "NA"], ("no", "yes"), 40),
         (["TRUE", "FALSE", "NA"], ("FALSE", "TRUE"), 40),
         ([0.0, 1.0, np.nan], ("0", "1"), 40),
@@ -317,6 +342,8 @@ def test_a_frame_paired_with_a_series():
     frame = table()
     assert load((frame, frame["label"])).feature_names == ("size",)
     assert frame.equals(table())
+    coded = table(label=[0, 1]).astype({"label": "category"}).set_axis([1, 0], axis=1)
+    assert load((coded, coded[0])).feature_names == ("1",)
     with pytest.raises(InputError, match="different orders"):
         load((frame[["size"]], frame["label"][::-1]))
 

@@ -119,6 +119,7 @@ def test_one_bad_byte_does_not_garble_the_other_names(write):
         ("cp1252", ["Malmö", "Umeå"]),
         ("cp1252", ["España", "Perú"]),
         ("cp1252", ["5 µm or less", "m²"]),
+        ("cp1252", ["hot °C", "more £"]),
         ("mac_roman", ["Köln", "München"]),
         ("cp1250", ["Gdańsk", "Łódź"]),
         ("cp1251", ["Oslo", "Москва"]),
@@ -147,7 +148,9 @@ LONG = pd.DataFrame(
 LONG_LINES = LONG.to_csv(index=False, lineterminator="\n").splitlines(keepends=True)
 
 
-@pytest.mark.parametrize("inserted", ["", "\n", ",,\n", "# checked\n", LONG_LINES[0]])
+@pytest.mark.parametrize(
+    "inserted", ["", "\n", ",,\n", "# checked\n", LONG_LINES[0], "size, city, label \n"]
+)
 @pytest.mark.parametrize("padding", ["", " "])
 def test_a_long_file_is_read_as_a_short_one_is(write, inserted, padding):
     lines = ["Survey\n", *LONG_LINES[:1000], inserted, *LONG_LINES[1000:], "Total,,\n"]
@@ -170,6 +173,13 @@ def test_a_long_file_is_read_as_a_short_one_is(write, inserted, padding):
 def test_a_fault_in_the_middle_of_a_long_file_has_its_line(write, line, cause):
     with pytest.raises(InputError, match=cause):
         load(write("".join([*LONG_LINES[:1000], line, *LONG_LINES[1000:]])))
+
+
+@pytest.mark.parametrize("separator", "\t;")
+def test_a_decimal_comma_far_down_settles_other_columns(write, separator):
+    rows = [("1,5" if i > 250 else "1", ["900", "1.200"][i % 2], "uv"[i % 2]) for i in range(300)]
+    data = load(write("".join(separator.join(row) + "\n" for row in ["aby", *rows])))
+    assert data.x[:2, 1].tolist() == [-1, 1]
 
 
 def test_a_stray_label_is_named_with_its_line(write):

@@ -46,6 +46,7 @@ TEXTS = {
     "lines.json": FRAME.to_json(orient="records", lines=True),
     "lines.txt": FRAME.to_json(orient="records", lines=True),
     "lists.json": json.dumps(FRAME.to_dict("list")),
+    "named rows.json": FRAME.rename(index="r{}".format).to_json(orient="index"),
     "wrapped.json": json.dumps({"version": 1, "rows": FRAME.to_dict("records")}),
     **{f"{o}.json": FRAME.to_json(orient=o) for o in ("records", "columns", "index", "split")},
     "really text.xls": CSV,
@@ -59,12 +60,12 @@ def test_text_formats(write, name, encoding, newline):
 
 
 def test_arff_declares_the_label_categories_and_dates(write):
-    head = '@relation r\n@attribute day date "yyyy-MM-dd"\n@attribute k {1,2}\n@attribute z {a,b}\n'
-    data = load(write(f"{head}@data\n2024-01-01,1,a\n2024-01-15,2,b\n?,1,?\n", "t.arff"))
+    head = '@relation r\n@attribute day date "dd/MM/yyyy"\n@attribute k {1,2}\n@attribute z {a,b}\n'
+    data = load(write(f"{head}@data\n03/01/2024,1,a\n01/02/2024,2,b\n?,1,?\n", "t.arff"))
     assert (data.target, data.y.tolist(), data.feature_names[-2:]) == ("z", [0, 1], ("k=1", "k=2"))
-    assert data.encoding.readings["day"].kind == "date"
+    assert data.x[:, 0].tolist() == [-1, 1]
     with pytest.raises(InputError, match="line 6"):
-        load(write(f"{head}@data\n2024-01-01,3,a\n", "t.arff"))
+        load(write(f"{head}@data\n03/01/2024,3,a\n", "t.arff"))
 
 
 @pytest.mark.parametrize("name", ["t.libsvm", "a1a", "t.txt"])
@@ -132,7 +133,7 @@ def test_a_formula_without_a_value_is_not_taken_for_a_gap(tmp_path):
 def test_polars_and_arrow(convert):
     assert_is_the_table(load(convert(FRAME)))
     assert_is_the_table(load(convert(FRAME.astype({"city": "category"}))))
-    assert_is_the_table(load((convert(FRAME.drop(columns="label")), convert(FRAME)["label"])))
+    assert_is_the_table(load((convert(FRAME), convert(FRAME)["label"])))
     test = load(FRAME).split(test=convert(FRAME)).test
     np.testing.assert_allclose(test.x, load(FRAME).x, atol=1e-6)
     texts = convert(FRAME)["city"]
@@ -195,6 +196,21 @@ def test_a_folder_of_parts_is_tested_on_its_first_labelled_split(tmp_path):
     save_hugging_face(tmp_path / "other" / "train.parquet", MOOD, size=[1.0], mood=[0])
     with pytest.raises(InputError, match="several data sets"):
         load(tmp_path)
+
+
+def test_parts_with_other_columns(tmp_path):
+    FRAME.to_parquet(tmp_path / "train.parquet")
+    FRAME.drop(columns="label").to_parquet(tmp_path / "test.parquet")
+    assert list(map(len, load(tmp_path).split())) == [10, 2]
+    FRAME.assign(extra=1).to_parquet(tmp_path / "train-2.parquet")
+    with pytest.raises(InputError, match="same columns"):
+        load(tmp_path)
+
+
+def test_text_merged_sideways(tmp_path):
+    rows = [["p", "q", "y"], ["a", "b", "u"], ["c", "", "v"], ["a", "b", "u"], ["c", "c", "v"]]
+    data = load(save_workbook(tmp_path / "t.xlsx", rows, [(2, 2, 0, 1)]))
+    assert data.feature_names == ("p=a", "p=c", "q=b", "q=c")
 
 
 def test_a_folder_partitioned_by_a_column(tmp_path):

@@ -5,6 +5,7 @@ import gzip
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ _ENCODINGS = (
     *(f"cp{page}" for page in (850, 866, 874, 932, 949, *range(1250, 1258))),
 )
 _FOREIGN_WORD = re.compile(rb"(?<![@-~])[@-~]*+[\x80-\xff][@-~\x80-\xff]*")
+_SIGN = re.compile(rb"\[?\w?[\x80\xa0-\xbf]\w{0,2}\]?")  # such as °C and µg, which fit any encoding
 
 
 @contextmanager
@@ -55,7 +57,8 @@ def read_characters(path: Path, kind: str) -> tuple[str, list[str]]:
     damaged, is_wide = text.count("\ufffd"), content.count(0, 0, 200) > 5
     if is_wide or (damaged and 2 * damaged > len(text) - len(text.encode("ascii", "ignore"))):
         # Digits and plain words would drown the few words that show the encoding.
-        sample = content if is_wide else b" ".join(dict.fromkeys(_FOREIGN_WORD.findall(content)))
+        words = dict.fromkeys(_FOREIGN_WORD.findall(content))
+        sample = content if is_wide else b" ".join(filterfalse(_SIGN.fullmatch, words)) or b"\x80"
         guesses = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS)
         # A few accents fit many encodings, and Windows-1252 is much the commonest.
         best = max(guesses, key=lambda g: g["confidence"] * (2 + (g["encoding"] == "Windows-1252")))

@@ -27,7 +27,7 @@ _SAVE_WEIGHTS = "Save the weights alone: torch.save(model.state_dict(), path)."
 
 @dataclass(frozen=True)
 class SavedWeights:
-    """A state_dict. If `train` saved it, `run` has its seed, optimiser and a mark of its test rows."""
+    """A state_dict. For `train`'s, `run` has the seed, optimiser and a mark of the test rows."""
 
     path: Path
     state: dict[str, Any]

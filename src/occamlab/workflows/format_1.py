@@ -51,6 +51,8 @@ def _was_input(data: Dataset, name: str) -> bool:
         return is_one_hot and not (
             is_long and (are_sentences or _REMARKS.fullmatch(roles.words(name)))
         )
+    if roles.words(name).endswith(" id") and len(np.unique(values)) > 20:
+        return False
     is_counter = name == next(iter(data._table.cells)) and roles.counts_rows(column)
     return not (is_counter and values[0] in (0, 1)) and np.fmin.reduce(values) < np.fmax.reduce(
         values

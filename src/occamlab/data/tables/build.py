@@ -11,6 +11,7 @@ import pyarrow as pa
 from occamlab.data import arrays
 from occamlab.data.dataset import Dataset, TextChoice
 from occamlab.data.image_folder import decode_images
+from occamlab.data.labels import CONVENTIONAL_NAMES
 from occamlab.data.tables import roles
 from occamlab.data.tables.categories import Categories
 from occamlab.data.tables.columns import read_column
@@ -36,7 +37,7 @@ def from_table(table: Table, target: str | None, text: TextChoice, encode: bool)
 
 
 def from_pair(frame: Any, labels: Any, text: TextChoice, encode: bool) -> Dataset:
-    table, label = from_frame(frame), getattr(labels, "name", None)
+    table, label = from_frame(frame), getattr(labels, "name", getattr(labels, "_name", None))
     y, classes, notes = arrays.read_labels(labels, len(frame))
     is_indexed = isinstance(labels, pd.Series) and isinstance(frame, pd.DataFrame)
     if is_indexed and not labels.index.equals(frame.index) and labels.index.isin(frame.index).all():
@@ -44,10 +45,14 @@ def from_pair(frame: Any, labels: Any, text: TextChoice, encode: bool) -> Datase
             "x and y have the same index in different orders. Pass y.loc[x.index] to match "
             "rows by index, or y.to_numpy() to match them by position."
         )
-    is_label = str(label) in table.cells and table.cells[str(label)].to_pylist() == list(labels)
-    name = str(label) if label and (is_label or str(label) not in table.cells) else None
-    if is_label:
-        notes.append(f"Left out {quoted(label)}: it is the label.")
+    name = None if label is None else str(label)
+    for column in table.cells.keys() & ({name} if name else set(CONVENTIONAL_NAMES)):
+        codes = Categories.of(table.cells[column]).codes
+        if np.array_equal(pd.factorize(codes)[0], pd.factorize(y)[0]):
+            notes.append(f"Left out {quoted(name := column)}: it is the label.")
+            break
+    else:
+        name = None if name in table.cells else name
     return _with_inputs(_labelled(table, np.arange(len(y)), y, classes, name, notes), text, encode)
 
 
@@ -73,7 +78,11 @@ def comparable(data: Dataset) -> np.ndarray:
     """Rows that are equal where the inputs are. Encoding would make some others equal too."""
     if data.encoding is None:
         return data.x
-    steps = (step for step in data.encoding.steps if not step.part.endswith(("sin)", "cos)")))
+    steps = (
+        step
+        for step in data.encoding.steps
+        if not step.part.endswith(("sin)", "cos)", "(no date)"))
+    )
     parts = (data._columns[step.column].parts[step.part] for step in steps)
     values = [part.codes if isinstance(part, Categories) else part for part in parts]
     return np.nan_to_num(np.column_stack(values)[data._rows], copy=False, nan=np.inf)
@@ -92,6 +101,7 @@ def _labelled(
         notes.append(f"Left out as the pandas index: {index}. To use it, call reset_index first.")
     if not (inputs := {n: c for n, c in table.cells.items() if n not in (label, *table.index)}):
         raise InputError(f"{table.name} has only one column; a label and an input are needed.")
+    start = int(np.sum(rows < (table.test_start or 0)))
     return Dataset(
         x=np.empty((len(y), 0)),
         y=y,
@@ -100,7 +110,7 @@ def _labelled(
         kind="table",
         scaling="",
         target=label,
-        _test_start=table.test_start and int(np.sum(rows < table.test_start)),
+        _test_start=start if 0 < start < len(rows) else None,
         _table=replace(table, cells=inputs),
         _rows=rows,
         _reading_notes=(*table.notes, *notes),

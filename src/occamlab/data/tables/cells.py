@@ -49,11 +49,6 @@ def number(text: str, mark: str) -> float | None:
     return float(f"{sign}0{''.join(filter(str.isdigit, whole))}.{fraction}{exponent}")
 
 
-def marks(text: str) -> str:
-    """The decimal marks under which `text` is a number."""
-    return "".join(mark for mark in _NUMBER if number(text, mark) is not None)
-
-
 def is_number(text: str) -> bool:
     return text.isdecimal() or any(number(text, mark) is not None for mark in _NUMBER)
 

@@ -52,9 +52,12 @@ def _read(table: Table, name: str, like: Reading | None) -> Column:
     elif column.type in (pa.binary(), pa.large_binary(), pa.binary_view()):
         column = column.cast(pa.string())
     if like.kind in ("text", "category") if like else pa.types.is_dictionary(column.type):
-        return Column(like or Reading("category"), {"": Categories.of(column)})
+        text = Categories.of(column, like.kept if like else None)
+        return Column(like or Reading("category", kept=text.kept()), {"": text})
     if pa.types.is_temporal(column.type):
-        return Column(Reading("date"), dates.parts(dates.seconds(column), bool(like)))
+        return Column(
+            Reading("date"), _with_absence(dates.parts(dates.seconds(column), bool(like)))
+        )
     values = floats(column) if _is_numeric(column.type) else plain_numbers(table, column, like)
     if values is not None:
         return Column(Reading("number"), {"": values})
@@ -62,9 +65,8 @@ def _read(table: Table, name: str, like: Reading | None) -> Column:
     if found := _written_dates(table, name, text, like) or _written_lists(name, text):
         return found
     if numbers := written_numbers(table, name, text, like):
-        note = "Commas in numbers were read as decimal marks." if numbers[0].mark == "," else ""
-        return Column(numbers[0], {"": numbers[1]}, note)
-    return Column(Reading("text"), {"": text})
+        return Column(numbers[0], {"": numbers[1]}, numbers[2])
+    return Column(Reading("text", kept=text.kept()), {"": text})
 
 
 def _is_numeric(kind: pa.DataType) -> bool:
@@ -74,16 +76,32 @@ def _is_numeric(kind: pa.DataType) -> bool:
 def _written_dates(
     table: Table, name: str, text: Categories, like: Reading | None
 ) -> Column | None:
-    if sum(map(dates.is_date, sample := text.sample())) <= 0.8 * len(sample):
+    is_known = bool(like and like.kind == "date")
+    if not is_known and sum(map(dates.is_date, sample := text.sample())) <= 0.8 * len(sample):
         return None
-    usual = like.day_first if like else table.delimiter == ";" or "." in sample[0][:3]
-    seconds, day_first, is_guess = dates.read(text.levels, usual)
-    if np.mean(np.isnan(seconds)) > 0.2:
-        return None
-    parts = {part: text.spread(each) for part, each in dates.parts(seconds, bool(like)).items()}
-    order = "day/month" if day_first else "month/day"
-    note = f"The dates in {quoted(name)} fit both orders, and were read as {order}."
-    return Column(Reading("date", day_first=day_first), parts, note if is_guess else "")
+    shown, note = dates.orders(text.levels), ""
+    day_first = like.day_first if like else None
+    if shown and day_first is not None and day_first not in shown:
+        raise InputError(
+            f"Column {quoted(name)} has day and month in another order than in training."
+        )
+    if shown is not None and day_first is None:
+        is_european = table.delimiter == ";" or "." in text.sample()[0][:3]
+        day_first = min(shown) if len(shown) == 1 else is_european
+        if len(shown) != 1:
+            order = "day/month" if day_first else "month/day"
+            note = f"The dates in {quoted(name)} fit both orders, and were read as {order}."
+    seconds = dates.read(text.levels, bool(day_first))
+    unread = text.levels.filter(np.isnan(seconds))[:1000].to_pylist()
+    if not is_known and sum(map(dates.is_date, unread)) > 0.02 * len(seconds):
+        return None  # seasons such as 2012-13, or lap times
+    parts = {part: text.spread(each) for part, each in dates.parts(seconds, is_known).items()}
+    return Column(Reading("date", day_first=day_first), _with_absence(parts), note)
+
+
+def _with_absence(parts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """No date, as in "never" or "ongoing", is not the median date."""
+    return {**parts, " (no date)": np.isnan(parts[""]).astype(float)}
 
 
 def _written_lists(name: str, text: Categories) -> Column | None:

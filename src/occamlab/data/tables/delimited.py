@@ -98,7 +98,10 @@ def _read_long(name: str, text: str, notes: list[str], delimiter: str) -> Table 
     except pa.ArrowInvalid:
         return None
     # Such cells at both ends of a row mean an empty row or a repeated header.
-    edges = (pc.is_in(middle[i], pa.array(["", middle.column_names[i]])) for i in (0, -1))
+    edges = (
+        pc.is_in(pc.ascii_trim_whitespace(middle[i]), pa.array(["", middle.column_names[i]]))
+        for i in (0, -1)
+    )
     if len(middle) != count or pc.any(pc.and_(*edges)).as_py():
         return None
     cut = int(np.sum(table.lines <= SAMPLE_ROWS))

@@ -24,7 +24,11 @@ _JSON, _LIBSVM = (".json", ".jsonl", ".ndjson"), (".libsvm", ".svm", ".svmlight"
 _BINARY = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".pq")
 TABLE_SUFFIXES = (".csv", ".tsv", ".arff", *_BINARY, *_JSON, *_LIBSVM)
 _KINDS = "a table (CSV, TSV, Excel, ODS, Parquet, JSON, ARFF or LIBSVM)"
-_LIBSVM_START = re.compile(r"(?:\s*#.*\n)*\s*[-+.\d]+(?:[ \t]+(?:qid|\d+):[-+.\deE]+)+\s*[#\n]")
+_LIBSVM_START = re.compile(
+    r"(?:\s*(?:#.*|[-+\d]+ *)\n)*+\s*[-+.\d]+(?:[ \t]+(?:qid|\d+):[-+.\deE]+)+\s*[#\n]"
+)
+_ATTRIBUTE = re.compile(r"""(?im)^\s*@attribute\s+('.*?'|".*?"|\S+)\s+(date|integer|real)\b(.*)""")
+_JAVA_DATE = {"yyyy": "%Y", "MM": "%m", "dd": "%d", "HH": "%H", "mm": "%M", "ss": "%S"}
 _SPLIT = re.compile(r"(?<![a-z])(train|test|val|dev)(?:ing|id|idation)?(?![a-z])")
 
 
@@ -57,7 +61,7 @@ def _parts(folder: Path) -> Table:
     """The training parts, and then the first of the test and validation parts that is labelled."""
     splits: dict[str, list[Path]] = {}
     for path in parquet_parts(folder):
-        found = _SPLIT.search(path.relative_to(folder).as_posix().lower())
+        found = _SPLIT.search(re.sub("=[^/]*", "", path.relative_to(folder).as_posix().lower()))
         splits.setdefault(found[1] if found else "train", []).append(path)
     name, first = folder.resolve().name, splits.pop("train", None) or splits.popitem()[1]
     if len(places := {path.parent for path in first if "=" not in path.parent.name}) > 1:
@@ -66,6 +70,8 @@ def _parts(folder: Path) -> Table:
         )
     start = sum(pq.read_metadata(path).num_rows for path in first)
     for split in filter(splits.__contains__, ("test", "val", "dev")):
+        if not {*pq.read_schema(first[0]).names} <= {*pq.read_schema(splits[split][0]).names}:
+            continue
         table = _parquet([*first, *splits[split]], name)
         if all(len(table.cells[column][start:].drop_null()) for column in table.classes):
             note = f"The parts named {split!r} are the test set; only they and 'train' were read."
@@ -75,6 +81,8 @@ def _parts(folder: Path) -> Table:
 
 def _parquet(paths: list[Path], name: str) -> Table:
     files = list(map(pq.read_metadata, paths))
+    if len({frozenset(file.schema.names) for file in files}) > 1:
+        raise InputError(f"The parts of {name} do not all have the same columns.")
     limits.check_cells(name, sum(file.num_rows * file.num_columns for file in files))
     groups = (file.row_group(group) for file in files for group in range(file.num_row_groups))
     limits.check_bytes(name, sum(group.total_byte_size for group in groups), 4 * limits.MAX_VALUES)
@@ -82,15 +90,21 @@ def _parquet(paths: list[Path], name: str) -> Table:
 
 
 def _arff(name: str, text: str) -> Table:
-    # liac-arff has no dates, and would cut whole numbers' fractions off.
-    declaration = (
-        r"""(?im)^\s*(@attribute)\s+('.*?'|".*?"|[^\s{]+)\s*(?:(date\b.*)|(integer\b.*))?"""
-    )
-    text = re.sub(
-        declaration, lambda m: f"{m[1]} {m[2]} {'string' if m[3] else 'real' if m[4] else ''}", text
-    )
+    layouts = {}
+
+    def plain(found: re.Match[str]) -> str:
+        """liac-arff has no dates or ranges, and would cut the fractions off "integers"."""
+        if found[2].lower() == "date":
+            layouts[found[1].strip("'\"")] = found[3].strip(" \t'\"")
+        return f"@attribute {found[1]} {'string' if found[2].lower() == 'date' else 'real'}"
+
+    text = _ATTRIBUTE.sub(plain, re.sub(r"(?im)^\s*(@attribute\s+[^\s{'\"]+)\s*", r"\1 ", text))
     content = arff.loads(re.sub(r"(?im)^(@relation)\s.*", r"\1 data", text.replace("\t", " ")))
     frame = pd.DataFrame(content["data"], columns=[column for column, _ in content["attributes"]])
+    for column, layout in layouts.items():
+        if re.fullmatch(rf"(\W?({'|'.join(_JAVA_DATE)}))+", layout):
+            layout = re.sub("|".join(_JAVA_DATE), lambda found: _JAVA_DATE[found[0]], layout)
+            frame[column] = pd.to_datetime(frame[column], format=layout)
     nominal = [column for column, kind in content["attributes"] if isinstance(kind, list)]
     table = from_frame(frame.astype(dict.fromkeys(nominal, "category")), name)
     return replace(table, label=[*table.cells][-1] if frame.columns[-1] in nominal else None)
@@ -110,8 +124,10 @@ def _json(name: str, text: str) -> Table:
             rows = max(lists, key=len)
         elif not any(isinstance(value, list | dict) for value in rows.values()):
             rows = [rows]
-        elif all(map(str.isdigit, rows)):
-            rows = list(rows.values())
+        elif isinstance(inner := next(iter(rows.values())), dict):
+            # The rows are those that are numbered, or else the more numerous.
+            by_row, by_column = ((all(map(str.isdigit, keys)), len(keys)) for keys in (rows, inner))
+            rows = list(rows.values()) if by_row > by_column else rows
     frame = pd.DataFrame(rows, columns=columns, dtype=object)
     return from_frame(frame.set_axis(range(1, len(frame) + 1)), name)
 

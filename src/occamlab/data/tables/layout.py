@@ -37,10 +37,10 @@ def find_table(name: str, rows: list[Row], notes: list[str], delimiter: str) -> 
         body.pop()
     # Files joined end to end repeat their header; without a header, such rows are data.
     distinct = [row for row in body if row.cells != first.cells]
-    if not distinct:
+    if not distinct and not any(map(is_number, first.cells)):
         raise InputError(f"{name} has a header but no rows.")
     numeric = _numeric(distinct[1:])
-    if has_header := _is_header(first.cells, distinct, numeric):
+    if has_header := distinct and _is_header(first.cells, distinct, numeric):
         above = [i in numeric for i, cell in enumerate(distinct[0].cells) if _is_word(cell)]
         gives_units = sum(above) >= 2 or above == [True]
         body = distinct[gives_units and not any(map(is_number, distinct[0].cells)) :]
@@ -97,7 +97,11 @@ def _is_footer(first: Row, body: list[Row]) -> bool:
     is_note = row.filled == 1 < first.filled and (set_apart or (first.filled > 2 and is_remark))
     is_note |= set_apart and row.filled == 2 and first.filled > 4
     is_odd = _is_word(text) and bool(is_note or _TOTAL.fullmatch(text))
-    return is_odd and text not in _column(body[:-1], position)
+    return (
+        is_odd
+        and not any(first.cells[: position * is_note])
+        and text not in _column(body[:-1], position)
+    )
 
 
 def _is_header(first: list[str], body: list[Row], numeric: list[int]) -> bool:
@@ -113,7 +117,8 @@ def _is_header(first: list[str], body: list[Row], numeric: list[int]) -> bool:
     names = values = 0
     for position, word in words.items():
         cells = _column(body, position)
-        is_name = len(set(cells)) <= len(cells) / 2 or word.lower() in CONVENTIONAL_NAMES
+        is_name = len(set(cells)) <= len(cells) / 2 and not (numbers and len(cells) < 10)
+        is_name = is_name or word.lower() in CONVENTIONAL_NAMES
         values, names = values + (word in cells), names + (is_name and word not in cells)
     return names > values or not (values or numbers)
 

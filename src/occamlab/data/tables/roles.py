@@ -27,30 +27,30 @@ def is_identifier(name: str, column: Column, is_first: bool) -> bool:
     """Values too varied to learn from. A name decides only between a serial number and a dose."""
     as_id, as_counter = (each.fullmatch(words(name)) for each in (_ID_NAME, _COUNTER_NAME))
     is_nameless = is_first and name == "column 1"
-    if not (as_id or as_counter or is_nameless) or column.reading.kind in (
-        "date",
-        "list",
-        "object",
-    ):
+    if not (as_id or as_counter or is_nameless) or column.reading.kind not in ("number", "text"):
         return False
     values = column.parts[""]
-    is_text = isinstance(values, Categories)
     numbers = (
-        values.codes[values.codes >= 0]
-        if isinstance(values, Categories)
-        else values[~np.isnan(values)]
+        values.spread(np.arange(len(values.levels))) if isinstance(values, Categories) else values
     )
+    numbers = numbers[~np.isnan(numbers)]
     if len(numbers) < 3 or (numbers != numbers.round()).any() or column.reading.unit:
         return False
-    distinct = 1 + int(np.count_nonzero(np.diff(np.sort(numbers))))
+    steps, distinct = np.diff(numbers), 1 + int(np.count_nonzero(np.diff(np.sort(numbers))))
     if as_id:
         return distinct > min(max(20, len(numbers) / 10), len(numbers) - 1)
-    if distinct <= 0.9 * len(numbers) or (is_nameless and (is_text or distinct < 10)):
+    if distinct <= 0.9 * len(numbers):
         return False
-    rises = bool((np.diff(numbers) > 0).all())
+    is_serial = abs(np.sign(steps).mean()) > 0.7 and (
+        numbers.min() <= 1 or np.median(numbers) > 1e4
+    )
     if as_counter:
-        return rises or np.ptp(numbers) < 10 * len(numbers) or name.lower().startswith("unnamed")
-    return rises or (np.median(numbers) > 1e5 and np.mean(numbers % 10 == 0) < 0.3)  # unlike prices
+        return (
+            is_serial
+            or np.ptp(numbers) < 3 * len(numbers)
+            or words(name).startswith(("unnamed", "row"))
+        )
+    return column.reading.kind == "number" and distinct > 9 and (is_serial or counts_rows(column))
 
 
 def counts_rows(column: Column) -> bool:

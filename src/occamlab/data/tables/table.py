@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from occamlab.data import limits
 from occamlab.data.labels import spell
-from occamlab.data.tables.cells import marks, tidy
+from occamlab.data.tables.cells import tidy
 from occamlab.errors import InputError
 from occamlab.messages import listing, quoted
 
@@ -27,7 +28,8 @@ class Reading:
     kind: str  # number, date, list, text, category or object
     mark: str = "."
     unit: str = ""
-    day_first: bool = False
+    day_first: bool | None = None  # if dates were written as 01/02/2024
+    kept: list[str] = field(default_factory=list)  # categories such as NA and None
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +50,14 @@ class Table:
 
     @cached_property
     def marks(self) -> set[str]:
-        """The decimal marks that the first rows prove."""
-        texts = (c[:100].drop_null() for c in [*self.cells.values()][:100] if c.type == pa.string())
-        found = {marks(text.strip()) for column in texts for text in column.to_pylist()}
-        return found & {".", ","}
+        """The decimal marks that some cell proves, as 0,5 does and 1,234 does not."""
+        texts = [column for column in self.cells.values() if column.type == pa.string()]
+
+        def proves(mark: str, other: str) -> bool:
+            proof = rf"^\W*(0[{mark}]\d+|[\d{other} ]*\d[{mark}](\d\d?|\d{{4,}}))\W*$"
+            return any(pc.any(pc.match_substring_regex(text, proof)).as_py() for text in texts)
+
+        return {mark for mark, other in (".,", ",.") if proves(mark, other)}
 
     def find(self, given: str, noun: str = "column") -> str:
         """The column that the user means, whatever the case and spacing."""
@@ -97,7 +103,8 @@ def from_frame(frame: Any, name: str = "DataFrame") -> Table:
     limits.check_cells(name, len(frame) * len(frame.columns))
     if not isinstance(frame, pd.DataFrame):
         return _from_arrow(pa.table(frame), name)
-    index = [level for level in frame.index.names if level and level not in frame.columns]
+    names = frame.index.names
+    index = [level for level in names if level and [*names, *frame].count(level) == 1]
     whole = frame.reset_index(index) if index else frame
     cells = named(whole.columns, (_arrow(series) for _, series in whole.items()))
     table = _from_arrow(pa.table(cells), name)
@@ -112,10 +119,11 @@ def _arrow(series: pd.Series) -> pa.Array:
         series = series.sparse.to_dense()
     elif series.dtype == object:
         series = series.map(lambda cell: cell.ravel() if isinstance(cell, np.ndarray) else cell)
-    with suppress(pa.ArrowException, OverflowError):
+    with suppress(pa.ArrowException, OverflowError, UnicodeError):
         if not isinstance((cells := pa.array(series)).type, pa.ExtensionType):
             return cells
-    return pa.array(series.map(spell, na_action="ignore"), pa.string())  # cells of several types
+    spelled = (None if pd.isna(c) is True else spell(c).encode(errors="replace") for c in series)
+    return pa.array(spelled, pa.string())  # cells of several types
 
 
 def _from_arrow(table: pa.Table, name: str) -> Table:

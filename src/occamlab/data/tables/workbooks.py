@@ -4,6 +4,7 @@ import re
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import timedelta
 from itertools import product
 from pathlib import Path
 from xml.etree import ElementTree
@@ -37,22 +38,22 @@ def read_workbook(path: Path) -> Table:
             "value. Open the file in a spreadsheet and save it again."
         )
     grid, merged = sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges
+    grid = [[c.total_seconds() if isinstance(c, timedelta) else c for c in row] for row in grid]
     if "content.xml" in parts:
         merged = list(_merged_in_ods(parts["content.xml"], position[title]))
     for (top, left), (bottom, right) in merged or ():
         if top < len(grid) and left < len(grid[0]):
             # Spread sideways, a title would pass for a header.
-            right = right if any(isinstance(cell, int | float) for cell in grid[top]) else left
+            filled = [len(row) - row.count("") for row in (*grid[: min(top, 30)], grid[top])]
+            right = right if 1 < filled[-1] < max(filled) else left
             rows, columns = grid[top : bottom + 1], range(len(grid[0]))[left : right + 1]
             for row, place in product(rows, columns):
                 row[place] = grid[top][left]
     lines = [Row(line, list(map(spell, row))) for line, row in enumerate(grid, start=1)]
     notes = [f"Read the largest sheet, {quoted(title)}, not {listing(others)}."] if others else []
     table = find_table(path.name, lines, notes, "")
-    cells = dict(table.cells)
-    for name, column in zip(
-        cells, zip(*(grid[line - 1] for line in table.lines), strict=True), strict=False
-    ):
+    cells, columns = dict(table.cells), zip(*(grid[line - 1] for line in table.lines), strict=True)
+    for name, column in zip(cells, columns, strict=False):
         if all(type(cell) in (int, float) or cell == "" for cell in column):  # no mark to settle
             cells[name] = pa.array([None if cell == "" else float(cell) for cell in column], "f8")
     return replace(table, cells=cells)
