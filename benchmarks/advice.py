@@ -32,7 +32,10 @@ def report(source: str, steps: int, seed: int) -> None:
         if (better := advised(model, data, init, seed)) is None:
             print(f"{data.name}, {name}: no advice", flush=True)
             continue
-        runs = (ol.train(model, data, init=each, steps=steps, seed=seed) for each in (init, better))
+        runs = (
+            ol.train(model, data, init=each, steps=steps, seed=seed, calibrate=False)
+            for each in (init, better)
+        )
         before, after = (percent(estimate_in(r.summary["training"], "test_error")) for r in runs)
         line = f"{data.name}, {name}: {before} before, {after} with {scale_flags(better)}"
         print(line, flush=True)

@@ -134,7 +134,11 @@ def _run_in(summary: Path) -> dict[str, Any]:
             return {}
         saved = json.loads(text)
         require_known_format(saved["format"], SUMMARY_FORMAT, summary)
+        training = saved["training"]
         return {
             "seed": seed_number(saved["run"]["seed"]),
-            **{key: saved["training"][key] for key in ("optimizer", "loss", "test_loss")},
+            "optimizer": training["optimizer"],
+            # After calibration, only the log loss is that of the saved weights.
+            "loss": "cross-entropy" if "test_log_loss" in training else training["loss"],
+            "test_loss": training.get("test_log_loss", training["test_loss"]),
         }

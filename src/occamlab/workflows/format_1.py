@@ -6,6 +6,7 @@ dates, lists, remarks or a column that counts the rows.
 
 import re
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,14 @@ from occamlab.data.copies import copy_groups
 from occamlab.data.splitting import TEST_SHARE, fitted, take
 from occamlab.data.tables import build, roles
 from occamlab.data.tables.categories import Categories
+from occamlab.training.checkpoints import read_checkpoint
 
 _REMARKS = re.compile(r"(.* )?(comment|note|remark|description|review|text)s?")
+
+
+def began_in_format_1(checkpoint: Path) -> bool:
+    saved = read_checkpoint(checkpoint) if checkpoint.is_file() else None
+    return saved is not None and (saved["format"] == 1 or "rows" in saved["settings"])
 
 
 def format_1_split(data: Dataset, seed: int, test: Any) -> Split:

@@ -28,6 +28,7 @@ from occamlab.training.optimizers import learning_rate
 from occamlab.training.rehearsals import shorter_lengths
 from occamlab.training.stages import METHODS
 from occamlab.training.starts import training_signature, weight_sketch
+from occamlab.workflows.format_1 import began_in_format_1
 from occamlab.workflows.material import Material, read_material
 from occamlab.workflows.rates import counted_rate
 from occamlab.workflows.sections import environment
@@ -96,8 +97,16 @@ def train(
     if not isinstance(checkpoint, str | os.PathLike | None):
         raise InputError(f"checkpoint must be a file's path, not {checkpoint!r}.")
     device = None if device is None else checked_device(device)
+    format_1 = checkpoint is not None and began_in_format_1(Path(checkpoint).expanduser())
     material = read_material(
-        model, data, test=test, augment=augment, context=context, image_size=image_size, seed=seed
+        model,
+        data,
+        test=test,
+        augment=augment,
+        context=context,
+        image_size=image_size,
+        seed=seed,
+        format_1=format_1,
     )
     lengths = _lengths(epochs, steps, material, batch_size)[: None if calibrate else 1]
     settings = Settings(
@@ -116,7 +125,11 @@ def train(
 
         saving = None
         if checkpoint is not None:
-            chosen = {"calibrate": calibrate, "length": "chosen" if lengths[1:] else "fixed"}
+            chosen: dict[str, Any] = {
+                "calibrate": calibrate,
+                "length": "chosen" if lengths[1:] else "fixed",
+            }
+            chosen |= {"rows": "format 1"} if format_1 else {}
             saving = _checkpoint(checkpoint, learner, build(), material, settings, chosen)
         course = Course(
             build=build,

@@ -46,8 +46,9 @@ def read_workbook(path: Path) -> Table:
             # Spread sideways, a title would pass for a header.
             filled = [len(row) - row.count("") for row in (*grid[: min(top, 30)], grid[top])]
             right = right if 1 < filled[-1] < max(filled) else left
-            rows, columns = grid[top : bottom + 1], range(len(grid[0]))[left : right + 1]
-            for row, place in product(rows, columns):
+            for row, place in product(
+                grid[top : bottom + 1], range(len(grid[0]))[left : right + 1]
+            ):
                 row[place] = grid[top][left]
     lines = [Row(line, list(map(spell, row))) for line, row in enumerate(grid, start=1)]
     notes = [f"Read the largest sheet, {quoted(title)}, not {listing(others)}."] if others else []
