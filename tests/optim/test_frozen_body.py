@@ -13,6 +13,7 @@ from tests.optim.zoo import train, weights
 STEPS = 60
 FIRST_RATE = 0.12 / 20
 LEVEL = orthogonal.orthogonalize(torch.ones(1, 1, 1)).item()  # of a step of rank one
+FIRST_ENTRY = LEVEL * FIRST_RATE / 80
 
 
 @pytest.fixture(autouse=True)
@@ -65,7 +66,7 @@ def first_steps(model, **options):
 @pytest.mark.parametrize("width", [32, 512])
 @pytest.mark.parametrize("size", [2, 10])
 @pytest.mark.parametrize("frozen_by", ["requires_grad", "params"])
-def test_an_adapters_product_moves_alike_at_any_width_and_start(width, size, frozen_by):
+def test_an_adapters_product_moves_alike_from_any_start(width, size, frozen_by):
     model = nn.Sequential(LowRank(nn.Linear(width, width), rank=4), nn.Linear(width, 4)).double()
     adapter, head = model
     nn.init.orthogonal_(adapter.down.weight, size)
@@ -73,7 +74,8 @@ def test_an_adapters_product_moves_alike_at_any_width_and_start(width, size, fro
     params = [adapter.up.weight, adapter.down.weight, *head.parameters()]
     down = adapter.down.weight.detach().clone()
     steps, rate = first_steps(model, params=params), LEVEL * FIRST_RATE / math.sqrt(3)
-    assert (adapter.up.weight @ down).norm().item() == pytest.approx(rate / 2, rel=1e-4)
+    expected = 2 * FIRST_ENTRY * math.sqrt(width)
+    assert (adapter.up.weight @ down).norm().item() == pytest.approx(expected, rel=1e-4)
     # The head has the shape of a factor, and is none.
     assert steps["1.weight"] == pytest.approx(rate * math.sqrt(4 / width), rel=1e-4)
 
@@ -83,7 +85,7 @@ def test_an_adapter_is_found_on_weights_that_are_packed_into_bytes():
     model.base.weight = nn.Parameter(torch.zeros(2048, 1, dtype=torch.uint8), requires_grad=False)
     model.up.weight.grad = torch.ones(64, 4)
     Modular(model).step()
-    assert model.up.weight.norm().item() == pytest.approx(LEVEL * FIRST_RATE / 4, rel=1e-4)
+    assert model.up.weight.norm().item() == pytest.approx(FIRST_ENTRY * math.sqrt(64), rel=1e-4)
 
 
 def test_a_bottleneck_after_a_frozen_layer_is_an_adapter_unless_the_body_has_its_like():
@@ -93,7 +95,7 @@ def test_a_bottleneck_after_a_frozen_layer_is_an_adapter_unless_the_body_has_its
     body = nn.Conv1d(100, 64, 1).requires_grad_(False)
     rate = LEVEL * FIRST_RATE / math.sqrt(2)
     steps = first_steps(nn.Sequential(body, bottleneck()))
-    assert steps["1.2.weight"] == pytest.approx(rate / 4, rel=1e-4)
+    assert steps["1.2.weight"] == pytest.approx(FIRST_ENTRY * math.sqrt(64), rel=1e-4)
     steps = first_steps(nn.Sequential(body, bottleneck().requires_grad_(False), bottleneck()))
     assert steps["2.2.weight"] == pytest.approx(rate * math.sqrt(8), rel=1e-4)
 

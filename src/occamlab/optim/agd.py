@@ -67,8 +67,8 @@ class AGD(LayerwiseOptimizer):
         # The same as the formula above, without its cancellation at small G.
         return math.log1p(2 * summary / (1 + math.sqrt(1 + 4 * summary)))
 
-    def _factor_scale(self, partner_gain: float) -> float:
-        return 0.7 / max(1.0, partner_gain)
+    def _factor_entry(self, partner_gain: float) -> float:
+        return 0.02 / max(1.0, partner_gain)
 
     def _scattered_share(self, trained_part: float) -> float:
         return trained_part / 4

@@ -78,8 +78,11 @@ class LayerwiseOptimizer(torch.optim.Optimizer):
     def _update(self, entries: list[Entry], depth: int) -> None:
         raise NotImplementedError
 
-    def _factor_scale(self, partner_gain: float) -> float:
-        """For a factor of an adapter. A layer's own, sqrt(width / rank), grows with the width."""
+    def _factor_entry(self, partner_gain: float) -> float:
+        """The scale of one entry in a factor of an adapter, before the depth.
+
+        Adapters are built for Adam, which moves each entry alike at any rank, width and depth.
+        """
         raise NotImplementedError
 
     def _scattered_share(self, trained_part: float) -> float:
@@ -104,7 +107,8 @@ class LayerwiseOptimizer(torch.optim.Optimizer):
     def _on_frozen_body(self, entries: list[Entry], depth: int) -> list[Entry]:
         body = self._frozen_body()
         scales = {
-            factor: self._factor_scale(gain) / math.sqrt(math.prod(factor.shape[2:]))
+            factor: self._factor_entry(gain)
+            * math.sqrt(depth * max(factor.shape[:2]) / math.prod(factor.shape[2:]))
             for factor, gain in partner_gains(body.partners).items()
         }
         share = self._scattered_share(depth / (depth + body.depth))

@@ -134,8 +134,8 @@ class Modular(LayerwiseOptimizer):
         for group in self.param_groups:
             group["step"] = step
 
-    def _factor_scale(self, partner_gain: float) -> float:
-        return 0.5 / max(2.0, partner_gain)
+    def _factor_entry(self, partner_gain: float) -> float:
+        return 0.025 / max(2.0, partner_gain)
 
     def _scattered_share(self, trained_part: float) -> float:
         return math.sqrt(trained_part)
