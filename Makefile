@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs wheel benchmarks
+.PHONY: demo test lint docs wheel oldest-torch benchmarks
 
 demo: .venv/installed
 	$(BIN)/occamlab audit digits --out occamlab-audit
@@ -24,6 +24,11 @@ docs: .venv/installed
 # Builds dist/*.whl, and audits with it in a clean environment.
 wheel:
 	PYTHON=$(PYTHON) .ci/wheel
+
+# The tests on the oldest torch that pyproject.toml admits. On Linux that is a download of 3 GB.
+oldest-torch: .venv/installed
+	$(BIN)/pip install --quiet --upgrade --target build/oldest-torch torch==2.7.1
+	PYTHONPATH=$(CURDIR)/build/oldest-torch $(MAKE) test
 
 # make benchmarks DATA=FOLDER [OPTIONS='--only timed']
 benchmarks: .venv/installed

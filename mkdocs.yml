@@ -97,5 +97,6 @@ nav:
       # manual/generated_pages.py adds the command line and a page for each package here.
       - Limits: limits.md
       - File formats: formats.md
+      - Changelog: CHANGELOG.md
       - Architecture: architecture.md
       - Credits: credits.md

@@ -57,7 +57,7 @@ BENCHMARKS = {
         "benchmarks.md#calibration",
         timed=False,
     ),
-    "fine-tuning": Benchmark("fine_tuning {data}", 2, "benchmarks.md#fine-tuning", timed=False),
+    "fine-tuning": Benchmark("fine_tuning {data}", 5, "benchmarks.md#fine-tuning", timed=False),
     "optimizer-quality": Benchmark(
         "optimizers quality {data} --store {out}/optimizer-runs",
         40,

@@ -2,7 +2,7 @@
 
     python -m benchmarks.tables [long] [scaling] [shapes]
 
-Each figure is the median of three fresh processes that have done their imports. Memory is what
+Each figure is the median of five fresh processes that have done their imports. Memory is what
 the call adds to the peak resident size.
 """
 
@@ -82,7 +82,7 @@ def costs(make: Callable[[], pd.DataFrame], *readers: Callable[[Path], object]) 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table.csv"
         in_fresh_process(partial(write, make, path))
-        runs = [[in_fresh_process(partial(cost, read, path)) for read in readers] for _ in range(3)]
+        runs = [[in_fresh_process(partial(cost, read, path)) for read in readers] for _ in range(5)]
     return np.median(runs, axis=0)
 
 

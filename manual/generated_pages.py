@@ -1,4 +1,4 @@
-"""A MkDocs hook for the pages that have no file in docs/: the front page and the reference."""
+"""A MkDocs hook for the pages that have no file in docs/: the README, changelog and reference."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,7 @@ from mkdocs.structure.files import File, Files
 import occamlab
 from occamlab.cli import app
 
-README = Path(__file__).parents[1] / "README.md"
+ROOT = Path(__file__).parents[1]
 SOURCE = Path(occamlab.__file__).parent
 PACKAGES = [name for name in occamlab.__all__ if (SOURCE / name).is_dir()]
 MODULES = ["occamlab", *(f"occamlab.{name}" for name in PACKAGES)]
@@ -26,12 +26,17 @@ def on_config(config: MkDocsConfig) -> None:
 
 def on_files(files: Files, config: MkDocsConfig) -> None:
     pages = {
-        "index.md": re.sub(r"\]\(docs/", "](", README.read_text(encoding="utf-8")),
+        "index.md": root_page("README.md"),
+        "CHANGELOG.md": root_page("CHANGELOG.md"),
         "commands.md": commands_page(),
         **{f"reference/{module}.md": module_page(module) for module in MODULES},
     }
     for path, content in pages.items():
         files.append(File.generated(config, path, content=content))
+
+
+def root_page(name: str) -> str:
+    return re.sub(r"\]\(docs/", "](", (ROOT / name).read_text(encoding="utf-8"))
 
 
 def commands_page() -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from occamlab.data.labels import plain_whole
-from occamlab.data.opening import read_characters
+from occamlab.data.opening import plain_text, read_utf8
 from occamlab.data.tables.cells import is_missing, is_number, tidy
 from occamlab.data.tables.delimited import find_delimiter, split_rows
 from occamlab.data.tables.layout import Row
@@ -43,8 +43,9 @@ class Sheet:
     @classmethod
     def read(cls, path: Path, titles: Collection[str], nodes: Collection[str] = ()) -> "Sheet":
         """The header is an early row with one of `titles`, or a first row of unknown words."""
-        text, notes = read_characters(path, "a text table")
-        delimiter = find_delimiter(_REMARK.sub("", text := tidy(f"|{text}|")[1:-1]), default=" ")
+        content, notes = read_utf8(path, "a text table")
+        text = tidy(f"|{plain_text(content)}|")[1:-1]  # with its empty first and last lines
+        delimiter = find_delimiter(_REMARK.sub("", text), default=" ")
         lines = split_rows(path.name, _REMARK.sub("```", text), delimiter)
         if not (rows := [row for row in lines if row.filled]):
             raise InputError(f"{path.name} has no rows.")

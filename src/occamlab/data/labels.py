@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from occamlab.data import limits
 from occamlab.data.dataset import Dataset
@@ -49,7 +50,7 @@ def plain_whole(text: str) -> str:
 
 def index_classes(codes: np.ndarray, names: Sequence[str]) -> tuple[np.ndarray, tuple[str, ...]]:
     """Class indices and sorted class names for the labels `names[codes]`."""
-    used, rows = np.unique(codes, return_inverse=True)
+    rows, used = pd.factorize(codes)
     spelled = [names[code] for code in used]
     finite = [name for name in spelled if name.lower().lstrip("+-") not in ("inf", "infinity")]
     if len(finite) < len(spelled) and _values(finite) is not None:

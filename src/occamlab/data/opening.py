@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import mmap
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import chardet
+import numpy as np
 
 from occamlab.data import limits
 from occamlab.errors import InputError
@@ -40,36 +42,51 @@ def reading(path: Path | str, kind: str) -> Iterator[None]:
         raise InputError(f"{path} is truncated, damaged or not {kind} ({cause}).") from error
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, *, mapped: bool = False) -> Any:
     """A file's content, decompressed whatever its suffix: browsers do not always keep that."""
     with reading(path, "readable"), path.open("rb") as file:
         limits.check_bytes(path, path.stat().st_size)
         unpack = _COMPRESSED.get(file.peek(3)[:3])
+        if mapped and not unpack and path.stat().st_size > 1 << 24:  # which saves a copy
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         content = unpack(file).read(limits.MAX_FILE_BYTES + 1) if unpack else file.read()
     limits.check_bytes(path, len(content))
     return content
 
 
-def read_characters(path: Path, kind: str) -> tuple[str, list[str]]:
-    """A file's text, with every line ending in a line feed, and notes on its encoding."""
-    content = read_bytes(path)
-    text, notes = content.decode(errors="replace"), []
-    damaged, is_wide = text.count("\ufffd"), content.count(0, 0, 200) > 5
+def read_utf8(path: Path, kind: str) -> tuple[bytes, list[str]]:
+    """A text file's content in UTF-8, and notes on its own encoding."""
+    content, notes = read_bytes(path, mapped=True), []
+    is_ascii = np.frombuffer(content, np.uint8).max(initial=0) < 128
+    text = "" if is_ascii else str(content, "utf-8", "replace")
+    damaged, is_wide = text.count("\ufffd"), content[:200].count(0) > 5
     if is_wide or (damaged and 2 * damaged > len(text) - len(text.encode("ascii", "ignore"))):
-        # Digits and plain words would drown the few words that show the encoding.
-        words = dict.fromkeys(_FOREIGN_WORD.findall(content))
-        sample = content if is_wide else b" ".join(filterfalse(_SIGN.fullmatch, words)) or b"\x80"
-        guesses = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS)
-        # A few accents fit many encodings, and Windows-1252 is much the commonest.
-        best = max(guesses, key=lambda g: g["confidence"] * (2 + (g["encoding"] == "Windows-1252")))
+        encoding = _encoding(content[:100_000] if is_wide else _telling_words(content))
         with reading(path, kind):
-            text = content.decode(best["encoding"] or "utf-8")
-        notes.append(f"The file is not UTF-8, and was read as {best['encoding']}.")
+            content = str(content, encoding).encode()
+        notes.append(f"The file is not UTF-8, and was read as {encoding}.")
     elif damaged:
+        content = text.encode()
         notes.append(f"The file is not UTF-8 in {damaged:,} of its characters, read as U+FFFD.")
-    if re.search("[\x01-\x06]", text[:10_000]):
+    if re.search(b"[\x01-\x06]", content[:10_000]):
         raise InputError(f"{path} is damaged or is not {kind}: it holds control characters.")
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    # Exports pad cells with NUL, and DOS ends a file with ^Z.
-    return text.replace("\ufeff", "").replace("\0", "").rstrip("\x1a"), notes
+    return content, notes
+
+
+def plain_text(content: bytes) -> str:
+    """With line feeds. Exports pad cells with NUL, and DOS ends a file with ^Z."""
+    text = str(content, "utf-8").replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\ufeff", "").replace("\0", "").rstrip("\x1a")
+
+
+def _telling_words(content: bytes) -> bytes:
+    """Digits and plain words would drown the few words that show an encoding."""
+    words = dict.fromkeys(_FOREIGN_WORD.findall(content))
+    return b" ".join(filterfalse(_SIGN.fullmatch, words)) or "€".encode("cp1252")
+
+
+def _encoding(sample: bytes) -> str:
+    """A few accents fit many encodings, and Windows-1252 is much the commonest."""
+    guesses = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS)
+    best = max(guesses, key=lambda g: g["confidence"] * (2 + (g["encoding"] == "Windows-1252")))
+    return best["encoding"] or "utf-8"

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from occamlab.arguments import whole_number
-from occamlab.data.opening import read_characters
+from occamlab.data.opening import plain_text, read_utf8
 from occamlab.data.tables.formats import TABLE_SUFFIXES
 from occamlab.errors import InputError
 from occamlab.fingerprints import fingerprint
@@ -64,8 +64,8 @@ def read_text(path: str | os.PathLike[str], *, context: int = 64) -> Text:
     file, context = Path(path).expanduser(), whole_number("context", context, 1, MAX_CONTEXT)
     if not file.is_file():
         raise InputError(f"No such text file: {os.fspath(path)!r}.")
-    text, notes = read_characters(file, "text")
-    text = unicodedata.normalize("NFC", text)
+    content, notes = read_utf8(file, "text")
+    text = unicodedata.normalize("NFC", plain_text(content))
     if len(text) // 10 <= context:
         raise InputError(
             f"{file} has {len(text):,} characters. With a context of {context:,}, holding out a "

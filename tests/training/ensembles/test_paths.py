@@ -260,3 +260,11 @@ def test_frozen_layers_stay_as_drawn(path):
     model = mlp()
     model[1].requires_grad_(False)
     assert_follows_torch(model, Y, path, "adam", "bce", 16)
+
+
+def test_agd_on_a_frozen_body_takes_the_one_path_that_scales_it():
+    model = mlp()
+    model[1].requires_grad_(False)
+    options = {"optimizer": "agd", "runs": 1, "train_size": SIZE, "max_steps": 2, "init": INIT}
+    with pytest.raises(ol.InputError, match="frozen body"):
+        ol.sample_trained(model, X, Y, path="batched", **options)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -47,7 +48,12 @@ class Categories:
     def used(self) -> np.ndarray:
         return np.flatnonzero(np.bincount(self.codes + 1)[1:])
 
-    def sample(self, rows: int = 200) -> list[str]:
+    @cached_property
+    def sample(self) -> list[str]:
+        return self.spaced(200)
+
+    def spaced(self, rows: int) -> list[str]:
+        """The values of about this many rows, from all over the column."""
         codes = self.codes[self.codes >= 0]
         return self.levels.take(codes[:: 1 + len(codes) // rows]).to_pylist()
 

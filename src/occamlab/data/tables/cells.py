@@ -28,7 +28,11 @@ _NUMBER = {
 
 def tidy(text: str) -> str:
     """One spelling for texts that look the same."""
-    return unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\xa0", " ").strip()
+    return (
+        unicodedata.normalize("NFC", text)
+        .translate({0x200B: None, 0xFEFF: None, 0xA0: " "})
+        .strip()
+    )
 
 
 def number(text: str, mark: str) -> float | None:
@@ -50,6 +54,8 @@ def number(text: str, mark: str) -> float | None:
 
 
 def is_number(text: str) -> bool:
+    if text[:4].isalpha() and not text.lower().startswith("inf"):
+        return False
     return text.isdecimal() or any(number(text, mark) is not None for mark in _NUMBER)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +12,12 @@ import pyarrow.compute as pc
 from occamlab.data import limits
 from occamlab.data.tables import cells, dates
 from occamlab.data.tables.categories import Categories
-from occamlab.data.tables.numerals import floats, plain_numbers, written_numbers
+from occamlab.data.tables.numerals import floats, plain_numbers, without_markers, written_numbers
 from occamlab.data.tables.table import Reading, Table
 from occamlab.errors import InputError
 from occamlab.messages import quoted
 
+_ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _LIST = re.compile(r"\[[-+.,\deE\s]*\]")
 
 
@@ -54,6 +56,9 @@ def _read(table: Table, name: str, like: Reading | None) -> Column:
     if like.kind in ("text", "category") if like else pa.types.is_dictionary(column.type):
         text = Categories.of(column, like.kept if like else None)
         return Column(like or Reading("category", kept=text.kept()), {"": text})
+    if column.type == pa.string() and all(_ISO.match(str(cell)) for cell in column[:3]):
+        with suppress(pa.ArrowInvalid):
+            column = without_markers(column).cast(pa.timestamp("us"))
     if pa.types.is_temporal(column.type):
         return Column(
             Reading("date"), _with_absence(dates.parts(dates.seconds(column), bool(like)))
@@ -77,7 +82,7 @@ def _written_dates(
     table: Table, name: str, text: Categories, like: Reading | None
 ) -> Column | None:
     is_known = bool(like and like.kind == "date")
-    if not is_known and sum(map(dates.is_date, sample := text.sample())) <= 0.8 * len(sample):
+    if not is_known and sum(map(dates.is_date, sample := text.sample)) <= 0.8 * len(sample):
         return None
     shown, note = dates.orders(text.levels), ""
     day_first = like.day_first if like else None
@@ -86,7 +91,7 @@ def _written_dates(
             f"Column {quoted(name)} has day and month in another order than in training."
         )
     if shown is not None and day_first is None:
-        is_european = table.delimiter == ";" or "." in text.sample()[0][:3]
+        is_european = table.delimiter == ";" or "." in text.sample[0][:3]
         day_first = min(shown) if len(shown) == 1 else is_european
         if len(shown) != 1:
             order = "day/month" if day_first else "month/day"
@@ -106,7 +111,7 @@ def _with_absence(parts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 def _written_lists(name: str, text: Categories) -> Column | None:
     """As pandas saves lists and arrays in a CSV file."""
-    if not len(text.levels) or not all(map(_LIST.fullmatch, text.sample())):
+    if not len(text.levels) or not all(map(_LIST.fullmatch, text.sample)):
         return None
     rows = [re.findall(r"[^][,\s]+", level) for level in text.levels.to_pylist()]
     if not all(cells.is_number(cell) or cell == "nan" for row in rows for cell in row):

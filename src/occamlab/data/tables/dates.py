@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -36,8 +35,6 @@ def orders(texts: pa.Array) -> set[bool] | None:
 
 def read(texts: pa.Array, day_first: bool) -> np.ndarray:
     """Seconds since 1970, or NaN for what is no date."""
-    with suppress(pa.ArrowInvalid):
-        return seconds(texts.cast(pa.timestamp("us")))  # ISO 8601, the usual case
     is_short_year = ~np.asarray(pc.match_substring_regex(texts, r"\d{4}"))
     rewrites = {
         _SHORT: r"\2/\1/\3" if day_first else r"\1/\2/\3",

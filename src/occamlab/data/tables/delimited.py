@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,18 +14,21 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from occamlab.data import limits
-from occamlab.data.tables.cells import is_missing, is_number
+from occamlab.data.opening import plain_text
+from occamlab.data.tables.cells import is_missing, is_number, number
 from occamlab.data.tables.layout import SAMPLE_ROWS, Row, find_table
-from occamlab.data.tables.table import Table
+from occamlab.data.tables.numerals import USUAL_MARKERS, without_markers
+from occamlab.data.tables.table import Table, in_parallel
 from occamlab.errors import InputError
 
-_FIRST_LINES = re.compile(rf"(?:.*\n){{{SAMPLE_ROWS}}}")
+_FIRST_LINES = re.compile(rb"(?:[^\r\n]*\r?\n){%d}" % SAMPLE_ROWS)
 _BARE_QUOTE = re.compile(r'(?:^|\t) *"(?!(?:[^"\t\n]|"")*+" *(?:\t|$))', re.MULTILINE)
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
 _NO_ROW = re.compile(r"```\w*|sep=.?")  # around a table copied from Markdown; a hint for Excel
 
 
 def find_delimiter(text: str, default: str = ",") -> str:
-    lines = [line[:20_000] for line in text[: 1 << 22].split("\n", 100)[:100]]
+    lines = [line[:20_000] for line in text.split("\n", 60)[:60]]
     lines = lines[: max(3, 5_000_000 // (1 + sum(map(len, lines))))]
     dialect = clevercsv.Detector().detect("\n".join(lines), delimiters=list(",;\t| "))
     delimiter = (dialect and dialect.delimiter) or default
@@ -63,51 +67,75 @@ def split_rows(name: str, text: str, delimiter: str) -> list[Row]:
     return rows[1:]
 
 
-def read_delimited(name: str, text: str, notes: list[str]) -> Table:
-    delimiter = find_delimiter(text)
-    if table := _read_long(name, text, notes, delimiter):
+def read_delimited(name: str, content: bytes, notes: list[str]) -> Table:
+    delimiter = find_delimiter(plain_text(content[: 1 << 20].decode(errors="ignore").encode()))
+    if table := _read_long(name, content, notes, delimiter):
         return table
-    return find_table(name, split_rows(name, text, delimiter), notes, delimiter)
+    return find_table(name, split_rows(name, plain_text(content), delimiter), notes, delimiter)
 
 
-def _read_long(name: str, text: str, notes: list[str], delimiter: str) -> Table | None:
+def _read_long(name: str, content: bytes, notes: list[str], delimiter: str) -> Table | None:
     """The table, if only its first and last lines need a look: the others are a full row each."""
-    start = head.end() if (head := _FIRST_LINES.match(text)) else len(text)
-    stop = text.rfind("\n", start, -10_000) + 1
-    first, last = text[:start], text[stop:]
-    if not stop or first.count('"') % 2 or last.count('"') % 2:
+    start = head.end() if (head := _FIRST_LINES.match(content)) else len(content)
+    stop = content.rfind(b"\n", start, -10_000) + 1
+    first, last = content[:start], content[stop:]
+    if not stop or first.count(b'"') % 2 or last.count(b'"') % 2:
         return None
-    # Arrow keeps the quotes of a cell that starts with a space, and drops bare ones.
-    if '"' in text and (
-        f'{delimiter} "' in text or (delimiter == "\t" and _BARE_QUOTE.search(text))
-    ):
+    # Arrow would keep NUL, and drop the quotation marks of a TSV file written without quoting.
+    if content.find(b"\0") >= 0 or (delimiter == "\t" and content.find(b'"') >= 0):
         return None
-    bulk = np.frombuffer(text.encode(), np.uint8)[len(first.encode()) : -len(last.encode())]
-    limits.check_cells(name, count := int(np.count_nonzero(bulk == ord("\n"))))
-    ends = split_rows(name, first + last, delimiter)
+    bulk = np.frombuffer(content, np.uint8)[start:stop]
+    parts = np.array_split(bulk, 1 + len(bulk) // 2**18)
+    count = sum(np.count_nonzero(part == ord("\n")) for part in parts)
+    limits.check_cells(name, count := int(count))
+    ends = split_rows(name, plain_text(first + last), delimiter)
     ends = [Row(line + count * (line > SAMPLE_ROWS), cells) for line, cells in ends]
     table = find_table(name, ends, list(notes), delimiter)
     limits.check_cells(name, count * len(table.cells))
-    try:
-        middle = pyarrow.csv.read_csv(
-            pa.BufferReader(bulk),
-            pyarrow.csv.ReadOptions(column_names=list(table.cells), block_size=1 << 23),
-            pyarrow.csv.ParseOptions(delimiter=delimiter),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(table.cells, pa.string())),
-        )
-    except pa.ArrowInvalid:
-        return None
+    # Numbers are converted as they are read, unless a cell in the middle is no plain number.
+    for types in ({column: _type(cells) for column, cells in table.cells.items()}, {}):
+        with suppress(pa.ArrowInvalid):
+            types = dict.fromkeys(table.cells, pa.string()) | types
+            middle = pyarrow.csv.read_csv(
+                pa.BufferReader(bulk),
+                pyarrow.csv.ReadOptions(column_names=list(types), block_size=1 << 22),
+                pyarrow.csv.ParseOptions(delimiter=delimiter),
+                pyarrow.csv.ConvertOptions(column_types=types, null_values=USUAL_MARKERS),
+            )
+            return _joined(table, middle) if len(middle) == count else None
+    return None
+
+
+def _type(ends: pa.Array) -> pa.DataType:
+    """Classes and codes must keep their spelling, and 1.234 may be over a thousand."""
+    cells = set(ends.to_pylist()) - set(USUAL_MARKERS)
+    if len(cells) <= 100 or not all(map(_PLAIN_NUMBER.fullmatch, cells)):
+        return pa.string()
+    if any(number(cell, ",") is None for cell in cells):
+        return pa.float64()
+    return pa.string() if "." in "".join(cells) else pa.int64()
+
+
+def _joined(ends: Table, middle: pa.Table) -> Table | None:
+    def is_blank(name: str) -> Any:
+        if middle[name].type != pa.string():
+            return middle[name].is_null()
+        return pc.is_in(pc.utf8_trim(middle[name], " \t\ufeff"), pa.array(["", name]))
+
     # Such cells at both ends of a row mean an empty row or a repeated header.
-    edges = (
-        pc.is_in(pc.ascii_trim_whitespace(middle[i]), pa.array(["", middle.column_names[i]]))
-        for i in (0, -1)
-    )
-    if len(middle) != count or pc.any(pc.and_(*edges)).as_py():
+    first, last = middle.column_names[0], middle.column_names[-1]
+    if pc.any(is_blank(first)).as_py() and pc.any(pc.and_(is_blank(first), is_blank(last))).as_py():
         return None
-    cut = int(np.sum(table.lines <= SAMPLE_ROWS))
-    cells = {
-        column: pa.chunked_array([values[:cut], *middle[column].chunks, values[cut:]])
-        for column, values in table.cells.items()
-    }
-    lines = np.insert(table.lines, cut, SAMPLE_ROWS + 1 + np.arange(count))
-    return replace(table, cells=cells, lines=lines)
+    texts = (column for column in middle.columns if column.type == pa.string())
+    padded = in_parallel(
+        lambda text: pc.any(pc.starts_with(text, ' "')).as_py(), texts, len(middle)
+    )
+    if any(padded):  # Arrow keeps the quotes that follow a space
+        return None
+    cells, cut = {}, int(np.sum(ends.lines <= SAMPLE_ROWS))
+    for name, values in ends.cells.items():
+        if middle[name].type != pa.string():
+            values = without_markers(values).cast(middle[name].type)
+        cells[name] = pa.chunked_array([values[:cut], *middle[name].chunks, values[cut:]])
+    lines = np.insert(ends.lines, cut, SAMPLE_ROWS + 1 + np.arange(len(middle)))
+    return replace(ends, cells=cells, lines=lines, has_points=pa.float64() in middle.schema.types)

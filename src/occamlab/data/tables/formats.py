@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from occamlab.data import limits
-from occamlab.data.opening import read_characters, reading
+from occamlab.data.opening import plain_text, read_utf8, reading
 from occamlab.data.tables.delimited import read_delimited
 from occamlab.data.tables.table import Table, from_frame
 from occamlab.data.tables.workbooks import read_workbook
@@ -37,20 +37,21 @@ def read_table(path: Path) -> Table:
     with reading(path, _KINDS):
         if path.is_dir():
             return _parts(path)
-        if (magic := np.fromfile(path, "S4", 1).tobytes()) == b"PAR1":
+        magic = np.fromfile(path, "S4", 1).tobytes() if path.is_file() else b""  # or else a pipe
+        if magic == b"PAR1":
             return _parquet([path], path.name)
         if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
             return read_workbook(path)
-        text, notes = read_characters(path, _KINDS)
+        content, notes = read_utf8(path, _KINDS)
         if suffixes.isdisjoint((".csv", ".tsv")):
-            plain = re.sub(r"(?m)^```\w*$", "", text)  # as copied from Markdown
+            text = re.sub(r"(?m)^```\w*$", "", plain_text(content))  # as copied from Markdown
             if re.search(r"(?im)^\s*@relation\s", text):
-                return replace(_arff(path.name, plain), notes=tuple(notes))
+                return replace(_arff(path.name, text), notes=tuple(notes))
             if suffixes & {*_JSON} or re.match(r'\s*\[?\s*\{\s*"', text):
-                return replace(_json(path.name, plain), notes=tuple(notes))
+                return replace(_json(path.name, text), notes=tuple(notes))
             if suffixes & {*_LIBSVM} or _LIBSVM_START.match(text):
-                return _libsvm(path.name, plain)
-        return read_delimited(path.name, text, notes)
+                return _libsvm(path.name, text)
+        return read_delimited(path.name, content, notes)
 
 
 def parquet_parts(folder: Path) -> list[Path]:

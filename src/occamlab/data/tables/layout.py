@@ -72,7 +72,7 @@ def _column(rows: list[Row], position: int) -> list[str]:
 
 def _numeric(rows: list[Row]) -> list[int]:
     """The positions, among the first few, that hold mostly numbers."""
-    columns = (_column(rows[:SAMPLE_ROWS], position) for position in range(_SAMPLE_COLUMNS))
+    columns = (_column(rows[: _TITLE_ROWS * 2], position) for position in range(_SAMPLE_COLUMNS))
     return [i for i, cells in enumerate(columns) if sum(map(is_number, cells)) > 0.8 * len(cells)]
 
 

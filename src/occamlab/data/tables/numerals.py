@@ -15,7 +15,8 @@ from occamlab.data.tables.table import Reading, Table
 from occamlab.errors import InputError
 from occamlab.messages import quoted
 
-_USUAL_MARKERS = pa.array(["", "NA", "N/A", "n/a", "?", "null", "NULL"])
+USUAL_MARKERS = ["", "NA", "N/A", "n/a", "?", "null", "NULL"]
+_MARKERS = pa.array(USUAL_MARKERS)
 _ADVICE = "Save the table comma-separated, with decimal points and no thousands separators"
 _NO_TEXT = pa.scalar(None, pa.string())
 
@@ -52,7 +53,11 @@ def _with_gaps(column: Any) -> np.ndarray:
         if len(column) > 200:
             floats(column[:200])
         return floats(column)
-    return floats(pc.if_else(pc.is_in(column, _USUAL_MARKERS), _NO_TEXT, column))
+    return floats(without_markers(column))
+
+
+def without_markers(column: Any) -> Any:
+    return pc.if_else(pc.is_in(column, _MARKERS), _NO_TEXT, column)
 
 
 def written_numbers(
@@ -67,7 +72,7 @@ def written_numbers(
     def bare(cell: str) -> str:
         return cells.UNIT.sub("", cell).strip() if unit and _unit(cell) == unit else cell
 
-    unit = Counter([*map(_unit, sample := text.sample()), ""]).most_common(1)[0][0]
+    unit = Counter([*map(_unit, sample := text.sample), ""]).most_common(1)[0][0]
     if not like and sum(map(cells.is_number, map(bare, sample))) <= 0.7 * len(sample):
         return None
     levels = text.levels.to_pylist()

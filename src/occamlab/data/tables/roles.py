@@ -66,5 +66,5 @@ def mean_words(column: Column) -> float:
     if np.mean(text.codes >= 0) < 0.9 or len(text.levels) <= min(100, len(text.codes) / 2):
         return 0
     # The parts of a path or a code are not words, so ASCII needs spaces between them.
-    tokens = (cell.split() if cell.isascii() else tokenize(cell) for cell in text.sample())
+    tokens = (cell.split() if cell.isascii() else tokenize(cell) for cell in text.sample)
     return float(np.mean([sum(token[0].isalpha() for token in cell) for cell in tokens]))

@@ -39,7 +39,10 @@ class Step(NamedTuple):
         return [f"{self.column}{joint}{'(missing)' if v is None else v}" for v in self.fitted]
 
     def write(self, values: np.ndarray | Categories, out: np.ndarray) -> int:
-        """Fill `out`, and return how many cells were imputed or had an unseen category."""
+        """Fill `out`, and return how many cells were imputed or had an unseen category.
+
+        Numbers are overwritten.
+        """
         if isinstance(values, Categories):
             return (_write_words if self.method == "words" else _write_categories)(
                 self, values, out
@@ -47,14 +50,14 @@ class Step(NamedTuple):
         median, mean, deviation = self.fitted
         values[gaps := np.isnan(values)] = median
         with np.errstate(over="ignore"):
-            out[:, 0] = scaled = ((values - mean) / deviation).astype(np.float32)
-        if not np.isfinite(scaled).all():
+            out[:, 0] = np.divide(np.subtract(values, mean, values), deviation, values)
+        if not max(values.max(), -values.min()) <= np.finfo(np.float32).max:
             raise InputError(f"Column {quoted(self.column)} has a value too large for float32.")
         return int(np.count_nonzero(gaps))
 
 
 def fit_step(name: str, part: str, values: np.ndarray | Categories) -> Step | str:
-    """How to encode these values, or why they cannot help."""
+    """How to encode these values, or why they cannot help. Numbers are overwritten."""
     if isinstance(values, Categories):
         return _fit_text(name, values)
     present = values[~gaps] if (gaps := np.isnan(values)).any() else values
@@ -66,10 +69,11 @@ def fit_step(name: str, part: str, values: np.ndarray | Categories) -> Step | st
         return Step(name, part, "scale", fitted) if is_tick else "constant"
     # A power of two divides exactly, and keeps the squares within float64.
     size = np.ldexp(0.5, np.frexp(max(-low, high))[1])
-    filled = values / size
-    filled[gaps] = median = np.median(present / size, overwrite_input=True)
+    median = np.median(present / size, overwrite_input=True)
+    values /= size
+    values[gaps] = median
     return Step(
-        name, part, "scale", (size * np.array([median, filled.mean(), filled.std()])).tolist()
+        name, part, "scale", (size * np.array([median, values.mean(), values.std()])).tolist()
     )
 
 
@@ -80,10 +84,10 @@ def _fit_text(name: str, text: Categories) -> Step | str:
         return "constant" if present else "empty"
     room = np.clip(_ROOM // len(text.codes), _FEWEST_COLUMNS, _MOST_COLUMNS)
     repeats = len(used) <= max(10, present / 2) and not len(used) == present >= 5
-    if repeats and (len(used) <= room or np.mean([cell.count(" ") for cell in text.sample()]) < 3):
+    if repeats and (len(used) <= room or np.mean([cell.count(" ") for cell in text.sample]) < 3):
         categories = [*sorted(text.levels.take(used).to_pylist()), *gap]
         return Step(name, "", "one-hot" if len(used) <= room else "signs", categories)
-    sample = text.sample(5000)
+    sample = text.spaced(5000)
     fewest = max(5, len(sample) * len(text.codes) / present / 100)  # a hundredth of the rows
     counts = Counter(word for cell in sample for word in sorted(_words(cell)))
     common = [word for word, count in counts.most_common() if fewest <= count < len(sample)]

@@ -43,6 +43,7 @@ class Table:
     classes: Mapping[str, list[str]] = field(default_factory=dict)  # in their declared order
     index: Sequence[str] = ()  # columns that were a pandas index
     test_start: int | None = None
+    has_points: bool = False  # in columns that are numbers already
     sparse: bool = False  # a column that is absent holds zeros
 
     def place(self, row: Any) -> str:
@@ -57,7 +58,8 @@ class Table:
             proof = rf"^\W*(0[{mark}]\d+|[\d{other} ]*\d[{mark}](\d\d?|\d{{4,}}))\W*$"
             return any(pc.any(pc.match_substring_regex(text, proof)).as_py() for text in texts)
 
-        return {mark for mark, other in (".,", ",.") if proves(mark, other)}
+        found = {mark for mark, other in (".,", ",.") if proves(mark, other)}
+        return found | {"."} if self.has_points else found
 
     def find(self, given: str, noun: str = "column") -> str:
         """The column that the user means, whatever the case and spacing."""

@@ -78,7 +78,7 @@ def read_classes(
     if kept := listing(name for name in classes if cells.is_missing(name)):
         notes.append(f"Kept {kept} as a class, not as a missing label.")
     sizes = np.bincount(y)
-    for lone in np.flatnonzero((sizes == 1) & (np.median(sizes[y]) >= 5))[:5]:
+    for lone in np.flatnonzero((sizes == 1) & (sizes @ sizes >= 5 * len(y)))[:5]:
         stray, row = classes[lone], rows[(y == lone).argmax()]
         is_last = table.delimiter and row == len(text.codes) - 1 and name == [*table.cells][-1]
         if (

@@ -8,7 +8,7 @@ from occamlab.training.ensembles.batched import BatchedTrainer, batching_pays, w
 from occamlab.training.ensembles.fused import FusedTrainer, why_not_fused
 from occamlab.training.ensembles.jobs import Trainer
 from occamlab.training.ensembles.loop import LoopTrainer
-from occamlab.training.ensembles.recipe import Recipe
+from occamlab.training.ensembles.recipe import AGD, Recipe
 
 
 def trained_parameters(network: Network, last_layer_only: bool) -> tuple[str, ...]:
@@ -36,14 +36,17 @@ def choose_trainer(
     """The fastest path that suits the network, judged by sizes and never by timing."""
     device = network.device
     on_cpu = device.type == "cpu"
+    is_tuning = recipe.optimizer == AGD and any(row.frozen for row in network.parameters)
+    scales = "only the loop scales AGD's steps for a frozen body" if is_tuning else None
     if path in ("auto", "fused"):
         obstacle = why_not_fused(network, trained) if on_cpu else f"it does not run on {device}"
+        obstacle = obstacle or scales
         if obstacle is None:
             return FusedTrainer(network, x, recipe, trained)
         if path == "fused":
             raise InputError(f"The fused path cannot train this model: {obstacle}.")
     if path == "batched" or (path == "auto" and (not on_cpu or batching_pays(network, recipe))):
-        obstacle = why_not_stacked(network, x)
+        obstacle = scales or why_not_stacked(network, x)
         if obstacle is None:
             return BatchedTrainer(network, x, recipe, trained)
         if path == "batched":
