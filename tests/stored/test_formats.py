@@ -110,3 +110,18 @@ def test_a_folder_shows_each_result_and_skips_other_files(tmp_path):
     assert r"\x1b[2J[bold]" in text
     with pytest.raises(ol.InputError, match="several results"):
         occamlab("show", tmp_path, "--json")
+
+
+def test_a_kept_run_on_a_table_that_is_now_read_otherwise_extends(tmp_path):
+    folder = shutil.copytree(KEPT / "dated/prior", tmp_path / "prior")
+    options = "--model", "perceptron", "--m", "6", "--out", folder
+    occamlab("prior", KEPT / "dated/table.csv", "--samples", "2000", *options)
+    assert ol.load(folder).total == 2000
+
+
+def test_a_run_keeps_the_heads_and_path_that_it_began_with(tmp_path):
+    job = "perceptron", ol.data.hypercube(2)
+    ol.sample_prior(*job, 100, heads=1, path="batched", folder=tmp_path)
+    assert ol.sample_prior(*job, 200, folder=tmp_path) == ol.sample_prior(
+        *job, 200, heads=1, path="batched"
+    )

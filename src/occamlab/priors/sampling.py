@@ -11,6 +11,7 @@ from occamlab.errors import InputError
 from occamlab.fingerprints import inputs_fingerprint, rows_fingerprint
 from occamlab.functions import FunctionCounts
 from occamlab.functions.budget import memory_bytes
+from occamlab.functions.folder import RunFolder
 from occamlab.functions.plan import WHOLE, Plan
 from occamlab.models import Gaussian
 from occamlab.models.adapting import adapt
@@ -82,7 +83,7 @@ def sample_prior(
     model, x, _ = adapt(model, x, device=device)
     x = checked_inputs(x)
     network = read(model, x, init=init, device=device)
-    sampler = choose_sampler(network, x, heads=heads, path=path)
+    sampler = choose_sampler(network, x, heads=heads, path=path, folder=folder)
     if folder is None and memory is None:
         return count_prior(network, x, sampler, samples, seed=seed, executor=executor)
     plan = plan_prior(network, x, sampler, samples, seed=seed)
@@ -90,10 +91,26 @@ def sample_prior(
 
 
 def choose_sampler(
-    network: Network, x: np.ndarray, *, heads: int | str = "auto", path: str = "auto"
+    network: Network,
+    x: np.ndarray,
+    *,
+    heads: int | str = "auto",
+    path: str = "auto",
+    folder: str | os.PathLike[str] | None = None,
 ) -> Sampler:
-    """The fastest path that suits the network, judged by sizes and never by timing."""
+    """The fastest path that suits the network, judged by sizes and never by timing.
+
+    A run that `folder` holds of this network keeps its choices, which a release may have changed.
+    """
     one_of("path", path, PATHS)
+    begun = RunFolder(folder).plan() if folder is not None and os.path.isdir(folder) else None
+    if begun and begun.sampler == network.fingerprint:
+        heads = begun.heads if isinstance(heads, str) and heads == "auto" else heads
+        path = (
+            begun.method
+            if path == "auto" and begun.method in PATHS and network.device == CPU
+            else path
+        )
     automatic = isinstance(heads, str) and heads == "auto"
     heads = _automatic_heads(network) if automatic else _checked_heads(network, heads)
     if path in ("auto", "fused"):

@@ -1,4 +1,4 @@
-"""The rows and columns of training runs stored in format 1, whose weights fit no others.
+"""The rows and columns of runs stored in format 1, whose weights and counts fit no others.
 
 Such a run was tested on the last fifth of the shuffled rows, copies or not, and had no inputs from
 dates, lists, remarks or a column that counts the rows.

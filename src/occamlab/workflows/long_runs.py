@@ -1,5 +1,6 @@
 """`occamlab prior`: from a model and data to a run folder."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,15 @@ import numpy as np
 from occamlab.complexity.ordering import NEIGHBOR_ORDER, neighbor_order
 from occamlab.data import Dataset, Split
 from occamlab.errors import InputError
+from occamlab.fingerprints import inputs_fingerprint
 from occamlab.functions import FunctionCounts
+from occamlab.functions.folder import RunFolder
 from occamlab.models import Gaussian
 from occamlab.models.devices import Device
 from occamlab.priors.sampling import checked_inputs, choose_sampler, plan_prior
 from occamlab.runs.checkpointing import count_in_folder
 from occamlab.runs.pool import AnyExecutor
+from occamlab.workflows.format_1 import format_1_split
 from occamlab.workflows.task import Task, fit_task
 from occamlab.workflows.truth_order import LARGEST_WHOLE_CUBE, TRUTH_ORDER, truth_order
 
@@ -45,7 +49,13 @@ def run_prior(
         split = data.split(_INPUTS_SEED, test=test)
     task = fit_task(model, split, init, device)
     x, order = choose_inputs(task, m)
-    sampler = choose_sampler(task.network, x, heads=heads)
+    begun = RunFolder(folder).plan() if folder.is_dir() else None
+    if begun and begun.inputs != inputs_fingerprint(x) and data.kind != "hypercube":
+        with suppress(InputError):  # it may have begun on the rows and columns of format 1
+            earlier = fit_task(model, format_1_split(data, _INPUTS_SEED, test), init, device)
+            if begun.inputs == inputs_fingerprint((chosen := choose_inputs(earlier, m))[0]):
+                task, (x, order) = earlier, chosen
+    sampler = choose_sampler(task.network, x, heads=heads, folder=folder)
     about = {"data": data.name, "scaling": task.split.train.scaling, "order": order}
     plan = plan_prior(task.network, x, sampler, samples, seed=seed, shard=shard, about=about)
     return count_in_folder(sampler, plan, x, folder, memory=memory, executor=executor)
