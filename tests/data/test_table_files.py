@@ -103,6 +103,15 @@ def test_a_tsv_without_quoting_loses_no_row(write, first):
     assert data.texts.tolist() == texts
 
 
+@pytest.mark.parametrize(
+    ("separator", "cell"), [("\t", "{} a, b"), (" ", "{} a, b"), (";", "{} a")]
+)
+def test_separators_inside_cells(write, separator, cell):
+    frame = pd.DataFrame({"c": [cell.format(f"w{i % 2}") for i in range(12)], "y": ["u", "v"] * 6})
+    data = load(write(frame.to_csv(index=False, header=False, sep=separator)), target="column 2")
+    assert data.feature_names == tuple(f"column 1={name}" for name in frame["c"][:2])
+
+
 def test_a_code_fence_around_two_columns(write):
     assert len(load(write("```csv\na,label\n" + "1,u\n2,v\n" * 3 + "```\n"))) == 6
 

@@ -22,20 +22,27 @@ from occamlab.data.tables.table import Table, in_parallel
 from occamlab.errors import InputError
 
 _FIRST_LINES = re.compile(rb"(?:[^\r\n]*\r?\n){%d}" % SAMPLE_ROWS)
+_QUOTED = r'"(?:[^"]++|"")*+"'
 _BARE_QUOTE = re.compile(r'(?:^|\t) *"(?!(?:[^"\t\n]|"")*+" *(?:\t|$))', re.MULTILINE)
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
 _NO_ROW = re.compile(r"```\w*|sep=.?")  # around a table copied from Markdown; a hint for Excel
 
 
 def find_delimiter(text: str, default: str = ",") -> str:
+    text = re.sub(rf"(?<![^\n ,;|\t]){_QUOTED}", "x", text[: 1 << 20])
     lines = [line[:20_000] for line in text.split("\n", 60)[:60]]
     lines = lines[: max(3, 5_000_000 // (1 + sum(map(len, lines))))]
-    dialect = clevercsv.Detector().detect("\n".join(lines), delimiters=list(",;\t| "))
-    delimiter = (dialect and dialect.delimiter) or default
+    # Spaces also occur inside cells, and tabs seldom do.
+    usual = [each for each in "\t,;|" if 2 * sum(each in line for line in lines) > len(lines)]
+    offered = ["\t"] if "\t" in usual else usual or list(",;\t| ")
+    dialect = clevercsv.Detector().detect("\n".join(lines), delimiters=offered)
+    delimiter = (dialect and dialect.delimiter) or (usual or [default])[0]
     # Columns lined up with spaces may have a tab before the last.
-    words = (start := lines[len(lines) // 2].partition("\t")[0]).split()
-    is_aligned = len(words) > 1 and all(is_number(word) or is_missing(word) for word in words)
-    return " " if delimiter == "\t" and is_aligned and not is_number(start.strip()) else delimiter
+    top, middle = (lines[i].partition("\t")[0].strip() for i in (0, len(lines) // 2))
+    numbers = [is_number(word) or is_missing(word) for word in middle.split()]
+    is_aligned = all(numbers) or (any(numbers) and "  " in middle and "  " in top)
+    is_aligned &= " " in top and len(numbers) > 1 and not is_number(middle)
+    return " " if delimiter == "\t" and is_aligned else delimiter
 
 
 def split_rows(name: str, text: str, delimiter: str) -> list[Row]:
@@ -49,7 +56,7 @@ def split_rows(name: str, text: str, delimiter: str) -> list[Row]:
         text = re.sub(r"(?m) +$", "", text.replace("\t", " "))
     elif delimiter != "\t":  # padding after a closing quote
         edge = rf"\n{re.escape(delimiter)}"
-        text = re.sub(rf'(?<![^ {edge}])("(?:[^"]++|"")*+")(?: +(?=[{edge}]))?', r"\1", text)
+        text = re.sub(rf"(?<![^ {edge}])({_QUOTED})(?: +(?=[{edge}]))?", r"\1", text)
     reader = csv.reader(
         io.StringIO(text), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
     )

@@ -37,6 +37,7 @@ def find_table(name: str, rows: list[Row], notes: list[str], delimiter: str) -> 
         body.pop()
     # Files joined end to end repeat their header; without a header, such rows are data.
     distinct = [row for row in body if row.cells != first.cells]
+    distinct = distinct if len(body) - len(distinct) <= max(2, len(body) / 5) else body
     if not distinct and not any(map(is_number, first.cells)):
         raise InputError(f"{name} has a header but no rows.")
     numeric = _numeric(distinct[1:])
