@@ -10,11 +10,12 @@ from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 
 import torch
+from torch.utils import backend_registration
 from torch.utils._python_dispatch import return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map
-from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 NAME = "simulated"
+AVAILABLE = hasattr(backend_registration, "_setup_privateuseone_for_python_backend")
 aten = torch.ops.aten
 state = SimpleNamespace()
 _held = {}
@@ -157,7 +158,7 @@ def install():
         get_rng_state=lambda device: _generator.get_state(),
         set_rng_state=lambda values, device: _generator.set_state(values),
     )
-    _setup_privateuseone_for_python_backend(NAME, module)
+    backend_registration._setup_privateuseone_for_python_backend(NAME, module)
     for func in (aten.empty.memory_format, aten.empty_strided.default, aten.arange.start_step):
         _library.impl(func, lambda *a, func=func, **k: _compute(func, *a, **k), "PrivateUse1")
     _library.impl("_copy_from", _copy, "PrivateUse1")

@@ -9,6 +9,7 @@ from torch import nn
 
 import occamlab as ol
 from occamlab.models.devices import CPU, checked_device, is_out_of_memory
+from tests.devices import simulated
 
 X = ol.data.hypercube(3)
 ABSENT = "cuda:99"
@@ -59,6 +60,7 @@ def test_running_out_of_memory_is_recognised_under_a_message():
     assert is_out_of_memory(wrapped)
 
 
+@pytest.mark.skipif(not simulated.AVAILABLE, reason="needs a torch with backends in Python")
 def test_everything_on_the_simulated_device():
     """In a process of its own, since the backend would change torch for the other tests."""
     here = Path(__file__).parent

@@ -265,6 +265,7 @@ class Reader:
     def _forward(self, args: Any, kwargs: Any) -> tuple[Tap, Any]:
         tap = Tap(Normalizer(self._statistics))
         with ExitStack() as stack:
+            stack.callback(torch.clear_autocast_cache)  # which may keep weights without gradients
             if self.layer is not None:
                 module = self.model.get_submodule(self.layer)
                 stack.enter_context(module.register_forward_hook(tap.capture))

@@ -98,6 +98,8 @@ def concatenation(call: Call) -> Signal:
 def is_elementwise(name: str) -> bool:
     if name in {"log_sigmoid", "softsign", "tanhshrink", "hardswish", "prelu", "rdiv", "rpow"}:
         return True
+    if name == "leaky_relu":  # which torch 2.7 does not tag as pointwise
+        return True
     names = (name, f"special_{name}", f"{name}_")
     packets: list[Any] = [getattr(torch.ops.aten, other, None) for other in names]
     return name in {"truediv", "rtruediv", "special_erf", "special_expit", "special_ndtr"} or any(

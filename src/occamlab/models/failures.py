@@ -4,6 +4,8 @@ import sysconfig
 import traceback
 from pathlib import Path
 
+import torch
+
 from occamlab.errors import InputError
 
 
@@ -19,6 +21,7 @@ def explain(error: BaseException) -> str:
     libraries = (
         "<frozen",
         str(Path(__file__).parents[1]),
+        str(Path(torch.__file__).parent),
         *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
     )
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
