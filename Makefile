@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs wheel oldest-torch benchmarks
+.PHONY: demo test lint docs wheel other-torch benchmarks
 
 demo: .venv/installed
 	$(BIN)/occamlab audit digits --out occamlab-audit
@@ -25,10 +25,10 @@ docs: .venv/installed
 wheel:
 	PYTHON=$(PYTHON) .ci/wheel
 
-# The tests on the oldest torch that pyproject.toml admits. On Linux that is a download of 3 GB.
-oldest-torch: .venv/installed
-	$(BIN)/pip install --quiet --upgrade --target build/oldest-torch torch==2.7.1
-	PYTHONPATH=$(CURDIR)/build/oldest-torch $(MAKE) test
+# make other-torch TORCH=2.7.1 runs the tests on that version. On Linux it downloads 3 GB.
+other-torch: .venv/installed
+	$(BIN)/pip install --quiet --upgrade --target build/torch-$(TORCH) torch==$(or $(TORCH),$(error Set TORCH))
+	PYTHONPATH=$(CURDIR)/build/torch-$(TORCH) $(MAKE) test
 
 # make benchmarks DATA=FOLDER [OPTIONS='--only timed']
 benchmarks: .venv/installed

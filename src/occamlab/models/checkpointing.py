@@ -13,7 +13,9 @@ from torch.utils import checkpoint as _checkpoint
 
 _torch: Any = _checkpoint
 _REENTRANT = _torch.CheckpointFunction.apply
-_NOT_REENTRANT = _torch._checkpoint_without_reentrant_generator
+_GENERATOR = "_checkpoint_without_reentrant_generator"
+_GENERATOR += "_impl" if hasattr(_torch, f"{_GENERATOR}_impl") else ""  # from torch 2.14
+_NOT_REENTRANT = getattr(_torch, _GENERATOR)
 _lock = threading.Lock()
 _threads: list[int] = []  # an entry for each open `without_checkpoints`
 
@@ -24,7 +26,7 @@ def without_checkpoints() -> Iterator[None]:
     with _lock:
         if not _threads:
             _torch.CheckpointFunction.apply = staticmethod(_reentrant)
-            _torch._checkpoint_without_reentrant_generator = _not_reentrant
+            setattr(_torch, _GENERATOR, _not_reentrant)
         _threads.append(threading.get_ident())
     try:
         yield
@@ -33,7 +35,7 @@ def without_checkpoints() -> Iterator[None]:
             _threads.remove(threading.get_ident())
             if not _threads:
                 del _torch.CheckpointFunction.apply  # the original is inherited
-                _torch._checkpoint_without_reentrant_generator = _NOT_REENTRANT
+                setattr(_torch, _GENERATOR, _NOT_REENTRANT)
 
 
 def _reentrant(function: Any, preserve_rng_state: bool, *args: Any) -> Any:
