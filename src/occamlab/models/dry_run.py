@@ -63,7 +63,7 @@ def dry_run(model: nn.Module, layers: Sequence[nn.Module]) -> Applied:
     raise errors[max(errors)]
 
 
-def _twin(model: nn.Module, layers: Sequence[nn.Module]) -> tuple[nn.Module, list[Any]]:
+def _twin(model: nn.Module, layers: Sequence[Any]) -> tuple[nn.Module, list[Any]]:
     """A copy with no hooks, which shares the weights' memory, for the forward pass to write on."""
     memo: dict[int, Any] = {id(parameter): parameter for parameter in model.parameters()}
     for module in model.modules():
@@ -141,7 +141,7 @@ class _Blank(torch.Tensor):
     __add__ = __radd__ = __iadd__ = _or_shapes(torch.Tensor.__add__)
     __eq__ = __ne__ = _or_shapes(torch.Tensor.__eq__)
     __call__ = __array_function__ = __array_ufunc__ = _itself
-    values = indices = property(_itself)  # type: ignore[assignment]
+    values = indices = property(_itself)
 
 
 class _Origin(NamedTuple):

@@ -93,8 +93,8 @@ def _read_long(name: str, content: bytes, notes: list[str], delimiter: str) -> T
         return None
     bulk = np.frombuffer(content, np.uint8)[start:stop]
     parts = np.array_split(bulk, 1 + len(bulk) // 2**18)
-    count = sum(np.count_nonzero(part == ord("\n")) for part in parts)
-    limits.check_cells(name, count := int(count))
+    count = sum(int(np.count_nonzero(part == ord("\n"))) for part in parts)
+    limits.check_cells(name, count)
     ends = split_rows(name, plain_text(first + last), delimiter)
     ends = [Row(line + count * (line > SAMPLE_ROWS), cells) for line, cells in ends]
     table = find_table(name, ends, list(notes), delimiter)
