@@ -16,6 +16,7 @@ from occamlab.errors import InputError
 from occamlab.messages import counted, listing, quoted
 
 TEST_SHARE = 0.2
+RANDOM_TEST_SET = "The test set is a random"  # how its note starts
 _ROWS = "the training rows"
 
 
@@ -25,17 +26,23 @@ def split(data: Dataset, seed: int, test_source: Any) -> Split:
         test = _read_test_set(test_source, data)
         notes = [f"The test set is {counted(len(test), 'row')} given separately ({test.name})."]
     elif data._test_start is not None:
-        test = take(data, slice(data._test_start, None))
+        test = _take(data, slice(data._test_start, None))
         notes = [f"The test set is the {counted(len(test), 'row')} that the source sets aside."]
     else:
         is_test, notes = _held_out(data, order)
-        return fitted(take(data, order[~is_test]), take(data, order[is_test]), notes)
-    train, test = fitted(take(data, order), test, notes)
+        return random_split(data, order[~is_test], order[is_test], notes)
+    train, test = _fitted(_take(data, order), test, notes)
     repeats = np.count_nonzero(np.isin(row_keys(test.x), row_keys(train.x)))
     if repeats and copy_groups(np.concatenate([train.x, test.x]))[len(train) :].min() < len(train):
         note = f"{repeats:,} of the test rows repeat training rows, which flatters the test error."
         train, test = (replace(part, notes=(*part.notes, note)) for part in (train, test))
     return Split(train, test)
+
+
+def random_split(data: Dataset, train: np.ndarray, test: np.ndarray, notes: list[str]) -> Split:
+    """The split into these rows, which were drawn at random."""
+    origin = f"{RANDOM_TEST_SET} {len(test):,} of the {len(data):,} rows."
+    return _fitted(_take(data, train), _take(data, test), [origin, *notes])
 
 
 def _held_out(data: Dataset, order: np.ndarray) -> tuple[np.ndarray, list[str]]:
@@ -47,19 +54,19 @@ def _held_out(data: Dataset, order: np.ndarray) -> tuple[np.ndarray, list[str]]:
     place[np.isin(place, place[np.unique(data.y[order], return_index=True)[1]])] = -1
     if not (is_test := place >= max(0, np.sort(place)[-round(TEST_SHARE * len(data))])).any():
         raise InputError(f"{data.name} has too few rows to train on each class and test on others.")
-    notes = [f"The test set is a random {is_test.sum():,} of the {len(data):,} rows."]
+    notes = []
     if copies := np.count_nonzero(groups != np.arange(len(data))):
         notes.append(f"{copies:,} of the rows repeat others. Copies were kept on one side.")
     return is_test, notes
 
 
-def take(data: Dataset, rows: np.ndarray | slice) -> Dataset:
+def _take(data: Dataset, rows: np.ndarray | slice) -> Dataset:
     texts, places = (None if each is None else each[rows] for each in (data.texts, data._rows))
     x = data.x[:, :0] if data._table else data.x  # which will be encoded again
     return replace(data, x=x[rows], y=data.y[rows], texts=texts, _rows=places, _test_start=None)
 
 
-def fitted(train: Dataset, test: Dataset, notes: list[str]) -> Split:
+def _fitted(train: Dataset, test: Dataset, notes: list[str]) -> Split:
     """Both parts, with an encoding or a vocabulary from the training rows."""
     if len(present := np.unique(train.y)) < 2:
         only = quoted(train.classes[present[0]])
@@ -83,7 +90,7 @@ def _read_test_set(source: Any, train: Dataset) -> Dataset:
     except InputError as error:
         raise InputError(f"In the test set: {error}") from error
     if test._test_start is not None:
-        test = take(test, slice(test._test_start, None))
+        test = _take(test, slice(test._test_start, None))
     if len({getattr(part.context.get("graph"), "fingerprint", None) for part in (train, test)}) > 1:
         raise InputError("The training and test sets must be nodes of one graph, or neither.")
     if (test.texts is None) != (train.texts is None):

@@ -66,6 +66,10 @@ def lock_for(file: Path) -> Path:
     return file.with_name(_LOCK if _COUNTED_NAME.fullmatch(file.name) else f".{file.name}.lock")
 
 
+def plan_begun_in(folder: str | os.PathLike[str] | None) -> Plan | None:
+    return RunFolder(folder).plan() if folder is not None and os.path.isdir(folder) else None
+
+
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = as_path("folder", path)

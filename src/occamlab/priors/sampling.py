@@ -11,7 +11,7 @@ from occamlab.errors import InputError
 from occamlab.fingerprints import inputs_fingerprint, rows_fingerprint
 from occamlab.functions import FunctionCounts
 from occamlab.functions.budget import memory_bytes
-from occamlab.functions.folder import RunFolder
+from occamlab.functions.folder import plan_begun_in
 from occamlab.functions.plan import WHOLE, Plan
 from occamlab.models import Gaussian
 from occamlab.models.adapting import adapt
@@ -103,15 +103,12 @@ def choose_sampler(
     A run that `folder` holds of this network keeps its choices, which a release may have changed.
     """
     one_of("path", path, PATHS)
-    begun = RunFolder(folder).plan() if folder is not None and os.path.isdir(folder) else None
-    if begun and begun.sampler == network.fingerprint:
-        heads = begun.heads if isinstance(heads, str) and heads == "auto" else heads
-        path = (
-            begun.method
-            if path == "auto" and begun.method in PATHS and network.device == CPU
-            else path
-        )
     automatic = isinstance(heads, str) and heads == "auto"
+    if (begun := plan_begun_in(folder)) and begun.sampler == network.fingerprint:
+        if automatic:
+            heads, automatic = begun.heads, False
+        if path == "auto" and begun.method in PATHS and network.device == CPU:
+            path = begun.method
     heads = _automatic_heads(network) if automatic else _checked_heads(network, heads)
     if path in ("auto", "fused"):
         obstacle = None if network.device == CPU else f"it does not run on {network.device}"

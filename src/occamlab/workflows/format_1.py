@@ -13,9 +13,10 @@ import numpy as np
 
 from occamlab.data import Dataset, Split
 from occamlab.data.copies import copy_groups
-from occamlab.data.splitting import TEST_SHARE, fitted, take
+from occamlab.data.splitting import TEST_SHARE, random_split
 from occamlab.data.tables import build, roles
 from occamlab.data.tables.categories import Categories
+from occamlab.data.tables.columns import Column
 from occamlab.training.checkpoints import read_checkpoint
 
 _REMARKS = re.compile(r"(.* )?(comment|note|remark|description|review|text)s?")
@@ -27,40 +28,39 @@ def began_in_format_1(checkpoint: Path) -> bool:
 
 
 def format_1_split(data: Dataset, seed: int, test: Any) -> Split:
-    if data.encoding is not None:
-        kept = {name: column for name, column in data._columns.items() if _was_input(data, name)}
+    if data.encoding is not None and data._table is not None:
+        one_hot = {step.column for step in data.encoding.steps if step.method == "one-hot"}
+        first = next(iter(data._table.cells))
+        kept = {
+            name: column
+            for name, column in data._columns.items()
+            if _was_input(name, column, is_first=name == first, is_one_hot=name in one_hot)
+        }
         data = build.encoded(replace(data, _columns=kept), "all rows")
     if test is not None or data._test_start is not None:
         return data.split(seed, test=test)
     order = np.random.default_rng(seed).permutation(len(data))
     train, held_out = np.split(order, [len(data) - round(TEST_SHARE * len(data))])
-    notes = [f"The test set is a random {len(held_out):,} of the {len(data):,} rows."]
-    groups = copy_groups(build.comparable(data))
+    groups, notes = copy_groups(build.comparable(data)), []
     if seen := np.count_nonzero(np.isin(groups[held_out], groups[train])):
         notes.append(
             f"In this run's split, {seen:,} of the test rows repeat training rows, which flatters "
             "the test error. A new run keeps copies on one side."
         )
-    return fitted(take(data, train), take(data, held_out), notes)
+    return random_split(data, train, held_out, notes)
 
 
-def _was_input(data: Dataset, name: str) -> bool:
-    assert data.encoding is not None
-    assert data._table is not None
-    column = data._columns[name]
+def _was_input(name: str, column: Column, *, is_first: bool, is_one_hot: bool) -> bool:
     if column.reading.kind not in ("number", "text", "category"):
         return False
     if isinstance(values := column.parts[""], Categories):
         texts = values.levels[:1000].to_pylist() or [""]
         is_long = len(texts) > 2 and np.mean([len(text.split()) for text in texts]) >= 3
         are_sentences = np.mean([text.endswith((".", "!", "?")) for text in texts]) > 0.5
-        is_one_hot = any(s.column == name and s.method == "one-hot" for s in data.encoding.steps)
         return is_one_hot and not (
             is_long and (are_sentences or _REMARKS.fullmatch(roles.words(name)))
         )
     if roles.words(name).endswith(" id") and len(np.unique(values)) > 20:
         return False
-    is_counter = name == next(iter(data._table.cells)) and roles.counts_rows(column)
-    return not (is_counter and values[0] in (0, 1)) and np.fmin.reduce(values) < np.fmax.reduce(
-        values
-    )
+    is_counter = is_first and roles.counts_rows(column) and values[0] in (0, 1)
+    return not is_counter and np.fmin.reduce(values) < np.fmax.reduce(values)

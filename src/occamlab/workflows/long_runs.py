@@ -11,7 +11,7 @@ from occamlab.data import Dataset, Split
 from occamlab.errors import InputError
 from occamlab.fingerprints import inputs_fingerprint
 from occamlab.functions import FunctionCounts
-from occamlab.functions.folder import RunFolder
+from occamlab.functions.folder import plan_begun_in
 from occamlab.models import Gaussian
 from occamlab.models.devices import Device
 from occamlab.priors.sampling import checked_inputs, choose_sampler, plan_prior
@@ -49,7 +49,7 @@ def run_prior(
         split = data.split(_INPUTS_SEED, test=test)
     task = fit_task(model, split, init, device)
     x, order = choose_inputs(task, m)
-    begun = RunFolder(folder).plan() if folder.is_dir() else None
+    begun = plan_begun_in(folder)
     if begun and begun.inputs != inputs_fingerprint(x) and data.kind != "hypercube":
         with suppress(InputError):  # it may have begun on the rows and columns of format 1
             earlier = fit_task(model, format_1_split(data, _INPUTS_SEED, test), init, device)

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
+from occamlab.data.splitting import RANDOM_TEST_SET
 from occamlab.errors import InputError
 from occamlab.estimate import Estimate
 from occamlab.models import Gaussian
@@ -205,7 +206,7 @@ def audit_checkpoint(saved: SavedModel, init: Gaussian | None, seed: int) -> Fea
 
 
 def _is_split_here(material: Material) -> bool:
-    return any(note.startswith("The test set is a random") for note in material.notes)
+    return any(note.startswith(RANDOM_TEST_SET) for note in material.notes)
 
 
 def _on_rows(weights: SavedWeights, material: Material) -> tuple[str, ...]:
