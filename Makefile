@@ -1,14 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs wheel other-torch benchmarks
+.PHONY: demo test test-all lint docs wheel other-torch benchmarks
 
 demo: .venv/installed
 	$(BIN)/occamlab audit digits --out occamlab-audit
 
 # Each worker has a core, so more threads in torch and BLAS would only wait for one another.
+PYTEST := MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
 test: .venv/installed
-	MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m "not slow"
+
+test-all: .venv/installed
+	$(PYTEST)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -28,7 +33,7 @@ wheel:
 # make other-torch TORCH=2.7.1 runs the tests on that version. On Linux it downloads 3 GB.
 other-torch: .venv/installed
 	$(BIN)/pip install --quiet --upgrade --target build/torch-$(TORCH) torch==$(or $(TORCH),$(error Set TORCH))
-	PYTHONPATH=$(CURDIR)/build/torch-$(TORCH) $(MAKE) test
+	PYTHONPATH=$(CURDIR)/build/torch-$(TORCH) $(MAKE) test-all
 
 # make benchmarks DATA=FOLDER [OPTIONS='--only timed']
 benchmarks: .venv/installed

@@ -19,9 +19,9 @@ from benchmarks.timing import (
     show,
     side_by_side,
 )
-from occamlab.functions import Space
-from occamlab.runs.counting import TASK_SECONDS, count_functions
-from occamlab.runs.pool import ordered_map
+from occamlab.counts.running.counting import TASK_SECONDS, count_functions
+from occamlab.counts.running.pool import ordered_map
+from occamlab.counts.space import Space
 from tests.runs.loopback import Loopback, loopback_cluster
 
 SMALL = partial(

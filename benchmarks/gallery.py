@@ -13,10 +13,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from occamlab.experiments import EXPERIMENTS, gallery
-from occamlab.experiments.lab import Lab
-from occamlab.report.experiments import measurement, standing
-from occamlab.report.gallery import chapters, tally
+from occamlab_experiments import EXPERIMENTS, gallery
+from occamlab_experiments.gallery_page import chapters, tally
+from occamlab_experiments.lab import Lab
+from occamlab_experiments.panels import measurement, standing
 
 PAGE = Path(__file__).parents[1] / "docs" / "gallery.md"
 OPENING = """\

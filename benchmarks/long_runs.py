@@ -21,14 +21,14 @@ from benchmarks.timing import (
     peak_bytes,
     show,
 )
-from occamlab.functions import Space
-from occamlab.functions.budget import DEFAULT_MEMORY
-from occamlab.functions.folder import RunFolder
-from occamlab.functions.plan import WHOLE, Plan
-from occamlab.functions.replicates import group_numbers
-from occamlab.functions.tally import Accumulator, row_bytes, tally
-from occamlab.runs.checkpointing import Writer
-from occamlab.runs.counting import TASK_BYTES
+from occamlab.counts.budget import DEFAULT_MEMORY
+from occamlab.counts.replicates import group_numbers
+from occamlab.counts.running.checkpointing import Writer
+from occamlab.counts.running.counting import TASK_BYTES
+from occamlab.counts.space import Space
+from occamlab.counts.storage.folder import RunFolder
+from occamlab.counts.storage.plan import WHOLE, Plan
+from occamlab.counts.tally import Accumulator, row_bytes, tally
 
 SAMPLES = 205_000_000  # 99 in 100 give a new function
 # A bias makes the nearly constant functions repeat, so that there is something to fit.

@@ -20,8 +20,8 @@ from benchmarks.timing import (
     show,
     side_by_side,
 )
-from occamlab.simd.lanes import LANES
-from occamlab.simd.tile import ROWS, affine_tile
+from occamlab._simd.lanes import LANES
+from occamlab._simd.tile import ROWS, affine_tile
 
 CUBE = ol.data.hypercube(7)
 DEEP = ol.models.mlp((7,), 1, depth=10, width=40, activation="tanh")

@@ -12,7 +12,7 @@ from scipy import stats
 import occamlab as ol
 from benchmarks.timing import describe_machine
 from occamlab.workflows.candidates import Candidate, list_candidates
-from occamlab.workflows.comparing import run_comparison
+from occamlab.workflows.compare.comparing import run_comparison
 
 RESAMPLES = 10_000
 HE = ol.Gaussian(1.41, 0.1)

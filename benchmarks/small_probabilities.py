@@ -8,7 +8,7 @@ from scipy import stats
 
 import occamlab as ol
 from benchmarks.timing import chosen_parts, cores, cpu_time, show
-from occamlab.functions.targets import parity
+from occamlab.counts.boolean.targets import parity
 from occamlab.priors.subset.rounds import REPEATS
 
 INIT = ol.Gaussian(1.41, 0.3)

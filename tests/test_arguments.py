@@ -3,7 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from occamlab import Estimate, InputError, arguments, bounds, complexity, dfcn, gp, two_layer
+from occamlab import Estimate, InputError, bounds, complexity, dfcn, gp, two_layer
+from occamlab._core import arguments
 
 X, Y = np.ones((4, 2)), np.ones(4)
 CHAIN = {"train_indices": [0, 1], "width": 2**16, "kappa": 1, "weight_decay": 0, "steps": 1}

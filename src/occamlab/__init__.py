@@ -6,8 +6,8 @@ Names load on first use, so that importing the package does not import torch or 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from occamlab.errors import InputError
-from occamlab.estimate import Estimate
+from occamlab._core.errors import InputError
+from occamlab._core.estimate import Estimate
 
 if TYPE_CHECKING:
     from occamlab import (
@@ -25,17 +25,17 @@ if TYPE_CHECKING:
         two_layer,
         zipf,
     )
-    from occamlab.agreement import Agreement, compare_counts
-    from occamlab.functions import FunctionCounts, load
+    from occamlab.counts.agreement import Agreement, compare_counts
+    from occamlab.counts.function_counts import FunctionCounts, load
     from occamlab.gp import rank_curve
     from occamlab.models import Gaussian
     from occamlab.priors import sample_prior
     from occamlab.priors.subset import FinitePosterior, finite_posterior, log_probability
     from occamlab.training.ensembles import sample_trained
     from occamlab.training.ensembles.effective import effective_prior
-    from occamlab.workflows.auditing import audit
-    from occamlab.workflows.comparing import compare
-    from occamlab.workflows.trainer import train
+    from occamlab.workflows.audit.auditing import audit
+    from occamlab.workflows.compare.comparing import compare
+    from occamlab.workflows.train import train
 
 __version__ = "0.1.0"
 
@@ -73,21 +73,21 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Agreement": "agreement",
+    "Agreement": "counts.agreement",
     "FinitePosterior": "priors.subset",
-    "FunctionCounts": "functions",
+    "FunctionCounts": "counts.function_counts",
     "Gaussian": "models",
-    "audit": "workflows.auditing",
-    "compare": "workflows.comparing",
-    "compare_counts": "agreement",
+    "audit": "workflows.audit.auditing",
+    "compare": "workflows.compare.comparing",
+    "compare_counts": "counts.agreement",
     "effective_prior": "training.ensembles.effective",
     "finite_posterior": "priors.subset",
-    "load": "functions",
+    "load": "counts.function_counts",
     "log_probability": "priors.subset",
     "rank_curve": "gp",
     "sample_prior": "priors",
     "sample_trained": "training.ensembles",
-    "train": "workflows.trainer",
+    "train": "workflows.train",
 }
 
 

@@ -3,9 +3,9 @@ import pytest
 from scipy import stats
 
 import occamlab as ol
-from occamlab.agreement import pairing
-from occamlab.functions import Space
-from occamlab.runs.counting import count_functions
+from occamlab.counts.agreement import pairing
+from occamlab.counts.running.counting import count_functions
+from occamlab.counts.space import Space
 
 M, REPEATS = 10, 40
 BITS = (np.arange(2**M)[:, None] >> np.arange(M)) & 1

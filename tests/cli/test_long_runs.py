@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import occamlab as ol
-from occamlab.runs.checkpointing import Writer
+from occamlab.counts.running.checkpointing import Writer
 from tests.runs.toys import in_folder, in_memory, interrupting_on
 
 MODEL = "mlp:depth=2,width=32"

@@ -11,8 +11,8 @@ import pytest
 
 import occamlab as ol
 from occamlab.cli import shared
-from occamlab.experiments import gallery
-from occamlab.experiments.lab import Lab
+from occamlab_experiments import gallery
+from occamlab_experiments.lab import Lab
 
 KEPT = Path(__file__).parents[1] / "stored" / "format_1"
 MODELS = """
@@ -129,7 +129,7 @@ def test_a_gallery_reuses_an_earlier_releases_result_without_its_paths(run, priv
     ],
 )
 def test_paths_are_told_from_other_words(text, expected):
-    from occamlab.text import without_paths
+    from occamlab._core.text import without_paths
 
     assert without_paths(text) == expected
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from occamlab.workflows import posteriors
+from occamlab.workflows.posterior import comparing as posteriors
 
 
 @pytest.fixture(autouse=True)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import occamlab as ol
-from occamlab.functions.replicates import group_numbers
-from occamlab.functions.tally import Accumulator, tally
+from occamlab.counts.replicates import group_numbers
+from occamlab.counts.tally import Accumulator, tally
 
 _rng = np.random.default_rng(0)
 FUNCTIONS = np.unique(_rng.random((60, 16)) < np.linspace(0, 0.5, 60)[:, None], axis=0)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from occamlab import InputError
 from occamlab.data import limits, load
-from occamlab.data.tables import cells
+from occamlab.data.encoding import cells
 
 ROWS = 60
 

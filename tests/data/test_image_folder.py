@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import occamlab as ol
-from occamlab.data.image_folder import read_image_folder
+from occamlab.data.readers.image_folder import read_image_folder
 
 
 @pytest.fixture

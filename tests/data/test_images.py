@@ -17,7 +17,8 @@ import numpy as np
 import pytest
 
 from occamlab import InputError
-from occamlab.data import downloads, load
+from occamlab.data import load
+from occamlab.data.readers import downloads
 
 PIXELS = np.random.default_rng(0).integers(256, size=(6, 3, 32, 32), dtype=np.uint8)
 LABELS = np.array([3, 1, 3, 7, 1, 7], dtype=np.uint8)

@@ -13,10 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from occamlab import InputError
+from occamlab.counts.boolean.truth_tables import read_table, spell_table
 from occamlab.data import load
-from occamlab.data.text import read_text
+from occamlab.data.readers.text import read_text
 from occamlab.features.array_files import REQUIRED, read_arrays
-from occamlab.functions.truth_tables import read_table, spell_table
 
 ENCODINGS = st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"])
 NEWLINES = st.sampled_from(["\n", "\r\n", "\r"])

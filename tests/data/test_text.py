@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from occamlab import InputError
-from occamlab.data.text import read_text
+from occamlab.data.readers.text import read_text
 
 STORY = "Où est le café? “Là”, dit-il.\n" * 10
 

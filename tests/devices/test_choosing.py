@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import occamlab as ol
-from occamlab.models.devices import CPU, checked_device, is_out_of_memory
+from occamlab.models.running.devices import CPU, checked_device, is_out_of_memory
 from tests.devices import simulated
 
 X = ol.data.hypercube(3)

@@ -11,13 +11,13 @@ from typer.testing import CliRunner
 
 import occamlab as ol
 from occamlab.cli import app
+from occamlab.counts.running.pickling import pack
 from occamlab.diagnostics.activations import measure
 from occamlab.kernels import covariance
 from occamlab.models import for_data, head_only
-from occamlab.models.devices import Batches, checked_device, using
-from occamlab.models.network import read
+from occamlab.models.reading.network import read
+from occamlab.models.running.devices import Batches, checked_device, using
 from occamlab.priors.sampling import choose_sampler
-from occamlab.runs.parcels import pack
 from occamlab.training.learners import make_learner
 
 RNG = np.random.default_rng(0)
@@ -234,7 +234,7 @@ def test_the_commands(device, small_effort, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("occamlab.workflows.trial._MOST_STEPS", 3)
     monkeypatch.setattr("occamlab.workflows.prior_survey._SAMPLES", 2**12)
-    monkeypatch.setattr("occamlab.workflows.posteriors.PROCESS_SAMPLES", 1000)
+    monkeypatch.setattr("occamlab.workflows.posterior.comparing.PROCESS_SAMPLES", 1000)
     np.savez("rows.npz", x=X, y=Y)
     torch.save(ol.models.mlp((6,), 2, depth=1, width=16).state_dict(), "weights.pt")
 

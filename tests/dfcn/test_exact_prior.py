@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from occamlab import InputError
+from occamlab.counts.boolean.truth_tables import spell_table
 from occamlab.dfcn import DFCN, exact_prior, probability, targets
-from occamlab.functions.truth_tables import spell_table
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "reference" / "dfcn_prior.json").read_text())
 SIGNS = {"p": None, "p_given_beta_plus": 1}

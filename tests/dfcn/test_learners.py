@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from occamlab import InputError, dfcn
-from occamlab.functions.targets import entropy, parity
+from occamlab.counts.boolean.targets import entropy, parity
 from tests.statistics import SIGNIFICANCE
 
 SETTINGS = {"train_indices": [0, 1], "width": 2, "kappa": 1, "weight_decay": 0, "steps": 10}

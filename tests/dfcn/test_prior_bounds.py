@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import occamlab as ol
+from occamlab.counts.boolean.truth_tables import spell_table
 from occamlab.dfcn import Formula, best_width, bounds, exact_prior, probability, targets
-from occamlab.functions.truth_tables import spell_table
 
 SIZES = [(n, w) for n in (1, 2, 3, 4) for w in sorted({1, 3, 2 ** (n - 1), 2**n, 2 ** (n + 2)})]
 BETAS = (None, 1, -1)

@@ -7,7 +7,7 @@ from torch import nn
 
 from occamlab import Gaussian, InputError
 from occamlab.diagnostics import critical_sample_ratio, prior_critical_ratios
-from occamlab.models.network import read
+from occamlab.models.reading.network import read
 
 X = np.random.default_rng(0).uniform(size=(300, 6))
 

@@ -6,13 +6,15 @@ import pytest
 from PIL import Image
 
 from occamlab.cli import main
-from occamlab.experiments import images, recipes
+from occamlab_experiments import images, recipes
 
 
 @pytest.fixture(autouse=True)
 def empty_cache(monkeypatch, tmp_path):
     monkeypatch.setenv("OCCAMLAB_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("occamlab.data.downloads.fetch", lambda name: pytest.fail("downloaded"))
+    monkeypatch.setattr(
+        "occamlab.data.readers.downloads.fetch", lambda name: pytest.fail("downloaded")
+    )
 
 
 @pytest.fixture

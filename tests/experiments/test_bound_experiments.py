@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from occamlab import InputError
-from occamlab.experiments import EXPERIMENTS, bound_runs
-from occamlab.experiments.bound_runs import Bench, Setting, Sweep, curve_exponents
-from occamlab.experiments.lab import Lab
-from occamlab.experiments.reproduction import reproduce
+from occamlab_experiments import EXPERIMENTS, bound_runs
+from occamlab_experiments.bound_runs import Bench, Setting, Sweep, curve_exponents
+from occamlab_experiments.lab import Lab
+from occamlab_experiments.reproduction import reproduce
 
 NAMES = ["phase-diagram", "bound-size", "bound-corruption", "bound-depth", "bound-pooling"]
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from occamlab.experiments.claims import denial, judge
-from occamlab.experiments.figures import fig_7_6, fig_7_7
-from occamlab.experiments.images import Images
-from occamlab.experiments.trials import Trial, fits_better, leads, reaches, trains
-from occamlab.experiments.width_sweeps import WidthSweep
+from occamlab_experiments.claims import denial, judge
+from occamlab_experiments.figures import fig_7_6, fig_7_7
+from occamlab_experiments.images import Images
+from occamlab_experiments.trials import Trial, fits_better, leads, reaches, trains
+from occamlab_experiments.width_sweeps import WidthSweep
 
 SPREAD = np.array([-1.0, 0.0, 1.0])  # Student's one-sided 5% reach is 2.920 / sqrt(3) = 1.686
 

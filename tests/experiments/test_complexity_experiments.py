@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from occamlab.complexity import dnf_bulk, dnf_costs
-from occamlab.experiments import complexity_runs
-from occamlab.experiments.figures import fig_c_1, fig_d_1, fig_d_2
-from occamlab.experiments.lab import Lab
-from occamlab.experiments.reproduction import reproduce
+from occamlab_experiments import complexity_runs
+from occamlab_experiments.figures import fig_c_1, fig_d_1, fig_d_2
+from occamlab_experiments.lab import Lab
+from occamlab_experiments.reproduction import reproduce
 
 
 @pytest.mark.parametrize(

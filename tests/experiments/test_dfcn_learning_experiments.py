@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from matplotlib.colors import to_hex
 
-from occamlab.experiments import dfcn_runs as runs
-from occamlab.experiments import reproduction
-from occamlab.experiments.lab import Lab
-from occamlab.report.experiments import Panel, experiment_figure
 from occamlab.report.style import BLUE, RED
+from occamlab_experiments import dfcn_runs as runs
+from occamlab_experiments import reproduction
+from occamlab_experiments.lab import Lab
+from occamlab_experiments.panels import Panel, experiment_figure
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,12 @@ import json
 import numpy as np
 import pytest
 
-from occamlab.experiments import dfcn_priors
-from occamlab.experiments.claims import judge_exact
-from occamlab.experiments.dfcn_priors import Ranked, exact_ranked, repeated_priors
-from occamlab.experiments.figures import best_width, fig_3_2, fig_c_2, fig_c_3
-from occamlab.experiments.lab import Lab
-from occamlab.experiments.reproduction import reproduce
+from occamlab_experiments import dfcn_priors
+from occamlab_experiments.claims import judge_exact
+from occamlab_experiments.dfcn_priors import Ranked, exact_ranked, repeated_priors
+from occamlab_experiments.figures import best_width, fig_3_2, fig_c_2, fig_c_3
+from occamlab_experiments.lab import Lab
+from occamlab_experiments.reproduction import reproduce
 
 
 @pytest.fixture(autouse=True)

@@ -9,14 +9,14 @@ import pytest
 import torch
 
 from occamlab import InputError
-from occamlab.experiments import EXPERIMENTS, figures, find, images, recipes, reproduction
-from occamlab.experiments.datasets import mnist_or_digits
-from occamlab.experiments.lab import Lab
-from occamlab.experiments.networks import NETWORKS
-from occamlab.experiments.recipes import Recipe
-from occamlab.experiments.reproduction import reproduce
-from occamlab.experiments.trials import Trainer
 from occamlab.optim import initialize
+from occamlab_experiments import EXPERIMENTS, figures, find, images, recipes, reproduction
+from occamlab_experiments.datasets import mnist_or_digits
+from occamlab_experiments.lab import Lab
+from occamlab_experiments.networks import NETWORKS
+from occamlab_experiments.recipes import Recipe
+from occamlab_experiments.reproduction import reproduce
+from occamlab_experiments.trials import Trainer
 
 
 @pytest.mark.parametrize(

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 import torch
 
-from occamlab.experiments import feature_data, feature_runs
-from occamlab.experiments.feature_data import task
-from occamlab.experiments.feature_networks import fcn, standard_resnet, standard_vgg
-from occamlab.experiments.feature_runs import LAST, Trial, run_once
-from occamlab.experiments.figures import fig_6_5, fig_g_4
-from occamlab.experiments.lab import Lab
-from occamlab.experiments.reproduction import reproduce
 from occamlab.training.losses import mean_loss
+from occamlab_experiments import feature_data, feature_runs
+from occamlab_experiments.feature_data import task
+from occamlab_experiments.feature_networks import fcn, standard_resnet, standard_vgg
+from occamlab_experiments.feature_runs import LAST, Trial, run_once
+from occamlab_experiments.figures import fig_6_5, fig_g_4
+from occamlab_experiments.lab import Lab
+from occamlab_experiments.reproduction import reproduce
 
 
 def error_falls(better, worse):

@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 
-from occamlab.experiments.figures import feature_onset
-from occamlab.experiments.lab import Lab
-from occamlab.experiments.reproduction import reproduce
+from occamlab_experiments.figures import feature_onset
+from occamlab_experiments.lab import Lab
+from occamlab_experiments.reproduction import reproduce
 
 
 def test_the_onset_is_interpolated_and_never_extrapolated():

@@ -1,9 +1,9 @@
 import json
 from dataclasses import replace
 
-from occamlab.experiments.figures import finite_width
-from occamlab.experiments.lab import Lab
-from occamlab.experiments.reproduction import reproduce
+from occamlab_experiments.figures import finite_width
+from occamlab_experiments.lab import Lab
+from occamlab_experiments.reproduction import reproduce
 
 TINY = finite_width.Setting(4, (1, 2), (8, 32), tolerance=1.0, effort=0.01)
 

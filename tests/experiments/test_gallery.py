@@ -5,11 +5,11 @@ import re
 import pytest
 
 from benchmarks.gallery import markdown
-from occamlab.experiments import EXPERIMENTS, gallery
-from occamlab.experiments.claims import judge, too_large
-from occamlab.experiments.figures import fig_f_8
-from occamlab.experiments.lab import Lab, Outcome
-from occamlab.report.experiments import Line, Panel, measurement
+from occamlab_experiments import EXPERIMENTS, gallery
+from occamlab_experiments.claims import judge, too_large
+from occamlab_experiments.figures import fig_f_8
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.panels import Line, Panel, measurement
 
 HOSTILE = "<script>a | *b*</script>"
 
@@ -28,7 +28,7 @@ def ran(monkeypatch):
         return Outcome([*claims, too_large("Huge.", "a GPU")], figure)
 
     for module in ("fig_f_8", "fig_f_9"):
-        monkeypatch.setattr(f"occamlab.experiments.figures.{module}.run", toy)
+        monkeypatch.setattr(f"occamlab_experiments.figures.{module}.run", toy)
     monkeypatch.setattr(gallery, "_run_apart", gallery._run)
     return ran
 

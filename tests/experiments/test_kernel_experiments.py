@@ -5,10 +5,10 @@ import pytest
 from scipy.special import entr
 
 from occamlab import gp
-from occamlab.experiments.figures import double_descent, fig_1_1, fig_f_1
-from occamlab.experiments.kernel_tasks import digit_samples, one_layer_kernel
-from occamlab.experiments.lab import Lab
-from occamlab.experiments.reproduction import reproduce
+from occamlab_experiments.figures import double_descent, fig_1_1, fig_f_1
+from occamlab_experiments.kernel_tasks import digit_samples, one_layer_kernel
+from occamlab_experiments.lab import Lab
+from occamlab_experiments.reproduction import reproduce
 
 
 def claims_of(name):

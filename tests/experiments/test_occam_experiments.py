@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pytest
 
-from occamlab.experiments import dfcn_runs, occam_caps, occam_priors, occam_runs, reproduction
-from occamlab.experiments.figures import fig_4_2, fig_4_3, fig_c_8, fig_e_7
-from occamlab.experiments.lab import Lab
-from occamlab.experiments.occam_priors import Net
+from occamlab_experiments import dfcn_runs, occam_caps, occam_priors, occam_runs, reproduction
+from occamlab_experiments.figures import fig_4_2, fig_4_3, fig_c_8, fig_e_7
+from occamlab_experiments.lab import Lab
+from occamlab_experiments.occam_priors import Net
 
 SMALL = {
     occam_priors: {"QUICK_DRAWS": 2000, "PARTICLES": 10},

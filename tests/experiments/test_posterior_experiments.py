@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from occamlab import Estimate
-from occamlab.experiments.claims import judge_estimate
-from occamlab.experiments.figures import fig_6_1, fig_6_2, fig_f_2, fig_f_3
-from occamlab.experiments.lab import Lab
-from occamlab.experiments.reproduction import reproduce
+from occamlab_experiments.claims import judge_estimate
+from occamlab_experiments.figures import fig_6_1, fig_6_2, fig_f_2, fig_f_3
+from occamlab_experiments.lab import Lab
+from occamlab_experiments.reproduction import reproduce
 
 
 def claims_of(name):

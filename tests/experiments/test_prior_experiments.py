@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from occamlab import FunctionCounts, InputError
-from occamlab.experiments import datasets, prior_runs
-from occamlab.experiments.figures import fig_5_1, fig_f_4, fig_f_5, fig_f_6, fig_f_7
-from occamlab.experiments.lab import Lab
-from occamlab.experiments.reproduction import reproduce
+from occamlab_experiments import datasets, prior_runs
+from occamlab_experiments.figures import fig_5_1, fig_f_4, fig_f_5, fig_f_6, fig_f_7
+from occamlab_experiments.lab import Lab
+from occamlab_experiments.reproduction import reproduce
 
 STAND_INS = {
     "fig-5.1": ["RoBERTa", "cifar-10", "citeseer", "fashion-mnist", "imdb", "mnist"],

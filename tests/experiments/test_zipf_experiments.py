@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from occamlab import FunctionCounts, gp, rank_curve, zipf
-from occamlab.experiments.figures import fig_5_2, fig_f_10, fig_f_11, fig_f_12, zipf_range
-from occamlab.experiments.lab import Lab
-from occamlab.experiments.reproduction import reproduce
+from occamlab_experiments.figures import fig_5_2, fig_f_10, fig_f_11, fig_f_12, zipf_range
+from occamlab_experiments.lab import Lab
+from occamlab_experiments.reproduction import reproduce
 
 
 def summary_of(name):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import occamlab as ol
-from occamlab.functions import Space
+from occamlab.counts.space import Space
 
 
 def plain_counts(labels, classes):

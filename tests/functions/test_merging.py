@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import occamlab as ol
-from occamlab.functions.budget import DEFAULT_MEMORY
-from occamlab.functions.merging import merge
-from occamlab.functions.tally import Accumulator
-from occamlab.runs.counting import tally_draws
+from occamlab.counts.budget import DEFAULT_MEMORY
+from occamlab.counts.running.counting import tally_draws
+from occamlab.counts.storage.merging import merge
+from occamlab.counts.tally import Accumulator
 from tests.runs.toys import Zipfian, in_folder, plan_of
 
 SAMPLER = Zipfian(chunk_size=6)

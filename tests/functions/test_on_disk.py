@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import occamlab as ol
-from occamlab.functions import loading, pooling, spans, store
-from occamlab.functions.pooling import Pooled
+from occamlab.counts import pooling, spans
+from occamlab.counts.pooling import Pooled
+from occamlab.counts.storage import loading, store
 from occamlab.zipf import exponent
 from tests.runs.toys import Zipfian, in_folder, in_memory
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from occamlab import InputError
+from occamlab.counts.boolean import targets
 from occamlab.data import hypercube
-from occamlab.functions import targets
 
 
 def variables_used(table, n):

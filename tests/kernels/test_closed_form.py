@@ -11,7 +11,7 @@ from torch.nn import functional as F
 import occamlab as ol
 from occamlab.kernels.closed_form import closed_form_kernel
 from occamlab.kernels.signals import NoRuleError
-from occamlab.models.network import read
+from occamlab.models.reading.network import read
 
 INIT = ol.Gaussian(1.3, 0.4)
 _rng = np.random.default_rng(0)
@@ -250,7 +250,7 @@ def test_with_only_the_last_layer_trained_the_ntk_is_the_nngp():
 def test_tiles_keep_to_the_memory_and_do_not_change_the_result(monkeypatch):
     x, model = _rng.normal(size=(40, 2, 4, 4)), built(*MODELS["pooled residual"])
     whole = ol.kernels.ntk(model, x, init=INIT).matrix
-    monkeypatch.setattr("occamlab.runs.pool.available_cores", lambda: 3)
+    monkeypatch.setattr("occamlab.counts.running.pool.available_cores", lambda: 3)
     monkeypatch.setattr("occamlab.kernels.tiling.available_cores", lambda: 3)
     network = read(model, x, init=INIT)
     tracemalloc.start()

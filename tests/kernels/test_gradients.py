@@ -12,7 +12,7 @@ from torch.utils.checkpoint import checkpoint
 
 import occamlab as ol
 from occamlab.kernels import covariance
-from occamlab.models.network import read
+from occamlab.models.reading.network import read
 
 X = torch.from_numpy(np.random.default_rng(0).normal(size=(9, 2, 5)).astype(np.float32))
 Y = np.arange(9) % 2

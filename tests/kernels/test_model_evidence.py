@@ -5,7 +5,7 @@ from torch import nn
 
 import occamlab as ol
 from occamlab.kernels.evidence import model_evidence
-from occamlab.models.network import read
+from occamlab.models.reading.network import read
 
 INIT = ol.Gaussian(1.4, 0.1)
 _digits = load_digits()

@@ -83,7 +83,9 @@ def test_the_seed_alone_fixes_the_result(monkeypatch):
     model, state = mlp(2, activation=unruly), torch.get_rng_state()
     kernels = []
     for cores in (1, 3):
-        monkeypatch.setattr("occamlab.runs.pool.available_cores", lambda cores=cores: cores)
+        monkeypatch.setattr(
+            "occamlab.counts.running.pool.available_cores", lambda cores=cores: cores
+        )
         kernels.append(ol.kernels.nngp(model, X, seed=5))
     np.testing.assert_array_equal(*kernels)
     assert not np.array_equal(kernels[0], ol.kernels.nngp(model, X, seed=6))

@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import occamlab as ol
-from occamlab.models.architectures import Erf, Residual
+from occamlab.models.zoo.architectures import Erf, Residual
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "reference/kernels.json").read_text())
 WIDTH = 4

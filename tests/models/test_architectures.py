@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from occamlab import InputError, models
-from occamlab.models.network import read
+from occamlab.models.reading.network import read
 
 
 def count(model, kind):

@@ -8,7 +8,7 @@ from torch import nn
 
 import occamlab as ol
 from occamlab.models import for_data, gcn, resnet18
-from occamlab.models.network import read
+from occamlab.models.reading.network import read
 from tests.statistics import SIGNIFICANCE, same_law_pvalue
 
 NODES = 40

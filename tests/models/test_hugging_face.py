@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import occamlab as ol
-from occamlab.models.adapting import adapt
-from occamlab.models.network import read
+from occamlab.models.reading.adapting import adapt
+from occamlab.models.reading.network import read
 
 transformers = pytest.importorskip("transformers")
 

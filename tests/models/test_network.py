@@ -12,8 +12,8 @@ from torch.nn import functional as F
 
 from occamlab import InputError
 from occamlab.models import Gaussian
-from occamlab.models.laws import DenseLayer, Law
-from occamlab.models.network import ShapeError, read
+from occamlab.models.drawing.laws import DenseLayer, Law
+from occamlab.models.reading.network import ShapeError, read
 
 X = np.random.default_rng(0).normal(size=(20, 6)).astype(np.float32)
 IMAGES = np.random.default_rng(0).normal(size=(150, 1, 12, 12)).astype(np.float32)
@@ -354,8 +354,8 @@ def test_another_process_agrees_and_loads_little(tmp_path):
     network = read(name, X)
     script = f"""
 import pickle, sys
-import occamlab.models.roles
-from occamlab.models.network import read
+import occamlab.models.reading.roles
+from occamlab.models.reading.network import read
 network, x, expected = pickle.load(sys.stdin.buffer)
 assert (network.forward(network.draw(7), x) == expected).all()
 assert read({name!r}, x).fingerprint == network.fingerprint

@@ -13,7 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 import occamlab as ol
 from occamlab.models import parameterize
-from occamlab.models.roles import parameter_roles
+from occamlab.models.reading.roles import parameter_roles
 from occamlab.optim import AGD, Modular, initialize
 
 N = 64

@@ -15,8 +15,8 @@ from torch.nn.utils import parametrizations, prune
 
 from occamlab import InputError
 from occamlab.models import Gaussian
-from occamlab.models.laws import Law
-from occamlab.models.network import read
+from occamlab.models.drawing.laws import Law
+from occamlab.models.reading.network import read
 
 X = np.random.default_rng(0).normal(size=(20, 16)).astype(np.float32)
 TOKENS = np.random.default_rng(0).integers(30, size=(12, 5))
@@ -371,7 +371,7 @@ def test_draws_in_threads_equal_draws_in_turn():
 
 
 def test_torch_is_seeded_with_more_than_32_bits():
-    from occamlab.models.randomness import _seed_torch
+    from occamlab.models.drawing.randomness import _seed_torch
 
     words = np.random.default_rng(0).integers(2**32, size=(2, 624), dtype=np.uint32)
     words[1, 0] = words[0, 0]

@@ -11,7 +11,7 @@ from torch import distributions as d
 from torch import nn
 
 import occamlab as ol
-from occamlab.models.network import read
+from occamlab.models.reading.network import read
 
 X = np.random.default_rng(0).normal(size=(12, 4)).astype(np.float32)
 Named = namedtuple("Named", ["hidden", "scores"])

@@ -2,7 +2,7 @@ import torch
 from torch import nn
 from torch.nn.utils import parametrizations
 
-from occamlab.models.roles import parameter_roles
+from occamlab.models.reading.roles import parameter_roles
 
 
 def test_roles_and_fans():

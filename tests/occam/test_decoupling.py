@@ -6,7 +6,7 @@ import pytest
 from occamlab import Estimate, FunctionCounts, InputError
 from occamlab.complexity import distribution, lz
 from occamlab.complexity.bias import Distribution
-from occamlab.functions import as_labels
+from occamlab.counts.space import as_labels
 from occamlab.occam import extrapolate, neighbors
 
 TARGET = as_labels("01101110")

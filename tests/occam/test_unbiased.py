@@ -6,7 +6,7 @@ import pytest
 
 from occamlab import InputError
 from occamlab.complexity import lz
-from occamlab.functions import as_labels
+from occamlab.counts.space import as_labels
 from occamlab.occam import class_sizes, unbiased_learner
 
 TARGET, TRAIN = "0100111100011011", [0, 2, 3, 5, 8, 9, 11, 14, 15]

@@ -11,7 +11,7 @@ from scipy import stats
 from torch import nn
 
 import occamlab as ol
-from occamlab.models.network import read
+from occamlab.models.reading.network import read
 from occamlab.priors.sampling import choose_sampler
 from tests.statistics import SIGNIFICANCE, same_law_pvalue
 

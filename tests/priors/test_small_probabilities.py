@@ -8,9 +8,9 @@ from scipy import stats
 from torch import nn
 
 import occamlab as ol
-from occamlab.functions.targets import parity
-from occamlab.models.network import read
-from occamlab.models.randomness import generator
+from occamlab._core.seeds import generator
+from occamlab.counts.boolean.targets import parity
+from occamlab.models.reading.network import read
 from occamlab.priors.subset.fused import FusedMover
 from occamlab.priors.subset.levels import Descent, Ladder, Simulation
 from occamlab.priors.subset.particles import Goal, labels_of

@@ -12,8 +12,8 @@ from torch import nn
 
 from occamlab import InputError
 from occamlab.models import Gaussian
-from occamlab.models.network import read
-from occamlab.models.threads import single_threaded
+from occamlab.models.reading.network import read
+from occamlab.models.running.threads import single_threaded
 from occamlab.priors.batched import BatchedSampler, batching_pays, why_not_batched
 from occamlab.priors.loop import LoopSampler
 from occamlab.priors.sampling import choose_sampler

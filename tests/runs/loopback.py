@@ -6,7 +6,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-from occamlab.runs.cluster import connect
+from occamlab.counts.running.cluster import connect
 
 PATIENCE = 600  # seconds; a busy machine is no failure
 # Even with no dashboard, each process serves a status page, by default on every interface.

@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 import occamlab as ol
-from occamlab.functions import spans, store
-from occamlab.functions.folder import RunFolder
-from occamlab.runs import checkpointing
+from occamlab._core.formats import NEWEST
+from occamlab.counts import spans
+from occamlab.counts.running import checkpointing
+from occamlab.counts.storage.folder import RunFolder
 from tests.runs.toys import Zipfian, in_folder, in_memory, interrupting_on, plan_of
 
 FINISHED = {".occamlab.lock", "counts.parquet", "inputs.npy", "run.json"}
@@ -182,7 +183,7 @@ def test_a_damaged_part_is_named_and_drawn_again_once_deleted(tmp_path, monkeypa
 
 def test_a_newer_part_is_not_offered_for_deletion(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(store, "FORMAT", 2)
+        patch.setitem(NEWEST, "function counts", 2)
         interrupted(tmp_path, 1000, chunk=5)
     with pytest.raises(ol.InputError, match=r"Upgrade occamlab\.$"):
         in_folder(tmp_path, 1000)

@@ -17,21 +17,21 @@ from torch import nn
 import occamlab as ol
 from occamlab import dfcn, gp
 from occamlab.cli import main
-from occamlab.experiments import dfcn_runs, feature_runs, reproduction
-from occamlab.experiments.bound_runs import Bench, Setting
-from occamlab.experiments.feature_data import Task
-from occamlab.experiments.images import Images
-from occamlab.experiments.lab import Lab, Outcome
-from occamlab.experiments.recipes import Recipe
-from occamlab.experiments.trials import Trainer
-from occamlab.functions import Space
-from occamlab.models.threads import single_threaded
-from occamlab.runs import parcels
-from occamlab.runs.cluster import TASKS_A_THREAD, connect
-from occamlab.runs.cores import available_cores, one_core
-from occamlab.runs.counting import count_functions
-from occamlab.runs.pool import ordered_map
+from occamlab.counts.running import pickling as parcels
+from occamlab.counts.running.cluster import TASKS_A_THREAD, connect
+from occamlab.counts.running.cores import available_cores, one_core
+from occamlab.counts.running.counting import count_functions
+from occamlab.counts.running.pool import ordered_map
+from occamlab.counts.space import Space
+from occamlab.models.running.threads import single_threaded
 from occamlab.training.examples import Arrays
+from occamlab_experiments import dfcn_runs, feature_runs, reproduction
+from occamlab_experiments.bound_runs import Bench, Setting
+from occamlab_experiments.feature_data import Task
+from occamlab_experiments.images import Images
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.recipes import Recipe
+from occamlab_experiments.trials import Trainer
 from tests.runs.loopback import PATIENCE, free_address, loopback_cluster
 
 pytest.importorskip("distributed", reason="needs occamlab[cluster]")
@@ -312,10 +312,10 @@ COMMANDS = {
 
 @pytest.mark.parametrize("words", COMMANDS)
 def test_a_command_gives_the_same_results(cluster, client, command, words, monkeypatch):
-    monkeypatch.setattr("occamlab.experiments.dfcn_priors.QUICK_DRAWS", 10_000)
-    monkeypatch.setattr("occamlab.experiments.figures.best_width.SIZES", (5,))
-    monkeypatch.setattr("occamlab.experiments.reproduction.Reproduction.save", lambda *_: [])
-    monkeypatch.setattr("occamlab.experiments.reproduction.experiment_figure", lambda *_: None)
+    monkeypatch.setattr("occamlab_experiments.dfcn_priors.QUICK_DRAWS", 10_000)
+    monkeypatch.setattr("occamlab_experiments.figures.best_width.SIZES", (5,))
+    monkeypatch.setattr("occamlab_experiments.reproduction.Reproduction.save", lambda *_: [])
+    monkeypatch.setattr("occamlab_experiments.reproduction.experiment_figure", lambda *_: None)
     local, remote = on_both(client, lambda e: command(words, e and cluster.address))
     assert local[0] == remote[0] == 0
     for key in COMMANDS[words]:
@@ -340,7 +340,7 @@ def test_a_bad_address_is_a_users_mistake(address, cause):
 
 
 def test_an_experiment_that_cannot_use_the_workers_says_so(monkeypatch):
-    monkeypatch.setattr("occamlab.experiments.figures.fig_c_3.run", lambda _: Outcome([], []))
+    monkeypatch.setattr("occamlab_experiments.figures.fig_c_3.run", lambda _: Outcome([], []))
     monkeypatch.setattr(reproduction, "experiment_figure", lambda *_: None)
     with ThreadPoolExecutor(1) as pool, pytest.warns(UserWarning, match="ran on this machine"):
         reproduction.reproduce("c.3", Lab(workers=pool))

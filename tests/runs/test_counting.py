@@ -2,8 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from occamlab.functions.tally import combine
-from occamlab.runs import counting
+from occamlab.counts.running import counting
+from occamlab.counts.tally import combine
 from tests.runs.toys import Zipfian
 
 

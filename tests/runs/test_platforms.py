@@ -14,10 +14,10 @@ from pathlib import Path
 import pytest
 
 import occamlab as ol
-from occamlab.functions import loading
-from occamlab.functions.folder import RunFolder
-from occamlab.functions.merging import merge
-from occamlab.functions.pooling import Pooled
+from occamlab.counts.pooling import Pooled
+from occamlab.counts.storage import loading
+from occamlab.counts.storage.folder import RunFolder
+from occamlab.counts.storage.merging import merge
 from tests.runs.toys import Zipfian, in_folder, in_memory
 
 MEMORY = 10**6
@@ -109,7 +109,7 @@ def no_flock(request, monkeypatch):
 
     monkeypatch.setattr(fcntl, "flock", flock)
     with suppress(ImportError):
-        monkeypatch.setattr("occamlab.functions.locking.LEASE_SECONDS", 1.0)
+        monkeypatch.setattr("occamlab.counts.storage.locking.LEASE_SECONDS", 1.0)
 
 
 def _die_with_the_lock(folder, host):

@@ -4,9 +4,9 @@ from itertools import count, islice
 
 import pytest
 
-from occamlab.errors import InputError
-from occamlab.runs.cores import available_cores
-from occamlab.runs.pool import ordered_map
+from occamlab._core.errors import InputError
+from occamlab.counts.running.cores import available_cores
+from occamlab.counts.running.pool import ordered_map
 
 
 def test_results_come_in_order_and_work_in_flight_is_bounded():

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from occamlab.functions import Space
-from occamlab.functions.plan import WHOLE, Plan
-from occamlab.runs.checkpointing import count_in_folder
-from occamlab.runs.counting import count_functions
+from occamlab.counts.running.checkpointing import count_in_folder
+from occamlab.counts.running.counting import count_functions
+from occamlab.counts.space import Space
+from occamlab.counts.storage.plan import WHOLE, Plan
 
 
 @dataclass

@@ -11,7 +11,7 @@ import pytest
 from numba.core.dispatcher import Dispatcher
 
 import occamlab
-from occamlab.simd import caching
+from occamlab._simd import caching
 from tests.simd.workload import use_all_compiled_code
 
 PACKAGE = Path(occamlab.__file__).parent
@@ -27,8 +27,8 @@ def advance(x):
     return x + STEP
 """,
     "toy.py": """
-from occamlab.simd.caching import cached_jit
-from occamlab.simd.toy_helper import advance
+from occamlab._simd.caching import cached_jit
+from occamlab._simd.toy_helper import advance
 
 @cached_jit
 def once(x):

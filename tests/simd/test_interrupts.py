@@ -3,8 +3,8 @@ import signal
 import numpy as np
 import pytest
 
-from occamlab.functions.tally import tally
-from occamlab.simd.interrupts import plain_interrupts
+from occamlab._simd.interrupts import plain_interrupts
+from occamlab.counts.tally import tally
 from tests.runs.toys import interrupting_on
 
 

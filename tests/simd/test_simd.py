@@ -3,11 +3,11 @@ import pytest
 from numba import njit
 from scipy import special, stats
 
-from occamlab.simd.activations import CODES, activate
-from occamlab.simd.gram import gram_root
-from occamlab.simd.lanes import LANES
-from occamlab.simd.random import fill_normal, fill_uniform, generator_state
-from occamlab.simd.tile import ROWS, affine_tile, finite_bits, positive_bits
+from occamlab._simd.activations import CODES, activate
+from occamlab._simd.gram import gram_root
+from occamlab._simd.lanes import LANES
+from occamlab._simd.random import fill_normal, fill_uniform, generator_state
+from occamlab._simd.tile import ROWS, affine_tile, finite_bits, positive_bits
 
 
 @njit

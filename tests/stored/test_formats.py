@@ -6,7 +6,6 @@ A file of counts is also kept in tests/functions.
 import json
 import shutil
 from functools import reduce
-from importlib import import_module
 from operator import getitem
 from pathlib import Path
 
@@ -16,7 +15,6 @@ from typer.testing import CliRunner
 
 import occamlab as ol
 from occamlab.cli import app
-from occamlab.workflows.saved_results import NEWEST_FORMATS
 
 KEPT = Path(__file__).parent / "format_1"
 # The path, words in its text, and one of its values.
@@ -53,7 +51,7 @@ def test_a_kept_run_loads_and_merges(tmp_path):
 
 
 def test_a_kept_file_is_in_the_order_that_reading_from_disk_needs():
-    from occamlab.functions.store import CountsFile
+    from occamlab.counts.storage.store import CountsFile
 
     blocks = CountsFile(KEPT / "run/counts.parquet").blocks(50)
     assert sum(block.counts.sum() for block in blocks) == 65_520
@@ -64,22 +62,6 @@ def test_kept_weights_have_their_test_error(tmp_path):
     options = ["--model", "perceptron", "--checkpoint", folder, "--out", tmp_path, "--json"]
     summary = json.loads(occamlab("features", folder / "table.csv", "--target", "big", *options))
     assert summary["features"]["test_error"] == pytest.approx(2 / 12)
-
-
-@pytest.mark.parametrize(
-    ("kind", "writer"),
-    [
-        ("audit", "workflows.summary"),
-        ("comparison", "workflows.comparing"),
-        ("dfcn", "dfcn.rules"),
-        ("experiment", "experiments.reproduction"),
-        ("features", "workflows.feature_reports"),
-        ("posterior", "workflows.posteriors"),
-        ("training", "workflows.trainer"),
-    ],
-)
-def test_show_knows_the_format_that_is_written(kind, writer):
-    assert NEWEST_FORMATS[kind] == import_module(f"occamlab.{writer}").FORMAT
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,7 @@ import pytest
 import torch
 
 import occamlab as ol
-from occamlab.training.weight_files import SUMMARY_FORMAT, read_weights
-from occamlab.workflows import trainer
+from occamlab.training.weight_files import read_weights
 from occamlab.workflows.saved_model import open_checkpoint
 from tests.training.test_checkpoints import DATA, SETTINGS, signal_during
 
@@ -35,7 +34,6 @@ def test_a_kept_checkpoint_resumes(optimizer, tmp_path):
 def test_kept_weights_know_their_run():
     run = read_weights(KEPT / "training").run
     assert (run["seed"], run["optimizer"]) == (0, "modular")
-    assert SUMMARY_FORMAT == trainer.FORMAT
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def test_rehearsals_resume_bit_for_bit_and_repeat_no_step(method, tmp_path, monk
         data = X.reshape(50, 16), DATA[1]
         return ol.train("mlp:depth=2,width=4", data, method=method, checkpoint=checkpoint)
 
-    monkeypatch.setattr("occamlab.workflows.trainer._FEWEST_STEPS", 27)
+    monkeypatch.setattr("occamlab.workflows.train._FEWEST_STEPS", 27)
     with signal_during(None, rehearsals=True) as all_steps:
         unbroken = train(None)
     stops = [5, 22, 31, len(all_steps) - 59]
@@ -224,7 +224,7 @@ def test_format_1_keeps_its_length_and_knows_its_start(method, tmp_path, monkeyp
 
         return ol.train(build, (X.reshape(50, 16), DATA[1]), method=method, **options)
 
-    monkeypatch.setattr("occamlab.workflows.trainer._FEWEST_STEPS", 27)
+    monkeypatch.setattr("occamlab.workflows.train._FEWEST_STEPS", 27)
     with signal_during(7), pytest.raises(KeyboardInterrupt):
         train(1.0, steps=27, checkpoint=(path := tmp_path / "run.pt"))
     saved = torch.load(path) | {"format": 1}

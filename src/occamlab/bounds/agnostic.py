@@ -5,9 +5,9 @@ import math
 from scipy.optimize import brentq
 from scipy.special import rel_entr
 
-from occamlab.arguments import real_number, whole_number
+from occamlab._core.arguments import real_number, whole_number
+from occamlab._core.estimate import Estimate
 from occamlab.bounds.terms import confidence_cost, error_rate, surprise
-from occamlab.estimate import Estimate
 
 
 def occam(

@@ -5,10 +5,10 @@ from typing import Any
 
 from scipy.special import logsumexp, softmax
 
-from occamlab.arguments import numeric_array, one_of, real_number, whole_number
+from occamlab._core.arguments import numeric_array, one_of, real_number, whole_number
+from occamlab._core.errors import InputError
+from occamlab._core.estimate import Estimate
 from occamlab.bounds.terms import confidence_cost, surprise
-from occamlab.errors import InputError
-from occamlab.estimate import Estimate
 
 
 def pac_bayes(

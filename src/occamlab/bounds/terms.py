@@ -2,9 +2,9 @@
 
 import math
 
-from occamlab.arguments import open_fraction, real_number
-from occamlab.errors import InputError
-from occamlab.estimate import Estimate
+from occamlab._core.arguments import open_fraction, real_number
+from occamlab._core.errors import InputError
+from occamlab._core.estimate import Estimate
 
 
 def surprise(name: str, log_probability: float | Estimate) -> float:

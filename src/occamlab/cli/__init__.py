@@ -7,6 +7,8 @@ from typing import Annotated
 import typer
 
 from occamlab import __version__
+from occamlab._core.errors import InputError
+from occamlab._core.text import printable
 from occamlab.cli.audit import audit
 from occamlab.cli.compare import compare
 from occamlab.cli.complexity import SETTINGS, complexity
@@ -17,8 +19,6 @@ from occamlab.cli.prior import prior
 from occamlab.cli.reproduce import reproduce
 from occamlab.cli.saved import merge, show
 from occamlab.cli.train import train
-from occamlab.errors import InputError
-from occamlab.text import printable
 
 app = typer.Typer(
     help="Measure which functions a PyTorch network favours, and bound its test error.",

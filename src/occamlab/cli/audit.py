@@ -43,7 +43,7 @@ def audit(
     with shared.working_for(out, AUDIT):
         if checkpoint is None:
             shared.require_checkpoint(mean=mean, std=std)
-        from occamlab.data.text import is_text_file
+        from occamlab.data.readers.text import is_text_file
 
         # Before a text fails as a table.
         if is_text_file(data) and model and model.strip().lower().startswith("transformer"):
@@ -52,7 +52,7 @@ def audit(
             require_classifier(model)
         # First, so that a bad file need not wait for torch.
         dataset = shared.dataset(data, target, text, max_tokens)
-        from occamlab.workflows.auditing import run_audit
+        from occamlab.workflows.audit.auditing import run_audit
 
         init = shared.initialization(sigma_w, sigma_b)
         report = run_audit(

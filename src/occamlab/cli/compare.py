@@ -78,7 +78,7 @@ def compare(
         # First, so that a bad file need not wait for torch.
         dataset = shared.dataset(data, target, text, max_tokens)
         from occamlab.workflows.candidates import list_candidates
-        from occamlab.workflows.comparing import run_comparison
+        from occamlab.workflows.compare.comparing import run_comparison
 
         scales = product(sigma_w or _UNSET, sigma_b or _UNSET)
         inits = [shared.initialization(weight, bias) for weight, bias in scales]

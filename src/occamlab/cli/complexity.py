@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
+from occamlab._core.errors import InputError
+from occamlab._core.formats import stamp
 from occamlab.cli import flags
-from occamlab.errors import InputError
 
 # A table may start with a don't-care, which looks like an option.
 SETTINGS = {"ignore_unknown_options": True}
@@ -44,13 +45,12 @@ def complexity(
     """Show a truth table's minimal formula and its Lempel-Ziv parse."""
     from json import dumps
 
-    from occamlab.arguments import one_of
+    from occamlab._core.arguments import one_of
 
     one_of("--measure", measure, _SYMBOLS)
     text = _read_bits(table) if bits else _read_table(table)
     summary = {
-        "format": 1,
-        "kind": "complexity",
+        **stamp("complexity"),
         "table": text,
         "n": None if bits else len(text).bit_length() - 1,
         "dnf": None if bits else {name: _minimum(text, name, time_limit) for name in _SYMBOLS},
@@ -61,7 +61,7 @@ def complexity(
 
 def _read_table(table: str) -> str:
     from occamlab.complexity.dnf_minimum import MAX_VARIABLES
-    from occamlab.functions.truth_tables import read_table, spell_table
+    from occamlab.counts.boolean.truth_tables import read_table, spell_table
 
     try:
         return spell_table(read_table(table, dont_cares=True, max_variables=MAX_VARIABLES))

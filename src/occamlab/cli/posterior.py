@@ -62,12 +62,12 @@ def posterior(
     command = shared.command_line(
         "posterior", data, **network, **reading, **sizes, **recipe, seed=seed, device=device
     )
-    from occamlab.runs.cluster import connect
+    from occamlab.counts.running.cluster import connect
 
     with shared.working_for(out, POSTERIOR), connect(scheduler) as executor:
         dataset = shared.dataset(data, target, text, max_tokens)  # before torch, which is slow
-        from occamlab.workflows.limits import Training
-        from occamlab.workflows.posteriors import compare_posteriors
+        from occamlab.workflows.posterior.comparing import compare_posteriors
+        from occamlab.workflows.posterior.limits import Training
 
         report = compare_posteriors(
             model,

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
+from occamlab._core.errors import InputError
+from occamlab._core.text import printable
 from occamlab.cli import flags, saved, shared
-from occamlab.errors import InputError
-from occamlab.text import printable
 
 _INTERRUPTED = 130
 
@@ -53,12 +53,12 @@ def prior(
 ) -> None:
     """Count the functions of an untrained model, in a run that can be resumed and extended."""
     with shared.working_for(out):
-        from occamlab.arguments import seed_number, whole_number
-        from occamlab.functions.budget import memory_bytes
-        from occamlab.functions.folder import RunFolder
-        from occamlab.functions.plan import read_shard
-        from occamlab.runs.cluster import connect
-        from occamlab.runs.sampler import MAX_SAMPLES
+        from occamlab._core.arguments import seed_number, whole_number
+        from occamlab.counts.budget import memory_bytes
+        from occamlab.counts.running.cluster import connect
+        from occamlab.counts.sampler import MAX_SAMPLES
+        from occamlab.counts.storage.folder import RunFolder
+        from occamlab.counts.storage.plan import read_shard
 
         draws = whole_number("--samples", _number("--samples", samples), 1, MAX_SAMPLES)
         head_count = heads if heads == "auto" else _number("--heads", heads)

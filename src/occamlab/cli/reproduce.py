@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from occamlab.arguments import one_of
+from occamlab._core.arguments import one_of
+from occamlab._core.errors import InputError
+from occamlab._core.text import printable
 from occamlab.cli import flags, shared
-from occamlab.errors import InputError
-from occamlab.experiments import EXPERIMENTS, SCALES, find
 from occamlab.report.result_files import GALLERY, experiment_files
-from occamlab.text import printable
+from occamlab_experiments import EXPERIMENTS, SCALES, find
 
 if TYPE_CHECKING:
-    from occamlab.experiments.lab import Lab
+    from occamlab_experiments.lab import Lab
 
 Names = Annotated[
     list[str] | None,
@@ -72,7 +72,7 @@ def reproduce(
         for name in EXPERIMENTS
         if name in wanted
     }
-    from occamlab.experiments.lab import Lab
+    from occamlab_experiments.lab import Lab
 
     lab = Lab(scale, data and data.expanduser(), seed, device)
     if len(commands) == 1:
@@ -82,9 +82,9 @@ def reproduce(
 
 
 def _one(name: str, command: str, lab: "Lab", out: Path, scheduler: str | None, json: bool) -> None:
-    from occamlab.experiments import reproduction
-    from occamlab.report.experiments import claims_text
-    from occamlab.runs.cluster import connect
+    from occamlab.counts.running.cluster import connect
+    from occamlab_experiments import reproduction
+    from occamlab_experiments.panels import claims_text
 
     with shared.working_for(out, experiment_files(name)), connect(scheduler) as lab.workers:
         result = reproduction.reproduce(name, lab, command=command)
@@ -94,8 +94,8 @@ def _one(name: str, command: str, lab: "Lab", out: Path, scheduler: str | None, 
 def _several(
     commands: dict[str, str], lab: "Lab", out: Path, scheduler: str | None, json: bool, force: bool
 ) -> None:
-    from occamlab.experiments import gallery
-    from occamlab.report.gallery import gallery_text
+    from occamlab_experiments import gallery
+    from occamlab_experiments.gallery_page import gallery_text
 
     with shared.working_for(out, GALLERY, *map(experiment_files, commands)):
         failures = gallery.run_missing(commands, lab, out, scheduler=scheduler, force=force)

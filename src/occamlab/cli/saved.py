@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
+from occamlab._core.errors import InputError
+from occamlab._core.text import printable
 from occamlab.cli import flags
-from occamlab.errors import InputError
 from occamlab.report.result_files import kind_of
-from occamlab.text import printable
 
 TOP = 5
 
@@ -29,8 +29,8 @@ def merge(
     json: flags.Json = False,
 ) -> None:
     """Add up the counts of shards, or of runs with different seeds."""
-    from occamlab.functions import merging
-    from occamlab.functions.budget import memory_bytes
+    from occamlab.counts.budget import memory_bytes
+    from occamlab.counts.storage import merging
     from occamlab.workflows.saved_results import summarize_saved
 
     budget = memory_bytes(memory)
@@ -52,7 +52,7 @@ def show(
     json: flags.Json = False,
 ) -> None:
     """Show a saved result, or how far a run has come."""
-    from occamlab.functions.budget import memory_bytes
+    from occamlab.counts.budget import memory_bytes
     from occamlab.workflows.saved_results import saved_summaries
 
     summaries = saved_summaries(path, top=top, memory=memory_bytes(memory))

@@ -8,10 +8,10 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from occamlab.errors import InputError
-from occamlab.files import require_writable_folder
+from occamlab._core.errors import InputError
+from occamlab._core.files import require_writable_folder
+from occamlab._core.text import printable, without_paths
 from occamlab.report.result_files import ResultFiles
-from occamlab.text import printable, without_paths
 
 if TYPE_CHECKING:
     from occamlab.data import Dataset

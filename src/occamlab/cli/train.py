@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
+from occamlab._core.text import printable
 from occamlab.cli import flags, shared
 from occamlab.report.result_files import TRAINING
-from occamlab.text import printable
 
 Data = Annotated[
     str,
@@ -76,7 +76,7 @@ def train(
     checkpoint = out.expanduser() / "checkpoint.pt"
     with shared.working_for(out, TRAINING):
         source = shared.source(data, target, text, max_tokens)
-        from occamlab.workflows import trainer
+        from occamlab.workflows import train as trainer
 
         try:
             result = trainer.train(

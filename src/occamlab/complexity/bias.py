@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from occamlab.arguments import whole_number
+from occamlab._core.arguments import whole_number
+from occamlab._core.estimate import Estimate
 from occamlab.complexity.measures import bits_per_phrase, block_rows, phrase_counts
-from occamlab.estimate import Estimate
-from occamlab.functions.counts import FunctionCounts, require_counts
-from occamlab.functions.replicates import GROUPS, jackknife_stderr, ratio_stderr
-from occamlab.functions.tally import Tally
-from occamlab.runs.pool import ordered_map
-from occamlab.runs.progress import progress
+from occamlab.counts.function_counts import FunctionCounts, require_counts
+from occamlab.counts.replicates import GROUPS, jackknife_stderr, ratio_stderr
+from occamlab.counts.running.pool import ordered_map
+from occamlab.counts.running.progress import progress
+from occamlab.counts.tally import Tally
 
 _FEWEST_POINTS = 4
 _CLOUD_STEPS_PER_BIT = 8

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import numeric_array, one_of
+from occamlab._core.arguments import numeric_array, one_of
+from occamlab._core.errors import InputError
 from occamlab.complexity.dnf_minimum import (
     MAX_VARIABLES,
     MEASURES,
@@ -16,11 +17,15 @@ from occamlab.complexity.dnf_minimum import (
     rescaling,
 )
 from occamlab.complexity.dnf_search import search_many
-from occamlab.errors import InputError
-from occamlab.functions.counts import FunctionCounts
-from occamlab.functions.truth_tables import check_length, read_table, spell_table, variable_count
-from occamlab.runs.pool import ordered_map
-from occamlab.runs.progress import progress
+from occamlab.counts.boolean.truth_tables import (
+    check_length,
+    read_table,
+    spell_table,
+    variable_count,
+)
+from occamlab.counts.function_counts import FunctionCounts
+from occamlab.counts.running.pool import ordered_map
+from occamlab.counts.running.progress import progress
 
 
 @dataclass(frozen=True, eq=False)

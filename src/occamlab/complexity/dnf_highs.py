@@ -5,9 +5,9 @@ import math
 import numpy as np
 from scipy import optimize, sparse
 
+from occamlab._simd.bitsets import add, members
 from occamlab.complexity.dnf_reductions import total_cost
 from occamlab.complexity.dnf_search import ROUNDING, Search
-from occamlab.simd.bitsets import add, members
 
 
 def improve_with_highs(search: Search, seconds: float) -> int:

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from occamlab.arguments import one_of, zero_to_infinity
+from occamlab._core.arguments import one_of, zero_to_infinity
+from occamlab._simd.bitsets import members
+from occamlab._simd.interrupts import plain_interrupts
 from occamlab.complexity.dnf_highs import improve_with_highs
 from occamlab.complexity.dnf_reductions import total_cost
 from occamlab.complexity.dnf_search import Search, begin, improve, search_both
-from occamlab.functions.formulas import Formula, read_beta
-from occamlab.functions.truth_tables import read_table, variable_count
-from occamlab.simd.bitsets import members
-from occamlab.simd.interrupts import plain_interrupts
+from occamlab.counts.boolean.formulas import Formula, read_beta
+from occamlab.counts.boolean.truth_tables import read_table, variable_count
 
 MAX_VARIABLES = 12
 TIME_LIMIT = 10.0

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from occamlab.simd.bitsets import add, has, lowest_bit, popcount
-from occamlab.simd.caching import cached_jit
+from occamlab._simd.bitsets import add, has, lowest_bit, popcount
+from occamlab._simd.caching import cached_jit
 
 # For each of the low six bits of an input, the places in a word where that bit is 0.
 _CLEAR = np.array([sum(1 << i for i in range(64) if not i >> bit & 1) for bit in range(6)])

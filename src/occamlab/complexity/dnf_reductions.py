@@ -5,9 +5,9 @@
 
 import numpy as np
 
+from occamlab._simd.bitsets import add, count_shared, discard, list_shared, lowest_bit, members
+from occamlab._simd.caching import cached_jit
 from occamlab.complexity.dnf_primes import Cover
-from occamlab.simd.bitsets import add, count_shared, discard, list_shared, lowest_bit, members
-from occamlab.simd.caching import cached_jit
 
 
 @cached_jit

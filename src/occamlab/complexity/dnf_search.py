@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from occamlab._simd.bitsets import add, assign, count_shared, discard, list_shared, members
+from occamlab._simd.caching import cached_jit
 from occamlab.complexity.dnf_primes import Cover, pose
 from occamlab.complexity.dnf_reductions import complete_greedily, reduce, take, total_cost
-from occamlab.simd.bitsets import add, assign, count_shared, discard, list_shared, members
-from occamlab.simd.caching import cached_jit
 
 ROUNDING = 1e-6  # allowed for in a bound before it is rounded up to a whole cost
 _ROOT_STEPS, _NODE_STEPS = 60, 15

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
+from occamlab._core.errors import InputError
+from occamlab._simd.caching import cached_jit
 from occamlab.complexity.parse import two_way_phrases
-from occamlab.errors import InputError
-from occamlab.functions.space import Space, as_labels
-from occamlab.runs.pool import ordered_map
-from occamlab.simd.caching import cached_jit
+from occamlab.counts.running.pool import ordered_map
+from occamlab.counts.space import Space, as_labels
 
 MAX_LENGTH = 2**16  # the parse takes time in proportion to the square of the length
 _BLOCK_LABELS = 2**19

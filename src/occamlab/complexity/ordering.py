@@ -6,8 +6,8 @@ import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import pdist
 
-from occamlab.arguments import numeric_array
-from occamlab.errors import InputError
+from occamlab._core.arguments import numeric_array
+from occamlab._core.errors import InputError
 
 MAX_INPUTS = 2048  # ordering the leaves can take time in proportion to the cube of their number
 

@@ -8,7 +8,7 @@ and direction, and compile to vector instructions.
 
 import numpy as np
 
-from occamlab.simd.caching import cached_jit
+from occamlab._simd.caching import cached_jit
 
 _STRINGS = 32  # parsed together; their state stays in the first-level cache
 _ZERO, _ONE, _TOP = np.uint64(0), np.uint64(1), np.uint64(63)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from occamlab.arguments import seed_number, whole_number
+from occamlab._core.arguments import seed_number, whole_number
+from occamlab._core.errors import InputError
 from occamlab.complexity.measures import bits_per_phrase, phrase_counts
-from occamlab.errors import InputError
-from occamlab.functions.space import Space
+from occamlab.counts.space import Space
 
 _MAX_VARIABLES = 12
 _MAX_LABELS = 2**30

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 if TYPE_CHECKING:
+    from occamlab.data.encoding.columns import Column
+    from occamlab.data.encoding.encoding import Encoding
     from occamlab.data.packing import Layout
-    from occamlab.data.tables.columns import Column
-    from occamlab.data.tables.encoding import Encoding
     from occamlab.data.tables.table import Table
 
 DEFAULT_TOKENS = 128

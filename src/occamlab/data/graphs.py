@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from occamlab.arguments import numeric_array
+from occamlab._core.arguments import numeric_array
+from occamlab._core.errors import InputError
+from occamlab._core.fingerprints import fingerprint
+from occamlab._core.messages import counted
 from occamlab.data import limits
-from occamlab.data.arrays import read_labels
 from occamlab.data.dataset import Dataset
 from occamlab.data.labels import require_classes, spell
-from occamlab.errors import InputError
-from occamlab.fingerprints import fingerprint
-from occamlab.messages import counted
+from occamlab.data.readers.arrays import read_labels
 
 _ZEROS = re.compile(r"[.,]0+(e\+00)?$")
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from occamlab._core.errors import InputError
+from occamlab._core.messages import listing, quoted
 from occamlab.data import limits
 from occamlab.data.dataset import Dataset
-from occamlab.errors import InputError
-from occamlab.messages import listing, quoted
 
 CONVENTIONAL_NAMES = ("label", "labels", "class", "target", "y")
 FEW_CLASSES = 20

@@ -1,7 +1,7 @@
 """The sizes past which data is refused."""
 
-from occamlab.arguments import MAX_VALUES
-from occamlab.errors import InputError
+from occamlab._core.arguments import MAX_VALUES
+from occamlab._core.errors import InputError
 
 MAX_TABLE_CELLS = 50_000_000
 MAX_FILE_BYTES = 500_000_000  # decompressed

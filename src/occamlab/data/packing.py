@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import numeric_array
+from occamlab._core.arguments import numeric_array
+from occamlab._core.errors import InputError
+from occamlab._core.messages import quoted
 from occamlab.data import limits
-from occamlab.errors import InputError
-from occamlab.messages import quoted
 
 _KINDS = {"b": "boolean", "i": "integer", "u": "integer", "f": "real"}
 

@@ -9,28 +9,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from occamlab.arguments import whole_number
-from occamlab.data import (
-    arrays,
-    downloads,
-    graph_files,
-    graphs,
-    image_folder,
-    images,
-    limits,
-    synthetic,
-)
+from occamlab._core.arguments import whole_number
+from occamlab._core.errors import InputError
+from occamlab._core.messages import listing, quoted
+from occamlab.data import graphs, limits
 from occamlab.data.dataset import DEFAULT_TOKENS, Dataset, TextChoice
 from occamlab.data.labels import require_classes
-from occamlab.data.npz import from_npz
-from occamlab.data.opening import reading
+from occamlab.data.readers import arrays, downloads, graph_files, image_folder, images, synthetic
+from occamlab.data.readers.formats import parquet_parts, read_table
+from occamlab.data.readers.npz import from_npz
+from occamlab.data.readers.opening import reading
+from occamlab.data.readers.torch_datasets import from_torch
 from occamlab.data.tables import build
-from occamlab.data.tables.formats import parquet_parts, read_table
 from occamlab.data.tables.table import from_frame, is_frame
 from occamlab.data.tokens import as_texts, text_dataset
-from occamlab.data.torch_datasets import from_torch
-from occamlab.errors import InputError
-from occamlab.messages import listing, quoted
 
 NAMES = ("digits", "boolean", "gaussian", *downloads.RELEASES)
 

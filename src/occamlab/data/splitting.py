@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import seed_number
+from occamlab._core.arguments import seed_number
+from occamlab._core.errors import InputError
+from occamlab._core.messages import counted, listing, quoted
 from occamlab.data.copies import copy_groups, row_keys
 from occamlab.data.dataset import Dataset, Split
 from occamlab.data.packing import require_same_layout
 from occamlab.data.sources import read
 from occamlab.data.tables import build
 from occamlab.data.tokens import tokenized
-from occamlab.errors import InputError
-from occamlab.messages import counted, listing, quoted
 
 TEST_SHARE = 0.2
 RANDOM_TEST_SET = "The test set is a random"  # how its note starts

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 import regex
 
+from occamlab._core.errors import InputError
 from occamlab.data import limits
 from occamlab.data.dataset import Dataset, TextChoice
-from occamlab.errors import InputError
 
 PADDING, UNKNOWN = 0, 1
 MAX_VOCABULARY = 10_000

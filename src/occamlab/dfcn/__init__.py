@@ -1,5 +1,7 @@
 """The discrete fully connected network (DFCN), whose weights spell out a Boolean formula."""
 
+from occamlab.counts.boolean import targets
+from occamlab.counts.boolean.formulas import Formula
 from occamlab.dfcn import bounds
 from occamlab.dfcn.bounds import best_width
 from occamlab.dfcn.chains import run_chains, sample_posterior
@@ -8,8 +10,6 @@ from occamlab.dfcn.fits import Fit, Trace
 from occamlab.dfcn.learners import greedy, metropolis, oracle
 from occamlab.dfcn.network import DFCN
 from occamlab.dfcn.sampling import sample_prior
-from occamlab.functions import targets
-from occamlab.functions.formulas import Formula
 
 __all__ = [
     "DFCN",

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from occamlab.arguments import one_of, whole_number
+from occamlab._core.arguments import one_of, whole_number
+from occamlab.counts.boolean.formulas import Formula, require_formula
 from occamlab.dfcn import exact
 from occamlab.dfcn.subcubes import count_subcubes
-from occamlab.functions.formulas import Formula, require_formula
 
 __all__ = ["Bounds", "constant", "disjunction", "entropy", "formula", "parity"]
 

@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import MAX_SEED, seed_number, whole_number
+from occamlab._core.arguments import MAX_SEED, seed_number, whole_number
+from occamlab._core.errors import InputError
+from occamlab._core.fingerprints import fingerprint
+from occamlab.counts.function_counts import FunctionCounts
+from occamlab.counts.running.counting import count_functions
+from occamlab.counts.running.pool import AnyExecutor, ordered_map
+from occamlab.counts.running.progress import progress
+from occamlab.counts.sampler import MAX_SAMPLES
+from occamlab.counts.space import Space
 from occamlab.dfcn.fits import Fit
 from occamlab.dfcn.learners import greedy, metropolis
-from occamlab.dfcn.lessons import read_lesson
 from occamlab.dfcn.moves import recorded_tables
+from occamlab.dfcn.split_table import read_lesson
 from occamlab.dfcn.walks import MAX_STEPS, Walk, metropolis_walk, stoppable
-from occamlab.errors import InputError
-from occamlab.fingerprints import fingerprint
-from occamlab.functions import FunctionCounts, Space
-from occamlab.runs.counting import count_functions
-from occamlab.runs.pool import AnyExecutor, ordered_map
-from occamlab.runs.progress import progress
-from occamlab.runs.sampler import MAX_SAMPLES
 
 _MAX_CHAINS, _MAX_TRACE_BYTES = 10**6, 2**32
 _STEPS_A_CHUNK, _MAX_CHAINS_A_CHUNK = 2**20, 64

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import whole_number
+from occamlab._core.arguments import whole_number
+from occamlab._core.errors import InputError
+from occamlab.counts.boolean.formulas import read_beta
+from occamlab.counts.boolean.truth_tables import read_table, variable_count
 from occamlab.dfcn import subcubes
-from occamlab.errors import InputError
-from occamlab.functions.formulas import read_beta
-from occamlab.functions.truth_tables import read_table, variable_count
 
 MAX_VARIABLES, MAX_LISTED_VARIABLES = 10, 4
 MAX_WIDTH = 4096

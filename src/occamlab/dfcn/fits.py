@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from occamlab.arguments import whole_number
-from occamlab.dfcn.lessons import Lesson
+from occamlab._core.arguments import whole_number
 from occamlab.dfcn.moves import Records, recorded_tables
 from occamlab.dfcn.network import DFCN
+from occamlab.dfcn.split_table import Lesson
 
 
 @dataclass(frozen=True, eq=False)

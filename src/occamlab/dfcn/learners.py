@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import index_list, seed_number, whole_number
+from occamlab._core.arguments import index_list, seed_number, whole_number
 from occamlab.complexity import dnf
 from occamlab.complexity.dnf_minimum import TIME_LIMIT
+from occamlab.counts.boolean.truth_tables import DONT_CARE, spell_table
 from occamlab.dfcn.fits import Fit, fit_of_walk
-from occamlab.dfcn.lessons import read_lesson
 from occamlab.dfcn.network import DFCN
+from occamlab.dfcn.split_table import read_lesson
 from occamlab.dfcn.walks import MAX_STEPS, Walk, greedy_walk, metropolis_walk
-from occamlab.functions.truth_tables import DONT_CARE, spell_table
 
 _RECORDS = 50
 

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
-from occamlab.simd.bitsets import popcount
-from occamlab.simd.caching import cached_jit
+from occamlab._simd.bitsets import popcount
+from occamlab._simd.caching import cached_jit
 
 _NOTHING, _ONE = np.uint64(0), np.uint64(1)
 _NEVER = 37.0  # exp(-37) is below the step between uniform draws

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from occamlab.arguments import numeric_array, whole_number
-from occamlab.errors import InputError
-from occamlab.functions.formulas import Formula, read_beta, require_formula
-from occamlab.functions.truth_tables import MAX_VARIABLES
+from occamlab._core.arguments import numeric_array, whole_number
+from occamlab._core.errors import InputError
+from occamlab.counts.boolean.formulas import Formula, read_beta, require_formula
+from occamlab.counts.boolean.truth_tables import MAX_VARIABLES
 
 if TYPE_CHECKING:
     from torch import nn

@@ -12,8 +12,8 @@ import numpy as np
 from llvmlite import ir
 from numba import njit, types
 
-from occamlab.simd.caching import cached_jit
-from occamlab.simd.lanes import intrinsic
+from occamlab._simd.caching import cached_jit
+from occamlab._simd.lanes import intrinsic
 
 DIGITS = 5  # rows of up to 7 weights in one word: 3^35 < 2^56
 _NOTHING, _ONE = np.uint64(0), np.uint64(1)

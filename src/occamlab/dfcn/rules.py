@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import one_of, seed_number, whole_number
+from occamlab._core.arguments import one_of, seed_number, whole_number
+from occamlab._core.errors import InputError
+from occamlab._core.formats import stamp
+from occamlab._core.options import parse_options
 from occamlab.complexity import dnf_minimum
+from occamlab.counts.boolean import targets
+from occamlab.counts.boolean.formulas import Formula
+from occamlab.counts.boolean.truth_tables import DONT_CARE, read_table, spell_table, variable_count
 from occamlab.dfcn import learners
 from occamlab.dfcn.chains import run_chains
 from occamlab.dfcn.fits import Fit
-from occamlab.dfcn.lessons import MAX_VARIABLES
 from occamlab.dfcn.network import DFCN
-from occamlab.errors import InputError
-from occamlab.functions import targets
-from occamlab.functions.formulas import Formula
-from occamlab.functions.truth_tables import DONT_CARE, read_table, spell_table, variable_count
-from occamlab.options import parse_options
+from occamlab.dfcn.split_table import MAX_VARIABLES
 
-FORMAT = 1
 _SIMPLIFYING_SECONDS = 2.0
 _TARGET_SIZES = {"parity": "k", "entropy": "t", "sparse": "k"}
 _OPTIONS = {
@@ -57,8 +57,7 @@ def learn_rule(
         )
     best = min(fits, key=lambda fit: (-fit.train_accuracy, fit.network.formula.literals))
     return {
-        "format": FORMAT,
-        "kind": "dfcn",
+        **stamp("dfcn"),
         "target": text,
         "n": n,
         "train_indices": train.tolist(),

@@ -5,14 +5,15 @@ from functools import cache
 
 import numpy as np
 
-from occamlab.arguments import seed_number, whole_number
+from occamlab._core.arguments import seed_number, whole_number
+from occamlab._core.fingerprints import fingerprint
+from occamlab._simd.random import generator_state
+from occamlab.counts.function_counts import FunctionCounts
+from occamlab.counts.running.counting import count_functions
+from occamlab.counts.running.pool import AnyExecutor
+from occamlab.counts.sampler import MAX_SAMPLES
+from occamlab.counts.space import Space
 from occamlab.dfcn.prior_kernel import draw_large, draw_small
-from occamlab.fingerprints import fingerprint
-from occamlab.functions import FunctionCounts, Space
-from occamlab.runs.counting import count_functions
-from occamlab.runs.pool import AnyExecutor
-from occamlab.runs.sampler import MAX_SAMPLES
-from occamlab.simd.random import generator_state
 
 MAX_VARIABLES, MAX_WIDTH = 16, 2**22
 _BLOCK_VARIABLES = 7

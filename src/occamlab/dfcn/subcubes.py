@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from occamlab.simd.caching import cached_jit
+from occamlab._simd.caching import cached_jit
 
 MAX_HALF, MAX_SHARED = 22, 16  # the subsets of so many inputs are listed
 

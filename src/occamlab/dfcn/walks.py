@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import real_number, true_or_false, whole_number
-from occamlab.dfcn.lessons import Lesson
+from occamlab._core.arguments import real_number, true_or_false, whole_number
+from occamlab._core.errors import InputError
+from occamlab.counts.boolean.formulas import read_beta
+from occamlab.counts.running.cores import available_cores
+from occamlab.counts.running.pool import AnyExecutor
 from occamlab.dfcn.moves import Records, greedy_steps, metropolis_steps
-from occamlab.errors import InputError
-from occamlab.functions.formulas import read_beta
-from occamlab.runs.cores import available_cores
-from occamlab.runs.pool import AnyExecutor
+from occamlab.dfcn.split_table import Lesson
 
 MAX_WIDTH = 2**16
 MAX_STEPS = 10**15

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from occamlab.errors import InputError
-from occamlab.models.copying import working_dtype
-from occamlab.models.devices import cpu_float64, without_autocast
-from occamlab.models.failures import explain
-from occamlab.models.roles import takes_tokens
-from occamlab.models.unpacking import scores_of
+from occamlab._core.errors import InputError
+from occamlab.models.reading.roles import takes_tokens
+from occamlab.models.running.copying import working_dtype
+from occamlab.models.running.devices import cpu_float64, without_autocast
+from occamlab.models.running.failures import explain
+from occamlab.models.running.unpacking import scores_of
 
 Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 

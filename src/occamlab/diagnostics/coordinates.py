@@ -8,13 +8,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from occamlab.arguments import numeric_array, seed_number, whole_number
+from occamlab._core.arguments import numeric_array, seed_number, whole_number
+from occamlab._core.errors import InputError
+from occamlab._core.estimate import Estimate
+from occamlab._core.seeds import generator
 from occamlab.diagnostics.activations import Loss, measure
-from occamlab.errors import InputError
-from occamlab.estimate import Estimate
-from occamlab.models.failures import explain
-from occamlab.models.randomness import borrowed_generators, generator
-from occamlab.models.roles import require_real
+from occamlab.models.drawing.randomness import borrowed_generators
+from occamlab.models.reading.roles import require_real
+from occamlab.models.running.failures import explain
 
 MAX_WIDTH, MAX_STEPS, MAX_REPEATS = 65_536, 10_000, 1000
 

@@ -8,25 +8,27 @@ import numpy as np
 import torch
 from torch import nn
 
-from occamlab.arguments import (
+from occamlab._core.arguments import (
     numeric_array,
     positive_number,
     seed_number,
     whole_number,
 )
-from occamlab.errors import InputError
-from occamlab.estimate import Estimate
-from occamlab.models import Gaussian, probing
-from occamlab.models.checkpointing import without_checkpoints
-from occamlab.models.copying import private_copy, unwrapped, without_statistics
-from occamlab.models.devices import CPU
-from occamlab.models.network import read
-from occamlab.models.randomness import borrowed_generators, generator
-from occamlab.models.running import Interceptor, Runner
-from occamlab.models.structure import read_ending
-from occamlab.models.tape import record
-from occamlab.models.threads import single_threaded
-from occamlab.runs.progress import progress
+from occamlab._core.errors import InputError
+from occamlab._core.estimate import Estimate
+from occamlab._core.seeds import generator
+from occamlab.counts.running.progress import progress
+from occamlab.models import Gaussian
+from occamlab.models.drawing.randomness import borrowed_generators
+from occamlab.models.reading import probing
+from occamlab.models.reading.network import read
+from occamlab.models.reading.structure import read_ending
+from occamlab.models.reading.tape import record
+from occamlab.models.running.checkpointing import without_checkpoints
+from occamlab.models.running.copying import private_copy, unwrapped, without_statistics
+from occamlab.models.running.devices import CPU
+from occamlab.models.running.runner import Interceptor, Runner
+from occamlab.models.running.threads import single_threaded
 
 MAX_DRAWS, MAX_STEPS = 10**6, 10_000
 _BATCH_ROWS = 256

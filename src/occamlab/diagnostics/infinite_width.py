@@ -7,9 +7,9 @@ from typing import Any, Literal
 import numpy as np
 from scipy.optimize import brentq
 
-from occamlab.arguments import numeric_array, real_number
+from occamlab._core.arguments import numeric_array, real_number
+from occamlab._core.errors import InputError
 from occamlab.diagnostics.quadrature import VARIANCES, Activation
-from occamlab.errors import InputError
 
 Phase = Literal["ordered", "critical", "chaotic", "unbounded"]
 

@@ -11,12 +11,12 @@ import torch
 from torch import nn
 from torch.utils._pytree import tree_leaves
 
-from occamlab.errors import InputError
-from occamlab.models.checkpointing import without_checkpoints
-from occamlab.models.devices import cpu_float64
-from occamlab.models.failures import explain
-from occamlab.models.randomness import borrowed_generators
-from occamlab.models.running import Interceptor, Runner
+from occamlab._core.errors import InputError
+from occamlab.models.drawing.randomness import borrowed_generators
+from occamlab.models.running.checkpointing import without_checkpoints
+from occamlab.models.running.devices import cpu_float64
+from occamlab.models.running.failures import explain
+from occamlab.models.running.runner import Interceptor, Runner
 
 _PRODUCTS = {"linear", "bilinear", "matmul", "__matmul__", "__rmatmul__", "mm", "addmm", "einsum"}
 _PRODUCTS |= {f"conv{kind}{axes}d" for kind in ("", "_transpose") for axes in (1, 2, 3)}

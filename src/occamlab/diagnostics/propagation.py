@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from occamlab.arguments import seed_number, whole_number
+from occamlab._core.arguments import seed_number, whole_number
+from occamlab._core.errors import InputError
+from occamlab._core.estimate import Estimate
+from occamlab._core.seeds import generator
 from occamlab.diagnostics.infinite_width import Phase
 from occamlab.diagnostics.layer_inputs import layer_inputs
-from occamlab.errors import InputError
-from occamlab.estimate import Estimate
-from occamlab.models import Gaussian, probing
-from occamlab.models.network import Network, read
-from occamlab.models.randomness import generator
-from occamlab.models.threads import single_threaded
+from occamlab.models import Gaussian
+from occamlab.models.reading import probing
+from occamlab.models.reading.network import Network, read
+from occamlab.models.running.threads import single_threaded
 
 MAX_ROWS, MAX_DRAWS = 256, 10_000
 # Critical means a depth scale of at least 5 layers, and at least a sixth of the depth.

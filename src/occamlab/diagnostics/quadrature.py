@@ -13,13 +13,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from occamlab.arguments import one_of
-from occamlab.errors import InputError
-from occamlab.models.architectures import ACTIVATIONS
-from occamlab.models.copying import private_copy
-from occamlab.models.devices import CPU
-from occamlab.models.failures import explain
-from occamlab.models.randomness import borrowed_generators, generator
+from occamlab._core.arguments import one_of
+from occamlab._core.errors import InputError
+from occamlab._core.seeds import generator
+from occamlab.models.drawing.randomness import borrowed_generators
+from occamlab.models.running.copying import private_copy
+from occamlab.models.running.devices import CPU
+from occamlab.models.running.failures import explain
+from occamlab.models.zoo.architectures import ACTIVATIONS
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(10)
 _GAUSSIAN_EDGES = np.linspace(-9, 9, 13)

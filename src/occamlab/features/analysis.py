@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from occamlab.arguments import seed_number
-from occamlab.errors import InputError
+from occamlab._core.arguments import seed_number
+from occamlab._core.errors import InputError
+from occamlab._core.seeds import generator
 from occamlab.features.arrays import differ, sampling_options
 from occamlab.features.batches import batches
 from occamlab.features.measuring import Block, measure, warn_if_crowded
@@ -19,9 +20,9 @@ from occamlab.features.reader import Reader
 from occamlab.features.result import FeatureAnalysis
 from occamlab.features.spectrum import fit_spectrum
 from occamlab.features.targets import label_array, outputs_for
-from occamlab.models.failures import ShapeError
-from occamlab.models.randomness import borrowed_generators, generator
-from occamlab.models.sources import resolve
+from occamlab.models.drawing.randomness import borrowed_generators
+from occamlab.models.reading.sources import resolve
+from occamlab.models.running.failures import ShapeError
 
 
 def analyze(

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.data.npz import open_npz
-from occamlab.data.opening import reading
-from occamlab.errors import InputError
-from occamlab.files import as_path
-from occamlab.messages import listing
+from occamlab._core.errors import InputError
+from occamlab._core.files import as_path
+from occamlab._core.messages import listing
+from occamlab.data.readers.npz import open_npz
+from occamlab.data.readers.opening import reading
 
 REQUIRED = ("train_features", "test_features", "test_labels", "test_outputs")
 _NAMES = (*REQUIRED, "initial_features")

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import numeric_array, seed_number, whole_number
-from occamlab.errors import InputError
+from occamlab._core.arguments import numeric_array, seed_number, whole_number
+from occamlab._core.errors import InputError
 from occamlab.features.geometry import norm
 from occamlab.features.measuring import Block, measure, warn_if_crowded
 from occamlab.features.result import FeatureAnalysis

@@ -12,9 +12,9 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from torch.utils.data import DataLoader, IterableDataset
 
+from occamlab._core.errors import InputError
 from occamlab.data import Dataset, Split
-from occamlab.errors import InputError
-from occamlab.models.failures import explain
+from occamlab.models.running.failures import explain
 
 LABEL_KEYS = ("labels", "label", "targets", "target", "y")
 

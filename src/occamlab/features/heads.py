@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from occamlab.errors import InputError
-from occamlab.models.running import argument
+from occamlab._core.errors import InputError
+from occamlab.models.running.runner import argument
 
 _CONVOLUTIONS = {f"conv{kind}{axes}d" for kind in ("", "_transpose") for axes in (1, 2, 3)}
 _MATRIX_PRODUCTS = {"matmul", "__matmul__", "mm"}

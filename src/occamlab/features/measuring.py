@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from occamlab.errors import InputError
+from occamlab._core.errors import InputError
 from occamlab.features.geometry import (
     compress,
     misalignment,

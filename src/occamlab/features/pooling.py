@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from occamlab.errors import InputError
+from occamlab._core.errors import InputError
 
 POOLS = ("auto", "flatten", "mean", "first")
 

@@ -13,23 +13,24 @@ import torch
 from torch import nn
 from torch.utils._pytree import tree_leaves, tree_map
 
-from occamlab.arguments import one_of, whole_number
+from occamlab._core.arguments import one_of, whole_number
+from occamlab._core.errors import InputError
+from occamlab._core.seeds import generator
 from occamlab.data import Dataset
-from occamlab.errors import InputError
 from occamlab.features.arrays import as_rows
 from occamlab.features.batches import LABEL_KEYS, Batch, batches, halves, joined, length
+from occamlab.features.fixed_sample import copied, sampled
 from occamlab.features.heads import Head, is_rounding_of
-from occamlab.features.holding import copied, sampled
 from occamlab.features.measuring import Block
 from occamlab.features.normalizing import Normalizer, Statistics
 from occamlab.features.pooling import POOLS, by_example, by_position
 from occamlab.features.taps import Tap, find_layer
 from occamlab.features.targets import label_array
-from occamlab.models.copying import is_lazy, private_copy, unwrapped, working_dtype
-from occamlab.models.devices import checked_device, device_of, is_out_of_memory, using
-from occamlab.models.failures import explain
-from occamlab.models.randomness import borrowed_generators, generator
-from occamlab.models.roles import takes_tokens
+from occamlab.models.drawing.randomness import borrowed_generators
+from occamlab.models.reading.roles import takes_tokens
+from occamlab.models.running.copying import is_lazy, private_copy, unwrapped, working_dtype
+from occamlab.models.running.devices import checked_device, device_of, is_out_of_memory, using
+from occamlab.models.running.failures import explain
 
 IGNORED_LABEL = -100  # torch's and Hugging Face's convention
 _COMPACT_INTEGERS = (torch.uint8, torch.int8, torch.uint16, torch.int16, torch.uint32)

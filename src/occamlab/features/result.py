@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from occamlab.arguments import whole_number
-from occamlab.errors import InputError
+from occamlab._core.arguments import whole_number
+from occamlab._core.errors import InputError
 from occamlab.features.geometry import effective_dimension
 from occamlab.features.spectrum import Spectrum
 

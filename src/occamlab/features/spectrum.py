@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from occamlab.errors import InputError
+from occamlab._core.errors import InputError
 from occamlab.features.streams import Factor, Reservoir
 
 MAX_EXACT_WIDTH = 4096

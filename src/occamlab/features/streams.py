@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from occamlab.models.randomness import generator
+from occamlab._core.seeds import generator
 
 _BLOCK_ROWS = 512
 _PANEL = 32

@@ -8,11 +8,11 @@ import torch
 from torch import nn
 from torch.utils._pytree import tree_leaves
 
-from occamlab.errors import InputError
+from occamlab._core.errors import InputError
 from occamlab.features.heads import PRODUCTS, Products, same
 from occamlab.features.normalizing import Normalizer
-from occamlab.models.running import NORMALIZERS, Interceptor, argument
-from occamlab.models.unpacking import is_distribution, scores_of
+from occamlab.models.running.runner import NORMALIZERS, Interceptor, argument
+from occamlab.models.running.unpacking import is_distribution, scores_of
 
 _NAMES_SHOWN = 200
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import numeric_array
-from occamlab.errors import InputError
+from occamlab._core.arguments import numeric_array
+from occamlab._core.errors import InputError
 
 MAX_COLUMNS = 5000
 

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from occamlab.errors import InputError
-from occamlab.files import as_path, require_writable_folder
-from occamlab.models.randomness import borrowed_generators, generator
+from occamlab._core.errors import InputError
+from occamlab._core.files import as_path, require_writable_folder
+from occamlab._core.seeds import generator
+from occamlab.models.drawing.randomness import borrowed_generators
 
 
 class Board:

@@ -13,16 +13,16 @@ import numpy as np
 import torch
 from torch import nn
 
-from occamlab.arguments import seed_number, whole_number
-from occamlab.errors import InputError
+from occamlab._core.arguments import seed_number, whole_number
+from occamlab._core.errors import InputError
 from occamlab.features.arrays import from_arrays
 from occamlab.features.drift import kernel_drift
-from occamlab.features.holding import hold
+from occamlab.features.fixed_sample import hold
 from occamlab.features.measuring import Block, FiniteSizeWarning
 from occamlab.features.reader import Reader
 from occamlab.features.result import FeatureAnalysis
 from occamlab.features.tensorboard import Board
-from occamlab.models.copying import private_copy, unwrapped
+from occamlab.models.running.copying import private_copy, unwrapped
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

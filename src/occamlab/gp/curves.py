@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import numeric_array, open_fraction, seed_number, whole_number
+from occamlab._core.arguments import numeric_array, open_fraction, seed_number, whole_number
+from occamlab._core.errors import InputError
+from occamlab._core.estimate import Estimate
 from occamlab.bounds import pac_bayes
-from occamlab.errors import InputError
-from occamlab.estimate import Estimate
 from occamlab.gp.evidence import evidence
 from occamlab.gp.problem import binary_labels, square_matrix
 

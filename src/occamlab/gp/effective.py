@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import (
+from occamlab._core.arguments import (
     one_of,
     positive_number,
     real_number,
@@ -15,17 +15,18 @@ from occamlab.arguments import (
     whole_number,
     zero_to_infinity,
 )
-from occamlab.errors import InputError
-from occamlab.fingerprints import fingerprint
-from occamlab.functions import FunctionCounts, Space
+from occamlab._core.errors import InputError
+from occamlab._core.fingerprints import fingerprint
+from occamlab.counts.function_counts import FunctionCounts
+from occamlab.counts.running.counting import count_functions
+from occamlab.counts.running.pool import AnyExecutor
+from occamlab.counts.sampler import MAX_SAMPLES
+from occamlab.counts.sequential import Learner, SequentialSampler, with_noise
+from occamlab.counts.space import Space
 from occamlab.gp.matrices import Whitener
 from occamlab.gp.problem import covariance_matrix, square_matrix
 from occamlab.gp.process import prior
 from occamlab.gp.regression import conditioned, missed_targets
-from occamlab.runs.counting import count_functions
-from occamlab.runs.pool import AnyExecutor
-from occamlab.runs.sampler import MAX_SAMPLES
-from occamlab.runs.sequential import Learner, SequentialSampler, with_noise
 
 MAX_INPUTS = {"gaussian": 200, "error": 10}
 _CHUNK, _TRIAL_LABELLINGS = 4096, 64

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import one_of, real_number, seed_number
-from occamlab.errors import InputError
-from occamlab.estimate import Estimate
+from occamlab._core.arguments import one_of, real_number, seed_number
+from occamlab._core.errors import InputError
+from occamlab._core.estimate import Estimate
+from occamlab.counts.running.progress import progress
 from occamlab.gp.ep import Fit, Sites, expectation_propagation
 from occamlab.gp.likelihoods import Flipped, Threshold
 from occamlab.gp.problem import Problem, read_problem
 from occamlab.gp.tilting import REPEATS, log_orthant
-from occamlab.runs.progress import progress
 
 # Variances, as shares of each output's own. They reach far down because the outputs of a deep
 # network can differ by a tiny share of their size.

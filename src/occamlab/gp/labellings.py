@@ -8,12 +8,12 @@ import numpy as np
 from scipy.linalg import cholesky, eigh
 from threadpoolctl import threadpool_limits
 
+from occamlab.counts.running.progress import progress
+from occamlab.counts.sampler import chunk_generator
 from occamlab.gp.ep import expectation_propagation
 from occamlab.gp.ep_batch import log_probabilities
 from occamlab.gp.likelihoods import Threshold
 from occamlab.gp.tilting import log_orthant
-from occamlab.runs.progress import progress
-from occamlab.runs.sampler import chunk_generator
 
 _BATCH_VALUES = 2**20  # in the matrices that a batch holds
 _PILOT_DRAWS, _BISECTIONS, _LARGEST_POWER = 12, 7, 4.0

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from occamlab.arguments import numeric_array
-from occamlab.errors import InputError
-from occamlab.functions.space import as_labels
+from occamlab._core.arguments import numeric_array
+from occamlab._core.errors import InputError
+from occamlab.counts.space import as_labels
 
 MAX_INPUTS = 10_000
 _SAME_OUTPUT = 1e-13  # a correlation this close to ±1 is ±1 but for rounding

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import seed_number, whole_number
-from occamlab.errors import InputError
-from occamlab.fingerprints import fingerprint
-from occamlab.functions import FunctionCounts, Space
+from occamlab._core.arguments import seed_number, whole_number
+from occamlab._core.errors import InputError
+from occamlab._core.fingerprints import fingerprint
+from occamlab.counts.function_counts import FunctionCounts
+from occamlab.counts.running.counting import count_functions
+from occamlab.counts.running.pool import AnyExecutor
+from occamlab.counts.sampler import MAX_SAMPLES, chunk_generator
+from occamlab.counts.space import Space
 from occamlab.gp.matrices import eigenmodes
 from occamlab.gp.problem import covariance_matrix
-from occamlab.runs.counting import count_functions
-from occamlab.runs.pool import AnyExecutor
-from occamlab.runs.sampler import MAX_SAMPLES, chunk_generator
 
 MAX_OUTPUTS = 1000
 MAX_VALUES = 2**28  # 2 GB

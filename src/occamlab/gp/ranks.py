@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaincinv
 
-from occamlab.arguments import real_number, seed_number, whole_number
-from occamlab.errors import InputError
-from occamlab.estimate import Estimate
+from occamlab._core.arguments import real_number, seed_number, whole_number
+from occamlab._core.errors import InputError
+from occamlab._core.estimate import Estimate
 from occamlab.gp.evidence import evidence
 from occamlab.gp.labellings import Labellings, RankTally, draws_near
 from occamlab.gp.problem import read_problem, square_matrix

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import (
+from occamlab._core.arguments import (
     index_list,
     numeric_array,
     positive_number,
@@ -15,8 +15,8 @@ from occamlab.arguments import (
     whole_number,
     zero_to_infinity,
 )
-from occamlab.errors import InputError
-from occamlab.fingerprints import fingerprint
+from occamlab._core.errors import InputError
+from occamlab._core.fingerprints import fingerprint
 from occamlab.gp.matrices import Whitener, eigenmodes, rounding_of
 from occamlab.gp.problem import MAX_INPUTS, covariance_matrix
 from occamlab.gp.process import MAX_OUTPUTS, Process

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 
-from occamlab.arguments import numeric_array, real_number
-from occamlab.errors import InputError
+from occamlab._core.arguments import numeric_array, real_number
+from occamlab._core.errors import InputError
 from occamlab.gp.matrices import eigenmodes, rounding_of
 from occamlab.gp.problem import covariance_matrix
 from occamlab.gp.regression import real_targets

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from occamlab.arguments import numeric_array, positive_number, real_number, whole_number
-from occamlab.errors import InputError
+from occamlab._core.arguments import numeric_array, positive_number, real_number, whole_number
+from occamlab._core.errors import InputError
 from occamlab.gp.problem import MAX_INPUTS
 
 

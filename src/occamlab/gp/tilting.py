@@ -15,9 +15,9 @@ import numpy as np
 from scipy.linalg import blas, cho_solve, cholesky, lapack, solve_triangular
 from scipy.special import log_ndtr, logsumexp, ndtri_exp
 
+from occamlab.counts.running.progress import progress
 from occamlab.gp.ep import expectation_propagation
 from occamlab.gp.likelihoods import Threshold
-from occamlab.runs.progress import progress
 
 REPEATS = 32
 _TARGET_STDERR = 0.02  # nats

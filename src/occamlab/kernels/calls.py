@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from occamlab.kernels.nodes import Node
 from occamlab.kernels.signals import Data, NoRuleError, Part, Signal
-from occamlab.models.running import argument
+from occamlab.models.running.runner import argument
 
 
 @dataclass

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from occamlab.counts.running.pool import AnyExecutor
 from occamlab.kernels.hermite import HermiteSeries
 from occamlab.kernels.kernel import Kernel
 from occamlab.kernels.nodes import Activation
 from occamlab.kernels.signals import NoRuleError
 from occamlab.kernels.tiling import MEMORY
 from occamlab.kernels.tracing import trace
-from occamlab.models.laws import DenseLayer
-from occamlab.models.network import Network
-from occamlab.runs.pool import AnyExecutor
+from occamlab.models.drawing.laws import DenseLayer
+from occamlab.models.reading.network import Network
 
 _STATED_ERROR, _WARNED_ERROR = 1e-7, 1e-4
 

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import one_of, seed_number, whole_number
-from occamlab.errors import InputError
-from occamlab.fingerprints import rows_fingerprint
+from occamlab._core.arguments import one_of, seed_number, whole_number
+from occamlab._core.errors import InputError
+from occamlab._core.fingerprints import rows_fingerprint
+from occamlab.counts.running.pool import AnyExecutor
 from occamlab.gp.problem import MAX_INPUTS
 from occamlab.kernels.closed_form import closed_form_kernel
 from occamlab.kernels.kernel import Kernel
@@ -16,11 +17,10 @@ from occamlab.kernels.signals import NoRuleError
 from occamlab.kernels.tangent import sampled_ntk
 from occamlab.kernels.tiling import MEMORY
 from occamlab.models import Gaussian
-from occamlab.models.adapting import adapt
-from occamlab.models.devices import Device, checked_device
-from occamlab.models.network import Network, read
-from occamlab.models.probing import input_array
-from occamlab.runs.pool import AnyExecutor
+from occamlab.models.reading.adapting import adapt
+from occamlab.models.reading.network import Network, read
+from occamlab.models.reading.probing import input_array
+from occamlab.models.running.devices import Device, checked_device
 
 
 def nngp(

@@ -7,21 +7,22 @@ import numpy as np
 import torch
 from torch import nn
 
-from occamlab.arguments import whole_number
-from occamlab.errors import InputError
+from occamlab._core.arguments import whole_number
+from occamlab._core.errors import InputError
+from occamlab._core.seeds import generator
 from occamlab.kernels.covariance import kernel_lists
 from occamlab.kernels.kernel import Kernel
 from occamlab.kernels.tangent import Gradients
 from occamlab.kernels.tiling import MEMORY
-from occamlab.models import probing
-from occamlab.models.checkpointing import without_checkpoints
-from occamlab.models.copying import is_lazy, private_copy, unwrapped, without_statistics
-from occamlab.models.devices import CPU, Device, checked_device, named_method
-from occamlab.models.randomness import borrowed_generators, generator
-from occamlab.models.running import Interceptor, Runner
-from occamlab.models.structure import read_ending
-from occamlab.models.tape import record
-from occamlab.models.unpacking import is_distribution
+from occamlab.models.drawing.randomness import borrowed_generators
+from occamlab.models.reading import probing
+from occamlab.models.reading.structure import read_ending
+from occamlab.models.reading.tape import record
+from occamlab.models.running.checkpointing import without_checkpoints
+from occamlab.models.running.copying import is_lazy, private_copy, unwrapped, without_statistics
+from occamlab.models.running.devices import CPU, Device, checked_device, named_method
+from occamlab.models.running.runner import Interceptor, Runner
+from occamlab.models.running.unpacking import is_distribution
 
 
 def empirical_ntk(

@@ -10,9 +10,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from occamlab import kernels
-from occamlab.arguments import numeric_array, one_of, real_number, seed_number
+from occamlab._core.arguments import numeric_array, one_of, real_number, seed_number
+from occamlab._core.errors import InputError
 from occamlab.data.copies import copy_groups
-from occamlab.errors import InputError
 from occamlab.gp.fitting import ScaledFit, likeliest_ridges
 from occamlab.gp.problem import MAX_INPUTS
 from occamlab.gp.regression import missed_targets

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import real_number, seed_number
+from occamlab._core.arguments import real_number, seed_number
+from occamlab._core.errors import InputError
+from occamlab._core.estimate import Estimate
 from occamlab.bounds import pac_bayes
-from occamlab.errors import InputError
-from occamlab.estimate import Estimate
-from occamlab.functions.replicates import jackknife_stderr
+from occamlab.counts.replicates import jackknife_stderr
 from occamlab.gp.evidence import Evidence, evidence
 from occamlab.gp.problem import binary_labels
 from occamlab.kernels.closed_form import closed_form_kernel, has_closed_form
 from occamlab.kernels.covariance import explained, kernel_inputs
 from occamlab.kernels.monte_carlo import GROUPS, MAX_WORK, KernelSampler
 from occamlab.kernels.signals import NoRuleError
-from occamlab.models.inspection import ONE_SIDED
-from occamlab.models.network import Network
+from occamlab.models.reading.inspection import ONE_SIDED
+from occamlab.models.reading.network import Network
 
 # How far the bound may move, both in the last doubling and over two standard errors.
 BOUND_TOLERANCE = 0.005

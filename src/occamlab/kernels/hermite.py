@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from occamlab.errors import InputError
+from occamlab._core.errors import InputError
 from occamlab.kernels import loops
 from occamlab.kernels.expectations import Function, reciprocal, with_derivative
 

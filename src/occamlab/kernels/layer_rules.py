@@ -13,7 +13,7 @@ from occamlab.kernels import nodes
 from occamlab.kernels.calls import Call, rule
 from occamlab.kernels.nodes import Node, Taps
 from occamlab.kernels.signals import NoRuleError, Parameter, Signal
-from occamlab.models.laws import Law
+from occamlab.models.drawing.laws import Law
 
 Array = np.ndarray
 MOST_POOLED_POSITIONS = 4096

@@ -9,8 +9,8 @@ import math
 import numpy as np
 from numba import uint64
 
-from occamlab.simd.arcs import angle, angle_integral, arcsine
-from occamlab.simd.caching import cached_jit
+from occamlab._simd.arcs import angle, angle_integral, arcsine
+from occamlab._simd.caching import cached_jit
 
 Array = np.ndarray
 _compiled = cached_jit(fastmath={"contract"}, error_model="numpy")

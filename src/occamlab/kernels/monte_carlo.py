@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from occamlab._core.seeds import generator
+from occamlab.counts.running.pool import AnyExecutor, ordered_map
+from occamlab.counts.running.progress import progress
 from occamlab.kernels.kernel import Kernel
-from occamlab.models.devices import CPU, named_method
-from occamlab.models.network import Network
-from occamlab.models.randomness import generator
-from occamlab.models.threads import single_threaded
-from occamlab.runs.pool import AnyExecutor, ordered_map
-from occamlab.runs.progress import progress
+from occamlab.models.reading.network import Network
+from occamlab.models.running.devices import CPU, named_method
+from occamlab.models.running.threads import single_threaded
 
 MAX_WORK = 8e11  # multiply-adds
 FEATURES_PER_INPUT = 16  # with fewer, the evidence is biased

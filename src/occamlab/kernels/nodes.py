@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from occamlab.errors import InputError
+from occamlab._core.errors import InputError
 from occamlab.kernels import loops
 from occamlab.kernels.expectations import Expectation, reciprocal
 

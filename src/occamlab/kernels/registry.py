@@ -8,7 +8,7 @@ import numpy as np
 from torch import nn
 from torch.overrides import wrap_torch_function
 
-from occamlab.errors import InputError
+from occamlab._core.errors import InputError
 from occamlab.kernels.calls import Call, rule
 from occamlab.kernels.nodes import Block, Moments, Node, Tile
 from occamlab.kernels.signals import NoRuleError, Signal

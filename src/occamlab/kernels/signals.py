@@ -12,7 +12,7 @@ from occamlab.kernels import nodes
 from occamlab.kernels.expectations import Form, Function, exact_form
 from occamlab.kernels.hermite import HermiteSeries
 from occamlab.kernels.nodes import Node, Taps
-from occamlab.models.laws import Law
+from occamlab.models.drawing.laws import Law
 
 Array = np.ndarray
 

@@ -7,20 +7,28 @@ import numpy as np
 import torch
 from torch import nn
 
-from occamlab.errors import InputError
+from occamlab._core.errors import InputError
+from occamlab._core.seeds import generator
+from occamlab.counts.running.pool import AnyExecutor, ordered_map
+from occamlab.counts.running.progress import progress
 from occamlab.kernels.kernel import Kernel
 from occamlab.kernels.monte_carlo import mean_and_stderr, monte_carlo_method
-from occamlab.models.checkpointing import without_checkpoints
-from occamlab.models.copying import private_copy
-from occamlab.models.devices import CPU, Batches, allow_gradients, has_float64, moved, real_parts
-from occamlab.models.failures import explain
-from occamlab.models.network import Network
-from occamlab.models.probing import input_tensor
-from occamlab.models.randomness import borrowed_generators, generator
-from occamlab.models.running import Interceptor, require_finite
-from occamlab.models.threads import single_threaded
-from occamlab.runs.pool import AnyExecutor, ordered_map
-from occamlab.runs.progress import progress
+from occamlab.models.drawing.randomness import borrowed_generators
+from occamlab.models.reading.network import Network
+from occamlab.models.reading.probing import input_tensor
+from occamlab.models.running.checkpointing import without_checkpoints
+from occamlab.models.running.copying import private_copy
+from occamlab.models.running.devices import (
+    CPU,
+    Batches,
+    allow_gradients,
+    has_float64,
+    moved,
+    real_parts,
+)
+from occamlab.models.running.failures import explain
+from occamlab.models.running.runner import Interceptor, require_finite
+from occamlab.models.running.threads import single_threaded
 
 _NOTHING_TO_TRAIN = "The model has no trainable parameters, so it has no tangent kernel."
 _FEWEST_DRAWS, _MOST_DRAWS = 8, 64

@@ -13,7 +13,7 @@ from occamlab.kernels.calls import Call, rule
 from occamlab.kernels.expectations import Function
 from occamlab.kernels.nodes import Taps
 from occamlab.kernels.signals import Data, NoRuleError, Parameter, Part, Signal
-from occamlab.models.running import DROPOUTS
+from occamlab.models.running.runner import DROPOUTS
 
 RESHAPES = {"view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze"}
 COPIES = {*DROPOUTS, "contiguous", "clone", "float", "double", "to", "type_as", "cpu", "detach"}

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.errors import InputError
+from occamlab._core.errors import InputError
+from occamlab.counts.running.cores import available_cores
+from occamlab.counts.running.pool import AnyExecutor, ordered_map, shares_memory
+from occamlab.counts.running.progress import progress
 from occamlab.kernels.nodes import OVERFLOW, Activation, Block, Moments, Node, Tile
-from occamlab.models.threads import single_threaded
-from occamlab.runs.cores import available_cores
-from occamlab.runs.pool import AnyExecutor, ordered_map, shares_memory
-from occamlab.runs.progress import progress
+from occamlab.models.running.threads import single_threaded
 
 Array = np.ndarray
 MEMORY = 2**30  # bytes, for the tiles in progress

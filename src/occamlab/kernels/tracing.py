@@ -9,6 +9,7 @@ import torch
 from torch import nn
 from torch.utils._pytree import tree_map
 
+from occamlab._core.seeds import generator
 from occamlab.kernels import layer_rules, nodes, registry  # noqa: F401 (they enter their rules)
 from occamlab.kernels.calls import RULES, Call, Context
 from occamlab.kernels.hermite import MOST_TERMS
@@ -16,16 +17,16 @@ from occamlab.kernels.signals import Data, NoRuleError, Parameter, Signal
 from occamlab.kernels.tangent import gradient_rates
 from occamlab.kernels.tensor_rules import COPIES, RESHAPES, elementwise, is_elementwise
 from occamlab.kernels.tiling import Recursion
-from occamlab.models.checkpointing import without_checkpoints
-from occamlab.models.drawing import DirectDrawer
-from occamlab.models.network import Network
-from occamlab.models.probing import PROBE_ROWS, input_tensor
-from occamlab.models.randomness import borrowed_generators, generator
-from occamlab.models.running import Interceptor
-from occamlab.models.structure import read_ending
-from occamlab.models.tape import Step, Tape, Value, record
-from occamlab.models.threads import single_threaded
-from occamlab.models.unpacking import scores_of
+from occamlab.models.drawing.drawers import DirectDrawer
+from occamlab.models.drawing.randomness import borrowed_generators
+from occamlab.models.reading.network import Network
+from occamlab.models.reading.probing import PROBE_ROWS, input_tensor
+from occamlab.models.reading.structure import read_ending
+from occamlab.models.reading.tape import Step, Tape, Value, record
+from occamlab.models.running.checkpointing import without_checkpoints
+from occamlab.models.running.runner import Interceptor
+from occamlab.models.running.threads import single_threaded
+from occamlab.models.running.unpacking import scores_of
 
 _SERIES_NUMBERS = 2**23  # for one activation, over all inputs and positions
 _FEWEST_TERMS = 32

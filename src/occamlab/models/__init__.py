@@ -7,7 +7,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from occamlab.models.architectures import (
+    from occamlab.models.drawing.gaussian import Gaussian
+    from occamlab.models.reading.fixed_body import head_only
+    from occamlab.models.reading.sources import for_data
+    from occamlab.models.scaling.laziness import lazy
+    from occamlab.models.scaling.parameterization import parameterize
+    from occamlab.models.zoo.architectures import (
         bag,
         cnn,
         gcn,
@@ -19,11 +24,6 @@ if TYPE_CHECKING:
         transformer,
         vgg,
     )
-    from occamlab.models.fixed_body import head_only
-    from occamlab.models.gaussian import Gaussian
-    from occamlab.models.laziness import lazy
-    from occamlab.models.parameterization import parameterize
-    from occamlab.models.sources import for_data
 
 __all__ = [
     "Gaussian",
@@ -43,12 +43,12 @@ __all__ = [
     "vgg",
 ]
 
-_HOMES = dict.fromkeys(__all__, "architectures") | {
-    "Gaussian": "gaussian",
-    "for_data": "sources",
-    "head_only": "fixed_body",
-    "lazy": "laziness",
-    "parameterize": "parameterization",
+_HOMES = dict.fromkeys(__all__, "zoo.architectures") | {
+    "Gaussian": "drawing.gaussian",
+    "for_data": "reading.sources",
+    "head_only": "reading.fixed_body",
+    "lazy": "scaling.laziness",
+    "parameterize": "scaling.parameterization",
 }
 
 

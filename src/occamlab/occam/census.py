@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import seed_number, whole_number
+from occamlab._core.arguments import seed_number, whole_number
+from occamlab._core.errors import InputError
 from occamlab.complexity.measures import bits_per_phrase, phrase_counts
-from occamlab.errors import InputError
-from occamlab.functions import Space, as_labels
+from occamlab.counts.running.pool import ordered_map
+from occamlab.counts.running.progress import progress
+from occamlab.counts.space import Space, as_labels
 from occamlab.occam.prefixes import MAX_INPUTS, weighted_sample
-from occamlab.runs.pool import ordered_map
-from occamlab.runs.progress import progress
 
 LIMIT, MAX_LIMIT = 2**22, 2**40
 MAX_PARTICLES = 10**5

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.stats import hypergeom
 
-from occamlab.arguments import numeric_array, seed_number, true_or_false, whole_number
+from occamlab._core.arguments import numeric_array, seed_number, true_or_false, whole_number
+from occamlab._core.errors import InputError
 from occamlab.complexity.bias import Distribution
 from occamlab.complexity.measures import bits_per_phrase, phrase_counts
-from occamlab.errors import InputError
-from occamlab.functions import Space
+from occamlab.counts.space import Space
 from occamlab.occam.census import MAX_PARTICLES, binary_target
 from occamlab.occam.prefixes import differences, fewest_errors, nearest
 

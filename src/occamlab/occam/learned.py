@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from occamlab.arguments import numeric_array, whole_number
+from occamlab._core.arguments import numeric_array, whole_number
+from occamlab._core.errors import InputError
 from occamlab.complexity.measures import bits_per_phrase, lz, phrase_counts
-from occamlab.errors import InputError
-from occamlab.functions import as_labels
+from occamlab.counts.space import as_labels
 
 if TYPE_CHECKING:
     from occamlab.training.ensembles.result import Ensemble

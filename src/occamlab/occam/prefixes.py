@@ -7,7 +7,7 @@ each label and each level is thinned apart, so the rare levels keep as many as t
 import numpy as np
 
 from occamlab.complexity.parse import two_way_phrases
-from occamlab.functions import Space
+from occamlab.counts.space import Space
 
 MAX_INPUTS = 256
 

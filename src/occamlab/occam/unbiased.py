@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import index_list, open_fraction
+from occamlab._core.arguments import index_list, open_fraction
+from occamlab._core.errors import InputError
 from occamlab.bounds import finite_class, pac_bayes
 from occamlab.complexity.measures import bits_per_phrase, phrase_counts
-from occamlab.errors import InputError
-from occamlab.functions import Space
+from occamlab.counts.space import Space
 from occamlab.occam.census import LIMIT, binary_target, census, class_sizes, phrase_levels
 from occamlab.occam.prefixes import differences, nearest
 

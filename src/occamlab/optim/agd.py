@@ -4,7 +4,7 @@ import math
 
 from torch import nn
 
-from occamlab.arguments import real_number
+from occamlab._core.arguments import real_number
 from occamlab.optim.base import (
     Entry,
     LayerwiseOptimizer,

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from occamlab.arguments import real_number
-from occamlab.errors import InputError
-from occamlab.models.roles import require_real
-from occamlab.models.spectral import Layout, layout_by_shape, layouts
+from occamlab._core.arguments import real_number
+from occamlab._core.errors import InputError
+from occamlab.models.reading.roles import require_real
+from occamlab.models.scaling.spectral import Layout, layout_by_shape, layouts
 from occamlab.optim.frozen import FrozenBody, frozen_body, partner_gains, stored_shapes
 
 Parameters = Iterable[torch.Tensor] | Iterable[dict[str, Any]]

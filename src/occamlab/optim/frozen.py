@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import nn
 
-from occamlab.models.spectral import Layout
+from occamlab.models.scaling.spectral import Layout
 
 Partners = dict[torch.Tensor, list[torch.Tensor]]
 

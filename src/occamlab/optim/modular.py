@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from occamlab.arguments import real_number, whole_number
+from occamlab._core.arguments import real_number, whole_number
 from occamlab.optim.base import (
     Entry,
     LayerwiseOptimizer,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 
-from occamlab.models.spectral import Layout
+from occamlab.models.scaling.spectral import Layout
 from occamlab.optim.base import widest_dtype
 
 NEGLIGIBLE = 1e-16  # a gradient's norm below this counts as zero

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from occamlab.arguments import numeric_array, whole_number
-from occamlab.errors import InputError
+from occamlab._core.arguments import numeric_array, whole_number
+from occamlab._core.errors import InputError
 
 MAX_VALUES = 2 * 10**9  # one-hot rows for all of ImageNet
 

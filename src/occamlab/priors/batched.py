@@ -9,15 +9,16 @@ import numpy as np
 import torch
 from torch import nn
 
-from occamlab.errors import InputError
-from occamlab.models.devices import CPU
-from occamlab.models.drawing import DirectDrawer
-from occamlab.models.failures import explain
-from occamlab.models.network import Network
-from occamlab.models.probing import close
-from occamlab.models.randomness import fill, generator
-from occamlab.models.running import Runner, require_finite
-from occamlab.models.threads import single_threaded
+from occamlab._core.errors import InputError
+from occamlab._core.seeds import generator
+from occamlab.models.drawing.drawers import DirectDrawer
+from occamlab.models.drawing.randomness import fill
+from occamlab.models.reading.network import Network
+from occamlab.models.reading.probing import close
+from occamlab.models.running.devices import CPU
+from occamlab.models.running.failures import explain
+from occamlab.models.running.runner import Runner, require_finite
+from occamlab.models.running.threads import single_threaded
 from occamlab.priors.torch_sampler import CHUNK_WORK, TorchSampler, arithmetic_work, calling_work
 
 MAX_STACK = 256

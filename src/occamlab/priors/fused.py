@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from occamlab.errors import InputError
-from occamlab.functions import Space
-from occamlab.models.laws import DenseLayer
+from occamlab._core.errors import InputError
+from occamlab._simd.activations import CODES
+from occamlab._simd.gram import gram_root
+from occamlab._simd.lanes import LANES
+from occamlab._simd.random import generator_state
+from occamlab.counts.space import Space
+from occamlab.models.drawing.laws import DenseLayer
 from occamlab.priors.fused_kernel import CONSTANT, LAYER, NORMAL, UNIFORM, draw_labels
-from occamlab.simd.activations import CODES
-from occamlab.simd.gram import gram_root
-from occamlab.simd.lanes import LANES
-from occamlab.simd.random import generator_state
 
 _MAX_ACTIVATIONS = 2**27  # a thread holds two buffers of this size
 KINDS = {"normal": NORMAL, "uniform": UNIFORM, "constant": CONSTANT}

@@ -6,12 +6,12 @@ Activations are stored in panels (see `simd.gram`).
 
 import numpy as np
 
-from occamlab.simd.activations import activate
-from occamlab.simd.caching import cached_jit
-from occamlab.simd.gram import gram_root
-from occamlab.simd.lanes import LANES
-from occamlab.simd.random import BLOCK, fill_normal, fill_uniform
-from occamlab.simd.tile import ROWS, affine_tile, finite_bits, positive_bits
+from occamlab._simd.activations import activate
+from occamlab._simd.caching import cached_jit
+from occamlab._simd.gram import gram_root
+from occamlab._simd.lanes import LANES
+from occamlab._simd.random import BLOCK, fill_normal, fill_uniform
+from occamlab._simd.tile import ROWS, affine_tile, finite_bits, positive_bits
 
 NORMAL, UNIFORM, CONSTANT = range(3)
 LAYER = np.dtype(

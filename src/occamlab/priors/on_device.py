@@ -5,10 +5,10 @@ from itertools import islice
 import numpy as np
 import torch
 
-from occamlab.models.devices import moved, named_method
-from occamlab.models.randomness import generator
-from occamlab.models.running import Runner, require_finite
-from occamlab.models.threads import single_threaded
+from occamlab._core.seeds import generator
+from occamlab.models.running.devices import moved, named_method
+from occamlab.models.running.runner import Runner, require_finite
+from occamlab.models.running.threads import single_threaded
 from occamlab.priors.batched import BatchedSampler, Stacked
 from occamlab.priors.torch_sampler import TorchSampler
 

@@ -6,26 +6,26 @@ from typing import Any
 import numpy as np
 import torch
 
-from occamlab.arguments import numeric_array, one_of, seed_number, whole_number
-from occamlab.errors import InputError
-from occamlab.fingerprints import inputs_fingerprint, rows_fingerprint
-from occamlab.functions import FunctionCounts
-from occamlab.functions.budget import memory_bytes
-from occamlab.functions.folder import plan_begun_in
-from occamlab.functions.plan import WHOLE, Plan
+from occamlab._core.arguments import numeric_array, one_of, seed_number, whole_number
+from occamlab._core.errors import InputError
+from occamlab._core.fingerprints import inputs_fingerprint, rows_fingerprint
+from occamlab.counts.budget import memory_bytes
+from occamlab.counts.function_counts import FunctionCounts
+from occamlab.counts.running.checkpointing import count_in_folder
+from occamlab.counts.running.counting import count_functions
+from occamlab.counts.running.pool import AnyExecutor
+from occamlab.counts.sampler import MAX_SAMPLES, Sampler
+from occamlab.counts.storage.folder import plan_begun_in
+from occamlab.counts.storage.plan import WHOLE, Plan
 from occamlab.models import Gaussian
-from occamlab.models.adapting import adapt
-from occamlab.models.devices import CPU, Device, checked_device
-from occamlab.models.network import Network, read
+from occamlab.models.reading.adapting import adapt
+from occamlab.models.reading.network import Network, read
+from occamlab.models.running.devices import CPU, Device, checked_device
 from occamlab.priors.batched import BatchedSampler, batching_pays, why_not_batched
 from occamlab.priors.fused import FusedSampler, why_not_fused
 from occamlab.priors.loop import LoopSampler
 from occamlab.priors.on_device import DeviceSampler
 from occamlab.priors.torch_sampler import TorchSampler, most_heads
-from occamlab.runs.checkpointing import count_in_folder
-from occamlab.runs.counting import count_functions
-from occamlab.runs.pool import AnyExecutor
-from occamlab.runs.sampler import MAX_SAMPLES, Sampler
 
 PATHS = ("auto", "fused", "batched", "loop")
 DEFAULT_HEADS = 64

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from occamlab.arguments import whole_number
-from occamlab.functions import Space
-from occamlab.functions.space import MAX_CLASSES
-from occamlab.models.drawing import DirectDrawer
-from occamlab.models.network import Network
-from occamlab.models.randomness import fill, generator
-from occamlab.models.running import require_finite
-from occamlab.models.threads import single_threaded
+from occamlab._core.arguments import whole_number
+from occamlab._core.seeds import generator
+from occamlab.counts.space import MAX_CLASSES, Space
+from occamlab.models.drawing.drawers import DirectDrawer
+from occamlab.models.drawing.randomness import fill
+from occamlab.models.reading.network import Network
+from occamlab.models.running.runner import require_finite
+from occamlab.models.running.threads import single_threaded
 
 # Work is reckoned in multiply-adds, never timed, so that chunks are the same on every machine.
 CHUNK_WORK = 1_200_000_000  # 40 to 200 ms on one core

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from occamlab.estimate import Estimate
+from occamlab._core.estimate import Estimate
 
 _MOST_LISTED = 8
 

@@ -8,9 +8,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from occamlab._core.text import printable
 from occamlab.report.formatting import estimate_in, percent, power, warnings_first
 from occamlab.report.style import as_svg
-from occamlab.text import printable
 
 
 def render(template: str, /, **values: Any) -> str:

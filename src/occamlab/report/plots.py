@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from occamlab._core.estimate import Estimate
 from occamlab.diagnostics import Propagation
-from occamlab.estimate import Estimate
 from occamlab.report.formatting import percent
 from occamlab.report.results import ComplexityResult, KernelRanks, ScaleCheck, ZipfAtSize
 from occamlab.report.style import BLUE, GRAY, GREEN, INK, ORANGE, RED, panels

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 from matplotlib.figure import Figure
 from rich.console import RenderableType
 
+from occamlab._core.text import without_paths
 from occamlab.report import posteriors, ranking, result_files
 from occamlab.report.page import as_json, image_address, render
 from occamlab.report.terminal import audit_text, features_text, plain_text
-from occamlab.text import without_paths
 
 
 class Report:

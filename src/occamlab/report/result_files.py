@@ -8,8 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from occamlab.errors import InputError
-from occamlab.files import as_path, replacing, require_replaceable_file, require_writable_folder
+from occamlab._core.errors import InputError
+from occamlab._core.files import (
+    as_path,
+    replacing,
+    require_replaceable_file,
+    require_writable_folder,
+)
 
 _LARGEST_JSON = 1 << 28
 _PAGE_HEAD = 1 << 10

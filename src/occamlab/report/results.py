@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 
 from occamlab import gp
+from occamlab._core.estimate import Estimate
 from occamlab.complexity.bias import Distribution, Envelope
 from occamlab.diagnostics import Propagation
-from occamlab.estimate import Estimate
 from occamlab.features import FeatureAnalysis
 from occamlab.models import Gaussian
 from occamlab.zipf import ZipfFit

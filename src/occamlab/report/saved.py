@@ -9,12 +9,11 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from occamlab.report.experiments import claims_text
+from occamlab._core.text import printable
 from occamlab.report.formatting import estimate_in, first_few, percent
 from occamlab.report.posteriors import posterior_text
 from occamlab.report.ranking import ranking_text
 from occamlab.report.terminal import audit_text, features_text, training_text
-from occamlab.text import printable
 
 Summary = Mapping[str, Any]
 
@@ -33,6 +32,8 @@ def saved_text(kind: str, summary: Summary) -> RenderableType:
         case "comparison":
             return ranking_text(summary)
         case "experiment":
+            from occamlab_experiments.panels import claims_text
+
             return claims_text(summary)
         case "posterior":
             return posterior_text(summary)

@@ -7,8 +7,8 @@ from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
+from occamlab._core.text import printable
 from occamlab.report.formatting import estimate_in, first_few, percent, warnings_first
-from occamlab.text import printable
 
 _MARKS = {"good": ("+", "green"), "neutral": ("-", "blue"), "warning": ("!", "yellow")}
 _METHODS = {

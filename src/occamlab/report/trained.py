@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from torch import nn
 
-from occamlab.data.opening import reading
-from occamlab.errors import InputError
-from occamlab.files import as_path
-from occamlab.models.tape import digest
+from occamlab._core.errors import InputError
+from occamlab._core.files import as_path
+from occamlab.data.readers.opening import reading
+from occamlab.models.reading.tape import digest
 from occamlab.report.page import as_json
 from occamlab.report.result_files import TRAINING
 from occamlab.report.style import BLUE, ORANGE, as_svg, panels

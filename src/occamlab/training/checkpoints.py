@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from occamlab.data.opening import reading
-from occamlab.errors import InputError
-from occamlab.files import replacing, require_known_format, require_writable_folder
-from occamlab.messages import listing
-from occamlab.models.failures import explain
+from occamlab._core.errors import InputError
+from occamlab._core.files import replacing, require_writable_folder
+from occamlab._core.formats import require_known_format, stamp
+from occamlab._core.messages import listing
+from occamlab.data.readers.opening import reading
+from occamlab.models.running.failures import explain
 from occamlab.training.starts import Sketch, changed_tensors
 from occamlab.training.tensor_files import load_tensors, save_tensors
 
 KIND = "occamlab training checkpoint"
-FORMAT = 2
 _FIELDS: dict[str, Any] = {
     **dict.fromkeys(("settings", "fingerprints", "start", "progress", "model", "optimizer"), dict),
     "phase": str,
@@ -50,7 +50,7 @@ class Checkpoint:
         identity = {"settings": dict(self.settings), "fingerprints": dict(self.fingerprints)}
         place = {"start": self.start, "phase": self.phase, "progress": self.progress}
         with replacing(self.path) as scratch:
-            save_tensors({"kind": KIND, "format": FORMAT, **identity, **place, **state}, scratch)
+            save_tensors({**stamp(KIND), **identity, **place, **state}, scratch)
 
     def saved(self) -> dict[str, Any] | None:
         """The file's entries, if there is one and nothing known so far tells it from this run."""
@@ -120,7 +120,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
             saved = load_tensors(path)
             if not isinstance(saved, dict) or saved.get("kind") != KIND:
                 raise ValueError("it holds something else")
-            require_known_format(saved["format"], FORMAT, path)
+            require_known_format(KIND, saved["format"], path)
             if saved["format"] == 1:
                 saved |= {"start": {}, "phase": "", "progress": {}}
             for key, kind in _FIELDS.items():

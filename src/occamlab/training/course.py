@@ -12,10 +12,11 @@ import torch
 from scipy.stats import entropy
 from torch import nn
 
-from occamlab.errors import InputError
-from occamlab.models.devices import CPU, moved
-from occamlab.models.randomness import borrowed_generators, generator
-from occamlab.models.tape import record
+from occamlab._core.errors import InputError
+from occamlab._core.seeds import generator
+from occamlab.models.drawing.randomness import borrowed_generators
+from occamlab.models.reading.tape import record
+from occamlab.models.running.devices import CPU, moved
 from occamlab.training.calibration import Calibration, fit_calibration, log_losses
 from occamlab.training.checkpoints import Checkpoint
 from occamlab.training.examples import Examples, Subset

@@ -5,8 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
-from occamlab.fingerprints import fingerprint
-from occamlab.models.randomness import generator
+from occamlab._core.fingerprints import fingerprint
+from occamlab._core.seeds import generator
 
 
 class Examples(Protocol):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from occamlab._core.seeds import generator
 from occamlab.data.copies import copy_groups
-from occamlab.data.image_folder import ImageFolder
-from occamlab.models.randomness import generator
+from occamlab.data.readers.image_folder import ImageFolder
 from occamlab.training.examples import Arrays, Examples
 
 _FOLD_STREAM = 5

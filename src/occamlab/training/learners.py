@@ -8,17 +8,19 @@ import numpy as np
 import torch
 from torch import nn
 
-from occamlab.errors import InputError
-from occamlab.fingerprints import fingerprint
-from occamlab.models import Gaussian, probing
-from occamlab.models.copying import private_copy, unwrapped
-from occamlab.models.devices import CPU, device_of
-from occamlab.models.drawing import Overrides
-from occamlab.models.randomness import awake_devices, borrowed_generators, generator
-from occamlab.models.sources import Factory, resolve
-from occamlab.models.structure import read_ending
-from occamlab.models.tape import Tape, digest, record
-from occamlab.models.threads import single_threaded
+from occamlab._core.errors import InputError
+from occamlab._core.fingerprints import fingerprint
+from occamlab._core.seeds import generator
+from occamlab.models import Gaussian
+from occamlab.models.drawing.drawers import Overrides
+from occamlab.models.drawing.randomness import awake_devices, borrowed_generators
+from occamlab.models.reading import probing
+from occamlab.models.reading.sources import Factory, resolve
+from occamlab.models.reading.structure import read_ending
+from occamlab.models.reading.tape import Tape, digest, record
+from occamlab.models.running.copying import private_copy, unwrapped
+from occamlab.models.running.devices import CPU, device_of
+from occamlab.models.running.threads import single_threaded
 from occamlab.optim import initialize
 from occamlab.training.scoring import Scorer
 

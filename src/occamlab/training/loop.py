@@ -18,13 +18,13 @@ from torch.nn.parameter import is_lazy
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from occamlab.arguments import seed_number, whole_number
-from occamlab.errors import InputError
-from occamlab.fingerprints import fingerprint
-from occamlab.models.devices import device_of, is_out_of_memory, without_autocast
-from occamlab.models.failures import explain
-from occamlab.models.randomness import generator
-from occamlab.runs.progress import progress
+from occamlab._core.arguments import seed_number, whole_number
+from occamlab._core.errors import InputError
+from occamlab._core.fingerprints import fingerprint
+from occamlab._core.seeds import generator
+from occamlab.counts.running.progress import progress
+from occamlab.models.running.devices import device_of, is_out_of_memory, without_autocast
+from occamlab.models.running.failures import explain
 from occamlab.training.augmentation import crop_and_flip
 from occamlab.training.checkpoints import Checkpoint
 from occamlab.training.examples import Examples, batch_count, epoch_batches, in_batches, spread_rows

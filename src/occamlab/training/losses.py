@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from occamlab.arguments import one_of
+from occamlab._core.arguments import one_of
 
 _NAMES = {
     "cross-entropy": "cross-entropy",

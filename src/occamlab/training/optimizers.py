@@ -6,8 +6,8 @@ import torch
 from torch import nn
 from torch.optim.lr_scheduler import LambdaLR
 
-from occamlab.arguments import one_of, real_number
-from occamlab.errors import InputError
+from occamlab._core.arguments import one_of, real_number
+from occamlab._core.errors import InputError
 from occamlab.optim import AGD, Modular
 
 DEFAULT_RATES = {"modular": None, "agd": None, "adam": 1e-3, "sgd": 0.05}

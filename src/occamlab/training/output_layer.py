@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from occamlab.models.devices import CPU, cpu_float64
-from occamlab.models.randomness import borrowed_generators, generator
-from occamlab.models.tape import record
+from occamlab._core.seeds import generator
+from occamlab.models.drawing.randomness import borrowed_generators
+from occamlab.models.reading.tape import record
+from occamlab.models.running.devices import CPU, cpu_float64
 from occamlab.training.calibration import Calibration
 from occamlab.training.scoring import Scorer
 

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from occamlab.models.copying import working_dtype
-from occamlab.models.devices import memory_format
-from occamlab.models.running import DROPOUTS, Interceptor
+from occamlab.models.running.copying import working_dtype
+from occamlab.models.running.devices import memory_format
+from occamlab.models.running.runner import DROPOUTS, Interceptor
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from contextlib import contextmanager, nullcontext
 import numpy as np
 import torch
 
-from occamlab.models.randomness import borrowed_generators, generator, seed_device
+from occamlab._core.seeds import generator
+from occamlab.models.drawing.randomness import borrowed_generators, seed_device
 
 
 @contextmanager

@@ -17,9 +17,10 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 from torch.utils._pytree import tree_leaves
 
-from occamlab.errors import InputError
-from occamlab.models.copying import working_dtype
-from occamlab.models.randomness import borrowed_generators, generator
+from occamlab._core.errors import InputError
+from occamlab._core.seeds import generator
+from occamlab.models.drawing.randomness import borrowed_generators
+from occamlab.models.running.copying import working_dtype
 from occamlab.training.checkpoints import Checkpoint
 from occamlab.training.examples import Examples
 from occamlab.training.loop import Run, Settings, fit

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from safetensors.torch import load_file
 
-from occamlab.errors import InputError
+from occamlab._core.errors import InputError
 
 MAX_BYTES = 10**11
 # Settings and scores that scripts often save beside the weights.

@@ -10,15 +10,15 @@ from typing import Any
 
 import torch
 
-from occamlab.arguments import seed_number
-from occamlab.data.opening import reading
-from occamlab.errors import InputError
-from occamlab.files import as_path, require_known_format
-from occamlab.messages import listing
+from occamlab._core.arguments import seed_number
+from occamlab._core.errors import InputError
+from occamlab._core.files import as_path
+from occamlab._core.formats import require_known_format
+from occamlab._core.messages import listing
+from occamlab.data.readers.opening import reading
 from occamlab.training import checkpoints
 from occamlab.training.tensor_files import load_tensors
 
-SUMMARY_FORMAT = 1  # of the summary.json beside a run's weights.pt
 _IN_FOLDER = ("weights.pt", "checkpoint.pt", "model.safetensors", "pytorch_model.bin")
 _INDEX = ".index.json"  # after the name of a file that was saved in shards
 _WRAPPERS = ("state_dict", "model_state_dict", "model", "model_state", "net", "network", "module")
@@ -106,7 +106,7 @@ def _state_dicts(value: Any, keys: tuple[str, ...] = ()) -> dict[tuple[str, ...]
 
 def _run_of(saved: Mapping[str, Any], path: Path) -> dict[str, Any]:
     if isinstance(saved.get("kind"), str) and saved["kind"] == checkpoints.KIND:
-        require_known_format(saved["format"], checkpoints.FORMAT, path)
+        require_known_format(checkpoints.KIND, saved["format"], path)
         settings = saved["settings"]
         parts = {name.partition(".")[0] for name in saved["model"]}
         if settings.get("method") == "layerwise" and "head" in parts:
@@ -133,7 +133,7 @@ def _run_in(summary: Path) -> dict[str, Any]:
         if text and not re.search(rb'"kind":\s*"training"', text):
             return {}
         saved = json.loads(text)
-        require_known_format(saved["format"], SUMMARY_FORMAT, summary)
+        require_known_format("training", saved["format"], summary)
         training = saved["training"]
         return {
             "seed": seed_number(saved["run"]["seed"]),

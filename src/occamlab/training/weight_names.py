@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import nn
 
-from occamlab.errors import InputError
-from occamlab.messages import listing
-from occamlab.models.failures import explain
-from occamlab.models.pretrained import as_loaded
-from occamlab.models.resetting import is_hugging_face
+from occamlab._core.errors import InputError
+from occamlab._core.messages import listing
+from occamlab.models.drawing.resetting import is_hugging_face
+from occamlab.models.running.failures import explain
+from occamlab.models.zoo.pretrained import as_loaded
 from occamlab.training.weight_files import SavedWeights
 
 _WRAPPERS = {"module", "_orig_mod"}  # of the data-parallel classes and of torch.compile

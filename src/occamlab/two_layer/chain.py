@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from occamlab.errors import InputError
-from occamlab.simd.random import generator_state
+from occamlab._core.errors import InputError
+from occamlab._simd.random import generator_state
 from occamlab.two_layer.steps import Energy, advance, input_precisions
 
 SMALLEST_STEP = 1e-7  # below this, float32 rounds a step's drift away

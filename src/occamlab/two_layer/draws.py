@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from occamlab.errors import InputError
-from occamlab.estimate import Estimate
+from occamlab._core.errors import InputError
+from occamlab._core.estimate import Estimate
 from occamlab.two_layer.network import (
     Network,
     activate,

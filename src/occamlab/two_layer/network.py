@@ -5,8 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import numeric_array, one_of, positive_number, real_number, whole_number
-from occamlab.errors import InputError
+from occamlab._core.arguments import (
+    numeric_array,
+    one_of,
+    positive_number,
+    real_number,
+    whole_number,
+)
+from occamlab._core.errors import InputError
 
 ACTIVATIONS = ("relu", "tanh")
 MAX_VALUES = 10**9  # in one array

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from occamlab.arguments import seed_number, whole_number
-from occamlab.errors import InputError
+from occamlab._core.arguments import seed_number, whole_number
+from occamlab._core.errors import InputError
 from occamlab.two_layer.network import Network, checked_network, require_room
 
 MAX_DIMENSION = 10**5

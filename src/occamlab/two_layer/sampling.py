@@ -6,15 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from occamlab.arguments import (
+from occamlab._core.arguments import (
     positive_number,
     real_number,
     seed_number,
     true_or_false,
     whole_number,
 )
-from occamlab.errors import InputError
-from occamlab.runs.progress import progress
+from occamlab._core.errors import InputError
+from occamlab.counts.running.progress import progress
 from occamlab.two_layer.chain import SMALLEST_STEP, Chain
 from occamlab.two_layer.draws import BATCHES, Draws
 from occamlab.two_layer.network import (

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from occamlab.simd.caching import cached_jit
-from occamlab.simd.random import BLOCK, fill_normal
+from occamlab._simd.caching import cached_jit
+from occamlab._simd.random import BLOCK, fill_normal
 
 
 class Energy(NamedTuple):

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from occamlab._core.estimate import Estimate
 from occamlab.bounds import pac_bayes
-from occamlab.estimate import Estimate
 from occamlab.kernels.closed_form import has_closed_form
 from occamlab.kernels.evidence import ModelEvidence, model_evidence
 from occamlab.workflows.rates import majority_error

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from occamlab.errors import InputError
+from occamlab._core.errors import InputError
+from occamlab._core.text import without_paths
 from occamlab.models import Gaussian
-from occamlab.text import without_paths
 
 MAX_CANDIDATES = 100
 

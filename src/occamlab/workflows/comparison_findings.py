@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from occamlab.estimate import Estimate
+from occamlab._core.estimate import Estimate
 from occamlab.report.formatting import estimate_in, percent
 from occamlab.report.ranking import numbered
 from occamlab.report.results import Finding

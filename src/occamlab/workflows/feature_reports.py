@@ -5,11 +5,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from occamlab.arguments import seed_number, whole_number
+from occamlab._core.arguments import seed_number, whole_number
+from occamlab._core.formats import stamp
 from occamlab.features import FiniteSizeWarning, from_arrays
 from occamlab.features.array_files import read_arrays
 from occamlab.features.drift import ROWS, kernel_drift
-from occamlab.models.devices import Device, checked_device
+from occamlab.models.running.devices import Device, checked_device
 from occamlab.report.reports import FeatureReport
 from occamlab.report.results import FeatureSurvey
 from occamlab.report.spectra import spectrum_plot
@@ -18,8 +19,6 @@ from occamlab.workflows.feature_survey import some_rows
 from occamlab.workflows.saved_model import Standardization, open_checkpoint, survey_checkpoint
 from occamlab.workflows.sections import Section, run_section
 from occamlab.workflows.task import classifier_data, is_transformer
-
-FORMAT = 1
 
 
 def checkpoint_report(
@@ -73,8 +72,7 @@ def _report(
 ) -> FeatureReport:
     assert survey.after is not None
     sections = {
-        "kind": "features",
-        "format": FORMAT,
+        **stamp("features"),
         "title": title,
         "findings": [asdict(features_finding(survey))],
         "features": features_section(survey),

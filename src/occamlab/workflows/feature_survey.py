@@ -10,14 +10,14 @@ import torch
 from threadpoolctl import threadpool_limits
 from torch import nn
 
-from occamlab.errors import InputError
+from occamlab._core.errors import InputError
+from occamlab.counts.running.progress import progress
 from occamlab.features import FeatureAnalysis, FiniteSizeWarning, analyze, drift, extract
-from occamlab.models.devices import moved
-from occamlab.models.probing import input_tensor
-from occamlab.models.threads import single_threaded
-from occamlab.models.unpacking import scores_of
+from occamlab.models.reading.probing import input_tensor
+from occamlab.models.running.devices import moved
+from occamlab.models.running.threads import single_threaded
+from occamlab.models.running.unpacking import scores_of
 from occamlab.report.results import FeatureSurvey
-from occamlab.runs.progress import progress
 from occamlab.training.examples import Arrays, Examples, in_batches
 from occamlab.workflows.task import Task
 from occamlab.workflows.trial import Trials, row_work

@@ -13,10 +13,11 @@ import numpy as np
 
 from occamlab.data import Dataset, Split
 from occamlab.data.copies import copy_groups
+from occamlab.data.encoding import roles
+from occamlab.data.encoding.categories import Categories
+from occamlab.data.encoding.columns import Column
 from occamlab.data.splitting import TEST_SHARE, random_split
-from occamlab.data.tables import build, roles
-from occamlab.data.tables.categories import Categories
-from occamlab.data.tables.columns import Column
+from occamlab.data.tables import build
 from occamlab.training.checkpoints import read_checkpoint
 
 _REMARKS = re.compile(r"(.* )?(comment|note|remark|description|review|text)s?")

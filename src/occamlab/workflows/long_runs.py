@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from occamlab._core.errors import InputError
+from occamlab._core.fingerprints import inputs_fingerprint
 from occamlab.complexity.ordering import NEIGHBOR_ORDER, neighbor_order
+from occamlab.counts.function_counts import FunctionCounts
+from occamlab.counts.running.checkpointing import count_in_folder
+from occamlab.counts.running.pool import AnyExecutor
+from occamlab.counts.storage.folder import plan_begun_in
 from occamlab.data import Dataset, Split
-from occamlab.errors import InputError
-from occamlab.fingerprints import inputs_fingerprint
-from occamlab.functions import FunctionCounts
-from occamlab.functions.folder import plan_begun_in
 from occamlab.models import Gaussian
-from occamlab.models.devices import Device
+from occamlab.models.running.devices import Device
 from occamlab.priors.sampling import checked_inputs, choose_sampler, plan_prior
-from occamlab.runs.checkpointing import count_in_folder
-from occamlab.runs.pool import AnyExecutor
 from occamlab.workflows.format_1 import format_1_split
 from occamlab.workflows.task import Task, fit_task
 from occamlab.workflows.truth_order import LARGEST_WHOLE_CUBE, TRUTH_ORDER, truth_order

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from occamlab.arguments import true_or_false
-from occamlab.data import image_folder, load
-from occamlab.data.text import is_text_file, read_text
-from occamlab.errors import InputError
-from occamlab.models.adapting import adapt_split
-from occamlab.models.language import CharacterTransformer
+from occamlab._core.arguments import true_or_false
+from occamlab._core.errors import InputError
+from occamlab.data import load
+from occamlab.data.readers import image_folder
+from occamlab.data.readers.text import is_text_file, read_text
+from occamlab.models.reading.adapting import adapt_split
+from occamlab.models.zoo.language import CharacterTransformer
 from occamlab.training.examples import Arrays, Examples
 from occamlab.workflows.format_1 import format_1_split
 from occamlab.workflows.task import is_transformer, views

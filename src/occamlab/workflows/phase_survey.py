@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from occamlab._core.errors import InputError
+from occamlab._core.estimate import Estimate
 from occamlab.diagnostics.propagation import Propagation, propagate
-from occamlab.errors import InputError
-from occamlab.estimate import Estimate
 from occamlab.kernels.evidence import model_evidence
 from occamlab.models import Gaussian
-from occamlab.models.network import Network
+from occamlab.models.reading.network import Network
 from occamlab.report.results import PhaseResult, ScaleCheck
 from occamlab.training.examples import Arrays
 from occamlab.workflows.bounding import error_bound

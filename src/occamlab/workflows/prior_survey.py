@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from occamlab import complexity, zipf
+from occamlab._core.estimate import Estimate
 from occamlab.complexity.ordering import NEIGHBOR_ORDER, neighbor_order
-from occamlab.estimate import Estimate
-from occamlab.functions import FunctionCounts
-from occamlab.models.devices import CPU
-from occamlab.models.network import Network
-from occamlab.models.threads import single_threaded
+from occamlab.counts.function_counts import FunctionCounts
+from occamlab.models.reading.network import Network
+from occamlab.models.running.devices import CPU
+from occamlab.models.running.threads import single_threaded
 from occamlab.priors.fused import FusedSampler
 from occamlab.priors.sampling import choose_sampler, count_prior
 from occamlab.report.results import ComplexityResult, KernelRanks, RankCurve, ZipfAtSize

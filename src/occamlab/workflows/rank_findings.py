@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from occamlab.estimate import Estimate
+from occamlab._core.estimate import Estimate
 from occamlab.gp import RankCurve
 from occamlab.report.formatting import power
 from occamlab.report.results import Finding, KernelRanks

@@ -3,12 +3,12 @@
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from occamlab.errors import InputError
+from occamlab._core.errors import InputError
 from occamlab.gp import prior, rank_curve
 from occamlab.kernels.closed_form import closed_form_kernel, has_closed_form
 from occamlab.kernels.monte_carlo import KernelSampler
 from occamlab.kernels.signals import NoRuleError
-from occamlab.models.network import Network
+from occamlab.models.reading.network import Network
 from occamlab.report.results import KernelRanks
 
 _DRAWS, _MOST_DRAWS = 600, 6000  # the first leaves out constant functions, which cost nothing

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from occamlab.estimate import Estimate
+from occamlab._core.estimate import Estimate
 
 _STANDARD_ERRORS = 2
 

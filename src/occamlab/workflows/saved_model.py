@@ -11,16 +11,17 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
+from occamlab._core.errors import InputError
+from occamlab._core.estimate import Estimate
+from occamlab._core.seeds import generator
 from occamlab.data.splitting import RANDOM_TEST_SET
-from occamlab.errors import InputError
-from occamlab.estimate import Estimate
 from occamlab.models import Gaussian
-from occamlab.models.devices import CPU, device_of, moved, using
-from occamlab.models.network import read
-from occamlab.models.probing import input_tensor
-from occamlab.models.randomness import borrowed_generators, generator
-from occamlab.models.threads import single_threaded
-from occamlab.models.unpacking import as_given
+from occamlab.models.drawing.randomness import borrowed_generators
+from occamlab.models.reading.network import read
+from occamlab.models.reading.probing import input_tensor
+from occamlab.models.running.devices import CPU, device_of, moved, using
+from occamlab.models.running.threads import single_threaded
+from occamlab.models.running.unpacking import as_given
 from occamlab.report.results import FeatureSurvey
 from occamlab.training.learners import Learner
 from occamlab.training.loop import Settings, measure
@@ -36,7 +37,7 @@ from occamlab.workflows.feature_survey import (
 from occamlab.workflows.material import Material, read_material
 from occamlab.workflows.rates import counted_rate
 from occamlab.workflows.task import REFERENCE_ROWS
-from occamlab.workflows.trainer import fitting_learner
+from occamlab.workflows.train import fitting_learner
 
 # Shares of the majority class's error. A file that records no scaling is doubted sooner.
 _SUSPECT, _NO_BETTER = 0.5, 0.9

@@ -3,27 +3,26 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from occamlab.errors import InputError
-from occamlab.files import require_known_format
+from occamlab._core.errors import InputError
+from occamlab._core.formats import require_known_format, stamp
 from occamlab.report.result_files import kind_of, read_json
 from occamlab.workflows.sections import measured
 
 if TYPE_CHECKING:
-    from occamlab.functions import FunctionCounts
-    from occamlab.functions.plan import Plan
+    from occamlab.counts.function_counts import FunctionCounts
+    from occamlab.counts.storage.plan import Plan
 
-FORMAT = 1
 COUNTS_KIND = "counts summary"
-NEWEST_FORMATS = {
-    "audit": 1,
-    "comparison": 1,
-    "complexity": 1,
-    COUNTS_KIND: FORMAT,
-    "dfcn": 1,
-    "experiment": 1,
-    "features": 1,
-    "posterior": 1,
-    "training": 1,
+_SHOWN_KINDS = {
+    "audit",
+    "comparison",
+    "complexity",
+    COUNTS_KIND,
+    "dfcn",
+    "experiment",
+    "features",
+    "posterior",
+    "training",
 }
 _USUAL_NAMES = ("summary.json", "comparison.json", "posterior.json")
 
@@ -65,13 +64,13 @@ def read_summary(path: Path) -> dict[str, Any]:
         summary = read_json(path)
         if not isinstance(summary, dict) or not isinstance(summary.get("format"), int):
             raise ValueError("it has no format number")
-        if (kind := kind_of(summary)) not in NEWEST_FORMATS:
+        if (kind := kind_of(summary)) not in _SHOWN_KINDS:
             raise ValueError("its kind is not one that this release knows")
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except (ValueError, RecursionError) as error:
         raise _NotAResult(f"{path} is damaged, or not a result of occamlab's: {error}.") from error
-    require_known_format(summary["format"], NEWEST_FORMATS[kind], path)
+    require_known_format(kind, summary["format"], path)
     return summary
 
 
@@ -79,8 +78,8 @@ def summarize_saved(
     path: Path, top: int, memory: int, merged: "list[Plan] | None" = None
 ) -> dict[str, Any]:
     """`merged` are the plans of the runs that were just added to make these counts."""
-    from occamlab.functions.folder import RunFolder
-    from occamlab.functions.loading import load_path
+    from occamlab.counts.storage.folder import RunFolder
+    from occamlab.counts.storage.loading import load_path
 
     plan = RunFolder(path).plan() if path.is_dir() else None
     return summarize_counts(load_path(path, memory), plan, top, merged)
@@ -89,9 +88,9 @@ def summarize_saved(
 def summarize_counts(
     counts: "FunctionCounts", plan: "Plan | None", top: int, merged: "list[Plan] | None" = None
 ) -> dict[str, Any]:
-    from occamlab.functions import spans
-    from occamlab.functions.gaps import incomplete_shards, missing_draws
-    from occamlab.functions.origin import GIVEN
+    from occamlab.counts import spans
+    from occamlab.counts.origin import GIVEN
+    from occamlab.counts.storage.gaps import incomplete_shards, missing_draws
 
     if plan is None:
         gaps = missing_draws(counts.origin, merged or [])
@@ -99,8 +98,7 @@ def summarize_counts(
         gaps = {plan.seed: spans.without(plan.wanted(), counts.origin.draws)}
     missing = sum(map(spans.size, gaps.values()))
     return {
-        "kind": COUNTS_KIND,
-        "format": FORMAT,
+        **stamp(COUNTS_KIND),
         "about": plan.about if plan else {},
         "m": counts.m,
         "classes": counts.classes,

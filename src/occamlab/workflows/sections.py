@@ -6,8 +6,8 @@ from importlib.metadata import version
 from typing import Any
 
 from occamlab import __version__
-from occamlab.estimate import Estimate
-from occamlab.text import without_paths
+from occamlab._core.estimate import Estimate
+from occamlab._core.text import without_paths
 
 Section = dict[str, Any]
 

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from occamlab._core.estimate import Estimate
 from occamlab.diagnostics import Propagation
-from occamlab.estimate import Estimate
 from occamlab.report.results import ComplexityResult, PhaseResult, ScaleCheck, Verdict, ZipfAtSize
 from occamlab.workflows import trial
 from occamlab.workflows.bounding import DELTA, BoundResult
@@ -12,8 +12,6 @@ from occamlab.workflows.phase_finding import scale_flags
 from occamlab.workflows.rates import majority_error
 from occamlab.workflows.sections import Section, measured
 from occamlab.workflows.task import Task
-
-FORMAT = 1
 
 
 def data_section(task: Task) -> Section:

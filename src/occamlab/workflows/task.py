@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from occamlab._core.errors import InputError
 from occamlab.data import Dataset, Split, load
-from occamlab.data.text import is_text_file
-from occamlab.errors import InputError
+from occamlab.data.readers.text import is_text_file
 from occamlab.models import Gaussian, transformer
-from occamlab.models.adapting import adapt_split
-from occamlab.models.devices import Device, checked_device
-from occamlab.models.language import CharacterTransformer
-from occamlab.models.network import Network, ShapeError, read
+from occamlab.models.reading.adapting import adapt_split
+from occamlab.models.reading.network import Network, ShapeError, read
+from occamlab.models.running.devices import Device, checked_device
+from occamlab.models.zoo.language import CharacterTransformer
 
 REFERENCE_ROWS = 128
 

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import nn
 
+from occamlab._core.errors import InputError
+from occamlab._core.estimate import Estimate
 from occamlab.data.copies import copy_groups
-from occamlab.errors import InputError
-from occamlab.estimate import Estimate
 from occamlab.models import Gaussian
-from occamlab.models.devices import moved, using
-from occamlab.models.network import Network
-from occamlab.models.threads import single_threaded
+from occamlab.models.reading.network import Network
+from occamlab.models.running.devices import moved, using
+from occamlab.models.running.threads import single_threaded
 from occamlab.training.examples import Arrays
 from occamlab.training.loop import Settings, fit, steps_for
 from occamlab.training.optimizers import make_optimizer

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from occamlab.estimate import Estimate
+from occamlab._core.estimate import Estimate
 from occamlab.report.results import Verdict, ZipfAtSize
 
 ZIPF_BAND = 0.2  # exponents this close to 1 count as Zipf's law

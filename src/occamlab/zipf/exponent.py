@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from occamlab.estimate import Estimate
-from occamlab.functions.counts import FunctionCounts, require_counts
-from occamlab.functions.replicates import GROUPS, jackknife_stderr
+from occamlab._core.estimate import Estimate
+from occamlab.counts.function_counts import FunctionCounts, require_counts
+from occamlab.counts.replicates import GROUPS, jackknife_stderr
 
 FIRST_RANK = 3  # the two commonest functions, usually the constants, are off the line
 MIN_COUNT = 20

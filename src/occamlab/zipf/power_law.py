@@ -8,8 +8,8 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import exprel, logsumexp, softmax
 
-from occamlab.arguments import numeric_array, real_number, whole_number
-from occamlab.errors import InputError
+from occamlab._core.arguments import numeric_array, real_number, whole_number
+from occamlab._core.errors import InputError
 
 MAX_INPUTS, MAX_EXPONENT = 10**9, 1000
 _SUMMED_RANKS = 4096  # past these, the midpoint rule is right to 1e-8

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from occamlab.arguments import whole_number
-from occamlab.errors import InputError
-from occamlab.estimate import Estimate
-from occamlab.functions.counts import FunctionCounts, require_counts
-from occamlab.functions.replicates import ratio_stderr
+from occamlab._core.arguments import whole_number
+from occamlab._core.errors import InputError
+from occamlab._core.estimate import Estimate
+from occamlab.counts.function_counts import FunctionCounts, require_counts
+from occamlab.counts.replicates import ratio_stderr
 
 
 def rank_probabilities(counts: FunctionCounts) -> tuple[np.ndarray, np.ndarray]:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln, log_ndtr, logsumexp, roots_legendre
 
-from occamlab.arguments import real_number, whole_number
-from occamlab.errors import InputError
+from occamlab._core.arguments import real_number, whole_number
+from occamlab._core.errors import InputError
 
 MAX_INPUTS = 10_000
 _NODES, _HALVINGS = 128, 64

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import numeric_array, real_number, seed_number, whole_number
-from occamlab.errors import InputError
-from occamlab.fingerprints import fingerprint, rows_fingerprint
-from occamlab.functions import FunctionCounts, Space
-from occamlab.runs.counting import count_functions
-from occamlab.runs.pool import AnyExecutor
-from occamlab.runs.sampler import MAX_SAMPLES, chunk_generator
+from occamlab._core.arguments import numeric_array, real_number, seed_number, whole_number
+from occamlab._core.errors import InputError
+from occamlab._core.fingerprints import fingerprint, rows_fingerprint
+from occamlab.counts.function_counts import FunctionCounts
+from occamlab.counts.running.counting import count_functions
+from occamlab.counts.running.pool import AnyExecutor
+from occamlab.counts.sampler import MAX_SAMPLES, chunk_generator
+from occamlab.counts.space import Space
 
 MAX_INPUTS, MIN_DECAY = 10_000, 0.01
 _CHUNK_VALUES, _LARGEST_CHUNK = 2**20, 2**14

@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn import functional
 
 import occamlab as ol
-from occamlab.models.network import read
+from occamlab.models.reading.network import read
 from occamlab.training.ensembles import batched
 from occamlab.training.ensembles.jobs import make_plan
 from occamlab.training.ensembles.recipe import ADVSGD, Recipe

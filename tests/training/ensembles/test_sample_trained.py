@@ -10,7 +10,7 @@ from scipy import stats
 from torch import nn
 
 import occamlab as ol
-from occamlab.models.network import read
+from occamlab.models.reading.network import read
 from occamlab.training.ensembles.jobs import make_plan
 from occamlab.training.ensembles.recipe import ADAM, ADVSGD, Recipe
 from occamlab.training.ensembles.schedule import new_schedule, next_batch, record_losses

@@ -8,19 +8,19 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from occamlab.data import arrays
+from occamlab._core.errors import InputError
+from occamlab._core.messages import listing, quoted
 from occamlab.data.dataset import Dataset, TextChoice
-from occamlab.data.image_folder import decode_images
+from occamlab.data.encoding import roles
+from occamlab.data.encoding.categories import Categories
+from occamlab.data.encoding.columns import read_column
+from occamlab.data.encoding.encoding import Encoding, fit_encoding
 from occamlab.data.labels import CONVENTIONAL_NAMES
-from occamlab.data.tables import roles
-from occamlab.data.tables.categories import Categories
-from occamlab.data.tables.columns import read_column
-from occamlab.data.tables.encoding import Encoding, fit_encoding
+from occamlab.data.readers import arrays
+from occamlab.data.readers.image_folder import decode_images
 from occamlab.data.tables.table import Table, from_frame, in_parallel
 from occamlab.data.tables.target import choose_target, read_classes
 from occamlab.data.tokens import text_dataset
-from occamlab.errors import InputError
-from occamlab.messages import listing, quoted
 
 _PROSE_WORDS, _PHRASE_WORDS = 8, 2
 

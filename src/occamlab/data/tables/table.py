@@ -14,11 +14,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from occamlab._core.errors import InputError
+from occamlab._core.messages import listing, quoted
 from occamlab.data import limits
+from occamlab.data.encoding.cells import tidy
 from occamlab.data.labels import spell
-from occamlab.data.tables.cells import tidy
-from occamlab.errors import InputError
-from occamlab.messages import listing, quoted
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from occamlab._core.errors import InputError
+from occamlab._core.messages import counted, listing, quoted
 from occamlab.data import labels
-from occamlab.data.tables import cells, dates
-from occamlab.data.tables.categories import Categories
+from occamlab.data.encoding import cells, dates
+from occamlab.data.encoding.categories import Categories
 from occamlab.data.tables.table import Table
-from occamlab.errors import InputError
-from occamlab.messages import counted, listing, quoted
 
 _ASK = "Name it with --target (target= in Python)."
 _ANSWERS = {"NA", "YES", "NO", "TRUE", "FALSE", "POS", "NEG", "PASS", "FAIL", "LOW", "HIGH"}

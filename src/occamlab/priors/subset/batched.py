@@ -5,11 +5,11 @@ import math
 import numpy as np
 import torch
 
-from occamlab.errors import InputError
-from occamlab.models.drawing import DirectDrawer
-from occamlab.models.network import Network, as_numpy
-from occamlab.models.running import require_finite
-from occamlab.models.threads import single_threaded
+from occamlab._core.errors import InputError
+from occamlab.models.drawing.drawers import DirectDrawer
+from occamlab.models.reading.network import Network, as_numpy
+from occamlab.models.running.runner import require_finite
+from occamlab.models.running.threads import single_threaded
 from occamlab.priors.batched import STACK_WORK, Stacked, stack_states
 from occamlab.priors.fused_kernel import CONSTANT, NORMAL
 from occamlab.priors.subset.particles import Goal, WeightPrior

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.special import erf
 
-from occamlab.errors import InputError
-from occamlab.models.laws import DenseLayer
+from occamlab._core.errors import InputError
+from occamlab._simd.activations import CODES
+from occamlab._simd.random import generator_state
+from occamlab._simd.rows import SPAN
+from occamlab.models.drawing.laws import DenseLayer
 from occamlab.priors.subset.fused_kernel import LAYER, move_particles
 from occamlab.priors.subset.particles import Goal, WeightPrior
-from occamlab.simd.activations import CODES
-from occamlab.simd.random import generator_state
-from occamlab.simd.rows import SPAN
 
 _ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "identity": lambda z: z,

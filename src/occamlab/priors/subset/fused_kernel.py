@@ -16,12 +16,12 @@ import math
 import numpy as np
 from numba import njit
 
+from occamlab._simd.activations import activate
+from occamlab._simd.caching import cached_jit
+from occamlab._simd.lanes import LANES
+from occamlab._simd.random import BLOCK, fill_normal, fill_uniform
+from occamlab._simd.rows import add_rows, copy_rows, shortfall_and_square
 from occamlab.priors.fused_kernel import NORMAL, UNIFORM, aligned
-from occamlab.simd.activations import activate
-from occamlab.simd.caching import cached_jit
-from occamlab.simd.lanes import LANES
-from occamlab.simd.random import BLOCK, fill_normal, fill_uniform
-from occamlab.simd.rows import add_rows, copy_rows, shortfall_and_square
 
 LAYER = np.dtype(
     [

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from occamlab.models.laws import Law
+from occamlab.models.drawing.laws import Law
 from occamlab.priors.fused import KINDS
 from occamlab.priors.fused_kernel import CONSTANT, NORMAL, UNIFORM
 

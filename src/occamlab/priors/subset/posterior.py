@@ -6,19 +6,21 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from occamlab.arguments import real_number, seed_number, whole_number
+from occamlab._core.arguments import real_number, seed_number, whole_number
+from occamlab._core.errors import InputError
+from occamlab._core.estimate import Estimate
+from occamlab._core.fingerprints import fingerprint, inputs_fingerprint, rows_fingerprint
+from occamlab._core.seeds import generator
 from occamlab.bounds import pac_bayes
-from occamlab.errors import InputError
-from occamlab.estimate import Estimate
-from occamlab.fingerprints import fingerprint, inputs_fingerprint, rows_fingerprint
-from occamlab.functions import FunctionCounts, Space
-from occamlab.functions.origin import Origin, Run
-from occamlab.functions.replicates import GROUPS
-from occamlab.functions.tally import Accumulator, Tally, tally
+from occamlab.counts.function_counts import FunctionCounts
+from occamlab.counts.origin import Origin, Run
+from occamlab.counts.replicates import GROUPS
+from occamlab.counts.running.pool import AnyExecutor, ordered_map
+from occamlab.counts.space import Space
+from occamlab.counts.tally import Accumulator, Tally, tally
 from occamlab.models import Gaussian
-from occamlab.models.adapting import adapt
-from occamlab.models.network import Network, read
-from occamlab.models.randomness import generator
+from occamlab.models.reading.adapting import adapt
+from occamlab.models.reading.network import Network, read
 from occamlab.priors.sampling import checked_inputs, choose_sampler
 from occamlab.priors.subset.batched import TorchMover
 from occamlab.priors.subset.fused import FusedMover
@@ -32,7 +34,6 @@ from occamlab.priors.subset.rounds import (
     settle,
     summarize,
 )
-from occamlab.runs.pool import AnyExecutor, ordered_map
 
 MAX_DRAWS = 10**8
 _SCALE_DRAWS = 32

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
-from occamlab.estimate import Estimate
-from occamlab.models.randomness import generator
+from occamlab._core.estimate import Estimate
+from occamlab._core.seeds import generator
+from occamlab.counts.running.pool import AnyExecutor, ordered_map
+from occamlab.counts.running.progress import progress
 from occamlab.priors.subset.levels import Descent, Ladder, Simulation
-from occamlab.runs.pool import AnyExecutor, ordered_map
-from occamlab.runs.progress import progress
 
 REPEATS = 16
 WORK = 8e12  # multiply-adds at an effort of 1: a few minutes of one core

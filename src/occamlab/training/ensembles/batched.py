@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from occamlab.models.network import Network, as_numpy
-from occamlab.models.randomness import generator
+from occamlab._core.seeds import generator
+from occamlab.models.reading.network import Network, as_numpy
 from occamlab.priors.batched import why_not_batched
 from occamlab.priors.torch_sampler import ACTIVATION_WORK, calling_work
 from occamlab.training.ensembles.jobs import DIVERGED, OUT_OF_STEPS, STOPPED, Finish, Job

@@ -7,14 +7,15 @@ from functools import partial
 
 import numpy as np
 
-from occamlab.errors import InputError
-from occamlab.fingerprints import inputs_fingerprint, rows_fingerprint
-from occamlab.functions import FunctionCounts, Space
-from occamlab.functions.origin import Origin, Run
-from occamlab.functions.replicates import group_numbers
-from occamlab.functions.tally import Accumulator, tally
-from occamlab.runs.pool import AnyExecutor, ordered_map
-from occamlab.runs.progress import progress
+from occamlab._core.errors import InputError
+from occamlab._core.fingerprints import inputs_fingerprint, rows_fingerprint
+from occamlab.counts.function_counts import FunctionCounts
+from occamlab.counts.origin import Origin, Run
+from occamlab.counts.replicates import group_numbers
+from occamlab.counts.running.pool import AnyExecutor, ordered_map
+from occamlab.counts.running.progress import progress
+from occamlab.counts.space import Space
+from occamlab.counts.tally import Accumulator, tally
 from occamlab.training.ensembles import jobs, result
 from occamlab.training.ensembles.jobs import Plan, Trainer
 from occamlab.training.ensembles.recipe import AT_CONVERGENCE, AT_LIMIT

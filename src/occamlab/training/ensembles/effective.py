@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import numeric_array, seed_number, true_or_false, whole_number
-from occamlab.fingerprints import fingerprint
-from occamlab.functions import Space
+from occamlab._core.arguments import numeric_array, seed_number, true_or_false, whole_number
+from occamlab._core.fingerprints import fingerprint
+from occamlab._core.seeds import generator
+from occamlab.counts.running.pool import AnyExecutor, ordered_map
+from occamlab.counts.space import Space
 from occamlab.models import Gaussian
-from occamlab.models.adapting import adapt
-from occamlab.models.devices import Device, checked_device
-from occamlab.models.network import read
-from occamlab.models.randomness import generator
-from occamlab.runs.pool import AnyExecutor, ordered_map
+from occamlab.models.reading.adapting import adapt
+from occamlab.models.reading.network import read
+from occamlab.models.running.devices import Device, checked_device
 from occamlab.training.ensembles.collecting import Columns, as_ensemble, gathered, with_warning
 from occamlab.training.ensembles.jobs import Job, Trainer
 from occamlab.training.ensembles.paths import choose_trainer, trained_parameters

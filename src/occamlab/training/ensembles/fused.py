@@ -3,11 +3,11 @@
 import numpy as np
 import torch
 
-from occamlab.models.network import Network
-from occamlab.models.randomness import fill
-from occamlab.simd.activations import CODES
-from occamlab.simd.backprop import TILE
-from occamlab.simd.lanes import LANES
+from occamlab._simd.activations import CODES
+from occamlab._simd.backprop import TILE
+from occamlab._simd.lanes import LANES
+from occamlab.models.drawing.randomness import fill
+from occamlab.models.reading.network import Network
 from occamlab.training.ensembles.fused_passes import LAYER, zeros
 from occamlab.training.ensembles.fused_run import run
 from occamlab.training.ensembles.jobs import Finish, Job

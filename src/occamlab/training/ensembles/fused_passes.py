@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from occamlab.simd.activations import activate, activate_with_slopes
-from occamlab.simd.backprop import TILE, backward_tile, forward_tile, gradient_tile, transpose_tile
-from occamlab.simd.caching import cached_jit
-from occamlab.simd.lanes import LANES
+from occamlab._simd.activations import activate, activate_with_slopes
+from occamlab._simd.backprop import TILE, backward_tile, forward_tile, gradient_tile, transpose_tile
+from occamlab._simd.caching import cached_jit
+from occamlab._simd.lanes import LANES
 
 _FIELDS = "fan_in fan_out rows stride at inputs_at outputs_at activation has_bias"
 LAYER = np.dtype([(name, np.int64) for name in _FIELDS.split()])

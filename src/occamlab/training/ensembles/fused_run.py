@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from occamlab.simd.lanes import LANES
-from occamlab.simd.random import BLOCK
+from occamlab._simd.lanes import LANES
+from occamlab._simd.random import BLOCK
 from occamlab.training.ensembles.fused_passes import (
     Workspace,
     backward,

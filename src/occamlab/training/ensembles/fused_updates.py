@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from occamlab.simd.random import fill_normal
+from occamlab._simd.random import fill_normal
 from occamlab.training.ensembles.fused_passes import compiled, in_place
 from occamlab.training.ensembles.recipe import AGD, BETAS, EPSILON, SGD, SGLD, SMALLEST_NORM, Recipe
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from occamlab.arguments import numeric_array, whole_number
-from occamlab.errors import InputError
-from occamlab.functions.space import as_labels
-from occamlab.models.randomness import generator
+from occamlab._core.arguments import numeric_array, whole_number
+from occamlab._core.errors import InputError
+from occamlab._core.seeds import generator
+from occamlab.counts.space import as_labels
 from occamlab.training.ensembles.schedule import Schedule, new_schedule
 
 STOPPED, OUT_OF_STEPS, DIVERGED = range(3)

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from occamlab import optim
-from occamlab.models.devices import moved, real_parts
-from occamlab.models.network import as_numpy
+from occamlab.models.reading.network import as_numpy
+from occamlab.models.running.devices import moved, real_parts
 from occamlab.training.ensembles.jobs import DIVERGED, OUT_OF_STEPS, STOPPED, Finish, Job
 from occamlab.training.ensembles.recipe import ADAM, ADVSGD, AGD, AT_CONVERGENCE, AT_FIT, SGLD
 from occamlab.training.ensembles.schedule import (

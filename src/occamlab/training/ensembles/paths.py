@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from occamlab.errors import InputError
-from occamlab.models.network import Network
+from occamlab._core.errors import InputError
+from occamlab.models.reading.network import Network
 from occamlab.training.ensembles.batched import BatchedTrainer, batching_pays, why_not_stacked
 from occamlab.training.ensembles.fused import FusedTrainer, why_not_fused
 from occamlab.training.ensembles.jobs import Trainer

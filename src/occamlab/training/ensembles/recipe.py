@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from occamlab.arguments import one_of, real_number, whole_number
-from occamlab.errors import InputError
+from occamlab._core.arguments import one_of, real_number, whole_number
+from occamlab._core.errors import InputError
 from occamlab.training.losses import loss_name
 from occamlab.training.optimizers import checked_rate
 

@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from occamlab.estimate import Estimate
-from occamlab.functions import FunctionCounts, Space
+from occamlab._core.estimate import Estimate
+from occamlab.counts.function_counts import FunctionCounts
+from occamlab.counts.space import Space
 
 OUTCOMES = ("finished", "unconverged", "unfitted", "diverged")
 FINISHED, UNCONVERGED, UNFITTED, DIVERGED = range(len(OUTCOMES))

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from occamlab.arguments import numeric_array, one_of, seed_number, true_or_false, whole_number
-from occamlab.errors import InputError
-from occamlab.fingerprints import fingerprint
-from occamlab.functions import Space
+from occamlab._core.arguments import numeric_array, one_of, seed_number, true_or_false, whole_number
+from occamlab._core.errors import InputError
+from occamlab._core.fingerprints import fingerprint
+from occamlab.counts.running.pool import AnyExecutor
+from occamlab.counts.space import Space
 from occamlab.models import Gaussian
-from occamlab.models.adapting import adapt
-from occamlab.models.devices import Device, checked_device
-from occamlab.models.network import Network, read
+from occamlab.models.reading.adapting import adapt
+from occamlab.models.reading.network import Network, read
+from occamlab.models.running.devices import Device, checked_device
 from occamlab.priors.sampling import MAX_INPUTS, PATHS
-from occamlab.runs.pool import AnyExecutor
 from occamlab.training.ensembles.collecting import as_ensemble, train_all, with_warning
 from occamlab.training.ensembles.jobs import Plan, make_plan
 from occamlab.training.ensembles.paths import choose_trainer, trained_parameters

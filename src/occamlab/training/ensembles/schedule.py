@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from occamlab.simd.caching import cached_jit
+from occamlab._simd.caching import cached_jit
 from occamlab.training.ensembles.recipe import ADVSGD, Recipe
 
 CHECK_INTERVAL = 20

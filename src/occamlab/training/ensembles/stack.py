@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from occamlab.models.devices import has_float64, moved
-from occamlab.models.spectral import layouts
+from occamlab.models.running.devices import has_float64, moved
+from occamlab.models.scaling.spectral import layouts
 from occamlab.training.ensembles.recipe import ADAM, ADVSGD, AGD, BETAS, EPSILON, SMALLEST_NORM
 from occamlab.training.ensembles.torch_trainer import PIECE_ACTIVATIONS, Logits, TorchTrainer
 

@@ -9,15 +9,16 @@ import numpy as np
 import torch
 from torch import nn
 
-from occamlab.errors import InputError
-from occamlab.models.checkpointing import without_checkpoints
-from occamlab.models.devices import Batches, allow_gradients, named_method
-from occamlab.models.failures import explain
-from occamlab.models.network import Network
-from occamlab.models.probing import input_array, input_tensor
-from occamlab.models.randomness import borrowed_generators, generator
-from occamlab.models.running import Interceptor, Runner
-from occamlab.models.threads import single_threaded
+from occamlab._core.errors import InputError
+from occamlab._core.seeds import generator
+from occamlab.models.drawing.randomness import borrowed_generators
+from occamlab.models.reading.network import Network
+from occamlab.models.reading.probing import input_array, input_tensor
+from occamlab.models.running.checkpointing import without_checkpoints
+from occamlab.models.running.devices import Batches, allow_gradients, named_method
+from occamlab.models.running.failures import explain
+from occamlab.models.running.runner import Interceptor, Runner
+from occamlab.models.running.threads import single_threaded
 from occamlab.training.ensembles.jobs import Finish, Job
 from occamlab.training.ensembles.recipe import Recipe
 

@@ -1,0 +1,1 @@
+"""Functions as labellings of a fixed list of inputs: sampling them, and counting them."""

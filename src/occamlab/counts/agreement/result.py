@@ -1,0 +1,130 @@
+"""Comparing two samplers' counts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import rankdata
+
+from occamlab._core.arguments import seed_number, true_or_false
+from occamlab._core.errors import InputError
+from occamlab._core.estimate import Estimate
+from occamlab.counts.agreement.distance import total_variation
+from occamlab.counts.agreement.inputs import require_same_inputs
+from occamlab.counts.agreement.marginals import marginals
+from occamlab.counts.agreement.pairing import pair
+from occamlab.counts.agreement.ranking import boundary, correlate_ranks
+from occamlab.counts.agreement.slope import fit_line
+from occamlab.counts.function_counts import FunctionCounts, require_counts
+
+_FEWEST_GROUPS = 4
+_MOST_MARGINALS = 2**22
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Agreement:
+    """A sampler against a reference. Along an axis of length 2, the sampler comes first.
+
+    Attributes:
+        functions: Labels, of shape (n, m): those that either drew twice, up to 10,000 from each,
+            by falling mean probability.
+        probabilities: Theirs, of shape (2, n); 0 where never drawn.
+        ranks: Among these functions, of shape (2, n). Ties share their mean rank.
+        slope: The a of ln P = a ln P_reference + c.
+        intercept: That c.
+        boundary: The sampler's functions of this probability or more hold 90% of its draws.
+        rank_correlation: Spearman's, over the sampler's common functions.
+        rank_noise_floor: The correlation to expect if both had one law, and its deviation.
+        total_variation: A lower bound that tightens as the samples grow. It is 0 on average for
+            equal laws, so it can come out negative.
+        marginals: The probability that each input gets each label, of shape (2, m, classes).
+        marginals_stderr: Their errors.
+        reasons: For each attribute that is None, why.
+    """
+
+    functions: np.ndarray
+    probabilities: np.ndarray
+    ranks: np.ndarray
+    slope: Estimate | None
+    intercept: float | None
+    boundary: Estimate | None
+    rank_correlation: Estimate | None
+    rank_noise_floor: Estimate | None
+    total_variation: Estimate
+    marginals: np.ndarray
+    marginals_stderr: np.ndarray
+    reasons: dict[str, str]
+
+    def __repr__(self) -> str:
+        return (
+            f"<Agreement: total variation {self.total_variation}, slope {self.slope}, rank "
+            f"correlation {self.rank_correlation} (noise floor {self.rank_noise_floor})>"
+        )
+
+
+def compare_counts(
+    counts: FunctionCounts, reference: FunctionCounts, *, seed: int = 0, same_inputs: bool = False
+) -> Agreement:
+    """Compare two distributions over the labellings of the same inputs.
+
+    The slope is the a of ln P(f) = a ln P_reference(f) + c (Mingard, 2025, Eq. 6.1): above 1, the
+    sampler favours the reference's likely functions more than the reference does. Errors come from
+    replicate groups, so they allow for draws that share a body. Draw the two with different seeds.
+
+    Args:
+        counts: The sampler's counts.
+        reference: The counts to hold them against; the larger sample, if there is one.
+        seed: Fixes the resampling behind the boundary's and the ranks' errors.
+        same_inputs: Vouches that the two label the same inputs, in the same order, though they
+            were given as different numbers: in another scale, say. Otherwise that is refused.
+
+    >>> from occamlab import gp
+    >>> loose, tight = (gp.prior(gp.equicorrelated(8, rho)) for rho in (0.3, 0.6))
+    >>> found = compare_counts(tight.count(20_000, seed=1), loose.count(20_000, seed=2))
+    >>> found.slope.value > 1, round(found.total_variation.value, 1)
+    (True, 0.2)
+    """
+    _require_comparable(counts, reference)
+    if not true_or_false("same_inputs", same_inputs):
+        require_same_inputs(counts, reference)
+    rng = np.random.default_rng(seed_number(seed))
+    pairing = pair(counts, reference)
+    line, edge, ranking = fit_line(pairing), boundary(pairing, rng), correlate_ranks(pairing, rng)
+    outcomes: dict[str, object] = {"slope": line, "intercept": line, "boundary": edge}
+    outcomes |= {"rank_correlation": ranking, "rank_noise_floor": ranking}
+    probabilities = np.array([pairing.first.probabilities, pairing.second.probabilities])
+    order = np.argsort(-probabilities.sum(axis=0), kind="stable")
+    shares, errors = zip(marginals(counts), marginals(reference), strict=True)
+    return Agreement(
+        functions=counts.space.unpack(pairing.words[order]),
+        probabilities=probabilities[:, order],
+        ranks=rankdata(-probabilities[:, order], axis=1),
+        slope=None if isinstance(line, str) else line.slope,
+        intercept=None if isinstance(line, str) else line.intercept,
+        boundary=None if isinstance(edge, str) else edge,
+        rank_correlation=None if isinstance(ranking, str) else ranking.correlation,
+        rank_noise_floor=None if isinstance(ranking, str) else ranking.noise_floor,
+        total_variation=total_variation(pairing),
+        marginals=np.array(shares),
+        marginals_stderr=np.array(errors),
+        reasons={name: outcome for name, outcome in outcomes.items() if isinstance(outcome, str)},
+    )
+
+
+def _require_comparable(counts: FunctionCounts, reference: FunctionCounts) -> None:
+    for name, side in {"counts": counts, "reference": reference}.items():
+        require_counts(side)
+        if (groups := np.count_nonzero(side.group_totals)) < _FEWEST_GROUPS:
+            raise InputError(
+                f"An error needs at least {_FEWEST_GROUPS} independent draws, and {name} has "
+                f"{groups}. Draw more samples."
+            )
+    if counts.space != reference.space:
+        raise InputError(
+            f"Cannot compare counts of {counts.m} inputs and {counts.classes} classes with counts "
+            f"of {reference.m} inputs and {reference.classes} classes."
+        )
+    if counts.m * counts.classes > _MOST_MARGINALS:
+        raise InputError(
+            f"{counts.m:,} inputs times {counts.classes:,} classes is past the limit of "
+            f"{_MOST_MARGINALS:,}."
+        )

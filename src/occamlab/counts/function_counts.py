@@ -1,0 +1,276 @@
+"""How often each function was drawn."""
+
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from occamlab._core.arguments import whole_number
+from occamlab._core.errors import InputError
+from occamlab._core.estimate import Estimate
+from occamlab._core.fingerprints import fingerprint
+from occamlab.counts.budget import memory_bytes
+from occamlab.counts.census import Census, group_sums, take_census
+from occamlab.counts.origin import GIVEN, Origin, Run
+from occamlab.counts.pooling import InMemory, Pooled, Source, same_rows
+from occamlab.counts.replicates import GROUPS, binomial_stderr, group_numbers, ratio_stderr
+from occamlab.counts.space import MAX_CLASSES, Space, as_labels
+from occamlab.counts.tally import Accumulator, Tally, empty_tally, tally
+
+_FEW_GROUPS = 8
+_COPIES = 4  # of a list of functions, while it is sorted
+_BYTES_A_PAIR = 150  # of a Python tuple of a string and a count, without the characters
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FunctionCounts:
+    """Counts of labellings of a fixed list of inputs, with their origin and replicate groups.
+
+    Get them from `sample_prior`, `load` or `from_labels`. `a + b` pools independent runs, and
+    refuses ones that would count a draw twice.
+
+    >>> counts = FunctionCounts.from_labels([[0, 1], [1, 1], [0, 1]])
+    >>> counts.total, counts.most_common(1)
+    (3, [('01', 2)])
+    """
+
+    space: Space
+    origin: Origin
+    tallies: tuple[Tally, ...] | Pooled  # blocks of whole functions, in order of hash
+
+    @classmethod
+    def from_labels(cls, labels: Any, *, classes: int | None = None) -> "FunctionCounts":
+        """Count the rows of a 2-D array, each an independent draw of a function."""
+        labels = as_labels(labels)
+        if labels.ndim != 2:
+            raise InputError(
+                f"labels must be 2-D, one row for each draw; its shape is {labels.shape}."
+            )
+        needed = max(2, int(labels.max()) + 1)
+        classes = whole_number("classes", needed if classes is None else classes, 2, MAX_CLASSES)
+        if classes < needed:
+            raise InputError(f"classes is {classes}, but the labels go up to {needed - 1}.")
+        space = Space(labels.shape[1], classes)
+        words = space.pack(labels)
+        digest = int(fingerprint(words)[:15], 16)
+        accumulator = Accumulator(space.words)
+        accumulator.add(tally(words, group_numbers(digest, 0, len(words), heads=1)))
+        run = Run(digest, GIVEN, heads=1, chunk_size=1, start=0, stop=len(words))
+        return cls(space, Origin(GIVEN, GIVEN, (run,)), accumulator.finish())
+
+    @property
+    def total(self) -> int:
+        """The number of draws."""
+        return self.origin.total
+
+    @property
+    def distinct(self) -> int:
+        """The number of different functions drawn."""
+        return int(self.spectrum[1].sum())
+
+    @property
+    def m(self) -> int:
+        """The number of inputs."""
+        return self.space.m
+
+    @property
+    def classes(self) -> int:
+        return self.space.classes
+
+    @property
+    def method(self) -> str:
+        """The path that made the draws."""
+        return " + ".join(sorted({run.method for run in self.origin.runs}))
+
+    @property
+    def heads(self) -> int:
+        """The most draws that share one body; 1 when all are independent."""
+        return max(run.heads for run in self.origin.runs)
+
+    def most_common(self, k: int | None = None) -> list[tuple[str, int]]:
+        """The `k` commonest functions with their counts; all of them by default."""
+        k = None if k is None else whole_number("k", k, 0)
+        self._require_room(1, k, _BYTES_A_PAIR + 4 * self.m)
+        words, totals = self._commonest(1, k, lambda shard, starts, totals: totals)
+        functions = map(self.space.spell, self.space.unpack(words))
+        return list(zip(functions, totals.tolist(), strict=True))
+
+    def probability(self, f: Any) -> Estimate:
+        """P(f), with an error that allows for draws that share a body."""
+        require_counts(self)
+        function = self.space.pack(self.space.read(f)[None])[0]
+        found = [source.find(function) for source in self._sources]
+        by_group = np.sum([group_sums(rows) for rows in found], axis=0)
+        count, total = float(by_group.sum()), self.total
+        # Sharing a body only adds variance, so the binomial error is a floor.
+        stderr = float(binomial_stderr(count, total))
+        if self.heads > 1:
+            stderr = float(np.maximum(stderr, ratio_stderr(by_group, self.group_totals)))
+        warning = None
+        if count == 0:
+            warning = "never drawn: the probability is too small to count with this many samples"
+        return self.estimate(count / total, stderr, f"counted in {total:,} draws", warning)
+
+    def unseen_mass(self) -> Estimate:
+        """The probability that the next network gives a function not drawn yet.
+
+        It is the share of draws whose function was drawn once (Good, 1953). Where draws share
+        bodies, "once" means in one replicate group.
+        """
+        require_counts(self)
+        lone_by_group, pairs = self._census.lone_by_group, self._census.pairs
+        # Esty's (1983) variance: the spread of the lone draws, plus twice the number of pairs.
+        spread = ratio_stderr(lone_by_group, self.group_totals)
+        stderr = math.sqrt(spread**2 + max(2 * pairs, 1) / self.total**2)
+        return self.estimate(lone_by_group.sum() / self.total, stderr, "Good-Turing")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a Parquet file that `occamlab.load` reads.
+
+        It replaces only a file of counts, and a failure leaves that file whole.
+        """
+        from occamlab.counts.storage.saving import save  # pyarrow is slow to import
+
+        save(self.space, self.origin, self.tallies, path)
+
+    def __add__(self, other: "FunctionCounts") -> "FunctionCounts":
+        if not isinstance(other, FunctionCounts):
+            return NotImplemented
+        require_one_space(self.space, other.space)
+        origin = self.origin.joined(other.origin)
+        if budgets := [c.tallies.memory for c in (self, other) if isinstance(c.tallies, Pooled)]:
+            pooled = Pooled(self._sources + other._sources, self.space.words, max(budgets))
+            return FunctionCounts(self.space, origin, pooled)
+        accumulator = Accumulator(self.space.words)
+        for shard in (*self.tallies, *other.tallies):
+            accumulator.add(shard)
+        return FunctionCounts(self.space, origin, accumulator.finish())
+
+    def __radd__(self, other: int) -> "FunctionCounts":
+        return self if other == 0 else NotImplemented  # lets sum() start from 0
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, FunctionCounts):
+            return NotImplemented
+        same_draws = (self.space, self.origin) == (other.space, other.origin)
+        return same_draws and same_rows(self.tallies, other.tallies)
+
+    def __repr__(self) -> str:
+        return (
+            f"<FunctionCounts: {self.total:,} draws of {self.distinct:,} functions on {self.m} "
+            f"inputs, {self.classes} classes; {self.method}, heads={self.heads}>"
+        )
+
+    # What follows serves the measures in this library, and is not part of the public interface.
+
+    @property
+    def group_totals(self) -> np.ndarray:
+        """The draws in each replicate group."""
+        return self._census.group_totals
+
+    @property
+    def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
+        """The counts that occur, largest first, and how many functions have each."""
+        return self._census.spectrum
+
+    def frequent(self, minimum: int, at_most: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Functions drawn `minimum` times or more, commonest first: words, and counts by group."""
+        self._require_room(minimum, at_most, 8 * GROUPS)
+        return self._commonest(minimum, at_most, lambda shard, starts, _: shard.by_group(starts))
+
+    @cached_property
+    def _census(self) -> Census:
+        return take_census(self.tallies, shared_bodies=self.heads > 1)
+
+    @property
+    def _sources(self) -> tuple[Source, ...]:
+        tallies = self.tallies
+        return tallies.sources if isinstance(tallies, Pooled) else (InMemory(tallies),)
+
+    def _require_room(self, minimum: int, at_most: int | None, bytes_each: int) -> None:
+        if not isinstance(self.tallies, Pooled):
+            return
+        room = self.tallies.memory // (_COPIES * (bytes_each + 8 * self.space.words))
+        if at_most is None or at_most > room:
+            values, functions = self.spectrum
+            if (wanted := int(functions[values >= minimum].sum())) > room:
+                raise InputError(
+                    f"These counts are on disk, and their memory budget has room to list {room:,} "
+                    f"functions, not {min(wanted, at_most or wanted):,}. Ask for fewer, or load "
+                    "them with a larger memory=."
+                )
+
+    def _commonest(
+        self,
+        minimum: int,
+        at_most: int | None,
+        describe: Callable[[Tally, np.ndarray, np.ndarray], np.ndarray],
+    ) -> tuple[np.ndarray, np.ndarray]:
+        def ranked() -> tuple[np.ndarray, ...]:
+            columns = list(map(np.concatenate, zip(*parts, strict=True)))
+            order = np.argsort(-columns[1], kind="stable")[:at_most]
+            return tuple(column[order] for column in columns)
+
+        parts: list[tuple[np.ndarray, ...]] = []
+        held = 0
+        for shard in chain([empty_tally(self.space.words)], self.tallies):
+            starts = shard.function_starts()
+            totals = shard.function_totals(starts)
+            kept = np.flatnonzero(totals >= minimum)
+            kept = kept[np.argsort(-totals[kept], kind="stable")[:at_most]]
+            starts, totals = starts[kept], totals[kept]
+            parts.append((shard.words[starts], totals, describe(shard, starts, totals)))
+            held += len(kept)
+            if at_most and held >= 1.25 * at_most:
+                parts, held = [ranked()], at_most
+                minimum = parts[0][1][-1] + 1  # ties go to the earlier function
+        words, _, descriptions = ranked()
+        return words, descriptions
+
+    def estimate(
+        self, value: float, stderr: float, method: str, warning: str | None = None
+    ) -> Estimate:
+        """An estimate from these counts, flagged if too few bodies stand behind its error."""
+        bodies = np.count_nonzero(self.group_totals)
+        if self.heads > 1 and bodies < _FEW_GROUPS:
+            warning = f"only {bodies} independent networks: draw more samples, or use heads=1"
+        return Estimate(
+            float(value), None if math.isnan(stderr) else float(stderr), method, warning
+        )
+
+
+def require_counts(counts: object) -> None:
+    if not isinstance(counts, FunctionCounts):
+        raise InputError(
+            f"Expected FunctionCounts, not {type(counts).__name__}. "
+            "Get them from sample_prior or FunctionCounts.from_labels."
+        )
+    if not counts.total:
+        raise InputError("These counts hold no draws: none of the training runs fitted.")
+
+
+def require_one_space(first: Space, second: Space) -> None:
+    if first != second:
+        raise InputError(
+            f"Cannot add counts of {first.m} inputs and {first.classes} classes to counts of "
+            f"{second.m} inputs and {second.classes} classes."
+        )
+
+
+def load(path: str | os.PathLike[str], *, memory: int | str | None = None) -> FunctionCounts:
+    """Read a file that `FunctionCounts.save` wrote, or a run folder, finished or not.
+
+    Counts too large for `memory` (bytes, or text; "2GB" by default) stay on disk and are read from
+    there, with the same results.
+    """
+    from occamlab.counts.storage.loading import load_path
+
+    counts = load_path(path, memory_bytes(memory))
+    if isinstance(counts.tallies, Pooled):
+        _ = counts.group_totals  # one pass, so that damage shows now
+    return counts

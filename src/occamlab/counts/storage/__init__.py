@@ -1,0 +1,1 @@
+"""Counts on disk: their file, run folders and merging."""

@@ -1,0 +1,1 @@
+"""Typing a table's columns, and turning them into a network's inputs."""

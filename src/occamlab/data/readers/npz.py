@@ -1,0 +1,99 @@
+"""NumPy's npz files."""
+
+import math
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.lib import format as npy
+
+from occamlab._core.errors import InputError
+from occamlab._core.messages import listing, quoted
+from occamlab.data import limits
+from occamlab.data.dataset import Dataset
+from occamlab.data.readers.arrays import from_pair
+from occamlab.data.readers.opening import reading
+
+_INPUT_NAMES = ("x", "data", "inputs", "features", "images", "arr_0")
+_LABEL_NAMES = ("y", "target", "targets", "label", "labels", "arr_1")
+
+
+@dataclass(frozen=True)
+class Archive:
+    """An open npz file, whose arrays are checked by their headers before they are read."""
+
+    path: Path
+    file: zipfile.ZipFile
+
+    @property
+    def keys(self) -> list[str]:
+        return [name.removesuffix(".npy") for name in self.file.namelist()]
+
+    def read(self, key: str) -> np.ndarray:
+        what = f"{self.path}: {quoted(key)}"
+        with self.file.open(f"{key}.npy") as member:
+            is_first_version = npy.read_magic(member) == (1, 0)
+            header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+            shape, _, dtype = header(member)
+            if dtype.hasobject:
+                raise InputError(
+                    f"{what} holds Python objects, which are not safe to load. "
+                    "Save numbers or strings, for example with y.astype(str)."
+                )
+            limits.check_values(what, math.prod(shape))
+            limits.check_bytes(what, math.prod(shape) * dtype.itemsize, 8 * limits.MAX_VALUES)
+            member.seek(0)
+            return npy.read_array(member, allow_pickle=False)
+
+
+@contextmanager
+def open_npz(path: Path) -> Iterator[Archive]:
+    with reading(path, "an npz file"), zipfile.ZipFile(path) as file:
+        yield Archive(path, file)
+
+
+def from_npz(path: Path, target: str | None) -> Dataset:
+    with open_npz(path) as archive:
+        keys = {key.lower(): key for key in archive.keys}
+        parts = ("x_train", "y_train", "x_test", "y_test")
+        if target in (None, keys.get("y_train")) and all(part in keys for part in parts):
+            given = [archive.read(keys[part]) for part in parts]
+        else:
+            given = [archive.read(key) for key in _chosen_keys(path, archive.keys, target)]
+    try:
+        if len(given) == len(parts):
+            return _joined(given, path.name)
+        return from_pair(given[0], given[1], path.name)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _chosen_keys(path: Path, keys: list[str], target: str | None) -> tuple[str, str]:
+    if target is not None and target not in keys:
+        raise InputError(f"{path} has no array {quoted(target)}. It holds {listing(keys)}.")
+    named = [key for key in keys if key.lower() in (*_LABEL_NAMES, "y_train")]
+    labels = named if target is None else [target]
+    others = [key for key in keys if key not in labels]
+    inputs = [key for key in others if key.lower() in (*_INPUT_NAMES, "x_train")] or others
+    if len(labels) != 1 or len(inputs) != 1:
+        raise InputError(
+            f"{path} holds {listing(keys) or 'no arrays'}. Save the inputs as x and the labels as "
+            "y, or name the label array with --target (target= in Python)."
+        )
+    return inputs[0], labels[0]
+
+
+def _joined(parts: list[np.ndarray], name: str) -> Dataset:
+    x_train, y_train, x_test, y_test = map(np.atleast_1d, parts)
+    if (
+        not len(x_train) == len(y_train) > 0
+        or not len(x_test) == len(y_test) > 0
+        or (x_train.shape[1:], y_train.shape[1:]) != (x_test.shape[1:], y_test.shape[1:])
+    ):
+        shapes = ", ".join(str(part.shape) for part in parts)
+        raise InputError(f"x_train, y_train, x_test and y_test do not fit together: {shapes}.")
+    data = from_pair(np.concatenate([x_train, x_test]), np.concatenate([y_train, y_test]), name)
+    return replace(data, _test_start=len(x_train))

@@ -1,8 +1,0 @@
-"""Fig. G.2: a ResNet and a VGG on CIFAR-10, trained and frozen, as the last layer widens."""
-
-from occamlab.experiments.feature_widths import on_cifar
-from occamlab.experiments.lab import Lab, Outcome
-
-
-def run(lab: Lab) -> Outcome:
-    return on_cifar(lab, 10, width_matters=False)

@@ -1,0 +1,86 @@
+"""The Gaussian initialisation of the theory, for any module."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+
+from occamlab._core.arguments import real_number
+from occamlab._core.errors import InputError
+from occamlab.models.drawing.laws import Law
+from occamlab.models.reading.roles import fans, layer_role
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """Weights from N(0, sigma_w² / fan_in) and biases from N(0, sigma_b²).
+
+    It applies to linear and convolutional layers; others keep their own initialisation. Each scale
+    is a number, or a list with an entry for each such layer in `model.modules()` order.
+
+    >>> Gaussian(sigma_w=[1, 2], sigma_b=0.1)
+    Gaussian(sigma_w=(1.0, 2.0), sigma_b=0.1)
+    """
+
+    sigma_w: float | Sequence[float] = 1.0
+    sigma_b: float | Sequence[float] = 0.0
+
+    def __post_init__(self) -> None:
+        for name in ("sigma_w", "sigma_b"):
+            object.__setattr__(self, name, _scales(name, getattr(self, name)))
+        if not any(self.sigma_w if isinstance(self.sigma_w, Sequence) else [self.sigma_w]):
+            raise InputError("sigma_w must be above 0, or the network ignores its input.")
+
+
+def gaussian_laws(init: Gaussian, module: nn.Module) -> dict[tuple[str, str], Law]:
+    """The law of each tensor that `init` covers, by the layer's name and "weight" or "bias"."""
+    layers = [
+        (name, layer)
+        for name, layer in module.named_modules()
+        if layer_role(layer) in ("linear", "convolution")
+    ]
+    if not layers:
+        raise InputError("Gaussian applies to linear and convolutional layers; the model has none.")
+    sigma_w = _per_layer("sigma_w", init.sigma_w, len(layers))
+    sigma_b = _per_layer("sigma_b", init.sigma_b, len(layers))
+    laws = {}
+    for (name, layer), weight, bias in zip(layers, sigma_w, sigma_b, strict=True):
+        assert isinstance(layer.weight, torch.Tensor)
+        if layer.weight.is_complex():
+            raise InputError(
+                f"Gaussian draws real weights, but those of {name or 'the model'} are complex. "
+                "Leave init out, to use the model's own initialisation."
+            )
+        fan_in, _ = fans(layer, layer_role(layer), tuple(layer.weight.shape))
+        laws[name, "weight"] = _normal(weight / math.sqrt(max(fan_in, 1)))
+        if layer.bias is not None:
+            laws[name, "bias"] = _normal(bias)
+    return laws
+
+
+def _normal(scale: float) -> Law:
+    return Law("normal", scale) if scale else Law("constant", 0.0)
+
+
+def _scales(name: str, value: Any) -> float | tuple[float, ...]:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if not isinstance(value, list | tuple):
+        return real_number(name, value, 0)
+    if not value:
+        raise InputError(f"{name} is an empty list; give a number, or one for each layer.")
+    return tuple(real_number(f"{name}[{i}]", entry, 0) for i, entry in enumerate(value))
+
+
+def _per_layer(name: str, scales: float | Sequence[float], layers: int) -> Sequence[float]:
+    if not isinstance(scales, Sequence):
+        return [scales] * layers
+    if len(scales) != layers:
+        raise InputError(
+            f"{name} lists {len(scales)} scales, but the model has {layers} linear and "
+            "convolutional layers."
+        )
+    return scales

@@ -1,0 +1,1 @@
+"""The only code that inspects a user's module."""

@@ -1,0 +1,140 @@
+"""A trained module whose body stays as it is, while its last layer is drawn again."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from occamlab._core.errors import InputError
+from occamlab._core.seeds import generator
+from occamlab.counts.running.pool import ordered_map
+from occamlab.counts.running.progress import progress
+from occamlab.models.drawing.laws import Law
+from occamlab.models.drawing.randomness import borrowed_generators
+from occamlab.models.drawing.recording import LawRecorder
+from occamlab.models.drawing.resetting import is_hugging_face
+from occamlab.models.reading import probing
+from occamlab.models.reading.structure import read_ending
+from occamlab.models.reading.tape import record
+from occamlab.models.running.copying import private_copy, unwrapped
+from occamlab.models.running.devices import CPU
+from occamlab.models.running.placement import Placement
+from occamlab.models.running.runner import Runner, require_finite
+from occamlab.models.running.threads import single_threaded
+
+_BATCH_ROWS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class HeadOnly:
+    module: nn.Module
+
+
+def head_only(module: nn.Module) -> Any:
+    """The module with its present weights, except that its last linear layer is drawn afresh.
+
+    The result goes wherever a model does. The body runs once on each input, in eval mode, and what
+    is studied is a linear layer on those features.
+    """
+    if not isinstance(module, nn.Module):
+        raise InputError(
+            f"head_only takes a built nn.Module with its weights, not {type(module).__name__}."
+        )
+    return HeadOnly(module)
+
+
+class Body:
+    """A private copy of all that comes before a module's last linear layer.
+
+    `head` builds that layer alone, with the law that the module would give it.
+    """
+
+    def __init__(self, module: nn.Module, x: np.ndarray) -> None:
+        with single_threaded(), borrowed_generators(generator(0)), torch.inference_mode(False):
+            self._module = private_copy(unwrapped(module), CPU).eval()
+            probe = probing.Probe(probing.input_array(x))
+            probe.run(self._module)
+            ending = read_ending(record(self._module, probe.tensor))
+            if (head := ending.head) is None:
+                raise InputError(
+                    "To draw only the head, the model's output must come straight from a linear "
+                    "layer with weights of its own."
+                )
+            self._runner = Runner(probe.tensor.dtype, head.fan_out, ending.squash, head.weight)
+            probing.consumes_randomness(self._runner, self._module, probe.tensor)
+            if probing.mixes_inputs(self._runner, self._module, probe.tensor):
+                raise InputError(
+                    "The model's output for one input depends on the others in its batch, so its "
+                    "body has no fixed features. Check batch_first, and BatchNorm's statistics."
+                )
+            laws = _laws(self._module, head.weight.rpartition(".")[0])
+        self.head = partial(last_layer, head.fan_in, *laws, outputs=head.fan_out)
+        in_head = (head.fan_in + bool(head.bias)) * head.fan_out
+        self.size = sum(parameter.numel() for parameter in self._module.parameters()) - in_head
+
+    def features(self, x: np.ndarray, device: torch.device) -> np.ndarray:
+        # Rounding differs along a batch, and equal inputs must have equal features.
+        x = probing.input_array(x)
+        distinct, copies = np.unique(x.reshape(len(x), -1), return_inverse=True, axis=0)
+        inputs = probing.input_tensor(distinct.reshape(-1, *x.shape[1:]), self._runner.dtype)
+        parts = []
+        with single_threaded(), progress("Running the body", len(inputs)) as advance:
+            batches = inputs.split(_BATCH_ROWS)
+            for part in ordered_map(partial(self._run, device), batches):
+                parts.append(part)
+                advance(len(part))
+        return np.concatenate(parts)[copies.ravel()]
+
+    def _run(self, device: torch.device, batch: torch.Tensor) -> np.ndarray:
+        try:
+            with single_threaded():
+                if device == CPU:
+                    features = self._runner.evaluate(self._module, [batch], features=True)
+                else:
+                    placement = Placement(self._runner, batch, device, activations=1)
+                    features = placement.evaluate(self._module, features=True)
+        except InputError:
+            raise
+        except Exception as error:  # whatever the user's code raises
+            raise probing.forward_failure(self._module, tuple(batch.shape[1:]), error) from error
+        return require_finite(features).float().numpy().copy()  # a view would keep every state
+
+
+def last_layer(features: int, weight: Law, bias: Law | None, *, outputs: int) -> nn.Module:
+    layer = nn.Linear(features, outputs, bias=bias is not None)
+    for parameter, law in ((layer.weight, weight), (layer.bias, bias)):
+        if law is None:
+            continue
+        if law.kind == "normal":
+            nn.init.normal_(parameter, std=law.scale)
+        elif law.kind == "uniform":
+            nn.init.uniform_(parameter, -law.scale, law.scale)
+        else:
+            nn.init.constant_(parameter, law.scale)
+    return layer
+
+
+def _laws(module: nn.Module, path: str) -> tuple[Law, Law | None]:
+    """Those of the layer's reset, or of the initialiser of a Hugging Face model around it."""
+    original: Any = module.get_submodule(path)
+    layer = private_copy(original)
+    for item in (layer, *layer.parameters()):
+        vars(item).pop("_is_hf_initialized", None)
+    owners: list[Any] = [
+        each for each in module.modules() if is_hugging_face(each) and original in each.modules()
+    ]
+    laws = {}
+    if isinstance(layer, nn.Linear):
+        with torch.no_grad(), LawRecorder() as recorder:
+            layer.reset_parameters()
+            if owners:
+                owners[-1]._init_weights(layer)
+        laws = recorder.laws(layer)
+    if (weight := laws.get("weight")) is None or not all(laws.values()):
+        raise InputError(
+            f"The last layer, {path!r}, must be an nn.Linear that starts normal or uniform."
+        )
+    return weight, laws.get("bias")

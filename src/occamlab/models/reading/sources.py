@@ -1,0 +1,200 @@
+"""The ways to name a model: a module, a function that builds one, a built-in name or a file."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import re
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from torch import nn
+
+from occamlab._core.errors import InputError
+from occamlab._core.messages import listing
+from occamlab._core.options import parse_options
+from occamlab.models.reading.fixed_body import HeadOnly
+from occamlab.models.reading.graph_models import AdaptedBuilder, adapted
+from occamlab.models.reading.model_file import ModelFile, import_file
+from occamlab.models.running.failures import ShapeError, explain
+from occamlab.models.running.unpacking import Unpacking
+from occamlab.models.zoo.architectures import BUILT_IN
+from occamlab.models.zoo.pretrained import Pretrained
+
+if TYPE_CHECKING:  # `data` loads pandas, which a worker that only draws models does not need
+    from occamlab.data import Dataset
+    from occamlab.data.packing import Layout
+
+
+@dataclass(frozen=True)
+class Factory:
+    """A function that builds a model, with its arguments."""
+
+    file: ModelFile | None
+    name: str
+    function: Callable[..., Any]
+    arguments: dict[str, Any]
+    layout: Layout = ()
+
+    def __call__(self) -> nn.Module:
+        try:
+            with self.file.importable_siblings() if self.file else nullcontext():
+                module = self.function(**self.arguments)
+        except InputError:
+            raise
+        except Exception as error:
+            shape = self.arguments.get("input_shape")
+            if shape and isinstance(error, ValueError | IndexError | AssertionError | RuntimeError):
+                raise ShapeError(
+                    f"Building {self.name} for inputs of shape {shape} failed: {explain(error)}."
+                ) from error
+            raise InputError(f"Building {self.name} failed: {explain(error)}.") from error
+        if not isinstance(module, nn.Module):
+            raise InputError(f"{self.name} must return an nn.Module, not {type(module).__name__}.")
+        return Unpacking(module, self.layout) if self.layout else module
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    model: nn.Module | Factory
+    file: ModelFile | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class InContext:
+    """A model in any of its forms, with what its data would tell a function that builds it.
+
+    `layout` is that of packed dictionaries. `name` and `notes` are for reports.
+    """
+
+    model: Any
+    context: Mapping[str, Any]
+    layout: Layout = ()
+    name: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+def for_data(model: Any, data: Dataset) -> Any:
+    """The model, to be built with `data.context`. None stands for `data.default_model`.
+
+    The result goes wherever a model does, with any rows of `data.x` as the inputs.
+    """
+    from occamlab.data import Dataset
+
+    if not isinstance(data, Dataset):
+        raise InputError(f"data must come from occamlab.data.load, not be a {type(data).__name__}.")
+    model = data.default_model if model is None else model
+    if isinstance(model, InContext) or not (data.context or data._layout):
+        return model
+    return InContext(model, data.context, data._layout)
+
+
+def resolve(model: Any, input_shape: tuple[int, ...], outputs: int | None) -> Source:
+    given = model if isinstance(model, InContext) else InContext(model, {})
+    if isinstance(given.model, HeadOnly) or Pretrained.parse(given.model):
+        raise InputError(
+            "A pretrained or head-only model works in audit, compare, train, sample_prior, "
+            "sample_trained, effective_prior, log_probability and the kernels, but not here."
+        )
+    source = _resolve(given, input_shape, outputs)
+    built = source.model
+    if given.layout and isinstance(built, nn.Module):
+        built = Unpacking(built, given.layout)
+    return replace(source, name=given.name or source.name, model=built, notes=given.notes)
+
+
+def _resolve(given: InContext, input_shape: tuple[int, ...], outputs: int | None) -> Source:
+    model, context, layout, file = given.model, given.context, given.layout, None
+    options: dict[str, Any] = {}
+    if isinstance(model, str | os.PathLike):
+        name = os.fspath(model).strip()
+        if named_file := re.fullmatch(r"(.*\.py)(?::(.*))?", name, re.IGNORECASE | re.DOTALL):
+            path, rest = named_file.groups("")
+            file = import_file(Path(path))
+            attribute, _, listed = rest.partition(":")
+            model, options = file.find(attribute), parse_options(f"{attribute}:{listed}")[1]
+            name = f"{file.path.name}:{rest}"
+        else:
+            key, options = parse_options(name)
+            if key not in BUILT_IN:
+                raise InputError(
+                    f"There is no model called {key!r}. Choose from {', '.join(BUILT_IN)}, "
+                    "pretrained, or give your own as file.py:function."
+                )
+            model = BUILT_IN[key]
+            _require_suited(key, context)
+            if layout:
+                raise InputError(
+                    f"{key} takes one array, but the inputs are a dictionary. Give a model of "
+                    "your own, or one of the entries."
+                )
+    else:
+        name = getattr(getattr(model, "func", model), "__name__", type(model).__name__)
+        name = name.strip("<>")
+    if isinstance(model, nn.Module):
+        if options:
+            raise InputError(f"{name} is a module that is already built, so it takes no options.")
+        return Source(name, adapted(model, context["graph"]) if "graph" in context else model, file)
+    if not callable(model):
+        raise InputError(
+            "The model must be an nn.Module, a function that builds one, or a name such as 'mlp', "
+            f"not {type(model).__name__}."
+        )
+    shape = {entry.key: entry.shape for entry in layout} or input_shape
+    arguments = _arguments(name, model, options, shape, outputs, context)
+    if "graph" in context:
+        model = AdaptedBuilder(model, context["graph"])
+    return Source(name, Factory(file, name, model, arguments, layout), file)
+
+
+def _require_suited(key: str, context: Mapping[str, Any]) -> None:
+    """Data with a context holds indices, which a model that ignores it would take for sizes."""
+    suited = [
+        name
+        for name, build in BUILT_IN.items()
+        if context.keys() & inspect.signature(build).parameters
+    ]
+    if context and key not in suited:
+        raise InputError(
+            f"{key} takes measurements, but these inputs are indices of tokens or nodes. "
+            f"Choose from {', '.join(suited)}, or give your own as file.py:function."
+        )
+
+
+def _arguments(
+    name: str,
+    function: Callable[..., Any],
+    options: dict[str, Any],
+    input_shape: tuple[int, ...] | dict[str, tuple[int, ...]],
+    outputs: int | None,
+    context: Mapping[str, Any],
+) -> dict[str, Any]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # a function written in C
+        return options
+    named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+    accepted = [key for key in named if key not in ("input_shape", "outputs", *context)]
+    unknown = [key for key in options if key not in accepted]
+    if unknown and not any(p.kind is p.VAR_KEYWORD for p in parameters):
+        raise InputError(
+            f"{name} has no option {listing(unknown)}. It takes {', '.join(accepted) or 'none'}."
+        )
+    arguments = {**options, **{key: value for key, value in context.items() if key in named}}
+    if "input_shape" in named:
+        arguments["input_shape"] = input_shape
+    if "outputs" in named and (outputs or named["outputs"].default is inspect.Parameter.empty):
+        arguments["outputs"] = outputs or 1
+    missing = [key for key, p in named.items() if p.default is p.empty and key not in arguments]
+    if missing:
+        passed = ", ".join(["input_shape", *context])
+        raise InputError(
+            f"{name} needs {listing(missing)}, but only {passed} and outputs are passed to it. "
+            "Give the others defaults, or wrap it in a function that fills them in."
+        )
+    return arguments

@@ -1,0 +1,1 @@
+"""Calling a module: private copies, devices, and the scores that it returns."""

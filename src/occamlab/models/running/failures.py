@@ -1,0 +1,30 @@
+"""Turning a failure inside the user's code into a message about that code."""
+
+import sysconfig
+import traceback
+from pathlib import Path
+
+import torch
+
+from occamlab._core.errors import InputError
+
+
+class ShapeError(InputError):
+    """The model cannot take inputs of this shape."""
+
+
+def explain(error: BaseException) -> str:
+    """The error on one line, with the innermost line of the user's code that it passed through."""
+    if isinstance(error, SyntaxError):
+        return f"SyntaxError: {error.msg} ({Path(error.filename or '').name}, line {error.lineno})"
+    text = ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]])
+    libraries = (
+        "<frozen",
+        str(Path(__file__).parents[2]),
+        str(Path(torch.__file__).parent),
+        *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    )
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if not frame.filename.startswith(libraries):
+            return f"{text} ({Path(frame.filename).name}, line {frame.lineno})"
+    return text

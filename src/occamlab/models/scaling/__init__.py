@@ -1,0 +1,1 @@
+"""How weights and their updates scale with the width."""

@@ -1,0 +1,222 @@
+"""How initial weights and their updates scale with the width: standard, NTK, muP and spectral."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from torch import nn
+
+from occamlab._core.arguments import MAX_SEED, one_of, positive_number
+from occamlab._core.errors import InputError
+from occamlab._core.messages import listing
+from occamlab.models.reading.readouts import find_readouts, readout_width
+from occamlab.models.reading.roles import Role, layer_role, parameter_roles, require_real
+from occamlab.models.running.copying import require_built
+from occamlab.models.running.reparametrized import computed_tensors
+from occamlab.models.scaling.attention_scale import hook_queries, query_steps
+from occamlab.models.scaling.multipliers import Multiplier, multiply
+from occamlab.models.scaling.spectral import initialize
+
+# The optimisers that each scheme is defined for.
+SCHEMES = {
+    "standard": ("sgd", "adam"),
+    "ntk": ("sgd",),
+    "mup": ("sgd", "adam"),
+    "spectral": ("sgd", "adam", "agd"),
+}
+# At this fan-in Adam's rate means what it means on a plain model, so the usual rates still suit.
+ADAM_FAN_IN = 128
+
+Model = TypeVar("Model", bound=nn.Module)
+
+
+def parameterize(
+    model: Model,
+    scheme: str,
+    *,
+    optimizer: str,
+    sigma_w: float = 1.0,
+    readout: str | Sequence[str] | None = None,
+) -> Model:
+    """Draw the model's weights afresh under a width-scaling scheme, in place, and return it.
+
+    Each layer computes with W = a·w, where w is trained and a is constant. SGD then moves W at a²
+    times its learning rate and Adam at a times, so one rate for all parameters is right. For a
+    matrix from d_in to d_out features, in a network whose readout has n inputs:
+
+        scheme     initial deviation of W             a² for "sgd"   a for "adam"
+        standard   1/√d_in                            1/n            1
+        ntk        1/√d_in                            1/d_in
+        mup        1/√d_in; the readout 1/d_in        d_out/d_in     128/d_in
+        spectral   semi-orthogonal, √(d_out/d_in)     d_out/d_in     128/d_in
+
+    (Yang and Hu 2021, Tensor Programs IV; Yang et al. 2022, Tensor Programs V; Yang, Simon and
+    Bernstein 2023, A spectral condition for feature learning.) Biases, gains and embeddings have
+    d_in = 1 and, under Adam, a = 1. Biases start at 0, and frozen parameters are left alone. The
+    draws come from torch's global generator, as those of `torch.nn.init` do.
+
+    Args:
+        model: The module.
+        scheme: "standard", "ntk", "mup" or "spectral".
+        optimizer: "sgd" or "adam"; with "spectral", also "agd", for AGD and Modular. A step by
+            another kind raises `InputError`.
+        sigma_w: Multiplies every initial weight matrix; √2 suits ReLU.
+        readout: The names of the output layers. Default: those that the forward pass ends in.
+
+    >>> layer = parameterize(nn.Linear(512, 10), "mup", optimizer="adam")
+    >>> layer.parametrizations.weight[0]
+    Multiplier(0.25, optimizer='adam')
+    """
+    require_built(model)
+    require_real(model.named_parameters())
+    one_of("scheme", scheme, SCHEMES)
+    one_of(f"For the {scheme} scheme, optimizer", optimizer, SCHEMES[scheme])
+    positive_number("sigma_w", sigma_w)
+    uses, readouts = _uses(model), _readouts(model, readout, scheme, optimizer)
+    width = max(map(readout_width, readouts), default=1)
+    learns_features = scheme in ("mup", "spectral")
+    factors = [_multiplier(use, scheme, optimizer, width) for use in uses]
+    deviations = [
+        _deviation(use, sigma_w, scheme == "mup" and use.layer in readouts) for use in uses
+    ]
+    _share_ties(uses, factors, deviations, scheme)
+
+    if scheme == "spectral":
+        initialize(model, seed=int(torch.randint(MAX_SEED, (), device="cpu")))
+    drawn: set[nn.Parameter] = set()
+    for use, factor, deviation in zip(uses, factors, deviations, strict=True):
+        extra = query_steps(use.layer, use.attribute) if learns_features else []
+        multiply(use.layer, use.attribute, Multiplier(factor, optimizer), *extra)
+        stored = use.parameter.detach()
+        if use.parameter in drawn:
+            pass
+        elif scheme == "spectral" or deviation is None:
+            stored.mul_((sigma_w if use.is_matrix else 1) / factor)
+        elif use.role == "bias":
+            stored.zero_()
+        else:
+            stored.normal_(0, deviation / factor)
+        drawn.add(use.parameter)
+        if (padding := getattr(use.layer, "padding_idx", None)) is not None:
+            stored[padding] = 0
+    if learns_features:
+        hook_queries(model)
+    return model
+
+
+@dataclass(frozen=True)
+class _Use:
+    """A parameter in one layer. `outputs` counts all its output features, whatever the groups."""
+
+    name: str
+    layer: nn.Module
+    attribute: str
+    parameter: nn.Parameter
+    role: Role
+    fan_in: int
+    outputs: int
+
+    @property
+    def is_matrix(self) -> bool:
+        return self.role in ("linear", "convolution") or "proj_weight" in self.attribute
+
+
+def _multiplier(use: _Use, scheme: str, optimizer: str, width: int) -> float:
+    if optimizer == "sgd":
+        rates = {"standard": 1 / width, "ntk": 1 / use.fan_in}
+        return math.sqrt(rates.get(scheme, use.outputs / use.fan_in))
+    if optimizer == "adam" and scheme != "standard" and use.is_matrix:
+        return ADAM_FAN_IN / use.fan_in
+    return 1.0
+
+
+def _deviation(use: _Use, sigma_w: float, is_small: bool) -> float | None:
+    """Of the effective initial entries; None for a parameter that keeps its values."""
+    if use.is_matrix:
+        return sigma_w / (use.fan_in if is_small else math.sqrt(use.fan_in))
+    return {"embedding": 1.0, "bias": 0.0}.get(use.role)
+
+
+def _share_ties(
+    uses: list[_Use], factors: list[float], deviations: list[float | None], scheme: str
+) -> None:
+    """Give later uses of a tied weight the multiplier that yields their own initial scale.
+
+    For an embedding tied to the readout, under muP and NTK, that is also the right power of n for
+    the rate.
+    """
+    first: dict[nn.Parameter, int] = {}
+    for i, use in enumerate(uses):
+        j = first.setdefault(use.parameter, i)
+        if (factors[i], deviations[i]) == (factors[j], deviations[j]):
+            continue
+        own, shared = deviations[i], deviations[j]
+        if scheme not in ("mup", "ntk") or uses[j].role != "embedding" or not own or not shared:
+            raise InputError(
+                f"{use.name!r} is tied to {uses[j].name!r}, and the {scheme} scheme scales the "
+                "two differently. Untie them."
+            )
+        factors[i] = factors[j] * own / shared
+
+
+def _uses(model: nn.Module) -> list[_Use]:
+    uses = []
+    for path, layer in model.named_modules():
+        if computed_tensors(layer):
+            raise InputError(
+                f"The weights of {path or 'the model'!r} are computed from others: by an earlier "
+                "parameterize, or by weight norm, pruning or the like. Pass a plain model."
+            )
+        for row in parameter_roles(layer) if layer._parameters else ():
+            if "." in row.name or row.frozen or 0 in row.shape:
+                continue
+            name, fan_in, outputs = f"{path}.{row.name}".lstrip("."), row.fan_in, row.fan_out
+            if row.role == "convolution":
+                outputs = vars(layer)["out_channels"]
+            elif row.role == "embedding":
+                fan_in = 1  # its input is one-hot
+            elif row.role == "other" and (len(row.shape) < 2 or row.shape[0] == 1):
+                fan_in, outputs = 1, (1, *row.shape)[-1]  # a scale, a token or a table of positions
+            elif row.role in ("other", "recurrent"):
+                kind = "recurrent" if row.role == "recurrent" else "a matrix of unknown use"
+                raise InputError(
+                    f"parameterize has no rule for {name!r}, which is {kind}. Express it with "
+                    "nn.Linear or nn.Embedding."
+                )
+            parameter = layer.get_parameter(row.name)
+            uses.append(_Use(name, layer, row.name, parameter, row.role, fan_in, outputs))
+    if not uses:
+        raise InputError("The model has no trainable parameters.")
+    return sorted(uses, key=lambda use: use.role != "embedding")  # a tie follows its embedding
+
+
+def _readouts(
+    model: nn.Module, readout: str | Sequence[str] | None, scheme: str, optimizer: str
+) -> list[nn.Module]:
+    layers = {n: m for n, m in model.named_modules() if layer_role(m) in ("linear", "convolution")}
+    if not layers:
+        raise InputError("The model has no linear or convolutional layer to be its readout.")
+    if readout is not None:
+        names = readout if isinstance(readout, list | tuple) else [readout]
+        if not names or any(name not in layers for name in names):
+            raise InputError(
+                f"readout must name linear or convolutional layers, such as "
+                f"{listing(reversed(layers))}, not {readout!r}."
+            )
+        return [layers[name] for name in names]
+    if scheme != "mup" and (scheme, optimizer) != ("standard", "sgd"):
+        return []  # the others scale a readout like any layer
+    found = find_readouts(model)
+    for name, layer in model.named_modules():
+        if scheme == "mup" and layer in found and name not in layers and _is_trained(layer):
+            raise InputError(
+                f"The output comes straight from the table of {name!r}, which muP must scale "
+                "differently there. Use an nn.Linear, and tie its weight to that table."
+            )
+    return found
+
+
+def _is_trained(layer: nn.Module) -> bool:
+    return layer.get_parameter("weight").requires_grad

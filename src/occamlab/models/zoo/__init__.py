@@ -1,0 +1,1 @@
+"""The built-in architectures, and Hugging Face's."""

@@ -1,0 +1,1 @@
+"""The audit, and a file for each of its sections."""

@@ -1,0 +1,1 @@
+"""Ranking several models on one data set."""

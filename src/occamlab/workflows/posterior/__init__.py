@@ -1,0 +1,1 @@
+"""What training learns, against what Bayes does."""

@@ -1,0 +1,48 @@
+"""Section C.5.1: the width at which the discrete network's prior is nearest to Zipf's law."""
+
+import numpy as np
+
+from occamlab import dfcn
+from occamlab_experiments.claims import judge
+from occamlab_experiments.dfcn_priors import repeated_priors
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.panels import Line, Panel
+
+SIZES, FACTORS = (4, 5, 6, 7), 2.0 ** np.linspace(-1, 1, 7)
+PREDICTED = len(FACTORS) // 2
+
+
+def run(lab: Lab) -> Outcome:
+    nearest, constants, gap_lines, constant_lines = [], [], [], []
+    for color, n in enumerate(SIZES):
+        widths = np.round(FACTORS * dfcn.best_width(n)).astype(int)
+        priors = [repeated_priors(lab, n, width) for width in widths.tolist()]
+        gap = np.array([[prior.zipf_gap() for prior in repeats] for repeats in priors])
+        constant = 2**n * np.array([[prior.constants() for prior in repeats] for repeats in priors])
+        ratios = widths / widths[PREDICTED]
+        nearest.append(ratios[gap.argmin(axis=0)])
+        constants.append(constant[PREDICTED])
+        gap_lines.append(Line(ratios, gap.mean(axis=1), f"n = {n}", color, "o-"))
+        constant_lines.append(Line(ratios, constant.mean(axis=1), None, color, "o-"))
+    claims = [
+        judge(
+            "The prior is nearest to Zipf's law at about the width of C.27.",
+            "the nearest width over it",
+            nearest,
+            above=2 / 3,
+            below=1.5,
+        ),
+        judge(
+            "At that width a constant has probability 2^-n.",
+            "its probability over 2^-n",
+            constants,
+            above=0.5,
+            below=2,
+        ),
+    ]
+    axis = "Width over that of C.27"
+    panels = [
+        Panel("Ranks 1 to 1,000", axis, "Decades from Zipf's law", gap_lines),
+        Panel("A constant function", axis, "P(f) over 2^-n", constant_lines, "y"),
+    ]
+    return Outcome(claims, [panels])

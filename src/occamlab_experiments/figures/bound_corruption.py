@@ -1,0 +1,37 @@
+"""The bound and the error as labels are made random (after arXiv:2012.04115)."""
+
+from functools import partial
+
+import numpy as np
+
+from occamlab_experiments.bound_runs import Y_LABEL, Bench, Setting, convolutions
+from occamlab_experiments.claims import judge
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.panels import Panel
+
+
+def run(lab: Lab) -> Outcome:
+    bench = Bench(lab, repeats=3, shrink=lab.scale == "quick")
+    shares = lab.choose(quick=(0, 1 / 3, 2 / 3, 1), full=(0, 0.2, 0.4, 0.6, 0.8, 1))
+    m = lab.choose(quick=256, full=10_000)
+    models = {
+        "CNN of four layers": partial(convolutions, depth=4, width=lab.choose(quick=16, full=200)),
+        "MLP of one layer": f"mlp:depth=1,width={lab.choose(quick=512, full=784)}",
+    }
+    claims = []
+    panels: list[Panel] = []
+    for name, model in models.items():
+        sweep = bench.sweep(name, [Setting(model, m, corruption=share) for share in shares])
+        claims += [
+            sweep.covers(f"For the {name}, the bound is above the error at every corruption."),
+            judge(
+                "Its bound rises with every step of corruption.",
+                "the rise",
+                np.diff(sweep.bound, axis=0),
+                above=0,
+            ),
+            sweep.tracks("Its error rises with the bound."),
+        ]
+        title, y_label = f"{name}, {bench.name}, m = {m:,}", "" if panels else Y_LABEL
+        panels.append(Panel(title, "Share of labels made random", y_label, sweep.lines(shares)))
+    return Outcome(claims, [panels])

@@ -1,0 +1,51 @@
+"""The bound and the error against depth: ReLU CNNs, and the chaotic tanh MLPs of Section E.1.12."""
+
+import math
+from functools import partial
+
+from occamlab.models import Gaussian
+from occamlab_experiments.bound_runs import Y_LABEL, Bench, Setting, convolutions
+from occamlab_experiments.claims import judge
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.panels import Panel
+
+CHAOTIC = Gaussian(2.5, 0.0005)  # the example of Section E.1.12
+TRAINED_DEPTHS, UNTRAINED_DEPTHS = (1, 4, 8), (16, 32, 64)
+
+
+def run(lab: Lab) -> Outcome:
+    bench = Bench(lab, repeats=3, shrink=lab.scale == "quick")
+    m, width = lab.choose(quick=(256, 16), full=(10_000, 200))
+    depths = lab.choose(quick=(1, 2, 4, 6), full=(1, 2, 3, 4, 5, 6))
+    models = [partial(convolutions, depth=depth, width=width) for depth in depths]
+    cnn = bench.sweep("CNN", [Setting(model, m) for model in models])
+
+    chaotic_depths = (*TRAINED_DEPTHS, *UNTRAINED_DEPTHS)
+    mlp = f"mlp:activation=tanh,width={lab.choose(quick=128, full=1024)}"
+    settings = [
+        Setting(f"{mlp},depth={depth}", m, CHAOTIC, trained=depth in TRAINED_DEPTHS)
+        for depth in chaotic_depths
+    ]
+    chaotic = bench.sweep("Chaotic MLP", settings)
+    claims = [
+        cnn.covers("For CNNs, the bound is above the error at every depth."),
+        cnn.tracks("Their bound follows the error from depth to depth."),
+        judge(
+            "A very deep chaotic network gives the labels the probability 2^-m.",
+            f"bits a label at depth {chaotic_depths[-1]}",
+            -chaotic.log_evidence[-1] / (m * math.log(2)),
+            above=0.99,
+            below=1.01,
+        ),
+        judge(
+            "Depth raises the error of a chaotic network.",
+            f"error at depth {TRAINED_DEPTHS[-1]} less that at {TRAINED_DEPTHS[0]}",
+            chaotic.error[len(TRAINED_DEPTHS) - 1] - chaotic.error[0],
+            above=0,
+        ),
+    ]
+    panels = [
+        Panel(f"ReLU CNN, {bench.name}, m = {m:,}", "Convolutions", Y_LABEL, cnn.lines(depths)),
+        Panel("Chaotic tanh MLP", "Hidden layers", "", chaotic.lines(chaotic_depths), "x"),
+    ]
+    return Outcome(claims, [panels])

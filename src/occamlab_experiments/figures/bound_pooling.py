@@ -1,0 +1,24 @@
+"""The bound and the error of a CNN with each kind of pooling (after arXiv:2012.04115)."""
+
+from occamlab_experiments.bound_runs import Bench, Setting
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.panels import Line, Panel
+
+POOLINGS = ("none", "average", "max")
+
+
+def run(lab: Lab) -> Outcome:
+    bench = Bench(lab, repeats=5, shrink=lab.scale == "quick")
+    m, width = lab.choose(quick=(256, 16), full=(1000, 64))
+    settings = [Setting(f"cnn:width={width},pooling={pooling}", m) for pooling in POOLINGS]
+    sweep = bench.sweep("CNN", settings)
+    claims = [
+        sweep.covers("The bound is above the error with every kind of pooling."),
+        sweep.tracks("The bound follows the error from one kind to another."),
+    ]
+    points = [
+        Line(sweep.bound[place], sweep.error[place], f"Pooling: {pooling}", place, "o")
+        for place, pooling in enumerate(POOLINGS)
+    ]
+    title = f"{bench.name}, m = {m:,}: a point for each repeat"
+    return Outcome(claims, [[Panel(title, "PAC-Bayes bound", "Test error after training", points)]])

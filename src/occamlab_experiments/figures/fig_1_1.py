@@ -1,0 +1,117 @@
+"""Fig. 1.1: polynomials and a network of 4,000 parameters, fitted to five points."""
+
+import numpy as np
+import torch
+from numpy.polynomial.legendre import legvander
+from numpy.polynomial.polynomial import polyvander
+from torch import nn
+
+from occamlab._core.seeds import generator
+from occamlab.models import mlp
+from occamlab.models.drawing.randomness import borrowed_generators
+from occamlab.models.running.threads import single_threaded
+from occamlab_experiments.claims import judge
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.panels import Line, Panel
+
+GRID = np.linspace(-1, 1, 201)
+RUNS, WIDTH, RATE, QUICK_STEPS = 5, 62, 3e-3, 1500
+SHOWN_STEPS = (0, 10, 30, 50)
+LIMITS = (-2.2, 3.4)
+
+
+def target(x: np.ndarray) -> np.ndarray:
+    return np.sin(2.5 * x) + 0.5 * x**2
+
+
+def run(lab: Lab) -> Outcome:
+    lab.note(
+        "The thesis gives no target, so ours is sin(2.5x) + x²/2 on five evenly spaced points. "
+        f"Each of {RUNS} repeats moves the inner three a little, and the figure shows the first. "
+        f"The network has two ReLU layers of {WIDTH} units, trained by Adam."
+    )
+    steps = lab.choose(quick=QUICK_STEPS, full=10_000)
+    even = np.linspace(-1, 1, 5)
+    shifts = generator(lab.seed).uniform(-0.1, 0.1, (RUNS, 5)) * (np.abs(even) < 1)
+    points = even + shifts
+    bases = {"2": (polyvander, 2), "5": (polyvander, 5), "50": (polyvander, 50)}
+    bases["50, Legendre"] = (legvander, 50)
+    fits = {
+        name: [basis(GRID, p - 1) @ np.linalg.pinv(basis(x, p - 1)) @ target(x) for x in points]
+        for name, (basis, p) in bases.items()
+    }
+    error = {name: _error(np.array(curves)) for name, curves in fits.items()}
+    x, y = points[0], target(points[0])
+    extra_x = (x[:-1] + x[1:]) / 2
+    extra_y = target(extra_x) + np.array([1, -1, 1, -1])
+    both = np.concatenate([x, extra_x]), np.concatenate([y, extra_y])
+    honest = np.array([_train(lab, run, x, y, steps) for run in range(RUNS)])
+    forced = np.array([_train(lab, run, *both, steps)[-1] for run in range(RUNS)])
+    claims = [
+        judge(
+            statement,
+            "log10 of its mean square error over that of 5 parameters",
+            np.log10(error[name] / error["5"]),
+            above=0,
+        )
+        for name, statement in {
+            "2": "A polynomial of 2 parameters underfits.",
+            "50": "One of 50 overfits, with the least norm of monomial coefficients.",
+            "50, Legendre": "It does with the least norm of Legendre coefficients.",
+        }.items()
+    ]
+    claims += [
+        judge(
+            "The network learns a function close to the target.",
+            "mean square error over the target's variance",
+            _error(honest[:, -1]) / target(GRID).var(),
+            below=0.05,
+        ),
+        judge(
+            "Yet it can also fit adversarial points, which lie 1 away from the target.",
+            "largest miss on the nine points",
+            [np.abs(np.interp(both[0], GRID, curve) - both[1]).max() for curve in forced],
+            below=0.1,
+        ),
+    ]
+    data = Line(x, y, None, 5, "o")
+    polynomials = [Line(GRID, fits[name][0], name, color) for color, name in enumerate(fits)]
+    networks = [
+        Line(GRID, curve, None if run else label, color)
+        for curves, label, color in (
+            (forced, "With 4 adversarial", 3),
+            (honest[:, -1], "On 5 points", 0),
+        )
+        for run, curve in enumerate(curves)
+    ]
+    history = [
+        Line(GRID, curve, f"Step {step:,}", color)
+        for color, (step, curve) in enumerate(zip((*SHOWN_STEPS, steps), honest[0], strict=True))
+    ]
+    panels = [
+        Panel("Polynomials, by parameters", "x", "f(x)", [*polynomials, data], y_limits=LIMITS),
+        Panel(f"{RUNS} networks", "x", "", [*networks, data, Line(extra_x, extra_y, None, 3, "o")]),
+        Panel("One network in training", "x", "", [*history, data]),
+    ]
+    return Outcome(claims, [panels])
+
+
+def _error(curves: np.ndarray) -> np.ndarray:
+    return ((curves - target(GRID)) ** 2).mean(axis=1)
+
+
+def _train(lab: Lab, run: int, x: np.ndarray, y: np.ndarray, steps: int) -> np.ndarray:
+    """The network's function on the grid, at each shown step and at the end."""
+    inputs, targets, grid = (torch.tensor(v[:, None], dtype=torch.float32) for v in (x, y, GRID))
+    with borrowed_generators(generator(lab.seed, run)):
+        model = mlp((1,), 1, depth=2, width=WIDTH)
+    optimizer = torch.optim.Adam(model.parameters(), RATE, fused=True)
+    curves = []
+    with single_threaded(), torch.enable_grad():
+        for step in range(steps + 1):
+            if step in (*SHOWN_STEPS, steps):
+                curves.append(model(grid).detach().numpy()[:, 0])
+            optimizer.zero_grad()
+            nn.functional.mse_loss(model(inputs), targets).backward()
+            optimizer.step()
+    return np.array(curves)

@@ -1,0 +1,110 @@
+"""Fig. 3.2: the discrete network's prior against DNF complexity, exactly and in bounds."""
+
+import math
+
+import numpy as np
+
+from occamlab import dfcn
+from occamlab.dfcn import bounds, targets
+from occamlab_experiments.claims import judge_exact
+from occamlab_experiments.dfcn_priors import exact_ranked, extremes
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.lines import scatter
+from occamlab_experiments.panels import Line, Panel
+
+PUBLISHED_DRAWS, PUBLISHED_UNSEEN = 1e8, 631
+SIZES, ONES, LARGE_N = (3, 4, 5), (1, 2, 4), 20
+
+
+def run(lab: Lab) -> Outcome:
+    lab.note("The width is 2^(n-1). Probabilities are exact.")
+    prior = exact_ranked(4, 8)
+    costs, p = prior.costs("K_DNF"), prior.probability
+    levels, lowest, _ = extremes(costs, p)
+    orders = np.arange(1, 5)
+    parity_costs = orders * 2 ** (orders - 1)
+    parities = np.array([_chance(targets.parity(4, k)) for k in orders.tolist()])
+    few = np.isin(prior.tables.sum(axis=1), ONES)
+    missed = np.exp(PUBLISHED_DRAWS * np.log1p(-p))
+
+    by_k = np.array([[_chance(targets.parity(n, k)) for n in SIZES] for k in (1, 2, 3)])
+    by_t = np.array([[_typical(lab, n, t) for n in SIZES] for t in ONES])
+    parity_falls, entropy_falls = (np.log10(rows[:, 0] / rows[:, -1]) for rows in (by_k, by_t))
+    claims = [
+        judge_exact(
+            "The constant functions are the most probable.",
+            "their probability over the next",
+            prior.constants() / p[costs > 0].max(),
+            above=1,
+        ),
+        judge_exact(
+            "Probability falls exponentially with complexity.",
+            "correlation of ln P and K_DNF",
+            np.corrcoef(costs, np.log(p))[0, 1],
+            below=-0.8,
+        ),
+        judge_exact(
+            "k-parity lies on the lower edge.",
+            "its probability over the least at its complexity",
+            parities / lowest[np.searchsorted(levels, parity_costs)],
+            below=2,
+        ),
+        judge_exact(
+            f"1e8 draws may well miss {PUBLISHED_UNSEEN} functions.",
+            f"standard deviations from the expected {missed.sum():.1f}",
+            (PUBLISHED_UNSEEN - missed.sum()) / math.sqrt(missed @ (1 - missed)),
+            above=-2,
+            below=2,
+        ),
+        judge_exact(
+            "k-parity falls faster with n than t-entropy.",
+            "further decades lost from n = 3 to 5",
+            parity_falls[:, None] - entropy_falls,
+            above=0,
+        ),
+    ]
+    points = [
+        scatter(costs, p, "All functions"),
+        scatter(costs[few], p[few], "1, 2 or 4 ones", 3),
+        Line(parity_costs, parities, "k-parity", 2, "D"),
+        Line([0], [prior.constants()], "Constant", 1, "s"),
+    ]
+    styles = ("o-", "s--", "^:")
+    growth = [Line(SIZES, by_k[i], f"{i + 1}-parity", 2, styles[i]) for i in range(3)]
+    growth += [Line(SIZES, by_t[i], f"t = {ONES[i]}", 3, styles[i]) for i in range(3)]
+    panels = [
+        Panel("n = 4", "K_DNF", "P(f)", points, "y"),
+        Panel("Against the number of inputs", "n", "P(f)", growth, "y"),
+        Panel(f"Bounds at n = {LARGE_N}", "K_DNF (t-entropy: n t)", "-log₂ P(f)", _large(), "xy"),
+    ]
+    return Outcome(claims, [panels])
+
+
+def _chance(table: np.ndarray) -> float:
+    return float(dfcn.probability(table, len(table) // 2))
+
+
+def _typical(lab: Lab, n: int, t: int) -> float:
+    """The geometric mean over random functions with t ones."""
+    count = 1 if t == 1 else lab.choose(quick=10, full=200)
+    seeds = np.random.default_rng([lab.seed, n, t]).integers(2**63, size=count)
+    return math.exp(np.mean([math.log(_chance(targets.entropy(n, t, seed=s))) for s in seeds]))
+
+
+def _large() -> list[Line]:
+    n, width = LARGE_N, 2 ** (LARGE_N - 1)
+    orders, ones = np.arange(1, n + 1), 2 ** np.arange(9)
+    families = [
+        (
+            "k-parity",
+            2,
+            orders * 2 ** (orders - 1),
+            [bounds.parity(n, k, width) for k in orders.tolist()],
+        ),
+        ("t-entropy", 3, n * ones, [bounds.entropy(n, t, width) for t in ones.tolist()]),
+    ]
+    lines = []
+    for label, color, costs, found in families:
+        most, least = -np.transpose(found) / math.log(2)
+        lines.append(Line(costs, least, label, color, ".-", (least, most)))
+    return lines

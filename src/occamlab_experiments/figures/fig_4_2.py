@@ -1,0 +1,89 @@
+"""Fig. 4.2: the posterior over complexity, by the decoupling approximation and by training."""
+
+from itertools import product
+
+import numpy as np
+
+from occamlab import occam
+from occamlab_experiments import occam_runs as runs
+from occamlab_experiments.claims import Claim, judge, judge_exact
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.occam_priors import Net, Prior
+from occamlab_experiments.panels import Line, Panel
+
+SIZES = (32, 64, 85)
+QUICK_WIDTH = 500
+CLOSE = 14.0  # four steps of K, under a tenth of its range
+
+
+def run(lab: Lab) -> Outcome:
+    lab.note(
+        "The figure uses the likelihood (1 - ε)^m of Eq. 4.3, over the 5 nearest functions at each "
+        "K. The networks train on inputs drawn without replacement, so a claim tests that form too."
+    )
+    study, count = runs.Study(lab), lab.choose(quick=runs.QUICK_RUNS, full=1000)
+    targets, width = study.near(runs.LEVELS), lab.choose(quick=QUICK_WIDTH, full=20_000)
+    priors = {sigma_w: Prior.of(lab, Net(sigma_w)) for sigma_w in runs.SIGMAS}
+    near = {
+        k: occam.neighbors(target, particles=width, seed=lab.seed) for k, target in targets.items()
+    }
+    cases = list(product(runs.SIGMAS, targets, SIZES))
+    learned = {(s, k, m): study.law(s, targets[k], count, train_size=m) for s, k, m in cases}
+    trained = np.array([runs.by_repeat(learned[case].complexity) for case in cases])
+
+    def predicted(*, replacement: bool) -> np.ndarray:
+        posteriors = [
+            [near[k].posterior(law, m, replacement=replacement) for law in priors[s].laws]
+            @ near[k].complexity
+            for s, k, m in cases
+        ]
+        return np.array(posteriors)
+
+    def close(statement: str, means: np.ndarray, half: int) -> Claim:
+        gaps = np.split(np.abs(means - trained), 2)[half].mean(axis=0)
+        return judge(statement, "gap in mean K, averaged over targets and m", gaps, below=CLOSE)
+
+    def spread(k: float, m: int) -> float:
+        weights = near[k].likelihood(m, replacement=True)
+        return np.average((near[k].complexity - k) ** 2, weights=weights) ** 0.5
+
+    bayes, exact = predicted(replacement=True), predicted(replacement=False)
+    claims = [
+        judge_exact(
+            "As m grows, the likelihood peaks more sharply around the target's complexity.",
+            "largest change in its root mean square distance from there",
+            np.diff([[spread(k, m) for m in SIZES] for k in targets]).max(),
+            below=0,
+        ),
+        judge(
+            "Decoupling captures the trends of trained networks.",
+            f"correlation of mean K over the {len(cases)} cases",
+            [np.corrcoef(*pair)[0, 1] for pair in zip(bayes.T, trained.T, strict=True)],
+            above=0.8,
+        ),
+        close("It predicts the complexity learned at σ_w=1.", bayes, 0),
+        close("It does at σ_w=8.", bayes, 1),
+        close("Without replacement, it does at σ_w=1.", exact, 0),
+        close("Without replacement, it does at σ_w=8.", exact, 1),
+    ]
+
+    def posteriors(k: float, m: int) -> Panel:
+        lines, first = [], (k, m) == cases[0][1:]
+        for s in runs.SIGMAS:
+            drawn = learned[s, k, m].complexity
+            weights = near[k].posterior(priors[s].law, m, replacement=True)
+            names = (f"σ_w={s:g}, {how}" if first else None for how in ("advSGD", "Bayes"))
+            lines.append(runs.histogram_line(drawn, np.ones(len(drawn)), next(names), s, "-"))
+            lines.append(runs.histogram_line(near[k].complexity, weights, next(names), s, ":"))
+        return Panel(f"m={m}", "K", "P(K | S)", lines, y_limits=(-0.02, 0.7) if first else None)
+
+    top = [_likelihoods(k, near[k]) for k in targets]
+    return Outcome(claims, [top, *([posteriors(k, m) for k in targets] for m in SIZES)])
+
+
+def _likelihoods(level: float, near: occam.Neighbors) -> Panel:
+    lines = [
+        Line(near.complexity, near.likelihood(m, replacement=True), f"m={m}", color, ".-")
+        for color, m in zip((1, 2, 4), SIZES, strict=True)
+    ]
+    return Panel(f"Target of K={level:g}", "K", "Mean likelihood", lines)

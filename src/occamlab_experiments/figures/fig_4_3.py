@@ -1,0 +1,197 @@
+"""Fig. 4.3: chaos, test error and the critical sample ratio, on MNIST and CIFAR-10."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from occamlab._core.seeds import generator
+from occamlab.data import Dataset
+from occamlab.diagnostics import critical_sample_ratio, prior_critical_ratios
+from occamlab.models import Gaussian
+from occamlab.models.reading.network import Network, read
+from occamlab.models.running.threads import single_threaded
+from occamlab_experiments.claims import Claim, judge
+from occamlab_experiments.datasets import cifar_or_digits, mnist_or_digits
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.occam_priors import REPEATS
+from occamlab_experiments.occam_runs import ERROR, by_repeat
+from occamlab_experiments.panels import Line, Panel
+
+DEPTHS, PAIR, CORRUPTIONS = (2, 5, 10), (1.0, 2.0), (0.0, 0.25, 0.5)
+RADIUS = 0.03
+QUICK_ROWS, QUICK_TEST_ROWS, QUICK_DRAWS, QUICK_EPOCHS = 200, 1000, 30, 300
+
+
+def run(lab: Lab) -> Outcome:
+    mnist = Task.of(lab, mnist_or_digits(lab), 1000)
+    cifar = Task.of(lab, cifar_or_digits(lab, "cifar-10"), 5000)
+    sigmas = lab.choose(quick=(1.0, 2.0, 4.0), full=(1.0, 1.5, 2.0, 2.5, 3.0, 4.0))
+    sweeps = [task.sweep(sigmas) for task in (mnist, cifar)]
+    draws, count = lab.choose(quick=(QUICK_DRAWS, 2 * REPEATS), full=(20_000, 1000))
+    drawn = [mnist.prior(sigma_w, draws) for sigma_w in PAIR]
+    # By corruption, σ_w, the error or the ratio, and run.
+    learned = np.array([[mnist.runs(10, s, count, c, True) for s in PAIR] for c in CORRUPTIONS])
+    gaps = np.apply_along_axis(by_repeat, -1, learned[:, 1] - learned[:, 0])
+    if unfitted := sum(run["train_error"] > 0 for run in lab.runs):
+        lab.note(f"{unfitted} of {len(lab.runs)} runs ended with training errors.")
+    claims = [
+        *_chaos_hurts(mnist.name, sweeps[0]),
+        *_chaos_hurts(cifar.name, sweeps[1]),
+        judge(
+            "A larger σ_w draws more complex functions.",
+            "critical sample ratio at σ_w=2, less that at 1",
+            by_repeat(drawn[1] - drawn[0]),
+            above=0,
+        ),
+        judge("It learns more complex ones.", "the same, once trained", gaps[:, 1], above=0),
+        judge("σ_w=1 generalises better on true labels.", "gap in test error", gaps[0, 0], above=0),
+        judge(
+            "The gap narrows as labels are corrupted.",
+            "its change from 0 to 50% corruption",
+            gaps[-1, 0] - gaps[0, 0],
+            below=0,
+        ),
+    ]
+    top = [
+        Panel(f"({letter}) {task.name}", "σ_w", ERROR, _depth_lines(sigmas, errors))
+        for letter, task, errors in zip("ab", (mnist, cifar), sweeps, strict=True)
+    ]
+    ratio, edges = "Critical sample ratio", np.linspace(0, 1, 21)
+    histograms = [
+        Line(edges[1:] - 0.025, np.histogram(d, edges)[0] / draws, f"σ_w={s:g}", color, ".-")
+        for d, s, color in zip(drawn, PAIR, (0, 3), strict=True)
+    ]
+    bottom = [
+        Panel(
+            f"({letter}) {corruption:.0%} corrupted",
+            ratio,
+            ERROR,
+            [
+                Line(csr, errors, None, color, "o")
+                for (errors, csr), color in zip(pair, (0, 3), strict=True)
+            ],
+        )
+        for letter, corruption, pair in zip("def", CORRUPTIONS, learned, strict=True)
+    ]
+    return Outcome(claims, [[*top, Panel("(c) Prior", ratio, "Share", histograms)], bottom])
+
+
+def _chaos_hurts(name: str, errors: np.ndarray) -> list[Claim]:
+    return [
+        judge(
+            f"On {name}, a larger σ_w generalises worse.",
+            "rise in test error over the range of σ_w, at 10 layers",
+            errors[-1, -1] - errors[-1, 0],
+            above=0,
+        ),
+        judge(
+            f"On {name}, a deeper chaotic network does too.",
+            "rise in test error from 2 layers to 10, at the largest σ_w",
+            errors[-1, -1] - errors[0, -1],
+            above=0,
+        ),
+    ]
+
+
+def _depth_lines(sigmas: tuple[float, ...], errors: np.ndarray) -> list[Line]:
+    means, deviations = errors.mean(axis=2), errors.std(axis=2, ddof=1)
+    return [
+        Line(sigmas, mean, f"{depth} layers", color, "o-", (mean - deviation, mean + deviation))
+        for depth, mean, deviation, color in zip(DEPTHS, means, deviations, (1, 2, 4), strict=True)
+    ]
+
+
+@dataclass
+class Task:
+    """The first five classes against the rest. A run's rows depend on its number alone."""
+
+    lab: Lab
+    name: str
+    x: np.ndarray
+    y: np.ndarray
+    rows: int
+    test_rows: int
+    _networks: dict[tuple[int, float], Network] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, lab: Lab, data: Dataset, rows: int) -> "Task":
+        assert data.image_shape is not None
+        channels, side, _ = data.image_shape
+        step = lab.choose(quick=max(1, side // 7), full=1)
+        blocks = data.x.reshape(-1, channels, side // step, step, side // step, step)
+        x = sum(blocks[:, :, :, i, :, j] for i, j in np.ndindex(step, step)) / step**2
+        limits = lab.choose(quick=(QUICK_ROWS, QUICK_TEST_ROWS), full=(rows, 1000))
+        rows, test_rows = (min(limit, len(data) // 2) for limit in limits)
+        lab.note(
+            f"{data.name} at {side // step} x {side // step} pixels, the first five classes "
+            f"against the rest: a run trains on {rows:,} images and tests on {test_rows:,}, with "
+            + lab.choose(quick="Adam and width 64", full="SGD and width 200")
+            + f". A corrupted label is a fair coin. Critical samples have a radius of {RADIUS}."
+        )
+        return cls(lab, data.name, np.reshape(x, (len(data), -1)), data.y >= 5, rows, test_rows)
+
+    def sweep(self, sigmas: tuple[float, ...]) -> np.ndarray:
+        """Test errors by depth, σ_w and repeat."""
+        return np.array([[self.runs(depth, s, REPEATS)[0] for s in sigmas] for depth in DEPTHS])
+
+    def prior(self, sigma_w: float, draws: int) -> np.ndarray:
+        x = self.x[generator(self.lab.seed).permutation(len(self.x))[: self.rows]]
+        options: dict[str, Any] = {"init": Gaussian(sigma_w), "seed": self.lab.seed}
+        return prior_critical_ratios(self._model(10), x, draws, radius=RADIUS, **options)
+
+    def runs(
+        self, depth: int, sigma_w: float, count: int, corruption: float = 0, ratios: bool = False
+    ) -> np.ndarray:
+        """The test errors, and the critical sample ratios or NaN."""
+        if (depth, sigma_w) not in self._networks:
+            network = read(self._model(depth), self.x[:8], init=Gaussian(sigma_w))
+            self._networks[depth, sigma_w] = network
+        network = self._networks[depth, sigma_w]
+        results = self.lab.map(
+            lambda _, number: self._run(network, number, corruption, ratios),
+            range(count),
+            self.name,
+        )
+        case = {"data": self.name, "depth": depth, "sigma_w": sigma_w, "corruption": corruption}
+        self.lab.runs += [case | found for found in results]
+        return np.transpose([(r["test_error"], r["critical_sample_ratio"]) for r in results])
+
+    def _model(self, depth: int) -> str:
+        return f"mlp:depth={depth},width={self.lab.choose(quick=64, full=200)},activation=tanh"
+
+    def _run(self, network: Network, number: int, corruption: float, ratios: bool) -> dict:
+        rng = generator(self.lab.seed, number)
+        chosen = rng.permutation(len(self.x))[: self.rows + self.test_rows]
+        coins = rng.random((2, len(chosen)))
+        x, y = self.x[chosen], np.where(coins[0] < corruption, coins[1] < 0.5, self.y[chosen])
+        module = network.draw(int(rng.integers(2**62)))
+        self._fit(module, x[: self.rows], y[: self.rows], rng)
+        wrong = (network.forward(module, x)[:, 0] > 0) != y
+        tested = x[self.rows : 2 * self.rows]
+        ratio = critical_sample_ratio(module, tested, radius=RADIUS).value if ratios else np.nan
+        return {
+            "train_error": wrong[: self.rows].mean(),
+            "test_error": wrong[self.rows :].mean(),
+            "critical_sample_ratio": ratio,
+        }
+
+    def _fit(self, module: nn.Module, x: np.ndarray, y: np.ndarray, rng: Any) -> None:
+        """The ratio needs each network's weights, which `sample_trained` does not keep."""
+        device, choose = self.lab.device, self.lab.choose
+        inputs, labels = (torch.tensor(v, dtype=torch.float32, device=device) for v in (x, y))
+        kind, rate = choose(quick=(torch.optim.Adam, 3e-3), full=(torch.optim.SGD, 1e-3))
+        optimizer = kind(module.to(device).parameters(), lr=rate, fused=True)
+        with single_threaded(), torch.enable_grad():
+            for _ in range(choose(quick=QUICK_EPOCHS, full=100_000)):
+                for rows in torch.tensor(rng.permutation(len(x))).split(choose(quick=100, full=32)):
+                    optimizer.zero_grad()
+                    scores = module(inputs[rows])[:, 0]
+                    nn.functional.binary_cross_entropy_with_logits(scores, labels[rows]).backward()
+                    optimizer.step()
+                with torch.no_grad():
+                    if (module(inputs)[:, 0] > 0).equal(labels > 0):
+                        break
+        module.cpu()

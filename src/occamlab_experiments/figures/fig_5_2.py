@@ -1,0 +1,187 @@
+"""Fig. 5.2: chaos flattens the prior, and a flatter prior generalises worse."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from occamlab import bounds, gp
+from occamlab._core.seeds import generator
+from occamlab.gp.ranks import Placement, rank_curve
+from occamlab.kernels import nngp
+from occamlab.models import Gaussian
+from occamlab.workflows.posterior.limits import other_seed
+from occamlab_experiments.bound_runs import Y_LABEL, Bench, Setting, Sweep
+from occamlab_experiments.claims import THIN, Claim, judge, judge_counted, untested
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.lines import rank_line
+from occamlab_experiments.panels import Line, Panel
+from occamlab_experiments.zipf_runs import ZIPFIAN, correlations, counted_exponent, staircase_line
+
+
+class Sizes(NamedTuple):
+    counted_inputs: int
+    counted_draws: int
+    rows: int  # trained on, and ranked at every sigma_w
+    ranked_draws: int
+    other_rows: tuple[int, ...]  # ranked once, at the first sigma_w
+    width: int
+
+
+QUICK = Sizes(14, 2**19, 128, 200, (32, 64, 256), 128)
+FULL = Sizes(20, 10**8, 1000, 2000, (125, 250, 500, 2000), 1024)
+SCALES, REPEATS = (1.0, 2.0, 3.0, 4.0), 3
+MODEL = "mlp:depth=10,activation=tanh"
+TRAIN_FRACTION = 0.5  # the lower bound is for as many test inputs as training inputs
+_ASSUMED_BITS, _BIT = 278, math.log(2)
+
+
+class Ranker:
+    """Kernels on random rows, and the rank of those rows' true labels."""
+
+    def __init__(self, bench: Bench, draws: int) -> None:
+        self.bench, self.lab, self.draws = bench, bench.lab, draws
+
+    def problem(self, scale: float, m: int, repeat: int) -> tuple[np.ndarray, np.ndarray]:
+        rows = generator(self.lab.seed, REPEATS + repeat).permutation(len(self.bench.y))[:m]
+        return nngp(MODEL, self.bench.x[rows], init=Gaussian(scale)).matrix, self.bench.y[rows]
+
+    def place(self, scale: float, m: int, repeat: int) -> Placement:
+        kernel, y = self.problem(scale, m, repeat)
+        curve = rank_curve(kernel, samples=self.draws, seed=other_seed(self.lab.seed, repeat))
+        place = curve.locate(y)
+        found = place.log_rank
+        self.lab.runs.append(
+            {"sweep": "Rank", "sigma_w": scale, "m": len(y), "repeat": repeat}
+            | {"log_probability": place.log_probability, "log_rank": found.value}
+            | {"stderr": found.stderr, "warning": found.warning or curve.warning}
+        )
+        return place
+
+
+def run(lab: Lab) -> Outcome:
+    sizes, bench = lab.choose(quick=QUICK, full=FULL), Bench(lab, repeats=REPEATS)
+    ranker, m = Ranker(bench, sizes.ranked_draws), sizes.rows
+    lab.note(
+        f"10 tanh layers without biases. Exponents are counted on {sizes.counted_inputs} inputs "
+        f"and ranks measured on {m:,}, both at infinite width. Networks of width {sizes.width:,} "
+        f"train on {m:,} rows."
+    )
+    alpha, prior_claims, prior_panel = _priors(ranker, sizes)
+    spectrum_claim, spectrum_panel = _spectra(ranker, m)
+    places = [[ranker.place(w, m, repeat) for repeat in range(REPEATS)] for w in SCALES]
+    ranks = np.array([[place.log_rank.value for place in row] for row in places])
+    by_size = {rows: ranker.place(SCALES[0], rows, 0) for rows in sizes.other_rows}
+    if rough := sum(bool(run["warning"]) for run in lab.runs):
+        lab.note(f"{rough} of {len(lab.runs)} ranks carry a warning, which `runs` gives.")
+    model = f"{MODEL},width={sizes.width}"
+    sweep = bench.sweep("Chaos", [Setting(model, m, Gaussian(scale)) for scale in SCALES])
+    bound_claims, bound_panel = _between_bounds(alpha, ranks, sweep, m)
+    claims = [
+        *prior_claims,
+        spectrum_claim,
+        judge("The test error rises.", "its rise", sweep.error[-1] - sweep.error[0], above=0),
+        *bound_claims,
+        judge(
+            "The PAC-Bayes bound is tight at σ_w = 1, as the thesis assumes.",
+            "bound less error",
+            sweep.bound[0] - sweep.error[0],
+            below=0.05,
+        ),
+        judge(
+            "The true labelling's rank does not depend on σ_w, as it also assumes.",
+            f"ln rank at σ_w = {SCALES[-1]:g} less that at {SCALES[0]:g}",
+            ranks[-1] - ranks[0],
+            above=-0.1 * m * _BIT,
+            below=0.1 * m * _BIT,
+        ),
+    ]
+    rank_panel = _rank_panel(dict(sorted((by_size | {m: places[0][0]}).items())), ranks[-1], m)
+    return Outcome(claims, [[prior_panel, spectrum_panel], [bound_panel, rank_panel]])
+
+
+def _priors(ranker: Ranker, sizes: Sizes) -> tuple[np.ndarray, list[Claim], Panel]:
+    m, draws = sizes.counted_inputs, sizes.counted_draws
+    alpha, equal, lines = np.empty((len(SCALES), REPEATS)), np.empty(REPEATS), []
+    for number, (case, repeat) in enumerate(np.ndindex(alpha.shape)):
+        kernel, _ = ranker.problem(SCALES[case], m, repeat)
+        rho, seed = max(correlations(kernel).mean(), 0), other_seed(ranker.lab.seed, number)
+        counts = gp.prior(kernel).count(draws, seed=seed, executor=ranker.lab.executor)
+        alpha[case, repeat] = counted_exponent(counts)
+        if case == len(SCALES) - 1:
+            stand_in = gp.prior(gp.equicorrelated(m, rho)).count(
+                draws, seed=other_seed(seed, 0), executor=ranker.lab.executor
+            )
+            equal[repeat] = counted_exponent(stand_in)
+        if repeat == 0:
+            steps = staircase_line(m, rho, None, case, ":")
+            lines.append(rank_line(counts, f"σ_w = {SCALES[case]:g}", case))
+            lines.append(Line(np.power(10, steps.x), np.power(10, steps.y), None, case, ":"))
+    claims = [
+        judge_counted("At σ_w = 1 the prior is near Zipf's law.", "alpha", alpha[0], **ZIPFIAN),
+        judge_counted(
+            "alpha shrinks as σ_w grows.", "fall in one step", -np.diff(alpha, axis=0), above=0
+        ),
+        judge_counted(
+            "An equicorrelated kernel approximates the chaotic prior.",
+            f"its alpha less the network's at σ_w = {SCALES[-1]:g}",
+            equal - alpha[-1],
+            above=-0.1,
+            below=0.1,
+        ),
+    ]
+    return alpha, claims, Panel(f"m = {m}; dotted: equicorrelated", "Rank", "P(f)", lines, "xy")
+
+
+def _spectra(ranker: Ranker, m: int) -> tuple[Claim, Panel]:
+    values = np.array(
+        [[np.linalg.eigvalsh(ranker.problem(w, m, r)[0]) for r in range(REPEATS)] for w in SCALES]
+    )
+    shares = values[..., ::-1] / values.sum(axis=2, keepdims=True)
+    claim = judge(
+        "The spectrum flattens with it.",
+        "fall in one step of the share that the top tenth of the eigenvalues hold",
+        -np.diff(shares[..., : shares.shape[2] // 10].sum(axis=2), axis=0),
+        above=0,
+    )
+    lines = [Line(np.arange(len(s)) + 1, s, color=case) for case, s in enumerate(shares[:, 0])]
+    return claim, Panel(f"m = {m:,}", "Eigenvalue", "Share of the trace", lines, "xy")
+
+
+def _between_bounds(
+    alpha: np.ndarray, ranks: np.ndarray, sweep: Sweep, m: int
+) -> tuple[list[Claim], Panel]:
+    over = "The error is above the lower bound for its alpha (Eq. 5.3)."
+    under = "It is below the bound from alpha and the measured rank."
+    lines = []
+    if np.isnan(alpha).any():
+        claims = [untested(statement, THIN) for statement in (over, under)]
+    else:
+        alpha = alpha.clip(0)
+        lower = np.vectorize(lambda a: bounds.flat_prior(a, TRAIN_FRACTION).test)(alpha)
+        upper = np.vectorize(lambda a, rank: bounds.power_law(a, rank, m))(alpha, ranks)
+        claims = [
+            judge(over, "error less bound", sweep.error - lower, above=0),
+            judge(under, "bound less error", upper - sweep.error, above=0),
+        ]
+        lines = [
+            Line(alpha.mean(1), upper.mean(1), "From α and rank", 2, "--"),
+            Line(alpha.mean(1), lower.mean(1), "Lower bound", 3, "--"),
+        ]
+    lines = [*sweep.lines(alpha.mean(1)), *lines]
+    return claims, Panel(f"m = {m:,}", "Exponent α", Y_LABEL, lines, y_limits=(0, 0.6))
+
+
+def _rank_panel(by_size: dict[int, Placement], chaotic: np.ndarray, m: int) -> Panel:
+    rows, last = np.array(list(by_size)), len(SCALES) - 1
+    # A rank that rests on few draws errs low, and none exceeds 1 / P.
+    bits = np.array([place.log_rank.value for place in by_size.values()]) / _BIT
+    limit = np.minimum([-place.log_probability / _BIT for place in by_size.values()], rows)
+    lines = [
+        Line(rows, bits, "σ_w = 1, shaded up to 1 / P", 0, "o-", (bits, limit)),
+        Line([m], [chaotic.mean() / _BIT], f"σ_w = {SCALES[-1]:g}", last, "s"),
+        Line(rows, rows, "The last rank", 1, ":"),
+        Line(rows, np.full(len(rows), _ASSUMED_BITS), "Assumed for m = 10,000", 2, "--"),
+    ]
+    top = 2 * max(_ASSUMED_BITS, rows[-1])  # leaves room for the legend
+    return Panel("The true labelling", "Inputs m", "log2 rank", lines, y_limits=(0, top))

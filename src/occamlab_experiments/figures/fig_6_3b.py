@@ -1,0 +1,29 @@
+"""Fig. 6.3b: a narrow last layer fits MNIST only if the features are learned."""
+
+from functools import partial
+
+from occamlab_experiments.claims import denial
+from occamlab_experiments.feature_data import task
+from occamlab_experiments.feature_figures import fits, generalises_better
+from occamlab_experiments.feature_networks import cnn
+from occamlab_experiments.feature_runs import Trial
+from occamlab_experiments.feature_widths import twins, twins_panel
+from occamlab_experiments.lab import Lab, Outcome
+
+
+def run(lab: Lab) -> Outcome:
+    data = task(lab, "mnist")
+    widths = lab.choose(quick=(20, 100, 300, 1000), full=(10, 20, 50, 100, 300, 1000, 3000))
+    rows = lab.choose(quick=500, full=None)
+    trial = Trial(name="CNN", network=partial(cnn, width=32), quick_steps=400, rows=rows)
+    trained, frozen = pair = twins(lab, data, trial, widths)
+    narrow, wide = widths.index(20), widths.index(1000)
+    claims = [
+        fits("With learned features, a last layer of 20 fits the training set.", trained[narrow]),
+        denial(fits("With frozen features it does not.", frozen[narrow])),
+        fits("With 1,000 frozen features it does.", frozen[wide]),
+        generalises_better(
+            "Learned features test better even then.", data, (trained[wide], frozen[wide])
+        ),
+    ]
+    return Outcome(claims, [[twins_panel(f"A five-layer CNN on {data.name}", widths, pair)]])

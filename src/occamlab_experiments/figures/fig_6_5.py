@@ -1,0 +1,98 @@
+"""Fig. 6.5: with more data a ResNet enters the minimum regime, and leaves the NNGP behind."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from occamlab import gp
+from occamlab.kernels import nngp
+from occamlab_experiments.bound_runs import HE, convolutions, curve_exponents
+from occamlab_experiments.claims import judge
+from occamlab_experiments.feature_data import Task, task
+from occamlab_experiments.feature_figures import extended, last_layers, minimum
+from occamlab_experiments.feature_networks import standard_resnet
+from occamlab_experiments.feature_runs import REPEATS, Trial, scored, study, targets
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.lines import averaged
+from occamlab_experiments.panels import Panel
+
+QUICK_SIZES = (16, 64, 256, 1024)
+KERNEL_ROWS, KERNEL_TEST_ROWS = 5000, 2000
+
+
+def run(lab: Lab) -> Outcome:
+    data = task(lab, "cifar-10", quick="mnist")
+    sizes = lab.choose(quick=QUICK_SIZES, full=(100, 300, 1000, 5000, 10_000, 50_000))
+    network = standard_resnet(lab)
+    trials = [Trial(name=f"n = {n:,}", network=network, quick_steps=400, rows=n) for n in sizes]
+    variants = {"ResNet": study(lab, replace(data, augment=False), trials)}
+    if data.augment:
+        variants["Augmented"] = study(lab, data, trials)
+    *_, shown = variants.values()
+    kernel_sizes = tuple(n for n in sizes if n <= KERNEL_ROWS)
+    kernel = _nngp_scores(lab, data, kernel_sizes)
+
+    errors, half = (
+        np.array([each.final("test_error") for each in variants["ResNet"]]),
+        len(sizes) // 2,
+    )
+    early, late = (
+        curve_exponents(sizes[part], errors[part]) for part in (slice(half), slice(half, None))
+    )
+    claims = [
+        judge(
+            "The features' quality rises with every step in n.",
+            "the rise, for the first C features",
+            np.diff([each.quality(data.outputs) for each in shown], axis=0),
+            above=0,
+        ),
+        extended("The smallest training set gives the extended regime.", shown[0]),
+        minimum("The largest gives the minimum regime.", shown[-1]),
+        judge(
+            "The learning curve steepens.",
+            "the error's exponent over the larger sizes, less that over the smaller",
+            late - early,
+            above=0,
+        ),
+        judge(
+            "It is then steeper than the NNGP's.",
+            "that exponent less the NNGP's",
+            late - curve_exponents(kernel_sizes, kernel[..., 1]),
+            above=0,
+        ),
+    ]
+    curves = []
+    for measure, label, column in (("test_error", "Test error", 1), ("test_loss", "Test loss", 0)):
+        lines = [
+            averaged(sizes, [each.final(measure) for each in results], name, color, "o-")
+            for color, (name, results) in enumerate(variants.items())
+        ]
+        lines.append(averaged(kernel_sizes, kernel[..., column], "NNGP", 2, "o-"))
+        curves.append(Panel("", "Training rows, n", label, lines, "xy"))
+    kappas = [
+        averaged(sizes, [each.kappa() for each in results], None, color, "o-")
+        for color, results in enumerate(variants.values())
+    ]
+    curves.append(Panel("", "Training rows, n", "κ_CKA", kappas, "x"))
+    return Outcome(claims, [last_layers(shown, data.name), curves])
+
+
+def _nngp_scores(lab: Lab, data: Task, sizes: Sequence[int]) -> np.ndarray:
+    """The posterior mean's test loss and error, of shape (sizes, repeats, 2)."""
+    model = lab.choose(
+        quick=partial(convolutions, data.shape, depth=2, width=16),
+        full=partial(standard_resnet(lab, batch_norm=False), data.shape, 1),
+    )
+    x, y = data.test.x[:KERNEL_TEST_ROWS], data.test.y[:KERNEL_TEST_ROWS]
+    scores = np.empty((len(sizes), REPEATS, 2))
+    for repeat in range(REPEATS):
+        train = data.drawn(sizes[-1], lab.seed_for(repeat))
+        kernel = nngp(model, np.concatenate([train.x, x]), init=HE)
+        for row, n in enumerate(sizes):
+            mean = gp.posterior(kernel, targets(train.y[:n], data.outputs)).mean
+            scores[row, repeat] = scored(mean[len(train) :], y)
+    kind = lab.choose(quick="two convolutions", full="the ResNet without BatchNorm")
+    lab.note(f"The NNGP is that of {kind}, on {len(y):,} test images: {kernel.method}")
+    return scores

@@ -1,0 +1,49 @@
+"""Fig. 7.5: the loss, accuracy and step size of AGD, tuned Adam and tuned SGD."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from occamlab_experiments.claims import judge
+from occamlab_experiments.images import cifar
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.panels import Panel
+from occamlab_experiments.recipes import Recipe
+from occamlab_experiments.trials import RATES, Trainer, fits_better
+
+
+def run(lab: Lab) -> Outcome:
+    trainer = Trainer(lab, cifar(lab, "cifar-10"))
+    recipe = lab.choose(quick=Recipe("FCN", 8, 96, 6), full=Recipe("FCN", 8, 256, 200))
+    recipe = replace(recipe, track_updates=True)
+    trials, best_rates = {"AGD": trainer.trial(recipe)}, []
+    for name in ("Adam", "SGD"):
+        sweep = trainer.sweep(replace(recipe, optimizer=name), RATES)
+        accuracies = np.array([trial.final("test_accuracy") for trial in sweep])
+        best = accuracies.mean(1).argmax()
+        trials[f"{name}, {RATES[best]:g}"] = sweep[best]
+        best_rates.append(np.take(RATES, accuracies.argmax(0)))
+    agd, adam, sgd = trials.values()
+    claims = [
+        judge(
+            "SGD's best rate is a thousand times Adam's.",
+            "log10 of their ratio",
+            np.log10(best_rates[1] / best_rates[0]),
+            above=2.5,
+            below=3.5,
+            noise=6**-0.5,  # two roundings to a grid of decades
+        ),
+        fits_better("AGD reaches a lower training loss than tuned SGD.", [(agd, sgd)]),
+        fits_better("So does tuned Adam.", [(adam, sgd)]),
+    ]
+    losses, scores, updates = [], [], []
+    for color, (label, trial) in enumerate(trials.items()):
+        losses += trial.pair("loss", label, color)
+        scores += trial.pair("accuracy", label, color)
+        updates.append(trial.line("update", color=color, band=True))
+    panels = [
+        Panel(recipe.title, "Epoch", "Loss: train solid, test dotted", losses),
+        Panel(trainer.images.name, "Epoch", "Accuracy (%)", scores),
+        Panel("", "Epoch", "Relative size of a step", updates, log="y"),
+    ]
+    return Outcome(claims, [panels])

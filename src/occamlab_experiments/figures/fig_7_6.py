@@ -1,0 +1,67 @@
+"""Fig. 7.6: AGD on FCNs of many widths and depths."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from occamlab_experiments.claims import Claim, judge, untested
+from occamlab_experiments.images import cifar
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.panels import Panel
+from occamlab_experiments.recipes import Recipe
+from occamlab_experiments.trials import Trainer, Trial, fits_better, leads, reaches, trains
+
+DEPTHS = (2, 4, 8, 16, 32)
+_ROWS = {
+    "automatic_rate": "Automatic rate",
+    "train_loss": "Training loss",
+    "test_accuracy": "Test accuracy (%)",
+}
+
+
+def run(lab: Lab) -> Outcome:
+    trainer = Trainer(lab, cifar(lab, "cifar-10"))
+    widths = lab.choose(quick=(32, 128), full=(64, 128, 256, 512, 1024, 2048))
+    epochs = lab.choose(quick=6, full=200)
+    trials = trainer.trials([Recipe("FCN", d, w, epochs) for d in DEPTHS for w in widths])
+    grid = {(trial.recipe.depth, trial.recipe.width): trial for trial in trials}
+    best, worst = grid[4, widths[-1]], grid[2, widths[0]]
+    wider = [(grid[d, b], grid[d, a]) for d in DEPTHS for a, b in pairwise(widths)]
+    shallower = [(grid[d, w], grid[32, w]) for d in (8, 16) for w in widths]
+    claims = [
+        trains("AGD trains every width and depth.", trials),
+        fits_better("A wider network always fits better.", wider),
+        fits_better("Depths 8 and 16 fit better than depth 32.", shallower),
+        leads("The widest of depth 4 tests best.", [(best, t) for t in trials if t is not best]),
+        leads("The smallest tests worst.", [(t, worst) for t in trials if t is not worst]),
+        reaches("Those two reach 63.7% and 42.55%.", [best, worst], [63.7, 42.55]),
+        _two_phases(trials),
+    ]
+    figure = [
+        [
+            Panel(
+                f"Depth {depth}" if row == 0 else "",
+                "Epoch",
+                "" if column else label,
+                [
+                    grid[depth, w].line(name, None if row or column else f"Width {w}", color=color)
+                    for color, w in enumerate(widths)
+                ],
+            )
+            for column, depth in enumerate(DEPTHS)
+        ]
+        for row, (name, label) in enumerate(_ROWS.items())
+    ]
+    return Outcome(claims, figure)
+
+
+def _two_phases(trials: list[Trial]) -> Claim:
+    statement = "In networks that come to fit the data, the automatic rate climbs and then drops."
+    ratios = []
+    for trial in trials:
+        if trial.final("train_accuracy").min() >= 99:
+            rates = trial.values("automatic_rate")[:, trial.runs[0]["automatic_rate"]["epoch"] >= 1]
+            ratios.append(rates.max(1) / np.maximum(rates[:, 0], rates[:, -1]))
+    if not ratios:
+        return untested(statement, "no network reached 99% training accuracy")
+    return judge(statement, "peak rate over the larger of its ends", ratios, above=1.1)

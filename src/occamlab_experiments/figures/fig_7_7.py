@@ -1,0 +1,55 @@
+"""Fig. 7.7: AGD on a four-layer FCN at several batch sizes, for equal epochs."""
+
+import numpy as np
+
+from occamlab_experiments.claims import judge
+from occamlab_experiments.images import cifar
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.panels import Panel
+from occamlab_experiments.recipes import Recipe
+from occamlab_experiments.trials import Trainer, Trial, leads, trains
+
+BATCH_SIZES = (32, 256, 1024, 4096)
+
+
+def run(lab: Lab) -> Outcome:
+    trainer = Trainer(lab, cifar(lab, "cifar-10"))
+    width, epochs = lab.choose(quick=(128, 20), full=(512, 200))
+    trials = trainer.trials([Recipe("FCN", 4, width, epochs, size) for size in BATCH_SIZES])
+    small, large = trials[0], trials[-1]
+    claims = [
+        trains("AGD trains at every batch size from 32 to 4,096.", trials),
+        leads("The largest batches test better than the smallest.", [(large, small)]),
+        judge(
+            "With the largest batches the automatic rate dips early on.",
+            "factor by which it both falls and recovers",
+            dip(large),
+            above=1.1,
+        ),
+        judge(
+            "That dip is deeper than with the smallest.",
+            "ratio of those factors",
+            dip(large) / dip(small),
+            above=1,
+        ),
+    ]
+    rates, losses, scores = [], [], []
+    for color, trial in enumerate(trials):
+        label = f"Batch {trial.recipe.batch_size:,}"
+        rates.append(trial.line("automatic_rate", color=color))
+        losses.append(trial.line("train_loss", label, color=color))
+        scores += trial.pair("accuracy", None, color)
+    panels = [
+        Panel(small.recipe.title, "Epoch", "Automatic rate", rates, log="xy"),
+        Panel(trainer.images.name, "Epoch", "Training loss", losses),
+        Panel("", "Epoch", "Accuracy (%): train solid, test dotted", scores),
+    ]
+    return Outcome(claims, [panels])
+
+
+def dip(trial: Trial) -> np.ndarray:
+    """For each seed, the most that the rate lies under both an earlier and a later value."""
+    rates = trial.values("automatic_rate")
+    earlier = np.maximum.accumulate(rates, 1)
+    later = np.maximum.accumulate(rates[:, ::-1], 1)[:, ::-1]
+    return (np.minimum(earlier, later) / rates).max(1)

@@ -1,0 +1,45 @@
+"""Fig. C.1: DNF and Lempel-Ziv complexity disagree on repeated patterns."""
+
+import numpy as np
+
+from occamlab.counts.boolean.targets import repeated
+from occamlab_experiments.claims import judge_exact
+from occamlab_experiments.complexity_runs import SYMBOLS, measured
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.panels import Line, Panel
+
+PATTERNS = ("1001", "01001")
+QUICK_N = 7
+
+
+def run(lab: Lab) -> Outcome:
+    sizes = np.arange(3, lab.choose(quick=QUICK_N, full=9) + 1)
+    tables = [[repeated(int(n), pattern) for pattern in PATTERNS] for n in sizes]
+    found = {
+        measure: np.transpose([measured(lab, pair, measure) for pair in tables])
+        for measure in ("literals", "lz")
+    }
+    sparse, dense = found["literals"]
+    slopes = np.polyfit(sizes, found["lz"].T, 1)[0]
+    claims = [
+        judge_exact(
+            "K_DNF of 1001 repeated does not depend on n.", "its range", np.ptp(sparse), below=1
+        ),
+        judge_exact("It is 2.", f"K_DNF at n = {sizes[-1]}", sparse[-1], above=1, below=3),
+        judge_exact(
+            "K_DNF of 01001 repeated grows with n.", "least step", np.diff(dense).min(), above=0
+        ),
+        judge_exact(
+            "K_LZ grows at a similar rate for both.",
+            "slope for 01001 over that for 1001",
+            slopes[1] / slopes[0],
+            above=0.5,
+            below=2,
+        ),
+    ]
+    lines = [
+        Line(sizes, found[measure][i], f"{SYMBOLS[measure]} of {pattern}", i, style)
+        for i, pattern in enumerate(PATTERNS)
+        for measure, style in (("literals", "o-"), ("lz", "o--"))
+    ]
+    return Outcome(claims, [[Panel("", "Variables n", "Complexity", lines, "y")]])

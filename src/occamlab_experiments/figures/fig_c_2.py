@@ -1,0 +1,69 @@
+"""Fig. C.2: the discrete network's prior against four complexities, and against rank."""
+
+import numpy as np
+
+from occamlab_experiments.claims import judge, judge_exact
+from occamlab_experiments.dfcn_priors import MEASURES, extremes, repeated_priors
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.lines import scatter
+from occamlab_experiments.panels import Panel
+
+EXACT, SAMPLED = (3, 4), (5, 7)
+
+
+def run(lab: Lab) -> Outcome:
+    priors = {n: repeated_priors(lab, n, 2 ** (n - 1)) for n in EXACT + SAMPLED}
+    shown = {n: repeats[0] for n, repeats in priors.items()}
+    costs = {(n, name): prior.costs(name) for n, prior in shown.items() for name in MEASURES}
+    correlations, spreads = np.empty((2, len(EXACT), len(MEASURES)))
+    for row, n in enumerate(EXACT):
+        log_p = np.log(shown[n].probability)
+        for column, name in enumerate(MEASURES):
+            _, lowest, highest = extremes(costs[n, name], log_p)
+            correlations[row, column] = np.corrcoef(costs[n, name], log_p)[0, 1]
+            spreads[row, column] = (highest - lowest).max() / np.ptp(log_p)
+    slopes = [
+        [_envelope_slope(prior.costs("K_DNF"), prior.probability) for prior in priors[n]]
+        for n in SAMPLED
+    ]
+    claims = [
+        judge_exact(
+            "For n = 3 and 4, ln P is linear in K_DNF, K_θ and K_C.",
+            "correlation",
+            correlations[:, :-1],
+            below=-0.8,
+        ),
+        judge_exact(
+            "At one such complexity, P varies little beside its whole range.",
+            "widest range of ln P over the whole",
+            spreads[:, :-1],
+            below=0.5,
+        ),
+        judge_exact(
+            "The relation to K_LZ is much weaker.",
+            "correlation lost against K_DNF",
+            correlations[:, -1] - correlations[:, 0],
+            above=0.2,
+        ),
+        judge(
+            "For n = 5 and 7, the upper edge is 2^(-K_DNF) times a constant.",
+            "bits lost for each literal",
+            slopes,
+            above=0.5,
+            below=1.5,
+        ),
+    ]
+    figure = [
+        [
+            Panel(f"n = {n}" * (row == 0), name, "P(f)", [scatter(costs[n, name], p)], "y")
+            for n, p in ((n, prior.probability) for n, prior in shown.items())
+        ]
+        for row, name in enumerate(MEASURES)
+    ]
+    ranks = [Panel("", "Rank", "P(f)", p.rank_lines(legend=n == 3), "xy") for n, p in shown.items()]
+    return Outcome(claims, [*figure, ranks])
+
+
+def _envelope_slope(costs: np.ndarray, probability: np.ndarray) -> float:
+    levels, _, highest = extremes(costs, np.log2(probability))
+    return float(-np.polyfit(levels, highest, 1)[0])

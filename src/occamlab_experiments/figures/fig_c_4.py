@@ -1,0 +1,60 @@
+"""Fig. C.4: the share of rows that a function allows, against its number of zeros."""
+
+import numpy as np
+
+from occamlab.dfcn import targets
+from occamlab.dfcn.subcubes import count_subcubes
+from occamlab_experiments.claims import judge
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.panels import Line, Panel
+
+FUNCTIONS = 20
+
+
+def run(lab: Lab) -> Outcome:
+    rng = np.random.default_rng(lab.seed)
+    panels: list[Panel] = []
+    few: list[np.ndarray] = []
+    many: list[np.ndarray] = []
+    for n in lab.choose(quick=(5, 7, 9), full=(5, 8, 11, 14)):
+        zeros = np.unique(np.geomspace(1, 2**n - 1, 40).round().astype(int))
+        seeds = rng.integers(2**63, size=(len(zeros), FUNCTIONS))
+        shares = np.array(
+            [
+                [_allowed_share(targets.entropy(n, 2**n - count, seed=seed)) for seed in row]
+                for count, row in zip(zeros, seeds, strict=True)
+            ]
+        )
+        independent = (1 - (2**n - 1) / 3**n) ** zeros
+        ratios = shares / independent[:, None]
+        few.extend(ratios[zeros <= n])
+        many.extend(ratios[zeros >= 2 ** (n - 1)])
+        mean, spread = shares.mean(axis=1), shares.std(axis=1, ddof=1)
+        parities = [_allowed_share(targets.parity(n, k)) for k in range(1, n + 1)]
+        lines = [
+            Line(zeros, mean, "Random functions", band=(mean - spread, mean + spread)),
+            Line(zeros, independent, "Independent inputs", 1, "--"),
+            Line([2 ** (n - 1)] * n, parities, "k-parity", 3, "o"),
+        ]
+        panels.append(Panel(f"n = {n}", "Zeros", "Share of rows allowed", lines, "xy"))
+    claims = [
+        judge(
+            "Independence (C.68) is a good guide up to n zeros.",
+            "allowed share over its prediction",
+            few,
+            above=0.8,
+            below=1.25,
+        ),
+        judge(
+            "With many zeros it forbids too many rows.",
+            "the same ratio, from 2^(n-1) zeros up",
+            many,
+            above=1,
+        ),
+    ]
+    return Outcome(claims, [panels])
+
+
+def _allowed_share(table: np.ndarray) -> float:
+    """For a table with a zero. The row of zeros is allowed too."""
+    return float((count_subcubes(table) + 1) / 3 ** np.log2(len(table)))

@@ -1,0 +1,38 @@
+"""Fig. C.7: greedy descent, with and without its preference for lighter networks."""
+
+from occamlab_experiments import dfcn_runs as runs
+from occamlab_experiments.claims import judge
+from occamlab_experiments.lab import Lab, Outcome
+
+PROBABILITY = 0.3
+COMPLEX = 150  # literals: about those of a random function of 7 variables
+SIMILAR = 5.0  # points of accuracy
+
+
+def run(lab: Lab) -> Outcome:
+    study = runs.Study(lab, lab.choose(quick=5, full=10))
+    plain, decayed = (study.grid(runs.descent(lab, p), runs.TARGETS) for p in (0, PROBABILITY))
+    chain = study.grid(runs.chain(lab, 0), runs.PARITIES)
+    literals, gains = study.complexities(), decayed.test - plain.test
+    claims = [
+        runs.helps(
+            f"{decayed.name} helps targets of at most {runs.SIMPLE} literals.",
+            runs.mean_where(gains, literals <= runs.SIMPLE),
+        ),
+        judge(
+            f"It makes little difference to those of {COMPLEX} or more.",
+            "gain in points of test accuracy",
+            runs.mean_where(gains, literals >= COMPLEX),
+            above=-SIMILAR,
+            below=SIMILAR,
+        ),
+        judge(
+            "Without weight decay, it learns each parity as Metropolis-Hastings does.",
+            "difference in points of test accuracy",
+            (plain.on(runs.PARITIES) - chain.test).mean(1),
+            above=-SIMILAR,
+            below=SIMILAR,
+        ),
+        runs.parity_gets_worse([plain, decayed]),
+    ]
+    return Outcome(claims, runs.family_panels([plain, decayed]))

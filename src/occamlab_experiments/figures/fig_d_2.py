@@ -1,0 +1,121 @@
+"""Fig. D.2: P(K) by three measures at n = 7, for uniform draws, an FCN and the discrete network."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from occamlab import dfcn
+from occamlab.counts.function_counts import FunctionCounts
+from occamlab.data import hypercube
+from occamlab.models import Gaussian, mlp
+from occamlab.priors import sample_prior
+from occamlab_experiments.claims import Claim, denial, judge
+from occamlab_experiments.complexity_runs import SYMBOLS, measured
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.panels import Line, Panel
+
+N, LENGTH, WIDTH = 7, 128, 64
+MEASURES = ("lz", "literals", "clauses")
+REPEATS, QUICK_SAMPLES = 3, 20_000
+BIN = 7  # K_LZ moves in steps of 3.5, and K_DNF clusters at multiples of n
+
+
+class Draws(NamedTuple):
+    """How often each distinct function was drawn, and its complexity by each measure."""
+
+    counts: np.ndarray
+    complexity: dict[str, np.ndarray]
+
+    def each(self, measure: str) -> np.ndarray:
+        return np.repeat(self.complexity[measure], self.counts)
+
+    def spread(self, measure: str) -> float:
+        return float(np.ptp(np.quantile(self.each(measure), [0.01, 0.99])))
+
+
+def run(lab: Lab) -> Outcome:
+    samples = lab.choose(quick=QUICK_SAMPLES, full=3_000_000)
+    lab.note(
+        f"Each of {REPEATS} repeats draws {samples:,} functions. Both networks have {WIDTH} hidden "
+        f"units; the FCN has ReLUs and Gaussian(1, 1) weights. P(K) is in bins of {BIN}."
+    )
+    seeds = np.random.default_rng(lab.seed).integers(2**62, size=REPEATS).tolist()
+    samplers = {"Uniform": _uniform, "FCN": _fcn, "DFCN": _dfcn}
+    draws = {
+        name: [_measure(lab, sampler(samples, seed)) for seed in seeds]
+        for name, sampler in samplers.items()
+    }
+
+    def centered(statement: str, *measures: str) -> Claim:
+        means = [[d.each(name).mean() / LENGTH for d in draws["Uniform"]] for name in measures]
+        return judge(statement, "mean over 128", means, above=0.75, below=1.25)
+
+    claims = [
+        centered("Uniform draws have K_LZ and K_DNF near 128.", "lz", "literals"),
+        denial(centered("Their K_C is not.", "clauses")),
+        judge(
+            "The FCN's plateau is much shorter in K_DNF than in K_LZ.",
+            "ratio of the ranges that hold the middle 98% of draws",
+            [d.spread("literals") / d.spread("lz") for d in draws["FCN"]],
+            below=0.75,
+        ),
+        *(
+            judge(
+                f"For the DFCN, P({SYMBOLS[measure]}) drops off well before 128.",
+                "99th percentile over 128",
+                [np.quantile(d.each(measure), 0.99) / LENGTH for d in draws["DFCN"]],
+                below=0.75,
+            )
+            for measure in ("lz", "literals")
+        ),
+    ]
+    top = [_distribution(name, repeats, name == "Uniform") for name, repeats in draws.items()]
+    bottom = [_peaks(repeats[0], name == "Uniform") for name, repeats in draws.items()]
+    return Outcome(claims, [top, bottom])
+
+
+def _uniform(samples: int, seed: int) -> FunctionCounts:
+    generator = np.random.default_rng(seed)
+    return FunctionCounts.from_labels(generator.integers(2, size=(samples, LENGTH), dtype=np.uint8))
+
+
+def _fcn(samples: int, seed: int) -> FunctionCounts:
+    def model() -> object:
+        return mlp((N,), 1, depth=1, width=WIDTH)
+
+    return sample_prior(model, hypercube(N), samples, init=Gaussian(1.0, 1.0), heads=1, seed=seed)
+
+
+def _dfcn(samples: int, seed: int) -> FunctionCounts:
+    return dfcn.sample_prior(N, WIDTH, samples, seed=seed)
+
+
+def _measure(lab: Lab, counts: FunctionCounts) -> Draws:
+    packed, by_group = counts.frequent(1)
+    tables = counts.space.unpack(packed)
+    return Draws(by_group.sum(axis=1), {name: measured(lab, tables, name) for name in MEASURES})
+
+
+def _distribution(title: str, repeats: list[Draws], first: bool) -> Panel:
+    lines = []
+    for color, measure in enumerate(MEASURES):
+        values = np.concatenate([draws.each(measure) for draws in repeats])
+        density = np.bincount((values // BIN).astype(int)) / (BIN * len(values))
+        seen = np.flatnonzero(density)
+        label = SYMBOLS[measure] if title == "DFCN" else None  # the panel with room
+        lines.append(Line(BIN * (seen + 0.5), density[seen], label, color, ".-"))
+    lines.append(Line([LENGTH, LENGTH], [1 / (BIN * len(values)), 0.2], None, len(lines), ":"))
+    return Panel(title, "K", "P(K)" * first, lines, "y")
+
+
+def _peaks(draws: Draws, first: bool) -> Panel:
+    """The commonest function at each K, against Zipf's law with log2(rank) in the place of K."""
+    lines, total = [], draws.counts.sum()
+    for color, measure in enumerate(MEASURES):
+        levels, commonest = np.unique(draws.complexity[measure], return_index=True)
+        lines.append(Line(levels, draws.counts[commonest] / total, None, color, "."))
+    scale = LENGTH * math.log(2)
+    ends = np.array([0, max(1, math.log2(total / scale))])
+    lines.append(Line(ends, 2**-ends / scale, "Zipf's law" if first else None, len(lines), ":"))
+    return Panel("", "K", "Largest frequency" * first, lines, "y")

@@ -1,0 +1,49 @@
+"""Fig. E.1: learners with a cap on complexity, and their bounds, at n = 5."""
+
+import math
+from functools import reduce
+from operator import add
+
+from occamlab.bounds import pac_bayes
+from occamlab.counts.space import as_labels
+from occamlab.data import hypercube
+from occamlab_experiments import occam_caps as caps
+from occamlab_experiments.claims import judge
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.occam_priors import ORDERED, Net
+from occamlab_experiments.occam_runs import Study
+from occamlab_experiments.panels import Line, Panel
+
+N, M = 5, 16
+
+
+def run(lab: Lab) -> Outcome:
+    study, targets = Study(lab), caps.four_targets(lab, as_labels("0011" * 8))
+    found = {name: caps.compare(study, target, M, share=1) for name, target in targets.items()}
+    claims = [
+        *caps.common_claims(found),
+        judge(
+            "The network at σ_w=1 does not learn 1001 repeated, simple but improbable.",
+            "test error",
+            [each.error(ORDERED) for each in found["1001 repeated"]],
+            above=caps.GOOD,
+        ),
+        judge(
+            "On parity it does worse than chance.",
+            "test error",
+            [each.error(ORDERED) for each in found["Parity"]],
+            above=0.5,
+        ),
+    ]
+    train = caps.training_sets(lab, N, M)[0]
+    prior = reduce(add, Net(ORDERED).draws(lab, hypercube(N)[train]))
+    panels: list[Panel] = []
+    for name, target in targets.items():
+        evidence, shown = prior.probability(target[train]).value, found[name][0]
+        if not evidence:
+            lab.note(f"{name}: no draw fits, so the network's bound is likely higher.")
+        bound = pac_bayes(math.log(evidence or 1 / prior.total), M)
+        label = None if panels else "PAC-Bayes, σ_w=1"
+        line = Line(shown.unbiased.cap[[0, -1]], [bound, bound], label, 0, "-.")
+        panels.append(shown.panel(name, line, legend=not panels))
+    return Outcome(claims, [panels[:2], panels[2:]])

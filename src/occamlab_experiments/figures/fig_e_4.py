@@ -1,0 +1,45 @@
+"""Fig. E.4: ordered and chaotic priors at n = 5 and 4, where the tails are in reach."""
+
+import numpy as np
+
+from occamlab.complexity.bias import Distribution
+from occamlab_experiments import occam_priors as priors
+from occamlab_experiments.claims import judge
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.occam_priors import CHAOTIC, ORDERED, UNIFORM_COLOR, Net, Prior
+from occamlab_experiments.panels import Line, Panel
+
+
+def run(lab: Lab) -> Outcome:
+    found = {n: [Prior.of(lab, Net(s), n, share=3) for s in (ORDERED, CHAOTIC)] for n in (5, 4)}
+    small = found[4][0]
+    claims = [
+        priors.grows_more_complex("At both sizes σ_w=8 is the less biased.", *found.values()),
+        judge(
+            "At n=4, σ_w=1 leaves many functions far less probable than the uniform prior does.",
+            "share never drawn, less the share that a uniform prior would miss",
+            1 - np.array(small.distinct) / 2**16 - (1 - 2**-16) ** small.draws,
+            above=0.1,
+        ),
+        judge(
+            "At n=5 and σ_w=8, P(K) grows exponentially.",
+            "correlation of K and ln P(K), up to the mode",
+            [_straightness(law) for law in found[5][1].laws],
+            above=0.9,
+        ),
+    ]
+    figure = []
+    for n, pair in found.items():
+        sizes = priors.uniform(lab, n)
+        flat = Line(sizes.complexity[[0, -1]], [2.0 ** -(2**n)] * 2, None, UNIFORM_COLOR)
+        laws = [*(prior.law_line() for prior in pair), priors.uniform_line(sizes)]
+        clouds = [*(prior.cloud_line() for prior in pair), flat]
+        figure.append(
+            [Panel(f"n={n}", "K", "P(f)", clouds, "y"), Panel("", "K", "P(K)", laws, "y")]
+        )
+    return Outcome(claims, figure)
+
+
+def _straightness(law: Distribution) -> float:
+    rising = slice(law.probability.argmax() + 1)
+    return np.corrcoef(law.complexity[rising], np.log(law.probability[rising]))[0, 1]

@@ -1,0 +1,62 @@
+"""Fig. E.7: P(K) by three measures, for an ordered, a chaotic and the uniform prior."""
+
+import numpy as np
+from scipy.stats import wasserstein_distance
+
+from occamlab._core.seeds import generator
+from occamlab.complexity import entropy
+from occamlab.counts.function_counts import FunctionCounts
+from occamlab.data import hypercube
+from occamlab_experiments.claims import judge
+from occamlab_experiments.complexity_runs import measured
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.occam_priors import CHAOTIC, INPUTS, ORDERED, REPEATS, N, Net
+from occamlab_experiments.panels import Line, Panel
+
+QUICK_DRAWS = 6400
+BINS = {"K_LZ": 7, "Entropy": 0.04, "K_DNF": 7}
+COLORS = {"σ_w=1": 0, "σ_w=8": 3, "Uniform": 2}
+
+
+def run(lab: Lab) -> Outcome:
+    draws = lab.choose(quick=QUICK_DRAWS, full=1_000_000)
+    lab.note(
+        f"Each of {REPEATS} repeats draws {draws:,} functions, with the priors of fig-4.1. Boolean "
+        "complexity is K_DNF, the literals of the shortest DNF or CNF."
+    )
+    found = [
+        [
+            _measures(lab, _tables(net.sample(hypercube(N), draws, seed, lab.executor)))
+            for seed in net.seeds(lab)
+        ]
+        for net in (Net(ORDERED), Net(CHAOTIC))
+    ]
+    coins = generator(lab.seed).integers(2, size=(REPEATS, draws, INPUTS), dtype=np.uint8)
+    found.append([_measures(lab, tables) for tables in coins])
+    claims = []
+    panels: list[Panel] = []
+    for (name, step), values in zip(BINS.items(), np.moveaxis(np.array(found), 2, 0), strict=True):
+        ratios = [
+            wasserstein_distance(chaotic, uniform) / wasserstein_distance(ordered, uniform)
+            for ordered, chaotic, uniform in zip(*values, strict=True)
+        ]
+        statement = f"By {name}, the chaotic prior is much closer to uniform than the ordered is."
+        claims.append(judge(statement, "ratio of Wasserstein distances", ratios, below=0.5))
+        lines = []
+        for (label, color), drawn in zip(COLORS.items(), values, strict=True):
+            cells, counts = np.unique(drawn // step, return_counts=True)
+            shown = None if panels else label
+            lines.append(Line(cells * step, counts / drawn.size, shown, color, ".-"))
+        panels.append(Panel("", name, "" if panels else "Share of draws", lines, "y"))
+    return Outcome(claims, [panels])
+
+
+def _tables(counts: FunctionCounts) -> np.ndarray:
+    packed, by_group = counts.frequent(1)
+    return np.repeat(counts.space.unpack(packed), by_group.sum(axis=1), axis=0)
+
+
+def _measures(lab: Lab, tables: np.ndarray) -> np.ndarray:
+    return np.array(
+        [measured(lab, tables, "lz"), entropy(tables), measured(lab, tables, "literals")]
+    )

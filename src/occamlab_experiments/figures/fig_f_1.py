@@ -1,0 +1,111 @@
+"""Fig. F.1: the errors and confidence of an NNGP posterior, as its prior and likelihood vary."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import entr, ndtr
+
+from occamlab import gp
+from occamlab_experiments.claims import judge
+from occamlab_experiments.kernel_tasks import digit_samples, one_layer_kernel
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.lines import averaged
+from occamlab_experiments.panels import Line, Panel
+
+VARIANCES = np.logspace(3, -4, 8)
+PLATEAU = 4  # where the variance is 0.1
+RATIOS, PRIOR_VARIANCES = (1.0, 100.0), (1.0, 0.01)
+REPEATS, QUICK_ROWS = 3, 1000
+
+
+class Sweep(NamedTuple):
+    """Of one function drawn from the posterior. Arrays are (variances, repeats)."""
+
+    train_error: np.ndarray
+    test_error: np.ndarray
+    entropy: np.ndarray  # in bits for each test image
+
+
+def run(lab: Lab) -> Outcome:
+    samples = digit_samples(lab, lab.choose(quick=QUICK_ROWS, full=10_000), REPEATS)
+    lab.note("Half of the images are for training, and half for testing.")
+    scores = np.stack([_scores(one_layer_kernel(x), y) for x, y in samples], axis=-1)
+    sweeps = [Sweep(*sweep.swapaxes(0, 1)) for sweep in scores]
+    fixed_mean, fixed_prior = sweeps[: len(RATIOS)], sweeps[len(RATIOS) :]
+    errors = [100 * error for s in fixed_prior for error in (s.train_error, s.test_error)]
+    claims = [
+        judge(
+            "With the posterior mean fixed, the test error has levelled off by σ² = 0.1.",
+            "points gained from there to 1e-4",
+            [100 * (s.test_error[PLATEAU] - s.test_error[-1]) for s in fixed_mean],
+            below=1,
+        ),
+        judge(
+            "The entropy keeps falling beyond it.",
+            "entropy at 1e-4 over that at 0.1",
+            [s.entropy[-1] / s.entropy[PLATEAU] for s in fixed_mean],
+            below=0.5,
+        ),
+        judge(
+            "The posterior becomes highly overconfident.",
+            "entropy at 1e-4 over that of guesses with the same error",
+            [s.entropy[-1] / _bits(s.test_error[-1]) for s in fixed_mean],
+            below=0.5,
+        ),
+        judge(
+            "With the prior fixed, a smaller ζ² lowers the training and test errors.",
+            "points gained from 1e3 to 1e-4",
+            [error[0] - error[-1] for error in errors],
+            above=0,
+        ),
+        judge(
+            "It does so consistently.",
+            "most points lost in one tenfold step",
+            [np.diff(error, axis=0).max(0) for error in errors],
+            below=1,
+        ),
+    ]
+    titles = [f"σ²/ζ² = {r:g}" for r in RATIOS] + [f"σ² = {v:g}" for v in PRIOR_VARIANCES]
+    axes = ["σ²"] * len(RATIOS) + ["ζ²"] * len(PRIOR_VARIANCES)
+    top: list[Panel] = []
+    bottom: list[Panel] = []
+    for sweep, title, axis in zip(sweeps, titles, axes, strict=True):
+        first = not top
+        lines = _pair(sweep.test_error, sweep.train_error, ("Test", "Train"), 0, first)
+        top.append(Panel(title, axis, "Error" * first, lines, "x"))
+        lines = _pair(sweep.entropy, _bits(sweep.test_error), ("Observed", "Expected"), 1, first)
+        bottom.append(Panel("", axis, "Entropy (bits)" * first, lines, "x"))
+    return Outcome(claims, [top, bottom])
+
+
+def _scores(kernel: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Of shape (sweeps, variances, 3)."""
+    m = len(y) // 2
+    moments: dict[float, tuple[np.ndarray, np.ndarray]] = {}
+
+    def score(prior: float, noise: float) -> list[float]:
+        ridge = float(f"{noise / prior:.6g}")  # at one ridge, the prior only scales the variance
+        if ridge not in moments:
+            fit = gp.posterior(kernel, y[:m], noise_variance=ridge)
+            moments[ridge] = fit.mean, fit.variance
+        mean, variance = moments[ridge]
+        wrong = ndtr(-y * mean / np.sqrt(prior * variance))
+        return [wrong[:m].mean(), wrong[m:].mean(), _bits(wrong[m:]).mean()]
+
+    return np.array(
+        [[score(prior, prior / ratio) for prior in VARIANCES] for ratio in RATIOS]
+        + [[score(prior, noise) for noise in VARIANCES] for prior in PRIOR_VARIANCES]
+    )
+
+
+def _bits(probability: np.ndarray) -> np.ndarray:
+    return (entr(probability) + entr(1 - probability)) / np.log(2)
+
+
+def _pair(
+    solid: np.ndarray, dotted: np.ndarray, labels: tuple[str, str], color: int, legend: bool
+) -> list[Line]:
+    return [
+        averaged(VARIANCES, values, label if legend else None, color, style)
+        for values, label, style in zip((solid, dotted), labels, "-:", strict=True)
+    ]

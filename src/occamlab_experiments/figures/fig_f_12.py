@@ -1,0 +1,59 @@
+"""Fig. F.12: a prior over classes of growing capacity, from Zipfian to steeper."""
+
+import numpy as np
+
+from occamlab import zipf
+from occamlab._core.seeds import generator
+from occamlab.counts.function_counts import FunctionCounts
+from occamlab.workflows.posterior.limits import other_seed
+from occamlab_experiments.claims import judge_counted
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.lines import averaged, rank_line
+from occamlab_experiments.panels import Panel
+from occamlab_experiments.zipf_runs import ZIPFIAN, counted_exponent, fitted_points, slope
+
+DECAYS, INPUTS = (0.1, 0.3, 1.0, 2.0, 3.0), 20
+REPEATS, QUICK_SAMPLES = 3, 2**19
+
+
+def run(lab: Lab) -> Outcome:
+    samples = lab.choose(quick=QUICK_SAMPLES, full=10**8)
+    lab.note(f"Each of {REPEATS} repeats draws {INPUTS} points and {samples:,} functions.")
+    exponents, curves = np.empty((len(DECAYS), REPEATS)), []
+    tails = exponents.copy()
+    for number, (case, repeat) in enumerate(np.ndindex(exponents.shape)):
+        x, seed = generator(lab.seed, repeat).random(INPUTS), other_seed(lab.seed, number)
+        counts = zipf.structured_prior(x, samples, decay=DECAYS[case], seed=seed)
+        exponents[case, repeat] = counted_exponent(counts)
+        tails[case, repeat] = _tail_exponent(counts)
+        if repeat == 0:
+            curves.append(rank_line(counts, f"a = {DECAYS[case]:g}", case))
+    slow, fast = (f"alpha at a = {decay:g}" for decay in (DECAYS[0], DECAYS[-1]))
+    claims = [
+        judge_counted("A slow decay gives Zipf's law.", slow, exponents[0], **ZIPFIAN),
+        judge_counted("A fast one is super-Zipfian.", fast, exponents[-1], above=ZIPFIAN["below"]),
+        judge_counted(
+            "The faster the decay, the steeper the prior.",
+            "rise in alpha from one a to the next",
+            np.diff(exponents, axis=0),
+            above=0,
+        ),
+        judge_counted(
+            "Past its flat head, a fast decay is super-Zipfian.",
+            f"{fast}, over the last decade of ranks counted well",
+            tails[-1],
+            above=ZIPFIAN["below"],
+        ),
+    ]
+    lines = [averaged(DECAYS, exponents, "From rank 3"), averaged(DECAYS, tails, "Last decade", 1)]
+    row = [
+        Panel("P(K) ∝ exp(-aK)", "Rank", "P(f)", curves, "xy"),
+        Panel("", "Decay a", "Exponent α", lines),
+    ]
+    return Outcome(claims, [row])
+
+
+def _tail_exponent(counts: FunctionCounts) -> float:
+    ranks, drawn = fitted_points(counts)
+    kept = ranks > ranks.max(initial=0) / 10
+    return slope(np.log(ranks[kept]), np.log(drawn[kept])) if kept.any() else np.nan

@@ -1,0 +1,58 @@
+"""Fig. G.1: how many frozen features a CNN needs to fit CIFAR-10."""
+
+from functools import partial
+
+from occamlab_experiments.claims import denial, judge
+from occamlab_experiments.feature_data import task
+from occamlab_experiments.feature_figures import fits, generalises_better
+from occamlab_experiments.feature_networks import flat_cnn
+from occamlab_experiments.feature_runs import Results, Trial, study
+from occamlab_experiments.feature_widths import error_lines
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.panels import Panel
+
+DEPTHS = (2, 5, 10)
+Y_LABEL = "Test and (dashed) training error"
+
+
+def run(lab: Lab) -> Outcome:
+    data, padding = task(lab, "cifar-10"), lab.choose(quick=1, full=0)
+    filters = lab.choose(quick=(2, 8, 32, 64), full=(5, 10, 50, 200, 500))
+    sizes = lab.choose(quick=(4, 16, 64, 256), full=(500, 2000, 10_000, 50_000))
+
+    def frozen(depth: int, width: int, rows: int) -> Results:
+        network = partial(flat_cnn, depth=depth, width=width, padding=padding)
+        name = f"Depth {depth}, {width} filters"
+        trial = Trial(name=name, network=network, quick_steps=1, rows=rows, method="frozen")
+        return study(lab, data, [trial], analyse=False)[0]
+
+    def features(trial: Results) -> int:
+        return trial.runs[0].module.get_parameter("head.weight").shape[1]
+
+    by_depth = [[frozen(depth, width, sizes[-1]) for width in filters] for depth in DEPTHS]
+    by_width, by_size = [], []
+    for color, (depth, trials) in enumerate(zip(DEPTHS, by_depth, strict=True)):
+        by_width += error_lines(
+            [features(each) for each in trials], trials, f"Depth {depth}", color
+        )
+    for color, width in enumerate(lab.choose(quick=(2, 32), full=(10, 200))):
+        trials = [frozen(5, width, rows) for rows in sizes[:-1]]
+        trials.append(by_depth[1][filters.index(width)])
+        by_size += error_lines(sizes, trials, f"p = {features(trials[0]):,}", color)
+    shallow = by_depth[:2]
+    claims = [
+        fits("At depths 2 and 5, the widest fit the training set.", *(t[-1] for t in shallow)),
+        denial(fits("At depth 2 the narrowest does not.", shallow[0][0])),
+        generalises_better("The widest test best.", data, *((t[-1], t[-2]) for t in shallow)),
+        judge(
+            "At depth 10, the same filters fit worse.",
+            "the widest's training error, less that at depth 2",
+            by_depth[2][-1].final("train_error") - by_depth[0][-1].final("train_error"),
+            above=0,
+        ),
+    ]
+    panels = [
+        Panel(f"{data.name}, n = {sizes[-1]:,}", "Frozen features, p", Y_LABEL, by_width, "x"),
+        Panel("Depth 5", "Training rows, n", "", by_size, "x"),
+    ]
+    return Outcome(claims, [panels])

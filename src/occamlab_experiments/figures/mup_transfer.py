@@ -1,0 +1,29 @@
+"""Section 2.6: whether Adam's best learning rate stays put as a three-layer MLP widens."""
+
+import math
+
+from occamlab_experiments.images import cifar
+from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.recipes import Recipe
+from occamlab_experiments.trials import Trainer
+from occamlab_experiments.width_sweeps import STEADY, WidthSweep
+
+
+def run(lab: Lab) -> Outcome:
+    trainer = Trainer(lab, cifar(lab, "cifar-10"))
+    widths = lab.choose(quick=(32, 128, 512), full=(256, 512, 1024, 2048, 4096, 8192))
+    rates = [2.0**power for power in lab.choose(quick=range(-14, -3, 2), full=range(-18, -1))]
+    epochs = lab.choose(quick=2, full=20)
+    sweeps = {}
+    for scheme in ("mup", "standard"):
+        recipe = Recipe("MLP", 3, 1, epochs, loss="cross-entropy", optimizer="Adam", scheme=scheme)
+        sweeps[scheme] = WidthSweep.run(trainer, recipe, widths, rates)
+    claims = [
+        sweeps["mup"].claim("Under muP the best rate is the same at every width."),
+        sweeps["standard"].claim(
+            "Under the standard scheme it falls with the width.", above=-math.inf, below=-STEADY
+        ),
+    ]
+    name = trainer.images.name
+    panels = [s.panel(f"{scheme}, {name}", "Adam's learning rate") for scheme, s in sweeps.items()]
+    return Outcome(claims, [panels])

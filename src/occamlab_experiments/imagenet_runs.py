@@ -1,0 +1,19 @@
+"""The ResNet-50 runs that Figs. 7.3 and 7.4 share."""
+
+from dataclasses import replace
+
+from occamlab_experiments.images import imagenet
+from occamlab_experiments.lab import Lab
+from occamlab_experiments.recipes import Recipe
+from occamlab_experiments.trials import Trainer, Trial
+
+RECIPE = Recipe("ResNet", 50, 64, epochs=350, batch_size=1024, loss="cross-entropy")
+PUBLISHED = 65.5
+ACCURACY = f"AGD takes ResNet-50 to {PUBLISHED}% on ImageNet."
+
+
+def agd_and_sgd(lab: Lab) -> list[Trial]:
+    """Empty where there is no image folder."""
+    if (images := imagenet(lab)) is None:
+        return []
+    return Trainer(lab, images).trials([RECIPE, replace(RECIPE, optimizer="SGD", rate=0.1)])
