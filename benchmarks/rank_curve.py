@@ -10,7 +10,7 @@ import numpy as np
 import occamlab as ol
 from benchmarks.timing import chosen_parts, cores, cpu_time, show, side_by_side
 from occamlab.gp.labellings import Labellings
-from occamlab.gp.problem import read_problem
+from occamlab.gp.signs import read_signs
 
 CUBE = ol.data.hypercube(7).astype(float)
 TARGET = 100  # in units U
@@ -59,7 +59,7 @@ def accuracy() -> None:
         show(f"EP's error: {name}", f"{error:+.2f}", f"ln P {sampled}; {seconds}")
     for name, kernel in cube_kernels().items():
         draws = np.unique(ol.gp.prior(kernel).sample(20, seed=1) > 0, axis=0)
-        problems_drawn = [read_problem(kernel, y) for y in draws]
+        problems_drawn = [read_signs(kernel, y) for y in draws]
         signs = np.array([np.where(each.positives, 1, -1) for each in problems_drawn])
         errors = Labellings(problems_drawn[0].correlation).score(signs)[0]
         errors -= [ol.gp.log_evidence(kernel, y, method="tilting").value for y in draws]

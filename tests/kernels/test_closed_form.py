@@ -1,5 +1,6 @@
 """Each rule against wide sampled networks, and what must fall back to them."""
 
+import re
 import tracemalloc
 
 import numpy as np
@@ -9,8 +10,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import occamlab as ol
-from occamlab.kernels.closed_form import closed_form_kernel
-from occamlab.kernels.signals import NoRuleError
+from occamlab.kernels.network_kernel import NetworkKernel
 from occamlab.models.reading.network import read
 
 INIT = ol.Gaussian(1.3, 0.4)
@@ -201,8 +201,8 @@ REFUSED = {
 def test_what_has_no_closed_form_is_named(reason):
     x = REFUSED[reason][0]
     network = read(built(*REFUSED[reason]), x, init=INIT)
-    with pytest.raises(NoRuleError, match=reason):
-        closed_form_kernel(network, x, parameterization="ntk" if "gradient" in reason else None)
+    kernel = NetworkKernel(network, parameterization="ntk" if "gradient" in reason else None)
+    assert re.search(reason, kernel.obstacle(x))
 
 
 @pytest.mark.parametrize("parameterization", ["ntk", "standard"])
@@ -254,7 +254,7 @@ def test_tiles_keep_to_the_memory_and_do_not_change_the_result(monkeypatch):
     monkeypatch.setattr("occamlab.kernels.tiling.available_cores", lambda: 3)
     network = read(model, x, init=INIT)
     tracemalloc.start()
-    tiled = closed_form_kernel(network, x, parameterization="ntk", memory=500_000).matrix
+    tiled = NetworkKernel(network, parameterization="ntk", memory=500_000).on(x).matrix
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1_500_000  # the default tiles take 6 MB

@@ -2,6 +2,7 @@
 
 import copy
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,16 +12,15 @@ from torch.ao.quantization import FakeQuantize
 from torch.utils.checkpoint import checkpoint
 
 import occamlab as ol
-from occamlab.kernels import covariance
 from occamlab.models.reading.network import read
 
 X = torch.from_numpy(np.random.default_rng(0).normal(size=(9, 2, 5)).astype(np.float32))
 Y = np.arange(9) % 2
+ntk = partial(ol.kernels.ntk, max_work=0)
 
 
 @pytest.fixture(autouse=True)
-def seeded_and_brief(monkeypatch):
-    monkeypatch.setattr(covariance, "MAX_WORK", 1.0)
+def seeded():
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
         yield
@@ -93,7 +93,7 @@ def test_the_empirical_kernel_is_that_of_the_modules_own_call(name):
 def test_the_sampled_kernel_keeps_a_batch_together():
     """The outputs are the centred inputs times the weights, so every draw has the same kernel."""
     model, x = nn.Sequential(nn.Linear(5, 1), Centred()), X[:, 0]
-    found = ol.kernels.ntk(model, x, parameterization="standard")
+    found = ntk(model, x, parameterization="standard")
     np.testing.assert_allclose(found, (x - x.mean(0)) @ (x - x.mean(0)).T, atol=1e-5)
 
 
@@ -138,7 +138,7 @@ class Checkpointed(nn.Module):
 
 GRADIENTS = {
     "empirical": lambda model: ol.kernels.empirical_ntk(model, X[:3]).matrix,
-    "ntk": lambda model: ol.kernels.ntk(model, X[:3]).matrix,
+    "ntk": lambda model: ntk(model, X[:3]).matrix,
     "ensemble": lambda model: (
         ol.sample_trained(
             model, X, Y, 1, train_size=6, stop="steps", max_steps=2, lr=0.1, keep_outputs=True
@@ -194,9 +194,9 @@ class Complex(nn.Module):
 def test_a_complex_parameter_is_two_real_ones():
     gram = X.flatten(1) @ X.flatten(1).T
     np.testing.assert_allclose(ol.kernels.empirical_ntk(Complex(), X), gram, atol=1e-5)
-    standard = ol.kernels.ntk(Complex, X, parameterization="standard")
+    standard = ntk(Complex, X, parameterization="standard")
     np.testing.assert_allclose(standard, gram, atol=1e-5)
-    found, expected = (ol.kernels.ntk(each, X) for each in (Complex, lambda: Complex(True)))
+    found, expected = (ntk(each, X) for each in (Complex, lambda: Complex(True)))
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 

@@ -4,8 +4,6 @@ from sklearn.datasets import load_digits
 from torch import nn
 
 import occamlab as ol
-from occamlab.kernels.evidence import model_evidence
-from occamlab.models.reading.network import read
 
 INIT = ol.Gaussian(1.4, 0.1)
 _digits = load_digits()
@@ -23,7 +21,7 @@ def convolution():
 
 
 def evidence_of(model, x=X, y=Y, seed=0, **options):
-    return model_evidence(read(model, x, init=INIT), x, y, seed=seed, **options)
+    return ol.kernels.model_evidence(model, x, y, init=INIT, seed=seed, **options)
 
 
 def test_mnist(real_data):

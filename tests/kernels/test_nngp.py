@@ -106,10 +106,9 @@ def test_bad_input(x, x2, cause):
         ol.kernels.nngp(mlp(1), x, x2)
 
 
-def test_a_kernel_with_too_few_features_for_an_evidence_warns(monkeypatch):
-    monkeypatch.setattr("occamlab.kernels.covariance.MAX_WORK", 0)
+def test_a_kernel_with_too_few_features_for_an_evidence_warns():
     with pytest.warns(UserWarning, match="only 16 features.*biased"):
-        ol.kernels.nngp(mlp(1, 2, unruly), X)
+        ol.kernels.nngp(mlp(1, 2, unruly), X, max_work=0)
 
 
 def test_the_evidence_says_that_it_leaves_out_a_kernels_error():

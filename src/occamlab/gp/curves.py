@@ -10,7 +10,8 @@ from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
 from occamlab.bounds import pac_bayes
 from occamlab.gp.evidence import evidence
-from occamlab.gp.problem import binary_labels, square_matrix
+from occamlab.gp.matrices import square_matrix
+from occamlab.gp.signs import binary_labels
 
 _HALVINGS, _SMALLEST_SIZE = 4, 8
 MAX_REPEATS = 1000

@@ -23,8 +23,7 @@ from occamlab.counts.running.pool import AnyExecutor
 from occamlab.counts.sampler import MAX_SAMPLES
 from occamlab.counts.sequential import Learner, SequentialSampler, with_noise
 from occamlab.counts.space import Space
-from occamlab.gp.matrices import Whitener
-from occamlab.gp.problem import covariance_matrix, square_matrix
+from occamlab.gp.matrices import Whitener, covariance_matrix, square_matrix
 from occamlab.gp.process import prior
 from occamlab.gp.regression import conditioned, missed_targets
 

@@ -13,7 +13,7 @@ from occamlab._core.estimate import Estimate
 from occamlab.counts.running.progress import progress
 from occamlab.gp.ep import Fit, Sites, expectation_propagation
 from occamlab.gp.likelihoods import Flipped, Threshold
-from occamlab.gp.problem import Problem, read_problem
+from occamlab.gp.signs import Signs, read_signs
 from occamlab.gp.tilting import REPEATS, log_orthant
 
 # Variances, as shares of each output's own. They reach far down because the outputs of a deep
@@ -140,7 +140,7 @@ def evidence(kernel: Any, y: Any, *, likelihood: str = "heaviside", flip: float 
     """`log_evidence`, with its diagnostics as fields."""
     one_of("likelihood", likelihood, _WHITE_NOISE)
     flip = real_number("flip", flip, 0, 0.5)
-    problem = read_problem(kernel, y, _WHITE_NOISE[likelihood])
+    problem = read_signs(kernel, y, _WHITE_NOISE[likelihood])
     sweeps = 0
     with progress("Evidence (EP sweeps)", None) as advance:
 
@@ -175,7 +175,7 @@ def _tilted_evidence(kernel: Any, y: Any, likelihood: str, seed: int) -> Estimat
     """Sample the model that EP settles on, its noise included."""
     found = evidence(kernel, y, likelihood=likelihood)
     model, warnings = found.describe()
-    problem = read_problem(kernel, y, _WHITE_NOISE[likelihood])
+    problem = read_signs(kernel, y, _WHITE_NOISE[likelihood])
     if not len(problem.correlation):
         return Estimate(found.value, 0.0, f"exact, {model}", " ".join(warnings) or None)
     counts = np.concatenate([problem.positives, problem.negatives])
@@ -196,13 +196,13 @@ def _tilted_evidence(kernel: Any, y: Any, likelihood: str, seed: int) -> Estimat
     return Estimate(value, orthant.stderr, method, " ".join(warnings) or None)
 
 
-def _noise_price(problem: Problem) -> float:
+def _noise_price(problem: Signs) -> float:
     # The prior is an even mixture over the levels, and any one term is a lower bound on its
     # evidence. An output that is always zero leaves its label to the noise: a fair coin.
     return math.log(len(NOISE_LEVELS)) + problem.silent * math.log(2)
 
 
-def _best_noise(problem: Problem, run: Callable[[float, Sites | None], Fit]) -> tuple[float, Fit]:
+def _best_noise(problem: Signs, run: Callable[[float, Sites | None], Fit]) -> tuple[float, Fit]:
     """Climb the grid of levels, from a tenth of the variance between the outputs."""
     spread = 1 - np.abs(problem.correlation).mean() if len(problem.correlation) > 1 else 1.0
     first = best = int(np.searchsorted(NOISE_LEVELS, spread / 10))

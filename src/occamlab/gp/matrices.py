@@ -1,12 +1,67 @@
-"""Factors of positive semi-definite matrices, singular ones included."""
+"""Checks and factors of positive semi-definite matrices, singular ones included."""
 
 from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh, lapack, solve_triangular
 
+from occamlab._core.arguments import numeric_array
+from occamlab._core.errors import InputError
+
+MAX_INPUTS = 10_000
+_ASYMMETRY = 1e-4  # the most that single-precision arithmetic explains
+_JITTERS = (1e-12, 1e-11, 1e-10, 1e-9, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3)
 _ROUNDING = 16 * float(np.finfo(float).eps)
 _WORST_CONDITION = 1e12
+
+
+def square_matrix(kernel: Any) -> np.ndarray:
+    matrix = numeric_array("The kernel", kernel)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
+        raise InputError(f"The kernel must be a square matrix with rows, not shape {matrix.shape}.")
+    if len(matrix) > MAX_INPUTS:
+        raise InputError(f"The kernel has {len(matrix):,} rows, past the limit of {MAX_INPUTS:,}.")
+    return matrix.astype(np.float64, copy=False)
+
+
+def covariance_matrix(kernel: Any) -> np.ndarray:
+    """A kernel as a float64 matrix that is symmetric and positive semi-definite, up to rounding."""
+    matrix = square_matrix(kernel)
+    smallest_jitter(correlations(matrix)[0])
+    return matrix
+
+
+def correlations(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The correlations among the outputs that vary, and a mask of those. Signs ignore scale."""
+    variance = matrix.diagonal()
+    varies = variance > 0
+    if matrix[~varies].any() or matrix[:, ~varies].any():
+        raise InputError(
+            "The kernel is not positive semi-definite: its diagonal has a negative entry, "
+            "or a zero in a row or column that is not all zero."
+        )
+    deviation = np.sqrt(variance[varies])
+    correlation = (matrix if varies.all() else matrix[np.ix_(varies, varies)]) / deviation
+    correlation /= deviation[:, None]
+    symmetric = (correlation + correlation.T) / 2
+    correlation -= symmetric
+    if correlation.max(initial=0) > _ASYMMETRY:
+        raise InputError("The kernel is not symmetric. It must pair the inputs with themselves.")
+    np.fill_diagonal(symmetric, 1)
+    return symmetric, varies
+
+
+def smallest_jitter(correlation: np.ndarray) -> float:
+    trial = np.empty(correlation.shape)
+    for jitter in _JITTERS:
+        trial[:] = correlation
+        np.fill_diagonal(trial, 1 + jitter / 4)  # leave a margin for later factorisations
+        if not len(trial) or lapack.dpotrf(trial.T, lower=True, overwrite_a=True)[1] == 0:
+            return jitter
+    raise InputError(
+        "The kernel is not positive semi-definite: scaled to a unit diagonal, it has an "
+        f"eigenvalue below {-_JITTERS[-1] / 4:g}."
+    )
 
 
 def rounding_of(kernel: Any) -> float:

@@ -14,8 +14,7 @@ from occamlab.counts.running.counting import count_functions
 from occamlab.counts.running.pool import AnyExecutor
 from occamlab.counts.sampler import MAX_SAMPLES, chunk_generator
 from occamlab.counts.space import Space
-from occamlab.gp.matrices import eigenmodes
-from occamlab.gp.problem import covariance_matrix
+from occamlab.gp.matrices import covariance_matrix, eigenmodes
 
 MAX_OUTPUTS = 1000
 MAX_VALUES = 2**28  # 2 GB

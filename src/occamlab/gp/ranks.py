@@ -12,7 +12,8 @@ from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
 from occamlab.gp.evidence import evidence
 from occamlab.gp.labellings import Labellings, RankTally, draws_near
-from occamlab.gp.problem import read_problem, square_matrix
+from occamlab.gp.matrices import square_matrix
+from occamlab.gp.signs import read_signs
 
 MAX_INPUTS, MAX_SAMPLES, MAX_LABELS = 2000, 10**6, 2**28
 TRUSTED_DRAWS = 10  # effective draws behind a rank
@@ -85,7 +86,7 @@ class RankCurve:
         >>> round(math.exp(curve.locate("11").log_rank.value))
         2
         """
-        problem = read_problem(self._kernel, y)
+        problem = read_signs(self._kernel, y)
         if problem.conflicts or evidence(self._kernel, y).noise:
             reason = "This labelling is impossible under the kernel, or too improbable to resolve."
             last = Estimate(self.m * math.log(2), 0.0, "exact: the last rank", reason)
@@ -163,7 +164,7 @@ def rank_curve(
             f"The kernel has {len(matrix):,} rows, past a rank curve's limit of {MAX_INPUTS:,}."
         )
     whole_number(f"With {len(matrix):,} rows, samples", samples, 2, MAX_LABELS // len(matrix))
-    problem = read_problem(matrix, np.zeros(len(matrix)))
+    problem = read_signs(matrix, np.zeros(len(matrix)))
     outputs = len(problem.correlation)
     values, converged = np.zeros(samples), np.ones(samples, bool)
     prior = Labellings(problem.correlation)

@@ -17,8 +17,7 @@ from occamlab._core.arguments import (
 )
 from occamlab._core.errors import InputError
 from occamlab._core.fingerprints import fingerprint
-from occamlab.gp.matrices import Whitener, eigenmodes, rounding_of
-from occamlab.gp.problem import MAX_INPUTS, covariance_matrix
+from occamlab.gp.matrices import MAX_INPUTS, Whitener, covariance_matrix, eigenmodes, rounding_of
 from occamlab.gp.process import MAX_OUTPUTS, Process
 
 _NEGLIGIBLE_MISS = 1e-4  # as a share of the targets' spread

@@ -8,8 +8,7 @@ from scipy.optimize import brentq
 
 from occamlab._core.arguments import numeric_array, real_number
 from occamlab._core.errors import InputError
-from occamlab.gp.matrices import eigenmodes, rounding_of
-from occamlab.gp.problem import covariance_matrix
+from occamlab.gp.matrices import covariance_matrix, eigenmodes, rounding_of
 from occamlab.gp.regression import real_targets
 
 

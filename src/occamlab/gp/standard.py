@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from occamlab._core.arguments import numeric_array, positive_number, real_number, whole_number
 from occamlab._core.errors import InputError
-from occamlab.gp.problem import MAX_INPUTS
+from occamlab.gp.matrices import MAX_INPUTS
 
 
 def rbf(x: Any, x2: Any = None, *, length_scale: float = 1.0) -> np.ndarray:

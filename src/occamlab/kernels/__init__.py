@@ -3,8 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from occamlab.kernels.covariance import nngp, ntk
+from occamlab.kernels.covariance import model_evidence, nngp, ntk
 from occamlab.kernels.empirical import empirical_ntk
+from occamlab.kernels.evidence import ModelEvidence
 from occamlab.kernels.kernel import Kernel
 from occamlab.kernels.registry import register
 
@@ -15,7 +16,9 @@ __all__ = [
     "Kernel",
     "KernelClassifier",
     "KernelRegressor",
+    "ModelEvidence",
     "empirical_ntk",
+    "model_evidence",
     "nngp",
     "ntk",
     "register",

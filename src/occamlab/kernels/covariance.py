@@ -1,25 +1,24 @@
 """The neural-network Gaussian process (NNGP) kernel and the neural tangent kernel (NTK)."""
 
+import math
+import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from occamlab._core.arguments import one_of, seed_number, whole_number
+from occamlab._core.arguments import one_of, real_number, seed_number, whole_number
 from occamlab._core.errors import InputError
 from occamlab._core.fingerprints import rows_fingerprint
 from occamlab.counts.running.pool import AnyExecutor
-from occamlab.gp.problem import MAX_INPUTS
-from occamlab.kernels.closed_form import closed_form_kernel
+from occamlab.kernels.evidence import ModelEvidence
 from occamlab.kernels.kernel import Kernel
-from occamlab.kernels.monte_carlo import MAX_WORK, KernelSampler
-from occamlab.kernels.signals import NoRuleError
-from occamlab.kernels.tangent import sampled_ntk
+from occamlab.kernels.monte_carlo import FEATURES_PER_INPUT, MAX_WORK
+from occamlab.kernels.network_kernel import NetworkKernel, kernel_inputs
 from occamlab.kernels.tiling import MEMORY
 from occamlab.models import Gaussian
 from occamlab.models.reading.adapting import adapt
 from occamlab.models.reading.network import Network, read
-from occamlab.models.reading.probing import input_array
 from occamlab.models.running.devices import Device, checked_device
 
 
@@ -30,6 +29,7 @@ def nngp(
     *,
     init: Gaussian | None = None,
     seed: int = 0,
+    max_work: float = MAX_WORK,
     memory: int = MEMORY,
     executor: AnyExecutor | None = None,
     device: Device = "cpu",
@@ -48,6 +48,7 @@ def nngp(
         x2: Inputs for the columns; `x` by default.
         init: A `Gaussian`, or None for the model's own initialisation.
         seed: Fixes the Monte Carlo draws.
+        max_work: The multiply-adds that they may take.
         memory: Bytes for the closed form's tiles in progress; with an executor, for each of them.
         executor: Runs the tiles or the draws, with the same result; by default, a thread on each
             core.
@@ -61,7 +62,7 @@ def nngp(
     array([[4.   , 1.273],
            [1.273, 4.   ]])
     """
-    return _read_kernel(model, x, x2, None, init, seed, memory, executor, device)
+    return _read_kernel(model, x, x2, None, init, seed, max_work, memory, executor, device)
 
 
 def ntk(
@@ -72,6 +73,7 @@ def ntk(
     init: Gaussian | None = None,
     parameterization: str = "ntk",
     seed: int = 0,
+    max_work: float = MAX_WORK,
     memory: int = MEMORY,
     executor: AnyExecutor | None = None,
     device: Device = "cpu",
@@ -98,7 +100,9 @@ def ntk(
            [1.273, 8.   ]])
     """
     one_of("parameterization", parameterization, ("ntk", "standard"))
-    return _read_kernel(model, x, x2, parameterization, init, seed, memory, executor, device)
+    return _read_kernel(
+        model, x, x2, parameterization, init, seed, max_work, memory, executor, device
+    )
 
 
 def _read_kernel(
@@ -108,64 +112,66 @@ def _read_kernel(
     parameterization: str | None,
     init: Gaussian | None,
     seed: int,
+    max_work: float,
     memory: int,
     executor: AnyExecutor | None,
     device: Device,
 ) -> Kernel:
     seed, memory = seed_number(seed), whole_number("memory", memory, 1)
-    device = checked_device(device)
+    max_work, device = real_number("max_work", max_work, 0), checked_device(device)
     model, x, x2 = adapt(model, x, x2, device=device)
     x, x2 = kernel_lists(x, x2)
-    network = read(model, x, init=init, device=device)
-    kernel = network_kernel(
-        network,
-        x,
-        x2,
+    kernel = NetworkKernel(
+        read(model, x, init=init, device=device),
         parameterization=parameterization,
         seed=seed,
+        max_work=max_work,
+        exact_work=math.inf,
         memory=memory,
         executor=executor,
-    )
+    ).on(x, x2)
+    if kernel._features and kernel._features < FEATURES_PER_INPUT * max(kernel.shape):
+        warnings.warn(
+            f"The work budget allows only {kernel._features:,} features for "
+            f"{max(kernel.shape):,} inputs. With under {FEATURES_PER_INPUT} for each, an "
+            "evidence computed from this kernel is biased: use fewer inputs for that.",
+            stacklevel=3,
+        )
     return replace(kernel, _rows=rows_fingerprint(x) if x2 is None else None)
 
 
-def network_kernel(
-    network: Network,
-    x: np.ndarray,
-    x2: np.ndarray | None = None,
+def model_evidence(
+    model: Any,
+    x: Any,
+    y: Any,
     *,
-    parameterization: str | None = None,
-    seed: int,
-    memory: int = MEMORY,
+    init: Gaussian | None = None,
+    seed: int = 0,
+    max_work: float = MAX_WORK,
     executor: AnyExecutor | None = None,
-) -> Kernel:
-    """The NNGP kernel, or the NTK in a parameterisation: the closed form, or else Monte Carlo."""
-    try:
-        return closed_form_kernel(
-            network, x, x2, parameterization=parameterization, memory=memory, executor=executor
-        )
-    except NoRuleError as error:
-        reason = str(error)
-    if parameterization is None:
-        both, split = (x, 0) if x2 is None else (np.concatenate([x, x2]), len(x))
-        sampler = KernelSampler(network, both, seed=seed, max_work=MAX_WORK, split=split)
-        kernel = sampler.kernel(executor)
-    else:
-        kernel = sampled_ntk(
-            network,
-            x,
-            x2,
-            parameterization=parameterization,
-            seed=seed,
-            memory=memory,
-            max_work=MAX_WORK,
-            executor=executor,
-        )
-    return replace(kernel, method=explained(kernel.method, reason))
+    device: Device = "cpu",
+) -> ModelEvidence:
+    """ln P(labels = y) for a freshly initialised model, as the audit's bound takes it.
+
+    It is `gp.log_evidence` of the `nngp` kernel, for a label 0 or 1 on each input. A model with
+    several outputs is given a head with one. A Monte Carlo kernel is doubled until the evidence is
+    stable or `max_work` is spent, and gives it a standard error. Except for an MLP, the closed form
+    is used only if it takes under half of `max_work`. The other arguments are as in `nngp`.
+
+    >>> found = model_evidence("mlp:depth=1", [[1.0, 0.0], [0.0, 1.0]], [1, 1], init=Gaussian())
+    >>> round(found.log_evidence.value, 2), found.kernel_method
+    (-1.2, 'closed form at infinite width')
+    """
+    seed, max_work = seed_number(seed), real_number("max_work", max_work, 0)
+    device = checked_device(device)
+    model, x, _ = adapt(model, x, device=device)
+    network = read(model, kernel_inputs("x", x), init=init, outputs=1, device=device)
+    return NetworkKernel(network, seed=seed, max_work=max_work, executor=executor).evidence(x, y)
 
 
-def explained(method: str, reason: str) -> str:
-    return f"{method} (no closed form: {reason})"
+def network_kernel(network: Network, x: np.ndarray, **settings: Any) -> Kernel:
+    """Goes once the workflows use `NetworkKernel`."""
+    return NetworkKernel(network, exact_work=math.inf, **settings).on(x)
 
 
 def kernel_lists(x: Any, x2: Any) -> tuple[np.ndarray, np.ndarray | None]:
@@ -175,10 +181,3 @@ def kernel_lists(x: Any, x2: Any) -> tuple[np.ndarray, np.ndarray | None]:
         if x2.shape[1:] != x.shape[1:]:
             raise InputError(f"An input of x has shape {x.shape[1:]}, but of x2 {x2.shape[1:]}.")
     return x, x2
-
-
-def kernel_inputs(name: str, x: Any) -> np.ndarray:
-    inputs = input_array(x, name)
-    if len(inputs) > MAX_INPUTS:
-        raise InputError(f"{name} has {len(inputs):,} inputs, past the limit of {MAX_INPUTS:,}.")
-    return inputs

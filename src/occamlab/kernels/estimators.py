@@ -9,13 +9,14 @@ from sklearn.utils import Tags, gen_batches
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from occamlab import kernels
 from occamlab._core.arguments import numeric_array, one_of, real_number, seed_number
 from occamlab._core.errors import InputError
 from occamlab.data.copies import copy_groups
 from occamlab.gp.fitting import ScaledFit, likeliest_ridges
-from occamlab.gp.problem import MAX_INPUTS
+from occamlab.gp.matrices import MAX_INPUTS
 from occamlab.gp.regression import missed_targets
+from occamlab.kernels.covariance import nngp, ntk
+from occamlab.kernels.kernel import Kernel
 
 _BATCH = 1000
 _DIAGONAL_BATCH = 100  # a batch's own kernel is computed for its diagonal alone
@@ -38,8 +39,8 @@ class _KernelRidge(BaseEstimator):
         self.ridge = ridge
         self.seed = seed
 
-    def _matrix(self, x: np.ndarray, x2: np.ndarray | None = None) -> kernels.Kernel:
-        compute = getattr(kernels, one_of("kernel", self.kernel, ["nngp", "ntk"]))
+    def _matrix(self, x: np.ndarray, x2: np.ndarray | None = None) -> Kernel:
+        compute = nngp if one_of("kernel", self.kernel, ["nngp", "ntk"]) == "nngp" else ntk
         return compute(self.model, x, x2, init=self.init, seed=self.seed)
 
     def _fit(self, x: Any, targets: np.ndarray, *, shared: bool) -> ScaledFit:

@@ -23,6 +23,7 @@ class Kernel:
     method: str
     stderr: np.ndarray | None = None
     _rows: str | None = field(default=None, kw_only=True)  # the inputs' rows_fingerprint
+    _features: int | None = field(default=None, kw_only=True)  # behind a sampled NNGP kernel
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -1,6 +1,5 @@
 """The kernel of any module, averaged over independent draws of its parameters."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from occamlab._core.seeds import generator
+from occamlab._core.seeds import child_seeds, generator
 from occamlab.counts.running.pool import AnyExecutor, ordered_map
 from occamlab.counts.running.progress import progress
 from occamlab.kernels.kernel import Kernel
@@ -27,7 +26,7 @@ _WORK_PER_PARAMETER = 100  # drawing a random number, likewise
 
 
 @dataclass(frozen=True)
-class Plan:
+class Blocks:
     """Draws come in blocks. `wanted` blocks give enough features; the budget allows `allowed`."""
 
     block_draws: int
@@ -36,18 +35,25 @@ class Plan:
 
 
 class KernelSampler:
-    """Independent estimates of the kernel between x[:split] and x[split:], or of x with itself."""
+    """Independent estimates of the kernel between x and x2, or of x with itself."""
 
     def __init__(
-        self, network: Network, x: np.ndarray, *, seed: int, max_work: float, split: int = 0
+        self,
+        network: Network,
+        x: np.ndarray,
+        x2: np.ndarray | None = None,
+        *,
+        seed: int,
+        max_work: float,
     ) -> None:
-        self._network, self._seed, self._split = network, seed, split
+        self.shape = len(x), len(x if x2 is None else x2)
+        x = x if x2 is None else np.concatenate([x, x2])
+        self._network, self._seed = network, seed
         self._inputs, self._pieces = len(x), network.arrange(x)
         self._placement = None if network.device == CPU else network.place(x)
         head = network.head
         self._head = head if head is not None and head.weight.centered else None
         self.draw_features = network.outputs if self._head is None else self._head.fan_in
-        self.shape = (split, len(x) - split) if split else (len(x), len(x))
         # Rounding differs along a batch, and the evidence must see that equal inputs are equal.
         _, first, copies = np.unique(x.reshape(len(x), -1), True, True, axis=0)
         self._first_equal = torch.from_numpy(first[copies.ravel()])
@@ -74,17 +80,10 @@ class KernelSampler:
 
     def kernel(self, executor: AnyExecutor | None = None) -> Kernel:
         blocks = min(self.plan.wanted, self.plan.allowed)
-        if self.features(blocks) < FEATURES_PER_INPUT * max(self.shape):
-            warnings.warn(
-                f"The work budget allows only {self.features(blocks):,} features for "
-                f"{max(self.shape):,} inputs. With under {FEATURES_PER_INPUT} for each, an "
-                "evidence computed from this kernel is biased: use fewer inputs for that.",
-                stacklevel=5,
-            )
         mean, stderr = mean_and_stderr(self.blocks(0, blocks, executor))
-        return Kernel(mean, self.method(blocks), stderr)
+        return Kernel(mean, self.method(blocks), stderr, _features=self.features(blocks))
 
-    def _plan(self, max_work: float) -> Plan:
+    def _plan(self, max_work: float) -> Blocks:
         network = self._network
         work = self._inputs * (network.cost + _WORK_PER_ACTIVATION * network.activations)
         work += _WORK_PER_PARAMETER * network.weights + _DRAW_OVERHEAD
@@ -93,16 +92,14 @@ class KernelSampler:
         wanted = max(_FEWEST_DRAWS, -(-FEATURES_PER_INPUT * max(self.shape) // self.draw_features))
         block = max(1, min(_BLOCK_FEATURES // self.draw_features, min(wanted, allowed) // 32))
         round_draws = GROUPS * block
-        return Plan(block, -(-wanted // round_draws) * GROUPS, allowed // round_draws * GROUPS)
+        return Blocks(block, -(-wanted // round_draws) * GROUPS, allowed // round_draws * GROUPS)
 
     def _block(self, number: int) -> np.ndarray:
         draws, head = self.plan.block_draws, self._head
-        seeds = np.random.SeedSequence([number, self._seed]).generate_state(draws, np.uint64) >> 1
         with single_threaded():
-            columns = [self._draw_features(int(seed)) for seed in seeds]
+            columns = [self._draw_features(seed) for seed in child_seeds(draws, self._seed, number)]
             features = torch.cat(columns, dim=1)[self._first_equal].double()
-            rows = features[: self._split] if self._split else features
-            products = (rows @ features[self._split :].T).numpy()
+            products = (features[: self.shape[0]] @ features[-self.shape[1] :].T).numpy()
         if head is None:
             return products / features.shape[1]
         # The head is averaged over exactly, so that each feature counts as a sample.

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from occamlab._core.errors import InputError
-from occamlab._core.seeds import generator
+from occamlab._core.seeds import child_seeds, generator
 from occamlab.counts.running.pool import AnyExecutor, ordered_map
 from occamlab.counts.running.progress import progress
 from occamlab.kernels.kernel import Kernel
@@ -171,11 +171,11 @@ def sampled_ntk(
     size = network.weights
     work = sum(shape) * (6 * network.cost + _CALL_OVERHEAD) + 2 * shape[0] * shape[1] * size
     draws = int(np.clip(max_work // work, _FEWEST_DRAWS, _MOST_DRAWS))
-    seeds = np.random.SeedSequence(seed).generate_state(draws, np.uint64) >> 1
+    seeds = child_seeds(draws, seed)
 
     def one(number: int) -> np.ndarray:
         with single_threaded(), torch.inference_mode(False):
-            module = network.draw(int(seeds[number]))
+            module = network.draw(seeds[number])
             rates = gradient_rates(network, module, parameterization)
             output = number % network.outputs
             squash, together = network.runner.squash, network.runner.mixes_inputs

@@ -1,6 +1,7 @@
 """Running a kernel's recursion in tiles, within a memory budget and on every core or worker."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
@@ -13,6 +14,8 @@ from occamlab._core.errors import InputError
 from occamlab.counts.running.cores import available_cores
 from occamlab.counts.running.pool import AnyExecutor, ordered_map, shares_memory
 from occamlab.counts.running.progress import progress
+from occamlab.kernels.hermite import HermiteSeries
+from occamlab.kernels.kernel import Kernel
 from occamlab.kernels.nodes import OVERFLOW, Activation, Block, Moments, Node, Tile
 from occamlab.models.running.threads import single_threaded
 
@@ -21,14 +24,15 @@ MEMORY = 2**30  # bytes, for the tiles in progress
 _CACHED_ENTRIES = 2**16  # a tile goes through every layer while it is in the cache
 _SHORTEST_ROW = 16  # for the vector loops
 _TEMPORARIES = 4  # arrays that one node may hold beside its inputs
+_STATED_ERROR, _WARNED_ERROR = 1e-7, 1e-4
 _TASK_WORK, _TASK_ENTRIES = 5e9, 2**20  # a few tenths of a second, or a reply of 8 MB
 
 
 class Recursion:
     """The nodes that lead to `output`, in order, and which of them keep pairs of positions."""
 
-    def __init__(self, output: Node, *, tangent: bool) -> None:
-        self.nodes, self._tangent = _in_order(output), tangent
+    def __init__(self, output: Node, notes: set[str], *, tangent: bool) -> None:
+        self.nodes, self._notes, self._tangent = _in_order(output), notes, tangent
         self._gives_pairs: set[Node] = set()
         self._reads_pairs: set[Node] = set()
         self._last_reader: dict[Node, Node] = {}
@@ -59,8 +63,25 @@ class Recursion:
         """The time for m inputs, in multiply-adds of a matrix product."""
         return self._work * m * (m + 1) / 2
 
-    def matrix(
-        self, x: Array, x2: Array | None, memory: int, executor: AnyExecutor | None = None
+    def kernel(
+        self, x: Array, x2: Array | None, memory: int, executor: AnyExecutor | None
+    ) -> Kernel:
+        matrix, notes = self._matrix(x, x2, memory, executor), set(self._notes)
+        activations = [node for node in self.nodes if isinstance(node, Activation)]
+        if (error := self.error) > _STATED_ERROR:
+            notes.add(f"activations by quadrature, each to {error:.0e} of the variance or better")
+        elif any(isinstance(node.expectation, HermiteSeries) for node in activations):
+            notes.add("activations by quadrature")
+        if error > _WARNED_ERROR:
+            warnings.warn(
+                "An activation is sharp at this scale and some inputs are nearly parallel, so its "
+                f"expectation may be off by {error:.0e} of the variance for those pairs.",
+                stacklevel=5,
+            )
+        return Kernel(matrix, "; ".join(["closed form at infinite width", *sorted(notes)]))
+
+    def _matrix(
+        self, x: Array, x2: Array | None, memory: int, executor: AnyExecutor | None
     ) -> Array:
         """Equal inputs are computed once, as a chaotic network would tell their roundings apart."""
         numbers: dict[bytes, int] = {}

@@ -34,10 +34,8 @@ _REFLECTED = {"radd": "add", "rmul": "mul", "rmatmul": "matmul"}
 _IN_PLACE = {f"i{name}": name for name in ("add", "sub", "mul", "div", "truediv", "pow")}
 
 
-def trace(
-    network: Network, x: np.ndarray, inputs: int, parameterization: str | None
-) -> tuple[Recursion, set[str]]:
-    """The recursion of the NNGP kernel, or of the NTK in a parameterisation, with notes on it.
+def trace(network: Network, x: np.ndarray, inputs: int, parameterization: str | None) -> Recursion:
+    """The recursion of the NNGP kernel, or of the NTK in a parameterisation.
 
     `inputs` is how many it will be run on. Raises `NoRuleError` naming the layer in the way.
     """
@@ -62,7 +60,7 @@ def trace(
                 raise NoRuleError("the forward pass differs from draw to draw")
         if parameterization:
             _require_plain_gradients(module, probe, tape, rates)
-    return Recursion(output, tangent=context.tangent), context.notes
+    return Recursion(output, context.notes, tangent=context.tangent)
 
 
 class _Reader:

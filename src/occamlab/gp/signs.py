@@ -1,0 +1,96 @@
+"""A kernel matrix and its labels, checked and reduced to the outputs that can differ."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from occamlab._core.arguments import numeric_array
+from occamlab._core.errors import InputError
+from occamlab.counts.space import as_labels
+from occamlab.gp.matrices import correlations, smallest_jitter, square_matrix
+
+_SAME_OUTPUT = 1e-13  # a correlation this close to ±1 is ±1 but for rounding
+
+
+@dataclass(frozen=True)
+class Signs:
+    """Unit-variance Gaussian outputs, no two of them proportional, and the signs asked of them.
+
+    Attributes:
+        correlation: Their correlations, with `jitter` added to the diagonal.
+        positives: For each output, the number of labels that need it above zero.
+        negatives: Likewise below zero.
+        silent: The number of inputs whose output is always zero, so that their label is 0.
+        conflicts: The fewest labels to change so that equal outputs have equal labels and
+            silent inputs have label 0.
+        silent_ones: The number of silent inputs with label 1.
+    """
+
+    correlation: np.ndarray
+    jitter: float
+    positives: np.ndarray
+    negatives: np.ndarray
+    silent: int
+    conflicts: int
+    silent_ones: int
+
+
+def read_signs(kernel: Any, y: Any, white_noise: float = 0.0) -> Signs:
+    """`white_noise` is a variance, in the kernel's units, to add to each output on its own."""
+    matrix = square_matrix(kernel)
+    labels = binary_labels(y, len(matrix))
+    correlation, varies = correlations(matrix)
+    jitter = smallest_jitter(correlation)
+    if white_noise:
+        correlation = _diluted(correlation, varies, matrix.diagonal(), white_noise)
+        varies = np.ones_like(varies)
+    first, flipped = _first_proportional(correlation)
+    distinct, output = np.unique(first, return_inverse=True)
+    above = labels[varies] != flipped
+    positives = np.bincount(output[above], minlength=len(distinct))
+    negatives = np.bincount(output[~above], minlength=len(distinct))
+    if len(distinct) < len(correlation):
+        correlation = correlation[np.ix_(distinct, distinct)]
+    np.fill_diagonal(correlation, 1 + jitter)
+    silent, silent_ones = int((~varies).sum()), int(labels[~varies].sum())
+    conflicts = int(np.minimum(positives, negatives).sum()) + silent_ones
+    return Signs(correlation, jitter, positives, negatives, silent, conflicts, silent_ones)
+
+
+def binary_labels(y: Any, m: int) -> np.ndarray:
+    """`y` as m Booleans."""
+    labels = numeric_array("y", as_labels(y) if isinstance(y, str) else y)
+    if labels.shape == (m, 1):  # as torch's binary losses take them
+        labels = labels[:, 0]
+    if labels.shape != (m,):
+        raise InputError(f"y must hold one label for each of {m} inputs, not shape {labels.shape}.")
+    others = labels[(labels != 0) & (labels != 1)]
+    if len(others):
+        advice = "For labels ±1, pass y > 0" if (others == -1).all() else "Split the classes in two"
+        raise InputError(f"y must hold only 0 and 1, not {others[0]}. {advice}.")
+    return labels == 1
+
+
+def _diluted(
+    correlation: np.ndarray, varies: np.ndarray, variance: np.ndarray, noise: float
+) -> np.ndarray:
+    """The correlations among all the outputs, once each has independent noise added."""
+    if not varies.all():
+        correlation, varying = np.zeros((len(varies), len(varies))), correlation
+        correlation[np.ix_(varies, varies)] = varying
+    share = np.sqrt(variance / (variance + noise))
+    correlation *= share
+    correlation *= share[:, None]
+    np.fill_diagonal(correlation, 1)
+    return correlation
+
+
+def _first_proportional(correlation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each output, the first that is a multiple of it, and whether that has the other sign."""
+    if not len(correlation):
+        return np.zeros(0, int), np.zeros(0, bool)
+    first = (np.abs(correlation) >= 1 - _SAME_OUTPUT).argmax(axis=1)
+    while (first[first] != first).any():  # nearness is not transitive
+        first = first[first]
+    return first, correlation[np.arange(len(first)), first] < 0
