@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map
 
 from occamlab.kernels.nodes import Node
 from occamlab.kernels.signals import Data, NoRuleError, Part, Signal
 from occamlab.models.running.runner import argument
+from occamlab.models.torch_private import tree_leaves, tree_map
 
 
 @dataclass

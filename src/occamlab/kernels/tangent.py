@@ -29,6 +29,7 @@ from occamlab.models.running.devices import (
 from occamlab.models.running.failures import explain
 from occamlab.models.running.runner import Interceptor, require_finite
 from occamlab.models.running.threads import single_threaded
+from occamlab.models.torch_private import Convolution
 
 _NOTHING_TO_TRAIN = "The model has no trainable parameters, so it has no tangent kernel."
 _FEWEST_DRAWS, _MOST_DRAWS = 8, 64
@@ -47,7 +48,7 @@ def gradient_rates(network: Network, module: nn.Module, parameterization: str) -
         if not parameter.requires_grad:
             continue
         law, owner = rows[name].law, module.get_submodule(name.rpartition(".")[0])
-        weighted = isinstance(owner, nn.Linear | nn.modules.conv._ConvNd)
+        weighted = isinstance(owner, nn.Linear | Convolution)
         if parameterization == "standard" or (law and law.kind == "constant" and not weighted):
             rates[name] = 1.0
         else:

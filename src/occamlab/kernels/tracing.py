@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
-from torch.utils._pytree import tree_map
 
 from occamlab._core.seeds import generator
 from occamlab.kernels import layer_rules, nodes, registry  # noqa: F401 (they enter their rules)
@@ -27,6 +26,7 @@ from occamlab.models.running.checkpointing import without_checkpoints
 from occamlab.models.running.runner import Interceptor
 from occamlab.models.running.threads import single_threaded
 from occamlab.models.running.unpacking import scores_of
+from occamlab.models.torch_private import tree_map
 
 _SERIES_NUMBERS = 2**23  # for one activation, over all inputs and positions
 _FEWEST_TERMS = 32
