@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from occamlab import InputError
 from occamlab.data import limits, load
-from occamlab.data.encoding import cells
+from occamlab.data.readers import cells
 
 ROWS = 60
 

@@ -4,7 +4,7 @@ import pytest
 
 from occamlab import InputError
 from occamlab.data import load
-from occamlab.data.tokens import tokenize
+from occamlab.data.encoding.tokens import tokenize
 
 ROWS = 40
 

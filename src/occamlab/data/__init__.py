@@ -1,9 +1,9 @@
 """Files and arrays in, one `Dataset` out."""
 
-from occamlab.data.dataset import Dataset, Split
+from occamlab.data.dataset import Dataset, from_edges, load
 from occamlab.data.encoding.encoding import Encoding
-from occamlab.data.graphs import Graph, from_edges
+from occamlab.data.examples import Split
+from occamlab.data.graphs import Graph
 from occamlab.data.readers.synthetic import hypercube
-from occamlab.data.sources import load
 
 __all__ = ["Dataset", "Encoding", "Graph", "Split", "from_edges", "hypercube", "load"]

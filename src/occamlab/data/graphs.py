@@ -1,7 +1,7 @@
 """Node classification: a graph, and a data set whose inputs are the numbers of its nodes."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,9 +14,8 @@ from occamlab._core.errors import InputError
 from occamlab._core.fingerprints import fingerprint
 from occamlab._core.messages import counted
 from occamlab.data import limits
-from occamlab.data.dataset import Dataset
-from occamlab.data.labels import require_classes, spell
-from occamlab.data.readers.arrays import read_labels
+from occamlab.data.examples import Arrays
+from occamlab.data.labels import read_labels, spell
 
 _ZEROS = re.compile(r"[.,]0+(e\+00)?$")
 
@@ -67,32 +66,7 @@ class Graph:
         return fingerprint(str(self.features.shape), self.edge_index, places, self.features.data)
 
 
-def from_edges(
-    edges: Any, y: Any, *, features: Any = None, train: Any = None, test: Any = None
-) -> Dataset:
-    """A node classification task. Its `x` holds node numbers, and `context["graph"]` the graph.
-
-    Edges count in both directions. Repeated edges and self-loops are dropped.
-
-    Args:
-        edges: Pairs of node numbers, from 0: shape (edges, 2), or (2, edges) like an `edge_index`,
-            which is how shape (2, 2) is read. Or a SciPy sparse adjacency matrix.
-        y: A label for each node. NaN, None or -1 marks a node without one, unless the labels are
-            -1 and 1. Such nodes stay in the graph.
-        features: A dense or sparse row for each node. By default each has one of its own.
-        train, test: Masks or node numbers. If one is left out, it is every other labelled node. If
-            both are, `split` holds out a random fifth.
-
-    >>> data = from_edges([(0, 1), (1, 0), (1, 2), (2, 3)], ["a", "a", None, "b"])
-    >>> data.x.ravel().tolist(), data.context["graph"]
-    ([0, 1, 3], Graph(4 nodes, 3 edges, 4 features))
-    """
-    data = assemble("graph", edges, y, features, train, test)
-    require_classes(data)
-    return data
-
-
-def from_geometric(source: Any) -> Dataset:
+def from_geometric(source: Any) -> Arrays:
     """PyTorch Geometric's `Data`, or anything with its attributes."""
     x, y, train, test, weights = (
         getattr(source, key, None) for key in ("x", "y", "train_mask", "test_mask", "edge_weight")
@@ -113,26 +87,25 @@ def assemble(
     *,
     names: tuple[str, ...] | None = None,
     notes: tuple[str, ...] = (),
-) -> Dataset:
+) -> Arrays:
     labels, labeled = _labels(y)
     adjacency, edge_notes = _adjacency(edges, len(labels))
     graph = Graph(adjacency, _features(features, len(labels)), names)
     nodes, test_start, split_notes = _chosen_nodes(labeled, train, test)
-    indices, classes, label_notes = read_labels(labels[nodes], len(nodes))
+    data = read_labels(labels[nodes], len(nodes))
     scaling = "Each input is a node of the graph. Node features were used as given."
     if features is None:
         scaling = "Each input is a node of the graph. With no features given, each has its own."
-    return Dataset(
+    return replace(
+        data,
         x=nodes[:, None],
-        y=indices,
-        classes=classes,
         name=name,
         kind="graph",
         scaling=scaling,
-        notes=(*_census(graph, labeled), *notes, *edge_notes, *label_notes, *split_notes),
+        notes=(*_census(graph, labeled), *notes, *edge_notes, *data.notes, *split_notes),
         context={"graph": graph},
         default_model="gcn",
-        _test_start=test_start,
+        test_start=test_start,
     )
 
 

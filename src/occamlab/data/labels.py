@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from occamlab._core.arguments import numeric_array
 from occamlab._core.errors import InputError
 from occamlab._core.messages import listing, quoted
 from occamlab.data import limits
-from occamlab.data.dataset import Dataset
+from occamlab.data.examples import Arrays
 
 CONVENTIONAL_NAMES = ("label", "labels", "class", "target", "y")
 FEW_CLASSES = 20
@@ -46,6 +47,45 @@ def plain_whole(text: str) -> str:
     value = Decimal(text.replace(",", "."))
     is_rounded = "E" in text and int(value.as_tuple().exponent) > 0  # as Excel shows long numbers
     return text if is_rounded or value != int(value) else str(int(value))
+
+
+def read_labels(y: Any, rows: int) -> Arrays:
+    """Rows that have these labels, and as yet no inputs."""
+    try:
+        labels = numeric_array("y", y) if hasattr(y, "detach") else np.asarray(y)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"y is not an array of labels: {error}") from None
+    if labels.dtype.kind in "US" and not isinstance(y, np.ndarray):
+        labels = np.asarray(y, dtype=object)  # NumPy would spell a NaN among text as "nan"
+    if labels.dtype.kind not in "OUST":
+        labels = numeric_array("y", labels)
+    notes = []
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    elif labels.ndim == 2 and _is_one_hot(labels):
+        labels = labels.argmax(axis=1)
+        notes.append("The labels were one-hot; each class is named by its position.")
+    if labels.ndim != 1:
+        raise InputError(f"y must hold one label per row, but has shape {labels.shape}.")
+    if len(labels) != rows:
+        raise InputError(f"x has {rows:,} rows but y has {len(labels):,} labels.")
+    try:
+        codes, distinct = pd.factorize(labels.astype(object))
+    except TypeError:
+        raise InputError("y must hold one number or name per row.") from None
+    if (codes < 0).any():
+        raise InputError(f"y has a missing label (NaN or None) at index {codes.argmin()}.")
+    if labels.dtype.kind == "f":
+        distinct = distinct.astype(labels.dtype)  # float32's 0.1 is spelled 0.1
+    indices, classes = index_classes(codes, [spell(label) for label in distinct])
+    notes += lookalike_notes(classes)
+    return Arrays(np.empty((rows, 0)), indices, classes=classes, notes=tuple(notes))
+
+
+def _is_one_hot(labels: np.ndarray) -> bool:
+    if labels.dtype.kind not in "biuf":
+        return False
+    return bool(np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all())
 
 
 def index_classes(codes: np.ndarray, names: Sequence[str]) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -92,7 +132,7 @@ def is_continuous(classes: Sequence[str], rows: int) -> bool:
     return count > FEW_CLASSES and (not like_indices or count > 0.9 * rows)
 
 
-def require_classes(data: Dataset) -> None:
+def require_classes(data: Arrays) -> None:
     """Refuse labels that do not make a classification problem."""
     labels = f"The target {quoted(data.target)}" if data.target else f"The target of {data.name}"
     count = len(data.classes)

@@ -7,107 +7,72 @@ import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from occamlab._core.arguments import whole_number
 from occamlab._core.errors import InputError
 from occamlab._core.messages import listing, quoted
-from occamlab.data import graphs, limits
-from occamlab.data.dataset import DEFAULT_TOKENS, Dataset, TextChoice
-from occamlab.data.labels import require_classes
+from occamlab.data import graphs, tabular
+from occamlab.data.encoding.tokens import TextChoice, as_texts, with_tokens
+from occamlab.data.examples import Arrays
+from occamlab.data.labels import read_labels
 from occamlab.data.readers import arrays, downloads, graph_files, image_folder, images, synthetic
 from occamlab.data.readers.formats import parquet_parts, read_table
 from occamlab.data.readers.npz import from_npz
 from occamlab.data.readers.opening import reading
+from occamlab.data.readers.table import Table, from_frame, is_frame
 from occamlab.data.readers.torch_datasets import from_torch
-from occamlab.data.tables import build
-from occamlab.data.tables.table import from_frame, is_frame
-from occamlab.data.tokens import as_texts, text_dataset
 
 NAMES = ("digits", "boolean", "gaussian", *downloads.RELEASES)
 
 
-def load(
-    source: Any,
-    *,
-    target: str | None = None,
-    text: str | Literal[False] | None = None,
-    max_tokens: int | None = None,
-) -> Dataset:
-    """Read a classification data set.
-
-    Args:
-        source: a name ("digits", "mnist", "fashion-mnist", "cifar-10", "cifar-100",
-            "boolean:n=7", "gaussian:rows=1000,dim=256"); a folder of MNIST or CIFAR files; a CSV,
-            TSV, Excel, ODS, Parquet, JSON, ARFF, LIBSVM or npz file; a folder with Parquet parts or
-            a graph; a pandas, Polars or Arrow table; a torch Dataset; or an `(x, y)` pair, whose
-            `x` may also be a table, texts or a dictionary of arrays.
-        target: the label column of a table, where it is not obvious. Also the label array of an
-            npz file, the rule for "boolean", and "fine" or "coarse" for CIFAR-100.
-        text: the column of a table to read as tokens, or False for none. By default, prose is
-            read if its name says so ("text", "review") or no other column is usable.
-        max_tokens: where a text is cut (128).
-
-    >>> load("digits")
-    Dataset('digits', x: (1797, 64), 10 classes)
-    """
-    if not (isinstance(text, str | None) or text is False) or text == "":
-        raise InputError(f"text must be a column's name or False, not {text!r}.")
-    most = DEFAULT_TOKENS if max_tokens is None else max_tokens
-    most = whole_number("max_tokens", most, 1, limits.MAX_TOKENS)
-    data = read(source, None if target is None else str(target), TextChoice(text, most))
-    if (text or max_tokens) and (data.texts is None or data is source):
-        option = "text" if text else "max_tokens"
-        raise InputError(f"{option} does not apply: no text was read from {data.name}.")
-    if data is not source:
-        require_classes(data)
-        build.require_inputs(data, data.name)
+def read(source: Any, target: str | None, text: TextChoice, like: Arrays | None = None) -> Arrays:
+    """`load` without the checks that a small test set may fail. `like` is its training set."""
+    wanted = target or (like.target if like else None)
+    if isinstance(source, str) and _built_in_name(source) == "boolean":
+        return synthetic.boolean(source, target)
+    if isinstance(source, tuple | list) and len(source) == 2:
+        data = _read_pair(source[0], source[1], text, like is None)
+    elif isinstance(found := _open(source, wanted), Table):
+        return tabular.from_table(found, wanted, text, like is None)
+    else:
+        data = found
+    if target not in (None, data.target):
+        raise InputError(
+            f"The target {quoted(target)} does not apply: {data.name} already has its labels."
+        )
     return data
 
 
-def read(source: Any, target: str | None, text: TextChoice, like: Dataset | None = None) -> Dataset:
-    """`load` without the checks that a small test set may fail. `like` is its training set."""
-    wanted = target or (like.target if like else None)
+def _open(source: Any, target: str | None) -> Table | Arrays:
     if isinstance(source, str) and (name := _built_in_name(source)):
-        return _read_name(name, source, target, wanted)
+        return _read_name(name, source, target)
     if isinstance(source, str | os.PathLike):
-        return _read_path(source, target, wanted, text, like is None)
-    if isinstance(source, Dataset):
-        return _without_choice(source, target)
-    if isinstance(source, tuple | list) and len(source) == 2:
-        return _without_choice(_read_pair(source[0], source[1], text, like is None), target)
+        return _read_path(source, target)
+    if isinstance(source, Arrays):
+        return source
     if is_frame(source):
-        return build.from_table(from_frame(source), wanted, text, like is None)
+        return from_frame(source)
     if hasattr(source, "edge_index"):
-        return _without_choice(graphs.from_geometric(source), target)
+        return graphs.from_geometric(source)
     torch = sys.modules.get("torch")  # if it was never imported, this is no torch object
     if torch is not None and isinstance(source, torch.utils.data.DataLoader):
         raise InputError("Pass the DataLoader's data set, `loader.dataset`, not the loader.")
     if torch is not None and isinstance(source, torch.utils.data.Dataset):
-        return _without_choice(from_torch(source), target)
+        return from_torch(source)
     raise InputError(
         f"Cannot read data from an object of type {type(source).__name__}. Pass a name, a path, "
         "a pandas, Polars or Arrow table, an (x, y) pair or a torch Dataset."
     )
 
 
-def _read_pair(x: Any, y: Any, text: TextChoice, encode: bool) -> Dataset:
+def _read_pair(x: Any, y: Any, text: TextChoice, encode: bool) -> Arrays:
     if is_frame(x):
-        return build.from_pair(x, y, text, encode)
+        return tabular.from_pair(x, y, text, encode)
     if isinstance(x, Mapping):
         return arrays.from_dictionary(x, y)
     if text.column is False or (texts := as_texts(x)) is None:
         return arrays.from_pair(x, y)
-    indices, classes, notes = arrays.read_labels(y, len(texts))
-    return text_dataset(texts, indices, classes, text, notes)
-
-
-def _without_choice(data: Dataset, target: str | None) -> Dataset:
-    if target is not None and target != data.target:
-        raise InputError(
-            f"The target {quoted(target)} does not apply: {data.name} already has its labels."
-        )
-    return data
+    return with_tokens(replace(read_labels(y, len(texts)), name="texts"), texts, text)
 
 
 def _built_in_name(source: str) -> str | None:
@@ -119,35 +84,31 @@ def _built_in_name(source: str) -> str | None:
     return name
 
 
-def _read_name(name: str, source: str, target: str | None, wanted: str | None) -> Dataset:
-    if name == "boolean":
-        return synthetic.boolean(source, target)
+def _read_name(name: str, source: str, target: str | None) -> Arrays:
     if name == "gaussian":
-        return _without_choice(synthetic.gaussian(source), target)
+        return synthetic.gaussian(source)
     if source.partition(":")[2].strip():
         raise InputError(f"{name} takes no options, but got {quoted(source)}.")
     if name == "digits":
-        return _without_choice(images.digits(), target)
-    return _without_choice(images.read_folder(downloads.fetch(name), wanted), target)
+        return images.digits()
+    return images.read_folder(downloads.fetch(name), target)
 
 
-def _read_path(
-    source: Any, target: str | None, wanted: str | None, text: TextChoice, encode: bool
-) -> Dataset:
+def _read_path(source: Any, target: str | None) -> Table | Arrays:
     path = Path(os.path.expanduser(source))
     if not os.fspath(source) or not os.path.exists(path):
         raise InputError(_not_found(os.fspath(source), path))
     if path.suffix.lower() == ".npz":
-        return replace(from_npz(path, wanted), target=target)
+        return replace(from_npz(path, target), target=target)
     if path.is_dir():
         with reading(path, "a folder of data"):
             if edges := graph_files.find_file(path, "edges"):
-                return graph_files.read_graph(path, edges, wanted)
+                return graph_files.read_graph(path, edges, target)
             if images.holds_images(path):
-                return _without_choice(images.read_folder(path, wanted), target)
+                return images.read_folder(path, target)
             if not parquet_parts(path):
                 raise InputError(_unread_folder(path))
-    return build.from_table(read_table(path), wanted, text, encode)
+    return read_table(path)
 
 
 def _unread_folder(path: Path) -> str:

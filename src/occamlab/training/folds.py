@@ -3,29 +3,21 @@
 import numpy as np
 
 from occamlab._core.seeds import generator
-from occamlab.data.copies import copy_groups
-from occamlab.data.readers.image_folder import ImageFolder
-from occamlab.training.examples import Arrays, Examples
+from occamlab.data.examples import Examples
 
 _FOLD_STREAM = 5
-_TEXT_BLOCKS = 50
 
 
 def deal_folds(examples: Examples, folds: int, seed: int) -> np.ndarray:
     """Each row's fold. The only row of a class gets -1, and so is never held out.
 
+    >>> from occamlab.data.examples import Arrays
     >>> labels = np.array([0, 0, 0, 0, 1, 1, 2])
     >>> folds = deal_folds(Arrays(np.arange(7.0), labels), 2, seed=0)
     >>> [sorted(folds[labels == label].tolist()) for label in range(3)]
     [[0, 0, 1, 1], [0, 1], [-1]]
     """
-    rows = np.arange(len(examples))
-    if isinstance(examples, Arrays):
-        groups, labels = copy_groups(examples.x), examples.y
-    elif isinstance(examples, ImageFolder):
-        groups, labels = rows, examples.y
-    else:  # a text's windows overlap their neighbours
-        groups, labels = rows * _TEXT_BLOCKS // len(rows), np.zeros_like(rows)
+    groups, labels = examples.groups()
     _, first, group_of_row = np.unique(groups, return_index=True, return_inverse=True)
     shuffled = generator(seed, _FOLD_STREAM).permutation(len(first))
     by_class = np.lexsort((shuffled, labels[first]))

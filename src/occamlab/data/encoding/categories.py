@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from occamlab.data.encoding import cells
 from occamlab.data.labels import spell
+from occamlab.data.readers import cells
 
 _MARKERS = pa.array(sorted(cells.MISSING_NUMBER))
 

@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 from occamlab._core.errors import InputError
 from occamlab._core.messages import quoted
 from occamlab.data import limits
-from occamlab.data.encoding import cells, dates
+from occamlab.data.encoding import dates
 from occamlab.data.encoding.categories import Categories
 from occamlab.data.encoding.numerals import floats, plain_numbers, without_markers, written_numbers
-from occamlab.data.tables.table import Reading, Table
+from occamlab.data.readers import cells
+from occamlab.data.readers.table import Reading, Table
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _LIST = re.compile(r"\[[-+.,\deE\s]*\]")

@@ -20,7 +20,7 @@ from occamlab.data.encoding.steps import Step, fit_step
 from occamlab.data.labels import lookalikes
 from occamlab.data.readers.formats import read_table
 from occamlab.data.readers.opening import reading
-from occamlab.data.tables.table import Reading, Table, from_frame, in_parallel, is_frame
+from occamlab.data.readers.table import Reading, Table, from_frame, in_parallel, is_frame
 
 _TREATMENTS = {
     "one-hot": "One-hot encoded",

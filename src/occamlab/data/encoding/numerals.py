@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from occamlab._core.errors import InputError
 from occamlab._core.messages import quoted
-from occamlab.data.encoding import cells
 from occamlab.data.encoding.categories import Categories
-from occamlab.data.tables.table import Reading, Table
+from occamlab.data.readers import cells
+from occamlab.data.readers.table import Reading, Table
 
 USUAL_MARKERS = ["", "NA", "N/A", "n/a", "?", "null", "NULL"]
 _MARKERS = pa.array(USUAL_MARKERS)

@@ -6,7 +6,7 @@ import numpy as np
 
 from occamlab.data.encoding.categories import Categories
 from occamlab.data.encoding.columns import Column
-from occamlab.data.tokens import tokenize
+from occamlab.data.encoding.tokens import tokenize
 
 TEXT_NAMES = ("text", "review", "review text", "sentence", "tweet", "document")
 _ID_NAME = re.compile(

@@ -13,8 +13,8 @@ from scipy import sparse
 from occamlab._core.errors import InputError
 from occamlab._core.messages import quoted
 from occamlab.data.encoding.categories import Categories
+from occamlab.data.encoding.tokens import tokenize
 from occamlab.data.labels import plain_whole
-from occamlab.data.tokens import tokenize
 
 # A column of text takes about this many numbers of x at most, so memory follows the file's size.
 _ROOM, _FEWEST_COLUMNS, _MOST_COLUMNS = 25_000_000, 64, 1000

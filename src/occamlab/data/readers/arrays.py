@@ -2,25 +2,24 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from occamlab._core.arguments import numeric_array
 from occamlab._core.errors import InputError
 from occamlab.data import limits
-from occamlab.data.dataset import Dataset
-from occamlab.data.labels import index_classes, lookalike_notes, spell
+from occamlab.data.examples import Arrays
+from occamlab.data.labels import read_labels
 from occamlab.data.packing import pack
 
 _CHANNELS = (1, 3, 4)
 
 
-def from_pair(x: Any, y: Any, name: str = "arrays") -> Dataset:
+def from_pair(x: Any, y: Any, name: str = "arrays") -> Arrays:
     inputs, notes = _inputs(x)
-    indices, classes, label_notes = read_labels(y, len(inputs))
-    image_shape = None
+    data, image_shape = read_labels(y, len(inputs)), None
     if inputs.ndim == 4:
         _, channels, height, width = inputs.shape
         if width in _CHANNELS and channels > max(_CHANNELS):
@@ -30,69 +29,16 @@ def from_pair(x: Any, y: Any, name: str = "arrays") -> Dataset:
     low, high = inputs.min(), inputs.max()
     if max(-low, high) > 100:
         notes.append(f"Inputs run from {low:g} to {high:g}; most networks expect a size near 1.")
-    return Dataset(
-        x=inputs,
-        y=indices,
-        classes=classes,
-        name=name,
-        kind="array" if image_shape is None else "image",
-        scaling="Inputs were used as given, without scaling.",
-        image_shape=image_shape,
-        notes=(*notes, *label_notes),
-    )
+    kind = "array" if image_shape is None else "image"
+    notes += data.notes
+    return replace(data, x=inputs, name=name, kind=kind, image_shape=image_shape, notes=(*notes,))
 
 
-def from_dictionary(x: Mapping[str, Any], y: Any) -> Dataset:
+def from_dictionary(x: Mapping[str, Any], y: Any) -> Arrays:
     packed, layout = pack(x)
-    indices, classes, notes = read_labels(y, len(packed))
-    return Dataset(
-        x=packed,
-        y=indices,
-        classes=classes,
-        name="arrays",
-        kind="dictionary",
-        scaling=f"Inputs were used as given: {', '.join(map(str, layout))}.",
-        notes=tuple(notes),
-        _layout=layout,
-    )
-
-
-def read_labels(y: Any, rows: int) -> tuple[np.ndarray, tuple[str, ...], list[str]]:
-    """Class indices, class names and notes for an array of labels."""
-    try:
-        labels = numeric_array("y", y) if hasattr(y, "detach") else np.asarray(y)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"y is not an array of labels: {error}") from None
-    if labels.dtype.kind in "US" and not isinstance(y, np.ndarray):
-        labels = np.asarray(y, dtype=object)  # NumPy would spell a NaN among text as "nan"
-    if labels.dtype.kind not in "OUST":
-        labels = numeric_array("y", labels)
-    notes = []
-    if labels.ndim == 2 and labels.shape[1] == 1:
-        labels = labels[:, 0]
-    elif labels.ndim == 2 and _is_one_hot(labels):
-        labels = labels.argmax(axis=1)
-        notes.append("The labels were one-hot; each class is named by its position.")
-    if labels.ndim != 1:
-        raise InputError(f"y must hold one label per row, but has shape {labels.shape}.")
-    if len(labels) != rows:
-        raise InputError(f"x has {rows:,} rows but y has {len(labels):,} labels.")
-    try:
-        codes, distinct = pd.factorize(labels.astype(object))
-    except TypeError:
-        raise InputError("y must hold one number or name per row.") from None
-    if (codes < 0).any():
-        raise InputError(f"y has a missing label (NaN or None) at index {codes.argmin()}.")
-    if labels.dtype.kind == "f":
-        distinct = distinct.astype(labels.dtype)  # float32's 0.1 is spelled 0.1
-    indices, classes = index_classes(codes, [spell(label) for label in distinct])
-    return indices, classes, [*notes, *lookalike_notes(classes)]
-
-
-def _is_one_hot(labels: np.ndarray) -> bool:
-    if labels.dtype.kind not in "biuf":
-        return False
-    return bool(np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all())
+    data = read_labels(y, len(packed))
+    scaling = f"Inputs were used as given: {', '.join(map(str, layout))}."
+    return replace(data, x=packed, kind="dictionary", scaling=scaling, layout=layout)
 
 
 def _inputs(x: Any) -> tuple[np.ndarray, list[str]]:

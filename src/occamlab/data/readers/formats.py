@@ -17,8 +17,8 @@ from occamlab._core.messages import listing
 from occamlab.data import limits
 from occamlab.data.readers.delimited import read_delimited
 from occamlab.data.readers.opening import plain_text, read_utf8, reading
+from occamlab.data.readers.table import Table, from_frame
 from occamlab.data.readers.workbooks import read_workbook
-from occamlab.data.tables.table import Table, from_frame
 
 _JSON, _LIBSVM = (".json", ".jsonl", ".ndjson"), (".libsvm", ".svm", ".svmlight")
 _BINARY = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".pq")

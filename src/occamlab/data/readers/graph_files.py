@@ -12,21 +12,21 @@ from scipy import sparse
 from occamlab._core.errors import InputError
 from occamlab._core.messages import counted, listing, quoted
 from occamlab.data import limits
-from occamlab.data.dataset import Dataset
-from occamlab.data.encoding.cells import is_missing
 from occamlab.data.encoding.columns import read_column
+from occamlab.data.examples import Arrays
 from occamlab.data.graphs import assemble
 from occamlab.data.labels import CONVENTIONAL_NAMES
+from occamlab.data.readers.cells import is_missing
 from occamlab.data.readers.graph_tables import NODE_COLUMNS, Sheet, find_file, node_name
 from occamlab.data.readers.layout import Row
-from occamlab.data.tables.table import Reading, Table
+from occamlab.data.readers.table import Reading, Table
 
 _SOURCES = ("source", "src", "from", "u", "node1", "id1", "sourceid", "fromnodeid", "citing")
 _TARGETS = ("target", "dst", "to", "v", "node2", "id2", "targetid", "tonodeid", "cited")
 _PARTS = ("train", "training", "test", "testing", "val", "valid", "validation", "dev", "none")
 
 
-def read_graph(folder: Path, edge_file: Path, target: str | None) -> Dataset:
+def read_graph(folder: Path, edge_file: Path, target: str | None) -> Arrays:
     if not (label_file := find_file(folder, "labels")):
         raise InputError(f"{folder} has edges but no labels. Add labels.txt, .csv or .tsv.")
     listed = {row.cells[0] for row in Sheet.read(label_file, NODE_COLUMNS).rows}

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from occamlab._core.errors import InputError
 from occamlab._core.messages import counted, listing, quoted
-from occamlab.data.encoding.cells import is_missing, is_number, tidy
 from occamlab.data.labels import plain_whole
+from occamlab.data.readers.cells import is_missing, is_number, tidy
 from occamlab.data.readers.delimited import find_delimiter, split_rows
 from occamlab.data.readers.layout import Row
 from occamlab.data.readers.opening import plain_text, read_utf8

@@ -5,7 +5,7 @@ import math
 import os
 import statistics
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,6 +17,7 @@ from occamlab._core.errors import InputError
 from occamlab._core.fingerprints import fingerprint
 from occamlab._core.messages import listing
 from occamlab.data import limits
+from occamlab.data.examples import Examples, Pair, Split
 from occamlab.data.readers.opening import reading
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".ppm", ".pgm", ".tif", ".tiff", ".webp")
@@ -30,7 +31,7 @@ Box = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ImageFolder:
+class ImageFolder(Examples):
     """Images as float32 arrays of shape (3, size, size): their middles, unless augmented.
 
     With `augment`, a training batch gets random parts of the images, half of them mirrored.
@@ -39,16 +40,13 @@ class ImageFolder:
     root: Path
     files: tuple[str, ...]
     y: np.ndarray
-    classes: tuple[str, ...]
     size: int
     augment: bool
 
     def __len__(self) -> int:
         return len(self.files)
 
-    def take(
-        self, rows: np.ndarray, rng: np.random.Generator | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def take(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> Pair:
         # Drawn here, so that the order in which threads finish does not matter.
         draws = rng.random((len(rows), 5)) if self.augment and rng else [None] * len(rows)
         with ThreadPoolExecutor(min(_READERS, os.cpu_count() or 1)) as pool:
@@ -61,6 +59,9 @@ class ImageFolder:
         with reading(self.root, "a folder of images"):
             lengths = np.array([os.path.getsize(self.root / file) for file in self.files])
         return fingerprint("\n".join(self.files), lengths, f"{self.size} {self.augment}")
+
+    def groups(self) -> Pair:
+        return np.arange(len(self)), self.y
 
     def _read(self, row: int, draw: np.ndarray | None) -> np.ndarray:
         path = self.root / self.files[row]
@@ -77,7 +78,7 @@ def is_image_folder(path: str | os.PathLike[str]) -> bool:
 
 def read_image_folder(
     path: str | os.PathLike[str], *, size: int = 224, augment: bool = False
-) -> tuple[ImageFolder, ImageFolder]:
+) -> Split[ImageFolder]:
     """The images under `train/` and under `val/`, which have a folder for each class."""
     root, size = Path(path).expanduser(), whole_number("image_size", size, 4, MAX_SIZE)
     train, held_out = _files_by_class(root / "train"), _files_by_class(root / "val")
@@ -86,13 +87,19 @@ def read_image_folder(
         raise InputError(f"{root / 'train'} has images of only one class, {listing(classes)}.")
     if unknown := [name for name in held_out if name not in train]:
         raise InputError(f"{root / 'val'} has classes that train/ lacks: {listing(unknown)}.")
+    about: dict[str, Any] = {
+        "name": root.resolve().name,
+        "kind": "image folder",
+        "scaling": SCALING,
+    }
 
     def part(name: str, found: dict[str, list[str]], augment: bool) -> ImageFolder:
         files = tuple(file for label in classes for file in found.get(label, ()))
         y = np.repeat(np.arange(len(classes)), [len(found.get(label, ())) for label in classes])
-        return ImageFolder(root / name, files, y, classes, size, augment)
+        return ImageFolder(root / name, files, y, size, augment, classes=classes, **about)
 
-    return part("train", train, augment), part("val", held_out, False)
+    test = replace(part("val", held_out, False), origin="official")
+    return Split(part("train", train, augment), test)
 
 
 def _files_by_class(folder: Path) -> dict[str, list[str]]:

@@ -11,7 +11,7 @@ from occamlab._core.arguments import one_of
 from occamlab._core.errors import InputError
 from occamlab._core.messages import listing
 from occamlab.data import limits
-from occamlab.data.dataset import Dataset
+from occamlab.data.examples import Arrays
 from occamlab.data.labels import spell
 from occamlab.data.readers.image_files import read_cifar, read_idx, read_pickle
 from occamlab.data.readers.opening import read_bytes
@@ -35,11 +35,11 @@ _CIFAR_10 = (*(f"data_batch_{number}" for number in range(1, 6)), "test_batch")
 _CIFAR_100 = ("train", "test")
 
 
-def digits() -> Dataset:
+def digits() -> Arrays:
     from sklearn.datasets import load_digits
 
     x, y = load_digits(return_X_y=True)
-    return Dataset(
+    return Arrays(
         x=(x / 16).astype(np.float32),
         y=y.astype(np.int64),
         classes=tuple("0123456789"),
@@ -54,7 +54,7 @@ def holds_images(folder: Path) -> bool:
     return bool(_image_folders(folder))
 
 
-def read_folder(folder: Path, target: str | None) -> Dataset:
+def read_folder(folder: Path, target: str | None) -> Arrays:
     found = _image_folders(folder)
     if len(found) > 1:
         raise InputError(f"{folder} holds several data sets; pass one of {listing(found)}.")
@@ -89,7 +89,7 @@ def _image_folders(folder: Path, depth: int = 2) -> list[Path]:
     return [found for child in children for found in _image_folders(child, depth - 1)]
 
 
-def _idx(folder: Path, files: Files) -> Dataset:
+def _idx(folder: Path, files: Files) -> Arrays:
     batches = {}
     for images in filter(files.__contains__, _IDX):
         labels = images.replace("images-idx3", "labels-idx1")
@@ -107,13 +107,13 @@ def _idx(folder: Path, files: Files) -> Dataset:
     return _assemble(name, _IDX, batches, [str(label) for label in present])
 
 
-def _cifar_10(files: Files) -> Dataset:
+def _cifar_10(files: Files) -> Arrays:
     batches = {n: read_cifar(files[n], ("labels",), "labels") for n in _CIFAR_10 if n in files}
     classes = _class_names(files, "batches.meta.txt", "batches.meta", "label_names", 10)
     return _assemble("cifar-10", _CIFAR_10, batches, classes)
 
 
-def _cifar_100(files: Files, level: str) -> Dataset:
+def _cifar_100(files: Files, level: str) -> Arrays:
     keys = ("coarse_labels", "fine_labels")
     batches = {n: read_cifar(files[n], keys, f"{level}_labels") for n in _CIFAR_100 if n in files}
     key = f"{level}_label_names"
@@ -140,7 +140,7 @@ def _assemble(
     batches: dict[str, Batch],
     classes: Sequence[str],
     target: str | None = None,
-) -> Dataset:
+) -> Arrays:
     """Join the batches that were found. The last expected one is the official test set."""
     shape = next(iter(batches.values()))[0].shape[1:]
     for key, (pixels, labels) in batches.items():
@@ -161,7 +161,7 @@ def _assemble(
     x /= 255
     has_both = expected[-1] in batches and len(batches) > 1
     absent = [key for key in expected if key not in batches]
-    return Dataset(
+    return Arrays(
         x=x,
         y=np.concatenate([labels for _, labels in batches.values()], dtype=np.int64),
         classes=tuple(classes),
@@ -171,5 +171,5 @@ def _assemble(
         image_shape=(shape[0], shape[1], shape[2]),
         target=target,
         notes=(f"Part of the data set is absent: {listing(absent)}.",) if absent else (),
-        _test_start=len(x) - len(batches[expected[-1]][1]) if has_both else None,
+        test_start=len(x) - len(batches[expected[-1]][1]) if has_both else None,
     )

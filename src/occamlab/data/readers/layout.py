@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from occamlab._core.errors import InputError
 from occamlab._core.messages import counted
-from occamlab.data.encoding.cells import is_missing, is_number
 from occamlab.data.labels import CONVENTIONAL_NAMES
-from occamlab.data.tables.table import Table, named
+from occamlab.data.readers.cells import is_missing, is_number
+from occamlab.data.readers.table import Table, named
 
 SAMPLE_ROWS, _SAMPLE_COLUMNS, _TITLE_ROWS = 200, 50, 30
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)

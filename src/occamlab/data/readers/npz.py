@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 from occamlab._core.errors import InputError
 from occamlab._core.messages import listing, quoted
 from occamlab.data import limits
-from occamlab.data.dataset import Dataset
+from occamlab.data.examples import Arrays
 from occamlab.data.readers.arrays import from_pair
 from occamlab.data.readers.opening import reading
 
@@ -55,7 +55,7 @@ def open_npz(path: Path) -> Iterator[Archive]:
         yield Archive(path, file)
 
 
-def from_npz(path: Path, target: str | None) -> Dataset:
+def from_npz(path: Path, target: str | None) -> Arrays:
     with open_npz(path) as archive:
         keys = {key.lower(): key for key in archive.keys}
         parts = ("x_train", "y_train", "x_test", "y_test")
@@ -86,7 +86,7 @@ def _chosen_keys(path: Path, keys: list[str], target: str | None) -> tuple[str, 
     return inputs[0], labels[0]
 
 
-def _joined(parts: list[np.ndarray], name: str) -> Dataset:
+def _joined(parts: list[np.ndarray], name: str) -> Arrays:
     x_train, y_train, x_test, y_test = map(np.atleast_1d, parts)
     if (
         not len(x_train) == len(y_train) > 0
@@ -96,4 +96,4 @@ def _joined(parts: list[np.ndarray], name: str) -> Dataset:
         shapes = ", ".join(str(part.shape) for part in parts)
         raise InputError(f"x_train, y_train, x_test and y_test do not fit together: {shapes}.")
     data = from_pair(np.concatenate([x_train, x_test]), np.concatenate([y_train, y_test]), name)
-    return replace(data, _test_start=len(x_train))
+    return replace(data, test_start=len(x_train))

@@ -10,7 +10,7 @@ from occamlab._core.errors import InputError
 from occamlab._core.messages import listing, quoted
 from occamlab._core.options import Option, parse_options
 from occamlab.data import limits
-from occamlab.data.dataset import Dataset
+from occamlab.data.examples import Arrays
 
 RULES: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
     "majority": ("more than half of the bits are 1", lambda x: 2 * x.sum(axis=1) > x.shape[1]),
@@ -32,7 +32,7 @@ def hypercube(n: int) -> np.ndarray:
     return (np.arange(2**n, dtype=np.int32)[:, None] >> shifts & 1).astype(np.float32)
 
 
-def boolean(source: str, target: str | None) -> Dataset:
+def boolean(source: str, target: str | None) -> Arrays:
     options = _options(source, allowed=("n", "target"))
     # Read from the text: as a parsed number, a truth table would lose its leading zeros.
     if written := re.search(r"[:,]\s*target\s*=([^,]*)", source):
@@ -58,7 +58,7 @@ def boolean(source: str, target: str | None) -> Dataset:
             f"The target must be a truth table such as 0110 or one of {listing(RULES)}, "
             f"not {quoted(target)}."
         )
-    return Dataset(
+    return Arrays(
         x=x,
         y=y.astype(np.int64),
         classes=("0", "1"),
@@ -70,14 +70,14 @@ def boolean(source: str, target: str | None) -> Dataset:
     )
 
 
-def gaussian(source: str) -> Dataset:
+def gaussian(source: str) -> Arrays:
     options = _options(source, allowed=("rows", "dim", "seed"))
     rows = whole_number("rows", options.get("rows", 1000), 2)
     dim = whole_number("dim", options.get("dim", 256), 1)
     seed = seed_number(options.get("seed", 0))
     limits.check_values("The Gaussian inputs", rows * dim)
     x = np.random.default_rng(seed).standard_normal((rows, dim), dtype=np.float32)
-    return Dataset(
+    return Arrays(
         x=x,
         y=(x.sum(axis=1, dtype=np.float64) > 0).astype(np.int64),
         classes=("0", "1"),

@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,45 +10,39 @@ import numpy as np
 from occamlab._core.arguments import whole_number
 from occamlab._core.errors import InputError
 from occamlab._core.fingerprints import fingerprint
+from occamlab.data.examples import Examples, Pair, Split
 from occamlab.data.readers.formats import TABLE_SUFFIXES
 from occamlab.data.readers.opening import plain_text, read_utf8
 
 MAX_CHARACTERS = 65_536
 MAX_CONTEXT = 4096
+_BLOCKS = 50
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Windows:
-    """Tokens cut into windows of `context`. In training, each window starts at a random shift."""
+class Windows(Examples):
+    """Tokens cut into windows of `length`. In training, each window starts at a random shift."""
 
     tokens: np.ndarray
-    context: int
+    length: int
 
     def __len__(self) -> int:
-        return (len(self.tokens) - 1) // self.context
+        return (len(self.tokens) - 1) // self.length
 
-    def take(
-        self, rows: np.ndarray, rng: np.random.Generator | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        starts = rows * self.context
+    def take(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> Pair:
+        starts = rows * self.length
         if rng is not None:
-            room = np.minimum(self.context, len(self.tokens) - self.context - starts)
+            room = np.minimum(self.length, len(self.tokens) - self.length - starts)
             starts = starts + rng.integers(room)
-        positions = starts[:, None] + np.arange(self.context)
+        positions = starts[:, None] + np.arange(self.length)
         return self.tokens[positions].astype(np.int64), self.tokens[positions + 1].astype(np.int64)
 
     def fingerprint(self) -> str:
-        return fingerprint(self.tokens, str(self.context))
+        return fingerprint(self.tokens, str(self.length))
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Text:
-    """The first nine tenths of a text, and the last. Token i is `characters[i]`."""
-
-    train: Windows
-    test: Windows
-    characters: str
-    notes: tuple[str, ...]
+    def groups(self) -> Pair:
+        rows = np.arange(len(self))  # a window overlaps its neighbours
+        return rows * _BLOCKS // len(rows), np.zeros_like(rows)
 
 
 def is_text_file(source: object) -> bool:
@@ -60,7 +54,8 @@ def is_text_file(source: object) -> bool:
     return is_file and suffixes.isdisjoint({*TABLE_SUFFIXES, ".npz"})
 
 
-def read_text(path: str | os.PathLike[str], *, context: int = 64) -> Text:
+def read_windows(path: str | os.PathLike[str], *, context: int = 64) -> Split[Windows]:
+    """The first nine tenths of a text, and the last. Token i is the character `classes[i]`."""
     file, context = Path(path).expanduser(), whole_number("context", context, 1, MAX_CONTEXT)
     if not file.is_file():
         raise InputError(f"No such text file: {os.fspath(path)!r}.")
@@ -82,5 +77,23 @@ def read_text(path: str | os.PathLike[str], *, context: int = 64) -> Text:
     tokens = numbers[np.frombuffer(text.encode("utf-32-le"), "<u4")]
     cut = len(text) - len(text) // 10
     notes.append(f"The test set is the last {len(text) - cut:,} of the {len(text):,} characters.")
-    train, test = Windows(tokens[:cut], context), Windows(tokens[cut:], context)
-    return Text(train, test, characters, tuple(notes))
+    train = Windows(
+        tokens[:cut],
+        context,
+        classes=tuple(characters),
+        name=file.name,
+        kind="text",
+        scaling="Each character is a token, numbered in the order of Unicode.",
+        notes=tuple(notes),
+        default_model="transformer",
+    )
+    return Split(train, replace(train, tokens=tokens[cut:], origin="official"))
+
+
+def read_text(path, *, context=64):  # until material.py is gone
+    from types import SimpleNamespace
+
+    train, test = (replace(p, context=p.length) for p in read_windows(path, context=context))
+    return SimpleNamespace(
+        train=train, test=test, characters="".join(train.classes), notes=train.notes
+    )

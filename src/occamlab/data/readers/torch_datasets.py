@@ -8,11 +8,11 @@ from occamlab._core.arguments import numeric_array
 from occamlab._core.errors import InputError
 from occamlab.counts.running.progress import progress
 from occamlab.data import limits
-from occamlab.data.dataset import Dataset
+from occamlab.data.examples import Arrays
 from occamlab.data.readers.arrays import from_pair
 
 
-def from_torch(source: Any) -> Dataset:
+def from_torch(source: Any) -> Arrays:
     import torch
 
     name = type(source).__name__

@@ -17,7 +17,7 @@ from occamlab._core.messages import listing, quoted
 from occamlab.data import limits
 from occamlab.data.labels import spell
 from occamlab.data.readers.layout import Row, find_table
-from occamlab.data.tables.table import Table
+from occamlab.data.readers.table import Table
 
 _UNCOMPUTED = re.compile(rb'<c r="(\w+)"(?: s="\d+")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"

@@ -8,9 +8,11 @@ import pyarrow as pa
 from occamlab._core.errors import InputError
 from occamlab._core.messages import counted, listing, quoted
 from occamlab.data import labels
-from occamlab.data.encoding import cells, dates
+from occamlab.data.encoding import dates
 from occamlab.data.encoding.categories import Categories
-from occamlab.data.tables.table import Table
+from occamlab.data.examples import Arrays
+from occamlab.data.readers import cells
+from occamlab.data.readers.table import Table
 
 _ASK = "Name it with --target (target= in Python)."
 _ANSWERS = {"NA", "YES", "NO", "TRUE", "FALSE", "POS", "NEG", "PASS", "FAIL", "LOW", "HIGH"}
@@ -53,10 +55,8 @@ def _could_be_label(table: Table, name: str) -> bool:
     return not all(map(dates.is_date, levels))
 
 
-def read_classes(
-    table: Table, name: str
-) -> tuple[np.ndarray, np.ndarray, tuple[str, ...], list[str]]:
-    """The rows that have a label, their classes, the classes' names, and notes."""
+def read_classes(table: Table, name: str) -> tuple[np.ndarray, Arrays]:
+    """The numbers of the rows that have a label, and those rows, as yet without inputs."""
     if pa.types.is_nested(table.cells[name].type):
         raise InputError(f"Column {quoted(name)} holds lists, but a row can have only one label.")
     text = Categories.of(table.cells[name])
@@ -90,4 +90,4 @@ def read_classes(
                 f"The file looks truncated: {table.place(row)} stops at {quoted(stray)}."
             )
         notes.append(f"Only {table.place(row)} has the label {quoted(stray)}. Is it a slip?")
-    return rows, y, classes, notes
+    return rows, Arrays(np.empty((len(y), 0)), y, classes=classes, target=name, notes=tuple(notes))

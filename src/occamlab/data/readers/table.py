@@ -17,8 +17,8 @@ import pyarrow.compute as pc
 from occamlab._core.errors import InputError
 from occamlab._core.messages import listing, quoted
 from occamlab.data import limits
-from occamlab.data.encoding.cells import tidy
 from occamlab.data.labels import spell
+from occamlab.data.readers.cells import tidy
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,164 @@
+"""A table as labelled rows: which column is the label, and which are the inputs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from occamlab._core.errors import InputError
+from occamlab._core.messages import listing, quoted
+from occamlab.data.encoding import roles
+from occamlab.data.encoding.categories import Categories
+from occamlab.data.encoding.columns import Column, read_column
+from occamlab.data.encoding.encoding import Encoding, fit_encoding
+from occamlab.data.encoding.target import choose_target, read_classes
+from occamlab.data.encoding.tokens import TextChoice, with_tokens
+from occamlab.data.examples import AnyArrays, Arrays
+from occamlab.data.labels import CONVENTIONAL_NAMES, read_labels
+from occamlab.data.readers import arrays
+from occamlab.data.readers.image_folder import decode_images
+from occamlab.data.readers.table import Table, from_frame, in_parallel
+
+_PROSE_WORDS, _PHRASE_WORDS = 8, 2
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Columns:
+    """The `Raw` inputs of some `rows` of a table. `notes` are those that outlast an encoding."""
+
+    table: Table
+    rows: np.ndarray
+    notes: tuple[str, ...]
+    columns: Mapping[str, Column]
+    encoding: Encoding | None = None
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        return replace(self, rows=self.rows[rows])
+
+    def encode(self, data: AnyArrays, rows: str, like: Any = None) -> AnyArrays:
+        encoding, notes = (like.encoding, []) if like else fit_encoding(self.columns, self.rows)
+        is_read = not like or like.table is self.table
+        columns = self.columns if is_read else encoding.read(self.table)
+        x, filled = encoding.encode(columns, self.rows)
+        scaled = f"numbers were scaled to mean 0 and standard deviation 1 over {rows}"
+        kinds = {scaled if s.method == "scale" else "categories are 0 or 1" for s in encoding.steps}
+        return replace(
+            data,
+            x=x,
+            raw=replace(self, columns=columns, encoding=encoding),
+            feature_names=encoding.feature_names,
+            scaling="; ".join(sorted(kinds, reverse=True)).capitalize() + ".",
+            notes=(*self.notes, *notes, *filled),
+        )
+
+
+def from_table(table: Table, target: str | None, text: TextChoice, encode: bool) -> Arrays:
+    unnamed = (name for name in table.cells if name.startswith("unnamed "))
+    margins = {name for name in unnamed if table.cells[name].unique().to_pylist() in ([""], [None])}
+    table = replace(table, cells={n: c for n, c in table.cells.items() if n not in margins})
+    label, notes = choose_target(table, target)
+    rows, data = read_classes(table, label)
+    data = replace(data, notes=(*table.notes, *notes, *data.notes))
+    return _with_inputs(data, table, rows, text, encode)
+
+
+def from_pair(frame: Any, labels: Any, text: TextChoice, encode: bool) -> Arrays:
+    table, label = from_frame(frame), getattr(labels, "name", getattr(labels, "_name", None))
+    data = read_labels(labels, len(frame))
+    is_indexed = isinstance(labels, pd.Series) and isinstance(frame, pd.DataFrame)
+    if is_indexed and not labels.index.equals(frame.index) and labels.index.isin(frame.index).all():
+        raise InputError(
+            "x and y have the same index in different orders. Pass y.loc[x.index] to match "
+            "rows by index, or y.to_numpy() to match them by position."
+        )
+    name = None if label is None else str(label)
+    for column in table.cells.keys() & ({name} if name else set(CONVENTIONAL_NAMES)):
+        codes = Categories.of(table.cells[column]).codes
+        if np.array_equal(pd.factorize(codes)[0], pd.factorize(data.y)[0]):
+            data = data.noted(f"Left out {quoted(name := column)}: it is the label.")
+            break
+    else:
+        name = None if name in table.cells else name
+    return _with_inputs(replace(data, target=name), table, np.arange(len(data)), text, encode)
+
+
+def comparable(data: Arrays) -> np.ndarray:
+    """Rows that are equal where the inputs are. Encoding would make some others equal too."""
+    if not isinstance(raw := data.raw, Columns) or raw.encoding is None:
+        return data.x
+    steps = (s for s in raw.encoding.steps if not s.part.endswith(("sin)", "cos)", "(no date)")))
+    parts = (raw.columns[step.column].parts[step.part] for step in steps)
+    values = [part.codes if isinstance(part, Categories) else part for part in parts]
+    return np.nan_to_num(np.column_stack(values)[raw.rows], copy=False, nan=np.inf)
+
+
+def require_inputs(data: Arrays, rows: str) -> None:
+    if not data.x.size:
+        raise InputError(f"No usable input column in {rows}. {' '.join(data.notes)}")
+
+
+def _with_inputs(
+    data: Arrays, table: Table, rows: np.ndarray, text: TextChoice, encode: bool
+) -> Arrays:
+    """Without `encode`, the columns are left for another table's encoding to read."""
+    if index := listing(n for n in table.index if n in table.cells and n != data.target):
+        data = data.noted(
+            f"Left out as the pandas index: {index}. To use it, call reset_index first."
+        )
+    if not (
+        cells := {n: c for n, c in table.cells.items() if n not in (data.target, *table.index)}
+    ):
+        raise InputError(f"{table.name} has only one column; a label and an input are needed.")
+    table, start = replace(table, cells=cells), int(np.sum(rows < (table.test_start or 0)))
+    test_start = start if 0 < start < len(rows) else None
+    data = replace(data, name=table.name, kind="table", test_start=test_start)
+    if text.column:
+        return _as_tokens(data, table, rows, table.find(text.column, "input column"), text)
+    for name, files in cells.items():
+        if name.endswith(".bytes") and pa.types.is_binary(files.type):  # Hugging Face's images
+            data = _only(data, table, name.removesuffix(".bytes"), "images")
+            images = arrays.from_pair(decode_images(name, files.take(rows)), data.y)
+            scaling = "Pixels were divided by 255, and images brought to the commonest size."
+            data = replace(data, x=images.x, kind=images.kind, image_shape=images.image_shape)
+            return replace(data, scaling=scaling).noted(*images.notes)
+    if not encode:
+        return replace(data, raw=Columns(table, rows, data.notes, {}))
+    read = in_parallel(partial(read_column, table), cells, len(data))
+    columns, first = dict(zip(cells, read, strict=True)), next(iter(cells))
+    lengths = {name: roles.mean_words(c) for name, c in columns.items() if text.column is None}
+    prose = sorted(filter(lengths.get, lengths), key=lambda name: -lengths[name])
+    for name in prose:
+        if lengths[name] >= _PROSE_WORDS and roles.words(name) in roles.TEXT_NAMES:
+            return _as_tokens(data, table, rows, name, text)
+    notes = [*data.notes, *dict.fromkeys(column.note for column in read if column.note)]
+    if ids := [name for name, c in columns.items() if roles.is_identifier(name, c, name == first)]:
+        notes.append(f"Left out as identifiers: {listing(ids, 30)}.")
+    if first not in ids and roles.counts_rows(columns[first]):
+        notes.append(f"{quoted(first)} rises by 1 in each row. If it only numbers them, remove it.")
+    columns = {name: column for name, column in columns.items() if name not in ids}
+    whole: Any = Columns(table, rows, tuple(notes), columns).encode(data, "all rows")
+    has_only_prose = whole.raw.encoding.readings.keys() <= {*prose}
+    if has_only_prose and prose and lengths[prose[0]] >= _PHRASE_WORDS:
+        return _as_tokens(data, table, rows, prose[0], text)
+    return whole
+
+
+def _as_tokens(data: Arrays, table: Table, rows: np.ndarray, name: str, text: TextChoice) -> Arrays:
+    if pa.types.is_nested(table.cells[name].type):
+        raise InputError(f"Column {quoted(name)} holds lists or records, not text.")
+    cells, data = Categories.of(table.cells[name])[rows], _only(data, table, name, "text")
+    if text.column is None and len(table.cells) > 1:
+        data = data.noted("To use every column, give --text none (in Python, text=False).")
+    texts = cells.spread(cells.levels.to_numpy(zero_copy_only=False), "")
+    return with_tokens(data, texts, replace(text, column=name))
+
+
+def _only(data: Arrays, table: Table, name: str, form: str) -> Arrays:
+    note = f"Read {quoted(name)} as {form}"
+    if others := [c for c in table.cells if c != name and not c.startswith(f"{name}.")]:
+        note += f", and left out the other columns: {listing(others, 30)}"
+    return data.noted(f"{note}.")
