@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     )
     from occamlab.counts.agreement import Agreement, compare_counts
     from occamlab.counts.function_counts import FunctionCounts, load
+    from occamlab.counts.running.pool import ordered_map
     from occamlab.gp import rank_curve
     from occamlab.models import Gaussian
     from occamlab.priors import sample_prior
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from occamlab.training.ensembles.effective import effective_prior
     from occamlab.workflows.audit.auditing import audit
     from occamlab.workflows.compare.comparing import compare
+    from occamlab.workflows.posterior.posteriors import Learned, Posteriors
     from occamlab.workflows.train import train
 
 __version__ = "0.1.0"
@@ -46,6 +48,8 @@ __all__ = [
     "FunctionCounts",
     "Gaussian",
     "InputError",
+    "Learned",
+    "Posteriors",
     "audit",
     "bounds",
     "compare",
@@ -64,6 +68,7 @@ __all__ = [
     "models",
     "occam",
     "optim",
+    "ordered_map",
     "rank_curve",
     "sample_prior",
     "sample_trained",
@@ -77,6 +82,8 @@ _HOMES = {
     "FinitePosterior": "priors.subset",
     "FunctionCounts": "counts.function_counts",
     "Gaussian": "models",
+    "Learned": "workflows.posterior.posteriors",
+    "Posteriors": "workflows.posterior.posteriors",
     "audit": "workflows.audit.auditing",
     "compare": "workflows.compare.comparing",
     "compare_counts": "counts.agreement",
@@ -84,6 +91,7 @@ _HOMES = {
     "finite_posterior": "priors.subset",
     "load": "counts.function_counts",
     "log_probability": "priors.subset",
+    "ordered_map": "counts.running.pool",
     "rank_curve": "gp",
     "sample_prior": "priors",
     "sample_trained": "training.ensembles",
