@@ -122,10 +122,10 @@ def test_a_crash_resumes_from_the_last_timed_save(tmp_path):
         loop.fit(model, optimizer, Arrays(*DATA), settings, checkpoint=checkpoint, on_step=on_step)
         return model.state_dict()
 
-    steps, checkpoint = [], Checkpoint(tmp_path / "run.pt", seconds=0)
+    steps, path = [], tmp_path / "run.pt"
     with pytest.raises(MemoryError):
-        train(checkpoint, crash=3)
-    resumed = train(checkpoint)
+        train(Checkpoint(path, seconds=0), crash=3)
+    resumed = train(Checkpoint(path))
     assert steps == [1, 2, 3, 3, 4, 5]
     same(resumed, train())
 

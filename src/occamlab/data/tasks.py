@@ -1,6 +1,6 @@
 """What is to be learned: the outputs, the losses, the error and the baseline of a kind of target.
 
-`scores` are a model's outputs, (..., outputs), and `targets` have the shape (...).
+`scores` are a model's outputs, (rows, outputs), and `targets` has one value for each row.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from scipy.special import entr, log_softmax
 
 from occamlab._core.arguments import one_of
 from occamlab._core.estimate import Estimate
@@ -19,12 +20,27 @@ from occamlab._core.estimate import Estimate
 if TYPE_CHECKING:
     import torch
 
+_IMAGINED_MISTAKES = 0.5  # without any, rows that are all right would ask for certainty
+_UNEQUAL = 1.3  # classes closer in size gain under 0.01 from a shift, and keep their predictions
+_SMALLEST_SPREAD = 0.01  # of scores that tell nothing, so that their order is kept
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Scores become `scale * scores + shift`, with one shift for each output or none at all."""
+
+    scale: float = 1.0
+    shift: tuple[float, ...] = ()
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        return self.scale * scores + (np.array(self.shift) if self.shift else 0)
+
 
 class Task(ABC):
     """A kind of target. Training and the audit learn all that they know of it from here."""
 
     name: ClassVar[str]
-    # Each name that a user may give, with the loss that it means. The first is the default.
+    # Each name that a user may give, with the loss that it means. The first is the log loss.
     losses: ClassVar[Mapping[str, str]]
 
     @property
@@ -37,13 +53,15 @@ class Task(ABC):
         return y
 
     def loss_name(self, loss: Any = None) -> str:
-        """The name that `loss_terms` takes, from any that a user may give."""
+        """The name that `loss` takes, from any that a user may give. By default, the log loss."""
         loss = next(iter(self.losses)) if loss is None else loss
         return self.losses[one_of("loss", loss, self.losses)]
 
     @abstractmethod
-    def loss_terms(self, loss: str, scores: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-        """(..., terms). A target's loss is the mean of its terms, and a batch's is that of all."""
+    def loss(
+        self, name: str, scores: torch.Tensor, targets: torch.Tensor, reduction: str = "mean"
+    ) -> torch.Tensor:
+        """The mean over the rows, or with the reduction "none" each row's, as in torch."""
 
     @abstractmethod
     def predictions(self, scores: Any) -> Any:
@@ -60,6 +78,20 @@ class Task(ABC):
     @abstractmethod
     def baseline(self, train_targets: np.ndarray, test_targets: np.ndarray) -> Estimate:
         """The error, over all rows, of the constant answer that is best on the training rows."""
+
+    @abstractmethod
+    def log_losses(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Each row's, in float64. Rehearsals are compared by them."""
+
+    @abstractmethod
+    def baseline_log_loss(self, targets: np.ndarray) -> float:
+        """The least mean log loss of a constant answer."""
+
+    @abstractmethod
+    def calibration(
+        self, scores: np.ndarray, targets: np.ndarray, *, shifts: bool, sharpens: bool = True
+    ) -> Calibration:
+        """What makes these held-out scores believable. Unless it `sharpens`, it scales by <= 1."""
 
     @abstractmethod
     def binary(self) -> TwoClasses:
@@ -95,7 +127,9 @@ class Classification(Task):
     def outputs(self) -> int:
         return len(self.classes)
 
-    def loss_terms(self, loss: str, scores: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    def loss(
+        self, name: str, scores: torch.Tensor, targets: torch.Tensor, reduction: str = "mean"
+    ) -> torch.Tensor:
         """Cross-entropy, which on one output is the logistic loss; or |f - y|^2 / (2 outputs).
 
         There y is one-hot with norm sqrt(outputs), or is -1 or 1 for one output.
@@ -103,16 +137,18 @@ class Classification(Task):
         import torch  # data is read without it
 
         scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
-        outputs, labels = scores.shape[-1], targets[..., None].long()
+        outputs, labels, functional = scores.shape[1], targets.long(), torch.nn.functional
         if outputs == 1:
-            wanted = (2 * labels - 1).to(scores.dtype)
-            if loss != "square":
-                return torch.nn.functional.softplus(-wanted * scores)
-        elif loss == "square":
-            wanted = scores.new_zeros(scores.shape).scatter(-1, labels, math.sqrt(outputs))
+            wanted = 2 * labels[:, None].to(scores.dtype) - 1
+        elif name == "square":
+            wanted = torch.zeros_like(scores).scatter_(1, labels[:, None], math.sqrt(outputs))
         else:
-            return -scores.log_softmax(-1).gather(-1, labels)
-        return (scores - wanted).square() / 2
+            return functional.cross_entropy(scores, labels, reduction=reduction)
+        if name == "square":
+            terms = functional.mse_loss(scores, wanted, reduction="none") / 2
+        else:
+            terms = functional.softplus(-wanted * scores)
+        return terms.mean() if reduction == "mean" else terms.mean(1)
 
     def predictions(self, scores: Any) -> Any:
         return scores[..., 0] > 0 if scores.shape[-1] == 1 else scores.argmax(-1)
@@ -126,6 +162,52 @@ class Classification(Task):
     def baseline(self, train_targets: np.ndarray, test_targets: np.ndarray) -> Estimate:
         majority = np.bincount(train_targets).argmax()
         return self.error(np.concatenate([train_targets, test_targets]) != majority, "all rows")
+
+    def log_losses(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return -log_softmax(_logits(scores), axis=1)[np.arange(len(targets)), targets]
+
+    def baseline_log_loss(self, targets: np.ndarray) -> float:
+        return float(entr(np.bincount(targets) / len(targets)).sum())
+
+    def calibration(
+        self, scores: np.ndarray, targets: np.ndarray, *, shifts: bool, sharpens: bool = True
+    ) -> Calibration:
+        """The most likely temperature and, if it `shifts`, pull towards the classes' frequencies.
+
+        A temperature alone takes doubt towards equal odds, which is worse than guessing where the
+        classes are unequal. The pull multiplies the log frequencies, with a standard normal prior.
+
+        >>> scores, labels = np.array([[-8.0], [8.0]]).repeat(500, 0), np.arange(1000) // 500
+        >>> labels[::4] ^= 1  # right three times in four, so the odds should be 3 to 1
+        >>> scale = Classification().calibration(scores, labels, shifts=False).scale
+        >>> round(math.exp(8 * scale), 1)
+        3.0
+        """
+        from scipy.optimize import minimize  # slow to import, and only training needs it
+
+        logits, rows = _logits(scores), np.arange(len(targets))
+        spread = float(np.sqrt(logits.var(1).mean())) or 1.0
+        logits = logits / spread
+        counts = np.bincount(targets, minlength=logits.shape[1]) + 1
+        shifts = shifts and counts.max() > _UNEQUAL * counts.min()
+        prior = (np.log(counts) - np.log(counts).mean()) * shifts
+        wanted = np.zeros_like(logits)
+        wanted[rows, targets] = 1
+        rivals = np.where(wanted, -np.inf, logits).argmax(1)
+        doubt = _IMAGINED_MISTAKES / (len(rows) + 2 * _IMAGINED_MISTAKES)
+        wanted[rows, targets], wanted[rows, rivals] = 1 - doubt, doubt
+
+        def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+            scale, pull = point
+            logs = log_softmax(scale * logits + pull * prior, axis=1)
+            excess = np.exp(logs) - wanted
+            slopes = np.array([(excess * logits).sum(), (excess * prior).sum() + pull])
+            return pull**2 / 2 - (wanted * logs).sum(), slopes
+
+        bounds = [(min(_SMALLEST_SPREAD, spread), None if sharpens else spread), (None, None)]
+        scale, pull = minimize(objective, [1.0, 0.0], jac=True, bounds=bounds).x
+        shift = pull * (np.diff(prior) if scores.shape[1] == 1 else prior)
+        return Calibration(float(scale / spread), tuple(shift.tolist()) if shifts else ())
 
     def binary(self) -> TwoClasses:
         """The first half of the classes against the rest."""
@@ -156,3 +238,9 @@ def counted_rate(share: float, total: int, rows: str) -> Estimate:
     mistakes = round(share * total)
     stderr = math.sqrt(max(mistakes, 1) * max(total - mistakes, 1) / total) / total
     return Estimate(mistakes / total, stderr, f"counted on {rows}")
+
+
+def _logits(scores: np.ndarray) -> np.ndarray:
+    """A column for each class, even from one output."""
+    scores = scores.astype(np.float64)
+    return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores

@@ -1,8 +1,8 @@
 """The checkpoint file. docs/formats.md describes it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from occamlab._core.formats import require_known_format, stamp
 from occamlab._core.messages import listing
 from occamlab.data.readers.opening import reading
 from occamlab.models.running.failures import explain
+from occamlab.training.examples import Examples
 from occamlab.training.starts import Sketch, changed_tensors
 from occamlab.training.tensor_files import load_tensors, save_tensors
 
@@ -30,6 +31,8 @@ _WAY_OUT = "It is left as it was. To start afresh, write to another place or del
 class Checkpoint:
     """A file, and what tells its run from others: plain settings, and digests of larger things.
 
+    It serves one call: it and its copies read a file once, however many phases look at it.
+
     Attributes:
         start: A sketch of the starting weights.
         phase: Names the rehearsal in progress, and is empty for the run itself. The file holds
@@ -45,29 +48,49 @@ class Checkpoint:
     phase: str = ""
     progress: dict[str, Any] = field(default_factory=dict)
     seconds: float = 30.0
+    _found: dict[Path, dict[str, Any] | None] = field(default_factory=dict, repr=False)
+
+    def told(self, settings: Mapping[str, Any], fingerprints: Mapping[str, str]) -> "Checkpoint":
+        """A copy that knows more of its run. What it knew already stands."""
+        return replace(
+            self,
+            settings={**settings, **self.settings},
+            fingerprints={**fingerprints, **self.fingerprints},
+        )
+
+    def for_data(self, train: Examples, test: Examples | None) -> "Checkpoint":
+        """A course's phases all go by its whole data, which is digested once."""
+        if "training data" in self.fingerprints:
+            return self
+        test_data = "" if test is None else test.fingerprint()
+        return self.told({}, {"training data": train.fingerprint(), "test data": test_data})
+
+    @property
+    def began_in_format_1(self) -> bool:
+        """Whether its run has the rows and columns that the data had then."""
+        saved = self._read()
+        return saved is not None and (saved["format"] == 1 or "rows" in saved["settings"])
 
     def write(self, state: Mapping[str, Any]) -> None:
         identity = {"settings": dict(self.settings), "fingerprints": dict(self.fingerprints)}
         place = {"start": self.start, "phase": self.phase, "progress": self.progress}
         with replacing(self.path) as scratch:
             save_tensors({**stamp(KIND), **identity, **place, **state}, scratch)
+        self._found[self.path] = None
 
     def saved(self) -> dict[str, Any] | None:
         """The file's entries, if there is one and nothing known so far tells it from this run."""
         saved = self._read()
         return None if saved is None or self._differences(saved) else saved
 
-    def resume(self, restore: Callable[[dict[str, Any]], None]) -> bool:
-        """Hand `restore` what this same run saved. False if this phase has saved nothing yet."""
-        if (saved := self._read()) is None:
-            return False
-        if differences := self._differences(saved):
+    def take(self) -> dict[str, Any] | None:
+        """What this phase saved, if anything, to resume from. Another run's file is refused."""
+        if (saved := self._read()) is not None and (differences := self._differences(saved)):
             raise self.refusal("; ".join(differences))
-        if saved["phase"] != self.phase:
-            return False
-        with self.restoring():
-            restore(saved)
-        return True
+        if saved is None or saved["phase"] != self.phase:
+            return None
+        self._found[self.path] = None  # so that its weights are not held twice
+        return saved
 
     def refusal(self, difference: str) -> InputError:
         return InputError(
@@ -86,10 +109,12 @@ class Checkpoint:
             ) from error
 
     def _read(self) -> dict[str, Any] | None:
-        require_writable_folder(self.path.parent)
-        if self.path.is_dir():
-            raise InputError(f"checkpoint must be a file's path, but {self.path} is a folder.")
-        return read_checkpoint(self.path) if self.path.exists() else None
+        if self.path not in self._found:
+            require_writable_folder(self.path.parent)
+            if self.path.is_dir():
+                raise InputError(f"checkpoint must be a file's path, but {self.path} is a folder.")
+            self._found[self.path] = read_checkpoint(self.path) if self.path.exists() else None
+        return self._found[self.path]
 
     def _differences(self, saved: dict[str, Any]) -> list[str]:
         settings, fingerprints = saved["settings"], saved["fingerprints"]

@@ -1,13 +1,12 @@
 """The training loop that `train`, the audit and the experiments share."""
 
-import math
 import re
 import sys
 import time
 import warnings
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
@@ -15,58 +14,29 @@ import numpy as np
 import torch
 from torch import nn
 from torch.nn.parameter import is_lazy
-from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from occamlab._core.arguments import seed_number, whole_number
-from occamlab._core.errors import InputError
+from occamlab._core.estimate import Estimate
 from occamlab._core.fingerprints import fingerprint
 from occamlab._core.seeds import generator
 from occamlab.counts.running.progress import progress
-from occamlab.models.running.devices import device_of, is_out_of_memory, without_autocast
-from occamlab.models.running.failures import explain
+from occamlab.models.running.devices import device_of
 from occamlab.training.augmentation import crop_and_flip
 from occamlab.training.checkpoints import Checkpoint
-from occamlab.training.examples import Examples, batch_count, epoch_batches, in_batches, spread_rows
+from occamlab.training.examples import Examples, batch_count, epoch_batches
 from occamlab.training.interrupts import held_interrupts
-from occamlab.training.losses import loss_name, mean_loss, mistakes
+from occamlab.training.measuring import blaming_the_model, finite, measure, paired, running
+from occamlab.training.optimizers import AnyOptimizer, optimizer_for
 from occamlab.training.scoring import Scorer
-from occamlab.training.seeding import reseeding
+from occamlab.training.seeding import Reseed
+from occamlab.training.settings import MAX_STEPS, Settings, steps_for  # noqa: F401
 
-MAX_STEPS = 10**9
-_STEP_STREAM, _EVALUATION_STREAM = 2, 3
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """All that decides a run, besides the model, the optimiser and the data.
-
-    Attributes:
-        steps: `steps_for` turns epochs into these.
-        augment: (channels, height, width) of the inputs, to crop and flip them; or None.
-        evaluate_every: Steps between records, from step 0. The last step always gets one.
-        train_rows, test_rows: The most rows that a record is measured on; None for all.
-    """
-
-    steps: int
-    batch_size: int = 128
-    loss: str = "cross-entropy"
-    augment: tuple[int, ...] | None = None
-    evaluate_every: int | None = None
-    train_rows: int | None = 2000
-    test_rows: int | None = None
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        whole_number("steps", self.steps, 1, MAX_STEPS)
-        whole_number("batch_size", self.batch_size, 1)
-        object.__setattr__(self, "loss", loss_name(self.loss))
-        seed_number(self.seed)
+_STEP_STREAM = 2
 
 
 @dataclass(frozen=True)
 class Record:
-    """Mean losses and error rates in eval mode, after `step` steps. None without test data."""
+    """Mean losses and errors in eval mode, after `step` steps. None without test data."""
 
     step: int
     epoch: float
@@ -77,64 +47,61 @@ class Record:
 
 
 @dataclass
-class Run:
-    """How far a run got. If `diverged` gives a reason, the module's weights are of no use."""
+class TrainingRun:
+    """How far a run got. If `diverged` gives a reason, the module's weights are of no use.
+
+    `test_error` is the last record's, with its standard error, if this call measured it.
+    """
 
     step: int = 0
     history: list[Record] = field(default_factory=list)
     diverged: str | None = None
+    test_error: Estimate | None = None
 
 
-def steps_for(epochs: int, rows: int, batch_size: int) -> int:
-    return epochs * batch_count(rows, batch_size)
+Run = TrainingRun
 
 
 def fit(
     module: nn.Module,
-    optimizer: Optimizer,
+    optimizer: AnyOptimizer,
     train: Examples,
     settings: Settings,
     *,
     test: Examples | None = None,
     scheduler: LRScheduler | None = None,
     scorer: Scorer | None = None,
-    device: torch.device | str | None = None,
     checkpoint: Checkpoint | None = None,
     on_step: Callable[[int, float], object] | None = None,
     label: str = "Training",
-) -> Run:
-    """Train `module` in place, and leave it in eval mode. The global random state is kept.
+) -> TrainingRun:
+    """Train `module` in place, on its device, and leave it in eval mode.
 
-    `on_step(step, batch_loss)` is called after every update, counting from 1, while the gradients
-    are still there. The scheduler steps with the optimiser. `device` is by default the module's;
-    move the module first if the optimiser already holds state. A run that finds its `checkpoint`
-    goes on from there, and ends as if it had never stopped.
+    `optimizer` is a name that `train` takes, a torch optimiser, or a function from the module to an
+    optimiser and its scheduler, which steps with it. `on_step(step, batch_loss)` is called after
+    every update, counting from 1, while the gradients are still there. A run that finds its
+    `checkpoint` goes on from there, and ends as if it had never stopped. The global random state is
+    kept.
     """
-    device = next(module.to(device).parameters()).device
-    loop = _Loop(module, optimizer, scheduler, scorer or Scorer(), train, test, settings, device)
-    if checkpoint is not None:
-        checkpoint = loop.identified(checkpoint)
-        if checkpoint.resume(partial(loop.restore, checkpoint)):
-            place = f"step {loop.run.step:,} of {settings.steps:,}"
-            print(f"Resuming at {place}{checkpoint.phase and ' in a rehearsal'}.", file=sys.stderr)
+    stepper, schedule = optimizer_for(module, optimizer, settings.steps)
+    loop = _Loop(module, stepper, scheduler or schedule, scorer or Scorer(), train, test, settings)
+    checkpoint, run = checkpoint and loop.resume(checkpoint), loop.run
     with (
         torch.inference_mode(False),
         torch.enable_grad(),
-        _blaming_the_batch(device, settings),
-        without_autocast(device),
-        reseeding(device) as reseed,
-        progress(label, settings.steps - loop.run.step) as advance,
+        running(loop.device, settings) as reseed,
+        progress(label, settings.steps - run.step) as advance,
     ):
         try:
-            while loop.run.step < settings.steps:  # again, if the caller's handler ignored a signal
+            while run.step < settings.steps:  # again, if the caller's handler ignored a signal
                 with held_interrupts() if checkpoint else nullcontext(bool) as interrupted:
                     saved_at = time.monotonic()
                     for loss in loop.steps(reseed):
                         advance(1)
                         if on_step is not None:
-                            on_step(loop.run.step, loss)
+                            on_step(run.step, loss)
                         loop.record_if_due()
-                        stopping = interrupted() or loop.run.step == settings.steps
+                        stopping = interrupted() or run.step == settings.steps
                         if checkpoint and (
                             stopping or time.monotonic() - saved_at >= checkpoint.seconds
                         ):
@@ -143,64 +110,28 @@ def fit(
                         if stopping:
                             break
         except FloatingPointError as error:
-            loop.run.diverged = f"Training diverged after {loop.run.step:,} steps: {error}"
+            run.diverged = f"Training diverged after {run.step:,} steps: {error}"
     module.zero_grad()
     module.eval()
-    return loop.run
-
-
-def scored_batches(
-    module: nn.Module, scorer: Scorer, examples: Examples, most_rows: int | None, settings: Settings
-) -> Generator[tuple[torch.Tensor, torch.Tensor], None, None]:
-    """Scores in eval mode and their labels, a batch at a time. Take them all."""
-    device = device_of(module.eval())
-    with (
-        _blaming_the_batch(device, settings),
-        without_autocast(device),
-        reseeding(device) as reseed,
-    ):
-        reseed(generator(settings.seed, _EVALUATION_STREAM))
-        for rows in in_batches(spread_rows(len(examples), most_rows), settings.batch_size):
-            x, y = examples.take(rows)
-            with torch.no_grad(), _blaming_the_model():
-                scores = scorer(module, x, device)
-            yield scores, _labels(y, device)
-
-
-def measure(
-    module: nn.Module, scorer: Scorer, examples: Examples, most_rows: int | None, settings: Settings
-) -> tuple[float, float]:
-    """The mean loss and the error rate."""
-    loss, wrong, total = 0.0, 0, 0
-    with closing(scored_batches(module, scorer, examples, most_rows, settings)) as batches:
-        for scores, labels in batches:
-            with _blaming_the_model():
-                loss += mean_loss(settings.loss, scores, labels).item() * labels.numel()
-                wrong += int(mistakes(scores, labels).sum())
-            total += labels.numel()
-    return _finite(loss / total), wrong / total
+    return run
 
 
 @dataclass
 class _Loop:
     module: nn.Module
-    optimizer: Optimizer
+    optimizer: torch.optim.Optimizer
     scheduler: LRScheduler | None
     scorer: Scorer
     train: Examples
     test: Examples | None
     settings: Settings
-    device: torch.device
-    run: Run = field(default_factory=Run)
 
     def __post_init__(self) -> None:
+        self.run, self.device = TrainingRun(), device_of(self.module)
+        self.steps_an_epoch = batch_count(len(self.train), self.settings.batch_size)
         self._frozen_norms = list(_frozen_norms(self.module))
 
-    @property
-    def steps_an_epoch(self) -> int:
-        return batch_count(len(self.train), self.settings.batch_size)
-
-    def steps(self, reseed: Callable[[np.random.Generator], None]) -> Iterator[float]:
+    def steps(self, reseed: Reseed) -> Iterator[float]:
         """Take the remaining steps, yielding each batch's loss."""
         settings, run = self.settings, self.run
         self._training_mode()
@@ -221,11 +152,11 @@ class _Loop:
 
     def _update(self, x: np.ndarray, y: np.ndarray) -> float:
         self.module.zero_grad()
-        with _blaming_the_model():
+        with blaming_the_model():
             scores = self.scorer(self.module, x, self.device)
-            loss = mean_loss(self.settings.loss, scores, _labels(y, self.device))
+            loss = self.settings.task.loss(self.settings.loss, *paired(scores, y))
             loss.backward()
-        value = _finite(loss.item())
+        value = finite(loss.item())
         self.optimizer.step()
         if self.scheduler is not None:
             self.scheduler.step()
@@ -239,38 +170,19 @@ class _Loop:
     def record_if_due(self) -> None:
         step, every = self.run.step, self.settings.evaluate_every
         if step == self.settings.steps or (every and step % every == 0):
-            self.run.history.append(self._record())
+            record, self.run.test_error = self._record()
+            self.run.history.append(record)
             self._training_mode()
 
-    def _record(self) -> Record:
+    def _record(self) -> tuple[Record, Estimate | None]:
         settings, step = self.settings, self.run.step
         on = partial(measure, self.module, self.scorer, settings=settings)
-        train = on(self.train, settings.train_rows)
-        test = (None, None) if self.test is None else on(self.test, settings.test_rows)
-        return Record(step, step / self.steps_an_epoch, *train, *test)
-
-    def identified(self, checkpoint: Checkpoint) -> Checkpoint:
-        """The checkpoint, told what this run is."""
-        tensors = [
-            (name, tuple(p.shape), p.dtype, p.requires_grad)
-            for name, p in self.module.named_parameters()
-        ]
-        layers = re.sub(r" at 0x[0-9a-fA-F]+", "", repr(self.module))
-        settings = {
-            "optimizer": type(self.optimizer).__name__,
-            "lr": float(self.optimizer.defaults.get("lr", 0)),
-            **asdict(self.settings),
-            **checkpoint.settings,
-        }
-        del settings["evaluate_every"], settings["train_rows"]  # they change no weight
-        fingerprints = {
-            "training data": self.train.fingerprint(),
-            "test data": "" if self.test is None else self.test.fingerprint(),
-            "model layers": fingerprint(layers, repr(tensors)),
-            "scheduling": type(self.scheduler).__name__,
-            **checkpoint.fingerprints,
-        }
-        return replace(checkpoint, settings=settings, fingerprints=fingerprints)
+        loss, error = on(self.train, settings.train_rows)
+        record = partial(Record, step, step / self.steps_an_epoch, loss, error.value)
+        if self.test is None:
+            return record(), None
+        loss, error = on(self.test, settings.test_rows)
+        return record(loss, error.value), error
 
     def state(self) -> dict[str, Any]:
         return {
@@ -282,17 +194,32 @@ class _Loop:
             "scheduler": self.scheduler and self.scheduler.state_dict(),
         }
 
-    def _starts_as(self, first: list[Record], state: dict[str, Any]) -> bool:
-        """Format 1 kept no more of its start than the first losses, and what did not learn."""
-        for name, parameter in self.module.named_parameters():
-            if not (parameter.requires_grad or state[name].allclose(parameter.cpu(), 1e-4, 1e-5)):
-                return False
-        if not first or first[0].step:
-            return True
-        then, now = ([r.train_loss, r.test_loss or 0] for r in (first[0], self._record()))
-        return np.allclose(then, now, rtol=1e-4)
+    def resume(self, checkpoint: Checkpoint) -> Checkpoint:
+        """Go on from what it holds of this run, and return it, told what this run is."""
+        tensors = [
+            (name, tuple(p.shape), p.dtype, p.requires_grad)
+            for name, p in self.module.named_parameters()
+        ]
+        layers = re.sub(r" at 0x[0-9a-fA-F]+", "", repr(self.module))
+        named = ("steps", "batch_size", "loss", "augment", "test_rows", "seed")
+        settings = {
+            "optimizer": type(self.optimizer).__name__,
+            "lr": float(self.optimizer.defaults.get("lr", 0)),
+            **{name: getattr(self.settings, name) for name in named},
+        }
+        fingerprints = {
+            "model layers": fingerprint(layers, repr(tensors)),
+            "scheduling": type(self.scheduler).__name__,
+        }
+        checkpoint = checkpoint.for_data(self.train, self.test).told(settings, fingerprints)
+        if (saved := checkpoint.take()) is not None:
+            with checkpoint.restoring():
+                self._restore(checkpoint, saved)
+            place = f"step {self.run.step:,} of {self.settings.steps:,}"
+            print(f"Resuming at {place}{checkpoint.phase and ' in a rehearsal'}.", file=sys.stderr)
+        return checkpoint
 
-    def restore(self, checkpoint: Checkpoint, saved: dict[str, Any]) -> None:
+    def _restore(self, checkpoint: Checkpoint, saved: dict[str, Any]) -> None:
         step, history = saved["step"], [Record(**record) for record in saved["history"]]
         if not 0 < step <= self.settings.steps or (step == self.settings.steps and not history):
             raise ValueError(f"it claims {step:,} steps, with {len(history):,} records")
@@ -309,7 +236,17 @@ class _Loop:
         self.optimizer.load_state_dict(saved["optimizer"])
         if self.scheduler is not None:
             self.scheduler.load_state_dict(saved["scheduler"])
-        self.run = Run(step, history)
+        self.run = TrainingRun(step, history)
+
+    def _starts_as(self, first: list[Record], state: dict[str, Any]) -> bool:
+        """Format 1 kept no more of its start than the first losses, and what did not learn."""
+        for name, parameter in self.module.named_parameters():
+            if not (parameter.requires_grad or state[name].allclose(parameter.cpu(), 1e-4, 1e-5)):
+                return False
+        if not first or first[0].step:
+            return True
+        then, now = ([r.train_loss, r.test_loss or 0] for r in (first[0], self._record()[0]))
+        return np.allclose(then, now, rtol=1e-4)
 
 
 def _frozen_norms(module: nn.Module, around: Sequence[nn.Parameter] = ()) -> Iterator[nn.Module]:
@@ -324,36 +261,3 @@ def _frozen_norms(module: nn.Module, around: Sequence[nn.Parameter] = ()) -> Ite
         yield module
     for child in module.children():
         yield from _frozen_norms(child, parameters)
-
-
-def _labels(y: np.ndarray, device: torch.device) -> torch.Tensor:
-    return torch.as_tensor(y).to(device, torch.int64)
-
-
-def _finite(loss: float) -> float:
-    if not math.isfinite(loss):
-        raise FloatingPointError(f"the loss is {loss}.")
-    return loss
-
-
-@contextmanager
-def _blaming_the_batch(device: torch.device, settings: Settings) -> Iterator[None]:
-    try:
-        yield
-    except (InputError, RuntimeError) as error:
-        if not is_out_of_memory(error):
-            raise
-        raise InputError(
-            f"{device} ran out of memory on batches of {settings.batch_size:,}. Lower "
-            "batch_size: it changes the result, so that is not done for you."
-        ) from error
-
-
-@contextmanager
-def _blaming_the_model() -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(f"The model failed in training: {explain(error)}.") from error

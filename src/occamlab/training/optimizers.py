@@ -1,10 +1,12 @@
 """The optimisers that `train` offers by name."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import torch
 from torch import nn
-from torch.optim.lr_scheduler import LambdaLR
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LambdaLR, LRScheduler
 
 from occamlab._core.arguments import one_of, real_number
 from occamlab._core.errors import InputError
@@ -12,6 +14,8 @@ from occamlab.optim import AGD, Modular
 
 DEFAULT_RATES = {"modular": None, "agd": None, "adam": 1e-3, "sgd": 0.05}
 MAX_RATE = 1e6
+Scheduled: TypeAlias = tuple[Optimizer, LRScheduler | None]
+AnyOptimizer: TypeAlias = str | Optimizer | Callable[[nn.Module], Scheduled]
 
 
 def learning_rate(optimizer: Any, lr: Any) -> float | None:
@@ -36,24 +40,30 @@ def free_parameters(module: nn.Module) -> list[nn.Parameter]:
     return free
 
 
-def make_optimizer(
-    name: str, module: nn.Module, steps: int, lr: float | None = None
-) -> tuple[torch.optim.Optimizer, LambdaLR | None]:
-    """The optimiser, and for Adam and SGD the scheduler that takes their rate linearly to zero."""
+def make_optimizer(name: str, module: nn.Module, steps: int, lr: float | None = None) -> Scheduled:
+    return optimizer_for(module, name, steps, lr)
+
+
+def optimizer_for(
+    module: nn.Module, choice: AnyOptimizer, steps: int, lr: float | None = None
+) -> Scheduled:
+    """The optimiser and its scheduler. By name, Adam's and SGD's rates fall linearly to zero."""
+    if not isinstance(choice, str):
+        return (choice, None) if isinstance(choice, Optimizer) else choice(module)
     free_parameters(module)
-    rate = learning_rate(name, lr)
+    rate = learning_rate(choice, lr)
     if rate is None:
-        return AGD(module) if name == "agd" else Modular(module, steps=steps), None
+        return AGD(module) if choice == "agd" else Modular(module, steps=steps), None
     optimizer = (
         torch.optim.Adam(module.parameters(), rate)
-        if name == "adam"
+        if choice == "adam"
         else torch.optim.SGD(module.parameters(), rate, momentum=0.9)
     )
     optimizer.register_step_pre_hook(_make_dense)
     return optimizer, LambdaLR(optimizer, lambda step: 1 - step / steps)
 
 
-def _make_dense(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+def _make_dense(optimizer: Optimizer, *_: Any) -> None:
     """Adam refuses the gradients of sparse embeddings."""
     for parameter in optimizer.param_groups[0]["params"]:
         if parameter.grad is not None and parameter.grad.is_sparse:

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from occamlab.training.calibration import Calibration, log_losses
-from occamlab.training.losses import predicted
+from occamlab.data.tasks import Calibration, Task
 
-HeldOut = tuple[np.ndarray, np.ndarray]  # scores (labels, outputs), and the labels
+HeldOut = tuple[np.ndarray, np.ndarray]  # scores and targets
 Calibrator = Callable[[np.ndarray, np.ndarray], Calibration]
 
 _LENGTHS, _RATIO = 4, 3
@@ -17,13 +17,40 @@ _CLEARLY_WORSE = 2  # standard errors
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """What a run of `steps` did on the held-out rows, once calibrated."""
+class Decision:
+    """The run's length and its calibration, with the held-out figures that they rest on.
+
+    With `reserve`, the run leaves some rows out, and is then calibrated on those.
+    """
 
     steps: int
-    calibration: Calibration
-    losses: np.ndarray
-    mistakes: int
+    reserve: bool = False
+    calibration: Calibration | None = None
+    held_out: int = 0
+    log_loss: float | None = None
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> "Decision":
+        calibration = saved["calibration"] and Calibration(**saved["calibration"])
+        return cls(**{**saved, "calibration": calibration})
+
+
+class Rehearsal:
+    """What runs of `steps` did on their held-out rows, once calibrated."""
+
+    def __init__(
+        self, steps: int, parts: Sequence[HeldOut], task: Task, calibrator: Calibrator | None
+    ) -> None:
+        scores, targets = map(np.concatenate, zip(*parts, strict=True))
+        calibration = calibrator(scores, targets) if calibrator else None
+        scores = calibration(scores) if calibration else scores
+        self.losses = task.log_losses(scores, targets)
+        self.error = task.row_errors(scores, targets).sum()
+        self.decision = Decision(steps, False, calibration, len(targets), float(self.losses.mean()))
+
+    def beats(self, other: "Rehearsal", standard_errors: float) -> bool:
+        gains = other.losses - self.losses
+        return bool(gains.mean() > standard_errors * gains.std() / math.sqrt(len(gains)))
 
 
 def shorter_lengths(steps: int) -> list[int]:
@@ -36,8 +63,12 @@ def shorter_lengths(steps: int) -> list[int]:
 
 
 def best_rehearsal(
-    rehearse: Callable[[int, int], HeldOut], folds: int, lengths: Sequence[int], fit: Calibrator
-) -> Outcome:
+    rehearse: Callable[[int, int], HeldOut],
+    folds: int,
+    lengths: Sequence[int],
+    task: Task,
+    calibrator: Calibrator | None,
+) -> Decision:
     """The best of `lengths`, given longest first. `rehearse(fold, steps)` trains afresh.
 
     A length that is clearly worse than another is not tried on the remaining folds.
@@ -46,26 +77,13 @@ def best_rehearsal(
     for fold in range(folds):
         for steps, parts in held_out.items():
             parts.append(rehearse(fold, steps))
-        outcomes = [outcome_of(steps, parts, fit) for steps, parts in held_out.items()]
-        leader = min(outcomes, key=lambda each: each.losses.mean())
-        outcomes = [each for each in outcomes if not _beats(leader, each, _CLEARLY_WORSE)]
-        held_out = {each.steps: held_out[each.steps] for each in outcomes}
-    best = outcomes[0]
-    for shorter in outcomes[1:]:
-        # Where it makes more mistakes, a lower loss must be more than chance.
-        if _beats(shorter, best, int(shorter.mistakes > best.mistakes)):
+        tried = [Rehearsal(steps, parts, task, calibrator) for steps, parts in held_out.items()]
+        leader = min(tried, key=lambda each: each.losses.mean())
+        tried = [each for each in tried if not leader.beats(each, _CLEARLY_WORSE)]
+        held_out = {each.decision.steps: held_out[each.decision.steps] for each in tried}
+    best = tried[0]
+    for shorter in tried[1:]:
+        # Where its error is larger, a lower loss must be more than chance.
+        if shorter.beats(best, int(shorter.error > best.error)):
             best = shorter
-    return best
-
-
-def outcome_of(steps: int, parts: Sequence[HeldOut], fit: Calibrator) -> Outcome:
-    scores, labels = map(np.concatenate, zip(*parts, strict=True))
-    calibration = fit(scores, labels)
-    scores = calibration(scores)
-    mistakes = int((predicted(scores) != labels).sum())
-    return Outcome(steps, calibration, log_losses(scores, labels), mistakes)
-
-
-def _beats(one: Outcome, other: Outcome, standard_errors: float) -> bool:
-    gains = other.losses - one.losses
-    return bool(gains.mean() > standard_errors * gains.std() / math.sqrt(len(gains)))
+    return best.decision

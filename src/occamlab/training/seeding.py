@@ -10,9 +10,11 @@ import torch
 from occamlab._core.seeds import generator
 from occamlab.models.drawing.randomness import borrowed_generators, seed_device
 
+Reseed = Callable[[np.random.Generator], None]
+
 
 @contextmanager
-def reseeding(device: torch.device) -> Iterator[Callable[[np.random.Generator], None]]:
+def reseeding(device: torch.device) -> Iterator[Reseed]:
     """Yield a function that seeds the generators, and put their states back at the end.
 
     A step then depends on its number and not on the steps before, so a checkpoint needs no

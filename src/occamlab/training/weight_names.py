@@ -12,10 +12,11 @@ from occamlab._core.errors import InputError
 from occamlab._core.messages import listing
 from occamlab.models.drawing.resetting import is_hugging_face
 from occamlab.models.running.failures import explain
+from occamlab.models.torch_private import COMPILED_CHILD
 from occamlab.models.zoo.pretrained import as_loaded
 from occamlab.training.weight_files import SavedWeights
 
-_WRAPPERS = {"module", "_orig_mod"}  # of the data-parallel classes and of torch.compile
+_WRAPPERS = {"module", COMPILED_CHILD}  # of the data-parallel classes and of torch.compile
 _ADVICE = "Give the model that it was trained as, with the same options."
 
 

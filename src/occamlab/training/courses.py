@@ -1,0 +1,285 @@
+"""A whole course of training: any rehearsals, then the run itself, then its calibration."""
+
+import math
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from occamlab._core.arguments import whole_number
+from occamlab._core.errors import InputError
+from occamlab._core.estimate import Estimate
+from occamlab._core.seeds import generator
+from occamlab.models.drawing.randomness import borrowed_generators
+from occamlab.models.reading.tape import record
+from occamlab.models.running.devices import CPU, moved
+from occamlab.models.running.unpacking import as_given
+from occamlab.training.checkpoints import Checkpoint
+from occamlab.training.examples import Examples, Subset
+from occamlab.training.folds import deal_folds
+from occamlab.training.learners import Learner
+from occamlab.training.loop import Record, TrainingRun
+from occamlab.training.measuring import each_batch, measure
+from occamlab.training.optimizers import optimizer_for
+from occamlab.training.output_layer import find_output_layer
+from occamlab.training.rehearsals import (
+    Calibrator,
+    Decision,
+    HeldOut,
+    Rehearsal,
+    best_rehearsal,
+    shorter_lengths,
+)
+from occamlab.training.settings import MAX_STEPS, Settings, steps_for
+from occamlab.training.stages import fit_by
+from occamlab.training.starts import training_signature, weight_sketch
+
+_EPOCHS, _FEWEST_STEPS = 10, 300
+_FOLDS, _MOST_FOLDS_USED = 5, 3
+_FEWEST_LABELS, _ENOUGH_LABELS, _MOST_LABELS = 3, 500, 5000  # held out
+_RESERVE_FOLDS = 50  # so few rows are not missed
+_COSTLY = 3e10  # multiply-adds in a run's forward passes; past it, one fold must do
+_FITS = 0.9  # of the log loss of guessing
+_FEWEST_RECORDS, _MOST_RECORDS = 5, 20
+_FLATTERED = (
+    "The starting weights already fit the training rows. If they learned from these rows, none is "
+    "truly held out, and probabilities may be too sure."
+)
+
+
+@dataclass(frozen=True)
+class Trained:
+    """`history` is the run's own, and `last` is its last record again, after calibration.
+
+    `uncalibrated` holds the parameters that calibration changed, as the run left them.
+    """
+
+    history: list[Record]
+    last: Record
+    test_error: Estimate
+    test_log_loss: float
+    decision: Decision
+    uncalibrated: dict[str, torch.Tensor]
+    notes: list[str]
+
+
+def run_length(epochs: Any, steps: Any, rows: int, batch_size: int, kind: str) -> tuple[int, bool]:
+    """The steps for data of this kind, and whether rehearsals may choose fewer."""
+    if epochs is not None and steps is not None:
+        raise InputError("Give epochs or steps, not both.")
+    if epochs is not None:
+        steps = steps_for(whole_number("epochs", epochs, 1), rows, batch_size)
+    if steps is not None:
+        return whole_number("steps", steps, 1, MAX_STEPS), False
+    steps = max(_FEWEST_STEPS, steps_for(_EPOCHS, rows, batch_size))
+    # Images and long texts are costly to rehearse, and their errors go on falling.
+    is_long_text = kind == "text" and steps > _FEWEST_STEPS
+    return steps, not (is_long_text or kind in ("image", "image folder"))
+
+
+@dataclass
+class Course:
+    """Trains the learner's module in place. `build` gives its start afresh, on the CPU.
+
+    If it calibrates and `may_shorten`, then `settings.steps` is only the longest run.
+    """
+
+    learner: Learner
+    build: Callable[[], nn.Module]
+    train: Examples
+    test: Examples
+    settings: Settings
+    optimizer: str = "modular"
+    lr: float | None = None
+    method: str = "end-to-end"
+    calibrate: bool = True
+    may_shorten: bool = False
+    device: torch.device | None = None
+    checkpoint: Checkpoint | None = None
+
+    def __post_init__(self) -> None:
+        self._scorer, self._task = self.learner.scorer, self.settings.task
+        self._device = self.device or self.learner.home
+        self._sample, y = self.train.take(np.arange(min(len(self.train), 8)))
+        self._labels_a_row = y[0].size
+        steps, chooses = self.settings.steps, self.calibrate and self.may_shorten
+        self._lengths = shorter_lengths(steps) if chooses else [steps]
+
+    def run(self) -> Trained:
+        module, saving = self.learner.module, self.checkpoint and self._identified(self.checkpoint)
+        layer, calibrator, warnings = None, None, []
+        if self.calibrate and (
+            layer := find_output_layer(self.build(), self._scorer, self._sample)
+        ):
+            warnings = [_FLATTERED] * self._already_fits(moved(module, self._device))
+            # The square loss leaves scores that are far too small, whatever the start.
+            sharpens = self.settings.loss != self._task.loss_name() or not warnings
+            calibrator = partial(self._task.calibration, shifts=bool(layer.bias), sharpens=sharpens)
+        decision = self._decision(calibrator, saving)
+        train, reserved = (
+            self._parted(_RESERVE_FOLDS)[0] if decision.reserve else (self.train, None)
+        )
+        run = self._final(module, decision, train, saving)
+        if reserved:
+            rehearsal = Rehearsal(
+                decision.steps, [self._held_out(module, reserved)], self._task, calibrator
+            )
+            decision = replace(rehearsal.decision, reserve=True)
+        before = {}
+        if layer is None:
+            decision = replace(decision, calibration=None)
+        elif decision.calibration:
+            before = layer.calibrate(module, decision.calibration)
+        named = as_given(module).named_parameters(remove_duplicate=False)
+        uncalibrated = {name: before[parameter] for name, parameter in named if parameter in before}
+        notes = self._notes(decision, scalable=bool(layer)) + warnings if self.calibrate else []
+        measured = self._measured(module, run, train, changed=bool(before))
+        return Trained(run.history, *measured, decision, uncalibrated, notes)
+
+    def _identified(self, checkpoint: Checkpoint) -> Checkpoint:
+        """All that the phases share, so that they can take turns in one file."""
+        learner, spare = self.learner, self.build()
+        start = weight_sketch(learner.module, spare)
+        settings = {
+            "init": learner.start,
+            "steps": self.settings.steps,
+            "seed": self.settings.seed,
+            "calibrate": self.calibrate,
+            "length": "chosen" if self._lengths[1:] else "fixed",
+            **({"rows": "format 1"} if checkpoint.began_in_format_1 else {}),
+        }
+        operations = training_signature(spare, self._scorer, self._sample)
+        fingerprints = {**learner.fingerprints, "operations in training mode": operations}
+        checkpoint = checkpoint.told(settings, fingerprints).for_data(self.train, self.test)
+        return replace(checkpoint, start=start)
+
+    def _measured(
+        self, module: nn.Module, run: TrainingRun, train: Examples, *, changed: bool
+    ) -> tuple[Record, Estimate, float]:
+        """For the module as it now is: the last record, and the test rows' error and log loss."""
+        last, settings = run.history[-1], replace(self.settings, loss=None)
+        on_log_loss = settings.loss == self.settings.loss
+        if on_log_loss and not changed and run.test_error and last.test_loss is not None:
+            return last, run.test_error, last.test_loss
+        train_loss, train_error = measure(
+            module, self._scorer, train, settings.train_rows, settings
+        )
+        test_loss, test_error = measure(module, self._scorer, self.test, None, settings)
+        last = replace(last, train_error=train_error.value, test_error=test_error.value)
+        if on_log_loss and changed:  # another loss means nothing on rescaled scores
+            last = replace(last, train_loss=train_loss, test_loss=test_loss)
+        return last, test_error, test_loss
+
+    def _notes(self, decision: Decision, *, scalable: bool) -> list[str]:
+        steps, longest = decision.steps, self.settings.steps
+        shortened = f"On held-out training rows, {steps:,} steps did better than {longest:,}."
+        if decision.calibration:
+            state = f"calibrated on {decision.held_out:,} held-out labels"
+        elif scalable:
+            state = "not calibrated: too few training rows could be held out"
+        else:
+            state = "not calibrated: no layer that learns scales the model's scores"
+        return [shortened] * (steps < longest) + [f"Probabilities are {state}."]
+
+    def _decision(self, calibrator: Calibrator | None, saving: Checkpoint | None) -> Decision:
+        lengths, plain = self._lengths, Decision(self.settings.steps)
+        if not (calibrator or lengths[1:]):
+            return plain
+        is_large = len(self.train) * self._labels_a_row >= _RESERVE_FOLDS * _ENOUGH_LABELS
+        if saving and (saved := saving.saved()):
+            if "plan" in saved["progress"]:
+                with saving.restoring():
+                    return Decision.from_dict(saved["progress"]["plan"])
+            saving.progress.update(saved["progress"])
+            if not saved["phase"]:
+                # Begun without a plan, so at full length on all rows. Its file must stay.
+                if is_large:
+                    return plain
+                saving, lengths = None, lengths[:1]
+            del saved  # its weights must not outlast their rehearsal
+        if is_large and not lengths[1:] and self._parted(_RESERVE_FOLDS):
+            return replace(plain, reserve=True)
+        parts = self._parted(_FOLDS)[: self._folds_to_use()]
+        if sum(len(held) for _, held in parts) * self._labels_a_row < _FEWEST_LABELS:
+            return plain
+        rehearse = partial(self._rehearse, saving, parts)
+        return best_rehearsal(rehearse, len(parts), lengths, self._task, calibrator)
+
+    def _folds_to_use(self) -> int:
+        spare, x = self.build(), self._sample.copy()
+        with borrowed_generators(generator(0)):
+            work = record(spare, self._scorer.inputs(spare, x, CPU)).multiply_adds / len(x)
+        if work * self.settings.steps * min(self.settings.batch_size, len(self.train)) > _COSTLY:
+            return 1
+        return math.ceil(_ENOUGH_LABELS * _FOLDS / (len(self.train) * self._labels_a_row))
+
+    def _parted(self, folds: int) -> list[tuple[Subset, Subset]]:
+        """The rows kept and the rows held out, for each fold that leaves enough of both."""
+        fold_of_row = deal_folds(self.train, folds, self.settings.seed)
+        return [
+            (Subset(self.train, np.flatnonzero(~held)), Subset(self.train, np.flatnonzero(held)))
+            for held in (fold_of_row == fold for fold in range(_MOST_FOLDS_USED))
+            if 0 < held.sum() < len(held) - 1
+        ]
+
+    def _rehearse(
+        self, saving: Checkpoint | None, parts: list[tuple[Subset, Subset]], fold: int, steps: int
+    ) -> HeldOut:
+        phase, progress = f"fold {fold + 1}, {steps} steps", saving.progress if saving else {}
+        if phase not in progress:
+            module, (kept, held) = self.build(), parts[fold]
+            settings = replace(self.settings, steps=steps, train_rows=self.settings.batch_size)
+            checkpoint = saving and replace(saving, phase=phase)
+            self._fit(module, kept, settings, checkpoint=checkpoint, label=f"Rehearsal, {phase}")
+            progress[phase] = [torch.tensor(each) for each in self._held_out(module, held)]
+        with saving.restoring() if saving else nullcontext():
+            scores, targets = progress[phase]
+            return scores.numpy(), targets.numpy()
+
+    def _final(
+        self, module: nn.Module, decision: Decision, train: Examples, saving: Checkpoint | None
+    ) -> TrainingRun:
+        # Measuring a row costs about a third of training on one, so this adds about a sixth.
+        measured = min(len(train), self.settings.train_rows or len(train)) + len(self.test)
+        cheap, steps = 2 * measured / self.settings.batch_size, decision.steps
+        every = math.ceil(np.clip(cheap, steps / _MOST_RECORDS, steps / _FEWEST_RECORDS))
+        settings = replace(self.settings, steps=steps, evaluate_every=every)
+        saving = saving and replace(saving, progress={"plan": asdict(decision)})
+        return self._fit(module, train, settings, test=self.test, checkpoint=saving)
+
+    def _fit(
+        self, module: nn.Module, train: Examples, settings: Settings, **options: Any
+    ) -> TrainingRun:
+        optimize = partial(optimizer_for, choice=self.optimizer, steps=settings.steps, lr=self.lr)
+        module = moved(module, self._device)
+        run = fit_by(self.method, module, optimize, train, settings, scorer=self._scorer, **options)
+        if run.diverged:
+            scales = "Check the scale of the inputs and of the starting weights."
+            raise InputError(f"{run.diverged} {'Lower lr.' if self.lr else scales}")
+        return run
+
+    def _already_fits(self, module: nn.Module) -> bool:
+        """Whether it may have seen the training rows, which would then flatter it if held out."""
+        scores, targets = self._scores(module, self.train, _ENOUGH_LABELS)
+        guessing = self._task.baseline_log_loss(targets)
+        return bool(self._task.log_losses(scores, targets).mean() < _FITS * guessing)
+
+    def _held_out(self, module: nn.Module, rows: Examples) -> HeldOut:
+        scores, targets = self._scores(module, rows, _MOST_LABELS)
+        if not np.isfinite(scores).all():
+            raise InputError("The trained model's scores are not finite on some training rows.")
+        return scores, targets
+
+    def _scores(self, module: nn.Module, rows: Examples, most_labels: int) -> HeldOut:
+        def kept(scores: torch.Tensor, targets: torch.Tensor) -> HeldOut:
+            return scores.cpu().float().numpy(), targets.cpu().numpy()
+
+        most_rows = max(2, most_labels // self._labels_a_row)
+        batches = each_batch(kept, module, self._scorer, rows, most_rows, self.settings)
+        scores, targets = map(np.concatenate, zip(*batches, strict=True))
+        return scores, targets

@@ -1,0 +1,40 @@
+"""Training one draw from a network's initialisation."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from occamlab.models.reading.network import Network
+from occamlab.models.running.devices import moved, using
+from occamlab.models.running.threads import single_threaded
+from occamlab.models.torch_private import BatchNorm
+from occamlab.training.examples import Examples
+from occamlab.training.loop import TrainingRun, fit
+from occamlab.training.optimizers import AnyOptimizer
+from occamlab.training.scoring import Scorer
+from occamlab.training.settings import Settings
+
+
+def fit_draw(
+    network: Network, optimizer: AnyOptimizer, train: Examples, settings: Settings, **options: Any
+) -> tuple[nn.Module, TrainingRun]:
+    """`fit` the draw that `settings.seed` names, on the network's device."""
+    runner = network.runner
+    scorer = Scorer(runner.squash, network.outputs == 1, runner.dtype, runner.channels_last)
+    # One thread keeps the order of every sum, whatever the machine's setting.
+    with single_threaded(), torch.inference_mode(False), using(network.device):
+        module = moved(_without_borrowed_statistics(network.draw(settings.seed)), network.device)
+        return module, fit(module, optimizer, train, settings, scorer=scorer, **options)
+
+
+def _without_borrowed_statistics(module: nn.Module) -> nn.Module:
+    """A draw gives every BatchNorm statistics, which training would outdate unless they move."""
+    for layer in module.modules():
+        if not isinstance(layer, BatchNorm):
+            continue
+        if not layer.track_running_stats:
+            layer.running_mean = layer.running_var = None
+        elif layer.affine and not layer.weight.requires_grad:
+            layer.reset_running_stats()
+    return module

@@ -1,0 +1,95 @@
+"""A module's scores, loss and error on examples."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import nn
+
+from occamlab._core.errors import InputError
+from occamlab._core.estimate import Estimate
+from occamlab._core.seeds import generator
+from occamlab.models.running.devices import device_of, is_out_of_memory, without_autocast
+from occamlab.models.running.failures import explain
+from occamlab.training.examples import Examples, in_batches, spread_rows
+from occamlab.training.scoring import Scorer
+from occamlab.training.seeding import Reseed, reseeding
+from occamlab.training.settings import Settings
+
+Result = TypeVar("Result")
+_EVALUATION_STREAM = 3
+
+
+def measure(
+    module: nn.Module, scorer: Scorer, examples: Examples, most_rows: int | None, settings: Settings
+) -> tuple[float, Estimate]:
+    """The mean loss and the error, in eval mode. A loss that is not finite raises an error."""
+
+    def judge(scores: torch.Tensor, targets: torch.Tensor) -> tuple[float, np.ndarray]:
+        loss = settings.task.loss(settings.loss, scores, targets).item()
+        return loss * len(targets), settings.task.row_errors(scores, targets).cpu().numpy()
+
+    batches = each_batch(judge, module, scorer, examples, most_rows, settings)
+    row_errors = np.concatenate([errors for _, errors in batches])
+    # In order, as stored runs added them: a folder's run is known by its exact losses.
+    loss = float(np.cumsum([part for part, _ in batches])[-1])
+    return finite(loss / len(row_errors)), settings.task.error(row_errors)
+
+
+def each_batch(
+    use: Callable[[torch.Tensor, torch.Tensor], Result],
+    module: nn.Module,
+    scorer: Scorer,
+    examples: Examples,
+    most_rows: int | None,
+    settings: Settings,
+) -> list[Result]:
+    """`use(scores, targets)` in eval mode, for each batch of up to `most_rows` rows."""
+    device, results = device_of(module.eval()), []
+    with running(device, settings) as reseed, torch.no_grad():
+        reseed(generator(settings.seed, _EVALUATION_STREAM))
+        for rows in in_batches(spread_rows(len(examples), most_rows), settings.batch_size):
+            x, y = examples.take(rows)
+            with blaming_the_model():
+                results.append(use(*paired(scorer(module, x, device), y)))
+    return results
+
+
+def paired(scores: torch.Tensor, y: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+    """Scores and targets as a task takes them: each position of a text becomes a row."""
+    dtype = torch.float32 if y.dtype.kind == "f" else torch.int64
+    return scores.reshape(y.size, -1), torch.as_tensor(y).to(scores.device, dtype).flatten()
+
+
+def finite(loss: float) -> float:
+    if not math.isfinite(loss):
+        raise FloatingPointError(f"the loss is {loss}.")
+    return loss
+
+
+@contextmanager
+def running(device: torch.device, settings: Settings) -> Iterator[Reseed]:
+    """For passes in the model's own precision, with the caller's random state kept."""
+    try:
+        with without_autocast(device), reseeding(device) as reseed:
+            yield reseed
+    except (InputError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise InputError(
+            f"{device} ran out of memory on batches of {settings.batch_size:,}. Lower "
+            "batch_size: it changes the result, so that is not done for you."
+        ) from error
+
+
+@contextmanager
+def blaming_the_model() -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"The model failed in training: {explain(error)}.") from error
