@@ -1,6 +1,8 @@
 import importlib
+import inspect
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,10 +17,12 @@ from occamlab._simd import caching
 from tests.simd.workload import use_all_compiled_code
 
 PACKAGE = Path(occamlab.__file__).parent
-# The constant reaches the cached function through a helper in a third file.
+# The constant reaches the cached function through a module that compiles nothing, and a helper.
 TOY = {
-    "toy_constant.py": "STEP = 1",
-    "simd/toy_helper.py": """
+    "__init__.py": "",
+    "toy_base.py": "BASE = 1",
+    "toy_constant.py": "from occamlab import toy_base; STEP = toy_base.BASE",
+    "_simd/toy_helper.py": """
 from numba import njit
 from occamlab.toy_constant import STEP
 
@@ -52,7 +56,8 @@ class Install:
     def __init__(self, folder):
         self.site, self.home, self.prefix = folder / "site", folder / "home", []
         self.package = self.site / "occamlab"
-        shutil.copytree(PACKAGE, self.package, ignore=shutil.ignore_patterns("__pycache__"))
+        (self.package / "_simd").mkdir(parents=True)
+        shutil.copy(caching.__file__, self.package / "_simd")
         self.home.mkdir()
         for name, text in TOY.items():
             (self.package / name).write_text(text)
@@ -88,20 +93,24 @@ def read_only(install, tmp_path, unavailable):
     subprocess.run(["chmod", "-R", "u+w", tmp_path], check=True)
 
 
+@pytest.mark.slow
 def test_a_change_in_another_file_renews_the_cache(install):
     assert install.call() == [11, "compiled"]
-    (install.package / "toy_constant.py").write_text("STEP = 2")
+    (install.package / "toy_base.py").write_text("BASE = 2")
     assert install.call() == [12, "compiled"]
     (install.package / "text.py").write_text("# nothing compiled imports this")
     assert install.call() == [12, "loaded"]
+    assert len(list(install.site.rglob("*.nbc"))) == 1  # the old code is gone
 
 
+@pytest.mark.slow
 def test_a_read_only_install_caches_in_the_users_home(read_only):
     assert [read_only.call(), read_only.call()] == [[11, "compiled"], [11, "loaded"]]
     assert list(read_only.home.rglob("*.nbc"))
     assert not list(read_only.site.rglob("*.nbc"))
 
 
+@pytest.mark.slow
 def test_with_nowhere_to_write_it_runs_and_warns_once(read_only):
     read_only.home.chmod(0o500)
     done = read_only.python(CALL_TOY)
@@ -109,6 +118,7 @@ def test_with_nowhere_to_write_it_runs_and_warns_once(read_only):
     assert done.stderr.count("Set NUMBA_CACHE_DIR") == 1
 
 
+@pytest.mark.slow
 def test_a_full_disk_only_warns(install):
     no_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
     done = install.python(no_room + CALL_TOY)
@@ -129,7 +139,7 @@ def compiled_in(function, found):
     """Add the Python functions, of dispatchers and intrinsics, that compiling this one reads."""
     found.add(function)
     for each in used_by(function.__code__, function.__globals__):
-        source = getattr(each, "py_func", None) or getattr(each, "_defn", each)
+        source = getattr(each, "py_func", None) or inspect.unwrap(getattr(each, "_defn", each))
         ours = isinstance(source, FunctionType) and source.__module__.startswith("occamlab")
         if ours and source not in found:
             compiled_in(source, found)
@@ -140,7 +150,9 @@ def compiled_in(function, found):
 def dispatchers():
     found = set()
     for file in PACKAGE.rglob("*.py"):
-        if any(name.startswith(caching._COMPILERS) for name in caching._imports(file)):
+        if re.search(
+            r"^(from numba |from occamlab._simd|@compiled)", file.read_text(), re.MULTILINE
+        ):
             parts = file.relative_to(PACKAGE.parent).with_suffix("").parts
             members = vars(importlib.import_module(".".join(parts))).values()
             found |= {each for each in members if isinstance(each, Dispatcher)}
@@ -148,7 +160,7 @@ def dispatchers():
 
 
 def cached(dispatchers):
-    return {each.py_func for each in dispatchers if isinstance(each._cache, caching._Cache)}
+    return {each.py_func for each in dispatchers if each.stats.cache_path}
 
 
 def test_compiled_code_without_a_cache_is_only_ever_part_of_cached_code(dispatchers):
@@ -163,9 +175,10 @@ def test_a_cache_watches_every_file_that_its_code_comes_from(dispatchers):
         files = {Path(each.__code__.co_filename) for each in compiled_in(function, set())}
         assert files <= caching.sources(home), function
         helpers |= files - {home}
-    assert {PACKAGE / "simd" / name for name in ("lanes.py", "random.py", "tile.py")} <= helpers
+    assert {PACKAGE / "_simd" / name for name in ("lanes.py", "random.py", "tile.py")} <= helpers
 
 
+@pytest.mark.slow
 def test_a_second_process_compiles_nothing():
     use_all_compiled_code()
     script = """

@@ -78,13 +78,19 @@ def one_of(name: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
+def check_values(what: str, count: int) -> None:
+    """Refuse an array of this many numbers, before it is made."""
+    if count > MAX_VALUES:
+        raise InputError(
+            f"{what} would hold {count:,} numbers, past the limit of {MAX_VALUES:,}. "
+            "Use fewer rows or features."
+        )
+
+
 def numeric_array(name: str, value: Any) -> np.ndarray:
     """A NumPy view of an array, tensor, table or nested list of finite real numbers."""
     if hasattr(value, "toarray") or str(getattr(value, "layout", "")).startswith("torch.sparse"):
-        if (size := math.prod(value.shape)) > MAX_VALUES:
-            raise InputError(
-                f"{name} would hold {size:,} numbers, past the limit of {MAX_VALUES:,}."
-            )
+        check_values(name, math.prod(value.shape))
         value = value.toarray() if hasattr(value, "toarray") else value.to_dense()
     if hasattr(value, "detach"):  # a torch tensor, recognised without importing torch
         value = value.detach().cpu()

@@ -1,4 +1,4 @@
-"""Short digests that tell whether two runs had the same inputs."""
+"""Short digests that tell whether two runs had the same inputs, or two rows are the same."""
 
 import hashlib
 
@@ -30,3 +30,17 @@ def inputs_fingerprint(x: np.ndarray) -> str:
 def rows_fingerprint(x: np.ndarray) -> str:
     """The same whatever shape each input has, as when one model takes images and another rows."""
     return inputs_fingerprint(x.reshape(len(x), -1))
+
+
+def first_equal_rows(*arrays: np.ndarray) -> np.ndarray:
+    """For each row, the position of the first row equal to it, counting through all the arrays.
+
+    They share a dtype. Rows are told apart by a 64-bit hash, so none is copied.
+
+    >>> first_equal_rows(np.array([[1.0, 0], [2, 0], [1, -0.0]]), np.array([[2.0, 0]])).tolist()
+    [0, 1, 0, 1]
+    """
+    # Adding zero turns -0.0 into 0.0.
+    keys = np.fromiter((hash((row + 0).tobytes()) for x in arrays for row in x), np.int64)
+    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+    return first[group]

@@ -17,3 +17,8 @@ def generator(seed: int, *key: int) -> np.random.Generator:
 def child_seeds(count: int, seed: int, *key: int) -> list[int]:
     """Seeds for calls that take one. Asking for more leaves the first ones as they are."""
     return (seed_sequence(seed, *key).generate_state(count, np.uint64) >> 1).tolist()
+
+
+def chunk_generator(seed: int, chunk: int) -> np.random.Generator:
+    """The stream of one chunk of a sampler that draws with NumPy."""
+    return np.random.default_rng(seed_sequence(seed, chunk))

@@ -2,24 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
-from llvmlite import ir
-from numba import float32, int64, void
+from llvmlite.ir import IRBuilder, Value
+from numba import int64, void
 from numba.core import cgutils
 
-from occamlab._simd.lanes import (
-    FLOAT,
-    INT,
-    LANES,
-    Definition,
-    Lanes,
-    Memory,
-    define,
-    flat,
-    intrinsic,
-    scaled,
-)
+from occamlab._simd.lanes import FLOAT, FLOATS, INT, LANES, Lanes, Memory, scaled, vector_code
 
 # Minimax fits of x P(x²) / Q(x²), constant terms first, with relative error under 3e-8 up to the
 # limit, past which the function is 1 in float32.
@@ -38,14 +26,6 @@ def _odd_rational(x: Lanes, limit: float, p: Sequence[float], q: Sequence[float]
     return x * square.polynomial(p) / square.polynomial(q)
 
 
-def _relu(x: Lanes) -> Lanes:
-    return x.at_least(0.0)
-
-
-def _tanh(x: Lanes) -> Lanes:
-    return _odd_rational(x, _TANH_LIMIT, _TANH_P, _TANH_Q)
-
-
 def _erf(x: Lanes) -> Lanes:
     return _odd_rational(x, _ERF_LIMIT, _ERF_P, _ERF_Q)
 
@@ -57,8 +37,8 @@ def _gelu(x: Lanes) -> Lanes:
 
 
 _RULES: dict[str, Callable[[Lanes], Lanes]] = {
-    "relu": _relu,
-    "tanh": _tanh,
+    "relu": lambda x: x.at_least(0.0),
+    "tanh": lambda x: _odd_rational(x, _TANH_LIMIT, _TANH_P, _TANH_Q),
     "erf": _erf,
     "gelu": _gelu,
 }
@@ -90,37 +70,26 @@ _SLOPES: dict[str, Callable[[Lanes, Lanes], Lanes]] = {
 CODES = {name: code for code, name in enumerate([*_RULES, "identity"])}
 
 
-@intrinsic
-def activate(context: Any, values: Any, at: Any, vectors: Any, code: Any) -> Definition:
+@vector_code(void(FLOATS, int64, int64, int64))
+def activate(builder: IRBuilder, values: Memory, at: Value, vectors: Value, code: Value) -> None:
     """Apply the activation with this code, in place, to `vectors` * LANES values from `at`."""
-
-    def emit(
-        builder: ir.IRBuilder, values: Memory, at: ir.Value, vectors: ir.Value, code: ir.Value
-    ) -> None:
-        for name, rule in _RULES.items():
-            chosen = builder.icmp_signed("==", code, code.type(CODES[name]))
-            with builder.if_then(chosen), cgutils.for_range(builder, vectors) as loop:
-                place = values + at + scaled(builder, loop.index, LANES)
-                place.store(rule(place.load()))
-
-    return define(void(flat(float32), int64, int64, int64), emit)
+    for name, rule in _RULES.items():
+        chosen = builder.icmp_signed("==", code, code.type(CODES[name]))
+        with builder.if_then(chosen), cgutils.for_range(builder, vectors) as loop:
+            place = values + at + scaled(builder, loop.index, LANES)
+            place.store(rule(place.load()))
 
 
-@intrinsic
+@vector_code(void(FLOATS, FLOATS, int64, int64, int64))
 def activate_with_slopes(
-    context: Any, values: Any, slopes: Any, at: Any, vectors: Any, code: Any
-) -> Definition:
+    builder: IRBuilder, values: Memory, slopes: Memory, at: Value, vectors: Value, code: Value
+) -> None:
     """As `activate`, and write the activation's derivatives to the same places in `slopes`."""
-
-    def emit(builder: ir.IRBuilder, values: Memory, slopes: Memory, *arguments: ir.Value) -> None:
-        at, vectors, code = arguments
-        for name, slope in _SLOPES.items():
-            chosen = builder.icmp_signed("==", code, code.type(CODES[name]))
-            with builder.if_then(chosen), cgutils.for_range(builder, vectors) as loop:
-                offset = builder.add(at, scaled(builder, loop.index, LANES))
-                x = (values + offset).load()
-                y = _RULES[name](x) if name in _RULES else x
-                (values + offset).store(y)
-                (slopes + offset).store(slope(x, y))
-
-    return define(void(flat(float32), flat(float32), int64, int64, int64), emit)
+    for name, slope in _SLOPES.items():
+        chosen = builder.icmp_signed("==", code, code.type(CODES[name]))
+        with builder.if_then(chosen), cgutils.for_range(builder, vectors) as loop:
+            offset = builder.add(at, scaled(builder, loop.index, LANES))
+            x = (values + offset).load()
+            y = _RULES[name](x) if name in _RULES else x
+            (values + offset).store(y)
+            (slopes + offset).store(slope(x, y))

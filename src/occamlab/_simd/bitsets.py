@@ -4,11 +4,11 @@ import numpy as np
 from numba import types
 
 from occamlab._simd.caching import cached_jit
-from occamlab._simd.lanes import Definition, intrinsic
+from occamlab._simd.lanes import intrinsic
 
 
 @intrinsic
-def popcount(_: object, word: types.Integer) -> Definition:
+def popcount(_: object, word: types.Integer) -> tuple[object, object]:
     return types.int64(word), lambda _, builder, __, values: builder.ctpop(values[0])
 
 

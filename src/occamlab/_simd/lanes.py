@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import wraps
 from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba import extending
+from numba import extending, float32
 from numba.core import cgutils, types
 
 intrinsic: Any = extending.intrinsic  # its declared type keeps an argument that callers never pass
 
 LANES = 16
 FLOAT, INT = ir.FloatType(), ir.IntType(32)
+FLOATS = float32[::1]
 Operand: TypeAlias = "Lanes | float"
-Definition: TypeAlias = tuple[Any, Callable[..., Any]]
 
 
 @dataclass(frozen=True)
@@ -148,25 +149,26 @@ class Memory:
         return self.builder.bitcast(self.pointer, kind.as_pointer())
 
 
-def flat(element: Any) -> Any:
-    """Numba's type for a flat array."""
-    return types.Array(element, 1, "C")
+def vector_code(signature: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Make a function that emits LLVM code callable from compiled code, with this signature.
 
+    It gets the builder, which callers do not pass, then arrays as `Memory` and scalars as values.
+    """
 
-def define(signature: Any, emit: Callable[..., Any]) -> Definition:
-    """An intrinsic's definition. `emit` gets the builder, then arrays as `Memory` and scalars."""
+    def decorate(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: ir.IRBuilder, _: Any, values: Sequence[Any]) -> Any:
+            arguments = [
+                Memory(builder, context.make_array(kind)(context, builder, value).data)
+                if isinstance(kind, types.Array)
+                else value
+                for kind, value in zip(signature.args, values, strict=True)
+            ]
+            result = emit(builder, *arguments)
+            return context.get_dummy_value() if result is None else result
 
-    def generate(context: Any, builder: ir.IRBuilder, _: Any, values: Sequence[Any]) -> Any:
-        arguments = [
-            Memory(builder, context.make_array(kind)(context, builder, value).data)
-            if isinstance(kind, types.Array)
-            else value
-            for kind, value in zip(signature.args, values, strict=True)
-        ]
-        result = emit(builder, *arguments)
-        return context.get_dummy_value() if result is None else result
+        return intrinsic(wraps(emit)(lambda *_: (signature, generate)))
 
-    return signature, generate
+    return decorate
 
 
 def repeat(

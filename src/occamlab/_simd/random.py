@@ -9,21 +9,20 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite.ir import IRBuilder, Value
 from numba import float32, int64, uint32, void
 
+from occamlab._core.seeds import seed_sequence
 from occamlab._simd.lanes import (
     FLOAT,
+    FLOATS,
     INT,
     LANES,
-    Definition,
     Lanes,
     Memory,
-    define,
-    flat,
-    intrinsic,
     repeat,
     scaled,
+    vector_code,
 )
 
 BLOCK = 2 * LANES  # a fill writes whole blocks, so buffers need this much room to spare
@@ -35,9 +34,9 @@ _SQRT_HALF_BITS = int(np.float32(math.sqrt(0.5)).view(np.int32))
 _SIGN_BIT = -(2**31)
 
 
-def generator_state(*key: int) -> np.ndarray:
-    """The state of independent lanes for a key such as (seed, chunk)."""
-    return np.random.SeedSequence(key[0], spawn_key=key[1:]).generate_state(4 * LANES, np.uint32)
+def generator_state(seed: int, *key: int) -> np.ndarray:
+    """The state of independent lanes for a seed and a key, such as a chunk's number."""
+    return seed_sequence(seed, *key).generate_state(4 * LANES, np.uint32)
 
 
 def _next_bits(state: list[Lanes]) -> tuple[Lanes, list[Lanes]]:
@@ -71,13 +70,12 @@ def _uniform_pair(first: Lanes, second: Lanes, scale: Lanes) -> tuple[Lanes, Lan
     return first.signed_to_float() * step, second.signed_to_float() * step
 
 
-def _filler(transform: Callable[[Lanes, Lanes, Lanes], tuple[Lanes, Lanes]]) -> Definition:
-    def emit(
-        builder: ir.IRBuilder, memory: Memory, out: Memory, count: ir.Value, scale: ir.Value
-    ) -> None:
+def _filler(transform: Callable[[Lanes, Lanes, Lanes], tuple[Lanes, Lanes]]) -> Any:
+    @vector_code(void(uint32[::1], FLOATS, int64, float32))
+    def fill(builder: IRBuilder, memory: Memory, out: Memory, count: Value, scale: Value) -> None:
         scales = Lanes.broadcast(builder, scale)
 
-        def step(block: ir.Value, state: list[Lanes]) -> list[Lanes]:
+        def step(block: Value, state: list[Lanes]) -> list[Lanes]:
             first, state = _next_bits(state)
             second, state = _next_bits(state)
             for half, values in enumerate(transform(first, second, scales)):
@@ -90,16 +88,9 @@ def _filler(transform: Callable[[Lanes, Lanes, Lanes], tuple[Lanes, Lanes]]) -> 
         for place, word in zip(places, state, strict=True):
             place.store(word)
 
-    return define(void(flat(uint32), flat(float32), int64, float32), emit)
+    return fill
 
 
-@intrinsic
-def fill_normal(context: Any, state: Any, out: Any, count: Any, scale: Any) -> Definition:
-    """Fill `out` with at least `count` draws from N(0, scale²), and advance `state`."""
-    return _filler(_normal_pair)
-
-
-@intrinsic
-def fill_uniform(context: Any, state: Any, out: Any, count: Any, scale: Any) -> Definition:
-    """Fill `out` with at least `count` draws uniform on ±scale, and advance `state`."""
-    return _filler(_uniform_pair)
+# Called with (state, out, count, scale), each writes at least `count` draws and advances `state`.
+fill_normal = _filler(_normal_pair)  # from N(0, scale²)
+fill_uniform = _filler(_uniform_pair)  # uniform on ±scale

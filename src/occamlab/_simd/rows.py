@@ -3,98 +3,79 @@
 SPAN divides every length.
 """
 
-from typing import Any
-
-from llvmlite import ir
+from llvmlite.ir import Constant, IRBuilder, Value, VectorType
 from numba import float32, int64, types, void
 from numba.core import cgutils
 
 from occamlab._simd.lanes import (
     FLOAT,
+    FLOATS,
     INT,
     LANES,
-    Definition,
     Lanes,
-    define,
-    flat,
-    intrinsic,
+    Memory,
     repeat,
     scaled,
+    vector_code,
 )
 
 SPAN = 4 * LANES  # independent sums, which hide the latency of a multiply-add
 
 
-@intrinsic
+@vector_code(void(*(FLOATS, int64) * 4, int64, int64))
 def add_rows(
-    context: Any,
-    out: Any,
-    out_at: Any,
-    start: Any,
-    start_at: Any,
-    weights: Any,
-    weights_at: Any,
-    rows: Any,
-    rows_at: Any,
-    depth: Any,
-    length: Any,
-) -> Definition:
+    builder: IRBuilder,
+    out: Memory,
+    out_at: Value,
+    start: Memory,
+    start_at: Value,
+    weights: Memory,
+    weights_at: Value,
+    rows: Memory,
+    rows_at: Value,
+    depth: Value,
+    length: Value,
+) -> None:
     """out (length) = start (length) + weights (depth) @ rows (depth, length)."""
+    out, start, weights, rows = out + out_at, start + start_at, weights + weights_at, rows + rows_at
+    with cgutils.for_range(builder, builder.udiv(length, length.type(SPAN))) as loop:
+        at = scaled(builder, loop.index, SPAN)
 
-    def emit(builder: ir.IRBuilder, *arguments: Any) -> None:
-        out, start, weights, rows = (arguments[i] + arguments[i + 1] for i in range(0, 8, 2))
-        depth, length = arguments[8:]
-        with cgutils.for_range(builder, builder.udiv(length, length.type(SPAN))) as loop:
-            at = scaled(builder, loop.index, SPAN)
+        def step(k: Value, sums: list[Lanes]) -> list[Lanes]:
+            row = (rows + builder.mul(k, length) + at).load(SPAN)
+            return [(weights + k).broadcast(SPAN).multiply_add(row, sums[0])]
 
-            def step(k: ir.Value, sums: list[Lanes]) -> list[Lanes]:
-                row = (rows + builder.mul(k, length) + at).load(SPAN)
-                return [(weights + k).broadcast(SPAN).multiply_add(row, sums[0])]
-
-            (out + at).store(repeat(builder, depth, [(start + at).load(SPAN)], step)[0])
-
-    return define(void(*(flat(float32), int64) * 4, int64, int64), emit)
+        (out + at).store(repeat(builder, depth, [(start + at).load(SPAN)], step)[0])
 
 
-@intrinsic
+@vector_code(void(*(FLOATS, int64) * 2, int64))
 def copy_rows(
-    context: Any, out: Any, out_at: Any, rows: Any, rows_at: Any, length: Any
-) -> Definition:
-    def emit(builder: ir.IRBuilder, *arguments: Any) -> None:
-        out, out_at, rows, rows_at, length = arguments
-        with cgutils.for_range(builder, builder.udiv(length, length.type(SPAN))) as loop:
-            at = scaled(builder, loop.index, SPAN)
-            (out + out_at + at).store((rows + rows_at + at).load(SPAN))
-
-    return define(void(*(flat(float32), int64) * 2, int64), emit)
+    builder: IRBuilder, out: Memory, out_at: Value, rows: Memory, rows_at: Value, length: Value
+) -> None:
+    with cgutils.for_range(builder, builder.udiv(length, length.type(SPAN))) as loop:
+        at = scaled(builder, loop.index, SPAN)
+        (out + out_at + at).store((rows + rows_at + at).load(SPAN))
 
 
-@intrinsic
+@vector_code(types.UniTuple(float32, 2)(FLOATS, int64, FLOATS, FLOATS, int64))
 def shortfall_and_square(
-    context: Any, values: Any, at: Any, factors: Any, offsets: Any, length: Any
-) -> Definition:
+    builder: IRBuilder, values: Memory, at: Value, factors: Memory, offsets: Memory, length: Value
+) -> Value:
     """The sums of max(0, -v) and of v², for v = factors * values + offsets."""
 
-    def emit(builder: ir.IRBuilder, *arguments: Any) -> ir.Value:
-        values, start, factors, offsets, length = arguments
+    def step(index: Value, sums: list[Lanes]) -> list[Lanes]:
+        i = scaled(builder, index, LANES)
+        v = (values + at + i).load().multiply_add((factors + i).load(), (offsets + i).load())
+        return [sums[0] - v.at_most(0.0), v.multiply_add(v, sums[1])]
 
-        def step(index: ir.Value, sums: list[Lanes]) -> list[Lanes]:
-            at = scaled(builder, index, LANES)
-            v = (values + start + at).load()
-            v = v.multiply_add((factors + at).load(), (offsets + at).load())
-            return [sums[0] - v.at_most(0.0), v.multiply_add(v, sums[1])]
-
-        zero = Lanes.broadcast(builder, FLOAT(0))
-        sums = repeat(builder, builder.udiv(length, length.type(LANES)), [zero, zero], step)
-        return cgutils.pack_array(builder, [_total(vector) for vector in sums])
-
-    row = flat(float32)
-    return define(types.UniTuple(float32, 2)(row, int64, row, row, int64), emit)
+    zero = Lanes.broadcast(builder, FLOAT(0))
+    sums = repeat(builder, builder.udiv(length, length.type(LANES)), [zero, zero], step)
+    return cgutils.pack_array(builder, [_total(vector) for vector in sums])
 
 
-def _total(vector: Lanes) -> ir.Value:
+def _total(vector: Lanes) -> Value:
     builder = vector.builder
     for shift in (LANES >> halving for halving in range(1, LANES.bit_length())):
-        partners = ir.Constant(ir.VectorType(INT, LANES), [lane ^ shift for lane in range(LANES)])
+        partners = Constant(VectorType(INT, LANES), [lane ^ shift for lane in range(LANES)])
         vector += Lanes(builder, builder.shuffle_vector(vector.value, vector.value, partners))
     return builder.extract_element(vector.value, INT(0))

@@ -4,6 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
+from occamlab._core.seeds import chunk_generator as chunk_generator
 from occamlab.counts.space import Space
 
 MAX_SAMPLES = 10**12
@@ -34,8 +35,3 @@ class Sampler(Protocol):
 
     def draw(self, seed: int, chunk: int, count: int) -> np.ndarray:
         """The first `count` draws of a chunk, packed by `space.pack`. Threads call it at once."""
-
-
-def chunk_generator(seed: int, chunk: int) -> np.random.Generator:
-    """An independent stream for each seed and chunk."""
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(chunk,)))

@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 from scipy.special import expit
 
-from occamlab.counts.sampler import chunk_generator
+from occamlab._core.seeds import chunk_generator
 from occamlab.counts.space import Space
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from occamlab._core.errors import InputError
+from occamlab._core.fingerprints import first_equal_rows
 from occamlab._simd.activations import CODES
 from occamlab._simd.gram import gram_root
 from occamlab._simd.lanes import LANES
@@ -51,7 +52,7 @@ class FusedSampler:
         bodies = max(1, min(_CHUNK_COST // self.body_cost, most_bodies))
         self.chunk_size = bodies * self._heads_drawn
 
-        self._twins = _first_equal_rows(x)
+        self._twins = first_equal_rows(x)
         self._inputs = _in_panels(x)
         if self._layers[0]["from_gram"]:
             root = np.empty(_padded(m) * m, np.float32)
@@ -106,9 +107,3 @@ def _padded(m: int) -> int:
 def _in_panels(x: np.ndarray) -> np.ndarray:
     padded = np.pad(x, ((0, _padded(len(x)) - len(x)), (0, 0)))
     return padded.reshape(-1, LANES, x.shape[1]).transpose(0, 2, 1).flatten()
-
-
-def _first_equal_rows(x: np.ndarray) -> np.ndarray:
-    first: dict[bytes, int] = {}
-    # Adding zero turns -0.0 into 0.0.
-    return np.array([first.setdefault((row + 0).tobytes(), i) for i, row in enumerate(x)], np.int64)

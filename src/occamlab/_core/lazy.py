@@ -1,0 +1,37 @@
+"""A package's names that load on first use."""
+
+import ast
+import sys
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from inspect import getsource
+from typing import Any
+
+
+def lazy_names(package: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """`__getattr__` and `__dir__`, which serve what a package imports under `if TYPE_CHECKING`.
+
+    So a name's home is written once, where type checkers and editors read it too.
+    """
+    module = sys.modules[package]
+
+    @cache
+    def homes() -> dict[str, str]:
+        blocks = (node for node in ast.parse(getsource(module)).body if isinstance(node, ast.If))
+        lines = (node for block in blocks for node in block.body)
+        imports = (node for node in lines if isinstance(node, ast.ImportFrom))
+        return {alias.name: str(node.module) for node in imports for alias in node.names}
+
+    def load(name: str) -> Any:
+        home = homes().get(name)
+        if home is None:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        if home == package:
+            return import_module(f"{package}.{name}")
+        return getattr(import_module(home), name)
+
+    def names() -> list[str]:
+        return sorted({*module.__all__, *(name for name in vars(module) if name.endswith("__"))})
+
+    return load, names
