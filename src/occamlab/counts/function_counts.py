@@ -58,10 +58,8 @@ class FunctionCounts:
         space = Space(labels.shape[1], classes)
         words = space.pack(labels)
         digest = int(fingerprint(words)[:15], 16)
-        accumulator = Accumulator(space.words)
-        accumulator.add(tally(words, group_numbers(digest, 0, len(words), heads=1)))
         run = Run(digest, GIVEN, heads=1, chunk_size=1, start=0, stop=len(words))
-        return cls(space, Origin(GIVEN, GIVEN, (run,)), accumulator.finish())
+        return cls.from_words(space, Origin(GIVEN, GIVEN, (run,)), words)
 
     @property
     def total(self) -> int:
@@ -167,6 +165,13 @@ class FunctionCounts:
         )
 
     # What follows serves the measures in this library, and is not part of the public interface.
+
+    @classmethod
+    def from_words(cls, space: Space, origin: Origin, words: np.ndarray) -> "FunctionCounts":
+        """Count packed functions, each an independent draw of the origin's one run."""
+        accumulator = Accumulator(space.words)
+        accumulator.add(tally(words, group_numbers(origin.runs[0].seed, 0, len(words), heads=1)))
+        return cls(space, origin, accumulator.finish())
 
     @property
     def group_totals(self) -> np.ndarray:

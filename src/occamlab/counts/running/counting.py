@@ -1,9 +1,10 @@
 """From a sampler and a seed to counts."""
 
 import time
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import partial
+from typing import Any
 
 from occamlab.counts.function_counts import FunctionCounts
 from occamlab.counts.origin import Origin, Run
@@ -43,13 +44,23 @@ def count_functions(
 def tally_draws(
     sampler: Sampler, seed: int, wanted: list[range], executor: AnyExecutor | None, label: str
 ) -> Generator[tuple[range, Tally], None, None]:
-    """Ranges of draws with their tallies, in order, until `wanted` is covered.
+    """Counts are integers, so their sum does not depend on how chunks are grouped into tasks."""
+    return map_draws(partial(_tally, sampler, seed), wanted, sampler.chunk_size, executor, label)
 
-    An executor gets several chunks in a task, as many as the last task's time and size suggest.
-    Counts are integers, so their sum does not depend on that grouping.
+
+def map_draws(
+    work: Callable[[range], Any],
+    wanted: list[range],
+    size: int,
+    executor: AnyExecutor | None,
+    label: str,
+) -> Generator[tuple[range, Any], None, None]:
+    """Ranges of draws with the results of `work`, in order, until `wanted` is covered.
+
+    A range ends with a chunk of `size` draws. An executor gets several chunks in a task, as many
+    as the last task's time and its result's `nbytes` suggest.
     """
-    size, total = sampler.chunk_size, sum(map(len, wanted))
-    chunks_a_task = 1
+    total, chunks_a_task = sum(map(len, wanted)), 1
 
     def tasks(left: int) -> Iterator[range]:
         for draws in wanted:
@@ -59,25 +70,25 @@ def tally_draws(
                 draws, left = draws[len(task) :], left - len(task)
                 yield task
 
-    results = ordered_map(partial(_tally_task, sampler, seed), tasks(total), executor)
+    results = ordered_map(partial(_timed, work), tasks(total), executor)
     with closing(results), progress(label, total) as advance:
-        for draws, task_tally, seconds in results:
+        for draws, result, seconds in results:
             if executor is not None:
-                fullness = max(seconds / TASK_SECONDS, task_tally.nbytes / TASK_BYTES)
+                fullness = max(seconds / TASK_SECONDS, result.nbytes / TASK_BYTES)
                 chunks_a_task = int(len(draws) / size * min(1 / fullness, _TASK_GROWTH))
             advance(len(draws))
-            yield draws, task_tally
+            yield draws, result
 
 
-def _tally_task(sampler: Sampler, seed: int, draws: range) -> tuple[range, Tally, float]:
+def _timed(work: Callable[[range], Any], draws: range) -> tuple[range, Any, float]:
     began = time.perf_counter()
-    summed = combine(list(_tally_chunks(sampler, seed, draws)))
-    return draws, summed, time.perf_counter() - began
+    return draws, work(draws), time.perf_counter() - began
 
 
-def _tally_chunks(sampler: Sampler, seed: int, draws: range) -> Iterable[Tally]:
-    size = sampler.chunk_size
+def _tally(sampler: Sampler, seed: int, draws: range) -> Tally:
+    size, tallies = sampler.chunk_size, []
     for chunk in range(draws.start // size, -(-draws.stop // size)):
         first, stop = max(draws.start, chunk * size), min(draws.stop, (chunk + 1) * size)
         words = sampler.draw(seed, chunk, stop - chunk * size)[first - chunk * size :]
-        yield tally(words, group_numbers(seed, first, stop - first, sampler.heads))
+        tallies.append(tally(words, group_numbers(seed, first, stop - first, sampler.heads)))
+    return combine(tallies)
