@@ -1,9 +1,9 @@
 """What `read` finds out about a model, and how it runs one."""
 
-import pickle
 import subprocess
 import sys
 
+import cloudpickle
 import numpy as np
 import pytest
 import torch
@@ -13,7 +13,8 @@ from torch.nn import functional as F
 from occamlab import InputError
 from occamlab.models import Gaussian
 from occamlab.models.drawing.laws import DenseLayer, Law
-from occamlab.models.reading.network import ShapeError, read
+from occamlab.models.reading.network import read
+from occamlab.models.running.failures import ShapeError
 
 X = np.random.default_rng(0).normal(size=(20, 6)).astype(np.float32)
 IMAGES = np.random.default_rng(0).normal(size=(150, 1, 12, 12)).astype(np.float32)
@@ -361,7 +362,7 @@ assert (network.forward(network.draw(7), x) == expected).all()
 assert read({name!r}, x).fingerprint == network.fingerprint
 assert not {{"numba", "pandas", "sklearn", "scipy", "torch._dynamo"}} & set(sys.modules)
 """
-    payload = pickle.dumps((network, X, network.forward(network.draw(7), X)))
+    payload = cloudpickle.dumps((network, X, network.forward(network.draw(7), X)))
     subprocess.run([sys.executable, "-c", script], input=payload, check=True)
 
 

@@ -6,6 +6,9 @@ other libraries' layers that derive from the same base.
 
 import copy
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -103,3 +106,47 @@ def with_own_workers(loader: DataLoader) -> DataLoader:
     twin = copy.copy(loader)
     twin._iterator = None
     return twin
+
+
+_REENTRANT = checkpoint.CheckpointFunction.apply
+_NOT_REENTRANT = getattr(checkpoint, CHECKPOINT_GENERATOR)
+_lock = threading.Lock()
+_threads: list[int] = []  # an entry for each open `without_checkpoints`
+
+
+@contextmanager
+def without_checkpoints() -> Iterator[None]:
+    """Run this thread's gradient checkpoints as the plain calls that they stand for.
+
+    A checkpoint runs its part of the model again in the backward pass, where nothing intercepts it,
+    and a reentrant one hides its parameters from autograd. torch has no switch for either, so it is
+    patched, and put back as it was when the last thread leaves.
+    """
+    reentrant: Any = checkpoint.CheckpointFunction
+    with _lock:
+        if not _threads:
+            reentrant.apply = staticmethod(_reentrant)
+            setattr(checkpoint, CHECKPOINT_GENERATOR, _not_reentrant)
+        _threads.append(threading.get_ident())
+    try:
+        yield
+    finally:
+        with _lock:
+            _threads.remove(threading.get_ident())
+            if not _threads:
+                del reentrant.apply  # the original is inherited
+                setattr(checkpoint, CHECKPOINT_GENERATOR, _NOT_REENTRANT)
+
+
+def _reentrant(function: Any, preserve_rng_state: bool, *args: Any) -> Any:
+    if threading.get_ident() in _threads:
+        return function(*args)
+    return _REENTRANT(function, preserve_rng_state, *args)
+
+
+def _not_reentrant(*args: Any, **kwargs: Any) -> Iterator[None]:
+    """torch calls the function between this generator's first step and its end."""
+    if threading.get_ident() in _threads:
+        yield
+    else:
+        yield from _NOT_REENTRANT(*args, **kwargs)

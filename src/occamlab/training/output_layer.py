@@ -12,8 +12,8 @@ from occamlab._core.seeds import generator
 from occamlab.models.drawing.randomness import borrowed_generators
 from occamlab.models.reading.tape import record
 from occamlab.models.running.devices import CPU, cpu_float64
+from occamlab.models.running.runner import Runner
 from occamlab.training.calibration import Calibration
-from occamlab.training.scoring import Scorer
 
 _LAYERS_TRIED = 16
 _SMALL, _LARGE = 32, 1024  # far enough out to meet any tanh or clamp
@@ -42,13 +42,13 @@ class OutputLayer:
 
 
 @torch.no_grad()
-def find_output_layer(spare: nn.Module, scorer: Scorer, x: np.ndarray) -> OutputLayer | None:
+def find_output_layer(spare: nn.Module, runner: Runner, x: np.ndarray) -> OutputLayer | None:
     """Try the layers that learn, from the last called. None if the scores cannot be scaled.
 
     `spare` is a copy of the model on the CPU, and is of no use afterwards.
     """
-    if scorer.dtype in (torch.float16, torch.bfloat16):
-        scorer = replace(scorer, dtype=torch.float32)
+    if runner.dtype in (torch.float16, torch.bfloat16):
+        runner = replace(runner, dtype=torch.float32)
     parameters = {name: p for name, p in spare.named_parameters() if p.requires_grad}
     for tensor in (*spare.parameters(), *spare.buffers()):
         if tensor.dtype in (torch.float16, torch.bfloat16):
@@ -59,7 +59,7 @@ def find_output_layer(spare: nn.Module, scorer: Scorer, x: np.ndarray) -> Output
         for name in names:
             change(parameters[name])
         with borrowed_generators(generator(0)):
-            result = cpu_float64(scorer(spare, x.copy(), CPU))
+            result = cpu_float64(runner(spare, x.copy(), CPU))
         for name, value in kept.items():
             parameters[name].copy_(value)
         return result
@@ -68,7 +68,7 @@ def find_output_layer(spare: nn.Module, scorer: Scorer, x: np.ndarray) -> Output
         for parameter in parameters.values():
             if not parameter.any():  # zeros would pass every test below
                 parameter.normal_(std=0.1)
-        layers = list(_last_first(spare.eval(), scorer.inputs(spare, x.copy(), CPU)))
+        layers = list(_last_first(spare.eval(), runner.inputs(spare, x.copy(), CPU)))
     plain, scaled = scores([], id), list[str]()
     for layer in layers[:_LAYERS_TRIED]:
         names = list(dict.fromkeys([*scaled, *layer]))

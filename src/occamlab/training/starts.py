@@ -11,7 +11,7 @@ from occamlab._core.seeds import generator
 from occamlab.models.drawing.randomness import borrowed_generators
 from occamlab.models.reading.tape import record
 from occamlab.models.running.devices import CPU, cpu_float64
-from occamlab.training.scoring import Scorer
+from occamlab.models.running.runner import Runner
 
 Sketch = dict[str, list[float]]
 
@@ -33,10 +33,10 @@ def changed_tensors(before: Sketch, now: Sketch) -> list[str]:
     ]
 
 
-def training_signature(spare: nn.Module, scorer: Scorer, x: np.ndarray) -> str:
+def training_signature(spare: nn.Module, runner: Runner, x: np.ndarray) -> str:
     """The operations of a pass in training mode, with the rates of any dropout or noise."""
     with borrowed_generators(generator(0)):
-        return record(spare.train(), scorer.inputs(spare, x.copy(), CPU)).signature
+        return record(spare.train(), runner.inputs(spare, x.copy(), CPU)).signature
 
 
 def _sketches(module: nn.Module) -> Iterator[tuple[str, list[float]]]:

@@ -13,9 +13,9 @@ from occamlab.data.dataset import DEFAULT_TOKENS
 from occamlab.data.packing import Layout, pack, require_same_layout
 from occamlab.data.tokens import Vocabulary, as_texts
 from occamlab.models.reading.fixed_body import Body, HeadOnly
-from occamlab.models.reading.sources import InContext, for_data
+from occamlab.models.reading.probing import first_accepted, input_shapes
+from occamlab.models.reading.sources import NamedModel, for_data
 from occamlab.models.running.devices import CPU
-from occamlab.models.running.failures import ShapeError
 from occamlab.models.running.unpacking import Unpacking
 from occamlab.models.zoo.pretrained import Pretrained
 
@@ -30,7 +30,7 @@ def adapt(
     if isinstance(x, Dataset):
         raise InputError("x is a whole data set. Pass rows of its x, or of its texts.")
     given = [x] if x2 is None else [x, x2]
-    bound = model if isinstance(model, InContext) else InContext(model, {})
+    bound = NamedModel.of(model)
     texts = [each for each in map(as_texts, given) if each is not None]
     if 0 < len(texts) < len(given):
         raise InputError("x and x2 must both be texts, or neither.")
@@ -55,7 +55,7 @@ def adapt_split(model: Any, split: Split, device: torch.device = CPU) -> tuple[A
     """`adapt` for the rows of a data set. None stands for its default model."""
     train = split.train
     model = for_data(model, train)
-    inner = model.model if isinstance(model, InContext) else model
+    inner = NamedModel.of(model).model
     layout = train._layout
     if pretrained := Pretrained.parse(inner):
         texts = [part.texts for part in split if part.texts is not None]
@@ -64,13 +64,10 @@ def adapt_split(model: Any, split: Split, device: torch.device = CPU) -> tuple[A
         scaling = f"Texts went through the model's own tokenizer, and were cut at {most:,} tokens."
         layout = model.layout
     elif isinstance(inner, HeadOnly):
-        try:
-            model, given = _head(inner, layout, [part.x for part in split], device)
-        except ShapeError:
-            if (shape := train.image_shape) is None:
-                raise
-            images = [part.x.reshape(-1, *shape) for part in split]
-            model, given = _head(inner, layout, images, device)
+        model, given = first_accepted(
+            input_shapes(train),
+            lambda shape: _head(inner, layout, [p.x.reshape(-1, *shape) for p in split], device),
+        )
         scaling, layout = train.scaling, ()
     else:
         return model, split
@@ -109,7 +106,7 @@ def _packed(given: Sequence[Any]) -> tuple[Layout, list[np.ndarray]]:
 
 def _pretrained(
     model: Pretrained, texts: Sequence[np.ndarray], max_tokens: int, device: torch.device
-) -> tuple[InContext, list[np.ndarray]]:
+) -> tuple[NamedModel, list[np.ndarray]]:
     if not texts:
         raise InputError(
             "A pretrained model has its own tokenizer, so it needs texts: a table with a text "
@@ -121,7 +118,7 @@ def _pretrained(
         return _head(HeadOnly(model.trained()), layout, given, device, model.name)
     note = "Only the architecture and the tokenizer are used, and none of the trained weights."
     name = f"{model.name}, all redrawn"
-    return InContext(model.untrained(), {}, layout, name=name, notes=(note,)), given
+    return NamedModel(model.untrained(), layout=layout, name=name, notes=(note,)), given
 
 
 def _head(
@@ -130,7 +127,7 @@ def _head(
     given: Sequence[Any],
     device: torch.device,
     name: str | None = None,
-) -> tuple[InContext, list[np.ndarray]]:
+) -> tuple[NamedModel, list[np.ndarray]]:
     body = Body(Unpacking(model.module, layout) if layout else model.module, given[0])
     if len({np.shape(each)[1:] for each in given}) > 1:
         raise InputError(f"The two sets of inputs have shapes {[np.shape(x) for x in given]}.")
@@ -141,5 +138,5 @@ def _head(
         "errors hold only if the body was not trained on these rows."
     )
     name = f"The head of {name or type(model.module).__name__}"
-    head = InContext(body.head, {}, name=name, notes=(note,))
+    head = NamedModel(body.head, name=name, notes=(note,))
     return head, np.split(features, np.cumsum([len(each) for each in given])[:-1])

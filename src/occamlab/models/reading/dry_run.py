@@ -20,6 +20,7 @@ from torch.overrides import TorchFunctionMode
 
 from occamlab._core.seeds import generator
 from occamlab.models.drawing.randomness import borrowed_generators
+from occamlab.models.torch_private import forward_hooks
 
 _MOST_PASSES, _MOST_ASKING = 200, 3_000
 _LENGTHS = (2, 3, 4, 1, 5)
@@ -68,7 +69,7 @@ def _twin(model: nn.Module, layers: Sequence[Any]) -> tuple[nn.Module, list[Any]
     """A copy with no hooks, which shares the weights' memory, for the forward pass to write on."""
     memo: dict[int, Any] = {id(parameter): parameter for parameter in model.parameters()}
     for module in model.modules():
-        for hooks in (module._forward_hooks, module._forward_pre_hooks):
+        for hooks in forward_hooks(module):
             memo[id(hooks)] = {}
     twin, twins = copy.deepcopy((model, list(layers)), memo)
     for layer in twins:  # so that the uses of a tied weight can be told apart
@@ -145,7 +146,7 @@ class _Blank(torch.Tensor):
     values = indices = property(_itself)
 
 
-class _Origin(NamedTuple):
+class _Lineage(NamedTuple):
     """Where a tensor came from. Sets are bit masks."""
 
     signal: bool = True  # False if it is made of the model's own tensors alone
@@ -159,18 +160,18 @@ class _Pass(TorchFunctionMode):
         super().__init__()
         self._model, self._answers, self.operations = model, answers, 0
         self._products: list[int] = []  # the layers of each
-        self._known: dict[int, tuple[_Origin, torch.Tensor]] = {}  # held, so that ids stay unique
+        self._known: dict[int, tuple[_Lineage, torch.Tensor]] = {}  # held, so that ids stay unique
         for tensor in (*model.parameters(), *model.buffers()):
-            self._note(tensor, _Origin(signal=False))
+            self._note(tensor, _Lineage(signal=False))
         for i, layer in enumerate(layers):
-            self._note(layer.weight, _Origin(signal=False, layers=1 << i))
+            self._note(layer.weight, _Lineage(signal=False, layers=1 << i))
 
     def run(self) -> tuple[list[int], list[int]]:
         listed = list(inspect.signature(self._model.forward).parameters.values())
         needed = [p for p in listed if p.default is p.empty and p.kind != p.VAR_KEYWORD]
         needed = needed or listed[:1]
-        args = [self._blank(_Origin()) for p in needed if p.kind != p.KEYWORD_ONLY]
-        kwargs = {p.name: self._blank(_Origin()) for p in needed if p.kind == p.KEYWORD_ONLY}
+        args = [self._blank(_Lineage()) for p in needed if p.kind != p.KEYWORD_ONLY]
+        kwargs = {p.name: self._blank(_Lineage()) for p in needed if p.kind == p.KEYWORD_ONLY}
         origin = self._joined(list(_tensors(self._model(*args, **kwargs), objects=2)))
         if not origin.products:
             raise ValueError("its result comes from none of the layers")
@@ -181,7 +182,7 @@ class _Pass(TorchFunctionMode):
         name = getattr(func, "__name__", "")
         name = func.__self__.__name__ if name == "__get__" else name
         given = list(_tensors((args, kwargs)))
-        origin = _Origin() if name in _ABOUT_SHAPE else self._joined(given)
+        origin = _Lineage() if name in _ABOUT_SHAPE else self._joined(given)
         if origin.signal and origin.layers:
             origin = self._multiplied(origin) if _PRODUCTS.search(name) else origin
             origin = origin._replace(layers=0)
@@ -197,31 +198,31 @@ class _Pass(TorchFunctionMode):
             return [0]
         return _FIXED_ANSWERS[name] if name in _FIXED_ANSWERS else self._blank(origin)
 
-    def _multiplied(self, origin: _Origin) -> _Origin:
+    def _multiplied(self, origin: _Lineage) -> _Lineage:
         newest = 1 << len(self._products)
         self._products.append(origin.layers)
-        return _Origin(products=origin.products | newest, inner=origin.products)
+        return _Lineage(products=origin.products | newest, inner=origin.products)
 
-    def _joined(self, tensors: list[torch.Tensor]) -> _Origin:
-        joined = _Origin(signal=False)
+    def _joined(self, tensors: list[torch.Tensor]) -> _Lineage:
+        joined = _Lineage(signal=False)
         for tensor in tensors:
             known = self._known.get(id(tensor))
-            origin = known[0] if known else _Origin(signal=tensor.ndim > 0)
-            joined = _Origin._make(a | b for a, b in zip(joined, origin, strict=True))
+            origin = known[0] if known else _Lineage(signal=tensor.ndim > 0)
+            joined = _Lineage._make(a | b for a, b in zip(joined, origin, strict=True))
         return joined
 
     def _layers(self, products: int) -> list[int]:
         masks = [mask for i, mask in enumerate(self._products) if products >> i & 1]
         return sorted({i for mask in masks for i in range(mask.bit_length()) if mask >> i & 1})
 
-    def _blank(self, origin: _Origin) -> _Blank:
+    def _blank(self, origin: _Lineage) -> _Blank:
         # torch accepts an integer with no axes wherever it expects a size or a number.
         blank = torch.tensor(1, device="cpu").as_subclass(_Blank)
         blank.answers = self._answers
         self._note(blank, origin)
         return blank
 
-    def _note(self, tensor: torch.Tensor, origin: _Origin) -> None:
+    def _note(self, tensor: torch.Tensor, origin: _Lineage) -> None:
         self._known[id(tensor)] = origin, tensor
 
 

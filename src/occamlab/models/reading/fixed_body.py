@@ -9,21 +9,18 @@ import torch
 from torch import nn
 
 from occamlab._core.errors import InputError
-from occamlab._core.seeds import generator
 from occamlab.counts.running.pool import ordered_map
 from occamlab.counts.running.progress import progress
 from occamlab.models.drawing.laws import Law
-from occamlab.models.drawing.randomness import borrowed_generators
 from occamlab.models.drawing.recording import LawRecorder
 from occamlab.models.drawing.resetting import is_hugging_face
 from occamlab.models.reading import probing
-from occamlab.models.reading.structure import read_ending
-from occamlab.models.reading.tape import record
-from occamlab.models.running.copying import private_copy, unwrapped
+from occamlab.models.reading.specimen import read_held
+from occamlab.models.running.copying import private_copy
 from occamlab.models.running.devices import CPU
 from occamlab.models.running.placement import Placement
-from occamlab.models.running.runner import Runner, require_finite
-from occamlab.models.running.threads import single_threaded
+from occamlab.models.running.runner import require_finite
+from occamlab.models.running.threads import isolated, single_threaded
 
 _BATCH_ROWS = 16
 
@@ -53,23 +50,17 @@ class Body:
     """
 
     def __init__(self, module: nn.Module, x: np.ndarray) -> None:
-        with single_threaded(), borrowed_generators(generator(0)), torch.inference_mode(False):
-            self._module = private_copy(unwrapped(module), CPU).eval()
-            probe = probing.Probe(probing.input_array(x))
-            probe.run(self._module)
-            ending = read_ending(record(self._module, probe.tensor))
-            if (head := ending.head) is None:
+        with isolated():
+            specimen = read_held(module, probing.input_array(x))
+            self._module, self._runner = specimen.module, specimen.runner
+            if (head := specimen.ending.head) is None:
                 raise InputError(
                     "To draw only the head, the model's output must come straight from a linear "
                     "layer with weights of its own."
                 )
-            self._runner = Runner(probe.tensor.dtype, head.fan_out, ending.squash, head.weight)
-            probing.consumes_randomness(self._runner, self._module, probe.tensor)
-            if probing.mixes_inputs(self._runner, self._module, probe.tensor):
-                raise InputError(
-                    "The model's output for one input depends on the others in its batch, so its "
-                    "body has no fixed features. Check batch_first, and BatchNorm's statistics."
-                )
+            specimen.require_separate_inputs(
+                "its body has no fixed features. Check batch_first, and BatchNorm's statistics."
+            )
             laws = _laws(self._module, head.weight.rpartition(".")[0])
         self.head = partial(last_layer, head.fan_in, *laws, outputs=head.fan_out)
         in_head = (head.fan_in + bool(head.bias)) * head.fan_out
@@ -89,17 +80,12 @@ class Body:
         return np.concatenate(parts)[copies.ravel()]
 
     def _run(self, device: torch.device, batch: torch.Tensor) -> np.ndarray:
-        try:
-            with single_threaded():
-                if device == CPU:
-                    features = self._runner.evaluate(self._module, [batch], features=True)
-                else:
-                    placement = Placement(self._runner, batch, device, activations=1)
-                    features = placement.evaluate(self._module, features=True)
-        except InputError:
-            raise
-        except Exception as error:  # whatever the user's code raises
-            raise probing.forward_failure(self._module, tuple(batch.shape[1:]), error) from error
+        with single_threaded(), probing.explaining_failures(self._module, tuple(batch.shape[1:])):
+            if device == CPU:
+                features = self._runner.evaluate(self._module, [batch], features=True)
+            else:
+                placement = Placement(self._runner, batch, device, activations=1)
+                features = placement.evaluate(self._module, features=True)
         return require_finite(features).float().numpy().copy()  # a view would keep every state
 
 

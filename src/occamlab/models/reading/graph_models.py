@@ -19,6 +19,7 @@ from occamlab._core.errors import InputError
 from occamlab.models.running.copying import working_dtype
 from occamlab.models.running.runner import SQUASHES, argument
 from occamlab.models.running.unpacking import scores_of
+from occamlab.models.torch_private import write_count
 
 if TYPE_CHECKING:
     from occamlab.data import Graph
@@ -72,7 +73,7 @@ class OnGraph(GraphModel):
         features, edge_index = _tensors(self.graph, x.device)
         with _LastSquash() as squash:
             result = self._call(features.to(working_dtype(self.network)), edge_index)
-        if features._version or edge_index._version:
+        if write_count(features) or write_count(edge_index):
             _tensors.cache_clear()
             raise InputError("The model changes the features or edges in place. Copy them first.")
         scores = scores_of(result)

@@ -1,4 +1,9 @@
-"""Importing the Python file that holds a user's model."""
+"""Importing the Python file that holds a user's model.
+
+The file gets a name of its own, and the modules that it imports from its folder are its own too,
+since two projects may each have a layers.py. All of them go to workers by value, as a script's
+classes do, so a worker never reads a file that it may lack or that has been edited since.
+"""
 
 import sys
 from collections.abc import Iterator
@@ -9,38 +14,38 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import cloudpickle
 from torch import nn
 
 from occamlab._core.errors import InputError
 from occamlab._core.fingerprints import fingerprint
 from occamlab._core.messages import listing
 from occamlab._core.seeds import generator
-from occamlab.counts.running.pickling import IMPORTER
-from occamlab.models.drawing.randomness import borrowed_generators
+from occamlab.models.drawing.randomness import GLOBAL_STATE_LOCK, borrowed_generators
 from occamlab.models.running.failures import explain
-
-_siblings: dict[str, Path] = {}  # modules that model files have imported from their own folders
 
 
 @dataclass(frozen=True)
 class ModelFile:
-    """An imported file. Unpickling one imports it, so its classes can be unpickled after it."""
+    """`modules` holds the neighbours that it has imported, and `texts` all that was run."""
 
     path: Path
-    module: ModuleType
-    text: bytes = field(repr=False)  # travels too: a worker may not see the file, or see it edited
+    name: str
+    modules: dict[str, ModuleType] = field(default_factory=dict)
+    texts: dict[Path, bytes] = field(default_factory=dict, repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return import_file, (self.path, self.text)
+        return ModelFile, (self.path, self.name)
 
     def find(self, name: str) -> Any:
-        if name and hasattr(self.module, name):
-            return getattr(self.module, name)
+        names = vars(sys.modules[self.name])
+        if name in names:
+            return names[name]
         defined = [
             key
-            for key, value in vars(self.module).items()
+            for key, value in names.items()
             if isinstance(value, nn.Module)
-            or (callable(value) and getattr(value, "__module__", None) == self.module.__name__)
+            or (callable(value) and getattr(value, "__module__", None) == self.name)
         ]
         problem = f"has no {name!r}" if name else f"needs a name, as in {self.path.name}:build"
         raise InputError(
@@ -48,49 +53,65 @@ class ModelFile:
         )
 
     @contextmanager
-    def importable_siblings(self) -> Iterator[None]:
-        folder, known = self.path.parent, set(sys.modules)
-        sys.path.insert(0, str(folder))
-        try:
-            yield
-        finally:
-            if str(folder) in sys.path:
-                sys.path.remove(str(folder))
-            for name in set(sys.modules) - known:
-                top = name.partition(".")[0]
-                beside = (folder / f"{top}.py").is_file() or (folder / top).is_dir()
-                if beside and top not in known:
-                    _siblings[name] = folder
+    def neighbors(self) -> Iterator[None]:
+        """While the file's code runs, and only then, the files beside it can be imported."""
+        folder = self.path.parent
+        with GLOBAL_STATE_LOCK:
+            others, setting = dict(sys.modules), sys.dont_write_bytecode
+            sys.modules.update(self.modules)
+            sys.path.insert(0, str(folder))
+            sys.dont_write_bytecode = True  # which would hide an edit made within the second
+            try:
+                yield
+            finally:
+                sys.dont_write_bytecode = setting
+                if str(folder) in sys.path:
+                    sys.path.remove(str(folder))
+                for name in sys.modules.keys() - others.keys() - self.modules.keys():
+                    top = name.partition(".")[0]
+                    if (top not in others or top in self.modules) and _lies_in(folder, top):
+                        self.modules[name] = sys.modules[name]
+                        if source := getattr(sys.modules[name], "__file__", None):
+                            self.texts[Path(source)] = Path(source).read_bytes()
+                for name in self.modules:
+                    sys.modules.pop(name, None)
+                sys.modules.update({name: others[name] for name in self.modules if name in others})
 
 
-def import_file(path: Path, text: bytes | None = None) -> ModelFile:
+_imported: dict[Path, ModelFile] = {}
+
+
+def import_file(path: Path) -> ModelFile:
+    """It runs once, and again if it or one of its neighbours has been edited."""
     try:
-        if text is None:
-            path = path.expanduser().resolve()
-            text = path.read_bytes()
+        path = path.expanduser().resolve()
+        text = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read the model file {path}: {error.strerror}.") from None
-    name = "_occamlab_model_" + fingerprint(str(path), text.hex())
     with borrowed_generators(generator(0)):  # scripts often seed themselves
-        if name not in sys.modules:
-            _execute(ModelFile(path, ModuleType(name), text))
-        return ModelFile(path, sys.modules[name], text)
+        texts = _imported[path].texts if path in _imported else {}
+        if not texts or not all(p.is_file() and p.read_bytes() == texts[p] for p in texts):
+            _imported[path] = _execute(path, text)
+        return _imported[path]
 
 
-def _execute(file: ModelFile) -> None:
-    for sibling, folder in list(_siblings.items()):
-        if folder != file.path.parent:  # two projects may each have a layers.py
-            sys.modules.pop(sibling, None)
-            del _siblings[sibling]
+def _execute(path: Path, text: bytes) -> ModelFile:
+    file = ModelFile(
+        path, "_occamlab_model_" + fingerprint(str(path), text.hex()), {}, {path: text}
+    )
+    module = sys.modules[file.name] = ModuleType(file.name)
+    module.__file__ = str(path)
+    cloudpickle.register_pickle_by_value(module)
     invalidate_caches()
-    file.module.__file__ = str(file.path)
-    vars(file.module)[IMPORTER] = file
-    sys.modules[file.module.__name__] = file.module
     try:
-        with file.importable_siblings(), redirect_stdout(sys.stderr):
-            exec(compile(file.text, file.path, "exec", dont_inherit=True), vars(file.module))
-    except BaseException as error:
-        del sys.modules[file.module.__name__]
-        if not isinstance(error, Exception | SystemExit):
-            raise
-        raise InputError(f"Importing {file.path.name} failed: {explain(error)}.") from error
+        with file.neighbors(), redirect_stdout(sys.stderr):
+            exec(compile(text, path, "exec", dont_inherit=True), vars(module))
+    except (Exception, SystemExit) as error:
+        raise InputError(f"Importing {path.name} failed: {explain(error)}.") from error
+    return file
+
+
+def _lies_in(folder: Path, name: str) -> bool:
+    found = vars(sys.modules[name]) if sys.modules.get(name) else {}
+    places = found.get("__path__") or [found.get("__file__") or ""]
+    return any(Path(place).parent == folder for place in places)

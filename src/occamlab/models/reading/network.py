@@ -16,20 +16,15 @@ from occamlab.models.drawing.factories import draw_factory
 from occamlab.models.drawing.gaussian import Gaussian
 from occamlab.models.drawing.instances import draw_instance
 from occamlab.models.drawing.laws import DenseLayer, Law
-from occamlab.models.drawing.randomness import borrowed_generators
 from occamlab.models.reading import inspection, probing
-from occamlab.models.reading.identity import model_fingerprint
-from occamlab.models.reading.model_file import ModelFile
 from occamlab.models.reading.roles import ParameterRole, parameter_roles
-from occamlab.models.reading.sources import resolve
+from occamlab.models.reading.sources import locate
 from occamlab.models.running.copying import unwrapped
 from occamlab.models.running.devices import CPU, Device, checked_device
 from occamlab.models.running.failures import ShapeError
 from occamlab.models.running.placement import Placement
 from occamlab.models.running.runner import Runner, require_finite
-from occamlab.models.running.threads import single_threaded
-
-__all__ = ["Network", "ParameterInfo", "ShapeError", "read"]
+from occamlab.models.running.threads import isolated, single_threaded
 
 
 @dataclass(frozen=True)
@@ -50,7 +45,6 @@ class Network:
     `place` runs draws on `device`; the other methods stay on the CPU.
     """
 
-    file: ModelFile | None  # first, so that unpickling imports it before meeting its classes
     drawer: Drawer
     runner: Runner
     input_shape: tuple[int, ...]
@@ -94,13 +88,14 @@ class Network:
 
     def arrange(self, x: Any) -> list[torch.Tensor]:
         """Checked inputs as `evaluate` takes them, to be used for many draws."""
-        return self.runner.arrange(self._inputs(x))
+        return self.runner.arrange(self.inputs(x))
 
     def place(self, x: Any, *, networks: int = 1) -> Placement:
         """Checked inputs on an accelerator, for passes of up to this many networks."""
-        return Placement(self.runner, self._inputs(x), self.device, self.activations, networks)
+        return Placement(self.runner, self.inputs(x), self.device, self.activations, networks)
 
-    def _inputs(self, x: Any) -> torch.Tensor:
+    def inputs(self, x: Any) -> torch.Tensor:
+        """Checked inputs, in the dtype that the model takes."""
         array = probing.input_array(x)
         if array.shape[1:] != self.input_shape:
             raise ShapeError(
@@ -117,12 +112,8 @@ class Network:
         calibrate: bool = False,
     ) -> torch.Tensor:
         """Finite logits or features. A module straight from `drawer` needs `calibrate`."""
-        try:
+        with probing.explaining_failures(module, self.input_shape):
             values = self.runner.evaluate(module, pieces, features=features, calibrate=calibrate)
-        except InputError:
-            raise
-        except Exception as error:
-            raise probing.forward_failure(module, self.input_shape, error) from error
         return require_finite(values)
 
 
@@ -142,60 +133,61 @@ def read(
 
     `model` is a module, a function or class that builds one, a built-in name such as
     "mlp:depth=2", or "file.py:function". `outputs` is passed to a function that takes it; if it is
-    1, a model with more outputs is given a one-output head.
+    1, a model with more outputs is given a one-output head. A `Network` has been read already: it
+    keeps its initialisation and outputs, and its device unless an accelerator is named.
     """
     if init is not None and not isinstance(init, Gaussian):
         raise InputError(f"init must be None or a Gaussian(...), not {init!r}.")
     if outputs is not None:
         outputs = whole_number("outputs", outputs, 1)
     x, device = probing.input_array(x), checked_device(device)
-    with single_threaded(), borrowed_generators(generator(0)), torch.inference_mode(False):
-        source = resolve(model, x.shape[1:], outputs)
-        probe = probing.Probe(x)
-        if isinstance(source.model, nn.Module):
-            drawer, notes = draw_instance(unwrapped(source.model), init, probe)
+    if isinstance(model, Network):
+        if init is not None:
+            raise InputError("A Network has its initialisation already. Give init to `read`.")
+        model.inputs(x[:1])
+        return model if device == CPU else replace(model, device=device)
+    with isolated():
+        named, probe = locate(model), probing.Probe(x)
+        source = named.at(x.shape[1:], outputs)
+        if isinstance(source, nn.Module):
+            drawer, notes = draw_instance(unwrapped(source), init, probe)
         else:
-            drawer, notes = draw_factory(source.model, init, probe)
+            drawer, notes = draw_factory(source, init, probe)
         if not drawer.laws:
-            raise InputError(f"{source.name} has no parameters to draw.")
-        specimen = inspection.Specimen.of(drawer, probe)
-        own_outputs = specimen.outputs
+            raise InputError(f"{named.name} has no parameters to draw.")
+        specimen = inspection.first_draw(drawer, probe)
+        own_outputs = specimen.runner.outputs
         if outputs == 1 and own_outputs > 1:
-            specimen, note = inspection.keep_one_output(specimen, probe)
+            drawer, specimen, note = inspection.with_one_output(drawer, specimen, probe)
             notes.append(note)
-        outputs = 1 if outputs == 1 else own_outputs
-        runner, running_notes = inspection.make_runner(specimen, probe, x, outputs)
-        mlp = inspection.as_mlp(specimen, runner, x)
-        fingerprint = model_fingerprint(specimen.drawer, runner, specimen.module, specimen.tape)
-        activations = max(1, specimen.tape.elements // probing.PROBE_ROWS)
+        runner, running_notes = inspection.make_runner(drawer, specimen, x)
+        mlp = inspection.as_mlp(drawer, specimen, x)
+        module, tape = specimen.module, specimen.tape
+        activations = max(1, tape.elements // probing.PROBE_ROWS)
         if device != CPU:  # so that a model which cannot run there is refused before any work
-            trial = Placement(runner, probe.tensor, device, activations)
-            trial.evaluate(specimen.drawer.draw(generator(0)))
+            Placement(runner, specimen.x, device, activations).evaluate(drawer.draw(generator(0)))
 
-    dtypes = {name: parameter.dtype for name, parameter in specimen.module.named_parameters()}
     parameters = tuple(
-        ParameterInfo(**vars(row), law=drawer.laws[row.name], dtype=dtypes[row.name])
-        for row in parameter_roles(specimen.module)
+        ParameterInfo(**vars(row), law=drawer.laws[row.name], dtype=parameter.dtype)
+        for row, parameter in zip(parameter_roles(module), module.parameters(), strict=True)
     )
-    size = sum(math.prod(row.shape) for row in parameters)
     head = specimen.ending.head.dense(drawer.laws) if specimen.ending.head else None
-    redrawing = _redrawing_note(init, isinstance(source.model, nn.Module))
+    redrawing = _redrawing_note(init, isinstance(source, nn.Module))
     return Network(
-        file=source.file,
-        drawer=specimen.drawer,
+        drawer=drawer,
         runner=runner,
         input_shape=x.shape[1:],
-        outputs=outputs,
+        outputs=runner.outputs,
         own_outputs=own_outputs,
-        description=f"{source.name} ({size:,} parameters)",
+        description=f"{named.name} ({sum(p.numel() for p in module.parameters()):,} parameters)",
         parameters=parameters,
-        notes=(redrawing, *source.notes, *notes, *running_notes),
-        fingerprint=fingerprint,
-        cost=max(1, specimen.tape.multiply_adds // probing.PROBE_ROWS),
+        notes=(redrawing, *named.notes, *notes, *running_notes),
+        fingerprint=inspection.model_fingerprint(drawer, specimen, runner),
+        cost=max(1, tape.multiply_adds // probing.PROBE_ROWS),
         activations=activations,
-        operations=tuple(step.name for step in specimen.tape.steps),
+        operations=tuple(step.name for step in tape.steps),
         mlp=mlp,
-        head=replace(head, fan_out=outputs) if head else None,
+        head=replace(head, fan_out=runner.outputs) if head else None,
         device=device,
     )
 

@@ -1,8 +1,9 @@
-"""Trying a model on a few inputs: what it takes, what it gives, and whether it is a function."""
+"""Trying a model on a few inputs, to find the shape and the dtype that it takes."""
 
 import math
-from contextlib import ExitStack, suppress
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import torch
@@ -10,22 +11,45 @@ from torch import nn
 
 from occamlab._core.arguments import numeric_array
 from occamlab._core.errors import InputError
-from occamlab._core.seeds import generator
-from occamlab.models.drawing.randomness import borrowed_generators, host_state
 from occamlab.models.reading.roles import takes_tokens
 from occamlab.models.reading.tape import digest
-from occamlab.models.running.checkpointing import without_checkpoints
 from occamlab.models.running.copying import real_dtypes
 from occamlab.models.running.failures import ShapeError, explain
-from occamlab.models.running.runner import Interceptor, Runner
+from occamlab.models.running.runner import Interceptor
 from occamlab.models.running.unpacking import Unpacking, scores_of
+from occamlab.models.torch_private import Convolution
+
+if TYPE_CHECKING:  # `data` loads pandas, which a worker that only draws models does not need
+    from occamlab.data import Dataset
+
+Shape = tuple[int, ...]
+Result = TypeVar("Result")
 
 PROBE_ROWS = 7  # a prime, so that a reshape which mixes inputs up seldom fits by luck
-_NOT_A_FUNCTION = (
-    "The model gives different outputs for the same input, even in eval mode with dropout off, so "
-    "its weights do not define a function. Turn off the noise, the observers or other state in its "
-    "forward pass when `self.training` is false."
+_ON_TEXT = (
+    "On text, a model takes integer tokens and returns scores for the next character at every "
+    "position: (batch, length, characters)."
 )
+
+
+def input_shapes(data: "Dataset") -> list[Shape]:
+    """The shapes to offer one input in: as it is stored, as a picture, and as a flat row."""
+    shape = data.x.shape[1:]
+    if data.indexed:
+        return [shape]
+    image = data.image_shape or ((1, *shape) if len(shape) == 2 else shape)
+    return list(dict.fromkeys([shape, image, (math.prod(shape),)]))
+
+
+def first_accepted(shapes: Iterable[Shape], attempt: Callable[[Shape], Result]) -> Result:
+    """The result for the first shape that raises no ShapeError, or else the first such error."""
+    refusals = []
+    for shape in shapes:
+        try:
+            return attempt(shape)
+        except ShapeError as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
 
 
 def input_array(x: Any, name: str = "x") -> np.ndarray:
@@ -36,7 +60,8 @@ def input_array(x: Any, name: str = "x") -> np.ndarray:
     return array[:, None] if array.ndim == 1 else array
 
 
-def input_tensor(array: np.ndarray, dtype: torch.dtype) -> torch.Tensor:
+def input_tensor(array: np.ndarray, dtype: torch.dtype | None) -> torch.Tensor:
+    dtype = dtype or torch.float32
     if not dtype.is_floating_point and not _is_whole(array):
         raise InputError("The model takes integer tokens, but x holds fractions.")
     stored = {torch.int64: np.int64, torch.float64: np.float64}.get(dtype, np.float32)
@@ -50,6 +75,8 @@ def input_tensor(array: np.ndarray, dtype: torch.dtype) -> torch.Tensor:
 class Probe:
     """A few rows of x. The first model that runs on them fixes their dtype."""
 
+    per_position = False
+
     def __init__(self, x: np.ndarray) -> None:
         self._x = x
         self._rows = x[np.arange(PROBE_ROWS) % len(x)]
@@ -61,15 +88,18 @@ class Probe:
         for dtype in self._dtypes(module):
             tensor = input_tensor(self._rows, dtype)
             try:
-                with torch.no_grad(), without_checkpoints(), Interceptor():
-                    result = module(tensor.clone())
+                with torch.no_grad():
+                    result = Interceptor().call(module, tensor.clone())
             except Exception as error:
                 failures.append(error)
             else:
                 self._check_output(scores_of(result))
                 self.tensor = tensor
                 return
-        raise forward_failure(module, self._x.shape[1:], failures[0]) from failures[0]
+        raise self._failure(module, failures[0]) from failures[0]
+
+    def _failure(self, module: nn.Module, error: Exception) -> InputError:
+        return _forward_failure(module, self._x.shape[1:], error)
 
     def _dtypes(self, module: nn.Module) -> list[torch.dtype]:
         if hasattr(self, "tensor"):
@@ -95,7 +125,37 @@ class Probe:
             raise InputError(f"The model must return real scores, not {output.dtype} values.")
 
 
-def forward_failure(module: nn.Module, shape: tuple[int, ...], error: Exception) -> InputError:
+class TextProbe(Probe):
+    """For a language model, which scores every position of its rows of tokens."""
+
+    per_position = True
+
+    def __init__(self, x: np.ndarray) -> None:
+        self._x = self._rows = x
+        self.tensor = input_tensor(x, torch.int64)
+
+    def _failure(self, module: nn.Module, error: Exception) -> InputError:
+        return InputError(f"{super()._failure(module, error)} {_ON_TEXT}")
+
+    def _check_output(self, output: torch.Tensor) -> None:
+        if (shape := tuple(output.shape))[:-1] != self._x.shape:
+            raise InputError(
+                f"For tokens of shape {self._x.shape} the model returns shape {shape}. {_ON_TEXT}"
+            )
+
+
+@contextmanager
+def explaining_failures(module: nn.Module, shape: Shape) -> Iterator[None]:
+    """For later passes, on inputs of this shape."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # whatever the user's code raises
+        raise _forward_failure(module, shape, error) from error
+
+
+def _forward_failure(module: nn.Module, shape: Shape, error: Exception) -> InputError:
     if isinstance(error, IndexError) and "index out of range in self" in str(error):
         rows = [m.num_embeddings for m in module.modules() if isinstance(m, nn.Embedding)]
         return InputError(
@@ -115,51 +175,27 @@ def forward_failure(module: nn.Module, shape: tuple[int, ...], error: Exception)
     return InputError(f"The model's forward pass failed: {explain(error)}.")
 
 
-def consumes_randomness(runner: Runner, module: nn.Module, x: torch.Tensor) -> bool:
-    """Whether the forward pass advances a global generator. One that is random is refused."""
-    outputs = []
-    for seed in (1, 2):
-        with borrowed_generators(generator(seed)):
-            before = torch.get_rng_state(), host_state()
-            outputs.append(runner.evaluate(module, [x]))
-            consumed = not before[0].equal(torch.get_rng_state()) or before[1] != host_state()
-    if not torch.equal(outputs[0].nan_to_num(), outputs[1].nan_to_num()):
-        raise InputError(_NOT_A_FUNCTION)
-    return consumed
+def _specimen(runner: Any, module: nn.Module, x: torch.Tensor) -> Any:
+    import importlib
+
+    kind = importlib.import_module("occamlab.models.reading.specimen").Specimen
+    return kind(module, x, None, None, runner)
 
 
-def changes_itself(runner: Runner, module: nn.Module, x: torch.Tensor) -> bool:
-    """Whether a forward pass writes to a parameter or a buffer, as an observer does."""
-    before = [(tensor, tensor._version) for tensor in (*module.parameters(), *module.buffers())]
-    buffers = [buffer.clone() for buffer in module.buffers()]  # `.data` hides a write
-    runner.evaluate(module, [x])
-    after = [(tensor, tensor._version) for tensor in (*module.parameters(), *module.buffers())]
-    if [(id(t), version) for t, version in before] != [(id(t), version) for t, version in after]:
-        return True
-    return not all(map(same_values, buffers, module.buffers()))
+def consumes_randomness(runner: Any, module: nn.Module, x: torch.Tensor) -> bool:
+    return _specimen(runner, module, x).consumes_randomness()
 
 
-def require_no_memory(runner: Runner, module: nn.Module, x: torch.Tensor) -> None:
-    """Refuse state that settles on one batch, but that the next batch or draw would move."""
-    if x.is_floating_point() and changes_itself(runner, module, x):
-        before = runner.evaluate(module, [x])
-        with suppress(Exception):  # the model need not take these
-            runner.evaluate(module, [4 * x])
-        if not same_values(before, runner.evaluate(module, [x])):
-            raise InputError(_NOT_A_FUNCTION)
+def changes_itself(runner: Any, module: nn.Module, x: torch.Tensor) -> bool:
+    return _specimen(runner, module, x).changes_itself()
+
+
+def mixes_inputs(runner: Any, module: nn.Module, x: torch.Tensor) -> bool:
+    return _specimen(runner, module, x).mixes_inputs()
 
 
 def same_values(a: torch.Tensor, b: torch.Tensor) -> bool:
     return digest(a) == digest(b)
-
-
-def mixes_inputs(runner: Runner, module: nn.Module, x: torch.Tensor) -> bool:
-    """Whether an input's output changes with the other inputs in its batch."""
-    middle = len(x) // 2
-    alone = x[middle].expand_as(x).contiguous()
-    return not close(
-        runner.evaluate(module, [alone])[middle], runner.evaluate(module, [x])[middle], 1e-4
-    )
 
 
 def close(values: torch.Tensor, reference: torch.Tensor, tolerance: float = 1e-3) -> bool:
@@ -173,7 +209,7 @@ def _is_whole(array: np.ndarray) -> bool:
     return array.dtype.kind != "f" or not any((part % 1).any() for part in (array[:8], array))
 
 
-def _first_layer(module: nn.Module, shape: tuple[int, ...]) -> str:
+def _first_layer(module: nn.Module, shape: Shape) -> str:
     """What the first layer to be called takes, seen on a pass that is expected to fail."""
     called: list[nn.Module] = []
     with ExitStack() as hooks, suppress(Exception), torch.no_grad():
@@ -184,7 +220,7 @@ def _first_layer(module: nn.Module, shape: tuple[int, ...]) -> str:
     for layer in called:
         if isinstance(layer, nn.Linear):
             return f"; its first layer takes shape ({layer.in_features},)"
-        if isinstance(layer, nn.modules.conv._ConvNd):
+        if isinstance(layer, Convolution):
             axes = ["length", "height, width", "depth, height, width"][len(layer.kernel_size) - 1]
             return f"; its first layer takes shape ({layer.in_channels}, {axes})"
         if isinstance(layer, nn.RNNBase):

@@ -9,6 +9,7 @@ from occamlab.models.reading.dry_run import dry_run
 from occamlab.models.reading.roles import fans, layer_role
 from occamlab.models.running.copying import unwrapped
 from occamlab.models.running.failures import explain
+from occamlab.models.torch_private import Convolution
 
 
 def find_readouts(model: nn.Module) -> list[nn.Module]:
@@ -55,7 +56,7 @@ def _weight_layers(model: nn.Module) -> list[nn.Module]:
 
 def _features(layer: nn.Module) -> tuple[int, int]:
     """How many the layer takes, and how many it gives."""
-    if isinstance(layer, nn.modules.conv._ConvNd):
+    if isinstance(layer, Convolution):
         return layer.in_channels, layer.out_channels
     return _fans(layer)
 

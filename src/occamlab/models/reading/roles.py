@@ -9,12 +9,13 @@ import torch
 from torch import nn
 
 from occamlab._core.errors import InputError
+from occamlab.models.torch_private import Convolution, RunningNorm, is_weight_norm
 
 Role = Literal[
     "linear", "convolution", "embedding", "attention", "recurrent", "bias", "gain", "other"
 ]
 
-_NORMS = (nn.modules.batchnorm._NormBase, nn.LayerNorm, nn.GroupNorm, nn.RMSNorm)
+_NORMS = (RunningNorm, nn.LayerNorm, nn.GroupNorm, nn.RMSNorm)
 _RAW_WEIGHTS = ("weight", "weight_orig", "weight_v")
 
 
@@ -76,7 +77,7 @@ def layer_role(layer: nn.Module) -> Role:
     """The role of the layer's `weight`."""
     if isinstance(layer, nn.Linear) or _is_transposed_linear(layer):
         return "linear"
-    if isinstance(layer, nn.modules.conv._ConvNd):
+    if isinstance(layer, Convolution):
         return "convolution"
     if isinstance(layer, nn.Embedding | nn.EmbeddingBag):
         return "embedding"
@@ -86,7 +87,7 @@ def layer_role(layer: nn.Module) -> Role:
 def fans(layer: nn.Module, role: Role, shape: tuple[int, ...]) -> tuple[int, int]:
     if len(shape) < 2 or role in ("bias", "gain"):
         return 1, math.prod(shape)
-    if isinstance(layer, nn.modules.conv._ConvNd) and role == "convolution":
+    if isinstance(layer, Convolution) and role == "convolution":
         positions = math.prod(layer.kernel_size)
         return (
             layer.in_channels // layer.groups * positions,
@@ -107,8 +108,8 @@ def owner(module: nn.Module, name: str) -> tuple[nn.Module, str]:
     *path, attribute = name.split(".")
     if path[-2:-1] == ["parametrizations"] and attribute.startswith("original"):
         layer = module.get_submodule(".".join(path[:-2]))
-        parametrization = type(next(module.get_submodule(".".join(path)).children())).__name__
-        is_length = parametrization == "_WeightNorm" and attribute == "original0"
+        parametrization = next(module.get_submodule(".".join(path)).children())
+        is_length = is_weight_norm(parametrization) and attribute == "original0"
         return layer, "weight_g" if is_length else path[-1]
     return module.get_submodule(".".join(path)), attribute
 

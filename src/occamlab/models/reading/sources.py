@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -41,7 +41,7 @@ class Factory:
 
     def __call__(self) -> nn.Module:
         try:
-            with self.file.importable_siblings() if self.file else nullcontext():
+            with self.file.neighbors() if self.file else nullcontext():
                 module = self.function(**self.arguments)
         except InputError:
             raise
@@ -57,26 +57,36 @@ class Factory:
         return Unpacking(module, self.layout) if self.layout else module
 
 
-@dataclass(frozen=True)
-class Source:
-    name: str
-    model: nn.Module | Factory
-    file: ModelFile | None = None
-    notes: tuple[str, ...] = ()
-
-
 @dataclass(frozen=True, eq=False)
-class InContext:
+class NamedModel:
     """A model in any of its forms, with what its data would tell a function that builds it.
 
-    `layout` is that of packed dictionaries. `name` and `notes` are for reports.
+    `layout` is that of packed dictionaries. `name` and `notes` are for reports. `locate` turns a
+    text into the `model` that it names, with its `options` and its `file`.
     """
 
     model: Any
-    context: Mapping[str, Any]
+    context: Mapping[str, Any] = field(default_factory=dict)
     layout: Layout = ()
-    name: str | None = None
+    name: str = ""
     notes: tuple[str, ...] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)
+    file: ModelFile | None = None
+
+    @classmethod
+    def of(cls, model: Any) -> NamedModel:
+        return model if isinstance(model, NamedModel) else cls(model)
+
+    def at(self, input_shape: tuple[int, ...], outputs: int | None) -> nn.Module | Factory:
+        """A located model as a module, or as the call that builds one for these inputs."""
+        model, graph = self.model, self.context.get("graph")
+        if isinstance(model, nn.Module):
+            model = model if graph is None else adapted(model, graph)
+            return Unpacking(model, self.layout) if self.layout else model
+        shape = {entry.key: entry.shape for entry in self.layout} or input_shape
+        arguments = _arguments(self, shape, outputs)
+        model = model if graph is None else AdaptedBuilder(model, graph)
+        return Factory(self.file, self.name, model, arguments, self.layout)
 
 
 def for_data(model: Any, data: Dataset) -> Any:
@@ -89,67 +99,57 @@ def for_data(model: Any, data: Dataset) -> Any:
     if not isinstance(data, Dataset):
         raise InputError(f"data must come from occamlab.data.load, not be a {type(data).__name__}.")
     model = data.default_model if model is None else model
-    if isinstance(model, InContext) or not (data.context or data._layout):
+    if isinstance(model, NamedModel) or not (data.context or data._layout):
         return model
-    return InContext(model, data.context, data._layout)
+    return NamedModel(model, data.context, data._layout)
 
 
-def resolve(model: Any, input_shape: tuple[int, ...], outputs: int | None) -> Source:
-    given = model if isinstance(model, InContext) else InContext(model, {})
-    if isinstance(given.model, HeadOnly) or Pretrained.parse(given.model):
+def locate(model: Any) -> NamedModel:
+    """The module or function that a model's name stands for. No file is read after this."""
+    named = NamedModel.of(model)
+    if isinstance(named.model, HeadOnly) or Pretrained.parse(named.model):
         raise InputError(
             "A pretrained or head-only model works in audit, compare, train, sample_prior, "
             "sample_trained, effective_prior, log_probability and the kernels, but not here."
         )
-    source = _resolve(given, input_shape, outputs)
-    built = source.model
-    if given.layout and isinstance(built, nn.Module):
-        built = Unpacking(built, given.layout)
-    return replace(source, name=given.name or source.name, model=built, notes=given.notes)
-
-
-def _resolve(given: InContext, input_shape: tuple[int, ...], outputs: int | None) -> Source:
-    model, context, layout, file = given.model, given.context, given.layout, None
-    options: dict[str, Any] = {}
-    if isinstance(model, str | os.PathLike):
-        name = os.fspath(model).strip()
-        if named_file := re.fullmatch(r"(.*\.py)(?::(.*))?", name, re.IGNORECASE | re.DOTALL):
-            path, rest = named_file.groups("")
-            file = import_file(Path(path))
-            attribute, _, listed = rest.partition(":")
-            model, options = file.find(attribute), parse_options(f"{attribute}:{listed}")[1]
-            name = f"{file.path.name}:{rest}"
-        else:
-            key, options = parse_options(name)
-            if key not in BUILT_IN:
-                raise InputError(
-                    f"There is no model called {key!r}. Choose from {', '.join(BUILT_IN)}, "
-                    "pretrained, or give your own as file.py:function."
-                )
-            model = BUILT_IN[key]
-            _require_suited(key, context)
-            if layout:
-                raise InputError(
-                    f"{key} takes one array, but the inputs are a dictionary. Give a model of "
-                    "your own, or one of the entries."
-                )
-    else:
-        name = getattr(getattr(model, "func", model), "__name__", type(model).__name__)
-        name = name.strip("<>")
-    if isinstance(model, nn.Module):
-        if options:
-            raise InputError(f"{name} is a module that is already built, so it takes no options.")
-        return Source(name, adapted(model, context["graph"]) if "graph" in context else model, file)
-    if not callable(model):
+    if isinstance(named.model, str | os.PathLike):
+        named = _looked_up(named, os.fspath(named.model).strip())
+    if not callable(model := named.model):
         raise InputError(
             "The model must be an nn.Module, a function that builds one, or a name such as 'mlp', "
             f"not {type(model).__name__}."
         )
-    shape = {entry.key: entry.shape for entry in layout} or input_shape
-    arguments = _arguments(name, model, options, shape, outputs, context)
-    if "graph" in context:
-        model = AdaptedBuilder(model, context["graph"])
-    return Source(name, Factory(file, name, model, arguments, layout), file)
+    if isinstance(model, nn.Module) and named.options:
+        raise InputError(f"{named.name} is a module that is already built, so it takes no options.")
+    own_name = getattr(getattr(model, "func", model), "__name__", type(model).__name__)
+    return replace(named, name=named.name or own_name.strip("<>"))
+
+
+def resolve(model: Any, input_shape: tuple[int, ...], outputs: int | None) -> Any:
+    return NamedModel(locate(model).at(input_shape, outputs))
+
+
+def _looked_up(named: NamedModel, text: str) -> NamedModel:
+    if in_file := re.fullmatch(r"(.*\.py)(?::(.*))?", text, re.IGNORECASE | re.DOTALL):
+        path, rest = in_file.groups("")
+        file = import_file(Path(path))
+        attribute, _, listed = rest.partition(":")
+        model, options = file.find(attribute), parse_options(f"{attribute}:{listed}")[1]
+        name = f"{file.path.name}:{rest}"
+        return replace(named, model=model, name=name, options=options, file=file)
+    key, options = parse_options(text)
+    if key not in BUILT_IN:
+        raise InputError(
+            f"There is no model called {key!r}. Choose from {', '.join(BUILT_IN)}, "
+            "pretrained, or give your own as file.py:function."
+        )
+    _require_suited(key, named.context)
+    if named.layout:
+        raise InputError(
+            f"{key} takes one array, but the inputs are a dictionary. Give a model of your own, "
+            "or one of the entries."
+        )
+    return replace(named, model=BUILT_IN[key], name=text, options=options)
 
 
 def _require_suited(key: str, context: Mapping[str, Any]) -> None:
@@ -166,18 +166,12 @@ def _require_suited(key: str, context: Mapping[str, Any]) -> None:
         )
 
 
-def _arguments(
-    name: str,
-    function: Callable[..., Any],
-    options: dict[str, Any],
-    input_shape: tuple[int, ...] | dict[str, tuple[int, ...]],
-    outputs: int | None,
-    context: Mapping[str, Any],
-) -> dict[str, Any]:
+def _arguments(given: NamedModel, input_shape: Any, outputs: int | None) -> dict[str, Any]:
+    name, options, context = given.name, given.options, given.context
     try:
-        parameters = inspect.signature(function).parameters.values()
+        parameters = inspect.signature(given.model).parameters.values()
     except ValueError:  # a function written in C
-        return options
+        return dict(options)
     named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
     accepted = [key for key in named if key not in ("input_shape", "outputs", *context)]
     unknown = [key for key in options if key not in accepted]

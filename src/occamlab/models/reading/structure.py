@@ -1,6 +1,7 @@
 """What a tape shows: a final softmax, a last linear layer, or nothing but an MLP."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -14,7 +15,13 @@ _RESHAPES = {"view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze", 
 _KEEPS_VALUES = _RESHAPES | DROPOUTS | {"contiguous", "clone", "float", "double", "detach", "cpu"}
 _WIDE = (torch.float32, torch.float64)
 _GUARD = 0.01  # a clamp this near 0 and 1 only keeps a logarithm finite
-_ACTIVATIONS = {"relu": "relu", "tanh": "tanh", "erf": "erf", "special_erf": "erf", "gelu": "gelu"}
+ACTIVATIONS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
+    "identity": lambda h: h,
+    "relu": torch.relu,
+    "tanh": torch.tanh,
+    "erf": torch.erf,
+    "gelu": torch.nn.functional.gelu,
+}
 
 
 @dataclass(frozen=True)
@@ -45,9 +52,9 @@ class Ending:
     head: Linear | None = None
 
 
-def read_ending(tape: Tape, *, per_position: bool = False) -> Ending:
-    """`per_position` is for a model that gives a vector of scores at each position of a text."""
-    classes = tape.output.shape[-1] if per_position else math.prod(tape.output.shape[1:])
+def read_ending(tape: Tape, classes: int | None = None) -> Ending:
+    """`classes` is how many scores a softmax would span: by default, all those of one input."""
+    classes = classes or math.prod(tape.output.shape[1:])
     value, path = _skip_reshapes(tape, tape.output)
     ending = Ending(value, frozenset(path))
     if total := _divisor(tape, value, "sub", "logsumexp", classes):
@@ -132,31 +139,28 @@ def _is_guard(step: Step) -> bool:
     return low <= _GUARD and high >= 1 - _GUARD
 
 
-def read_mlp(
-    tape: Tape, ending: Ending, laws: dict[str, Law | None]
-) -> tuple[tuple[Linear, DenseLayer], ...] | None:
+def read_mlp(tape: Tape, ending: Ending, laws: dict[str, Law | None]) -> list[DenseLayer]:
     """The layers from first to last, if the tape holds an MLP with known laws and nothing else."""
     if ending.head is None:
-        return None
-    rows = tape.output.shape[0]
-    layers: list[tuple[Linear, DenseLayer]] = []
+        return []
+    rows, layers = tape.output.shape[0], []
     value, visited = ending.logits, set(ending.steps)
     activation = "identity"
     while (step := _producer(tape, value)) is not None:
         visited.add(int(value.key))
         if (linear := _linear(tape, step, rows)) and (dense := linear.dense(laws)):
-            layers.append((linear, replace(dense, activation=cast(Activation, activation))))
+            layers.append(replace(dense, activation=cast(Activation, activation)))
             activation = "identity"
         elif activation == "identity" and step.kwargs.get("approximate", "none") == "none":
-            activation = _ACTIVATIONS.get(step.name.removesuffix("_"), "")
+            activation = step.name.removesuffix("_").removeprefix("special_")
+            if activation == "identity" or activation not in ACTIVATIONS:
+                return []
         else:
-            return None
-        if not activation:
-            return None
+            return []
         value, path = _skip_reshapes(tape, step.argument(0, "input"))
         visited |= path
     whole = value.origin == "input" and activation == "identity" and len(visited) == len(tape.steps)
-    return tuple(reversed(layers)) if whole else None
+    return layers[::-1] if whole else []
 
 
 def _producer(tape: Tape, value: Value) -> Step | None:

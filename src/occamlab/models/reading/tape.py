@@ -10,16 +10,15 @@ import numpy as np
 import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves, tree_map
 
 from occamlab._core.fingerprints import fingerprint
-from occamlab.models.drawing.recording import Watcher
-from occamlab.models.running.checkpointing import without_checkpoints
+from occamlab.models import torch_private
 from occamlab.models.running.runner import Interceptor, argument
 from occamlab.models.running.unpacking import scores_of
+from occamlab.models.torch_private import tensors_in, tree_leaves, tree_map, write_count
 
 _QUERIES = {"__get__", "__len__", "dim", "ndimension", "size", "numel", "nelement", "stride"}
-_QUERIES |= {"is_contiguous", "is_floating_point", "_is_all_true"}
+_QUERIES |= {"is_contiguous", "is_floating_point", torch_private.ARGUMENT_CHECK}
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,7 @@ def record(module: nn.Module, x: torch.Tensor, tape: Tape | None = None) -> Tape
     x = x.clone()
     recorder = _Recorder(module, x, tape or Tape())
     counter = _ArithmeticCounter(recorder.tape)
-    with torch.no_grad(), without_checkpoints(), counter, Interceptor(), recorder:
+    with torch.no_grad(), torch_private.without_checkpoints(), counter, Interceptor(), recorder:
         scores = scores_of(module(x))  # in here, since a distribution may compute them now
     recorder.tape.output = recorder.value(scores)
     return recorder.tape
@@ -92,14 +91,6 @@ def record(module: nn.Module, x: torch.Tensor, tape: Tape | None = None) -> Tape
 def digest(tensor: torch.Tensor) -> str:
     tensor = tensor.detach().cpu().to_dense().reshape(-1).contiguous()
     return fingerprint(str(tensor.dtype), tensor.resolve_conj().view(torch.uint8).numpy())
-
-
-def _tensors(tree: Any) -> list[torch.Tensor]:
-    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
-
-
-def _version(tensor: torch.Tensor) -> int:
-    return 0 if tensor.is_inference() else tensor._version
 
 
 class _Recorder(TorchFunctionMode):
@@ -112,13 +103,13 @@ class _Recorder(TorchFunctionMode):
         for name, parameter in module.named_parameters():
             self._add(parameter, "parameter", name)
         for name, layer in module.named_modules():
-            if isinstance(layer, nn.modules.batchnorm._BatchNorm):
+            if isinstance(layer, torch_private.BatchNorm):
                 for buffer in layer.buffers():
                     self._add(buffer, "statistic", name)
 
     def _add(self, tensor: torch.Tensor, origin: str, key: str | int) -> None:
         self._known[id(tensor)] = Value(origin, key, tuple(tensor.shape)), tensor
-        self._versions[id(tensor)] = _version(tensor)
+        self._versions[id(tensor)] = write_count(tensor)
 
     def value(self, item: Any) -> Any:
         if not isinstance(item, torch.Tensor):
@@ -129,7 +120,7 @@ class _Recorder(TorchFunctionMode):
             self.tape.strays += isinstance(item, nn.Parameter)
             self._add(item, "constant", digest(item))
             self.tape.constants[self._known[id(item)][0]] = item
-        self.tape.aliased |= self._versions[id(item)] != _version(item)
+        self.tape.aliased |= self._versions[id(item)] != write_count(item)
         return self._known[id(item)][0]
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -138,14 +129,14 @@ class _Recorder(TorchFunctionMode):
         step = None
         if name not in _QUERIES:  # before the call, which may change its arguments
             step = Step(name, tree_map(self.value, args), tree_map(self.value, kwargs), func)
-        given = _tensors((args, kwargs))
-        versions = list(map(_version, given))
+        given = tensors_in((args, kwargs))
+        versions = list(map(write_count, given))
         result = func(*args, **kwargs)
-        tensors = _tensors(result)
+        tensors = tensors_in(result)
         if step is None and tensors:  # a property such as .T or .data
             step = Step(func.__self__.__name__, tree_map(self.value, args), {}, func)
         if step is not None and (tensors or step.values):
-            if not tensors or versions != list(map(_version, given)):
+            if not tensors or versions != list(map(write_count, given)):
                 self.tape.effects.add(len(self.tape.steps))
             for tensor in tensors:
                 if name != "broadcast_tensors" or not any(tensor is each for each in given):
@@ -154,7 +145,7 @@ class _Recorder(TorchFunctionMode):
         return result
 
 
-class _ArithmeticCounter(Watcher):
+class _ArithmeticCounter(torch_private.Watcher):
     """Counts at the level of kernels, where attention and recurrence have become products."""
 
     def __init__(self, tape: Tape) -> None:

@@ -10,13 +10,14 @@ from occamlab._core.errors import InputError
 from occamlab.models.running.devices import moved, moving
 from occamlab.models.running.failures import explain
 from occamlab.models.running.reparametrized import settle_spectral_norms
+from occamlab.models.torch_private import COMPILED_CHILD, BatchNorm, InstanceNorm
 
 
 def unwrapped(module: nn.Module) -> nn.Module:
     """The module inside torch.compile and the data-parallel wrappers."""
     if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
         return unwrapped(module.module)
-    if (inner := dict(module.named_children()).get("_orig_mod")) is not None:
+    if (inner := dict(module.named_children()).get(COMPILED_CHILD)) is not None:
         return unwrapped(inner)
     if any(isinstance(layer, torch.jit.ScriptModule) for layer in module.modules()):
         raise InputError("A TorchScript module cannot be drawn again. Pass the original nn.Module.")
@@ -76,16 +77,16 @@ def settle(module: nn.Module) -> nn.Module:
         norm.running_mean = torch.zeros(norm.num_features, dtype=dtype)
         norm.running_var = torch.ones(norm.num_features, dtype=dtype)
     for layer in module.modules():
-        if isinstance(layer, nn.modules.instancenorm._InstanceNorm):
+        if isinstance(layer, InstanceNorm):
             layer.track_running_stats = False  # untrained running statistics normalise nothing
             layer.running_mean = layer.running_var = None
     settle_spectral_norms(module)
     return module
 
 
-def without_statistics(module: nn.Module) -> list[nn.modules.batchnorm._BatchNorm]:
+def without_statistics(module: nn.Module) -> list[BatchNorm]:
     """The BatchNorm layers that use each batch's own statistics, even in eval mode."""
-    norms = [m for m in module.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)]
+    norms = [m for m in module.modules() if isinstance(m, BatchNorm)]
     return [norm for norm in norms if norm.running_mean is None]
 
 

@@ -14,17 +14,19 @@ from torch.nn.utils.prune import BasePruningMethod
 from torch.nn.utils.spectral_norm import SpectralNorm
 from torch.nn.utils.weight_norm import WeightNorm
 
+from occamlab.models.torch_private import forward_hooks, is_spectral_norm, pruned_name
+
 POWER_ITERATIONS = 30
 
 
 def computed_tensors(layer: Any) -> dict[str, Any]:
     """The layer's computed tensors by name, each with the parametrizations or hook behind it."""
     found = dict(layer.parametrizations.items()) if parametrize.is_parametrized(layer) else {}
-    for hook in layer._forward_pre_hooks.values():
+    for hook in forward_hooks(layer)[0].values():
         if isinstance(hook, WeightNorm | SpectralNorm):
             found[hook.name] = hook
         elif isinstance(hook, BasePruningMethod):
-            found[hook._tensor_name] = hook
+            found[pruned_name(hook)] = hook
     return found
 
 
@@ -66,7 +68,7 @@ def settle_spectral_norms(module: nn.Module) -> None:
 
 def _iterate_parametrized(steps: Any) -> None:
     for step in steps:
-        if hasattr(step, "_power_method"):
+        if is_spectral_norm(step):
             step.train()
             for _ in range(POWER_ITERATIONS):
                 steps()

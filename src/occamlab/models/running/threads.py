@@ -4,7 +4,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
+import numpy as np
 import torch
+
+from occamlab._core.seeds import generator
+from occamlab.models.drawing.randomness import borrowed_generators
 
 _lock = threading.Lock()
 _inside: set[int] = set()
@@ -38,3 +42,10 @@ def single_threaded() -> Iterator[None]:
         with _lock:
             _inside.remove(me)
             torch.set_num_threads(_callers_setting)
+
+
+@contextmanager
+def isolated(rng: np.random.Generator | None = None) -> Iterator[None]:
+    """For a user's code to run alike, whatever the caller's threads, seeds and inference mode."""
+    with single_threaded(), borrowed_generators(rng or generator(0)), torch.inference_mode(False):
+        yield
