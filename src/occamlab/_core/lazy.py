@@ -24,7 +24,7 @@ def lazy_names(package: str) -> tuple[Callable[[str], Any], Callable[[], list[st
         return {alias.name: str(node.module) for node in imports for alias in node.names}
 
     def load(name: str) -> Any:
-        home = homes().get(name)
+        home = None if name.startswith("__") else homes().get(name)  # `getsource` asks for one
         if home is None:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         if home == package:
