@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from occamlab import InputError
-from occamlab.data import limits, load
+from occamlab.data import load
 from occamlab.data.readers import cells
 
 ROWS = 60
@@ -332,10 +332,11 @@ def test_many_categories_take_little_room_and_stay_apart():
     assert products[np.triu_indices(900, 1)].std() == pytest.approx(32**-0.5, rel=0.05)
 
 
-def test_limit_on_encoded_values(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_VALUES", 200)
-    with pytest.raises(InputError, match=r"With 4 inputs after encoding.* 240 numbers"):
-        load(table(c=["p", "q", "r"]))
+def test_limit_on_encoded_values():
+    towns = [f"t{row % 1000}" for row in range(2000)]
+    encoding = load((pd.DataFrame({"town": towns}), [0, 1] * 1000)).encoding
+    with pytest.raises(InputError, match=r"With 1,000 inputs after encoding.* 500,001,000 numbers"):
+        encoding.apply(pd.DataFrame({"town": ["t0"] * 500_001}))
 
 
 def test_a_frame_paired_with_a_series():

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from occamlab import InputError
 from occamlab.counts.boolean.truth_tables import read_table, spell_table
 from occamlab.data import load
-from occamlab.data.readers.text import read_text
+from occamlab.data.readers.text import read_windows
 from occamlab.features.array_files import REQUIRED, read_arrays
 
 ENCODINGS = st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"])
@@ -142,8 +142,8 @@ def test_text_files(ending, encoding, newline, form):
     saved = story if encoding == "cp1252" else unicodedata.normalize(form, story)
     with scratch() as folder:
         (folder / "a.txt").write_text(saved, encoding, newline=newline)
-        text = read_text(folder / "a.txt", context=1)
-    assert "".join(text.characters[i] for i in (*text.train.tokens, *text.test.tokens)) == story
+        text = read_windows(folder / "a.txt", context=1)
+    assert "".join(part.classes[i] for part in text for i in part.tokens) == story
 
 
 @given(

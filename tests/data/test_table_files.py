@@ -314,10 +314,11 @@ def test_missing_and_unsupported_files(write, tmp_path):
         load(tmp_path)
 
 
-def test_cell_limit(write, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_TABLE_CELLS", 40)
-    for source in (write(CSV), FRAME):
-        with pytest.raises(InputError, match="past the limit of 40 cells"):
+def test_cell_limit(write):
+    frame = pd.DataFrame(np.broadcast_to(np.int8(0), (limits.MAX_TABLE_CELLS, 2)), copy=False)
+    text = (b"0," * 999 + b"0\n") * (limits.MAX_TABLE_CELLS // 1000 + 1000)
+    for source in (write(text), frame):
+        with pytest.raises(InputError, match="past the limit of 50,000,000 cells"):
             load(source)
 
 

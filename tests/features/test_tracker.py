@@ -1,5 +1,6 @@
 import random
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -19,14 +20,20 @@ class Noisy(Dataset):
     """Draws from every global generator, and from its own."""
 
     def __init__(self):
-        self.own = [np.random.default_rng(0), random.Random(0), torch.Generator().manual_seed(0)]
+        closed_over = np.random.RandomState(0)
+        self.own = {
+            "numpy": np.random.default_rng(0).random,
+            "python": random.Random(0).random,
+            "torch": partial(torch.rand, (), generator=torch.Generator().manual_seed(0)),
+            "closure": lambda: closed_over.randn(),
+        }
 
     def __len__(self):
         return 120
 
     def __getitem__(self, row):
         noise = random.random() + np.random.rand() + torch.rand(())  # noqa: NPY002
-        noise += self.own[0].random() + self.own[1].random() + torch.rand((), generator=self.own[2])
+        noise += sum(draw() for draw in self.own.values())
         return X[row] + 0.1 * noise, Y[row]
 
 
@@ -142,11 +149,23 @@ def test_frozen_features_do_not_drift():
 def test_a_sample_of_sorted_data_holds_every_class_and_respects_the_sampler():
     order = Y.argsort()
     pairs = torch.utils.data.TensorDataset(X[order], Y[order])
-    for test in (pairs, pairs.tensors, DataLoader(pairs, 8), ol.data.load(pairs)):
+    unbatched = DataLoader(pairs, None, sampler=[[row] for row in range(240)])
+    listed = tuple(part.tolist() for part in pairs.tensors)
+    loaders = DataLoader(pairs, 8), unbatched
+    for test in (pairs, list(pairs), pairs.tensors, listed, *loaders, ol.data.load(pairs)):
         first = Tracker(small(), TRAIN, test, rows=60).first
         assert (first.classes, first.test_rows, first.train_rows) == (3, 60, 60)
     two_classes = DataLoader(pairs, 8, sampler=SubsetRandomSampler(range(160)))
     assert Tracker(small(), TRAIN, two_classes).first.classes == 2
+
+
+@pytest.mark.parametrize("size", [40, 120])
+def test_of_batches_the_first_rows_are_kept_with_their_own_labels(size):
+    test = [(x, y.tolist()) for x, y in zip(*(part.split(size) for part in TEST), strict=True)]
+    first = Tracker(small(), TRAIN, test, rows=100).first
+    expected = Tracker(small(), TRAIN, (TEST[0][:100], TEST[1][:100]), rows=100).first
+    assert first.test_rows == 100
+    np.testing.assert_allclose(first.quality, expected.quality, atol=1e-5)
 
 
 def test_tensorboard_reads_back_what_was_recorded(tmp_path):

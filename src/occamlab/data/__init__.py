@@ -4,6 +4,18 @@ from occamlab.data.dataset import Dataset, from_edges, load
 from occamlab.data.encoding.encoding import Encoding
 from occamlab.data.examples import Split
 from occamlab.data.graphs import Graph
+from occamlab.data.readers.downloads import cache_folder
+from occamlab.data.readers.image_folder import read_image_folder
 from occamlab.data.readers.synthetic import hypercube
 
-__all__ = ["Dataset", "Encoding", "Graph", "Split", "from_edges", "hypercube", "load"]
+__all__ = [
+    "Dataset",
+    "Encoding",
+    "Graph",
+    "Split",
+    "cache_folder",
+    "from_edges",
+    "hypercube",
+    "load",
+    "read_image_folder",
+]

@@ -3,15 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from occamlab._core.fingerprints import first_equal_rows
+
 # Repeats are natural if independent columns would give this share of them by chance.
 _CHANCE_SHARE = 0.1
 # An input this common is no copy: new rows will have it too.
 _COMMON_SHARE, _COMMON_ROWS = 0.05, 10
-
-
-def row_keys(x: np.ndarray) -> np.ndarray:
-    """A number for each row, equal where the rows are. It holds within one process."""
-    return np.fromiter((hash(row.tobytes()) for row in x), np.int64, len(x))
 
 
 def copy_groups(x: np.ndarray) -> np.ndarray:
@@ -23,7 +20,8 @@ def copy_groups(x: np.ndarray) -> np.ndarray:
     [0, 1, 2, 3]
     """
     own = np.arange(len(x))
-    _, first, group, size = np.unique(row_keys(x), True, True, True)
+    bits = x.view(f"i{x.itemsize}")  # the splits of stored runs told -0.0 from 0.0
+    first, group, size = np.unique(first_equal_rows(bits), return_inverse=True, return_counts=True)
     copied = (size > 1) & (size < max(_COMMON_ROWS, _COMMON_SHARE * len(x)))
     if not copied.any():
         return own

@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from occamlab._core.arguments import numeric_array
+from occamlab._core.arguments import check_values, numeric_array
 from occamlab._core.errors import InputError
 from occamlab._core.fingerprints import fingerprint
 from occamlab._core.messages import counted
-from occamlab.data import limits
 from occamlab.data.examples import Arrays
 from occamlab.data.labels import read_labels, spell
 
@@ -162,7 +161,7 @@ def _features(features: Any, count: int) -> sparse.csr_array:
     if features is None:
         return sparse.eye_array(count, dtype=np.float32, format="csr")
     if not sparse.issparse(features):
-        limits.check_values("features", int(np.prod(getattr(features, "shape", ()))))
+        check_values("features", int(np.prod(getattr(features, "shape", ()))))
         features = numeric_array("features", features)
         features = features[:, None] if features.ndim == 1 else features
     if features.ndim != 2 or features.shape[0] != count or not features.shape[1]:

@@ -1,6 +1,6 @@
 """The sizes past which data is refused."""
 
-from occamlab._core.arguments import MAX_VALUES
+from occamlab._core.arguments import check_values  # noqa: F401 (until graph_models.py moves)
 from occamlab._core.errors import InputError
 
 MAX_TABLE_CELLS = 50_000_000
@@ -8,14 +8,6 @@ MAX_FILE_BYTES = 500_000_000  # decompressed
 MAX_CLASSES = 1_000
 MAX_TOKENS = 1_000_000
 MAX_HYPERCUBE_BITS = 20
-
-
-def check_values(what: str, count: int) -> None:
-    if count > MAX_VALUES:
-        raise InputError(
-            f"{what} would hold {count:,} numbers, past the limit of {MAX_VALUES:,}. "
-            "Use fewer rows or features."
-        )
 
 
 def check_bytes(what: object, count: int, limit: int = MAX_FILE_BYTES) -> None:

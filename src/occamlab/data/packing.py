@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from occamlab._core.arguments import numeric_array
+from occamlab._core.arguments import check_values, numeric_array
 from occamlab._core.errors import InputError
 from occamlab._core.messages import quoted
-from occamlab.data import limits
 
 _KINDS = {"b": "boolean", "i": "integer", "u": "integer", "f": "real"}
 
@@ -48,7 +47,7 @@ def pack(x: Mapping[Any, Any], name: str = "x") -> tuple[np.ndarray, Layout]:
     rows = {key: len(array) for key, array in arrays.items()}
     if len(set(rows.values())) > 1:
         raise InputError(f"The entries of {name} must have one row for each input, not {rows}.")
-    limits.check_values(name, sum(array.size for array in arrays.values()))
+    check_values(name, sum(array.size for array in arrays.values()))
     layout = tuple(Entry(key, a.shape[1:], _KINDS[a.dtype.kind]) for key, a in arrays.items())
     real = any(entry.kind == "real" for entry in layout)
     most = 2**53 if real else 2**63 - 1
@@ -69,7 +68,7 @@ def require_same_layout(first: Layout, second: Layout, names: tuple[str, str]) -
 
 
 def _entry(name: str, value: Any) -> np.ndarray:
-    limits.check_values(name, math.prod(getattr(value, "shape", ())))
+    check_values(name, math.prod(getattr(value, "shape", ())))
     if isinstance(value, list) and len({len(row) for row in value if isinstance(row, list)}) > 1:
         raise InputError(f"The rows of {name} differ in length. Tokenise with padding=True.")
     array = numeric_array(name, value)

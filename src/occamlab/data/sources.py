@@ -11,12 +11,13 @@ from typing import Any
 
 from occamlab._core.errors import InputError
 from occamlab._core.messages import listing, quoted
-from occamlab.data import graphs, tabular
+from occamlab.data import graph_folder, graphs, tabular
 from occamlab.data.encoding.tokens import TextChoice, as_texts, with_tokens
 from occamlab.data.examples import Arrays
 from occamlab.data.labels import read_labels
-from occamlab.data.readers import arrays, downloads, graph_files, image_folder, images, synthetic
+from occamlab.data.readers import arrays, downloads, image_folder, images, synthetic
 from occamlab.data.readers.formats import parquet_parts, read_table
+from occamlab.data.readers.graph_sheets import find_file
 from occamlab.data.readers.npz import from_npz
 from occamlab.data.readers.opening import reading
 from occamlab.data.readers.table import Table, from_frame, is_frame
@@ -102,8 +103,8 @@ def _read_path(source: Any, target: str | None) -> Table | Arrays:
         return replace(from_npz(path, target), target=target)
     if path.is_dir():
         with reading(path, "a folder of data"):
-            if edges := graph_files.find_file(path, "edges"):
-                return graph_files.read_graph(path, edges, target)
+            if edges := find_file(path, "edges"):
+                return graph_folder.read_graph(path, edges, target)
             if images.holds_images(path):
                 return images.read_folder(path, target)
             if not parquet_parts(path):

@@ -6,8 +6,9 @@ import numpy as np
 
 from occamlab._core.arguments import seed_number
 from occamlab._core.errors import InputError
+from occamlab._core.fingerprints import first_equal_rows
 from occamlab._core.messages import counted, listing, quoted
-from occamlab.data.copies import copy_groups, row_keys
+from occamlab.data.copies import copy_groups
 from occamlab.data.encoding.tokens import Texts
 from occamlab.data.examples import AnyArrays, Arrays, Split, TestOrigin
 from occamlab.data.packing import require_same_layout
@@ -31,7 +32,7 @@ def split(data: AnyArrays, seed: int, test: AnyArrays | None) -> Split[AnyArrays
         is_test, notes = _held_out(data, order)
         return random_split(data, order[~is_test], order[is_test], notes)
     train, test = _fitted(_take(data, order), replace(test, origin=origin), [note])
-    repeats = np.count_nonzero(np.isin(row_keys(test.x), row_keys(train.x)))
+    repeats = np.count_nonzero(first_equal_rows(train.x, test.x)[len(train) :] < len(train))
     if repeats and copy_groups(np.concatenate([train.x, test.x]))[len(train) :].min() < len(train):
         note = f"{repeats:,} of the test rows repeat training rows, which flatters the test error."
         return Split(train.noted(note), test.noted(note))

@@ -15,7 +15,7 @@ from occamlab._core.errors import InputError
 from occamlab._core.seeds import generator
 from occamlab.features.arrays import differ, sampling_options
 from occamlab.features.batches import batches
-from occamlab.features.measuring import Block, measure, warn_if_crowded
+from occamlab.features.measuring import Observed, measure, warn_if_crowded
 from occamlab.features.reader import Reader
 from occamlab.features.result import FeatureAnalysis
 from occamlab.features.spectrum import fit_spectrum
@@ -94,7 +94,7 @@ def analyze(
                 with before.evaluating():
                     before.settle(reader.reference, [reader.reference])
 
-        def test_blocks() -> Iterator[Block]:
+        def test_blocks() -> Iterator[Observed]:
             nonlocal changed
             for batch in chain([head], test_batches):
                 block = first if batch is head else reader.block(batch)

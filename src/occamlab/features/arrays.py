@@ -11,7 +11,7 @@ import numpy as np
 from occamlab._core.arguments import numeric_array, seed_number, whole_number
 from occamlab._core.errors import InputError
 from occamlab.features.geometry import norm
-from occamlab.features.measuring import Block, measure, warn_if_crowded
+from occamlab.features.measuring import Observed, measure, warn_if_crowded
 from occamlab.features.result import FeatureAnalysis
 from occamlab.features.spectrum import fit_spectrum
 from occamlab.features.targets import label_array
@@ -75,11 +75,11 @@ def from_arrays(
         )
         changed = any(differ(*pair) for pair in pairs)
 
-    def test_blocks() -> Iterator[Block]:
+    def test_blocks() -> Iterator[Observed]:
         start = 0
         for features in _blocks("test_features", test):
             rows = slice(start, start := start + len(features))
-            yield Block(features, as_rows("test_outputs", outputs[rows]), labels[rows])
+            yield Observed(features, as_rows("test_outputs", outputs[rows]), labels[rows])
 
     spectrum = fit_spectrum(_blocks("train_features", train), subsample, seed)
     result = measure(spectrum, test_blocks(), partial(_blocks, "x"), subsample=subsample, seed=seed)

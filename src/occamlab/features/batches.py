@@ -2,19 +2,20 @@
 
 import copy
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice, pairwise, repeat
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from torch.utils.data import DataLoader, IterableDataset
 
 from occamlab._core.errors import InputError
-from occamlab.data import Dataset, Split
+from occamlab.data.examples import Examples, Split
+from occamlab.features.generators import own_generators_kept
 from occamlab.models.running.failures import explain
+from occamlab.models.torch_private import tree_leaves, tree_map, tree_map_only, with_own_workers
 
 LABEL_KEYS = ("labels", "label", "targets", "target", "y")
 
@@ -27,39 +28,49 @@ class Batch(NamedTuple):
     labels: Any
 
 
-def batches(name: str, data: Any, size: int) -> Iterator[Batch]:
-    """`size` applies to data that does not come in batches already."""
+Pick = Callable[[int], np.ndarray]
+
+
+def batches(name: str, data: Any, size: int, pick: Pick | None = None) -> Iterator[Batch]:
+    """`size` applies to data that does not come in batches already.
+
+    Where examples can be indexed, `pick` is given their number and returns those to read.
+    """
     if isinstance(data, Split):
         raise InputError(f"{name} is a whole split. Pass its .train and .test separately.")
-    if isinstance(data, Dataset):
-        data = data.x, data.y
-    elif isinstance(data, list) and data and isinstance(data[0], list) and _is_nested(data):
+    if isinstance(data, Examples):
+        return (Batch((x,), {}, y) for x, y in map(data.take, _groups(len(data), size, pick)))
+    if isinstance(data, list) and data and isinstance(data[0], list) and _is_nested(data):
         data = _stack(name, data)
     if _is_array(data) or isinstance(data, Mapping) or _is_columns(name, data):
-        return _sliced(name, _parse(name, data), size)
+        return _sliced(name, _parse(name, data), size, pick)
     if isinstance(data, DataLoader):
-        return (_parse(name, batch) for batch in _undisturbed(data))
-    if isinstance(data, str | bytes) or not (isinstance(data, Iterable) or _is_indexed(data)):
+        data = _undisturbed(data) if pick is None else _picked_loader(data, pick)
+    elif isinstance(data, str | bytes) or not (isinstance(data, Iterable) or _is_indexed(data)):
         raise InputError(
             f"{name} must be a DataLoader, a Dataset, arrays (x, y) or an iterable of batches, "
             f"not {type(data).__name__}."
         )
-    if _holds_examples(data):
-        return _collated(name, data, size)
+    elif _holds_examples(data):
+        data = (_collate(name, group) for group in _grouped(data, size, pick))
     return (_parse(name, batch) for batch in data)
 
 
-def halves(batch: Batch) -> list[Batch]:
-    """Nothing unless all its arrays have the same number of rows, and several."""
+def cut(batch: Batch, rows: slice) -> Batch | None:
+    """Some of its rows, if its inputs are arrays and all have as many."""
     lengths = {tuple(leaf.shape[:1]) for leaf in tree_leaves(batch) if _is_array(leaf)}
-    if len(lengths) != 1 or (rows := sum(lengths.pop())) < 2:
-        return []
+    if len(lengths) != 1 or lengths == {()} or not any(map(_is_array, tree_leaves(batch[:2]))):
+        return None
     if batch.labels is not None and not _is_array(batch.labels):
         batch = batch._replace(labels=np.asarray(batch.labels))
-    return [
-        tree_map_only(_is_array, itemgetter(part), batch)
-        for part in (slice(rows // 2), slice(rows // 2, None))
-    ]
+    return tree_map_only(_is_array, itemgetter(rows), batch)
+
+
+def halves(batch: Batch) -> list[Batch]:
+    """Nothing unless it can be `cut`, and has several rows."""
+    middle = length(batch) // 2
+    parts = (cut(batch, rows) for rows in (slice(middle), slice(middle, None)))
+    return [part for part in parts if part and middle]
 
 
 def joined(stream: Iterable[Batch], rows: int, values: int) -> Batch:
@@ -85,11 +96,11 @@ def length(batch: Batch) -> int:
     return next((len(part) for part in parts if _is_array(part) and part.ndim), 1)
 
 
-def even_slices(rows: int, size: int) -> list[slice]:
+def _groups(count: int, size: int, pick: Pick | None) -> list[np.ndarray]:
     """The fewest of at most `size` rows. None is a stub, which a layer that mixes rows fails on."""
-    count = -(-rows // size)
-    edges = [-(-rows * part // count) for part in range(count + 1)] if rows else []
-    return [slice(*pair) for pair in pairwise(edges)]
+    rows = pick(count) if pick else np.arange(count)
+    parts = -(-len(rows) // size)
+    return np.split(rows, -(-len(rows) * np.arange(1, parts) // parts)) if parts else []
 
 
 def _layout(batch: Batch) -> Any:
@@ -165,7 +176,7 @@ def _parse(name: str, batch: Any) -> Batch:
     return Batch(tuple(batch[:-1]), {}, batch[-1])
 
 
-def _sliced(name: str, whole: Batch, size: int) -> Iterator[Batch]:
+def _sliced(name: str, whole: Batch, size: int, pick: Pick | None) -> Iterator[Batch]:
     parts = [*whole.args, *whole.kwargs.values(), *([] if whole.labels is None else [whole.labels])]
     try:
         lengths = [len(part) for part in parts]
@@ -173,25 +184,28 @@ def _sliced(name: str, whole: Batch, size: int) -> Iterator[Batch]:
         raise InputError(f"Each part of {name} needs a row for each example.") from None
     if len(set(lengths)) > 1:
         raise InputError(f"The parts of {name} have different numbers of rows: {lengths}.")
-    for rows in even_slices(max(lengths, default=0), size):
-        yield Batch(
-            tuple(_rows(name, part, rows) for part in whole.args),
-            {key: _rows(name, part, rows) for key, part in whole.kwargs.items()},
-            None if whole.labels is None else _rows(name, whole.labels, rows),
-        )
+    groups = _groups(max(lengths, default=0), size, pick)
+    if pick and groups:  # lists and files take no array of row numbers
+        whole = _rows(name, whole, slice(None))
+    for rows in groups:
+        yield _rows(name, whole, rows if pick else slice(rows[0], rows[-1] + 1))
 
 
-def _rows(name: str, part: Any, rows: slice) -> Any:
-    part = getattr(part, "iloc", part)[rows]
-    return part if isinstance(part, torch.Tensor) else _stack(name, part)
+def _rows(name: str, whole: Batch, rows: slice | np.ndarray) -> Batch:
+    def of(part: Any) -> Any:
+        part = getattr(part, "iloc", part)[rows]
+        return part if isinstance(part, torch.Tensor) else _stack(name, part)
+
+    named = {key: of(part) for key, part in whole.kwargs.items()}
+    labels = None if whole.labels is None else of(whole.labels)
+    return Batch(tuple(map(of, whole.args)), named, labels)
 
 
-def _collated(name: str, data: Any, size: int) -> Iterator[Batch]:
-    streamed = isinstance(data, IterableDataset) or not _is_indexed(data)
-    examples = iter(data) if streamed else (data[row] for row in range(len(data)))
-    sizes = repeat(size) if streamed else (s.stop - s.start for s in even_slices(len(data), size))
-    while group := list(islice(examples, next(sizes, 0))):
-        yield _parse(name, _collate(name, group))
+def _grouped(data: Any, size: int, pick: Pick | None) -> Iterator[list[Any]]:
+    if isinstance(data, IterableDataset):
+        examples = iter(data)
+        return iter(lambda: list(islice(examples, size)), [])
+    return ([data[row] for row in rows.tolist()] for rows in _groups(len(data), size, pick))
 
 
 def _collate(name: str, group: list[Any]) -> Any:
@@ -220,14 +234,19 @@ def _stack(name: str, values: Any) -> Any:
 
 def _undisturbed(loader: DataLoader) -> Iterator[Any]:
     """One epoch that leaves the loader's own generators and workers as they were."""
-    owners = loader, loader.sampler, getattr(loader.batch_sampler, "sampler", None)
-    found = [getattr(owner, "generator", None) for owner in owners]
-    states = [(each, each.get_state()) for each in found if isinstance(each, torch.Generator)]
-    if getattr(loader, "persistent_workers", False):  # it has one iterator, perhaps in use
-        loader = copy.copy(loader)
-        loader._iterator = None
-    try:
-        yield from loader
-    finally:
-        for each, state in states:
-            each.set_state(state)
+    persists = getattr(loader, "persistent_workers", False)  # then its one iterator may be in use
+    with own_generators_kept(loader):
+        yield from with_own_workers(loader) if persists else loader
+
+
+def _picked_loader(loader: DataLoader, pick: Pick) -> DataLoader:
+    """The loader's data and collation, with none of its workers, generator or sampler's state."""
+    dataset: Any = loader.dataset
+    size, order = loader.batch_size, None
+    if not isinstance(dataset, IterableDataset):
+        sampler = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
+        epoch = list(copy.deepcopy(sampler, {id(dataset): dataset}))
+        if loader.batch_sampler is not None:
+            size, epoch = max(map(len, epoch), default=1), [row for rows in epoch for row in rows]
+        order = [epoch[place] for place in pick(len(epoch))]
+    return DataLoader(dataset, size, sampler=order, collate_fn=loader.collate_fn)

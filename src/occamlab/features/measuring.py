@@ -19,7 +19,7 @@ from occamlab.features.geometry import (
     span,
 )
 from occamlab.features.result import MINIMUM_REGIME, FeatureAnalysis
-from occamlab.features.spectrum import Spectrum, inner, sample_size
+from occamlab.features.spectrum import Eigenbasis, inner, sample_size
 from occamlab.features.streams import Factor, Reservoir
 from occamlab.features.targets import Targets
 
@@ -31,7 +31,7 @@ class FiniteSizeWarning(UserWarning):
     """There are so many features for each test example that the cumulative curves mislead."""
 
 
-class Block(NamedTuple):
+class Observed(NamedTuple):
     """Test examples: a row of each array for each one."""
 
     features: np.ndarray
@@ -40,8 +40,8 @@ class Block(NamedTuple):
 
 
 def measure(
-    spectrum: Spectrum,
-    blocks: Iterable[Block],
+    spectrum: Eigenbasis,
+    blocks: Iterable[Observed],
     read: Callable[[Any], Iterable[np.ndarray]],
     *,
     subsample: int | None,
@@ -114,21 +114,21 @@ def warn_if_crowded(result: FeatureAnalysis) -> None:
         warnings.warn(note, FiniteSizeWarning, stacklevel=3)
 
 
-def _gathered(blocks: Iterable[Block]) -> Iterator[Block]:
+def _gathered(blocks: Iterable[Observed]) -> Iterator[Observed]:
     """Small batches joined, since each block costs a pass over a wide layer's sample."""
-    waiting: list[Block] = []
+    waiting: list[Observed] = []
     rows = 0
     for block in blocks:
         waiting.append(block)
         rows += len(block.features)
         if rows >= _GATHERED_ROWS or rows * block.features.shape[1] >= _GATHERED_VALUES:
-            yield Block(*map(np.concatenate, zip(*waiting, strict=True)))
+            yield Observed(*map(np.concatenate, zip(*waiting, strict=True)))
             waiting, rows = [], 0
     if rows:
-        yield Block(*map(np.concatenate, zip(*waiting, strict=True)))
+        yield Observed(*map(np.concatenate, zip(*waiting, strict=True)))
 
 
-def _method(spectrum: Spectrum, test_rows: int, kept: int) -> str:
+def _method(spectrum: Eigenbasis, test_rows: int, kept: int) -> str:
     train, test = f"all {spectrum.rows:,} training examples", f"all {test_rows:,} test examples"
     if spectrum.sample is None:
         return f"Exact: a streamed float64 SVD of {train}, measured on {test}."
@@ -140,7 +140,7 @@ def _method(spectrum: Spectrum, test_rows: int, kept: int) -> str:
     return f"Subsampled: the Gram form on {train}, measured on {test}{kappa}."
 
 
-def _on_size(spectrum: Spectrum, test_rows: int) -> Iterator[str]:
+def _on_size(spectrum: Eigenbasis, test_rows: int) -> Iterator[str]:
     if spectrum.rank >= _CROWDED * test_rows:
         yield (
             f"There are {spectrum.rank:,} eigenfunctions and only {test_rows:,} test examples, so "
@@ -150,7 +150,7 @@ def _on_size(spectrum: Spectrum, test_rows: int) -> Iterator[str]:
         )
 
 
-def _on_rank(spectrum: Spectrum) -> Iterator[str]:
+def _on_rank(spectrum: Eigenbasis) -> Iterator[str]:
     if spectrum.dead_units:
         yield (
             f"Dead units: {spectrum.dead_units:,} of the {spectrum.width:,} features are 0 on "
@@ -195,3 +195,6 @@ def _on_kappa(features_vary: bool, target_directions: int, output_directions: in
             f"The centred outputs have rank {output_directions:,} and the centred targets "
             f"{target_directions:,}, so a small kappa_CKA does not mean that the task was learned."
         )
+
+
+Block = Observed  # until reader.py has moved over

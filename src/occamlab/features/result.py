@@ -10,7 +10,7 @@ import numpy as np
 from occamlab._core.arguments import whole_number
 from occamlab._core.errors import InputError
 from occamlab.features.geometry import effective_dimension
-from occamlab.features.spectrum import Spectrum
+from occamlab.features.spectrum import Eigenbasis
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,7 +47,7 @@ class FeatureAnalysis:
     warnings: tuple[str, ...]
     features_changed: bool | None = None
     layer: str | None = None
-    _spectrum: Spectrum
+    _spectrum: Eigenbasis
     _read: Callable[[Any], Iterable[np.ndarray]]
 
     @property

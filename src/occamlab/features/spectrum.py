@@ -24,7 +24,7 @@ _SVD_ROUNDING, _GRAM_ROUNDING = 1e-13, 1e-7
 
 
 @dataclass(frozen=True, eq=False)
-class Spectrum:
+class Eigenbasis:
     """The directions u_k are the columns of `weights`, or of `sample.T @ weights` in Gram form.
 
     Only directions above `rounding`, a share of the features' norm, are kept.
@@ -57,7 +57,7 @@ class Spectrum:
         return np.flatnonzero(np.r_[True, -np.diff(values) > gap])
 
 
-def fit_spectrum(blocks: Iterable[np.ndarray], subsample: int | None, seed: int) -> Spectrum:
+def fit_spectrum(blocks: Iterable[np.ndarray], subsample: int | None, seed: int) -> Eigenbasis:
     """One pass over blocks of training features, which all have one width."""
     stream: Factor | Reservoir | None = None
     for block in blocks:
@@ -94,7 +94,7 @@ def fit_spectrum(blocks: Iterable[np.ndarray], subsample: int | None, seed: int)
     if sample is not None:
         weights /= singular[:rank]
     dead = int(width - alive.sum())
-    return Spectrum(singular**2 / rows, weights, sample, width, stream.count, dead, rounding)
+    return Eigenbasis(singular**2 / rows, weights, sample, width, stream.count, dead, rounding)
 
 
 def sample_size(width: int) -> int:

@@ -5,7 +5,6 @@ import math
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,9 +15,10 @@ from torch import nn
 from occamlab._core.arguments import seed_number, whole_number
 from occamlab._core.errors import InputError
 from occamlab.features.arrays import from_arrays
+from occamlab.features.batches import Batch, length
 from occamlab.features.drift import kernel_drift
-from occamlab.features.fixed_sample import hold
-from occamlab.features.measuring import Block, FiniteSizeWarning
+from occamlab.features.fixed_sample import sampled
+from occamlab.features.measuring import FiniteSizeWarning, Observed
 from occamlab.features.reader import Reader
 from occamlab.features.result import FeatureAnalysis
 from occamlab.features.tensorboard import Board
@@ -94,8 +94,8 @@ class Tracker:
         reader = self._private_reader()
         with reader.evaluating():
             train, test = reader.shaped(train), reader.shaped(test)
-        self._train = hold("train", train, rows, self._seed)
-        self._test = hold("test", test, rows, self._seed)
+        self._train = _held("train", train, rows, self._seed)
+        self._test = _held("test", test, rows, self._seed)
         self._steps = 0
         self._warned: set[str] = set()
         self._initial: np.ndarray | None = None
@@ -145,11 +145,15 @@ class Tracker:
             self._board.write(self.history[-1])
 
     def _analyze(self) -> tuple[FeatureAnalysis, float | None]:
-        with torch.inference_mode(False), torch.no_grad(), self._one_size_warning():
+        with torch.inference_mode(False), torch.no_grad(), warnings.catch_warnings():
+            if self.history:  # once is enough
+                warnings.simplefilter("ignore", FiniteSizeWarning)
             reader = self._private_reader()
             with reader.evaluating():
                 reader.settle(self._train[0], self._train)
-                test = Block(*map(np.concatenate, zip(*map(reader.block, self._test), strict=True)))
+                test = Observed(
+                    *map(np.concatenate, zip(*map(reader.block, self._test), strict=True))
+                )
                 train = np.concatenate([reader.features(batch) for batch in self._train])
             result = from_arrays(
                 train, test.features, test.labels, test.outputs, initial_features=self._initial
@@ -169,13 +173,6 @@ class Tracker:
         """A copy runs, since some layers keep state even in eval mode."""
         return self._reader(private_copy(unwrapped(self._model)), self._layer)
 
-    @contextmanager
-    def _one_size_warning(self) -> Iterator[None]:
-        with warnings.catch_warnings():
-            if self.history:
-                warnings.simplefilter("ignore", FiniteSizeWarning)
-            yield
-
     def _warn(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
@@ -194,6 +191,18 @@ class Tracker:
         from occamlab.report.page import image_address
 
         return f'<img src="{image_address(self.plot())}" alt="{html.escape(repr(self))}">'
+
+
+def _held(name: str, data: Any, rows: int, seed: int) -> list[Batch]:
+    if isinstance(data, Iterator):
+        raise InputError(
+            f"{name} is an iterator, and reading it would take batches from training. Pass a "
+            "DataLoader, a Dataset or arrays."
+        )
+    held = list(sampled(name, data, rows, seed))
+    if (count := sum(map(length, held))) < 2:
+        raise InputError(f"{name} holds {count} examples; at least two are needed.")
+    return held
 
 
 def gradient_norms(model: nn.Module) -> dict[str, float]:

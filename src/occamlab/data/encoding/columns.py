@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from occamlab._core.arguments import check_values
 from occamlab._core.errors import InputError
 from occamlab._core.messages import quoted
-from occamlab.data import limits
 from occamlab.data.encoding import dates
 from occamlab.data.encoding.categories import Categories
-from occamlab.data.encoding.numerals import floats, plain_numbers, without_markers, written_numbers
+from occamlab.data.encoding.numerals import Reading, floats, plain_numbers, written_numbers
 from occamlab.data.readers import cells
-from occamlab.data.readers.table import Reading, Table
+from occamlab.data.readers.table import Table, without_markers
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _LIST = re.compile(r"\[[-+.,\deE\s]*\]")
@@ -127,7 +127,7 @@ def _lists(name: str, column: Any, flat: Any) -> Column:
         lengths = np.array(
             [len(pc.list_flatten(column[i : i + 1], True)) for i in range(len(column))]
         )
-    limits.check_values(f"Column {quoted(name)}", len(lengths) * lengths.max())
+    check_values(f"Column {quoted(name)}", len(lengths) * lengths.max())
     padded = np.full((len(lengths), lengths.max()), np.nan)
     padded[np.arange(lengths.max()) < lengths[:, None]] = floats(flat)
     parts = {f"[{index}]": values for index, values in enumerate(padded.T)}

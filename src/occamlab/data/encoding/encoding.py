@@ -9,18 +9,19 @@ from typing import Any, Self
 
 import numpy as np
 
+from occamlab._core.arguments import check_values
 from occamlab._core.errors import InputError
 from occamlab._core.files import as_path, replacing
 from occamlab._core.formats import require_known_format, stamp
 from occamlab._core.messages import counted, listing, quoted
-from occamlab.data import limits
 from occamlab.data.encoding.categories import Categories
 from occamlab.data.encoding.columns import Column, read_column
-from occamlab.data.encoding.steps import Step, fit_step
+from occamlab.data.encoding.numerals import Reading
+from occamlab.data.encoding.steps import InputStep, fit_step
 from occamlab.data.labels import lookalikes
 from occamlab.data.readers.formats import read_table
 from occamlab.data.readers.opening import reading
-from occamlab.data.readers.table import Reading, Table, from_frame, in_parallel, is_frame
+from occamlab.data.readers.table import Table, from_frame, in_parallel, is_frame
 
 _TREATMENTS = {
     "one-hot": "One-hot encoded",
@@ -45,7 +46,7 @@ class Encoding:
     """
 
     readings: dict[str, Reading]
-    steps: list[Step]
+    steps: list[InputStep]
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -69,7 +70,7 @@ class Encoding:
             saved = json.loads(file.read_bytes())
             require_known_format("encoding", saved["format"], file)
             readings = {name: Reading(**each) for name, each in saved["readings"].items()}
-            return cls(readings, [Step(*step) for step in saved["steps"]])
+            return cls(readings, [InputStep(*step) for step in saved["steps"]])
 
     def read(self, table: Table) -> dict[str, Column]:
         """The columns that the steps need, read as they were for fitting."""
@@ -92,7 +93,7 @@ class Encoding:
     ) -> tuple[np.ndarray, list[str]]:
         """The inputs for these rows, and notes on the cells that had to be filled in."""
         edges = np.cumsum([0, *(len(step.names) for step in self.steps)]).tolist()
-        limits.check_values(f"With {edges[-1]:,} inputs after encoding, x", len(rows) * edges[-1])
+        check_values(f"With {edges[-1]:,} inputs after encoding, x", len(rows) * edges[-1])
         x = np.zeros((len(rows), edges[-1]), np.float32)
 
         def write(index: int) -> int:
@@ -112,12 +113,12 @@ class Encoding:
 
 
 def fit_encoding(columns: Mapping[str, Column], rows: np.ndarray) -> tuple[Encoding, list[str]]:
-    def fit(name: str) -> list[Step | str]:
+    def fit(name: str) -> list[InputStep | str]:
         return [fit_step(name, part, values[rows]) for part, values in columns[name].parts.items()]
 
     steps, treated = [], defaultdict(list)
     for name, found in zip(columns, in_parallel(fit, columns, len(rows)), strict=True):
-        steps += (kept := [step for step in found if isinstance(step, Step)])
+        steps += (kept := [step for step in found if isinstance(step, InputStep)])
         if not kept:
             treated[f"Left out as {found[0] if found else 'binary data or objects'}"].append(name)
         elif how := _TREATMENTS.get(kept[0].method) or _TREATMENTS.get(columns[name].reading.kind):

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,20 @@ from occamlab._core.errors import InputError
 from occamlab._core.messages import quoted
 from occamlab.data.encoding.categories import Categories
 from occamlab.data.readers import cells
-from occamlab.data.readers.table import Reading, Table
+from occamlab.data.readers.table import Table, without_markers
 
-USUAL_MARKERS = ["", "NA", "N/A", "n/a", "?", "null", "NULL"]
-_MARKERS = pa.array(USUAL_MARKERS)
 _ADVICE = "Save the table comma-separated, with decimal points and no thousands separators"
-_NO_TEXT = pa.scalar(None, pa.string())
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a column's cells were read, so that new rows can be read alike."""
+
+    kind: str  # number, date, list, text, category or object
+    mark: str = "."
+    unit: str = ""
+    day_first: bool | None = None  # if dates were written as 01/02/2024
+    kept: list[str] = field(default_factory=list)  # categories such as NA and None
 
 
 def floats(column: Any) -> np.ndarray:
@@ -54,10 +63,6 @@ def _with_gaps(column: Any) -> np.ndarray:
             floats(column[:200])
         return floats(column)
     return floats(without_markers(column))
-
-
-def without_markers(column: Any) -> Any:
-    return pc.if_else(pc.is_in(column, _MARKERS), _NO_TEXT, column)
 
 
 def written_numbers(

@@ -21,7 +21,7 @@ _ROOM, _FEWEST_COLUMNS, _MOST_COLUMNS = 25_000_000, 64, 1000
 _SIGNS, _MOST_WORDS = 32, 200
 
 
-class Step(NamedTuple):
+class InputStep(NamedTuple):
     """`fitted` is the median, mean and deviation; or categories or words, with None for missing."""
 
     column: str
@@ -56,7 +56,7 @@ class Step(NamedTuple):
         return int(np.count_nonzero(gaps))
 
 
-def fit_step(name: str, part: str, values: np.ndarray | Categories) -> Step | str:
+def fit_step(name: str, part: str, values: np.ndarray | Categories) -> InputStep | str:
     """How to encode these values, or why they cannot help. Numbers are overwritten."""
     if isinstance(values, Categories):
         return _fit_text(name, values)
@@ -66,18 +66,18 @@ def fit_step(name: str, part: str, values: np.ndarray | Categories) -> Step | st
     if (low := float(present.min())) == (high := present.max()):
         is_tick = gaps.any() and not part  # 1 where it is filled in, and 0 elsewhere
         fitted = [low - 1, low - 1, 1.0] if abs(low) < 1 else [0.0, 0.0, low]
-        return Step(name, part, "scale", fitted) if is_tick else "constant"
+        return InputStep(name, part, "scale", fitted) if is_tick else "constant"
     # A power of two divides exactly, and keeps the squares within float64.
     size = np.ldexp(0.5, np.frexp(max(-low, high))[1])
     median = np.median(present / size, overwrite_input=True)
     values /= size
     values[gaps] = median
-    return Step(
+    return InputStep(
         name, part, "scale", (size * np.array([median, values.mean(), values.std()])).tolist()
     )
 
 
-def _fit_text(name: str, text: Categories) -> Step | str:
+def _fit_text(name: str, text: Categories) -> InputStep | str:
     used, present = text.used(), int(np.sum(text.codes >= 0))
     gap = [None] if present < len(text.codes) else []
     if len(used) + len(gap) == 1:
@@ -86,14 +86,14 @@ def _fit_text(name: str, text: Categories) -> Step | str:
     repeats = len(used) <= max(10, present / 2) and not len(used) == present >= 5
     if repeats and (len(used) <= room or np.mean([cell.count(" ") for cell in text.sample]) < 3):
         categories = [*sorted(text.levels.take(used).to_pylist()), *gap]
-        return Step(name, "", "one-hot" if len(used) <= room else "signs", categories)
+        return InputStep(name, "", "one-hot" if len(used) <= room else "signs", categories)
     sample = text.spaced(5000)
     fewest = max(5, len(sample) * len(text.codes) / present / 100)  # a hundredth of the rows
     counts = Counter(word for cell in sample for word in sorted(_words(cell)))
     common = [word for word, count in counts.most_common() if fewest <= count < len(sample)]
     if not common and not gap:
         return "identifiers (no value or word is common)"
-    return Step(name, "", "words", [*common[: min(room, _MOST_WORDS)], *gap])
+    return InputStep(name, "", "words", [*common[: min(room, _MOST_WORDS)], *gap])
 
 
 def _words(text: str) -> set[str]:
@@ -102,7 +102,7 @@ def _words(text: str) -> set[str]:
     return {token for token in tokens if token[0].isalnum()}
 
 
-def _write_categories(step: Step, text: Categories, out: np.ndarray) -> int:
+def _write_categories(step: InputStep, text: Categories, out: np.ndarray) -> int:
     index = {value: position for position, value in enumerate(step.fitted)}
     # Another program may write a known category as TRUE for true, or 1.0 for 1.
     loose = {plain_whole(value or "NA").casefold(): index[value] for value in index}
@@ -121,7 +121,7 @@ def _write_categories(step: Step, text: Categories, out: np.ndarray) -> int:
     return len(positions) - len(known)
 
 
-def _write_words(step: Step, text: Categories, out: np.ndarray) -> int:
+def _write_words(step: InputStep, text: Categories, out: np.ndarray) -> int:
     def incidence(lists: pa.ListArray, items: pa.Array, width: int) -> sparse.csr_array:
         ones = np.ones(len(items), bool)
         return sparse.csr_array((ones, items, lists.offsets), (len(lists), width))

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import regex
 
+from occamlab._core.arguments import check_values
 from occamlab._core.errors import InputError
-from occamlab.data import limits
 from occamlab.data.examples import AnyArrays, Arrays
 
 PADDING, UNKNOWN = 0, 1
@@ -77,7 +77,7 @@ class Vocabulary:
 
     def encode(self, texts: np.ndarray) -> np.ndarray:
         """Padded on the right. An empty text is one unknown token, so no row is all padding."""
-        limits.check_values("The tokens", len(texts) * self.length)
+        check_values("The tokens", len(texts) * self.length)
         numbers = {token: number for number, token in enumerate(self.tokens, 2)}
         x = np.full((len(texts), self.length), PADDING, dtype=np.int64)
         for row, text in zip(x, texts, strict=True):

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from occamlab._core.arguments import numeric_array
+from occamlab._core.arguments import check_values, numeric_array
 from occamlab._core.errors import InputError
-from occamlab.data import limits
 from occamlab.data.examples import Arrays
 from occamlab.data.labels import read_labels
 from occamlab.data.packing import pack
@@ -42,9 +41,7 @@ def from_dictionary(x: Mapping[str, Any], y: Any) -> Arrays:
 
 
 def _inputs(x: Any) -> tuple[np.ndarray, list[str]]:
-    limits.check_values("x", math.prod(getattr(x, "shape", ())))
-    if np.ma.is_masked(x):
-        raise InputError("x has masked (missing) values. Fill them, or pass a DataFrame.")
+    check_values("x", math.prod(getattr(x, "shape", ())))
     given = numeric_array("x", x)
     if given.ndim == 0:
         raise InputError("x must hold one input per row, not a single number.")

@@ -15,11 +15,10 @@ import pyarrow.csv
 
 from occamlab._core.errors import InputError
 from occamlab.data import limits
-from occamlab.data.encoding.numerals import USUAL_MARKERS, without_markers
 from occamlab.data.readers.cells import is_missing, is_number, number
 from occamlab.data.readers.layout import SAMPLE_ROWS, Row, find_table
 from occamlab.data.readers.opening import plain_text
-from occamlab.data.readers.table import Table, in_parallel
+from occamlab.data.readers.table import USUAL_MARKERS, Table, in_parallel, without_markers
 
 _FIRST_LINES = re.compile(rb"(?:[^\r\n]*\r?\n){%d}" % SAMPLE_ROWS)
 _QUOTED = r'"(?:[^"]++|"")*+"'

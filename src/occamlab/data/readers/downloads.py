@@ -58,6 +58,7 @@ RELEASES = {
 
 
 def cache_folder() -> Path:
+    """Where downloads are kept: `$OCCAMLAB_CACHE`, or else the user's cache."""
     import pooch
 
     return Path(os.environ.get("OCCAMLAB_CACHE") or pooch.os_cache("occamlab")).expanduser()

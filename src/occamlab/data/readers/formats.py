@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from occamlab._core.arguments import MAX_VALUES
 from occamlab._core.errors import InputError
 from occamlab._core.messages import listing
 from occamlab.data import limits
@@ -86,7 +87,7 @@ def _parquet(paths: list[Path], name: str) -> Table:
         raise InputError(f"The parts of {name} do not all have the same columns.")
     limits.check_cells(name, sum(file.num_rows * file.num_columns for file in files))
     groups = (file.row_group(group) for file in files for group in range(file.num_row_groups))
-    limits.check_bytes(name, sum(group.total_byte_size for group in groups), 4 * limits.MAX_VALUES)
+    limits.check_bytes(name, sum(group.total_byte_size for group in groups), 4 * MAX_VALUES)
     return from_frame(pq.read_table(paths if len(paths) > 1 else paths[0]), name)
 
 

@@ -5,18 +5,18 @@ import math
 import os
 import statistics
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from occamlab._core.arguments import whole_number
+from occamlab._core.arguments import check_values, true_or_false, whole_number
 from occamlab._core.errors import InputError
+from occamlab._core.files import as_path
 from occamlab._core.fingerprints import fingerprint
 from occamlab._core.messages import listing
-from occamlab.data import limits
 from occamlab.data.examples import Examples, Pair, Split
 from occamlab.data.readers.opening import reading
 
@@ -41,7 +41,7 @@ class ImageFolder(Examples):
     files: tuple[str, ...]
     y: np.ndarray
     size: int
-    augment: bool
+    augment: bool = False
 
     def __len__(self) -> int:
         return len(self.files)
@@ -79,27 +79,30 @@ def is_image_folder(path: str | os.PathLike[str]) -> bool:
 def read_image_folder(
     path: str | os.PathLike[str], *, size: int = 224, augment: bool = False
 ) -> Split[ImageFolder]:
-    """The images under `train/` and under `val/`, which have a folder for each class."""
-    root, size = Path(path).expanduser(), whole_number("image_size", size, 4, MAX_SIZE)
+    """The images under `train/` and under `val/`, which have a folder for each class.
+
+    No image is read until `part.take(rows)`, which returns inputs and labels.
+
+    Args:
+        size: The side that images are brought to.
+        augment: Crop and flip training images at random, where `take` is also given a generator.
+    """
+    augment = true_or_false("augment", augment)
+    root, size = as_path("path", path), whole_number("image_size", size, 4, MAX_SIZE)
     train, held_out = _files_by_class(root / "train"), _files_by_class(root / "val")
     classes = tuple(train)
     if len(classes) < 2:
         raise InputError(f"{root / 'train'} has images of only one class, {listing(classes)}.")
     if unknown := [name for name in held_out if name not in train]:
         raise InputError(f"{root / 'val'} has classes that train/ lacks: {listing(unknown)}.")
-    about: dict[str, Any] = {
-        "name": root.resolve().name,
-        "kind": "image folder",
-        "scaling": SCALING,
-    }
 
-    def part(name: str, found: dict[str, list[str]], augment: bool) -> ImageFolder:
+    def part(name: str, found: dict[str, list[str]], **more: Any) -> ImageFolder:
         files = tuple(file for label in classes for file in found.get(label, ()))
         y = np.repeat(np.arange(len(classes)), [len(found.get(label, ())) for label in classes])
-        return ImageFolder(root / name, files, y, size, augment, classes=classes, **about)
+        more |= {"name": root.resolve().name, "kind": "image folder", "scaling": SCALING}
+        return ImageFolder(root / name, files, y, size, classes=classes, **more)
 
-    test = replace(part("val", held_out, False), origin="official")
-    return Split(part("train", train, augment), test)
+    return Split(part("train", train, augment=augment), part("val", held_out, origin="official"))
 
 
 def _files_by_class(folder: Path) -> dict[str, list[str]]:
@@ -136,7 +139,7 @@ def decode_images(name: str, files: Any) -> np.ndarray:
         first = [Image.open(io.BytesIO(file)) for file in files[:100].to_pylist()]
         size = statistics.mode(ImageOps.exif_transpose(image).size for image in first)
         mode = "L" if all(image.mode in "L1" for image in first) else "RGB"
-        limits.check_values("The images", len(files) * len(mode) * math.prod(size))
+        check_values("The images", len(files) * len(mode) * math.prod(size))
         images = (open_image(io.BytesIO(file.as_py())).convert(mode) for file in files)
         pixels = np.stack([np.atleast_3d(np.asarray(image.resize(size))) for image in images])
     return pixels.transpose(0, 3, 1, 2) / np.float32(255)

@@ -3,20 +3,19 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from occamlab._core.arguments import one_of
+from occamlab._core.arguments import check_values, one_of
 from occamlab._core.errors import InputError
 from occamlab._core.messages import listing
-from occamlab.data import limits
-from occamlab.data.examples import Arrays
+from occamlab.data.examples import Arrays, Pair
 from occamlab.data.labels import spell
 from occamlab.data.readers.image_files import read_cifar, read_idx, read_pickle
 from occamlab.data.readers.opening import read_bytes
 
-Batch = tuple[np.ndarray, np.ndarray]
 Files = dict[str, Path]
 
 FASHION_CLASSES = (
@@ -59,13 +58,7 @@ def read_folder(folder: Path, target: str | None) -> Arrays:
     if len(found) > 1:
         raise InputError(f"{folder} holds several data sets; pass one of {listing(found)}.")
     files = _files(found[0])
-    if any(name in files for name in _IDX):
-        return _idx(found[0], files)
-    if any(name in files for name in _CIFAR_10):
-        return _cifar_10(files)
-    return _cifar_100(
-        files, one_of("For CIFAR-100, the target", target or "fine", ("fine", "coarse"))
-    )
+    return _idx(found[0], files) if files.keys() & _IDX else _cifar(files, target)
 
 
 def _files(folder: Path) -> Files:
@@ -107,18 +100,16 @@ def _idx(folder: Path, files: Files) -> Arrays:
     return _assemble(name, _IDX, batches, [str(label) for label in present])
 
 
-def _cifar_10(files: Files) -> Arrays:
-    batches = {n: read_cifar(files[n], ("labels",), "labels") for n in _CIFAR_10 if n in files}
-    classes = _class_names(files, "batches.meta.txt", "batches.meta", "label_names", 10)
-    return _assemble("cifar-10", _CIFAR_10, batches, classes)
-
-
-def _cifar_100(files: Files, level: str) -> Arrays:
-    keys = ("coarse_labels", "fine_labels")
+def _cifar(files: Files, target: str | None) -> Arrays:
+    if any(name in files for name in _CIFAR_10):
+        batches = {n: read_cifar(files[n], ("labels",), "labels") for n in _CIFAR_10 if n in files}
+        classes = _class_names(files, "batches.meta.txt", "batches.meta", "label_names", 10)
+        return _assemble("cifar-10", _CIFAR_10, batches, classes)
+    level = one_of("For CIFAR-100, the target", target or "fine", ("fine", "coarse"))
+    keys, key = ("coarse_labels", "fine_labels"), f"{level}_label_names"
     batches = {n: read_cifar(files[n], keys, f"{level}_labels") for n in _CIFAR_100 if n in files}
-    key = f"{level}_label_names"
     classes = _class_names(files, f"{key}.txt", "meta", key, 100 if level == "fine" else 20)
-    return _assemble("cifar-100", _CIFAR_100, batches, classes, target=level)
+    return replace(_assemble("cifar-100", _CIFAR_100, batches, classes), target=level)
 
 
 def _class_names(files: Files, text: str, pickled: str, key: str, count: int) -> list[str]:
@@ -135,11 +126,7 @@ def _class_names(files: Files, text: str, pickled: str, key: str, count: int) ->
 
 
 def _assemble(
-    name: str,
-    expected: Sequence[str],
-    batches: dict[str, Batch],
-    classes: Sequence[str],
-    target: str | None = None,
+    name: str, expected: Sequence[str], batches: dict[str, Pair], classes: Sequence[str]
 ) -> Arrays:
     """Join the batches that were found. The last expected one is the official test set."""
     shape = next(iter(batches.values()))[0].shape[1:]
@@ -156,7 +143,7 @@ def _assemble(
             raise InputError(
                 f"{name}: {key} is damaged: it has labels outside 0-{len(classes) - 1}."
             )
-    limits.check_values(name, sum(pixels.size for pixels, _ in batches.values()))
+    check_values(name, sum(pixels.size for pixels, _ in batches.values()))
     x = np.concatenate([pixels for pixels, _ in batches.values()], dtype=np.float32)
     x /= 255
     has_both = expected[-1] in batches and len(batches) > 1
@@ -169,7 +156,6 @@ def _assemble(
         kind="image",
         scaling="Pixels were divided by 255, to lie between 0 and 1.",
         image_shape=(shape[0], shape[1], shape[2]),
-        target=target,
         notes=(f"Part of the data set is absent: {listing(absent)}.",) if absent else (),
         test_start=len(x) - len(batches[expected[-1]][1]) if has_both else None,
     )

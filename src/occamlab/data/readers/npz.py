@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.lib import format as npy
 
+from occamlab._core.arguments import MAX_VALUES, check_values
 from occamlab._core.errors import InputError
 from occamlab._core.messages import listing, quoted
 from occamlab.data import limits
@@ -43,8 +44,8 @@ class Archive:
                     f"{what} holds Python objects, which are not safe to load. "
                     "Save numbers or strings, for example with y.astype(str)."
                 )
-            limits.check_values(what, math.prod(shape))
-            limits.check_bytes(what, math.prod(shape) * dtype.itemsize, 8 * limits.MAX_VALUES)
+            check_values(what, math.prod(shape))
+            limits.check_bytes(what, math.prod(shape) * dtype.itemsize, 8 * MAX_VALUES)
             member.seek(0)
             return npy.read_array(member, allow_pickle=False)
 

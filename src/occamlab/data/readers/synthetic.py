@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from occamlab._core.arguments import seed_number, whole_number
+from occamlab._core.arguments import check_values, seed_number, whole_number
 from occamlab._core.errors import InputError
 from occamlab._core.messages import listing, quoted
 from occamlab._core.options import Option, parse_options
@@ -75,7 +75,7 @@ def gaussian(source: str) -> Arrays:
     rows = whole_number("rows", options.get("rows", 1000), 2)
     dim = whole_number("dim", options.get("dim", 256), 1)
     seed = seed_number(options.get("seed", 0))
-    limits.check_values("The Gaussian inputs", rows * dim)
+    check_values("The Gaussian inputs", rows * dim)
     x = np.random.default_rng(seed).standard_normal((rows, dim), dtype=np.float32)
     return Arrays(
         x=x,

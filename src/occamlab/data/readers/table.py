@@ -20,16 +20,8 @@ from occamlab.data import limits
 from occamlab.data.labels import spell
 from occamlab.data.readers.cells import tidy
 
-
-@dataclass(frozen=True)
-class Reading:
-    """How a column's cells were read, so that new rows can be read alike."""
-
-    kind: str  # number, date, list, text, category or object
-    mark: str = "."
-    unit: str = ""
-    day_first: bool | None = None  # if dates were written as 01/02/2024
-    kept: list[str] = field(default_factory=list)  # categories such as NA and None
+USUAL_MARKERS = ["", "NA", "N/A", "n/a", "?", "null", "NULL"]
+_MARKERS, _NO_TEXT = pa.array(USUAL_MARKERS), pa.scalar(None, pa.string())
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +78,10 @@ def named(names: Iterable[Any], columns: Iterable[Any]) -> dict[str, Any]:
             name = f"{base} ({(copy := copy + 1)})"
         cells[name] = column
     return cells
+
+
+def without_markers(column: Any) -> Any:
+    return pc.if_else(pc.is_in(column, _MARKERS), _NO_TEXT, column)
 
 
 def in_parallel(job: Callable[[Any], Any], columns: Iterable[Any], rows: int) -> list[Any]:

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from occamlab._core.arguments import numeric_array
+from occamlab._core.arguments import check_values, numeric_array
 from occamlab._core.errors import InputError
 from occamlab.counts.running.progress import progress
-from occamlab.data import limits
 from occamlab.data.examples import Arrays
 from occamlab.data.readers.arrays import from_pair
 
@@ -47,7 +46,7 @@ def _items(source: Any, streamed: bool) -> tuple[list[np.ndarray], list[Any]]:
                 raise InputError(
                     f"Input {row} has shape {inputs[row].shape}, but input 0 has {inputs[0].shape}."
                 )
-            limits.check_values("The data set", (total or row + 1) * inputs[0].size)
+            check_values("The data set", (total or row + 1) * inputs[0].size)
             labels.append(y.tolist() if hasattr(y, "tolist") else y)
             advance(1)
     return inputs, labels

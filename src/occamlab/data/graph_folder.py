@@ -9,17 +9,18 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from occamlab._core.arguments import check_values
 from occamlab._core.errors import InputError
 from occamlab._core.messages import counted, listing, quoted
-from occamlab.data import limits
 from occamlab.data.encoding.columns import read_column
+from occamlab.data.encoding.numerals import Reading
 from occamlab.data.examples import Arrays
 from occamlab.data.graphs import assemble
 from occamlab.data.labels import CONVENTIONAL_NAMES
 from occamlab.data.readers.cells import is_missing
-from occamlab.data.readers.graph_tables import NODE_COLUMNS, Sheet, find_file, node_name
+from occamlab.data.readers.graph_sheets import NODE_COLUMNS, Sheet, find_file, node_name
 from occamlab.data.readers.layout import Row
-from occamlab.data.readers.table import Reading, Table
+from occamlab.data.readers.table import Table
 
 _SOURCES = ("source", "src", "from", "u", "node1", "id1", "sourceid", "fromnodeid", "citing")
 _TARGETS = ("target", "dst", "to", "v", "node2", "id2", "targetid", "tonodeid", "cited")
@@ -163,7 +164,7 @@ def _features(sheet: Sheet, nodes: list[str]) -> sparse.csr_array:
         if rises or len({*map(len, lists)}) > 1:
             sheet.notes.append(f"Each line of {sheet.name} lists the features that are 1.")
             ones = [index for each in lists for index in each]
-            limits.check_values(f"A row of {sheet.name}", max(ones))
+            check_values(f"A row of {sheet.name}", max(ones))
             return sparse.csr_array((np.ones(len(ones)), ones, np.cumsum([0, *map(len, lists)])))
     sheet.require_width(rows, "feature")
     columns = enumerate(zip(*(row.cells for row in rows), strict=True), start=1)
