@@ -10,9 +10,9 @@ from occamlab._core.errors import InputError
 from occamlab._core.files import replacing, require_writable_folder
 from occamlab._core.formats import require_known_format, stamp
 from occamlab._core.messages import listing
+from occamlab.data.examples import Examples
 from occamlab.data.readers.opening import reading
 from occamlab.models.running.failures import explain
-from occamlab.training.examples import Examples
 from occamlab.training.starts import Sketch, changed_tensors
 from occamlab.training.tensor_files import load_tensors, save_tensors
 

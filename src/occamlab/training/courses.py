@@ -15,12 +15,12 @@ from occamlab._core.arguments import whole_number
 from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
 from occamlab._core.seeds import generator
+from occamlab.data.examples import Examples
 from occamlab.models.drawing.randomness import borrowed_generators
 from occamlab.models.reading.tape import record
 from occamlab.models.running.devices import CPU, moved
 from occamlab.models.running.unpacking import as_given
 from occamlab.training.checkpoints import Checkpoint
-from occamlab.training.examples import Examples, Subset
 from occamlab.training.folds import deal_folds
 from occamlab.training.learners import Learner
 from occamlab.training.loop import Record, TrainingRun
@@ -218,17 +218,21 @@ class Course:
             return 1
         return math.ceil(_ENOUGH_LABELS * _FOLDS / (len(self.train) * self._labels_a_row))
 
-    def _parted(self, folds: int) -> list[tuple[Subset, Subset]]:
+    def _parted(self, folds: int) -> list[tuple[Examples, Examples]]:
         """The rows kept and the rows held out, for each fold that leaves enough of both."""
         fold_of_row = deal_folds(self.train, folds, self.settings.seed)
         return [
-            (Subset(self.train, np.flatnonzero(~held)), Subset(self.train, np.flatnonzero(held)))
+            (self.train.subset(np.flatnonzero(~held)), self.train.subset(np.flatnonzero(held)))
             for held in (fold_of_row == fold for fold in range(_MOST_FOLDS_USED))
             if 0 < held.sum() < len(held) - 1
         ]
 
     def _rehearse(
-        self, saving: Checkpoint | None, parts: list[tuple[Subset, Subset]], fold: int, steps: int
+        self,
+        saving: Checkpoint | None,
+        parts: list[tuple[Examples, Examples]],
+        fold: int,
+        steps: int,
     ) -> HeldOut:
         phase, progress = f"fold {fold + 1}, {steps} steps", saving.progress if saving else {}
         if phase not in progress:

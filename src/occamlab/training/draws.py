@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import nn
 
+from occamlab.data.examples import Examples
 from occamlab.models.reading.network import Network
 from occamlab.models.running.devices import moved, using
 from occamlab.models.running.threads import single_threaded
 from occamlab.models.torch_private import BatchNorm
-from occamlab.training.examples import Examples
 from occamlab.training.loop import TrainingRun, fit
 from occamlab.training.optimizers import AnyOptimizer
 from occamlab.training.scoring import Scorer

@@ -20,10 +20,10 @@ from occamlab._core.estimate import Estimate
 from occamlab._core.fingerprints import fingerprint
 from occamlab._core.seeds import generator
 from occamlab.counts.running.progress import progress
+from occamlab.data.examples import Examples
 from occamlab.models.running.devices import device_of
-from occamlab.training.augmentation import crop_and_flip
+from occamlab.training.batches import batch_count, crop_and_flip, epoch_batches
 from occamlab.training.checkpoints import Checkpoint
-from occamlab.training.examples import Examples, batch_count, epoch_batches
 from occamlab.training.interrupts import held_interrupts
 from occamlab.training.measuring import blaming_the_model, finite, measure, paired, running
 from occamlab.training.optimizers import AnyOptimizer, optimizer_for

@@ -12,9 +12,10 @@ from torch import nn
 from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
 from occamlab._core.seeds import generator
+from occamlab.data.examples import Examples
 from occamlab.models.running.devices import device_of, is_out_of_memory, without_autocast
 from occamlab.models.running.failures import explain
-from occamlab.training.examples import Examples, in_batches, spread_rows
+from occamlab.training.batches import in_batches, spread_rows
 from occamlab.training.scoring import Scorer
 from occamlab.training.seeding import Reseed, reseeding
 from occamlab.training.settings import Settings

@@ -5,7 +5,7 @@ from typing import Any
 
 from occamlab._core.arguments import seed_number, whole_number
 from occamlab.data.tasks import Classification, Task
-from occamlab.training.examples import batch_count
+from occamlab.training.batches import batch_count
 
 MAX_STEPS = 10**9
 

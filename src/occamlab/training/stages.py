@@ -19,10 +19,10 @@ from torch.utils._pytree import tree_leaves
 
 from occamlab._core.errors import InputError
 from occamlab._core.seeds import generator
+from occamlab.data.examples import Examples
 from occamlab.models.drawing.randomness import borrowed_generators
 from occamlab.models.running.copying import working_dtype
 from occamlab.training.checkpoints import Checkpoint
-from occamlab.training.examples import Examples
 from occamlab.training.loop import Run, Settings, fit
 from occamlab.training.optimizers import free_parameters
 from occamlab.training.scoring import Scorer

@@ -11,7 +11,7 @@ from torch.nn import functional
 import occamlab as ol
 from occamlab.models.reading.network import read
 from occamlab.training.ensembles import batched
-from occamlab.training.ensembles.jobs import make_plan
+from occamlab.training.ensembles.jobs import TrainingSets
 from occamlab.training.ensembles.recipe import ADVSGD, Recipe
 from occamlab.training.ensembles.schedule import next_batch, record_losses
 
@@ -46,7 +46,7 @@ def torch_loss(name, scores, y):
 
 def by_hand(model, y, run, make, steps, batch_size, loss, *, hard_first=False, x=X):
     """Outputs on x before each step, from the start and the batches that the run is given."""
-    job = make_plan(y, len(x), run + 1, SIZE, None, seed=0).jobs()[run]
+    job = TrainingSets(y, len(x), 1, SIZE).job(0, run)
     module = read(model, x, init=INIT).drawer.draw(job.rng)
     recipe = Recipe(ADVSGD * hard_first, 0.0, 0.0, 0.0, 0.0, batch_size, False, 0, 0.0, 0)
     optimizer, x, y = make(module), torch.tensor(x), torch.tensor(y)

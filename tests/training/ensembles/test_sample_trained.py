@@ -11,7 +11,7 @@ from torch import nn
 
 import occamlab as ol
 from occamlab.models.reading.network import read
-from occamlab.training.ensembles.jobs import make_plan
+from occamlab.training.ensembles.jobs import TrainingSets
 from occamlab.training.ensembles.recipe import ADAM, ADVSGD, Recipe
 from occamlab.training.ensembles.schedule import new_schedule, next_batch, record_losses
 from tests.statistics import SIGNIFICANCE
@@ -230,7 +230,7 @@ def test_texts_are_learned():
 def test_batch_norm_trains_on_the_batch_and_is_tested_on_the_training_sets_statistics(size):
     options = {"optimizer": "sgd", "lr": 0.3, "batch_size": 4, "stop": "steps", "max_steps": 6}
     result = train(normalised, runs=1, train_size=size, keep_outputs=True, **options)
-    (job,) = make_plan(Y, 16, 1, size, None, seed=0).jobs()
+    job = TrainingSets(Y, 16, 1, size).job(0, 0)
     module = read(normalised, X).drawer.draw(job.rng).train()
     optimizer = torch.optim.SGD(module.parameters(), 0.3)
     x, y = torch.tensor(X).float(), torch.tensor(Y).float()
@@ -244,6 +244,20 @@ def test_batch_norm_trains_on_the_batch_and_is_tested_on_the_training_sets_stati
         seen = module[0](x[job.train])
         module[1].running_mean, module[1].running_var = seen.mean(0), seen.var(0, correction=0)
         np.testing.assert_allclose(result.outputs[0], module.eval()(x), atol=1e-5)
+
+
+def test_batch_norm_on_batches_of_one_sees_every_example():
+    seen = set()
+
+    class Watched(nn.Conv1d):
+        def forward(self, x):
+            seen.update([x[0, 0, 0].item()] if len(x) == 1 and torch.is_grad_enabled() else [])
+            return super().forward(x)
+
+    model = nn.Sequential(Watched(1, 2, 1), nn.BatchNorm1d(2), nn.Flatten(), nn.Linear(8, 1))
+    x = np.arange(64.0).reshape(16, 1, 4)
+    result = train(model, x, runs=1, batch_size=1, stop="steps", max_steps=8)
+    assert seen >= set(4.0 * result.train_indices[0])
 
 
 @pytest.mark.parametrize(

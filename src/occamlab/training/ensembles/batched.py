@@ -7,8 +7,17 @@ from occamlab._core.seeds import generator
 from occamlab.models.reading.network import Network, as_numpy
 from occamlab.priors.batched import why_not_batched
 from occamlab.priors.torch_sampler import ACTIVATION_WORK, calling_work
-from occamlab.training.ensembles.jobs import DIVERGED, OUT_OF_STEPS, STOPPED, Finish, Job
-from occamlab.training.ensembles.recipe import ADVSGD, AT_CONVERGENCE, AT_FIT, SGLD, Recipe
+from occamlab.training.ensembles.jobs import TASK, Finish, Job
+from occamlab.training.ensembles.recipe import (
+    ADVSGD,
+    AT_CONVERGENCE,
+    AT_FIT,
+    DIVERGED,
+    FINISHED,
+    SGLD,
+    UNCONVERGED,
+    Recipe,
+)
 from occamlab.training.ensembles.schedule import (
     CHECK_INTERVAL,
     has_converged,
@@ -17,7 +26,6 @@ from occamlab.training.ensembles.schedule import (
 )
 from occamlab.training.ensembles.stack import Stack
 from occamlab.training.ensembles.torch_trainer import TorchTrainer
-from occamlab.training.losses import example_losses, mistakes
 
 # The most slots, and the most numbers that they hold together, on a CPU and on an accelerator.
 _CPU_LIMITS, _DEVICE_LIMITS = (64, 2**22), (1024, 2**30)
@@ -111,11 +119,11 @@ class _Shift:
 
         theta = stack.theta.detach().requires_grad_()
         scores = stack.scores(theta, rows)
-        losses = example_losses(recipe.loss, scores, labels)
+        losses = self.trainer.losses(scores, labels)
         (gradient,) = torch.autograd.grad(losses, theta, torch.from_numpy(shares).to(losses))
 
-        endings = np.where(steps == recipe.max_steps, OUT_OF_STEPS, -1)
-        endings[self._stopping(steps, _all_right(scores, labels))] = STOPPED
+        endings = np.where(steps == recipe.max_steps, UNCONVERGED, -1)
+        endings[self._stopping(steps, _all_right(scores, labels))] = FINISHED
         endings[~scores.isfinite().flatten(1).all(1).cpu().numpy()] = DIVERGED
         free = np.flatnonzero(endings >= 0).tolist()
         if free:
@@ -130,7 +138,7 @@ class _Shift:
         if recipe.optimizer == SGLD:
             stack.add_noise([job.rng for job in jobs])
         elif recipe.optimizer == ADVSGD:
-            after = example_losses(recipe.loss, stack.evaluate(rows), labels).cpu().double().numpy()
+            after = self.trainer.losses(stack.evaluate(rows), labels).cpu().double().numpy()
             for job, batch, values in zip(jobs, batches, after, strict=True):
                 record_losses(job.schedule, batch, values)
         return free
@@ -146,7 +154,7 @@ class _Shift:
         scores = self.stack.evaluate(self.train[numbers], slots.tolist())
         stops = _all_right(scores, self.labels[numbers])
         if recipe.stop == AT_CONVERGENCE:
-            objectives = example_losses(recipe.loss, scores, self.labels[numbers]).mean(1)
+            objectives = self.trainer.losses(scores, self.labels[numbers]).mean(1)
             if recipe.weight_decay:
                 sizes = self.stack.theta[slots.tolist()].square().sum(1)
                 objectives += recipe.weight_decay / 2 * sizes
@@ -158,4 +166,4 @@ class _Shift:
 
 
 def _all_right(scores: torch.Tensor, labels: torch.Tensor) -> np.ndarray:
-    return ~mistakes(scores, labels).view_as(labels).any(1).cpu().numpy()
+    return ~TASK.row_errors(scores, labels).any(1).cpu().numpy()

@@ -1,6 +1,5 @@
 """The effective prior of a network and its optimiser."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,37 +7,43 @@ import numpy as np
 from occamlab._core.arguments import numeric_array, seed_number, true_or_false, whole_number
 from occamlab._core.fingerprints import fingerprint
 from occamlab._core.seeds import generator
-from occamlab.counts.running.pool import AnyExecutor, ordered_map
-from occamlab.counts.space import Space
+from occamlab.counts.running.pool import AnyExecutor
 from occamlab.models import Gaussian
 from occamlab.models.reading.adapting import adapt
-from occamlab.models.reading.network import read
+from occamlab.models.reading.network import Network, read
 from occamlab.models.running.devices import Device, checked_device
-from occamlab.training.ensembles.collecting import Columns, as_ensemble, gathered, with_warning
-from occamlab.training.ensembles.jobs import Job, Trainer
+from occamlab.training.ensembles.jobs import TASK, Job, make_recipe
 from occamlab.training.ensembles.paths import choose_trainer, trained_parameters
-from occamlab.training.ensembles.recipe import make_recipe
-from occamlab.training.ensembles.result import DIVERGED, FINISHED, UNFITTED, Ensemble
+from occamlab.training.ensembles.recipe import DIVERGED, FINISHED, UNFITTED, Recipe
+from occamlab.training.ensembles.result import Ensemble, Runs, with_warning
+from occamlab.training.ensembles.sampler import RunSampler
 from occamlab.training.ensembles.sampling import MAX_RUNS
 from occamlab.training.ensembles.schedule import new_schedule
-from occamlab.training.losses import predicted
 
 MAX_INPUTS = 200
 _STREAM = 11
 
 
-@dataclass(frozen=True)
-class _Chains:
-    """`trainers[k]` is for k labelled inputs. The first makes no update."""
+class EffectiveSampler(RunSampler):
+    """`recipes[k]` is for k labelled inputs. The first makes no update."""
 
-    trainers: list[Trainer]
-    space: Space
-    shuffle: bool
-    seed: int
+    label = "Sampling the effective prior"
 
-    def __call__(self, numbers: range) -> Columns:
+    def __init__(
+        self, network: Network, x: np.ndarray, recipes: list[Recipe], shuffle: bool
+    ) -> None:
+        super().__init__(network, x)
+        trained = trained_parameters(network, last_layer_only=False)
+        self.trainers = [choose_trainer(network, x, each, trained, path="auto") for each in recipes]
+        self.shuffle, self.method = shuffle, f"effective prior, {self.trainers[-1].method}"
+        self.chunk_size = min(trainer.chunk_size for trainer in self.trainers)
+        self.fingerprint = fingerprint(
+            network.fingerprint, repr(recipes[-1]), f"effective {shuffle}"
+        )
+
+    def runs(self, seed: int, numbers: range) -> Runs:
         m, count = self.space.m, len(numbers)
-        rngs = [generator(self.seed, _STREAM, number) for number in numbers]
+        rngs = [generator(seed, _STREAM, number) for number in numbers]
         orders = np.array([rng.permutation(m) if self.shuffle else np.arange(m) for rng in rngs])
         labels = np.zeros((count, m), np.int64)
         codes, steps = np.full(count, FINISHED, np.uint8), np.zeros(count, np.int64)
@@ -53,19 +58,13 @@ class _Chains:
                 for run, train, known in zip(alive, rows, taught, strict=True)
             ]
             _, updates, outputs = map(np.array, zip(*trainer.train(jobs), strict=True))
-            learned = np.take_along_axis(predicted(outputs), orders[alive, : k + 1], axis=1)
+            learned = np.take_along_axis(TASK.predictions(outputs), orders[alive, : k + 1], axis=1)
             labels[alive, orders[alive, k]] = learned[:, k]
             codes[alive[(learned[:, :k] != taught[:, :k]).any(axis=1)]] = UNFITTED
             codes[alive[~np.isfinite(outputs).all(axis=(1, 2))]] = DIVERGED
             steps[alive] += updates
-        return {
-            "words": self.space.pack(labels),
-            "codes": codes,
-            "steps": steps,
-            "train_errors": np.full(count, np.nan),
-            "test_errors": np.full(count, np.nan),
-            "train_indices": orders.astype(np.int16),
-        }
+        words, unknown = self.space.pack(labels), np.full(count, np.nan)
+        return Runs(self.space, words, codes, steps, unknown, unknown, orders.astype(np.int16))
 
 
 def effective_prior(
@@ -117,23 +116,11 @@ def effective_prior(
             lr=lr,
             momentum=momentum,
             weight_decay=weight_decay,
-            temperature=None,
             batch_size=batch_size,
             loss=loss,
-            stop="fit",
-            tolerance=0.0,
             max_steps=max_steps if k else 0,
         )
         for k in range(m)
     ]
-    network = read(model, x, init=init, device=device)
-    trained = trained_parameters(network, last_layer_only=False)
-    trainers = [choose_trainer(network, x, recipe, trained, path="auto") for recipe in recipes]
-    chains = _Chains(trainers, Space(m, max(2, network.outputs)), shuffle, seed)
-    size = min(trainer.chunk_size for trainer in trainers)
-    numbers = (range(first, min(first + size, runs)) for first in range(0, runs, size))
-    chunks = ordered_map(chains, numbers, executor)
-    table = gathered(chunks, runs, chains.space, "Sampling the effective prior")
-    learner = fingerprint(network.fingerprint, repr(recipes[-1]), f"effective {chains.shuffle}")
-    method = f"effective prior, {trainers[-1].method}"
-    return with_warning(as_ensemble(table, x, seed, method, learner))
+    sampler = EffectiveSampler(read(model, x, init=init, device=device), x, recipes, shuffle)
+    return with_warning(sampler.ensemble(runs, seed, executor))

@@ -1,7 +1,7 @@
 """The compiled forward and backward passes of one MLP, on LANES examples at a time.
 
 A layer's matrix is padded with zeros to `rows` by `stride`, and its bias is column `fan_in`, which
-meets an input fixed at 1. Activations are in panels (see `simd.backprop`), one after another.
+meets an input fixed at 1. Activations are in panels (see `_simd.backprop`), one after another.
 """
 
 import math
@@ -118,7 +118,7 @@ def is_wrong(values: np.ndarray, at: int, outputs: int, label: int) -> bool:
 
 @in_place
 def example_loss(values: np.ndarray, at: int, outputs: int, label: int, square: bool) -> float:
-    """As `training.losses.mean_loss` defines it."""
+    """As `Classification.loss` defines it."""
     if square:
         total = 0.0
         for output in range(outputs):

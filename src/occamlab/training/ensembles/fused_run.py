@@ -20,8 +20,15 @@ from occamlab.training.ensembles.fused_passes import (
     zeros,
 )
 from occamlab.training.ensembles.fused_updates import sum_of_squares, update
-from occamlab.training.ensembles.jobs import DIVERGED, OUT_OF_STEPS, STOPPED
-from occamlab.training.ensembles.recipe import ADVSGD, AT_CONVERGENCE, AT_FIT, Recipe
+from occamlab.training.ensembles.recipe import (
+    ADVSGD,
+    AT_CONVERGENCE,
+    AT_FIT,
+    DIVERGED,
+    FINISHED,
+    UNCONVERGED,
+    Recipe,
+)
 from occamlab.training.ensembles.schedule import (
     CHECK_INTERVAL,
     Schedule,
@@ -30,8 +37,11 @@ from occamlab.training.ensembles.schedule import (
     record_losses,
 )
 
+# Not literals, for each of which Numba would compile the forward pass again.
+_WITH_SLOPES, _WITHOUT_SLOPES = np.bool_(True), np.bool_(False)
 
-class Learner(NamedTuple):
+
+class Trainee(NamedTuple):
     """The layers that train, with what the first of them is given for each training example."""
 
     layers: np.ndarray
@@ -63,50 +73,50 @@ def run(
     for row, example in enumerate(train):
         for column in range(0 if first else entry.fan_in):
             table[row, column] = x[example, column]
-    result = _train(Learner(layers[first:], weights, work, inputs, labels), recipe, schedule, noise)
+    result = _train(Trainee(layers[first:], weights, work, inputs, labels), recipe, schedule, noise)
     _evaluate(layers, weights, work, x.ravel(), np.arange(len(x)), outputs)
     return result
 
 
 @compiled
 def _train(
-    learner: Learner, recipe: Recipe, schedule: Schedule, noise: np.ndarray
+    trainee: Trainee, recipe: Recipe, schedule: Schedule, noise: np.ndarray
 ) -> tuple[int, int]:
-    weights, size = learner.weights, len(learner.labels)
-    trained = weights[learner.layers[0].at :]
+    weights, size = trainee.weights, len(trainee.labels)
+    trained = weights[trainee.layers[0].at :]
     gradient, moments = zeros(len(weights)), (zeros(len(trained)), zeros(len(trained) + BLOCK))
     suspects, losses = np.arange(size), np.empty(size)
     for step in range(recipe.max_steps + 1):
         batch = next_batch(schedule, recipe, step)
-        mistakes = _differentiate(learner, batch, recipe.square, gradient)
+        mistakes = _differentiate(trainee, batch, recipe.square, gradient)
         if mistakes < 0:
             return DIVERGED, step
         # A mistake in the batch proves that the network does not fit, at no cost.
-        if recipe.stop == AT_FIT and mistakes == 0 and _fits(learner, suspects):
-            return STOPPED, step
+        if recipe.stop == AT_FIT and mistakes == 0 and _fits(trainee, suspects):
+            return FINISHED, step
         if recipe.stop == AT_CONVERGENCE and step % CHECK_INTERVAL == 0:
-            _measure(learner, suspects, recipe.square, losses)
+            _measure(trainee, suspects, recipe.square, losses)
             objective = losses.mean()
             if recipe.weight_decay:
                 objective += recipe.weight_decay / 2 * sum_of_squares(trained)
-            if has_converged(schedule, recipe, step, objective) and _fits(learner, suspects):
-                return STOPPED, step
+            if has_converged(schedule, recipe, step, objective) and _fits(trainee, suspects):
+                return FINISHED, step
         if step < recipe.max_steps:
-            update(learner.layers, weights, gradient, moments, noise, recipe, step + 1)
+            update(trainee.layers, weights, gradient, moments, noise, recipe, step + 1)
             if recipe.optimizer == ADVSGD:
-                _measure(learner, batch, recipe.square, losses)
+                _measure(trainee, batch, recipe.square, losses)
                 record_losses(schedule, batch, losses)
-    return OUT_OF_STEPS, recipe.max_steps
+    return UNCONVERGED, recipe.max_steps
 
 
 @in_place
-def _differentiate(learner: Learner, batch: np.ndarray, square: bool, gradient: np.ndarray) -> int:
+def _differentiate(trainee: Trainee, batch: np.ndarray, square: bool, gradient: np.ndarray) -> int:
     """Write the mean loss's gradient. Return the mistakes, or -1 if an output is not finite."""
-    layers, weights, work, inputs, labels = learner
+    layers, weights, work, inputs, labels = trainee
     start, outputs, mistakes = layers[-1].outputs_at, layers[-1].fan_out, 0
     for first in range(0, len(batch), LANES):
         examples = batch[first : first + LANES]
-        forward(layers, weights, work, inputs, examples, True)
+        forward(layers, weights, work, inputs, examples, _WITH_SLOPES)
         for lane, example in enumerate(examples):
             at, label = start + lane, labels[example]
             for output in range(outputs):
@@ -119,12 +129,12 @@ def _differentiate(learner: Learner, batch: np.ndarray, square: bool, gradient: 
 
 
 @in_place
-def _fits(learner: Learner, suspects: np.ndarray) -> bool:
+def _fits(trainee: Trainee, suspects: np.ndarray) -> bool:
     """Whether no example is wrong. Those found wrong move up, to be tried first next time."""
-    layers, weights, work, inputs, labels = learner
+    layers, weights, work, inputs, labels = trainee
     start, outputs, found = layers[-1].outputs_at, layers[-1].fan_out, 0
     for first in range(0, len(suspects), LANES):
-        forward(layers, weights, work, inputs, suspects[first : first + LANES], False)
+        forward(layers, weights, work, inputs, suspects[first : first + LANES], _WITHOUT_SLOPES)
         for place in range(first, min(first + LANES, len(suspects))):
             example = suspects[place]
             if is_wrong(work.values, start + place - first, outputs, labels[example]):
@@ -137,12 +147,12 @@ def _fits(learner: Learner, suspects: np.ndarray) -> bool:
 
 
 @in_place
-def _measure(learner: Learner, examples: np.ndarray, square: bool, losses: np.ndarray) -> None:
-    layers, weights, work, inputs, labels = learner
+def _measure(trainee: Trainee, examples: np.ndarray, square: bool, losses: np.ndarray) -> None:
+    layers, weights, work, inputs, labels = trainee
     start, outputs = layers[-1].outputs_at, layers[-1].fan_out
     for first in range(0, len(examples), LANES):
         panel = examples[first : first + LANES]
-        forward(layers, weights, work, inputs, panel, False)
+        forward(layers, weights, work, inputs, panel, _WITHOUT_SLOPES)
         for lane, example in enumerate(panel):
             label = labels[example]
             losses[first + lane] = example_loss(work.values, start + lane, outputs, label, square)
@@ -159,7 +169,7 @@ def _evaluate(
 ) -> None:
     start = layers[-1].outputs_at
     for first in range(0, len(examples), LANES):
-        forward(layers, weights, work, inputs, examples[first : first + LANES], False)
+        forward(layers, weights, work, inputs, examples[first : first + LANES], _WITHOUT_SLOPES)
         for lane in range(min(LANES, len(examples) - first)):
             for unit in range(layers[-1].fan_out):
                 out[first + lane, unit] = work.values[start + unit * LANES + lane]

@@ -1,18 +1,28 @@
 """What each run is given, and what it hands back."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from occamlab._core.arguments import numeric_array, whole_number
+from occamlab._core.arguments import numeric_array, one_of, real_number, whole_number
 from occamlab._core.errors import InputError
 from occamlab._core.seeds import generator
 from occamlab.counts.space import as_labels
+from occamlab.data.tasks import Classification
+from occamlab.training.ensembles.recipe import (
+    AT_CONVERGENCE,
+    AT_LIMIT,
+    OPTIMIZERS,
+    SGD,
+    SGLD,
+    STOPS,
+    Recipe,
+)
 from occamlab.training.ensembles.schedule import Schedule, new_schedule
+from occamlab.training.optimizers import checked_rate
+from occamlab.training.settings import MAX_STEPS
 
-STOPPED, OUT_OF_STEPS, DIVERGED = range(3)
+TASK = Classification()  # a function is a labelling
 _TRAINING_STREAM = 7  # keeps a run's key apart from those of the prior's chunks
 
 
@@ -26,7 +36,10 @@ class Job(NamedTuple):
 
 
 class Finish(NamedTuple):
-    """Why a run ended, after how many updates, and its outputs (m, outputs) on all of x."""
+    """Why a run ended, after how many updates, and its outputs (m, outputs) on all of x.
+
+    It is FINISHED if it met the rule for stopping, and UNCONVERGED if it ran out of steps.
+    """
 
     ending: int
     steps: int
@@ -45,63 +58,82 @@ class Trainer(Protocol):
     def train(self, jobs: list[Job]) -> list[Finish]: ...
 
 
-@dataclass(frozen=True)
-class Plan:
-    """A range of runs. Labels and training sets have one row for all, or a row for each."""
+def make_recipe(
+    train_size: int,
+    *,
+    optimizer: Any,
+    lr: Any,
+    batch_size: Any,
+    loss: Any,
+    max_steps: Any,
+    stop: Any = "fit",
+    momentum: Any = 0.0,
+    weight_decay: Any = 0.0,
+    temperature: Any = None,
+    tolerance: Any = 0.0,
+) -> Recipe:
+    method = OPTIMIZERS.index(one_of("optimizer", optimizer, OPTIMIZERS))
+    ending = STOPS.index(one_of("stop", stop, STOPS))
+    if real_number("momentum", momentum, 0) >= 1:
+        raise InputError(f"momentum must be below 1, not {momentum!r}.")
+    if momentum and method != SGD:
+        raise InputError(f"momentum is for sgd, not {optimizer}.")
+    if temperature is None:
+        temperature = 1 / train_size if method == SGLD else 0.0
+    elif method != SGLD:
+        raise InputError(f"temperature is for sgld, not {optimizer}.")
+    if method == SGLD and ending == AT_CONVERGENCE:
+        ending = AT_LIMIT  # a Langevin chain's loss never settles
+    batch_size = train_size if batch_size is None else whole_number("batch_size", batch_size, 1)
+    return Recipe(
+        optimizer=method,
+        lr=checked_rate(lr),
+        momentum=float(momentum),
+        weight_decay=real_number("weight_decay", weight_decay, 0),
+        temperature=real_number("temperature", temperature, 0),
+        batch_size=min(batch_size, train_size),
+        square=TASK.loss_name(loss) == "square",
+        stop=ending,
+        tolerance=real_number("tolerance", tolerance, 0),
+        max_steps=whole_number("max_steps", max_steps, 0, MAX_STEPS),
+    )
 
-    seed: int
-    numbers: range
-    labels: np.ndarray
-    train_size: int
-    train_indices: np.ndarray | None
 
-    def chunks(self, size: int) -> Iterator["Plan"]:
-        def rows(table: np.ndarray, first: int) -> np.ndarray:
-            return table if len(table) == 1 else table[first : first + size]
+class TrainingSets:
+    """What the runs learn from. `labels` and `indices` have one row for all, or a row for each.
 
-        for first in range(0, len(self.numbers), size):
-            given = None if self.train_indices is None else rows(self.train_indices, first)
-            numbers = self.numbers[first : first + size]
-            yield replace(
-                self, numbers=numbers, labels=rows(self.labels, first), train_indices=given
+    Without `indices`, each run draws `size` inputs of its own.
+    """
+
+    def __init__(self, y: Any, m: int, runs: int, size: Any = None, indices: Any = None) -> None:
+        given = y if isinstance(y, str | list | tuple) else numeric_array("y", y)
+        try:
+            labels = as_labels(given)
+        except InputError as error:
+            raise InputError(f"y must hold a class index for each input. {error}") from None
+        if labels.shape not in ((m,), (runs, m)):
+            raise InputError(
+                f"y needs a label for each of the {m:,} inputs, or a row of them for each of the "
+                f"{runs:,} runs; its shape is {labels.shape}."
             )
+        if (size is None) == (indices is None):
+            raise InputError(
+                "Give either train_size, for a fresh training set in each run, or train_indices."
+            )
+        self.labels = np.atleast_2d(labels)
+        self.indices = None if indices is None else _checked_indices(indices, m, runs)
+        size = size if self.indices is None else self.indices.shape[1]
+        self.size = whole_number("train_size", size, 1, m)
 
-    def jobs(self) -> list[Job]:
-        """A job depends on the seed and the run's number alone, so every path gets the same."""
-        jobs = []
-        for row, number in enumerate(self.numbers):
-            rng = generator(self.seed, _TRAINING_STREAM, number)
-            labels = self.labels[row % len(self.labels)]
-            if self.train_indices is None:
-                train = np.sort(rng.choice(len(labels), self.train_size, replace=False))
-            else:
-                train = self.train_indices[row % len(self.train_indices)].astype(np.int64)
-            schedule = new_schedule(rng, self.train_size)
-            jobs.append(Job(train, labels[train].astype(np.int64), schedule, rng))
-        return jobs
-
-
-def make_plan(y: Any, m: int, runs: int, train_size: Any, train_indices: Any, seed: int) -> Plan:
-    given = y if isinstance(y, str | list | tuple) else numeric_array("y", y)
-    try:
-        labels = as_labels(given)
-    except InputError as error:
-        raise InputError(f"y must hold a class index for each input. {error}") from None
-    if labels.shape not in ((m,), (runs, m)):
-        raise InputError(
-            f"y needs a label for each of the {m:,} inputs, or a row of them for each of the "
-            f"{runs:,} runs; its shape is {labels.shape}."
-        )
-    if (train_size is None) == (train_indices is None):
-        raise InputError(
-            "Give either train_size, for a fresh training set in each run, or train_indices."
-        )
-    if train_indices is None:
-        size, indices = whole_number("train_size", train_size, 1, m), None
-    else:
-        indices = _checked_indices(train_indices, m, runs)
-        size = indices.shape[1]
-    return Plan(seed, range(runs), np.atleast_2d(labels), size, indices)
+    def job(self, seed: int, number: int) -> Job:
+        """It depends on the seed and the run's number alone, so every path gets the same."""
+        rng = generator(seed, _TRAINING_STREAM, number)
+        labels = self.labels[number % len(self.labels)]
+        if self.indices is None:
+            train = np.sort(rng.choice(len(labels), self.size, replace=False))
+        else:
+            train = self.indices[number % len(self.indices)].astype(np.int64)
+        return Job(train, labels[train].astype(np.int64), new_schedule(rng, self.size), rng)
 
 
 def _checked_indices(train_indices: Any, m: int, runs: int) -> np.ndarray:

@@ -8,8 +8,18 @@ import torch
 from occamlab import optim
 from occamlab.models.reading.network import as_numpy
 from occamlab.models.running.devices import moved, real_parts
-from occamlab.training.ensembles.jobs import DIVERGED, OUT_OF_STEPS, STOPPED, Finish, Job
-from occamlab.training.ensembles.recipe import ADAM, ADVSGD, AGD, AT_CONVERGENCE, AT_FIT, SGLD
+from occamlab.training.ensembles.jobs import TASK, Finish, Job
+from occamlab.training.ensembles.recipe import (
+    ADAM,
+    ADVSGD,
+    AGD,
+    AT_CONVERGENCE,
+    AT_FIT,
+    DIVERGED,
+    FINISHED,
+    SGLD,
+    UNCONVERGED,
+)
 from occamlab.training.ensembles.schedule import (
     CHECK_INTERVAL,
     has_converged,
@@ -17,7 +27,6 @@ from occamlab.training.ensembles.schedule import (
     record_losses,
 )
 from occamlab.training.ensembles.torch_trainer import PIECE_ACTIVATIONS, Logits, TorchTrainer
-from occamlab.training.losses import example_losses, mean_loss, mistakes
 
 
 class LoopTrainer(TorchTrainer):
@@ -51,16 +60,17 @@ class _Run:
         recipe, schedule, optimizer = self.recipe, self.job.schedule, self._optimizer()
         for step in range(recipe.max_steps + 1):
             batch = next_batch(schedule, recipe, step)
-            if self.statistics_move and len(batch) == 1:  # an epoch's last row has no variance
+            # An epoch's last row has no variance.
+            if self.statistics_move and len(batch) == 1 < recipe.batch_size:
                 batch = schedule.order[-recipe.batch_size :]
             rows = self.trainer.tensor(batch)
             scores = self.logits(self.x[rows], batch_statistics=self.statistics_move)
             if not scores.isfinite().all():
                 return DIVERGED, step
-            loss = mean_loss(recipe.loss, scores, self.y[rows])
+            loss = self.trainer.loss(scores, self.y[rows])
             slopes = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-            if self._stops(step, may_fit=not mistakes(scores, self.y[rows]).any()):
-                return STOPPED, step
+            if self._stops(step, may_fit=not TASK.row_errors(scores, self.y[rows]).any()):
+                return FINISHED, step
             if step == recipe.max_steps:
                 break
             try:
@@ -68,23 +78,23 @@ class _Run:
             except FloatingPointError:
                 return DIVERGED, step + 1
             if recipe.optimizer == ADVSGD:
-                losses = example_losses(recipe.loss, self._evaluate(self.x[rows]), self.y[rows])
+                losses = self.trainer.losses(self._evaluate(self.x[rows]), self.y[rows])
                 record_losses(schedule, batch, losses.cpu().double().numpy())
-        return OUT_OF_STEPS, recipe.max_steps
+        return UNCONVERGED, recipe.max_steps
 
     def _stops(self, step: int, may_fit: bool) -> bool:
         recipe = self.recipe
         if recipe.stop == AT_FIT and (may_fit or self.statistics_move):
-            return not mistakes(self._evaluate(self.x), self.y).any()
+            return not TASK.row_errors(self._evaluate(self.x), self.y).any()
         if recipe.stop != AT_CONVERGENCE or step % CHECK_INTERVAL:
             return False
         scores = self._evaluate(self.x)
-        objective = float(mean_loss(recipe.loss, scores, self.y))
+        objective = float(self.trainer.loss(scores, self.y))
         if recipe.weight_decay:
             size = sum(float(real_parts(p.detach()).square().sum()) for p in self.parameters)
             objective += recipe.weight_decay / 2 * size
         converged = has_converged(self.job.schedule, recipe, step, objective)
-        return converged and not mistakes(scores, self.y).any()
+        return converged and not TASK.row_errors(scores, self.y).any()
 
     def _optimizer(self) -> torch.optim.Optimizer:
         recipe = self.recipe

@@ -1,17 +1,22 @@
 """What an ensemble of training runs learned."""
 
 import math
-from dataclasses import dataclass
+import warnings
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
 from occamlab.counts.function_counts import FunctionCounts
 from occamlab.counts.space import Space
+from occamlab.training.ensembles.recipe import DIVERGED, OUTCOMES, UNCONVERGED, UNFITTED
 
-OUTCOMES = ("finished", "unconverged", "unfitted", "diverged")
-FINISHED, UNCONVERGED, UNFITTED, DIVERGED = range(len(OUTCOMES))
+MAX_RESULT_BYTES = 10**11
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,7 +38,23 @@ class Runs:
     train_errors: np.ndarray
     test_errors: np.ndarray
     train_indices: np.ndarray
-    outputs: np.ndarray | None
+    outputs: np.ndarray | None = None
+
+    @staticmethod
+    def joined(parts: Iterable["Runs"], count: int) -> "Runs":
+        """`count` runs, filled in as the parts come, so that none is held twice."""
+        whole, done = None, 0
+        for part in parts:
+            whole = whole or part._with_room_for(count)
+            for name, rows in part._columns.items():
+                getattr(whole, name)[done : done + len(part)] = rows
+            done += len(part)
+        assert whole is not None
+        return whole
+
+    @property
+    def nbytes(self) -> int:
+        return sum(rows.nbytes for rows in self._columns.values())
 
     @property
     def functions(self) -> np.ndarray:
@@ -49,6 +70,23 @@ class Runs:
     def counted(self) -> np.ndarray:
         """Whether it is in the ensemble's counts."""
         return self.codes < UNFITTED
+
+    @property
+    def _columns(self) -> dict[str, Any]:
+        return {name: rows for name, rows in vars(self).items() if isinstance(rows, np.ndarray)}
+
+    def _with_room_for(self, count: int) -> "Runs":
+        size, columns = count * self.nbytes // len(self), self._columns.items()
+        with suppress(MemoryError):
+            if size <= MAX_RESULT_BYTES:
+                room: Any = {name: np.empty((count, *v.shape[1:]), v.dtype) for name, v in columns}
+                return replace(self, **room)
+        limit = f"the limit of {MAX_RESULT_BYTES / 1e9:.0f} GB"
+        raise InputError(
+            f"The results of {count:,} runs would take {size / 1e9:,.1f} GB, past "
+            f"{limit if size > MAX_RESULT_BYTES else 'the memory of this computer'}. Ask for fewer "
+            f"runs{'' if self.outputs is None else ', or leave out keep_outputs'}."
+        )
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -140,3 +178,10 @@ class Ensemble:
             f"<Ensemble: {len(self.runs):,} runs, {self.unfitted:,} unfitted ({self.diverged:,} "
             f"diverged); {error}{self.method}>"
         )
+
+
+def with_warning(ensemble: Ensemble) -> Ensemble:
+    """For a public function to call: the warning points at that function's caller."""
+    if ensemble.warning:
+        warnings.warn(f"{ensemble.warning}.", RuntimeWarning, stacklevel=3)
+    return ensemble

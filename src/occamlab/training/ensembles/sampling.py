@@ -2,23 +2,16 @@
 
 from typing import Any
 
-import numpy as np
-
 from occamlab._core.arguments import numeric_array, one_of, seed_number, true_or_false, whole_number
-from occamlab._core.errors import InputError
-from occamlab._core.fingerprints import fingerprint
 from occamlab.counts.running.pool import AnyExecutor
-from occamlab.counts.space import Space
 from occamlab.models import Gaussian
 from occamlab.models.reading.adapting import adapt
-from occamlab.models.reading.network import Network, read
+from occamlab.models.reading.network import read
 from occamlab.models.running.devices import Device, checked_device
 from occamlab.priors.sampling import MAX_INPUTS, PATHS
-from occamlab.training.ensembles.collecting import as_ensemble, train_all, with_warning
-from occamlab.training.ensembles.jobs import Plan, make_plan
-from occamlab.training.ensembles.paths import choose_trainer, trained_parameters
-from occamlab.training.ensembles.recipe import Recipe, make_recipe
-from occamlab.training.ensembles.result import Ensemble
+from occamlab.training.ensembles.jobs import TrainingSets, make_recipe
+from occamlab.training.ensembles.result import Ensemble, with_warning
+from occamlab.training.ensembles.sampler import TrainedSampler
 
 MAX_RUNS = 10**8
 
@@ -99,9 +92,9 @@ def sample_trained(
     model, x, _ = adapt(model, x, device=device)
     x = numeric_array("x", x)
     m = whole_number("The number of inputs in x", len(x) if x.ndim else 0, 1, MAX_INPUTS)
-    plan = make_plan(y, m, runs, train_size, train_indices, seed)
+    sets = TrainingSets(y, m, runs, train_size, train_indices)
     recipe = make_recipe(
-        plan.train_size,
+        sets.size,
         optimizer=optimizer,
         lr=lr,
         momentum=momentum,
@@ -113,44 +106,7 @@ def sample_trained(
         tolerance=tolerance,
         max_steps=max_steps,
     )
-    classes = int(plan.labels.max()) + 1
+    classes = int(sets.labels.max()) + 1
     network = read(model, x, init=init, outputs=classes if classes > 2 else None, device=device)
-    ensemble = train_ensemble(
-        network,
-        x,
-        plan,
-        recipe,
-        last_layer_only=last_layer_only,
-        keep_outputs=keep_outputs,
-        executor=executor,
-        path=path,
-    )
-    return with_warning(ensemble)
-
-
-def train_ensemble(
-    network: Network,
-    x: np.ndarray,
-    plan: Plan,
-    recipe: Recipe,
-    *,
-    last_layer_only: bool = False,
-    keep_outputs: bool = False,
-    executor: AnyExecutor | None,
-    path: str = "auto",
-) -> Ensemble:
-    """`sample_trained` for a model that has been read already. It issues no warning."""
-    space, highest = Space(len(x), max(2, network.outputs)), int(plan.labels.max())
-    if highest >= space.classes:
-        raise InputError(
-            f"y has labels up to {highest}, but {network.description} can give only "
-            f"{space.classes} classes. It needs an output for each."
-        )
-    trained = trained_parameters(network, last_layer_only)
-    trainer = choose_trainer(network, x, recipe, trained, path=path)
-    runs = train_all(
-        trainer, plan, space, stop=recipe.stop, keep_outputs=keep_outputs, executor=executor
-    )
-    sets = f"{plan.train_size}" if plan.train_indices is None else plan.train_indices.astype("i4")
-    learner = fingerprint(network.fingerprint, repr(recipe), *trained, plan.labels, sets)
-    return as_ensemble(runs, x, plan.seed, trainer.method, learner)
+    sampler = TrainedSampler(network, x, sets, recipe, last_layer_only, keep_outputs, path)
+    return with_warning(sampler.ensemble(runs, seed, executor))

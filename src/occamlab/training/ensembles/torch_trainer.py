@@ -19,7 +19,7 @@ from occamlab.models.running.devices import Batches, allow_gradients, named_meth
 from occamlab.models.running.failures import explain
 from occamlab.models.running.runner import Interceptor, Runner
 from occamlab.models.running.threads import single_threaded
-from occamlab.training.ensembles.jobs import Finish, Job
+from occamlab.training.ensembles.jobs import TASK, Finish, Job
 from occamlab.training.ensembles.recipe import Recipe
 
 PIECE_ACTIVATIONS = 2**22  # the most in one pass that needs no gradient
@@ -40,6 +40,7 @@ class TorchTrainer(ABC):
     ) -> None:
         self.network, self.recipe, self.trained = network, recipe, trained
         self.device, self.method = network.device, named_method(self.path, network.device)
+        self._loss = "square" if recipe.square else "cross-entropy"
         # A network has weights, a gradient and two moments, and keeps its activations.
         self.numbers = 4 * network.weights + recipe.batch_size * network.activations
         self._batches = Batches(self.device, _BYTES_A_NUMBER * self.numbers, self.slots)
@@ -65,6 +66,15 @@ class TorchTrainer(ABC):
 
     @abstractmethod
     def _train(self, jobs: list[Job], slots: int) -> list[Finish]: ...
+
+    def loss(self, scores: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        return TASK.loss(self._loss, scores, labels)
+
+    def losses(self, scores: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        """Each example's, in the shape of `labels`."""
+        return TASK.loss(self._loss, scores.flatten(0, -2), labels.flatten(), "none").view_as(
+            labels
+        )
 
     def tensor(self, values: Any) -> torch.Tensor:
         return torch.as_tensor(np.asarray(values), device=self.device)

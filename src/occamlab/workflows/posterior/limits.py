@@ -17,9 +17,9 @@ from occamlab.kernels import Kernel
 from occamlab.kernels.covariance import network_kernel
 from occamlab.models.reading.network import Network
 from occamlab.training.ensembles import Ensemble
-from occamlab.training.ensembles.jobs import make_plan
-from occamlab.training.ensembles.recipe import Recipe, make_recipe
-from occamlab.training.ensembles.sampling import train_ensemble
+from occamlab.training.ensembles.jobs import TrainingSets, make_recipe
+from occamlab.training.ensembles.recipe import Recipe
+from occamlab.training.ensembles.sampler import TrainedSampler
 
 FEWEST_RUNS = 8
 
@@ -62,8 +62,10 @@ class Problem:
 
     def train(self, training: Training, runs: int, seed: int) -> tuple[Learned, Ensemble]:
         recipe, m = training.recipe(self.m), self.m
-        plan = make_plan(self.y, len(self.x), runs, None, np.arange(m), seed)
-        ensemble = train_ensemble(self.network, self.x, plan, recipe, executor=self.executor)
+        sets = TrainingSets(self.y, len(self.x), runs, indices=np.arange(m))
+        ensemble = TrainedSampler(self.network, self.x, sets, recipe).ensemble(
+            runs, seed, self.executor
+        )
         if ensemble.counts.total < FEWEST_RUNS:
             raise InputError(
                 f"The comparison needs {FEWEST_RUNS} networks that fit the training rows, but "
