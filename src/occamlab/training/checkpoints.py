@@ -1,10 +1,15 @@
 """The checkpoint file. docs/formats.md describes it."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
 
 from occamlab._core.errors import InputError
 from occamlab._core.files import replacing, require_writable_folder
@@ -12,9 +17,11 @@ from occamlab._core.formats import require_known_format, stamp
 from occamlab._core.messages import listing
 from occamlab.data.examples import Examples
 from occamlab.data.readers.opening import reading
+from occamlab.models.running.devices import cpu_float64
 from occamlab.models.running.failures import explain
-from occamlab.training.starts import Sketch, changed_tensors
 from occamlab.training.tensor_files import load_tensors, save_tensors
+
+Sketch = dict[str, list[float]]
 
 KIND = "occamlab training checkpoint"
 _FIELDS: dict[str, Any] = {
@@ -24,6 +31,7 @@ _FIELDS: dict[str, Any] = {
     "history": list,
     "scheduler": dict | None,
 }
+_TOLERANCE = 1e-4  # one seed's weights differ by rounding from one machine to another
 _WAY_OUT = "It is left as it was. To start afresh, write to another place or delete it."
 
 
@@ -122,7 +130,7 @@ class Checkpoint:
             settings = {**self.settings, **settings}
             fingerprints = {**self.fingerprints, **fingerprints}
         with self.restoring():
-            changed = changed_tensors(saved["start"], self.start)
+            changed = _changed_tensors(saved["start"], self.start)
         # Settings first: another seed also changes the split and the starting weights.
         return (
             [
@@ -154,3 +162,27 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     except InputError as error:
         raise InputError(f"{error} {_WAY_OUT}") from error
     return saved
+
+
+def weight_sketch(module: nn.Module, twin: nn.Module) -> Sketch:
+    """Each tensor's norm and one projection. Those that two builds disagree on follow no seed."""
+    sketch, other = dict(_sketches(module)), dict(_sketches(twin))
+    return {name: values for name, values in sketch.items() if values == other.get(name)}
+
+
+def _changed_tensors(before: Sketch, now: Sketch) -> list[str]:
+    return [
+        name
+        for name, values in now.items()
+        if name in before
+        and not np.allclose(values, before[name], 0, _TOLERANCE * max(values[0], before[name][0]))
+    ]
+
+
+def _sketches(module: nn.Module) -> Iterator[tuple[str, list[float]]]:
+    for name, tensor in (*module.named_parameters(), *module.named_buffers()):
+        if not nn.parameter.is_lazy(tensor):
+            values = cpu_float64(tensor.to_dense()).flatten()
+            direction = torch.arange(len(values), dtype=torch.float64).cos_()
+            if math.isfinite(norm := values.norm().item()):
+                yield name, [norm, (values @ direction).item()]

@@ -13,7 +13,7 @@ class Course:
         self.scorer, self.given = scorer, given
 
     def run(self, module: Any, lengths: list[int], *, calibrate: bool) -> Any:
-        learner: Any = SimpleNamespace(module=module, scorer=self.scorer, start="", fingerprints={})
+        learner: Any = SimpleNamespace(module=module, runner=self.scorer, start="", fingerprints={})
         shorten = len(lengths) > 1
         made = courses.Course(learner, calibrate=calibrate, may_shorten=shorten, **self.given).run()
         named = courses.as_given(module)

@@ -17,12 +17,12 @@ from occamlab._core.estimate import Estimate
 from occamlab._core.seeds import generator
 from occamlab.data.examples import Examples
 from occamlab.models.drawing.randomness import borrowed_generators
-from occamlab.models.reading.tape import record
+from occamlab.models.reading.model import Trainee
+from occamlab.models.reading.tape import Tape, record
 from occamlab.models.running.devices import CPU, moved
 from occamlab.models.running.unpacking import as_given
-from occamlab.training.checkpoints import Checkpoint
+from occamlab.training.checkpoints import Checkpoint, weight_sketch
 from occamlab.training.folds import deal_folds
-from occamlab.training.learners import Learner
 from occamlab.training.loop import Record, TrainingRun
 from occamlab.training.measuring import each_batch, measure
 from occamlab.training.optimizers import optimizer_for
@@ -37,9 +37,7 @@ from occamlab.training.rehearsals import (
 )
 from occamlab.training.settings import MAX_STEPS, Settings, steps_for
 from occamlab.training.stages import fit_by
-from occamlab.training.starts import training_signature, weight_sketch
 
-_EPOCHS, _FEWEST_STEPS = 10, 300
 _FOLDS, _MOST_FOLDS_USED = 5, 3
 _FEWEST_LABELS, _ENOUGH_LABELS, _MOST_LABELS = 3, 500, 5000  # held out
 _RESERVE_FOLDS = 50  # so few rows are not missed
@@ -68,28 +66,39 @@ class Trained:
     notes: list[str]
 
 
-def run_length(epochs: Any, steps: Any, rows: int, batch_size: int, kind: str) -> tuple[int, bool]:
-    """The steps for data of this kind, and whether rehearsals may choose fewer."""
+def run_length(
+    epochs: Any,
+    steps: Any,
+    rows: int,
+    batch_size: int,
+    kind: str,
+    usual: tuple[int, int] = (10, 300),
+) -> tuple[int, bool]:
+    """The steps for data of this kind, and whether rehearsals may choose fewer.
+
+    Without `epochs` or `steps`, it takes the `usual` epochs, or those steps if that is more.
+    """
     if epochs is not None and steps is not None:
         raise InputError("Give epochs or steps, not both.")
     if epochs is not None:
         steps = steps_for(whole_number("epochs", epochs, 1), rows, batch_size)
     if steps is not None:
         return whole_number("steps", steps, 1, MAX_STEPS), False
-    steps = max(_FEWEST_STEPS, steps_for(_EPOCHS, rows, batch_size))
+    usual_epochs, fewest_steps = usual
+    steps = max(fewest_steps, steps_for(usual_epochs, rows, batch_size))
     # Images and long texts are costly to rehearse, and their errors go on falling.
-    is_long_text = kind == "text" and steps > _FEWEST_STEPS
+    is_long_text = kind == "text" and steps > fewest_steps
     return steps, not (is_long_text or kind in ("image", "image folder"))
 
 
 @dataclass
 class Course:
-    """Trains the learner's module in place. `build` gives its start afresh, on the CPU.
+    """Trains the trainee's module in place. `build` gives its start afresh, on the CPU.
 
     If it calibrates and `may_shorten`, then `settings.steps` is only the longest run.
     """
 
-    learner: Learner
+    trainee: Trainee
     build: Callable[[], nn.Module]
     train: Examples
     test: Examples
@@ -103,18 +112,18 @@ class Course:
     checkpoint: Checkpoint | None = None
 
     def __post_init__(self) -> None:
-        self._scorer, self._task = self.learner.scorer, self.settings.task
-        self._device = self.device or self.learner.home
+        self._runner, self._task = self.trainee.runner, self.settings.task
+        self._device = self.device or self.trainee.home
         self._sample, y = self.train.take(np.arange(min(len(self.train), 8)))
         self._labels_a_row = y[0].size
         steps, chooses = self.settings.steps, self.calibrate and self.may_shorten
         self._lengths = shorter_lengths(steps) if chooses else [steps]
 
     def run(self) -> Trained:
-        module, saving = self.learner.module, self.checkpoint and self._identified(self.checkpoint)
+        module, saving = self.trainee.module, self.checkpoint and self._identified(self.checkpoint)
         layer, calibrator, warnings = None, None, []
         if self.calibrate and (
-            layer := find_output_layer(self.build(), self._scorer, self._sample)
+            layer := find_output_layer(self.build(), self._runner, self._sample)
         ):
             warnings = [_FLATTERED] * self._already_fits(moved(module, self._device))
             # The square loss leaves scores that are far too small, whatever the start.
@@ -143,18 +152,18 @@ class Course:
 
     def _identified(self, checkpoint: Checkpoint) -> Checkpoint:
         """All that the phases share, so that they can take turns in one file."""
-        learner, spare = self.learner, self.build()
-        start = weight_sketch(learner.module, spare)
+        trainee, spare = self.trainee, self.build()
+        start = weight_sketch(trainee.module, spare)
         settings = {
-            "init": learner.start,
+            "init": trainee.start,
             "steps": self.settings.steps,
             "seed": self.settings.seed,
             "calibrate": self.calibrate,
             "length": "chosen" if self._lengths[1:] else "fixed",
             **({"rows": "format 1"} if checkpoint.began_in_format_1 else {}),
         }
-        operations = training_signature(spare, self._scorer, self._sample)
-        fingerprints = {**learner.fingerprints, "operations in training mode": operations}
+        operations = self._tape(spare.train()).signature  # with the rates of any dropout or noise
+        fingerprints = {**trainee.fingerprints, "operations in training mode": operations}
         checkpoint = checkpoint.told(settings, fingerprints).for_data(self.train, self.test)
         return replace(checkpoint, start=start)
 
@@ -167,9 +176,9 @@ class Course:
         if on_log_loss and not changed and run.test_error and last.test_loss is not None:
             return last, run.test_error, last.test_loss
         train_loss, train_error = measure(
-            module, self._scorer, train, settings.train_rows, settings
+            module, self._runner, train, settings.train_rows, settings
         )
-        test_loss, test_error = measure(module, self._scorer, self.test, None, settings)
+        test_loss, test_error = measure(module, self._runner, self.test, None, settings)
         last = replace(last, train_error=train_error.value, test_error=test_error.value)
         if on_log_loss and changed:  # another loss means nothing on rescaled scores
             last = replace(last, train_loss=train_loss, test_loss=test_loss)
@@ -211,12 +220,14 @@ class Course:
         return best_rehearsal(rehearse, len(parts), lengths, self._task, calibrator)
 
     def _folds_to_use(self) -> int:
-        spare, x = self.build(), self._sample.copy()
-        with borrowed_generators(generator(0)):
-            work = record(spare, self._scorer.inputs(spare, x, CPU)).multiply_adds / len(x)
+        work = self._tape(self.build()).multiply_adds / len(self._sample)
         if work * self.settings.steps * min(self.settings.batch_size, len(self.train)) > _COSTLY:
             return 1
         return math.ceil(_ENOUGH_LABELS * _FOLDS / (len(self.train) * self._labels_a_row))
+
+    def _tape(self, spare: nn.Module) -> Tape:
+        with borrowed_generators(generator(0)):
+            return record(spare, self._runner.inputs(spare, self._sample.copy(), CPU))
 
     def _parted(self, folds: int) -> list[tuple[Examples, Examples]]:
         """The rows kept and the rows held out, for each fold that leaves enough of both."""
@@ -261,7 +272,7 @@ class Course:
     ) -> TrainingRun:
         optimize = partial(optimizer_for, choice=self.optimizer, steps=settings.steps, lr=self.lr)
         module = moved(module, self._device)
-        run = fit_by(self.method, module, optimize, train, settings, scorer=self._scorer, **options)
+        run = fit_by(self.method, module, optimize, train, settings, runner=self._runner, **options)
         if run.diverged:
             scales = "Check the scale of the inputs and of the starting weights."
             raise InputError(f"{run.diverged} {'Lower lr.' if self.lr else scales}")
@@ -284,6 +295,6 @@ class Course:
             return scores.cpu().float().numpy(), targets.cpu().numpy()
 
         most_rows = max(2, most_labels // self._labels_a_row)
-        batches = each_batch(kept, module, self._scorer, rows, most_rows, self.settings)
+        batches = each_batch(kept, module, self._runner, rows, most_rows, self.settings)
         scores, targets = map(np.concatenate, zip(*batches, strict=True))
         return scores, targets

@@ -12,7 +12,6 @@ from occamlab.models.running.threads import single_threaded
 from occamlab.models.torch_private import BatchNorm
 from occamlab.training.loop import TrainingRun, fit
 from occamlab.training.optimizers import AnyOptimizer
-from occamlab.training.scoring import Scorer
 from occamlab.training.settings import Settings
 
 
@@ -20,12 +19,10 @@ def fit_draw(
     network: Network, optimizer: AnyOptimizer, train: Examples, settings: Settings, **options: Any
 ) -> tuple[nn.Module, TrainingRun]:
     """`fit` the draw that `settings.seed` names, on the network's device."""
-    runner = network.runner
-    scorer = Scorer(runner.squash, network.outputs == 1, runner.dtype, runner.channels_last)
     # One thread keeps the order of every sum, whatever the machine's setting.
     with single_threaded(), torch.inference_mode(False), using(network.device):
         module = moved(_without_borrowed_statistics(network.draw(settings.seed)), network.device)
-        return module, fit(module, optimizer, train, settings, scorer=scorer, **options)
+        return module, fit(module, optimizer, train, settings, runner=network.runner, **options)
 
 
 def _without_borrowed_statistics(module: nn.Module) -> nn.Module:

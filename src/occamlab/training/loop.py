@@ -22,13 +22,12 @@ from occamlab._core.seeds import generator
 from occamlab.counts.running.progress import progress
 from occamlab.data.examples import Examples
 from occamlab.models.running.devices import device_of
+from occamlab.models.running.runner import Runner
 from occamlab.training.batches import batch_count, crop_and_flip, epoch_batches
 from occamlab.training.checkpoints import Checkpoint
 from occamlab.training.interrupts import held_interrupts
-from occamlab.training.measuring import blaming_the_model, finite, measure, paired, running
+from occamlab.training.measuring import Reseed, blaming_the_model, finite, measure, paired, running
 from occamlab.training.optimizers import AnyOptimizer, optimizer_for
-from occamlab.training.scoring import Scorer
-from occamlab.training.seeding import Reseed
 from occamlab.training.settings import MAX_STEPS, Settings, steps_for  # noqa: F401
 
 _STEP_STREAM = 2
@@ -70,7 +69,8 @@ def fit(
     *,
     test: Examples | None = None,
     scheduler: LRScheduler | None = None,
-    scorer: Scorer | None = None,
+    runner: Runner | None = None,
+    scorer: Runner | None = None,
     checkpoint: Checkpoint | None = None,
     on_step: Callable[[int, float], object] | None = None,
     label: str = "Training",
@@ -84,7 +84,9 @@ def fit(
     kept.
     """
     stepper, schedule = optimizer_for(module, optimizer, settings.steps)
-    loop = _Loop(module, stepper, scheduler or schedule, scorer or Scorer(), train, test, settings)
+    loop = _Loop(
+        module, stepper, scheduler or schedule, runner or scorer or Runner(), train, test, settings
+    )
     checkpoint, run = checkpoint and loop.resume(checkpoint), loop.run
     with (
         torch.inference_mode(False),
@@ -121,7 +123,7 @@ class _Loop:
     module: nn.Module
     optimizer: torch.optim.Optimizer
     scheduler: LRScheduler | None
-    scorer: Scorer
+    runner: Runner
     train: Examples
     test: Examples | None
     settings: Settings
@@ -153,7 +155,7 @@ class _Loop:
     def _update(self, x: np.ndarray, y: np.ndarray) -> float:
         self.module.zero_grad()
         with blaming_the_model():
-            scores = self.scorer(self.module, x, self.device)
+            scores = self.runner(self.module, x, self.device)
             loss = self.settings.task.loss(self.settings.loss, *paired(scores, y))
             loss.backward()
         value = finite(loss.item())
@@ -176,7 +178,7 @@ class _Loop:
 
     def _record(self) -> tuple[Record, Estimate | None]:
         settings, step = self.settings, self.run.step
-        on = partial(measure, self.module, self.scorer, settings=settings)
+        on = partial(measure, self.module, self.runner, settings=settings)
         loss, error = on(self.train, settings.train_rows)
         record = partial(Record, step, step / self.steps_an_epoch, loss, error.value)
         if self.test is None:

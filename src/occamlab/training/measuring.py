@@ -1,6 +1,7 @@
 """A module's scores, loss and error on examples."""
 
 import math
+import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -13,19 +14,20 @@ from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
 from occamlab._core.seeds import generator
 from occamlab.data.examples import Examples
+from occamlab.models.drawing.randomness import borrowed_generators, seed_device
 from occamlab.models.running.devices import device_of, is_out_of_memory, without_autocast
 from occamlab.models.running.failures import explain
+from occamlab.models.running.runner import Runner
 from occamlab.training.batches import in_batches, spread_rows
-from occamlab.training.scoring import Scorer
-from occamlab.training.seeding import Reseed, reseeding
 from occamlab.training.settings import Settings
 
 Result = TypeVar("Result")
+Reseed = Callable[[np.random.Generator], None]
 _EVALUATION_STREAM = 3
 
 
 def measure(
-    module: nn.Module, scorer: Scorer, examples: Examples, most_rows: int | None, settings: Settings
+    module: nn.Module, runner: Runner, examples: Examples, most_rows: int | None, settings: Settings
 ) -> tuple[float, Estimate]:
     """The mean loss and the error, in eval mode. A loss that is not finite raises an error."""
 
@@ -33,7 +35,7 @@ def measure(
         loss = settings.task.loss(settings.loss, scores, targets).item()
         return loss * len(targets), settings.task.row_errors(scores, targets).cpu().numpy()
 
-    batches = each_batch(judge, module, scorer, examples, most_rows, settings)
+    batches = each_batch(judge, module, runner, examples, most_rows, settings)
     row_errors = np.concatenate([errors for _, errors in batches])
     # In order, as stored runs added them: a folder's run is known by its exact losses.
     loss = float(np.cumsum([part for part, _ in batches])[-1])
@@ -43,7 +45,7 @@ def measure(
 def each_batch(
     use: Callable[[torch.Tensor, torch.Tensor], Result],
     module: nn.Module,
-    scorer: Scorer,
+    runner: Runner,
     examples: Examples,
     most_rows: int | None,
     settings: Settings,
@@ -55,7 +57,7 @@ def each_batch(
         for rows in in_batches(spread_rows(len(examples), most_rows), settings.batch_size):
             x, y = examples.take(rows)
             with blaming_the_model():
-                results.append(use(*paired(scorer(module, x, device), y)))
+                results.append(use(*paired(runner(module, x, device), y)))
     return results
 
 
@@ -73,9 +75,23 @@ def finite(loss: float) -> float:
 
 @contextmanager
 def running(device: torch.device, settings: Settings) -> Iterator[Reseed]:
-    """For passes in the model's own precision, with the caller's random state kept."""
+    """For passes in the model's own precision. The caller's random state is put back at the end.
+
+    It yields a function that seeds the global generators, which dropout and users' code draw from.
+    A step then depends on its number and not on the steps before, so a checkpoint needs no random
+    state, and evaluating more often changes nothing.
+    """
+
+    def reseed(rng: np.random.Generator) -> None:
+        seeds = rng.integers(2**32, size=4).tolist()
+        torch.default_generator.manual_seed(seeds[0])
+        np.random.seed(seeds[1])  # noqa: NPY002
+        random.seed(seeds[2])
+        if device.type != "cpu":
+            seed_device(device, seeds[3])
+
     try:
-        with without_autocast(device), reseeding(device) as reseed:
+        with without_autocast(device), borrowed_generators(generator(0)):
             yield reseed
     except (InputError, RuntimeError) as error:
         if not is_out_of_memory(error):

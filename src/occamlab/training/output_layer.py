@@ -9,11 +9,11 @@ import torch
 from torch import nn
 
 from occamlab._core.seeds import generator
+from occamlab.data.tasks import Calibration
 from occamlab.models.drawing.randomness import borrowed_generators
 from occamlab.models.reading.tape import record
 from occamlab.models.running.devices import CPU, cpu_float64
 from occamlab.models.running.runner import Runner
-from occamlab.training.calibration import Calibration
 
 _LAYERS_TRIED = 16
 _SMALL, _LARGE = 32, 1024  # far enough out to meet any tanh or clamp

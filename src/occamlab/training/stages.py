@@ -4,7 +4,7 @@ Greedy layerwise training follows Belilovsky, Eickenberg and Oyallon, *Greedy la
 scale to ImageNet*, 2019.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any, Self
@@ -13,25 +13,24 @@ import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
-from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LRScheduler
-from torch.utils._pytree import tree_leaves
 
 from occamlab._core.errors import InputError
 from occamlab._core.seeds import generator
 from occamlab.data.examples import Examples
 from occamlab.models.drawing.randomness import borrowed_generators
 from occamlab.models.running.copying import working_dtype
+from occamlab.models.running.runner import Runner
+from occamlab.models.torch_private import Convolution, tensors_in
 from occamlab.training.checkpoints import Checkpoint
-from occamlab.training.loop import Run, Settings, fit
-from occamlab.training.optimizers import free_parameters
-from occamlab.training.scoring import Scorer
+from occamlab.training.loop import TrainingRun, fit
+from occamlab.training.optimizers import AnyOptimizer, free_parameters
+from occamlab.training.settings import Settings
 
 METHODS = ("end-to-end", "frozen", "layerwise")
 _HEAD_STREAM = 4
 _POOLED_SIDE = 2
 _CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
-_HEADS = (nn.Linear, nn.modules.conv._ConvNd)
+_HEADS = (nn.Linear, Convolution)
 _Call = tuple[str, torch.Tensor | None]
 
 
@@ -97,7 +96,7 @@ class _Summary(nn.Module):
 def plan(
     method: str,
     module: nn.Module,
-    scorer: Scorer,
+    runner: Runner,
     examples: Examples,
     *,
     seed: int = 0,
@@ -107,7 +106,7 @@ def plan(
     free = free_parameters(module)
     x, y = examples.take(np.arange(min(len(examples), 3)))
     with borrowed_generators(generator(seed, _HEAD_STREAM)), torch.enable_grad():
-        every_call, scores = _calls(module.eval(), scorer, x)
+        every_call, scores = _calls(module.eval(), runner, x)
         layers, unread = dict(module.named_modules()), set(free) - _behind(scores, free)
         # A second head, whose output is not the scores, is neither the last layer nor a block.
         aside = {name for name, layer in layers.items() if _learns_only(layer, unread)}
@@ -143,39 +142,40 @@ def plan(
 def fit_by(
     method: str,
     module: nn.Module,
-    optimize: Callable[[nn.Module], tuple[Optimizer, LRScheduler | None]],
+    optimizer: AnyOptimizer,
     train: Examples,
     settings: Settings,
     *,
-    scorer: Scorer,
+    runner: Any = None,
     checkpoint: Checkpoint | None = None,
     starts: Sequence[str] | None = None,
     **options: Any,
-) -> Run:
+) -> TrainingRun:
     """`fit` each stage for `settings.steps`, with an optimiser of its own, and join the histories.
 
     Stages after the first keep their checkpoints beside the first's. `options` go to `fit`.
     """
-
-    def one(part: nn.Module, scorer: Scorer, saving: Checkpoint | None) -> Run:
-        optimizer, scheduler = optimize(part)
-        given = {"scheduler": scheduler, "scorer": scorer, "checkpoint": saving, **options}
-        return fit(part, optimizer, train, settings, **given)
-
+    runner = options.pop("scorer", runner)
     if method == "end-to-end":
-        return one(module, scorer, checkpoint)
-    stages, whole = plan(method, module, scorer, train, seed=settings.seed, starts=starts), Run()
+        return fit(
+            module, optimizer, train, settings, runner=runner, checkpoint=checkpoint, **options
+        )
+    stages, whole = (
+        plan(method, module, runner, train, seed=settings.seed, starts=starts),
+        TrainingRun(),
+    )
     for number, stage in enumerate(stages, 1):
         if len(stages) > 1:
             options["label"] = f"Block {number} of {len(stages)}"
+        options["runner"] = runner if stage.head is None else replace(runner, squash=0)
+        options["checkpoint"] = checkpoint and _for_stage(checkpoint, method, number)
         with stage.learning():
-            reader = scorer if stage.head is None else replace(scorer, squash=0)
-            run = one(stage, reader, checkpoint and _for_stage(checkpoint, method, number))
+            run = fit(stage, optimizer, train, settings, **options)
         step, epoch = whole.step, whole.history[-1].epoch if whole.history else 0
         whole.history += [
             replace(r, step=step + r.step, epoch=epoch + r.epoch) for r in run.history
         ]
-        whole.step, whole.diverged = step + run.step, run.diverged
+        whole = replace(run, step=step + run.step, history=whole.history)
         if run.diverged:
             break
     return whole
@@ -219,7 +219,7 @@ def _blocks(module: nn.Module, prefix: str = "") -> Iterator[str]:
             yield prefix + name
 
 
-def _calls(module: nn.Module, scorer: Scorer, x: np.ndarray) -> tuple[list[_Call], torch.Tensor]:
+def _calls(module: nn.Module, runner: Runner, x: np.ndarray) -> tuple[list[_Call], torch.Tensor]:
     """Every call of a layer, in order, with its first real input; and the scores."""
     calls: list[_Call] = []
     names = {layer: name for name, layer in module.named_modules()}
@@ -231,7 +231,7 @@ def _calls(module: nn.Module, scorer: Scorer, x: np.ndarray) -> tuple[list[_Call
     with ExitStack() as hooks:
         for layer in names:
             hooks.enter_context(layer.register_forward_pre_hook(note, with_kwargs=True))
-        return calls, scorer(module, x, next(module.parameters()).device)
+        return calls, runner(module, x, next(module.parameters()).device)
 
 
 def _input_of(model: nn.Module, name: str, x: torch.Tensor) -> torch.Tensor | None:
@@ -247,8 +247,7 @@ def _input_of(model: nn.Module, name: str, x: torch.Tensor) -> torch.Tensor | No
 
 
 def _first_real(inputs: Any) -> torch.Tensor | None:
-    tensors = (leaf for leaf in tree_leaves(inputs) if isinstance(leaf, torch.Tensor))
-    return next((tensor for tensor in tensors if tensor.is_floating_point()), None)
+    return next((tensor for tensor in tensors_in(inputs) if tensor.is_floating_point()), None)
 
 
 def _behind(tensor: torch.Tensor, parameters: list[nn.Parameter]) -> set[nn.Parameter]:

@@ -41,7 +41,7 @@ from occamlab.training.ensembles.schedule import (
 _WITH_SLOPES, _WITHOUT_SLOPES = np.bool_(True), np.bool_(False)
 
 
-class Trainee(NamedTuple):
+class TrainedPart(NamedTuple):
     """The layers that train, with what the first of them is given for each training example."""
 
     layers: np.ndarray
@@ -73,46 +73,48 @@ def run(
     for row, example in enumerate(train):
         for column in range(0 if first else entry.fan_in):
             table[row, column] = x[example, column]
-    result = _train(Trainee(layers[first:], weights, work, inputs, labels), recipe, schedule, noise)
+    result = _train(
+        TrainedPart(layers[first:], weights, work, inputs, labels), recipe, schedule, noise
+    )
     _evaluate(layers, weights, work, x.ravel(), np.arange(len(x)), outputs)
     return result
 
 
 @compiled
 def _train(
-    trainee: Trainee, recipe: Recipe, schedule: Schedule, noise: np.ndarray
+    part: TrainedPart, recipe: Recipe, schedule: Schedule, noise: np.ndarray
 ) -> tuple[int, int]:
-    weights, size = trainee.weights, len(trainee.labels)
-    trained = weights[trainee.layers[0].at :]
+    weights, size = part.weights, len(part.labels)
+    trained = weights[part.layers[0].at :]
     gradient, moments = zeros(len(weights)), (zeros(len(trained)), zeros(len(trained) + BLOCK))
     suspects, losses = np.arange(size), np.empty(size)
     for step in range(recipe.max_steps + 1):
         batch = next_batch(schedule, recipe, step)
-        mistakes = _differentiate(trainee, batch, recipe.square, gradient)
+        mistakes = _differentiate(part, batch, recipe.square, gradient)
         if mistakes < 0:
             return DIVERGED, step
         # A mistake in the batch proves that the network does not fit, at no cost.
-        if recipe.stop == AT_FIT and mistakes == 0 and _fits(trainee, suspects):
+        if recipe.stop == AT_FIT and mistakes == 0 and _fits(part, suspects):
             return FINISHED, step
         if recipe.stop == AT_CONVERGENCE and step % CHECK_INTERVAL == 0:
-            _measure(trainee, suspects, recipe.square, losses)
+            _measure(part, suspects, recipe.square, losses)
             objective = losses.mean()
             if recipe.weight_decay:
                 objective += recipe.weight_decay / 2 * sum_of_squares(trained)
-            if has_converged(schedule, recipe, step, objective) and _fits(trainee, suspects):
+            if has_converged(schedule, recipe, step, objective) and _fits(part, suspects):
                 return FINISHED, step
         if step < recipe.max_steps:
-            update(trainee.layers, weights, gradient, moments, noise, recipe, step + 1)
+            update(part.layers, weights, gradient, moments, noise, recipe, step + 1)
             if recipe.optimizer == ADVSGD:
-                _measure(trainee, batch, recipe.square, losses)
+                _measure(part, batch, recipe.square, losses)
                 record_losses(schedule, batch, losses)
     return UNCONVERGED, recipe.max_steps
 
 
 @in_place
-def _differentiate(trainee: Trainee, batch: np.ndarray, square: bool, gradient: np.ndarray) -> int:
+def _differentiate(part: TrainedPart, batch: np.ndarray, square: bool, gradient: np.ndarray) -> int:
     """Write the mean loss's gradient. Return the mistakes, or -1 if an output is not finite."""
-    layers, weights, work, inputs, labels = trainee
+    layers, weights, work, inputs, labels = part
     start, outputs, mistakes = layers[-1].outputs_at, layers[-1].fan_out, 0
     for first in range(0, len(batch), LANES):
         examples = batch[first : first + LANES]
@@ -129,9 +131,9 @@ def _differentiate(trainee: Trainee, batch: np.ndarray, square: bool, gradient: 
 
 
 @in_place
-def _fits(trainee: Trainee, suspects: np.ndarray) -> bool:
+def _fits(part: TrainedPart, suspects: np.ndarray) -> bool:
     """Whether no example is wrong. Those found wrong move up, to be tried first next time."""
-    layers, weights, work, inputs, labels = trainee
+    layers, weights, work, inputs, labels = part
     start, outputs, found = layers[-1].outputs_at, layers[-1].fan_out, 0
     for first in range(0, len(suspects), LANES):
         forward(layers, weights, work, inputs, suspects[first : first + LANES], _WITHOUT_SLOPES)
@@ -147,8 +149,8 @@ def _fits(trainee: Trainee, suspects: np.ndarray) -> bool:
 
 
 @in_place
-def _measure(trainee: Trainee, examples: np.ndarray, square: bool, losses: np.ndarray) -> None:
-    layers, weights, work, inputs, labels = trainee
+def _measure(part: TrainedPart, examples: np.ndarray, square: bool, losses: np.ndarray) -> None:
+    layers, weights, work, inputs, labels = part
     start, outputs = layers[-1].outputs_at, layers[-1].fan_out
     for first in range(0, len(examples), LANES):
         panel = examples[first : first + LANES]

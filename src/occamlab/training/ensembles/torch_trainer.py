@@ -1,7 +1,6 @@
 """What the two paths that train torch modules share."""
 
 from abc import ABC, abstractmethod
-from contextlib import nullcontext
 from copy import deepcopy
 from typing import Any
 
@@ -10,11 +9,7 @@ import torch
 from torch import nn
 
 from occamlab._core.errors import InputError
-from occamlab._core.seeds import generator
-from occamlab.models.drawing.randomness import borrowed_generators
 from occamlab.models.reading.network import Network
-from occamlab.models.reading.probing import input_array, input_tensor
-from occamlab.models.running.checkpointing import without_checkpoints
 from occamlab.models.running.devices import Batches, allow_gradients, named_method
 from occamlab.models.running.failures import explain
 from occamlab.models.running.runner import Interceptor, Runner
@@ -45,7 +40,7 @@ class TorchTrainer(ABC):
         self.numbers = 4 * network.weights + recipe.batch_size * network.activations
         self._batches = Batches(self.device, _BYTES_A_NUMBER * self.numbers, self.slots)
         with torch.inference_mode(False):
-            self.x = input_tensor(input_array(x), network.runner.dtype).to(self.device, copy=True)
+            self.x = network.inputs(x).to(self.device, copy=True)
 
     @property
     def slots(self) -> int:
@@ -92,20 +87,13 @@ class Logits(nn.Module):
         self, x: torch.Tensor, *, calibrate: bool = False, batch_statistics: bool = False
     ) -> torch.Tensor:
         """`x` may be overwritten. `calibrate` stores its statistics in the BatchNorm layers."""
-        runner = self.runner
-        mode = (_OnBatchStatistics if batch_statistics else Interceptor)(
-            runner.squash, calibrate=calibrate
-        )
-        guard = borrowed_generators(generator(0)) if runner.uses_generators else nullcontext()
+        kind = _OnBatchStatistics if batch_statistics else Interceptor
         try:
-            with without_checkpoints(), guard, mode:
-                result = self.module(x)
+            return self.runner.logits(self.module, x, kind(self.runner.squash, calibrate=calibrate))
         except (ValueError, RuntimeError, IndexError) as error:
             raise InputError(
                 f"The model failed on a batch of {len(x):,} inputs ({explain(error)})."
             ) from error
-        result = mode.logits(result)
-        return result.reshape(len(x), -1)[:, : runner.outputs]
 
 
 class _OnBatchStatistics(Interceptor):
