@@ -5,27 +5,36 @@ import occamlab as ol
 from occamlab.gp import ep
 from occamlab.gp.evidence import evidence
 
-X = np.random.default_rng(0).normal(size=(200, 3))
-SMOOTH = ol.gp.rbf(X, length_scale=2)
-NOISY = X[:, 0] + np.random.default_rng(1).normal(size=200) > 0
-REPEATED = np.arange(200) % 150
+M = 400  # the fewest outputs that take the shortcut
+X = np.random.default_rng(0).normal(size=(4 * M, 3))
+SMOOTH = ol.gp.rbf(X[:M], length_scale=2)
+EASY = X[:, 0] > 0
+NOISY = X[:, 0] + np.random.default_rng(1).normal(size=4 * M) > 0
+REPEATED = np.arange(M + 50) % M
+slow = pytest.mark.slow
+
+CASES = [
+    pytest.param(lambda: SMOOTH, EASY, {}, id="smooth"),
+    pytest.param(lambda: 4 * SMOOTH, np.arange(M) >= 120, {"likelihood": "probit"}, id="sorted"),
+    pytest.param(lambda: ol.gp.rbf(X[:M], length_scale=0.5), NOISY, {"flip": 0.05}, id="flipped"),
+    pytest.param(lambda: X[:M] @ X[:M].T, NOISY, {}, id="impossible", marks=slow),
+    pytest.param(lambda: SMOOTH[np.ix_(REPEATED, REPEATED)], NOISY, {}, id="conflicts", marks=slow),
+    pytest.param(
+        lambda: ol.gp.rbf(X), EASY, {"likelihood": "probit"}, id="a subset's subset", marks=slow
+    ),
+]
 
 
-@pytest.mark.parametrize(
-    ("kernel", "y", "options"),
-    [
-        (SMOOTH, X[:, 0] > 0, {}),
-        (4 * SMOOTH, np.arange(200) >= 60, {"likelihood": "probit"}),
-        (ol.gp.rbf(X, length_scale=0.5), NOISY, {"flip": 0.05}),
-        (X @ X.T, NOISY, {}),
-        (SMOOTH[np.ix_(REPEATED, REPEATED)], NOISY, {}),
-    ],
-    ids=["smooth", "sorted", "flipped", "impossible", "conflicts"],
-)
-def test_the_shortcut_ends_where_plain_sweeps_do_and_sooner(kernel, y, options, monkeypatch):
-    plain = evidence(kernel, y, **options)
-    monkeypatch.setattr(ep, "_MANY_OUTPUTS", 40)  # so that the subset has a subset
-    quick = evidence(kernel, y, **options)
+def by_plain_sweeps(*problem, **options):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ep, "_settled_sweeps", lambda *_: None)
+        return evidence(*problem, **options)
+
+
+@pytest.mark.parametrize(("make_kernel", "y", "options"), CASES)
+def test_the_shortcut_ends_where_plain_sweeps_do_and_sooner(make_kernel, y, options):
+    kernel = make_kernel()
+    plain, quick = (f(kernel, y[: len(kernel)], **options) for f in (by_plain_sweeps, evidence))
     assert quick.converged
     assert quick.noise == plain.noise
     assert quick.value == pytest.approx(plain.value, abs=0.02)
@@ -34,8 +43,7 @@ def test_the_shortcut_ends_where_plain_sweeps_do_and_sooner(kernel, y, options, 
 
 
 def test_plain_sweeps_take_over_from_a_shortcut_that_falters(monkeypatch):
-    plain = evidence(SMOOTH, X[:, 0] > 0)
-    monkeypatch.setattr(ep, "_MANY_OUTPUTS", 200)
+    plain = by_plain_sweeps(SMOOTH, EASY[:M])
     monkeypatch.setattr(ep, "_settled_sites", lambda cavities, sites, likelihood: sites)
-    rescued = evidence(SMOOTH, X[:, 0] > 0)
+    rescued = evidence(SMOOTH, EASY[:M])
     assert (rescued.value, rescued.sweeps) == (plain.value, plain.sweeps + 2)

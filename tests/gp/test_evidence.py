@@ -185,7 +185,7 @@ def test_single_precision_rounding_is_absorbed_and_reported():
 
 
 def test_says_when_it_did_not_converge(monkeypatch):
-    monkeypatch.setattr(ep, "MAX_SWEEPS", 3)
+    monkeypatch.setattr(ep, "next_step", lambda *_: 0.0)  # so it stalls
     assert "did not converge" in ol.gp.log_evidence(*smooth_problem()).warning
 
 

@@ -93,7 +93,7 @@ def test_a_constant_function_of_nearly_equal_outputs_is_sampled():
 
 
 def test_plain_ep_takes_over_where_the_batch_fails(monkeypatch):
-    monkeypatch.setattr(ep_batch, "_MAX_SWEEPS", 1)
+    monkeypatch.setattr(ep_batch, "next_step", lambda step, *_: 0 * step)  # so it stalls
     signs = np.where(np.arange(24) < 5, -1, 1)[None]
     values, trusted = Labellings(ol.gp.equicorrelated(24, 0.3)).score(signs)
     assert trusted.all()

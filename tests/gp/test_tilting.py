@@ -1,6 +1,7 @@
 import itertools
 import json
 import math
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -63,11 +64,11 @@ def test_an_uneven_kernel_agrees_with_counting():
     assert found.value == pytest.approx(math.log(counted.value), abs=4 * error)
 
 
-def test_resampling_leaves_the_estimate_unbiased(monkeypatch):
-    monkeypatch.setattr(tilting, "_BLOCK", 1)
-    monkeypatch.setattr(tilting, "_MOST_SHARE", 0.0)
-    tilt = tilting._fit_tilt(ol.gp.equicorrelated(60, 0.5))
-    ratios = 61 * np.exp(tilting._run(tilt, 2000, 4, np.random.default_rng(0)))  # P = 1 / (m + 1)
+def test_resampling_leaves_the_estimate_unbiased():
+    """With no tilt at all the weights spread, so that the particles are often resampled."""
+    root, zeros = np.linalg.cholesky(ol.gp.equicorrelated(60, 0.5)), np.zeros(60)
+    tilt = tilting._Tilt(zeros, root, zeros, zeros, 0.0)
+    ratios = 61 * np.exp(tilting._run(tilt, 4000, 4, np.random.default_rng(0)))  # P = 1 / (m + 1)
     assert ratios.mean() == pytest.approx(1, abs=4 * stats.sem(ratios))
 
 
@@ -93,7 +94,8 @@ def test_probit_halves_the_correlation_of_unit_outputs():
 
 
 def test_repeats_that_disagree_are_reported(monkeypatch):
-    monkeypatch.setattr(tilting, "_MOST_PARTICLES", 1)
+    starved = partial(tilting.log_orthant, particles=1)
+    monkeypatch.setattr("occamlab.gp.evidence.log_orthant", starved)
     x = np.random.default_rng(0).normal(size=(200, 20))
     assert "repeats carry the estimate" in tilted(x @ x.T, x[:, 0] > 0).warning
 

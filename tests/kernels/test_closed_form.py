@@ -128,7 +128,7 @@ def test_agrees_with_wide_sampled_networks(name):
     model, inputs = built(*MODELS[name]).eval(), torch.tensor(x, dtype=torch.float32)
     generator, scales = torch.Generator().manual_seed(0), {}
     for layer in model.modules():
-        if isinstance(layer, nn.Linear | nn.modules.conv._ConvNd):
+        if isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d):
             scales |= {layer.weight: 1.3 / layer.weight[0].numel() ** 0.5, layer.bias: 0.4}
     parameters, samples = list(model.parameters()), []
     for _ in range(draws):

@@ -12,7 +12,7 @@ from torch import nn
 
 import occamlab as ol
 from occamlab.gp import fitting
-from occamlab.kernels import KernelClassifier, KernelRegressor, estimators
+from occamlab.kernels import KernelClassifier, KernelRegressor
 
 INIT = ol.Gaussian(1.4, 0.2)
 SMALL = "mlp:depth=1,width=4"  # the limit does not depend on the width
@@ -23,9 +23,8 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
-def test_the_regressor_is_the_posterior(monkeypatch):
-    monkeypatch.setattr(estimators, "_DIAGONAL_BATCH", 7)
-    x = np.random.default_rng(0).normal(size=(50, 4))
+def test_the_regressor_is_the_posterior():
+    x = np.random.default_rng(0).normal(size=(150, 4))  # the diagonal then takes two batches
     regressor = KernelRegressor(SMALL, init=INIT, ridge=0.1).fit(x[:30], np.sin(x[:30, :2]))
     kernel = ol.kernels.nngp(SMALL, x, init=INIT).matrix
     noise = 0.1 * kernel.diagonal()[:30].mean()
@@ -77,17 +76,29 @@ def test_the_targets_unit_changes_nothing(unit, offset):
     np.testing.assert_allclose([(mean - offset) / unit, deviation / unit], plain, atol=1e-5)
 
 
-@pytest.mark.parametrize("searched", [300, 100])
-def test_each_target_has_its_own_scale_and_noise(monkeypatch, searched):
-    monkeypatch.setattr(fitting, "_SEARCH_ROWS", searched)
-    noises, units = np.array([0.01, 0.1, 1]), np.array([1e6, 1e-6, 1])
+NOISES, UNITS = np.array([0.01, 0.1, 1]), np.array([1e6, 1e-6, 1])
 
-    def targets(rows, seed):
-        return np.column_stack([wave(rows, seed, noise)[1] for noise in noises]) * units
 
-    regressor = KernelRegressor(SMALL).fit(wave(300, 0)[0], targets(300, 0))
-    np.testing.assert_allclose(regressor.noise_std_ / units, noises, rtol=4 / np.sqrt(2 * 300))
-    assert_nominal(coverage(regressor, wave(1000, 1)[0], targets(1000, 1)), 300, 1000)
+def three_waves(rows, seed):
+    columns = [wave(rows, seed, noise)[1] for noise in NOISES]
+    return wave(rows, seed)[0], np.column_stack(columns) * UNITS
+
+
+def test_each_target_has_its_own_scale_and_noise():
+    regressor = KernelRegressor(SMALL).fit(*three_waves(300, 0))
+    np.testing.assert_allclose(regressor.noise_std_ / UNITS, NOISES, rtol=4 / np.sqrt(2 * 300))
+    assert_nominal(coverage(regressor, *three_waves(1000, 1)), 300, 1000)
+
+
+def test_ridges_chosen_on_some_of_the_rows_serve_them_all():
+    (x, y), (new, truth) = three_waves(300, 0), three_waves(1000, 1)
+    joint = ol.kernels.nngp(SMALL, np.r_[x, new]).matrix
+    kernel, cross = joint[:300, :300], joint[:300, 300:]
+    ridges = fitting.likeliest_ridges(kernel, y, np.arange(100), shared=False, seed=0)
+    fit = fitting.ScaledFit(kernel, y, ridges, copies=0)
+    np.testing.assert_allclose(fit.noise / UNITS, NOISES, rtol=4 / np.sqrt(2 * 300))
+    reach = 1.96 * fit.deviation(cross, joint.diagonal()[300:])
+    assert_nominal((np.abs(cross.T @ fit.weights - truth) < reach).mean(axis=0), 300, 1000)
 
 
 def test_a_linear_model_gets_scikit_learns_evidence_fit():

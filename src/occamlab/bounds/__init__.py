@@ -1,8 +1,14 @@
-"""Bounds on the test error."""
+"""Bounds on the test error, and what the exponent of a prior implies for it."""
 
-from occamlab.bounds.agnostic import mcallester, occam, pac_bayes_kl
 from occamlab.bounds.exponents import LeastErrors, flat_prior, power_law, steep_prior
-from occamlab.bounds.realizable import finite_class, mean_occam, pac_bayes
+from occamlab.bounds.theorems import (
+    finite_class,
+    mcallester,
+    mean_occam,
+    occam,
+    pac_bayes,
+    pac_bayes_kl,
+)
 
 __all__ = [
     "LeastErrors",

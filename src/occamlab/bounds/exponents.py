@@ -9,7 +9,7 @@ from scipy.special import expit, log_expit, xlog1py, xlogy
 
 from occamlab._core.arguments import one_of, open_fraction, real_number, zero_to_infinity
 from occamlab._core.errors import InputError
-from occamlab.bounds.realizable import pac_bayes
+from occamlab.bounds.theorems import pac_bayes
 from occamlab.zipf.power_law import (
     check_exponent,
     check_log_ranks,

@@ -8,6 +8,7 @@ import numpy as np
 from occamlab._core.arguments import numeric_array, open_fraction, seed_number, whole_number
 from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
+from occamlab._core.seeds import generator
 from occamlab.bounds import pac_bayes
 from occamlab.gp.evidence import evidence
 from occamlab.gp.matrices import square_matrix
@@ -69,12 +70,12 @@ def bound_curve(
     labels, counts = binary_labels(y, len(matrix)), _sizes(sizes, len(matrix))
     repeats = whole_number("repeats", repeats, 1, MAX_REPEATS)
     delta = open_fraction("delta", delta)
-    generator = np.random.default_rng(seed_number(seed))
+    rng = generator(seed_number(seed))
     options: dict[str, Any] = {"likelihood": likelihood, "flip": flip}
     whole = evidence(matrix, labels, **options) if counts[-1] == len(matrix) else None
     fits = []
     for _ in range(repeats):
-        order = generator.permutation(len(matrix))
+        order = rng.permutation(len(matrix))
         for m in counts:
             rows = order[:m]
             if whole is not None and m == len(matrix):

@@ -33,7 +33,7 @@ _MOST_PROPOSALS = 2**28
 
 
 @dataclass(frozen=True)
-class Regression:
+class RegressionLearner:
     """Fits targets of ±1. Taught k of them, it draws targets @ gains[k] + normal @ roots[k]."""
 
     gains: list[np.ndarray]
@@ -42,7 +42,7 @@ class Regression:
     @classmethod
     def of(
         cls, kernel: np.ndarray, noise_variance: float, prior_variance: float, whole: bool
-    ) -> "Regression":
+    ) -> "RegressionLearner":
         gains, roots = [np.zeros((0, 1))], [np.sqrt(prior_variance * kernel[:1, :1])]
         for k in range(1, len(kernel)):
             # The mean is linear in the targets, and the covariance does not depend on them.
@@ -60,7 +60,7 @@ class Regression:
 
 
 @dataclass(frozen=True)
-class Rejection:
+class RejectionLearner:
     """Exact Bayes: it keeps the first draw from the prior whose noisy labels are those taught."""
 
     root: np.ndarray
@@ -132,13 +132,15 @@ def effective_prior(
     matrix = covariance_matrix(kernel)
     learner: Learner
     if likelihood == "gaussian":
-        learner = Regression.of(matrix, noise_variance, prior_variance, whole=kappa < math.inf)
+        learner = RegressionLearner.of(
+            matrix, noise_variance, prior_variance, whole=kappa < math.inf
+        )
         if not noise_variance:
             _warn_if_labels_are_missed(matrix)
     elif noise_variance:
         raise InputError('noise_variance does not apply to likelihood="error". Use kappa.')
     else:
-        learner = Rejection(prior(matrix)._sampler.root, kappa)
+        learner = RejectionLearner(prior(matrix)._sampler.root, kappa)
     method = f"effective prior of a Gaussian process, {likelihood} likelihood, kappa={kappa:g}"
     settings = f"effective {likelihood} {noise_variance!r} {prior_variance!r} {kappa!r}"
     return count_functions(

@@ -38,9 +38,12 @@ class Sites(NamedTuple):
     precision: np.ndarray
     shift: np.ndarray
 
+    def towards(self, target: "Sites", step: Any) -> "Sites":
+        return Sites(*(old + step * (new - old) for old, new in zip(self, target, strict=True)))
+
 
 @dataclass(frozen=True)
-class Fit:
+class EPFit:
     """Where EP stopped. `diagonal_slope` is d ln P / dc for the kernel K + cI."""
 
     log_evidence: float
@@ -50,11 +53,11 @@ class Fit:
     diagonal_slope: float
 
 
-class _Cavities(NamedTuple):
+class Cavities(NamedTuple):
     mean: np.ndarray
     variance: np.ndarray
-    log_normalizer: float  # ln P, less the log masses of the tilted distributions
-    diagonal_slope: float
+    log_normalizer: float = 0.0  # ln P, less the log masses of the tilted distributions
+    diagonal_slope: float = 0.0
     # The means under other shifts at the same precisions, until the workspace is used again.
     mean_for: Callable[[np.ndarray], np.ndarray] = np.zeros_like
 
@@ -64,7 +67,7 @@ def expectation_propagation(
     likelihood: Likelihood,
     start: Sites | None = None,
     on_sweep: Callable[[int], object] = lambda sweeps: None,
-) -> Fit:
+) -> EPFit:
     """Fit a likelihood that never widens its cavity, under a positive definite kernel.
 
     A sweep takes 2m³/3 operations, in one more matrix of the kernel's size.
@@ -83,33 +86,30 @@ def _damped_sweeps(
     likelihood: Likelihood,
     start: Sites | None,
     on_sweep: Callable[[int], object],
-) -> Fit:
+) -> EPFit:
     workspace = np.empty(kernel.shape, order="F")
     sites = start or Sites(_WEAKEST_SITE / kernel.diagonal(), np.zeros(len(kernel)))
     step, last_residual = FIRST_STEP, np.zeros(2 * len(kernel))
-    fit = Fit(-np.inf, False, 0, sites, np.inf)
+    fit = EPFit(-np.inf, False, 0, sites, np.inf)
     mismatches: list[float] = []
     for sweep in range(1, MAX_SWEEPS + 1):
-        if start is None and sweep == 1:
-            cavities = _Cavities(sites.shift, kernel.diagonal(), 0.0, 0.0)
-        elif (found := _cavities(kernel, sites, workspace)) is not None:
-            cavities = found
-        else:
+        prior = Cavities(sites.shift, kernel.diagonal())
+        cavities = _cavities(kernel, sites, workspace) if start or sweep > 1 else prior
+        if cavities is None:
             break
         on_sweep(1)
         tilted = likelihood(cavities.mean, cavities.variance)
-        residual = _residual(cavities, sites, tilted)
+        residual = moment_residual(cavities, sites, tilted)
         mismatches.append(float(residual @ residual))
         value = cavities.log_normalizer + float(tilted.log_mass.sum())
         converged = _has_converged(mismatches)
-        fit = Fit(value, converged, sweep, sites, cavities.diagonal_slope)
+        fit = EPFit(value, converged, sweep, sites, cavities.diagonal_slope)
         if converged:
             break
         if sweep > 1:
-            step = _next_step(step, last_residual, residual)
+            step = next_step(step, last_residual, residual)
         last_residual = residual
-        target = _matching_sites(cavities, tilted)
-        sites = Sites(*(old + step * (new - old) for old, new in zip(sites, target, strict=True)))
+        sites = sites.towards(matching_sites(cavities, tilted), step)
     return fit
 
 
@@ -118,7 +118,7 @@ def _settled_sweeps(
     likelihood: Likelihood,
     start: Sites | None,
     on_sweep: Callable[[int], object],
-) -> Fit | None:
+) -> EPFit | None:
     """Undamped sweeps, for as long as each one halves the mismatch."""
     sites = start or _sites_from_subset(kernel, likelihood)
     workspace = np.empty(kernel.shape, order="F")
@@ -126,12 +126,12 @@ def _settled_sweeps(
     while sites is not None and (cavities := _cavities(kernel, sites, workspace)) is not None:
         on_sweep(1)
         tilted = likelihood(cavities.mean, cavities.variance)
-        residual = _residual(cavities, sites, tilted)
+        residual = moment_residual(cavities, sites, tilted)
         mismatches.append(float(residual @ residual))
         value = cavities.log_normalizer + float(tilted.log_mass.sum())
         allowance = min((_SETTLED_SHARE * value) ** 2, _SETTLED_LIMIT) if fit else 0.0
         converged = mismatches[-1] < max(_TOLERANCE, allowance)
-        fit = Fit(value, converged, len(mismatches) - 1, sites, cavities.diagonal_slope)
+        fit = EPFit(value, converged, len(mismatches) - 1, sites, cavities.diagonal_slope)
         if converged or not mismatches[-1] < mismatches[-2] / 2:
             break
         sites = _settled_sites(cavities, sites, likelihood)
@@ -158,16 +158,16 @@ def _sites_from_subset(kernel: np.ndarray, likelihood: Likelihood) -> Sites | No
     variance = kernel.diagonal() - np.einsum("ij,ij->i", explained, explained)
     if not (variance > 0).all():
         return None
-    sites = _matching_sites(_Cavities(mean, variance, 0.0, 0.0), likelihood(mean, variance))
+    sites = matching_sites(Cavities(mean, variance), likelihood(mean, variance))
     sites.precision[some], sites.shift[some] = fit.sites
     return sites
 
 
-def _settled_sites(cavities: _Cavities, sites: Sites, likelihood: Likelihood) -> Sites:
+def _settled_sites(cavities: Cavities, sites: Sites, likelihood: Likelihood) -> Sites:
     """Match the means by moving the shifts alone, at 2m² operations a step; then match it all."""
     tilted = likelihood(cavities.mean, cavities.variance)
     m, step = len(sites.shift), FIRST_STEP
-    residual = _residual(cavities, sites, tilted)[:m]
+    residual = moment_residual(cavities, sites, tilted)[:m]
     for _ in range(_SETTLING_STEPS):
         if residual @ residual < _TOLERANCE / 100:
             break
@@ -175,16 +175,16 @@ def _settled_sites(cavities: _Cavities, sites: Sites, likelihood: Likelihood) ->
         moved = sites._replace(shift=sites.shift + step * (target - sites.shift))
         trial = cavities._replace(mean=cavities.mean_for(moved.shift))
         trial_tilted = likelihood(trial.mean, trial.variance)
-        after = _residual(trial, moved, trial_tilted)[:m]
+        after = moment_residual(trial, moved, trial_tilted)[:m]
         if after @ after < residual @ residual:
-            step = _next_step(step, residual, after)
+            step = next_step(step, residual, after)
             sites, cavities, tilted, residual = moved, trial, trial_tilted, after
         else:
             step /= 2
-    return _matching_sites(cavities, tilted)
+    return matching_sites(cavities, tilted)
 
 
-def _cavities(kernel: np.ndarray, sites: Sites, workspace: np.ndarray) -> _Cavities | None:
+def _cavities(kernel: np.ndarray, sites: Sites, workspace: np.ndarray) -> Cavities | None:
     """From one Cholesky factor of B = I + S K S, with S² the site precisions, and its inverse.
 
     Returns None where rounding has swamped the result.
@@ -220,7 +220,7 @@ def _cavities(kernel: np.ndarray, sites: Sites, workspace: np.ndarray) -> _Cavit
         return (shift / root - blas.dtrmv(inverse, half, lower=True, trans=1) / diagonal) / root
 
     twice_normalizer = (solved**2 / diagonal - np.log(diagonal * pivots**2) - whitened**2).sum()
-    return _Cavities(
+    return Cavities(
         (scaled_means - solved / diagonal) / root,
         variance,
         float(twice_normalizer / 2),
@@ -229,21 +229,20 @@ def _cavities(kernel: np.ndarray, sites: Sites, workspace: np.ndarray) -> _Cavit
     )
 
 
-def _matching_sites(cavities: _Cavities, tilted: Tilted) -> Sites:
-    precision = np.maximum(cavities.variance / tilted.variance - 1, _WEAKEST_SITE)
-    precision /= cavities.variance
+def matching_sites(cavities: Cavities, tilted: Tilted, weakest: float = _WEAKEST_SITE) -> Sites:
+    precision = np.maximum(cavities.variance / tilted.variance - 1, weakest) / cavities.variance
     return Sites(precision, _matching_shift(cavities, tilted, precision))
 
 
-def _matching_shift(cavities: _Cavities, tilted: Tilted, precision: np.ndarray) -> np.ndarray:
+def _matching_shift(cavities: Cavities, tilted: Tilted, precision: np.ndarray) -> np.ndarray:
     return precision * tilted.mean + (tilted.mean - cavities.mean) / cavities.variance
 
 
-def _residual(cavities: _Cavities, sites: Sites, tilted: Tilted) -> np.ndarray:
+def moment_residual(cavities: Cavities, sites: Sites, tilted: Tilted) -> np.ndarray:
     """The moments' mismatch, scaled so that its square is a divergence in nats."""
     precision = 1 / cavities.variance + sites.precision
     mean = (cavities.mean / cavities.variance + sites.shift) / precision
-    return np.concatenate(
+    return np.hstack(
         [(tilted.mean - mean) * np.sqrt(precision / 2), np.log(tilted.variance * precision) / 2]
     )
 
@@ -254,13 +253,7 @@ def _has_converged(mismatches: list[float]) -> bool:
     return recent[-1] < _TOLERANCE or (stalled and max(recent) < _STALLED_TOLERANCE)
 
 
-def adapted_step(step: Any, remaining: Any) -> Any:
-    """Correlated sites overshoot together: shorten the step when the residual reverses.
-
-    `remaining` is the new residual along the last one, as a share of that.
-    """
+def next_step(step: Any, before: np.ndarray, after: np.ndarray) -> Any:
+    """Correlated sites overshoot together: shorten the step when the residual reverses."""
+    remaining = np.vecdot(before, after) / np.vecdot(before, before)
     return np.clip(step / np.maximum(1 - remaining, 0.7), _SHORTEST_STEP, _LONGEST_STEP)
-
-
-def _next_step(step: float, before: np.ndarray, after: np.ndarray) -> float:
-    return float(adapted_step(step, before @ after / (before @ before)))

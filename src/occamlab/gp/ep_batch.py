@@ -4,28 +4,17 @@ The labellings sweep together, so all but the factorisations is done for a whole
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, lapack
-from scipy.special import log_ndtr
 
-from occamlab.gp.ep import FIRST_STEP, adapted_step
-from occamlab.gp.likelihoods import normal_hazard
+from occamlab.gp.ep import FIRST_STEP, Cavities, Sites, matching_sites, moment_residual, next_step
+from occamlab.gp.likelihoods import normal_hazard, one_label
 
 _MAX_SWEEPS = 60
 _TOLERANCE = 1e-3  # nats, summed over sites, between the matched and the current marginals
 _WEAKEST_SITE = 1e-7  # its precision times the cavity's variance; a cavity loses as many digits
 _FAR_TAIL = -30.0  # deviations; beyond it the higher moments of a cut normal cancel
-
-
-class _Cut(NamedTuple):
-    """A standard normal, given that it exceeds -z: its first four cumulants."""
-
-    mean: np.ndarray
-    variance: np.ndarray
-    third: np.ndarray
-    fourth: np.ndarray
 
 
 def log_probabilities(correlation: np.ndarray, signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -34,12 +23,12 @@ def log_probabilities(correlation: np.ndarray, signs: np.ndarray) -> tuple[np.nd
     values, corrections = np.full((2, count), np.nan)
     correlation = np.asfortranarray(correlation)
     workspace = np.empty((m, m), order="F")
-    active = np.arange(count)
-    precision, shift = _first_sites(signs)
-    step, last_residual = np.full((count, 1), FIRST_STEP), None
+    active, step, last_residual = np.arange(count), np.full(count, FIRST_STEP), None
+    precision = np.full(signs.shape, 1 / (math.pi - 2))  # half of what a label would get alone
+    sites = Sites(precision, signs * precision * math.sqrt(math.pi / 2))
     for _ in range(_MAX_SWEEPS):
-        site_variance, site_mean = 1 / precision, shift / precision
-        pivots, diagonal, solved = (np.empty(precision.shape) for _ in range(3))
+        site_variance, site_mean = 1 / sites.precision, sites.shift / sites.precision
+        pivots, diagonal, solved = np.empty((3, *signs.shape))
         inverses = []
         for row in range(len(active)):
             np.copyto(workspace, correlation)
@@ -48,45 +37,29 @@ def log_probabilities(correlation: np.ndarray, signs: np.ndarray) -> tuple[np.nd
             half = blas.dtrmv(inverse, site_mean[row], lower=True)
             solved[row] = blas.dtrmv(inverse, half, lower=True, trans=1)
             inverses.append(inverse)
-        variance = 1 / diagonal - site_variance
+        mean, variance = site_mean - solved / diagonal, 1 / diagonal - site_variance
         sound = (variance > 0).all(axis=1)  # rounding can swamp a cavity
         variance[~sound] = 1
-        mean, deviation = site_mean - solved / diagonal, np.sqrt(variance)
-        z = signs * mean / deviation
-        cut = _cut(z)
-        matched_mean = mean + signs * deviation * cut.mean
-        joint = 1 / variance + precision
-        off_centre = (matched_mean - (mean / variance + shift) / joint) * np.sqrt(joint / 2)
-        residual = np.hstack([off_centre, np.log(cut.variance * variance * joint) / 2])
-        settled = sound & ((residual**2).sum(axis=1) < _TOLERANCE)
-        done = settled | ~sound
+        cavities, tilted = Cavities(mean, variance), one_label(signs, mean, variance, 0.0)
+        residual = moment_residual(cavities, sites, tilted)
+        settled = sound & (np.vecdot(residual, residual) < _TOLERANCE)
         for row in np.flatnonzero(settled).tolist():
-            twice = solved[row] * (solved[row] / diagonal[row] - site_mean[row])
-            twice -= np.log(diagonal[row] * pivots[row] ** 2)
-            values[active[row]] = twice.sum() / 2 + log_ndtr(z[row]).sum()
+            twice = -solved[row] * mean[row] - np.log(diagonal[row] * pivots[row] ** 2)
+            values[active[row]] = twice.sum() / 2 + tilted.log_mass[row].sum()
+            joint = 1 / variance[row] + sites.precision[row]
             corrections[active[row]] = _pair_correction(
                 inverses[row],
-                signs[row] * site_variance[row] * np.sqrt(joint[row]),
-                _Cut(*(cumulant[row] for cumulant in cut)),
+                signs[row] * site_variance[row] * np.sqrt(joint),
+                signs[row] * mean[row] / np.sqrt(variance[row]),
             )
-        if done.all():
+        if not (left := sound & ~settled).any():
             break
         if last_residual is not None:
-            remaining = (last_residual * residual).sum(axis=1) / (last_residual**2).sum(axis=1)
-            step = adapted_step(step, remaining[:, None])
-        target = np.maximum(1 / cut.variance - 1, _WEAKEST_SITE) / variance
-        shift += step * (target * matched_mean + (matched_mean - mean) / variance - shift)
-        precision += step * (target - precision)
-        active, signs, precision, shift, step, last_residual = (
-            array[~done] for array in (active, signs, precision, shift, step, residual)
-        )
+            step = next_step(step, last_residual, residual)
+        sites = sites.towards(matching_sites(cavities, tilted, _WEAKEST_SITE), step[:, None])
+        sites = Sites(sites.precision[left], sites.shift[left])
+        active, signs, step, last_residual = active[left], signs[left], step[left], residual[left]
     return values, corrections
-
-
-def _first_sites(signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Half of the site that each label would get if it were alone."""
-    precision = np.full(signs.shape, 1 / (math.pi - 2))
-    return precision, signs * precision * math.sqrt(math.pi / 2)
 
 
 def _inverse_factor(matrix: np.ndarray, diagonal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -98,18 +71,18 @@ def _inverse_factor(matrix: np.ndarray, diagonal: np.ndarray) -> tuple[np.ndarra
     return factor.diagonal().copy(), lapack.dtrtri(factor, lower=True)[0]
 
 
-def _cut(z: np.ndarray) -> _Cut:
-    hazard = normal_hazard(z)
+def _skew_and_kurtosis(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of a standard normal, given that it exceeds -z."""
     z = np.maximum(z, _FAR_TAIL)
-    near = normal_hazard(z)
-    gap = z + near
-    variance = 1 - near * gap
-    third = near * (gap**2 - variance)
-    fourth = near * (3 * gap * variance - gap**3 - third)
-    return _Cut(hazard, variance, third, fourth)
+    hazard = normal_hazard(z)
+    gap = z + hazard
+    variance = 1 - hazard * gap
+    third = hazard * (gap**2 - variance)
+    fourth = hazard * (3 * gap * variance - gap**3 - third)
+    return third / variance**1.5, fourth / variance**2
 
 
-def _pair_correction(inverse: np.ndarray, scale: np.ndarray, cut: _Cut) -> float:
+def _pair_correction(inverse: np.ndarray, scale: np.ndarray, z: np.ndarray) -> float:
     """The sum over pairs of skew_i skew_j r³ / 3! + kurtosis_i kurtosis_j r⁴ / 4!.
 
     r is the pair's correlation under EP. See Opper, Paquet and Winther, *Perturbative corrections
@@ -119,6 +92,6 @@ def _pair_correction(inverse: np.ndarray, scale: np.ndarray, cut: _Cut) -> float
     np.fill_diagonal(r, 0)
     r *= -scale
     r *= scale[:, None]
-    skew, kurtosis = cut.third / cut.variance**1.5, cut.fourth / cut.variance**2
+    skew, kurtosis = _skew_and_kurtosis(z)
     square = r * r
     return float(skew @ (square * r) @ skew / 6 + kurtosis @ (square * square) @ kurtosis / 24)

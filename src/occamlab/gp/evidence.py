@@ -10,8 +10,9 @@ import numpy as np
 from occamlab._core.arguments import one_of, real_number, seed_number
 from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
+from occamlab._core.messages import counted
 from occamlab.counts.running.progress import progress
-from occamlab.gp.ep import Fit, Sites, expectation_propagation
+from occamlab.gp.ep import EPFit, Sites, expectation_propagation
 from occamlab.gp.likelihoods import Flipped, Threshold
 from occamlab.gp.signs import Signs, read_signs
 from occamlab.gp.tilting import REPEATS, log_orthant
@@ -48,8 +49,8 @@ class Evidence:
     noise: float
     conflicts: int
     jitter: float
-    likelihood: str = "heaviside"
-    flip: float = 0.0
+    likelihood: str
+    flip: float
 
     @property
     def estimate(self) -> Estimate:
@@ -71,7 +72,7 @@ class Evidence:
                 f"(one of {len(NOISE_LEVELS)} levels, at a cost of ln {len(NOISE_LEVELS)})"
             )
         if self.conflicts:
-            labels = "1 label" if self.conflicts == 1 else f"{self.conflicts} labels"
+            labels = counted(self.conflicts, "label")
             likelihood += f" for {labels} in conflict on equal or zero-variance inputs"
         elif self.noise:
             warnings.append(
@@ -125,12 +126,12 @@ def log_evidence(
     """
     one_of("method", method, ["ep", "tilting"])
     seed = seed_number(seed)
-    if method == "ep":
-        estimate = evidence(kernel, y, likelihood=likelihood, flip=flip).estimate
-    elif real_number("flip", flip, 0):
+    if method == "tilting" and real_number("flip", flip, 0):
         raise InputError('Tilting cannot flip labels. Use method="ep" or likelihood="probit".')
-    else:
-        estimate = _tilted_evidence(kernel, y, likelihood, seed)
+    found = evidence(kernel, y, likelihood=likelihood, flip=flip)
+    estimate = found.estimate
+    if method == "tilting":
+        estimate = _tilted(found, read_signs(kernel, y, _WHITE_NOISE[likelihood]), seed)
     if getattr(kernel, "stderr", None) is None:
         return estimate
     return replace(estimate, method=f"{estimate.method}; the kernel's sampling error is left out")
@@ -140,71 +141,65 @@ def evidence(kernel: Any, y: Any, *, likelihood: str = "heaviside", flip: float 
     """`log_evidence`, with its diagnostics as fields."""
     one_of("likelihood", likelihood, _WHITE_NOISE)
     flip = real_number("flip", flip, 0, 0.5)
-    problem = read_signs(kernel, y, _WHITE_NOISE[likelihood])
-    sweeps = 0
+    signs = read_signs(kernel, y, _WHITE_NOISE[likelihood])
+    sweeps, noise, conflicts = 0, 0.0, 0 if flip else signs.conflicts
     with progress("Evidence (EP sweeps)", None) as advance:
 
-        def run(noise: float, start: Sites | None) -> Fit:
+        def run(noise: float, start: Sites | None) -> EPFit:
             nonlocal sweeps
-            if not len(problem.correlation):
-                return Fit(0.0, True, 0, Sites(np.zeros(0), np.zeros(0)), 0.0)
-            counts = problem.positives, problem.negatives
+            if not len(signs.correlation):
+                return EPFit(0.0, True, 0, Sites(np.zeros(0), np.zeros(0)), 0.0)
+            counts = signs.positives, signs.negatives
             factors = Flipped(*counts, flip) if flip else Threshold(*counts, noise)
-            fit = expectation_propagation(problem.correlation, factors, start, advance)
+            fit = expectation_propagation(signs.correlation, factors, start, advance)
             sweeps += fit.sweeps
             return fit
 
-        if flip:  # every labelling is then possible
-            fit, ones = run(0.0, None), problem.silent_ones
-            value = ones * math.log(flip) + (problem.silent - ones) * math.log1p(-flip)
-            value += min(fit.log_evidence, 0.0)
-            return Evidence(value, fit.converged, sweeps, 0.0, 0, problem.jitter, likelihood, flip)
-        if not problem.conflicts:
-            fit = run(0.0, None)
-            if abs(fit.diagonal_slope) * problem.jitter < _JITTER_POWER:
-                value = min(fit.log_evidence, 0.0)
-                return Evidence(value, fit.converged, sweeps, 0.0, 0, problem.jitter, likelihood)
-        noise, fit = _best_noise(problem, run)
-    value = fit.log_evidence - _noise_price(problem)
-    return Evidence(
-        value, fit.converged, sweeps, noise, problem.conflicts, problem.jitter, likelihood
-    )
+        fit = None if conflicts else run(0.0, None)
+        # With flips every labelling is possible.
+        if fit and (flip or abs(fit.diagonal_slope) * signs.jitter < _JITTER_POWER):
+            value = min(fit.log_evidence, 0.0)
+        else:
+            noise, fit = _best_noise(signs, run)
+            value = fit.log_evidence - _noise_price(signs)
+    if flip:
+        ones = signs.silent_ones
+        value += ones * math.log(flip) + (signs.silent - ones) * math.log1p(-flip)
+    return Evidence(value, fit.converged, sweeps, noise, conflicts, signs.jitter, likelihood, flip)
 
 
-def _tilted_evidence(kernel: Any, y: Any, likelihood: str, seed: int) -> Estimate:
-    """Sample the model that EP settles on, its noise included."""
-    found = evidence(kernel, y, likelihood=likelihood)
+def _tilted(found: Evidence, signs: Signs, seed: int) -> Estimate:
+    """Sample the model that EP settled on, its noise included."""
     model, warnings = found.describe()
-    problem = read_signs(kernel, y, _WHITE_NOISE[likelihood])
-    if not len(problem.correlation):
+    if not len(signs.correlation):
         return Estimate(found.value, 0.0, f"exact, {model}", " ".join(warnings) or None)
-    counts = np.concatenate([problem.positives, problem.negatives])
+    counts = np.concatenate([signs.positives, signs.negatives])
     if not found.noise:  # the labels of one output then say the same thing
         counts = np.minimum(counts, 1)
-    below, output = np.divmod(np.repeat(np.arange(len(counts)), counts), len(problem.correlation))
-    signs = 1 - 2 * below
-    covariance = problem.correlation[np.ix_(output, output)] * signs * signs[:, None]
-    np.fill_diagonal(covariance, 1 + problem.jitter + found.noise)
+    below, output = np.divmod(np.repeat(np.arange(len(counts)), counts), len(signs.correlation))
+    sides = 1 - 2 * below
+    covariance = signs.correlation[np.ix_(output, output)] * sides * sides[:, None]
+    np.fill_diagonal(covariance, 1 + signs.jitter + found.noise)
     orthant = log_orthant(covariance, seed)
     if orthant.stderr > _TRUSTED_STDERR:
         warnings.append(
             f"About {orthant.effective:.0f} of {REPEATS} repeats carry the estimate, so it is "
             "probably too low and its error too small. A kernel of low rank does this."
         )
-    value = orthant.value - (_noise_price(problem) if found.noise else 0.0)
+    value = orthant.value - (_noise_price(signs) if found.noise else 0.0)
     method = f"tilted sampling, {REPEATS} repeats of {orthant.particles:,} particles, {model}"
     return Estimate(value, orthant.stderr, method, " ".join(warnings) or None)
 
 
-def _noise_price(problem: Signs) -> float:
+def _noise_price(signs: Signs) -> float:
     # The prior is an even mixture over the levels, and any one term is a lower bound on its
     # evidence. An output that is always zero leaves its label to the noise: a fair coin.
-    return math.log(len(NOISE_LEVELS)) + problem.silent * math.log(2)
+    return math.log(len(NOISE_LEVELS)) + signs.silent * math.log(2)
 
 
-def _best_noise(problem: Signs, run: Callable[[float, Sites | None], Fit]) -> tuple[float, Fit]:
+def _best_noise(signs: Signs, run: Callable[[float, Sites | None], EPFit]) -> tuple[float, EPFit]:
     """Climb the grid of levels, from a tenth of the variance between the outputs."""
-    spread = 1 - np.abs(problem.correlation).mean() if len(problem.correlation) > 1 else 1.0
+    spread = 1 - np.abs(signs.correlation).mean() if len(signs.correlation) > 1 else 1.0
     first = best = int(np.searchsorted(NOISE_LEVELS, spread / 10))
     fit = run(NOISE_LEVELS[best], None)
     for direction in (1, -1):

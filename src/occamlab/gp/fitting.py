@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import eigh
 
+from occamlab._core.seeds import generator
 from occamlab.gp.matrices import Whitener
 
 _SEARCH_ROWS = 2000  # diagonalising more would take many times as long as the fit itself
@@ -30,7 +31,7 @@ def likeliest_ridges(
     ridges = _RIDGES * (kernel.trace() or 1.0)
     if len(rows) < _FEW_ROWS:
         ridges = ridges[_RIDGES * len(kernel) <= _RIDGE_OF_FEW]
-    rows = np.random.default_rng(seed).permutation(rows)[:_SEARCH_ROWS]
+    rows = generator(seed).permutation(rows)[:_SEARCH_ROWS]
     values, modes = eigh(kernel[np.ix_(rows, rows)], driver="evd", check_finite=False)
     power = (modes.T @ (targets[rows] / _size(targets))) ** 2
     variances = values.clip(min=0) + ridges[:, None]
@@ -68,9 +69,8 @@ class ScaledFit:
             # s is uncertain, so a prediction has Student's distribution, with this wider variance.
             variance = (whiten(y) ** 2).sum(axis=0) / max(min(whiten.rank, len(y) - copies) - 2, 1)
             noise[columns] = ridge * variance
-            if (
-                lost := len(y) - copies - whiten.rank
-            ) > 0:  # what a singular kernel cannot reach is noise
+            lost = len(y) - copies - whiten.rank
+            if lost > 0:  # what a singular kernel cannot reach is noise
                 noise[columns] += ((y - kernel @ solved - ridge * solved) ** 2).sum(axis=0) / lost
             scale[columns], self.rank = variance, min(self.rank, whiten.rank)
         self.weights = weights * size

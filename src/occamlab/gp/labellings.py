@@ -8,8 +8,8 @@ import numpy as np
 from scipy.linalg import cholesky, eigh
 from threadpoolctl import threadpool_limits
 
+from occamlab._core.seeds import generator
 from occamlab.counts.running.progress import progress
-from occamlab.counts.sampler import chunk_generator
 from occamlab.gp.ep import expectation_propagation
 from occamlab.gp.ep_batch import log_probabilities
 from occamlab.gp.likelihoods import Threshold
@@ -30,12 +30,12 @@ class Labellings:
     correlation: np.ndarray
     sampled: dict[float, float] = field(default_factory=dict)  # ln P by tilting, for EP's value
 
-    def draw(self, count: int, generator: np.random.Generator) -> np.ndarray:
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Rows of ±1."""
         root = cholesky(self.correlation, check_finite=False)
         rows = max(1, _BATCH_VALUES // len(root))
         sizes = [min(rows, count - first) for first in range(0, count, rows)]
-        above = [generator.standard_normal((size, len(root))) @ root > 0 for size in sizes]
+        above = [rng.standard_normal((size, len(root))) @ root > 0 for size in sizes]
         return np.where(np.concatenate(above), np.int8(1), np.int8(-1))
 
     def score(self, signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -101,7 +101,7 @@ def draws_near(prior: Labellings, level: float, samples: int, seed: int) -> Rank
     The draws come from a matrix power of the kernel. Power 0 makes all labellings equally
     probable, and powers above 1 favour the probable ones more than the prior does.
     """
-    generator = chunk_generator(seed, 1)
+    rng = generator(seed, 1)
     values, vectors = eigh(prior.correlation)
 
     def powered(power: float) -> Labellings:
@@ -112,10 +112,10 @@ def draws_near(prior: Labellings, level: float, samples: int, seed: int) -> Rank
     low, high = 0.0, _LARGEST_POWER
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2
-        pilot = prior.score(powered(middle).draw(_PILOT_DRAWS, generator))[0]
+        pilot = prior.score(powered(middle).draw(_PILOT_DRAWS, rng))[0]
         low, high = (middle, high) if np.median(pilot) < level else (low, middle)
     source = powered((low + high) / 2 if low else 0.0)
-    signs = source.draw(samples, generator)
+    signs = source.draw(samples, rng)
     found = prior.score(signs)[0]
     chances, counted = np.zeros(samples), found >= level
     if counted.any():

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import erfcx, log_ndtr
 
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
+from occamlab._core.quadrature import panel_rule
+
 _NEGLIGIBLE = 36.0  # nats below the peak of a density
 
 
@@ -32,7 +33,7 @@ class Threshold:
     noise: float = 0.0
 
     def __call__(self, mean: np.ndarray, variance: np.ndarray) -> Tilted:
-        tilted = _one_label(np.where(self.positives > 0, 1.0, -1.0), mean, variance, self.noise)
+        tilted = one_label(np.where(self.positives > 0, 1.0, -1.0), mean, variance, self.noise)
         several = self.positives + self.negatives > 1
         if self.noise and several.any():
             integrals = _several_labels(
@@ -57,7 +58,7 @@ class Flipped:
 
     def __call__(self, mean: np.ndarray, variance: np.ndarray) -> Tilted:
         # The likelihood is constant on each side of 0, so the result mixes two truncated normals.
-        above, below = (_one_label(np.array(sign), mean, variance, 0.0) for sign in (1.0, -1.0))
+        above, below = (one_label(np.array(sign), mean, variance, 0.0) for sign in (1.0, -1.0))
         right, wrong = math.log1p(-self.flip), math.log(self.flip)
         log_above = above.log_mass + self.positives * right + self.negatives * wrong
         log_below = below.log_mass + self.positives * wrong + self.negatives * right
@@ -76,7 +77,7 @@ def normal_hazard(z: np.ndarray) -> np.ndarray:
     return math.sqrt(2 / math.pi) / erfcx(-z / math.sqrt(2))
 
 
-def _one_label(sign: np.ndarray, mean: np.ndarray, variance: np.ndarray, noise: float) -> Tilted:
+def one_label(sign: np.ndarray, mean: np.ndarray, variance: np.ndarray, noise: float) -> Tilted:
     total = variance + noise
     z = sign * mean / np.sqrt(total)
     hazard = normal_hazard(z)
@@ -121,11 +122,10 @@ def _several_labels(
     # The likelihood's edge may be far sharper than the Gaussian, so it gets panels of its own.
     edge = np.clip(blur * np.array([-8, -4, -2, 0, 2, 4, 8]), low, high)
     knots = np.sort(np.hstack([low + (high - low) * steps[::2], edge]), axis=1)
-    half = np.diff(knots, axis=1)[:, :, None] / 2
-    f = (knots[:, :-1, None] + half * (1 + _NODES)).reshape(len(knots), -1)
+    f, weight = (part.reshape(len(knots), -1) for part in panel_rule(knots, 12))
     height = log_density(f)
     peak = height.max(axis=1)
-    weight = (half * _WEIGHTS).reshape(f.shape) * np.exp(height - peak[:, None])
+    weight *= np.exp(height - peak[:, None])
     mass = weight.sum(axis=1)
     centre = (weight * f).sum(axis=1) / mass
     spread = (weight * (f - centre[:, None]) ** 2).sum(axis=1) / mass

@@ -10,6 +10,8 @@ from scipy.special import gammaincinv
 from occamlab._core.arguments import real_number, seed_number, whole_number
 from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
+from occamlab._core.messages import counted
+from occamlab._core.seeds import generator
 from occamlab.gp.evidence import evidence
 from occamlab.gp.labellings import Labellings, RankTally, draws_near
 from occamlab.gp.matrices import square_matrix
@@ -86,15 +88,15 @@ class RankCurve:
         >>> round(math.exp(curve.locate("11").log_rank.value))
         2
         """
-        problem = read_signs(self._kernel, y)
-        if problem.conflicts or evidence(self._kernel, y).noise:
+        signs = read_signs(self._kernel, y)
+        if signs.conflicts or evidence(self._kernel, y).noise:
             reason = "This labelling is impossible under the kernel, or too improbable to resolve."
             last = Estimate(self.m * math.log(2), 0.0, "exact: the last rank", reason)
             return Placement(-math.inf, last, 1.0)
-        if not len(problem.correlation):
+        if not len(signs.correlation):
             return Placement(0.0, Estimate(0.0, 0.0, "exact: the only labelling"), 1.0)
-        prior = Labellings(problem.correlation, dict(self._sampled))
-        values, converged = prior.score(np.where(problem.positives > 0, 1.0, -1.0)[None])
+        prior = Labellings(signs.correlation, dict(self._sampled))
+        values, converged = prior.score(np.where(signs.positives > 0, 1.0, -1.0)[None])
         level = values - self.tolerance
         tally = RankTally.of(self.log_probability, self.log_probability, level)
         mass_above, source = float(tally.draws[0] / tally.total), "draws from the prior"
@@ -104,7 +106,7 @@ class RankCurve:
             nearer = draws_near(prior, float(level[0]), samples, self._seed)
             if nearer.effective[0] > tally.effective[0]:
                 tally, source = nearer, "draws from a power of the kernel"
-        limit = min(-float(level[0]), len(problem.correlation) * math.log(2))
+        limit = min(-float(level[0]), len(signs.correlation) * math.log(2))
         warnings = [] if converged[0] else ["EP did not converge for this labelling."]
         if tally.draws[0]:
             value = float(np.clip(tally.log_rank[0], _LOG_PAIR, max(limit, _LOG_PAIR)))
@@ -112,7 +114,7 @@ class RankCurve:
             draws = round(float(tally.effective[0]))
             if tally.effective[0] < TRUSTED_DRAWS:
                 warnings.append(
-                    f"The rank rests on about {draws} draw{'s' * (draws != 1)}, so it is rough. "
+                    f"The rank rests on about {counted(draws, 'draw')}, so it is rough. "
                     f"Its logarithm is at most {limit:.1f}."
                 )
             if draws < _ERROR_DRAWS:
@@ -164,19 +166,19 @@ def rank_curve(
             f"The kernel has {len(matrix):,} rows, past a rank curve's limit of {MAX_INPUTS:,}."
         )
     whole_number(f"With {len(matrix):,} rows, samples", samples, 2, MAX_LABELS // len(matrix))
-    problem = read_signs(matrix, np.zeros(len(matrix)))
-    outputs = len(problem.correlation)
+    signs = read_signs(matrix, np.zeros(len(matrix)))
+    outputs = len(signs.correlation)
     values, converged = np.zeros(samples), np.ones(samples, bool)
-    prior = Labellings(problem.correlation)
+    prior = Labellings(signs.correlation)
     if outputs:
-        values, converged = prior.score(prior.draw(samples, np.random.default_rng(seed)))
+        values, converged = prior.score(prior.draw(samples, generator(seed)))
     values = np.sort(values)[::-1].copy()
     tally = RankTally.of(values, values, values - tolerance)
     lowest, highest = _LOG_PAIR * min(outputs, 1), outputs * math.log(2)
     low, high = _band(tally, values - tolerance)
     method = (
         f"{samples:,} draws, each scored by expectation propagation with a second-order "
-        f"correction, jitter {problem.jitter:g} x the diagonal"
+        f"correction, jitter {signs.jitter:g} x the diagonal"
     )
     if prior.sampled:
         method += f"; {len(prior.sampled):,} of the highest probabilities by tilted sampling"

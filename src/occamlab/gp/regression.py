@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -94,21 +94,26 @@ def conditioned(
     )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Dynamics:
     """Gradient flow, solved once for all times. Made by `dynamics`."""
 
-    _nngp: np.ndarray
-    _lr: float
-    _eigenvalues: np.ndarray
-    # In the eigenmodes of the tangent kernel on the training inputs:
-    _tangent: np.ndarray  # the tangent kernel between all inputs and the modes
-    _targets: np.ndarray
-    _initial: np.ndarray  # the covariance of the modes at initialisation
-    _initial_cross: np.ndarray  # and between the modes and all inputs
-    _train: np.ndarray
-    _values: np.ndarray
-    _fingerprint: str
+    def __init__(self, ntk: Any, nngp: Any, targets: Any, train_indices: Any, lr: float) -> None:
+        self._lr = positive_number("lr", lr)
+        tangent, self._nngp = covariance_matrix(ntk), covariance_matrix(nngp).copy()
+        if tangent.shape != self._nngp.shape:
+            raise InputError(
+                f"The kernels must cover the same inputs, but ntk has {len(tangent):,} rows and "
+                f"nngp has {len(self._nngp):,}."
+            )
+        train, values = _training_set(targets, train_indices, len(tangent))
+        self._train, self._values = train, values
+        self._fingerprint = fingerprint("dynamics", tangent, self._nngp, train, values)
+        # The rest is in the eigenmodes of the tangent kernel on the training inputs.
+        eigenvalues, modes = eigenmodes(tangent[np.ix_(train, train)], rounding=rounding_of(ntk))
+        self._eigenvalues, modes = eigenvalues[eigenvalues > 0], modes[:, eigenvalues > 0]
+        self._tangent, self._targets = tangent[:, train] @ modes, modes.T @ values
+        self._initial_cross = modes.T @ self._nngp[train]  # the covariance of modes and inputs
+        self._initial = self._initial_cross[:, train] @ modes  # and of the modes, at initialisation
 
     def at(self, time: float) -> Process:
         """The outputs over random initialisations, at a time from 0 to `math.inf`."""
@@ -149,29 +154,7 @@ def dynamics(
     >>> flow.at(0.5).mean.round(3), flow.at(np.inf).mean
     (array([0.632, 0.316]), array([1. , 0.5]))
     """
-    lr = positive_number("lr", lr)
-    tangent, initial = covariance_matrix(ntk), covariance_matrix(nngp)
-    if tangent.shape != initial.shape:
-        raise InputError(
-            f"The kernels must cover the same inputs, but ntk has {len(tangent):,} rows and "
-            f"nngp has {len(initial):,}."
-        )
-    train, values = _training_set(targets, train_indices, len(tangent))
-    eigenvalues, modes = eigenmodes(tangent[np.ix_(train, train)], rounding=rounding_of(ntk))
-    eigenvalues, modes = eigenvalues[eigenvalues > 0], modes[:, eigenvalues > 0]
-    cross = modes.T @ initial[train]
-    return Dynamics(
-        initial.copy(),
-        lr,
-        eigenvalues,
-        tangent[:, train] @ modes,
-        modes.T @ values,
-        cross[:, train] @ modes,
-        cross,
-        train,
-        values,
-        fingerprint("dynamics", tangent, initial, train, values),
-    )
+    return Dynamics(ntk, nngp, targets, train_indices, lr)
 
 
 def real_targets(targets: Any) -> np.ndarray:

@@ -15,6 +15,7 @@ import numpy as np
 from scipy.linalg import blas, cho_solve, cholesky, lapack, solve_triangular
 from scipy.special import log_ndtr, logsumexp, ndtri_exp
 
+from occamlab._core.seeds import generator
 from occamlab.counts.running.progress import progress
 from occamlab.gp.ep import expectation_propagation
 from occamlab.gp.likelihoods import Threshold
@@ -51,14 +52,14 @@ class _Tilt(NamedTuple):
 def log_orthant(covariance: np.ndarray, seed: int, particles: int | None = None) -> Orthant:
     """ln P(f > 0) for f ~ N(0, covariance), which must be positive definite."""
     tilt = _fit_tilt(covariance)
-    generator = np.random.default_rng(seed)
+    rng = generator(seed)
     if particles:
-        return _estimate(tilt, particles, generator)
+        return _estimate(tilt, particles, rng)
     # A pilot sets the size and is thrown away: stopping on a small error would bias the result.
-    pilot = _estimate(tilt, _FEWEST_PARTICLES, generator)
+    pilot = _estimate(tilt, _FEWEST_PARTICLES, rng)
     wanted = _FEWEST_PARTICLES * (pilot.stderr / _TARGET_STDERR) ** 2
     most = min(_MOST_PARTICLES, _MOST_VALUES // len(covariance))
-    return _estimate(tilt, int(min(max(wanted, 2 * _FEWEST_PARTICLES), most)), generator)
+    return _estimate(tilt, int(min(max(wanted, 2 * _FEWEST_PARTICLES), most)), rng)
 
 
 def _fit_tilt(covariance: np.ndarray) -> _Tilt:
@@ -99,12 +100,12 @@ def _whitened_precision(root: np.ndarray, precision: np.ndarray) -> np.ndarray:
     return matrix
 
 
-def _estimate(tilt: _Tilt, particles: int, generator: np.random.Generator) -> Orthant:
+def _estimate(tilt: _Tilt, particles: int, rng: np.random.Generator) -> Orthant:
     together = max(1, _BATCH_VALUES // (particles * len(tilt.mean)))
     logs: list[float] = []
     with progress("Evidence (tilted repeats)", REPEATS) as advance:
         while (repeats := min(together, REPEATS - len(logs))) > 0:
-            logs.extend(_run(tilt, repeats, particles, generator))
+            logs.extend(_run(tilt, repeats, particles, rng))
             advance(repeats)
     value = float(logsumexp(logs)) - math.log(REPEATS)
     ratios = np.exp(np.array(logs) - value)
@@ -112,23 +113,23 @@ def _estimate(tilt: _Tilt, particles: int, generator: np.random.Generator) -> Or
     return Orthant(value, stderr, particles, REPEATS / float(np.mean(ratios**2)))
 
 
-def _run(tilt: _Tilt, repeats: int, particles: int, generator: np.random.Generator) -> np.ndarray:
+def _run(tilt: _Tilt, repeats: int, particles: int, rng: np.random.Generator) -> np.ndarray:
     """ln of each repeat's estimate. A particle is the z with f = mean + factor z."""
     m = len(tilt.mean)
     z = np.empty((m, repeats * particles))
     log_weights = np.zeros((repeats, particles))
     for first in range(0, m, _BLOCK):
-        _resample(z[:first], log_weights, generator)
+        _resample(z[:first], log_weights, rng)
         earlier = tilt.factor[first : first + _BLOCK, :first] @ z[:first]
         for i, offset in enumerate(earlier, first):
             offset += tilt.factor[i, first:i] @ z[first:i]
-            z[i], log_mass = _draw_output(tilt, i, offset, generator)
+            z[i], log_mass = _draw_output(tilt, i, offset, rng)
             log_weights += log_mass.reshape(repeats, particles)
     return logsumexp(log_weights, axis=1) - math.log(particles) + tilt.log_mass
 
 
 def _draw_output(
-    tilt: _Tilt, i: int, offset: np.ndarray, generator: np.random.Generator
+    tilt: _Tilt, i: int, offset: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Swap output i's site for its true factor. Returns draws of z[i], and ln of their weights."""
     scale, precision = tilt.factor[i, i], tilt.precision[i]
@@ -136,11 +137,11 @@ def _draw_output(
     centre = (precision * offset - tilt.slope[i]) * (scale * deviation)  # in units of `deviation`
     log_above = log_ndtr(centre + (tilt.mean[i] + offset) / (scale * deviation))
     log_site = (tilt.slope[i] - precision / 2 * offset) * offset
-    tail = ndtri_exp(log_above - generator.standard_exponential(len(offset)))
+    tail = ndtri_exp(log_above - rng.standard_exponential(len(offset)))
     return deviation * (centre - tail), log_above + centre**2 / 2 - log_site + math.log(deviation)
 
 
-def _resample(z: np.ndarray, log_weights: np.ndarray, generator: np.random.Generator) -> None:
+def _resample(z: np.ndarray, log_weights: np.ndarray, rng: np.random.Generator) -> None:
     """Systematic resampling, in place, of each repeat whose effective size has halved."""
     particles = log_weights.shape[1]
     peaks = log_weights.max(axis=1)
@@ -148,7 +149,7 @@ def _resample(z: np.ndarray, log_weights: np.ndarray, generator: np.random.Gener
     totals = weights.sum(axis=1)
     for repeat in np.flatnonzero(totals**2 < particles / 2 * (weights**2).sum(axis=1)):
         share = totals[repeat] / particles
-        points = (np.arange(particles) + generator.random()) * share
+        points = (np.arange(particles) + rng.random()) * share
         parents = np.searchsorted(weights[repeat].cumsum()[:-1], points, side="right")
         own = z[:, repeat * particles : (repeat + 1) * particles]
         own[:] = own[:, parents]

@@ -7,7 +7,7 @@ from occamlab.kernels.covariance import model_evidence, nngp, ntk
 from occamlab.kernels.empirical import empirical_ntk
 from occamlab.kernels.evidence import ModelEvidence
 from occamlab.kernels.kernel import Kernel
-from occamlab.kernels.registry import register
+from occamlab.kernels.rules.registry import register
 
 if TYPE_CHECKING:
     from occamlab.kernels.estimators import KernelClassifier, KernelRegressor

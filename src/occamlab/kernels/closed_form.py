@@ -6,7 +6,7 @@ import numpy as np
 
 from occamlab.kernels.kernel import Kernel
 from occamlab.kernels.network_kernel import NetworkKernel
-from occamlab.kernels.signals import NoRuleError
+from occamlab.kernels.rules.signals import NoRuleError
 
 
 def has_closed_form(layers: Any) -> bool:

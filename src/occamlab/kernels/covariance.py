@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from occamlab._core.arguments import one_of, real_number, seed_number, whole_number
-from occamlab._core.errors import InputError
 from occamlab._core.fingerprints import rows_fingerprint
 from occamlab.counts.running.pool import AnyExecutor
 from occamlab.kernels.evidence import ModelEvidence
-from occamlab.kernels.kernel import Kernel
+from occamlab.kernels.kernel import Kernel, kernel_inputs
 from occamlab.kernels.monte_carlo import FEATURES_PER_INPUT, MAX_WORK
-from occamlab.kernels.network_kernel import NetworkKernel, kernel_inputs
+from occamlab.kernels.network_kernel import NetworkKernel
 from occamlab.kernels.tiling import MEMORY
 from occamlab.models import Gaussian
 from occamlab.models.reading.adapting import adapt
@@ -120,7 +119,7 @@ def _read_kernel(
     seed, memory = seed_number(seed), whole_number("memory", memory, 1)
     max_work, device = real_number("max_work", max_work, 0), checked_device(device)
     model, x, x2 = adapt(model, x, x2, device=device)
-    x, x2 = kernel_lists(x, x2)
+    x, x2 = kernel_inputs(x, x2)
     kernel = NetworkKernel(
         read(model, x, init=init, device=device),
         parameterization=parameterization,
@@ -165,19 +164,10 @@ def model_evidence(
     seed, max_work = seed_number(seed), real_number("max_work", max_work, 0)
     device = checked_device(device)
     model, x, _ = adapt(model, x, device=device)
-    network = read(model, kernel_inputs("x", x), init=init, outputs=1, device=device)
+    network = read(model, kernel_inputs(x)[0], init=init, outputs=1, device=device)
     return NetworkKernel(network, seed=seed, max_work=max_work, executor=executor).evidence(x, y)
 
 
 def network_kernel(network: Network, x: np.ndarray, **settings: Any) -> Kernel:
     """Goes once the workflows use `NetworkKernel`."""
     return NetworkKernel(network, exact_work=math.inf, **settings).on(x)
-
-
-def kernel_lists(x: Any, x2: Any) -> tuple[np.ndarray, np.ndarray | None]:
-    x = kernel_inputs("x", x)
-    if x2 is not None:
-        x2 = kernel_inputs("x2", x2)
-        if x2.shape[1:] != x.shape[1:]:
-            raise InputError(f"An input of x has shape {x.shape[1:]}, but of x2 {x2.shape[1:]}.")
-    return x, x2

@@ -10,9 +10,8 @@ from torch import nn
 from occamlab._core.arguments import whole_number
 from occamlab._core.errors import InputError
 from occamlab._core.seeds import generator
-from occamlab.kernels.covariance import kernel_lists
-from occamlab.kernels.kernel import Kernel
-from occamlab.kernels.tangent import Gradients
+from occamlab.kernels.gradients import Gradients
+from occamlab.kernels.kernel import Kernel, kernel_inputs
 from occamlab.kernels.tiling import MEMORY
 from occamlab.models.drawing.randomness import borrowed_generators
 from occamlab.models.reading import probing
@@ -57,7 +56,7 @@ def empirical_ntk(
     """
     if not isinstance(model, nn.Module):
         raise InputError(f"empirical_ntk needs a built nn.Module, not {type(model).__name__}.")
-    x, x2 = kernel_lists(x, x2)
+    x, x2 = kernel_inputs(x, x2)
     memory, device = whole_number("memory", memory, 1), checked_device(device)
     with borrowed_generators(generator(0)), torch.inference_mode(False):
         module = private_copy(unwrapped(model), CPU).eval()

@@ -101,9 +101,8 @@ class _KernelRidge(BaseEstimator):
         else:
             cross = self._matrix(self._x, x).matrix + self._constant
             own = self._diagonal(x) + self._constant if spread else np.zeros(0)
-        return cross.T @ fit.weights + self._offset, fit.deviation(cross, own) if spread else own[
-            :0
-        ]
+        mean = cross.T @ fit.weights + self._offset
+        return mean, fit.deviation(cross, own) if spread else np.zeros(0)
 
     def _diagonal(self, x: np.ndarray) -> np.ndarray:
         parts = gen_batches(len(x), _DIAGONAL_BATCH)

@@ -57,11 +57,10 @@ def grown_evidence(
     sampler: KernelSampler, labels: np.ndarray, executor: AnyExecutor | None
 ) -> ModelEvidence:
     """Double the sampler's kernel until the evidence is stable or its budget is spent."""
-    plan = sampler.plan
     sums = np.zeros((GROUPS, *sampler.shape))  # the evidence ignores scale, so sums will do
     history: list[tuple[int, float]] = []
     # A tight budget starts lower, so that there are always two sizes to compare.
-    done, target = 0, min(plan.wanted, plan.allowed // 2)
+    done, target = 0, min(sampler.wanted, sampler.allowed // 2)
     while True:
         for number, block in enumerate(sampler.blocks(done, target, executor), done):
             sums[number % GROUPS] += block
@@ -71,8 +70,8 @@ def grown_evidence(
         if len(history) == 1:
             continue
         change = fit.value - history[-2][1]
-        settled = done >= plan.wanted and _is_negligible(change, fit, len(labels))
-        spent = target > plan.allowed
+        settled = done >= sampler.wanted and _is_negligible(change, fit, len(labels))
+        spent = target > sampler.allowed
         if settled or spent:
             stderr = _jackknife(sums, labels)
             stable = settled and _is_negligible(2 * stderr, fit, len(labels))

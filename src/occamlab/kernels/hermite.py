@@ -14,14 +14,15 @@ import math
 import numpy as np
 
 from occamlab._core.errors import InputError
+from occamlab._core.quadrature import normal_rule
 from occamlab.kernels import loops
 from occamlab.kernels.expectations import Function, reciprocal, with_derivative
 
 Array = np.ndarray
-MOST_TERMS = 2048
+_FEWEST_TERMS, _MOST_TERMS = 32, 2048
+_SERIES_NUMBERS = 2**23  # for one activation, over all inputs and positions
 _REACHES = 11.0, 22.0, 36.0  # standard deviations; the density underflows soon after
 _REFINEMENTS = 2, 4, 8
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(16)
 _GRADED = 2.0 ** np.arange(-1, 13)  # a wide Gaussian must not step over the function's features
 _MOST_KINKS = 32
 _AT_ONCE = 128
@@ -32,10 +33,14 @@ class HermiteSeries:
 
     work = 5000.0
 
-    def __init__(self, function: Function, terms: int) -> None:
-        self._function, self._terms = function, terms - terms % 2
+    def __init__(self, function: Function) -> None:
+        self._function, self._terms = function, _MOST_TERMS
         self._breaks = np.unique(np.r_[0.0, _GRADED, _kinks(function)])
         self._errors = {0.0}  # threads add to it
+
+    def shorten_for(self, variances: int) -> None:
+        """Keep as many terms as fit in memory for this many variances."""
+        self._terms = min(_MOST_TERMS, max(_FEWEST_TERMS, _SERIES_NUMBERS // variances)) // 2 * 2
 
     def summarize(self, variance: Array, tangent: bool) -> tuple[Array, Array]:
         deviations, inverse = np.unique(np.sqrt(variance).ravel(), return_inverse=True)
@@ -103,9 +108,7 @@ class HermiteSeries:
         breaks = np.minimum(self._breaks * reciprocal(deviations)[:, None], reach)
         breaks = breaks[:, (breaks < reach).any(axis=0)]
         edges = np.sort(np.hstack([breaks, np.tile(even, (len(breaks), 1))]), axis=1)
-        half = np.diff(edges, axis=1)[:, :, None] / 2
-        z = (edges[:, :-1, None] + half * (_NODES + 1)).reshape(len(edges), -1)
-        weights = (half * _WEIGHTS).reshape(z.shape) * np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+        z, weights = normal_rule(edges, 16)
         return np.hstack([z, -z]), np.hstack([weights, weights])
 
 

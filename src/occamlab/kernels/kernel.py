@@ -5,6 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from occamlab._core.errors import InputError
+from occamlab.gp.matrices import MAX_INPUTS
+from occamlab.models.reading.probing import input_array
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Kernel:
@@ -34,3 +38,20 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"<Kernel of shape {self.shape}: {self.method}>"
+
+
+def kernel_inputs(x: Any, x2: Any = None) -> tuple[np.ndarray, np.ndarray | None]:
+    """The two lists, checked."""
+    rows, columns = _inputs("x", x), None if x2 is None else _inputs("x2", x2)
+    if columns is not None and columns.shape[1:] != rows.shape[1:]:
+        raise InputError(
+            f"An input of x has shape {rows.shape[1:]}, but of x2 {columns.shape[1:]}."
+        )
+    return rows, columns
+
+
+def _inputs(name: str, x: Any) -> np.ndarray:
+    inputs = input_array(x, name)
+    if len(inputs) > MAX_INPUTS:
+        raise InputError(f"{name} has {len(inputs):,} inputs, past the limit of {MAX_INPUTS:,}.")
+    return inputs

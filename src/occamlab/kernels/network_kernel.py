@@ -8,19 +8,16 @@ import numpy as np
 from occamlab._core.errors import InputError
 from occamlab.counts.running.pool import AnyExecutor
 from occamlab.gp.evidence import evidence
-from occamlab.gp.matrices import MAX_INPUTS
 from occamlab.gp.signs import binary_labels
 from occamlab.kernels.evidence import ModelEvidence, grown_evidence, warned
-from occamlab.kernels.kernel import Kernel
-from occamlab.kernels.monte_carlo import MAX_WORK, KernelSampler
-from occamlab.kernels.signals import NoRuleError
-from occamlab.kernels.tangent import sampled_ntk
+from occamlab.kernels.kernel import Kernel, kernel_inputs
+from occamlab.kernels.monte_carlo import MAX_WORK, KernelSampler, sampled_ntk
+from occamlab.kernels.rules.signals import NoRuleError
+from occamlab.kernels.rules.tracing import trace
 from occamlab.kernels.tiling import MEMORY, Recursion
-from occamlab.kernels.tracing import trace
 from occamlab.models.drawing.laws import DenseLayer
 from occamlab.models.reading.inspection import ONE_SIDED
 from occamlab.models.reading.network import Network
-from occamlab.models.reading.probing import input_array
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +61,7 @@ class NetworkKernel:
                 self.network,
                 x,
                 x2,
-                parameterization=self.parameterization,
+                self.parameterization,
                 seed=self.seed,
                 memory=self.memory,
                 max_work=self.max_work,
@@ -74,7 +71,7 @@ class NetworkKernel:
 
     def evidence(self, x: Any, y: Any) -> ModelEvidence:
         """Of labels 0 and 1 under the NNGP kernel. A sampled one is doubled until it is stable."""
-        x = kernel_inputs("x", x)
+        x, _ = kernel_inputs(x)
         labels = binary_labels(y, len(x))
         if self.network.runner.one_sided:
             raise InputError(f"The bound needs an output with mean 0. {ONE_SIDED}")
@@ -99,19 +96,12 @@ class NetworkKernel:
         if (needed := recursion.bytes_per_pair) > self.memory:
             return f"one pair of inputs needs {needed:,} bytes, past memory={self.memory:,}"
         affordable = self.max_work / 2 if self.exact_work is None else self.exact_work
-        if not self.cheap and recursion.work(inputs) > affordable:
+        if not self.cheap and recursion.work > affordable:
             return f"it would take too long for {inputs:,} inputs"
         return recursion
 
     def _sampler(self, x: np.ndarray, x2: np.ndarray | None = None) -> KernelSampler:
         return KernelSampler(self.network, x, x2, seed=self.seed, max_work=self.max_work)
-
-
-def kernel_inputs(name: str, x: Any) -> np.ndarray:
-    inputs = input_array(x, name)
-    if len(inputs) > MAX_INPUTS:
-        raise InputError(f"{name} has {len(inputs):,} inputs, past the limit of {MAX_INPUTS:,}.")
-    return inputs
 
 
 def _centered(layer: DenseLayer) -> bool:

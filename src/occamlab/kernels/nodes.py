@@ -21,6 +21,7 @@ from occamlab.kernels.expectations import Expectation, reciprocal
 
 Array = np.ndarray
 OVERFLOW = "The kernel overflows. Scale the inputs or the initial weights down."
+ABSENT = 0.0, 0.0  # the weight or the bias of a `Dense` that has none
 _WORK_PER_PASS = 25.0  # one pass over an entry, in multiply-adds of a matrix product
 _NOTHING = np.empty((0, 0, 0))
 
@@ -34,7 +35,7 @@ class Moments(NamedTuple):
 
 
 @dataclass
-class Block:
+class InputBlock:
     """A few inputs, with what each node knows of them one by one, at [..., position, input]."""
 
     x: Array
@@ -44,8 +45,8 @@ class Block:
 
 @dataclass(frozen=True)
 class Tile:
-    left: Block
-    right: Block
+    left: InputBlock
+    right: InputBlock
     pairs: bool
     tangent: bool
 
@@ -79,11 +80,15 @@ class Node:
     def needs_pairs(self, gives_pairs: bool) -> bool:
         return gives_pairs
 
-    def summarize(self, block: Block, variances: list[Array], tangent: bool) -> Array:
-        """Given the inputs' second moments, keep what `apply` needs, and return the mean."""
+    def summarize(self, block: InputBlock, variances: list[Array], tangent: bool) -> Array:
+        """The node's mean at [position, input], from its inputs' second moments there.
+
+        Their means are in `block.means`. What `apply` needs goes in `block.summaries[self]`.
+        """
         raise NotImplementedError
 
     def apply(self, tile: Tile, *given: Moments) -> Moments:
+        """The node's two kernels on a tile, from those of its inputs, which it must not change."""
         raise NotImplementedError
 
 
@@ -95,7 +100,7 @@ class Input(Node):
         self._arrange, self.positions, self.work = arrange, positions, _WORK_PER_PASS + channels
         self.sources, self.alike = frozenset(["input"]), False
 
-    def summarize(self, block: Block, variances: list[Array], tangent: bool) -> Array:
+    def summarize(self, block: InputBlock, variances: list[Array], tangent: bool) -> Array:
         values = block.summaries[self] = self._arrange(block.x).contiguous()
         return values.mean(dim=2).numpy()
 
@@ -146,8 +151,8 @@ class Taps:
 class Dense(Node):
     """A linear or convolutional layer: K -> wS(K) + b and T -> wS(T) + uS(K) + c.
 
-    S sums over the fan-in. (w, b) are the `variances` of a weight and a bias, and (u, c) their
-    `rates`: the weights of their gradients in the tangent kernel.
+    S sums over the fan-in. `weight` is (w, u) and `bias` is (b, c): a variance, and the weight of
+    the gradient in the tangent kernel.
     """
 
     gaussian = True
@@ -155,20 +160,20 @@ class Dense(Node):
     def __init__(
         self,
         inputs: list[tuple[Node, Taps]],
-        variances: tuple[float, float],
-        rates: tuple[float, float],
+        weight: tuple[float, float],
+        bias: tuple[float, float],
     ) -> None:
         super().__init__(*(node for node, _ in inputs))
-        self._taps, self._variances, self._rates = [taps for _, taps in inputs], variances, rates
+        self._taps, self._weight, self._bias = [taps for _, taps in inputs], weight, bias
         self.positions = self._taps[0].table.shape[1]
         self.sources, self.alike, self.has_mean = frozenset([self]), True, True
         self.work = _WORK_PER_PASS / 2 * (1 + sum(len(taps.table) for taps in self._taps))
 
-    def summarize(self, block: Block, variances: list[Array], tangent: bool) -> Array:
+    def summarize(self, block: InputBlock, variances: list[Array], tangent: bool) -> Array:
         return np.broadcast_to(0.0, (self.positions, len(block.x)))
 
     def apply(self, tile: Tile, *given: Moments) -> Moments:
-        (weight, bias), (weight_rate, bias_rate) = self._variances, self._rates
+        (weight, weight_rate), (bias, bias_rate) = self._weight, self._bias
         nngp = self._sum([k for k, _ in given], weight, bias)
         if not tile.tangent:
             return Moments(nngp, None)
@@ -193,7 +198,7 @@ class Sum(Node):
         self.positions = self._taps[0].table.shape[1]
         self.gaussian = all(node.gaussian for node in self.inputs)
 
-    def summarize(self, block: Block, variances: list[Array], tangent: bool) -> Array:
+    def summarize(self, block: InputBlock, variances: list[Array], tangent: bool) -> Array:
         means = [t.sum(block.means[n]) for n, t in zip(self.inputs, self._taps, strict=True)]
         if not any(node.gaussian for node in self.inputs):
             block.summaries[self] = means
@@ -218,7 +223,7 @@ class Pool(Node):
     def needs_pairs(self, gives_pairs: bool) -> bool:
         return True
 
-    def summarize(self, block: Block, variances: list[Array], tangent: bool) -> Array:
+    def summarize(self, block: InputBlock, variances: list[Array], tangent: bool) -> Array:
         return self._matrix @ block.means[self.inputs[0]]
 
     def apply(self, tile: Tile, *given: Moments) -> Moments:
@@ -241,7 +246,7 @@ class Affine(Node):
     def coefficients(self, mean: Array, second: Array) -> tuple[Array, Array]:
         return np.broadcast_to(self._scale, mean.shape), np.broadcast_to(self._shift, mean.shape)
 
-    def summarize(self, block: Block, variances: list[Array], tangent: bool) -> Array:
+    def summarize(self, block: InputBlock, variances: list[Array], tangent: bool) -> Array:
         mean = block.means[self.inputs[0]]
         scale, shift = block.summaries[self] = self.coefficients(mean, variances[0])
         return scale * mean + shift
@@ -281,7 +286,7 @@ class Gradient(Node):
         super().__init__(*filter(None, [node, factor]))
         self._shared, self.gaussian = shared, node.gaussian and factor is None
 
-    def summarize(self, block: Block, variances: list[Array], tangent: bool) -> Array:
+    def summarize(self, block: InputBlock, variances: list[Array], tangent: bool) -> Array:
         return block.means[self.inputs[0]]
 
     def apply(self, tile: Tile, *given: Moments) -> Moments:
@@ -299,7 +304,7 @@ class Activation(Node):
         self.expectation, self.work = expectation, expectation.work
         self.errors = {0.0}  # threads add to it
 
-    def summarize(self, block: Block, variances: list[Array], tangent: bool) -> Array:
+    def summarize(self, block: InputBlock, variances: list[Array], tangent: bool) -> Array:
         if not np.isfinite(variances[0]).all():
             raise InputError(OVERFLOW)
         mean, block.summaries[self] = self.expectation.summarize(variances[0], tangent)

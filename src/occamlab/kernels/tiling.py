@@ -16,7 +16,7 @@ from occamlab.counts.running.pool import AnyExecutor, ordered_map, shares_memory
 from occamlab.counts.running.progress import progress
 from occamlab.kernels.hermite import HermiteSeries
 from occamlab.kernels.kernel import Kernel
-from occamlab.kernels.nodes import OVERFLOW, Activation, Block, Moments, Node, Tile
+from occamlab.kernels.nodes import OVERFLOW, Activation, InputBlock, Moments, Node, Tile
 from occamlab.models.running.threads import single_threaded
 
 Array = np.ndarray
@@ -29,10 +29,18 @@ _TASK_WORK, _TASK_ENTRIES = 5e9, 2**20  # a few tenths of a second, or a reply o
 
 
 class Recursion:
-    """The nodes that lead to `output`, in order, and which of them keep pairs of positions."""
+    """The nodes that lead to `output`, in order, and which of them keep pairs of positions.
 
-    def __init__(self, output: Node, notes: set[str], *, tangent: bool) -> None:
+    It is to be run once, on this many `inputs`.
+    """
+
+    def __init__(self, output: Node, inputs: int, notes: set[str], *, tangent: bool) -> None:
         self.nodes, self._notes, self._tangent = _in_order(output), notes, tangent
+        self._has_series = False
+        for node in self.nodes:
+            if isinstance(node, Activation) and isinstance(node.expectation, HermiteSeries):
+                node.expectation.shorten_for(inputs * node.positions)
+                self._has_series = True
         self._gives_pairs: set[Node] = set()
         self._reads_pairs: set[Node] = set()
         self._last_reader: dict[Node, Node] = {}
@@ -45,6 +53,7 @@ class Recursion:
         sizes = {n: n.positions ** (1 + (n in self._reads_pairs)) for n in self.nodes}
         self._entries = max(sizes.values())
         self._work = (1 + tangent) * sum(node.work * size for node, size in sizes.items())
+        self.work = self._work * inputs * (inputs + 1) / 2  # in multiply-adds of a matrix product
         held = most = 0
         for node in self.nodes:
             held += sizes[node]
@@ -59,18 +68,13 @@ class Recursion:
         own = (max(node.errors.copy()) for node in self.nodes if isinstance(node, Activation))
         return max([self._reported_error, *own])
 
-    def work(self, m: int) -> float:
-        """The time for m inputs, in multiply-adds of a matrix product."""
-        return self._work * m * (m + 1) / 2
-
     def kernel(
         self, x: Array, x2: Array | None, memory: int, executor: AnyExecutor | None
     ) -> Kernel:
         matrix, notes = self._matrix(x, x2, memory, executor), set(self._notes)
-        activations = [node for node in self.nodes if isinstance(node, Activation)]
         if (error := self.error) > _STATED_ERROR:
             notes.add(f"activations by quadrature, each to {error:.0e} of the variance or better")
-        elif any(isinstance(node.expectation, HermiteSeries) for node in activations):
+        elif self._has_series:
             notes.add("activations by quadrature")
         if error > _WARNED_ERROR:
             warnings.warn(
@@ -110,8 +114,10 @@ class Recursion:
         self, x: Array, x2: Array | None, side: int, executor: AnyExecutor | None
     ) -> tuple[Array, Array]:
         """The matrix, and the kernel of each row with itself."""
-        left = [Block(x[i : i + side]) for i in range(0, len(x), side)]
-        right = left if x2 is None else [Block(x2[i : i + side]) for i in range(0, len(x2), side)]
+        left = [InputBlock(x[i : i + side]) for i in range(0, len(x), side)]
+        right = (
+            left if x2 is None else [InputBlock(x2[i : i + side]) for i in range(0, len(x2), side)]
+        )
         blocks = left if x2 is None else left + right
         matrix, variances = np.empty((len(x), len(x if x2 is None else x2))), np.empty(len(x))
 
@@ -119,7 +125,7 @@ class Recursion:
             return slice(i * side, (i + 1) * side)
 
         def summarize(i: int) -> tuple[Array, list[tuple[Array, Any]]]:
-            block = Block(blocks[i].x)
+            block = InputBlock(blocks[i].x)
             tile = self._tile(block, block)
             # By position, since another process has its own copies of the nodes.
             return tile, [(block.means[n], block.summaries.get(n)) for n in self.nodes]
@@ -169,7 +175,7 @@ class Recursion:
                 self._reported_error = max(self._reported_error, error)
                 yield from results
 
-    def _tile(self, left: Block, right: Block) -> Array:
+    def _tile(self, left: InputBlock, right: InputBlock) -> Array:
         """A block meets itself first, which is when the nodes summarise it."""
         held: dict[Node, Moments] = {}
         with single_threaded(), np.errstate(over="ignore", invalid="ignore"):

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from occamlab._core.errors import InputError
+from occamlab._core.seeds import generator
 from occamlab._simd.random import generator_state
 from occamlab.two_layer.steps import Energy, advance, input_precisions
 
@@ -13,7 +14,7 @@ FIRST_ITERATIONS, LATER_ITERATIONS = 20, 2
 _WORK_A_CALL = 2**31  # multiplications in compiled code, where Ctrl-C goes unheard
 
 
-class Chain:
+class LangevinChain:
     """Neurons that start from the plain prior.
 
     Steps are unstable once their size times the energy's curvature passes 2. A stretch that ends
@@ -21,7 +22,7 @@ class Chain:
     """
 
     def __init__(self, energy: Energy, neurons: int, largest_step: float, seed: int) -> None:
-        rng, d = np.random.default_rng([seed, 1]), energy.x.shape[1]
+        rng, d = generator(seed, 1), energy.x.shape[1]
         self.energy, self.steps = energy, 0
         self.a = rng.standard_normal(neurons, np.float32)
         self.w = rng.standard_normal((neurons, d), np.float32)

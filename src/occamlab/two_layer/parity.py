@@ -6,6 +6,7 @@ import numpy as np
 
 from occamlab._core.arguments import seed_number, whole_number
 from occamlab._core.errors import InputError
+from occamlab._core.seeds import generator
 from occamlab.two_layer.network import Network, checked_network, require_room
 
 MAX_DIMENSION = 10**5
@@ -20,7 +21,7 @@ def sparse_parity(rows: int, d: int, k: int, *, seed: int = 0) -> tuple[np.ndarr
     """
     rows, d, k = _sizes(rows, d, k)
     require_room(rows * d, f"{rows:,} rows of {d:,} inputs")
-    x = np.random.default_rng(seed_number(seed)).choice([-1.0, 1.0], (rows, d))
+    x = generator(seed_number(seed)).choice([-1.0, 1.0], (rows, d))
     return x, x[:, :k].prod(axis=1)
 
 

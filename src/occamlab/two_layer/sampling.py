@@ -15,7 +15,7 @@ from occamlab._core.arguments import (
 )
 from occamlab._core.errors import InputError
 from occamlab.counts.running.progress import progress
-from occamlab.two_layer.chain import SMALLEST_STEP, Chain
+from occamlab.two_layer.chain import SMALLEST_STEP, LangevinChain
 from occamlab.two_layer.draws import BATCHES, Draws
 from occamlab.two_layer.network import (
     Network,
@@ -127,7 +127,7 @@ def _sample(
     a, w = np.empty((draws, neurons), np.float32), np.empty((draws, neurons, d), np.float32)
     warm_ups = math.ceil(burn_in / LONGEST_STRETCH)
     with threadpool_limits(1), progress("Langevin", warm_ups + draws) as tick:
-        chain = Chain(energy, neurons, step_size, seed_number(seed))
+        chain = LangevinChain(energy, neurons, step_size, seed_number(seed))
         for draw in range(-warm_ups, draws):
             time = burn_in / warm_ups if draw < 0 else duration / draws
             stretches = math.ceil(time / LONGEST_STRETCH)

@@ -8,6 +8,8 @@ import numpy as np
 from occamlab._simd.caching import cached_jit
 from occamlab._simd.random import BLOCK, fill_normal
 
+_compiled = cached_jit(fastmath={"reassoc", "contract"})
+
 
 class Energy(NamedTuple):
     """With g_b = a_b φ(w_b·x) over the examples, and c the coupling, the data's energy is
@@ -28,7 +30,7 @@ class Energy(NamedTuple):
     frozen: bool
 
 
-@cached_jit(fastmath={"reassoc", "contract"})
+@_compiled
 def input_precisions(energy: Energy, w: np.ndarray) -> np.ndarray:
     """E[rho_j | w], which gives the exact force of the prior with rho integrated out."""
     if math.isinf(energy.ard_shape):
@@ -38,12 +40,11 @@ def input_precisions(energy: Energy, w: np.ndarray) -> np.ndarray:
         for j in range(len(squares)):
             squares[j] += w[b, j] * w[b, j]
     half = energy.width / 2
-    return ((energy.ard_shape + half) / (energy.ard_shape + half / len(w) * squares)).astype(
-        np.float32
-    )
+    precisions = (energy.ard_shape + half) / (energy.ard_shape + half / len(w) * squares)
+    return precisions.astype(np.float32)
 
 
-@cached_jit(fastmath={"reassoc", "contract"})
+@_compiled
 def advance(
     energy: Energy,
     a: np.ndarray,
@@ -85,7 +86,7 @@ def advance(
             return
 
 
-@cached_jit(fastmath={"reassoc", "contract"})
+@_compiled
 def _activate(energy: Energy, a: np.ndarray, hidden: np.ndarray, shared: np.ndarray) -> None:
     """Apply φ to `hidden`, and put in `shared` the residual that all neurons see."""
     shared[:] = energy.y
@@ -101,7 +102,7 @@ def _activate(energy: Energy, a: np.ndarray, hidden: np.ndarray, shared: np.ndar
                 shared[i] -= weight * row[i]
 
 
-@cached_jit(fastmath={"reassoc", "contract"})
+@_compiled
 def _pull_back(
     energy: Energy, a: np.ndarray, hidden: np.ndarray, shared: np.ndarray, a_force: np.ndarray
 ) -> None:

@@ -1,4 +1,4 @@
-"""The tangent kernel of a finite network, and its average over draws."""
+"""The products of a finite network's gradients, which are its tangent kernel."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,14 +8,9 @@ import torch
 from torch import nn
 
 from occamlab._core.errors import InputError
-from occamlab._core.seeds import child_seeds, generator
-from occamlab.counts.running.pool import AnyExecutor, ordered_map
-from occamlab.counts.running.progress import progress
-from occamlab.kernels.kernel import Kernel
-from occamlab.kernels.monte_carlo import mean_and_stderr, monte_carlo_method
+from occamlab._core.seeds import generator
 from occamlab.models.drawing.randomness import borrowed_generators
 from occamlab.models.reading.network import Network
-from occamlab.models.reading.probing import input_tensor
 from occamlab.models.running.checkpointing import without_checkpoints
 from occamlab.models.running.copying import private_copy
 from occamlab.models.running.devices import (
@@ -28,12 +23,9 @@ from occamlab.models.running.devices import (
 )
 from occamlab.models.running.failures import explain
 from occamlab.models.running.runner import Interceptor, require_finite
-from occamlab.models.running.threads import single_threaded
 from occamlab.models.torch_private import Convolution
 
 _NOTHING_TO_TRAIN = "The model has no trainable parameters, so it has no tangent kernel."
-_FEWEST_DRAWS, _MOST_DRAWS = 8, 64
-_CALL_OVERHEAD = 10_000_000  # a forward and a backward pass on one input, in multiply-adds
 
 
 def gradient_rates(network: Network, module: nn.Module, parameterization: str) -> dict[str, float]:
@@ -152,52 +144,3 @@ class Gradients:
                     f"The model failed on a batch of shape {tuple(x.shape)}: {explain(error)}."
                 ) from error
             return mode.logits(result).reshape(len(x), -1)[rows, self._output].unbind()
-
-
-def sampled_ntk(
-    network: Network,
-    x: np.ndarray,
-    x2: np.ndarray | None,
-    *,
-    parameterization: str,
-    seed: int,
-    memory: int,
-    max_work: float,
-    executor: AnyExecutor | None = None,
-) -> Kernel:
-    """The mean of the tangent kernels of fresh draws, which take the outputs in turn."""
-    rows = input_tensor(x, network.runner.dtype)
-    columns = None if x2 is None else input_tensor(x2, network.runner.dtype)
-    shape = len(x), len(x if x2 is None else x2)
-    size = network.weights
-    work = sum(shape) * (6 * network.cost + _CALL_OVERHEAD) + 2 * shape[0] * shape[1] * size
-    draws = int(np.clip(max_work // work, _FEWEST_DRAWS, _MOST_DRAWS))
-    seeds = child_seeds(draws, seed)
-
-    def one(number: int) -> np.ndarray:
-        with single_threaded(), torch.inference_mode(False):
-            module = network.draw(seeds[number])
-            rates = gradient_rates(network, module, parameterization)
-            output = number % network.outputs
-            squash, together = network.runner.squash, network.runner.mixes_inputs
-            gradients = Gradients(module, rates, output, network.device, squash, together)
-            return gradients.products(rows, columns, memory)
-
-    def alone(number: int) -> np.ndarray:
-        with borrowed_generators(generator(0)):  # whose lock admits one draw in each process
-            return one(number)
-
-    # Draws share the cores only if each of them fits in a small share of the memory.
-    small = 8 * size * sum(shape) * _MOST_DRAWS <= memory and not network.runner.uses_generators
-    with progress("Tangent kernel (draws)", draws) as advance, single_threaded():
-        estimates: Iterator[np.ndarray] = map(alone, range(draws))
-        if small or executor is not None:
-            estimates = ordered_map(one if small else alone, range(draws), executor)
-
-        def counted(estimate: np.ndarray) -> np.ndarray:
-            advance(1)
-            return estimate
-
-        mean, stderr = mean_and_stderr(map(counted, estimates))
-    method = f"{monte_carlo_method(network)}, over the gradients of {draws} draws"
-    return Kernel(mean, method, stderr)

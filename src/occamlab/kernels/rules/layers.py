@@ -1,7 +1,6 @@
 """The rules of layers with parameters, and of pooling."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
 from occamlab.kernels import nodes
-from occamlab.kernels.calls import Call, rule
 from occamlab.kernels.nodes import Node, Taps
-from occamlab.kernels.signals import NoRuleError, Parameter, Signal
+from occamlab.kernels.rules.calls import Call, rule
+from occamlab.kernels.rules.signals import NoRuleError, Parameter, Part, Signal, require_means
 from occamlab.models.drawing.laws import Law
 
 Array = np.ndarray
@@ -22,8 +21,7 @@ MOST_POOLED_POSITIONS = 4096
 @rule("linear")
 def linear(call: Call) -> Signal:
     weight, bias = call.argument(1, "weight"), call.argument(2, "bias")
-    signal = call.signal(call.argument(0, "input"), -1)
-    return _weighted(call, signal.taps(-1, np.atleast_2d), weight, bias, -1)
+    return _weighted(call, call.input(-1).taps(-1), weight, bias, -1)
 
 
 @rule("matmul", "mm")
@@ -31,13 +29,12 @@ def product(call: Call) -> Signal:
     weight = call.argument(1, "other")
     if call.function.__name__ == "__rmatmul__" or not isinstance(weight, Parameter):
         raise NoRuleError("is not a product of a signal with a weight matrix")
-    signal = call.signal(call.argument(0, "input"), -1)
-    return _weighted(call, signal.taps(-1, np.atleast_2d), weight, None, -1)
+    return _weighted(call, call.input(-1).taps(-1), weight, None, -1)
 
 
 @rule("conv1d", "conv2d", "conv3d")
 def convolution(call: Call) -> Signal:
-    signal, weight = call.signal(call.argument(0, "input"), 0), call.argument(1, "weight")
+    signal, weight = call.input(0), call.argument(1, "weight")
     if call.argument(6, "groups", 1) != 1:
         raise NoRuleError("has groups")
     size = weight.shape[2:]
@@ -72,15 +69,14 @@ def _weighted(
     if bias and bias.shape != (shape[axis],):
         raise NoRuleError("shares a bias between channels")
     if weight.law.kind == "uniform" and any(isinstance(n, nodes.Input) for n, _ in inputs):
-        call.context.notes.add("uniform parameters taken as Gaussian")
-    variances, rates = zip(weight.moments, bias.moments if bias else (0.0, 0.0), strict=True)
-    node = nodes.Dense(inputs, (variances[0], variances[1]), (rates[0], rates[1]))
-    return Signal.of(call.context.part(node, shape[axis]), shape, axis)
+        call.notes.add("uniform parameters taken as Gaussian")
+    node = nodes.Dense(inputs, weight.moments, bias.moments if bias else nodes.ABSENT)
+    return Signal.of(Part(node, shape[axis]), shape, axis)
 
 
 @rule("layer_norm", "rms_norm")
 def layer_norm(call: Call) -> Signal:
-    centers, signal = call.name == "layer_norm", call.signal(call.argument(0, "input"), -1)
+    centers, signal = call.name == "layer_norm", call.input(-1)
     part, axes = signal.only_part(), call.argument(1, "normalized_shape")
     positions = part.base.positions
     groups = np.sort(signal.ids.reshape(-1, int(np.prod(axes))), axis=1)
@@ -90,8 +86,8 @@ def layer_norm(call: Call) -> Signal:
     )
     if not np.array_equal(groups[groups[:, 0].argsort()], expected):
         raise NoRuleError("is over neither the channels alone nor everything")
-    if centers and not part.node.has_mean:
-        raise NoRuleError("needs the mean of a registered layer")
+    if centers:
+        require_means(part.node)
     default = 1e-5 if centers else float(np.finfo(np.float32).eps)
     eps = call.argument(4 if centers else 3, "eps", default)
     node: Node = nodes.Norm(part.node, eps, whole=whole, centers=centers)
@@ -103,7 +99,7 @@ def layer_norm(call: Call) -> Signal:
     if _is_trained(call, bias, 0.0):
         node = nodes.Gradient(node, None, shared=not whole)
     shared = not whole if _is_trained(call, gain, 1.0) else None
-    return Signal((replace(call.context.part(node, part.channels), gain=shared),), signal.ids)
+    return Signal((Part(node, part.channels, gain=shared),), signal.ids)
 
 
 def _is_trained(call: Call, parameter: Any, start: float) -> bool:
@@ -112,7 +108,7 @@ def _is_trained(call: Call, parameter: Any, start: float) -> bool:
     usual = isinstance(parameter, Parameter) and parameter.law == Law("constant", start)
     if not usual or parameter.factor != 1:
         raise NoRuleError("does not start with gain 1 and bias 0")
-    return call.context.tangent and parameter.rate > 0
+    return call.tangent and parameter.rate > 0
 
 
 @rule(*(f"{kind}avg_pool{n}d" for kind in ("", "adaptive_") for n in (1, 2, 3)))
@@ -128,14 +124,14 @@ def interpolate(call: Call) -> Signal:
 
 @rule("mean", "sum")
 def reduction(call: Call) -> Signal:
-    rank = call.signal(call.argument(0, "input"), 0).ids.ndim + 1
+    rank = call.input(0).ids.ndim + 1
     dims = call.argument(1, "dim", call.kwargs.get("axis", 0))
     return _pooled(call, [dim % rank - 1 for dim in np.atleast_1d(dims)])
 
 
 def _pooled(call: Call, axes: list[int]) -> Signal:
     """Any fixed linear map of these axes. Its matrix is what it does to each unit vector."""
-    signal = call.signal(call.argument(0, "input"), 0)
+    signal = call.input(0)
     if min(axes, default=-1) < 0:
         raise NoRuleError("acts across the inputs")
     axis, rows = _channel_axis(signal, axes)
@@ -152,7 +148,7 @@ def _pooled(call: Call, axes: list[int]) -> Signal:
         (kept,) = np.nonzero(positions[0] >= 0)
         entries = np.ones(len(kept)), (kept, positions[0, kept])
         select = sparse.csr_array(entries, shape=(places, part.base.positions))
-        parts.append(call.context.part(nodes.Pool(part.node, matrix @ select), part.channels))
+        parts.append(Part(nodes.Pool(part.node, matrix @ select), part.channels))
         # Channels keep their numbers, so that a repeated one is still known to be the same.
         shown = np.moveaxis(signal.ids, axis, 0).reshape(channels, -1)[indices].max(axis=1)
         before = sum(other.size for other in signal.parts[: signal.parts.index(part)])

@@ -9,10 +9,11 @@ import numpy as np
 import torch
 
 from occamlab.kernels import nodes
-from occamlab.kernels.calls import Call, rule
 from occamlab.kernels.expectations import Function
 from occamlab.kernels.nodes import Taps
-from occamlab.kernels.signals import Data, NoRuleError, Parameter, Part, Signal
+from occamlab.kernels.rules.calls import Call, rule
+from occamlab.kernels.rules.signals import Data, NoRuleError, Parameter, Part, Signal, require_means
+from occamlab.models.reading.probing import PROBE_ROWS
 from occamlab.models.running.runner import DROPOUTS
 
 RESHAPES = {"view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze"}
@@ -22,13 +23,13 @@ _SIGNS = {"add": (1, 1), "sub": (1, -1), "subtract": (1, -1), "rsub": (-1, 1)}
 
 @rule(*COPIES)
 def unchanged(call: Call) -> Any:
-    if call.name == "detach" and call.context.tangent:
+    if call.name == "detach" and call.tangent:
         raise NoRuleError("stops the gradient")
     if any(dtype not in (torch.float32, torch.float64) for dtype in call.operands(torch.dtype)):
         raise NoRuleError("rounds its input")
     source = call.argument(0, "input")
     if call.name in DROPOUTS:
-        call.context.notes.add("dropout off")
+        call.notes.add("dropout off")
     like = call.name == "to" and len(call.operands(Signal | Data | Parameter | torch.Tensor)) > 1
     casts = like or call.name in ("float", "double", "type_as") or call.operands(torch.dtype)
     return _as_real(source) if casts else source
@@ -67,7 +68,7 @@ def rearranged(call: Call) -> Signal | Parameter:
     if call.name == "pad" and call.argument(3, "value"):
         raise NoRuleError("pads with a value other than 0")
     # Numbering each input's entries apart shows whether they stay in their own row.
-    span, rows = int(source.ids.max()) + 2, call.context.rows
+    span, rows = int(source.ids.max()) + 2, PROBE_ROWS
     ids = source.ids + 1.0 + span * np.arange(rows).reshape(-1, *[1] * source.ids.ndim)
     ids[:, source.ids < 0] = 0
     moved = call.replay(lambda item: torch.from_numpy(ids) if item is source else item).numpy()
@@ -114,7 +115,7 @@ def elementwise(call: Call) -> Signal | Parameter:
     """Functions of one signal are composed, and their expectation is taken when it is needed."""
     signals: list[Signal] = call.operands(Signal)
     parameters: list[Parameter] = call.operands(Parameter)
-    if call.name == "prelu" and not call.context.tangent and parameters[0].law.kind == "constant":
+    if call.name == "prelu" and not call.tangent and parameters[0].law.kind == "constant":
         slope = parameters[0].law.scale
         call = replace(call, function=torch.nn.functional.leaky_relu, args=(signals[0], slope))
     elif parameters or call.operands(Data) or any(not _same_base(s, signals[0]) for s in signals):
@@ -195,12 +196,11 @@ def _bias(call: Call, bias: Parameter, signal: Signal) -> Signal:
     part = signal.only_part()
     ids = np.arange(math.prod(bias.shape)).reshape(bias.shape)
     ids = np.broadcast_to(ids, (1, *call.shape[1:]))[0]
-    variance, rate = bias.moments
     silent = Taps(np.full((1, 1), -1), np.ones(1))
-    node = nodes.Dense([(part.base, silent)], (0.0, variance), (0.0, rate))
+    node = nodes.Dense([(part.base, silent)], nodes.ABSENT, bias.moments)
     if bias.law.kind == "uniform":
-        call.context.notes.add("uniform parameters taken as Gaussian")
-    return Signal((call.context.part(node, math.prod(bias.shape)),), ids)
+        call.notes.add("uniform parameters taken as Gaussian")
+    return Signal((Part(node, math.prod(bias.shape)),), ids)
 
 
 def _aligned(call: Call, data: Data, signal: Signal) -> Signal:
@@ -217,8 +217,8 @@ def _sum(call: Call, one: Signal, other: Signal) -> Signal:
     left, right = (part.node for part in parts)
     if left.sources & right.sources:
         raise NoRuleError("joins branches that are correlated")
-    if not (left.gaussian or right.gaussian or (left.has_mean and right.has_mean)):
-        raise NoRuleError("needs the mean of a registered layer")
+    if not (left.gaussian or right.gaussian):
+        require_means(left, right)
     if one.ids.ndim != other.ids.ndim:
         raise NoRuleError("moves the batch axis")
     ids = np.stack(np.broadcast_arrays(one.ids, other.ids)).reshape(2, -1)
@@ -238,4 +238,4 @@ def _sum(call: Call, one: Signal, other: Signal) -> Signal:
     tables = np.array(np.divmod(keys, right.positions + 1))[:, None] - 1
     node = nodes.Sum([(left, Taps(tables[0], np.ones(1))), (right, Taps(tables[1], np.ones(1)))])
     ids = (channel.max(axis=0) * len(keys) + place).reshape(call.shape[1:])
-    return Signal((call.context.part(node, parts[0].channels),), ids)
+    return Signal((Part(node, parts[0].channels),), ids)

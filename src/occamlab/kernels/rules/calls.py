@@ -1,35 +1,22 @@
 """One step of the forward pass, as a layer's rule sees it, and the table of rules."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from occamlab.kernels.nodes import Node
-from occamlab.kernels.signals import Data, NoRuleError, Part, Signal
+from occamlab.kernels.rules.signals import Data, NoRuleError, Signal
 from occamlab.models.running.runner import argument
 from occamlab.models.torch_private import tree_leaves, tree_map
-
-
-@dataclass
-class Context:
-    """What holds for a whole model. `terms` gives a series' length for a number of positions."""
-
-    tangent: bool
-    rows: int  # in the traced batch
-    terms: Callable[[int], int]
-    notes: set[str] = field(default_factory=set)
-
-    def part(self, node: Node, channels: int) -> Part:
-        return Part(node, channels, self.terms(node.positions))
 
 
 @dataclass(frozen=True)
 class Call:
     """Tensors among the arguments have become `Data`, `Parameter`, `Signal` or constants.
 
-    `shape` is that of the result, with the batch axis.
+    `shape` is that of the result, with the batch axis. `tangent` says whether the tangent kernel is
+    wanted. A phrase added to `notes` ends up in the kernel's `.method`.
     """
 
     name: str
@@ -37,7 +24,8 @@ class Call:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     shape: tuple[int, ...]
-    context: Context
+    tangent: bool
+    notes: set[str]
 
     def argument(self, position: int, name: str, default: Any = None) -> Any:
         value = argument(self.args, self.kwargs, position, name)
@@ -46,9 +34,13 @@ class Call:
     def operands(self, kind: Any) -> list[Any]:
         return [leaf for leaf in tree_leaves((self.args, self.kwargs)) if isinstance(leaf, kind)]
 
+    def input(self, channel_axis: int) -> Signal:
+        """The first argument. The model's own input is taken to have its channels on this axis."""
+        return self.signal(self.argument(0, "input"), channel_axis)
+
     def signal(self, operand: Any, channel_axis: int) -> Signal:
         if isinstance(operand, Data) and operand.shape:
-            return operand.signal(channel_axis, self.context.terms(1))
+            return operand.signal(channel_axis)
         if not isinstance(operand, Signal) or not operand.ids.ndim:
             raise NoRuleError("is not applied to a signal")
         return operand

@@ -9,12 +9,12 @@ import torch
 from torch import nn
 
 from occamlab._core.seeds import generator
-from occamlab.kernels import layer_rules, nodes, registry  # noqa: F401 (they enter their rules)
-from occamlab.kernels.calls import RULES, Call, Context
-from occamlab.kernels.hermite import MOST_TERMS
-from occamlab.kernels.signals import Data, NoRuleError, Parameter, Signal
-from occamlab.kernels.tangent import gradient_rates
-from occamlab.kernels.tensor_rules import COPIES, RESHAPES, elementwise, is_elementwise
+from occamlab.kernels import nodes
+from occamlab.kernels.gradients import gradient_rates
+from occamlab.kernels.rules import layers, registry  # noqa: F401 (they enter their rules)
+from occamlab.kernels.rules.calls import RULES, Call
+from occamlab.kernels.rules.signals import Data, NoRuleError, Parameter, Signal
+from occamlab.kernels.rules.tensors import COPIES, RESHAPES, elementwise, is_elementwise
 from occamlab.kernels.tiling import Recursion
 from occamlab.models.drawing.drawers import DirectDrawer
 from occamlab.models.drawing.randomness import borrowed_generators
@@ -28,8 +28,6 @@ from occamlab.models.running.threads import single_threaded
 from occamlab.models.running.unpacking import scores_of
 from occamlab.models.torch_private import tree_map
 
-_SERIES_NUMBERS = 2**23  # for one activation, over all inputs and positions
-_FEWEST_TERMS = 32
 _REFLECTED = {"radd": "add", "rmul": "mul", "rmatmul": "matmul"}
 _IN_PLACE = {f"i{name}": name for name in ("add", "sub", "mul", "div", "truediv", "pow")}
 
@@ -44,13 +42,9 @@ def trace(network: Network, x: np.ndarray, inputs: int, parameterization: str | 
         module = network.draw(0)
         rates = gradient_rates(network, module, parameterization) if parameterization else {}
         registry.seal(module)
-        tape, layers = _record_with_layers(module, probe)
-
-        def terms(positions: int) -> int:
-            return min(MOST_TERMS, max(_FEWEST_TERMS, _SERIES_NUMBERS // (inputs * positions)))
-
-        context = Context(parameterization is not None, PROBE_ROWS, terms)
-        output = _Reader(network, tape, rates, context).output(layers)
+        tape, owners = _record_with_layers(module, probe)
+        tracer = _Tracer(network, tape, rates, bool(parameterization))
+        output = tracer.output(owners)
         if tape.aliased:
             raise NoRuleError("a tensor is changed in place through another view of it")
         if not isinstance(network.drawer, DirectDrawer):
@@ -60,19 +54,20 @@ def trace(network: Network, x: np.ndarray, inputs: int, parameterization: str | 
                 raise NoRuleError("the forward pass differs from draw to draw")
         if parameterization:
             _require_plain_gradients(module, probe, tape, rates)
-    return Recursion(output, context.notes, tangent=context.tangent)
+    return Recursion(output, inputs, tracer.notes, tangent=bool(parameterization))
 
 
-class _Reader:
+class _Tracer:
     def __init__(
-        self, network: Network, tape: Tape, rates: dict[str, float], context: Context
+        self, network: Network, tape: Tape, rates: dict[str, float], tangent: bool
     ) -> None:
-        self._tape, self._rates, self._context = tape, rates, context
+        self._tape, self._rates, self._tangent = tape, rates, tangent
+        self.notes: set[str] = set()
         self._laws = {row.name: row.law for row in network.parameters}
         self._results: dict[str | int, Any] = {}
         self._data = Data(lambda x: torch.from_numpy(np.require(x, None, "W")), network.input_shape)
 
-    def output(self, layers: dict[int, str]) -> nodes.Node:
+    def output(self, owners: dict[int, str]) -> nodes.Node:
         tape, ending = self._tape, read_ending(self._tape)
         shapes = {v.key: v.shape for v in (*tape.uses, tape.output) if v.origin == "step"}
         for number, step in enumerate(tape.steps):
@@ -82,14 +77,14 @@ class _Reader:
                 if number not in ending.steps:
                     self._results[number] = self._apply(name, step, shapes.get(number))
             except NoRuleError as error:
-                layer = f"{layers[number]} ({name})" if number in layers else name
+                layer = f"{owners[number]} ({name})" if number in owners else name
                 raise NoRuleError(f"{layer} {error}") from None
         try:
             signal = self._operand(ending.logits)
             if not isinstance(signal, Signal):
                 raise NoRuleError("is not a random function of the input")
             flat = Signal(signal.parts, signal.ids.reshape(-1))
-            return nodes.Dense(flat.taps(0, np.atleast_2d), (1 / flat.ids.size, 0.0), (0.0, 0.0))
+            return nodes.Dense(flat.taps(0), (1 / flat.ids.size, 0.0), nodes.ABSENT)
         except NoRuleError as error:
             raise NoRuleError(f"the output {error}") from None
 
@@ -102,7 +97,7 @@ class _Reader:
                 raise NoRuleError("has no rule")
             return None
         args, kwargs = tree_map(self._operand, (step.args, step.kwargs))
-        call = Call(name, step.function, args, kwargs, shape, self._context)
+        call = Call(name, step.function, args, kwargs, shape, self._tangent, self.notes)
         if name not in COPIES and not call.operands(Signal | Parameter) and name != "registered":
             return _computed(call, self._data.shape)
         if not known:
@@ -152,7 +147,7 @@ def _computed(call: Call, input_shape: tuple[int, ...]) -> Data | torch.Tensor:
         )
     if call.name in ("split", "chunk", "unbind", "max", "min", "sort", "topk", "var_mean"):
         raise NoRuleError("has no rule")
-    x = np.random.default_rng(0).random((PROBE_ROWS, *input_shape))
+    x = generator(0).random((PROBE_ROWS, *input_shape))
     values = {source: source.compute(x) for source in sources}
     together = run(values)
     for row in (0, -1):
@@ -180,17 +175,17 @@ def _record_with_layers(module: nn.Module, probe: torch.Tensor) -> tuple[Tape, d
     """The tape, and the class of the innermost layer that made each step."""
     tape = Tape()
     starts: list[int] = []
-    layers: dict[int, str] = {}
+    owners: dict[int, str] = {}
 
     def leave(layer: nn.Module, *_: Any) -> None:
         for number in range(starts.pop(), len(tape.steps)):
-            layers.setdefault(number, type(layer).__name__)
+            owners.setdefault(number, type(layer).__name__)
 
     for layer in list(module.modules())[1:]:
         if not isinstance(layer, torch.jit.ScriptModule):
             layer.register_forward_pre_hook(lambda *_: starts.append(len(tape.steps)))
             layer.register_forward_hook(leave)
-    return record(module, probe, tape), layers
+    return record(module, probe, tape), owners
 
 
 def _require_plain_gradients(

@@ -1,7 +1,6 @@
 """Rules that users give for their own layers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,21 +8,15 @@ from torch import nn
 from torch.overrides import wrap_torch_function
 
 from occamlab._core.errors import InputError
-from occamlab.kernels.calls import Call, rule
-from occamlab.kernels.nodes import Block, Moments, Node, Tile
-from occamlab.kernels.signals import NoRuleError, Signal
+from occamlab.kernels.nodes import InputBlock, Moments, Node, Tile
+from occamlab.kernels.rules.calls import Call, rule
+from occamlab.kernels.rules.signals import NoRuleError, Signal
 
 Array = np.ndarray
 UserRule = Callable[[Any, Array, Array, Array, Array], tuple[Array, Array]]
 
 
-@dataclass(frozen=True)
-class _Entry:
-    rule: UserRule
-    gaussian: bool
-
-
-_ENTRIES: dict[type, _Entry] = {}
+_REGISTERED: dict[type, tuple[UserRule, bool]] = {}
 
 
 def register(layer: type[nn.Module], rule: UserRule | None, *, gaussian: bool = False) -> None:
@@ -51,9 +44,9 @@ def register(layer: type[nn.Module], rule: UserRule | None, *, gaussian: bool = 
     if not (isinstance(layer, type) and issubclass(layer, nn.Module)):
         raise InputError(f"layer must be a subclass of nn.Module, not {layer!r}.")
     if rule is None:
-        _ENTRIES.pop(layer, None)
+        _REGISTERED.pop(layer, None)
     elif callable(rule):
-        _ENTRIES[layer] = _Entry(rule, gaussian)
+        _REGISTERED[layer] = rule, gaussian
     else:
         raise InputError(f"rule must be a function or None, not {rule!r}.")
 
@@ -61,7 +54,7 @@ def register(layer: type[nn.Module], rule: UserRule | None, *, gaussian: bool = 
 def seal(module: nn.Module) -> None:
     """Make each registered layer of a private module appear on a tape as one step."""
     for layer in module.modules():
-        if type(layer) in _ENTRIES:
+        if type(layer) in _REGISTERED:
             layer.forward = _as_one_step(layer)
 
 
@@ -81,17 +74,17 @@ class _Registered(Node):
 
     def __init__(self, node: Node, layer: nn.Module) -> None:
         super().__init__(node)
-        self._layer, self._entry = layer, _ENTRIES[type(layer)]
-        self.gaussian = self.has_mean = self._entry.gaussian
+        self._rule, self.gaussian = _REGISTERED[type(layer)]
+        self._layer, self.has_mean = layer, self.gaussian
 
-    def summarize(self, block: Block, variances: list[Array], tangent: bool) -> Array:
+    def summarize(self, block: InputBlock, variances: list[Array], tangent: bool) -> Array:
         block.summaries[self] = variances[0]
         return np.zeros_like(variances[0])
 
     def apply(self, tile: Tile, *given: Moments) -> Moments:
         k, t = given[0]
         left, right = tile.outer(tile.left.summaries[self], tile.right.summaries[self])
-        result = self._entry.rule(self._layer, k, np.zeros_like(k) if t is None else t, left, right)
+        result = self._rule(self._layer, k, np.zeros_like(k) if t is None else t, left, right)
         if not (isinstance(result, tuple) and [np.shape(r) for r in result] == [k.shape] * 2):
             raise InputError(
                 f"The rule for {type(self._layer).__name__} must return a pair (nngp, ntk) of "
@@ -103,10 +96,9 @@ class _Registered(Node):
 
 @rule("registered")
 def _registered(call: Call) -> Signal:
-    signal, layer = call.signal(call.argument(0, "input"), -1), call.function.layer
+    signal, layer = call.input(-1), call.function.layer
     if len(call.args) + len(call.kwargs) > 1 or signal.ids.shape != call.shape[1:]:
         raise NoRuleError("does not map one tensor to another of its shape")
     if (signal.ids < 0).any() or not all(part.node.gaussian for part in signal.parts):
         raise NoRuleError("is given a signal that is padded or not Gaussian")
-    parts = [call.context.part(_Registered(p.node, layer), p.channels) for p in signal.parts]
-    return Signal(tuple(parts), signal.ids)
+    return signal.through(lambda node: _Registered(node, layer))
