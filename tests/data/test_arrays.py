@@ -121,6 +121,7 @@ def test_npz(tmp_path):
         load(path)
 
 
+@pytest.mark.slow
 def test_loading_does_not_import_torch():
     code = "import sys, occamlab.data as d; d.load(([1, 2], [0, 1])); print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

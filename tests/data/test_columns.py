@@ -320,6 +320,7 @@ def test_bad_tables(frame, target, cause):
         load(frame, target=target)
 
 
+@pytest.mark.slow
 def test_many_categories_take_little_room_and_stay_apart():
     towns = np.random.default_rng(0).integers(900, size=40_000)
     data = load(pd.DataFrame({"town": [f"t{town}" for town in towns], "label": towns % 2}))

@@ -171,6 +171,7 @@ def test_bad_arrays_and_another_graph_are_refused():
         from_edges(PAIRS, y).split(test=from_edges(PAIRS[1:], y))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "sizes"),
     [("cora", (2708, 5278, 1433, 7, 140, 1000)), ("citeseer", (3327, 4552, 3703, 6, 120, 1000))],

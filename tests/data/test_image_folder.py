@@ -44,6 +44,7 @@ def test_only_augmented_training_batches_vary_and_the_generator_fixes_them(folde
     assert set(np.sign(first[:, 0, 0, -1] - first[:, 0, 0, 0])) == {-1, 1}
 
 
+@pytest.mark.slow
 def test_a_model_trains_on_a_folder(folder):
     result = ol.train("cnn:width=4", folder, image_size=8, augment=True, steps=20)
     assert result.summary["data"]["input_shape"] == [3, 8, 8]

@@ -141,6 +141,7 @@ def test_inconsistent_folders(folder, files, cause):
         load(folder(files))
 
 
+@pytest.mark.slow
 def test_real_mnist(real_data):
     data = load(real_data / "mnist")
     assert (data.name, data.x.shape) == ("mnist", (70_000, 1, 28, 28))
@@ -152,6 +153,7 @@ def test_real_mnist(real_data):
         assert hashlib.md5((real_data / "mnist" / name).read_bytes()).hexdigest() == md5
 
 
+@pytest.mark.slow
 def test_real_cifar(real_data):
     data = load(real_data / "cifar-10")
     assert [data.classes[label] for label in data.y[:3]] == ["frog", "truck", "truck"]
@@ -161,6 +163,7 @@ def test_real_cifar(real_data):
     assert {coarse.classes[group] for group in groups} == {"aquatic_mammals"}
 
 
+@pytest.mark.slow
 def test_real_fashion_mnist_is_recognised(unavailable):
     path = Path("/usr/share/datasets/fashion-mnist")
     if not path.is_dir():

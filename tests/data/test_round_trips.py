@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -17,6 +18,8 @@ from occamlab.counts.boolean.truth_tables import read_table, spell_table
 from occamlab.data import load
 from occamlab.data.readers.text import read_windows
 from occamlab.features.array_files import REQUIRED, read_arrays
+
+pytestmark = pytest.mark.slow
 
 ENCODINGS = st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"])
 NEWLINES = st.sampled_from(["\n", "\r\n", "\r"])

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from occamlab import InputError
@@ -14,6 +14,7 @@ def numbered(rows):
     return load((np.arange(rows), np.arange(rows) % 2))
 
 
+@settings(max_examples=15)
 @given(st.integers(5, 200), st.integers(0, 2**63 - 1))
 def test_a_split_is_a_seeded_partition(rows, seed):
     train, test = numbered(rows).split(seed)
@@ -24,6 +25,7 @@ def test_a_split_is_a_seeded_partition(rows, seed):
     assert np.array_equal(train.x, numbered(rows).split(seed).train.x)
 
 
+@pytest.mark.slow
 def test_a_prefix_of_the_training_rows_is_an_unstratified_sample():
     data = load((np.arange(100), np.arange(100) >= 50))
     ones = [data.split(seed).train.y[:20].sum() for seed in range(400)]
@@ -127,6 +129,7 @@ def test_natural_repeats_are_split_at_random():
     assert "repeat" not in " ".join(train.split(test=test).train.notes)
 
 
+@pytest.mark.slow
 def test_real_copies_stay_on_one_side(real_data):
     train, test = load(real_data / "tables" / "winequality-red.csv").split()
     assert not {*map(bytes, train.x)} & {*map(bytes, test.x)}

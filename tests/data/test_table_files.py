@@ -314,6 +314,7 @@ def test_missing_and_unsupported_files(write, tmp_path):
         load(tmp_path)
 
 
+@pytest.mark.slow
 def test_cell_limit(write):
     frame = pd.DataFrame(np.broadcast_to(np.int8(0), (limits.MAX_TABLE_CELLS, 2)), copy=False)
     text = (b"0," * 999 + b"0\n") * (limits.MAX_TABLE_CELLS // 1000 + 1000)
@@ -322,6 +323,7 @@ def test_cell_limit(write):
             load(source)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "given", "target", "shape", "class_sizes"),
     [

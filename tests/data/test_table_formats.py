@@ -140,6 +140,7 @@ def test_polars_and_arrow(convert):
     assert load((texts, FRAME["label"])).texts.tolist() == FRAME["city"].tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "convert",
     [
@@ -231,6 +232,7 @@ def test_hugging_face_images(tmp_path):
     np.testing.assert_allclose(data.x, pixels[[0, 1, 3]].transpose(0, 3, 1, 2) / 255, 1e-6)
 
 
+@pytest.mark.slow
 def test_photographs_are_upright_and_only_training_reads_their_folder(write, tmp_path):
     pixels = np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype=np.uint8)
     (exif := Image.Exif())[0x0112] = 6  # to be turned clockwise

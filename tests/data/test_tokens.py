@@ -98,6 +98,7 @@ def test_a_test_table_is_read_as_the_training_table_was():
         load(table).split(test=table.drop(columns="review"))
 
 
+@pytest.mark.slow
 def test_real_tables(real_data):
     data = load(real_data / "imdb" / "reviews.csv")
     assert (data.x.shape, data.classes) == ((2000, 128), ("negative", "positive"))

@@ -288,6 +288,7 @@ def test_extracted_features_are_those_of_one_whole_batch(batch_size):
     np.testing.assert_allclose(found, body(model, x).detach(), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_batch_statistics_come_from_random_rows_that_fit_in_memory():
     def forward(m, x):
         if len(x) > 1100:
@@ -310,6 +311,7 @@ def test_no_batch_is_a_stub():
     assert ol.features.Tracker(model, x, (x, y)).first.test_rows == 65
 
 
+@pytest.mark.slow
 def test_wrapped_models_keep_their_layer_names():
     model, (x, _) = mlp(), examples()
     for wrapped in (nn.DataParallel(model), torch.compile(model, backend="eager")):
@@ -402,6 +404,7 @@ def test_the_model_the_data_and_the_random_state_are_left_alone(fails):
     assert state() == before
 
 
+@pytest.mark.slow
 def test_an_epoch_in_progress_on_persistent_workers_goes_on():
     model, (x, y) = mlp(), examples()
     loader = DataLoader(TensorDataset(x, y), 50, num_workers=1, persistent_workers=True)
@@ -430,6 +433,7 @@ def test_eigenfunctions_take_new_inputs_until_the_model_changes():
         result.eigenfunctions(new)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("subsample", [None, 100])
 def test_memory_does_not_grow_with_the_data(subsample):
     model, batch = nn.Linear(48, 3), examples(200, (48,))

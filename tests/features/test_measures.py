@@ -143,6 +143,7 @@ def test_a_power_law_spectrum_is_recovered(alpha):
     assert result.utility[1] > 0.99
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::occamlab.features.FiniteSizeWarning")
 @given(
     seed=st.integers(0, 10**6),
@@ -290,6 +291,7 @@ def test_a_subsample_is_stated_seeded_and_covers_sorted_data():
     assert result.kappa_cka == again.kappa_cka != other.kappa_cka
 
 
+@pytest.mark.slow
 def test_the_reservoir_is_uniform_and_ignores_block_boundaries():
     def sample(seed, pieces):
         reservoir = Reservoir(3, seed)

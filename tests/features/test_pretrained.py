@@ -10,7 +10,10 @@ from torch.utils.data import DataLoader
 
 from occamlab.features import analyze, extract, from_arrays
 
-pytestmark = pytest.mark.filterwarnings("ignore::occamlab.features.FiniteSizeWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::occamlab.features.FiniteSizeWarning"),
+]
 
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 

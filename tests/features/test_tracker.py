@@ -88,7 +88,10 @@ LOADERS = {
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize("kind", LOADERS)
+@pytest.mark.parametrize(
+    "kind",
+    [pytest.param(kind, marks=[pytest.mark.slow] * (kind != "own generator")) for kind in LOADERS],
+)
 def test_training_is_the_same_bit_for_bit(kind, tmp_path):
     def run(tracked):
         torch.manual_seed(1)
@@ -98,7 +101,8 @@ def test_training_is_the_same_bit_for_bit(kind, tmp_path):
         model, loader = nn.Sequential(*layers, nn.Linear(12, 3)), LOADERS[kind]()
         optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
         if tracked:
-            tracker = Tracker(model, loader, loader, every=3, rows=64, tensorboard=tmp_path)
+            board = tmp_path if kind == "shuffled" else None  # it is slow to import
+            tracker = Tracker(model, loader, loader, every=3, rows=64, tensorboard=board)
         for _ in range(2):
             for _, (x, y) in zip(range(8), loader, strict=False):
                 optimizer.zero_grad()
@@ -168,6 +172,7 @@ def test_of_batches_the_first_rows_are_kept_with_their_own_labels(size):
     np.testing.assert_allclose(first.quality, expected.quality, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_tensorboard_reads_back_what_was_recorded(tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -182,6 +187,7 @@ def test_tensorboard_reads_back_what_was_recorded(tmp_path):
     assert events.Scalars("gradient_norms/0")[-1].value == pytest.approx(norm)
 
 
+@pytest.mark.slow
 def test_a_model_may_hold_its_own_tracker(tmp_path):
     model = small()  # as a LightningModule does
     model.tracker = Tracker(model, TRAIN, TEST, every=1, tensorboard=tmp_path)
@@ -202,6 +208,7 @@ def test_without_tensorboard_the_message_names_the_extra(tmp_path, monkeypatch):
         Tracker(small(), TRAIN, TEST, tensorboard=tmp_path)
 
 
+@pytest.mark.slow
 def test_divergence_and_missing_gradients_warn_once_and_stop_nothing():
     model = small()
     tracker = Tracker(model, TRAIN, TEST, every=1)

@@ -31,10 +31,11 @@ def own_generators_kept(data: Any) -> Iterator[None]:
 
 
 def _held_by(root: Any) -> list[Any]:
-    """All that the garbage collector says it refers to, short of modules' global variables."""
+    """All that the garbage collector says it refers to, short of classes and modules' globals."""
     found, seen = [root], {id(root)}
     for each in found:
-        held = [] if type(each) is dict and "__spec__" in each else gc.get_referents(each)
+        is_shared = issubclass(type(each), type) or (type(each) is dict and "__spec__" in each)
+        held = [] if is_shared else gc.get_referents(each)
         if not _PLAIN.issuperset(map(type, held)):  # as a row of tokens or a file's name is
             new = {id(one): one for one in held if id(one) not in seen and type(one) not in _PLAIN}
             seen.update(new)
