@@ -1,9 +1,5 @@
 """What `read` finds out about a model, and how it runs one."""
 
-import subprocess
-import sys
-
-import cloudpickle
 import numpy as np
 import pytest
 import torch
@@ -281,89 +277,6 @@ def test_fingerprints_follow_architecture_and_init_but_not_weights():
         mark(lambda m, x: logits(m, 3 * x)),
     ]
     assert len(set(marks)) == len(marks)
-
-
-MODEL_FILE = """
-import torch
-from torch import nn
-from layers import WIDTH
-
-torch.manual_seed(0)
-
-class Model(nn.Module):
-    def __init__(self, input_shape, outputs=4):
-        super().__init__()
-        self.a, self.b = nn.Linear(input_shape[0], WIDTH), nn.Linear(WIDTH, outputs)
-        nn.init.orthogonal_(self.a.weight)
-
-    def forward(self, x):
-        return self.b(self.a(x).sin()) if "sin" in {"sin", "cos"} else x
-
-def build(input_shape, outputs, width=2):
-    return nn.Sequential(nn.Linear(input_shape[0], width), nn.Linear(width, outputs))
-
-ready = nn.Linear(6, 2)
-"""
-
-
-def write_project(folder, width):
-    folder.mkdir()
-    (folder / "layers.py").write_text(f"WIDTH = {width}")
-    (folder / "model.py").write_text(MODEL_FILE)
-    return folder / "model.py"
-
-
-def test_models_load_from_files_with_their_siblings(tmp_path):
-    first, second = write_project(tmp_path / "a", 5), write_project(tmp_path / "b", 9)
-    path, state = list(sys.path), torch.get_rng_state()
-    assert read(f"{first}:Model", X).head.fan_in == 5
-    assert read(f"{second}:Model", X).head.fan_in == 9
-    assert [read(f"{first}:{name}", X).outputs for name in ("Model", "build", "ready")] == [4, 1, 2]
-    assert read(f"{first}:build:width=7", X, outputs=3).mlp[0].fan_out == 7
-    assert sys.path == path
-    assert torch.get_rng_state().equal(state)
-    with pytest.raises(InputError, match=r"no 'bild'.*'Model', 'build', 'ready'"):
-        read(f"{first}:bild", X)
-
-
-def test_a_model_file_may_have_a_capital_suffix_and_needs_a_name(tmp_path):
-    path = write_project(tmp_path / "old.py", 5).rename(tmp_path / "old.py" / "MODEL.PY")
-    assert read(f"{path}:build:width=7", X).mlp[0].fan_out == 7
-    with pytest.raises(InputError, match=r"needs a name, as in MODEL.PY:build"):
-        read(path, X)
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("x = 1\ndef build(:\n", r"SyntaxError.*model.py, line 2"),
-        ("\n\nimport not_installed\n", r"not_installed.*model.py, line 3"),
-        ("import sys\nsys.exit(3)\n", r"SystemExit.*model.py, line 2"),
-        ("def build():\n    return 1 / 0\n", r"ZeroDivisionError.*model.py, line 2"),
-        (None, "Cannot read the model file"),
-    ],
-)
-def test_errors_in_a_model_file_name_the_line(tmp_path, text, message):
-    if text:
-        (tmp_path / "model.py").write_text(text)
-    with pytest.raises(InputError, match=message):
-        read(f"{tmp_path / 'model.py'}:build", X)
-
-
-def test_another_process_agrees_and_loads_little(tmp_path):
-    name = f"{write_project(tmp_path / 'project', 5)}:Model"
-    network = read(name, X)
-    script = f"""
-import pickle, sys
-import occamlab.models.reading.roles
-from occamlab.models.reading.network import read
-network, x, expected = pickle.load(sys.stdin.buffer)
-assert (network.forward(network.draw(7), x) == expected).all()
-assert read({name!r}, x).fingerprint == network.fingerprint
-assert not {{"numba", "pandas", "sklearn", "scipy", "torch._dynamo"}} & set(sys.modules)
-"""
-    payload = cloudpickle.dumps((network, X, network.forward(network.draw(7), X)))
-    subprocess.run([sys.executable, "-c", script], input=payload, check=True)
 
 
 def test_features_are_refused_on_a_branch_that_does_not_end_in_the_head():

@@ -3,11 +3,13 @@
 Names load on first use, so that the optimisers, which need two small modules here, load no more.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from occamlab._core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from occamlab.models.drawing.gaussian import Gaussian
+    from occamlab.models.own_loops import draw, repeatable
     from occamlab.models.reading.fixed_body import head_only
     from occamlab.models.reading.sources import for_data
     from occamlab.models.scaling.laziness import lazy
@@ -29,6 +31,7 @@ __all__ = [
     "Gaussian",
     "bag",
     "cnn",
+    "draw",
     "for_data",
     "gcn",
     "head_only",
@@ -37,26 +40,11 @@ __all__ = [
     "mlp",
     "parameterize",
     "perceptron",
+    "repeatable",
     "resnet",
     "resnet18",
     "transformer",
     "vgg",
 ]
 
-_HOMES = dict.fromkeys(__all__, "zoo.architectures") | {
-    "Gaussian": "drawing.gaussian",
-    "for_data": "reading.sources",
-    "head_only": "reading.fixed_body",
-    "lazy": "scaling.laziness",
-    "parameterize": "scaling.parameterization",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__ = lazy_names(__name__)

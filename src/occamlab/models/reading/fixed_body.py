@@ -1,5 +1,6 @@
 """A trained module whose body stays as it is, while its last layer is drawn again."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,8 +15,8 @@ from occamlab.counts.running.progress import progress
 from occamlab.models.drawing.laws import Law
 from occamlab.models.drawing.recording import LawRecorder
 from occamlab.models.drawing.resetting import is_hugging_face
-from occamlab.models.reading import probing
-from occamlab.models.reading.specimen import read_held
+from occamlab.models.reading.probing import explaining_failures, input_array, input_tensor
+from occamlab.models.reading.specimen import Specimen, read_held
 from occamlab.models.running.copying import private_copy
 from occamlab.models.running.devices import CPU
 from occamlab.models.running.placement import Placement
@@ -43,50 +44,46 @@ def head_only(module: nn.Module) -> Any:
     return HeadOnly(module)
 
 
-class Body:
-    """A private copy of all that comes before a module's last linear layer.
+def cut_off_head(
+    model: nn.Module, x: Any, device: torch.device
+) -> tuple[Callable[..., nn.Module], np.ndarray, int]:
+    """What builds the last linear layer alone, its inputs for `x`, and the size of the rest.
 
-    `head` builds that layer alone, with the law that the module would give it.
+    The layer has the law that the module would give it.
     """
-
-    def __init__(self, module: nn.Module, x: np.ndarray) -> None:
-        with isolated():
-            specimen = read_held(module, probing.input_array(x))
-            self._module, self._runner = specimen.module, specimen.runner
-            if (head := specimen.ending.head) is None:
-                raise InputError(
-                    "To draw only the head, the model's output must come straight from a linear "
-                    "layer with weights of its own."
-                )
-            specimen.require_separate_inputs(
-                "its body has no fixed features. Check batch_first, and BatchNorm's statistics."
+    x = input_array(x)
+    with isolated():
+        body = read_held(model, x)
+        if (head := body.ending.head) is None:
+            raise InputError(
+                "To draw only the head, the model's output must come straight from a linear layer "
+                "with weights of its own."
             )
-            laws = _laws(self._module, head.weight.rpartition(".")[0])
-        self.head = partial(last_layer, head.fan_in, *laws, outputs=head.fan_out)
-        in_head = (head.fan_in + bool(head.bias)) * head.fan_out
-        self.size = sum(parameter.numel() for parameter in self._module.parameters()) - in_head
+        body.require_separate_inputs(
+            "its body has no fixed features. Check batch_first, and BatchNorm's statistics."
+        )
+        laws = _laws(body.module, head.weight.rpartition(".")[0])
+    # Rounding differs along a batch, and equal inputs must have equal features.
+    distinct, copies = np.unique(x.reshape(len(x), -1), return_inverse=True, axis=0)
+    inputs, parts = input_tensor(distinct.reshape(-1, *x.shape[1:]), body.x.dtype), []
+    with single_threaded(), progress("Running the body", len(inputs)) as advance:
+        for part in ordered_map(partial(_features, body, device), inputs.split(_BATCH_ROWS)):
+            parts.append(part)
+            advance(len(part))
+    build = partial(last_layer, head.fan_in, *laws, outputs=head.fan_out)
+    in_head = (head.fan_in + bool(head.bias)) * head.fan_out
+    size = sum(parameter.numel() for parameter in body.module.parameters()) - in_head
+    return build, np.concatenate(parts)[copies.ravel()], size
 
-    def features(self, x: np.ndarray, device: torch.device) -> np.ndarray:
-        # Rounding differs along a batch, and equal inputs must have equal features.
-        x = probing.input_array(x)
-        distinct, copies = np.unique(x.reshape(len(x), -1), return_inverse=True, axis=0)
-        inputs = probing.input_tensor(distinct.reshape(-1, *x.shape[1:]), self._runner.dtype)
-        parts = []
-        with single_threaded(), progress("Running the body", len(inputs)) as advance:
-            batches = inputs.split(_BATCH_ROWS)
-            for part in ordered_map(partial(self._run, device), batches):
-                parts.append(part)
-                advance(len(part))
-        return np.concatenate(parts)[copies.ravel()]
 
-    def _run(self, device: torch.device, batch: torch.Tensor) -> np.ndarray:
-        with single_threaded(), probing.explaining_failures(self._module, tuple(batch.shape[1:])):
-            if device == CPU:
-                features = self._runner.evaluate(self._module, [batch], features=True)
-            else:
-                placement = Placement(self._runner, batch, device, activations=1)
-                features = placement.evaluate(self._module, features=True)
-        return require_finite(features).float().numpy().copy()  # a view would keep every state
+def _features(body: Specimen, device: torch.device, batch: torch.Tensor) -> np.ndarray:
+    with single_threaded(), explaining_failures(body.module, tuple(batch.shape[1:])):
+        if device == CPU:
+            features = body.runner.evaluate(body.module, [batch], features=True)
+        else:
+            placement = Placement(body.runner, batch, device, activations=1)
+            features = placement.evaluate(body.module, features=True)
+    return require_finite(features).float().numpy().copy()  # a view would keep every state
 
 
 def last_layer(features: int, weight: Law, bias: Law | None, *, outputs: int) -> nn.Module:

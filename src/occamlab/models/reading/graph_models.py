@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -92,34 +90,12 @@ class OnGraph(GraphModel):
         return self.network(SimpleNamespace(**given, **absent))
 
 
-def adapted(module: Any, graph: Graph) -> Any:
+def on_nodes(module: nn.Module, graph: Graph) -> nn.Module:
     """The module as a function of node numbers, if it is written for a whole graph."""
-    if not isinstance(module, nn.Module):
-        return module
     if any(other.fingerprint != graph.fingerprint for other in graphs_of(module)):
         raise InputError("The model was built for another graph than that of the data.")
     names = _arguments(module)
     return OnGraph(module, graph) if "edge_index" in names or names == ["data"] else module
-
-
-@dataclass(frozen=True)
-class AdaptedBuilder:
-    """A function that builds a model, followed by `adapted`."""
-
-    function: Callable[..., Any]
-    graph: Graph
-
-    def __call__(self, **arguments: Any) -> Any:
-        if "input_shape" in arguments:
-            arguments["input_shape"] = (self.graph.features.shape[1],)
-        module = adapted(self.function(**arguments), self.graph)
-        if isinstance(module, nn.Module) and "graph" not in arguments and not graphs_of(module):
-            raise InputError(
-                "The inputs are nodes of a graph, which this model never sees. Give its forward "
-                "the arguments (x, edge_index), or give the function that builds it one called "
-                "graph."
-            )
-        return module
 
 
 def _arguments(module: nn.Module) -> list[str]:

@@ -31,7 +31,6 @@ ONE_SIDED = (
     "a ReLU or the like, let it return its logits."
 )
 _SIDE_DRAWS = 32  # a symmetric output keeps one sign through these once in two billion times
-_READS = ("__bool__", "__int__", "__float__", "__contains__", "item", "tolist", "numpy", "equal")
 
 
 def first_draw(drawer: Drawer, probe: Probe) -> Specimen:
@@ -73,7 +72,7 @@ def make_runner(drawer: Drawer, specimen: Specimen, x: np.ndarray) -> tuple[Runn
 
     rows = input_tensor(x[:BATCH_NORM_ROWS], specimen.x.dtype).clone()
     batch = _batch_norm_batch(tape, rows)
-    runner = replace(specimen.runner, batch=batch, branches=bool(tape.calls(*_READS)))
+    runner = replace(specimen.runner, batch=batch, branches=tape.branches)
     if ending.squash:
         notes.append(f"The final {ending.squash_name} is removed: labels come from the logits.")
     if batch is not None:

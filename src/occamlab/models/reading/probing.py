@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -19,9 +19,6 @@ from occamlab.models.running.runner import Interceptor
 from occamlab.models.running.unpacking import Unpacking, scores_of
 from occamlab.models.torch_private import Convolution
 
-if TYPE_CHECKING:  # `data` loads pandas, which a worker that only draws models does not need
-    from occamlab.data import Dataset
-
 Shape = tuple[int, ...]
 Result = TypeVar("Result")
 
@@ -30,15 +27,6 @@ _ON_TEXT = (
     "On text, a model takes integer tokens and returns scores for the next character at every "
     "position: (batch, length, characters)."
 )
-
-
-def input_shapes(data: "Dataset") -> list[Shape]:
-    """The shapes to offer one input in: as it is stored, as a picture, and as a flat row."""
-    shape = data.x.shape[1:]
-    if data.indexed:
-        return [shape]
-    image = data.image_shape or ((1, *shape) if len(shape) == 2 else shape)
-    return list(dict.fromkeys([shape, image, (math.prod(shape),)]))
 
 
 def first_accepted(shapes: Iterable[Shape], attempt: Callable[[Shape], Result]) -> Result:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,7 +17,7 @@ from occamlab._core.errors import InputError
 from occamlab._core.messages import listing
 from occamlab._core.options import parse_options
 from occamlab.models.reading.fixed_body import HeadOnly
-from occamlab.models.reading.graph_models import AdaptedBuilder, adapted
+from occamlab.models.reading.graph_models import graphs_of, on_nodes
 from occamlab.models.reading.model_file import ModelFile, import_file
 from occamlab.models.running.failures import ShapeError, explain
 from occamlab.models.running.unpacking import Unpacking
@@ -25,36 +25,8 @@ from occamlab.models.zoo.architectures import BUILT_IN
 from occamlab.models.zoo.pretrained import Pretrained
 
 if TYPE_CHECKING:  # `data` loads pandas, which a worker that only draws models does not need
-    from occamlab.data import Dataset
+    from occamlab.data.examples import Examples
     from occamlab.data.packing import Layout
-
-
-@dataclass(frozen=True)
-class Factory:
-    """A function that builds a model, with its arguments."""
-
-    file: ModelFile | None
-    name: str
-    function: Callable[..., Any]
-    arguments: dict[str, Any]
-    layout: Layout = ()
-
-    def __call__(self) -> nn.Module:
-        try:
-            with self.file.neighbors() if self.file else nullcontext():
-                module = self.function(**self.arguments)
-        except InputError:
-            raise
-        except Exception as error:
-            shape = self.arguments.get("input_shape")
-            if shape and isinstance(error, ValueError | IndexError | AssertionError | RuntimeError):
-                raise ShapeError(
-                    f"Building {self.name} for inputs of shape {shape} failed: {explain(error)}."
-                ) from error
-            raise InputError(f"Building {self.name} failed: {explain(error)}.") from error
-        if not isinstance(module, nn.Module):
-            raise InputError(f"{self.name} must return an nn.Module, not {type(module).__name__}.")
-        return Unpacking(module, self.layout) if self.layout else module
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,29 +51,67 @@ class NamedModel:
 
     def at(self, input_shape: tuple[int, ...], outputs: int | None) -> nn.Module | Factory:
         """A located model as a module, or as the call that builds one for these inputs."""
-        model, graph = self.model, self.context.get("graph")
-        if isinstance(model, nn.Module):
-            model = model if graph is None else adapted(model, graph)
-            return Unpacking(model, self.layout) if self.layout else model
+        if isinstance(self.model, nn.Module):
+            return self.wrapped(self.model)
         shape = {entry.key: entry.shape for entry in self.layout} or input_shape
-        arguments = _arguments(self, shape, outputs)
-        model = model if graph is None else AdaptedBuilder(model, graph)
-        return Factory(self.file, self.name, model, arguments, self.layout)
+        if graph := self.context.get("graph"):
+            shape = (graph.features.shape[1],)
+        return Factory(self, self.name, _arguments(self, shape, outputs))
+
+    def wrapped(self, module: nn.Module) -> nn.Module:
+        """The module as a function of one array: of node numbers, or of packed dictionaries."""
+        if graph := self.context.get("graph"):
+            module = on_nodes(module, graph)
+        return Unpacking(module, self.layout) if self.layout else module
 
 
-def for_data(model: Any, data: Dataset) -> Any:
+@dataclass(frozen=True)
+class Factory:
+    """A function that builds a model, with its arguments."""
+
+    named: NamedModel
+    name: str
+    arguments: dict[str, Any]
+
+    def __call__(self) -> nn.Module:
+        named, arguments = self.named, self.arguments
+        try:
+            with named.file.neighbors() if named.file else nullcontext():
+                module = named.model(**arguments)
+        except InputError:
+            raise
+        except Exception as error:
+            shape = arguments.get("input_shape")
+            if shape and isinstance(error, ValueError | IndexError | AssertionError | RuntimeError):
+                raise ShapeError(
+                    f"Building {self.name} for inputs of shape {shape} failed: {explain(error)}."
+                ) from error
+            raise InputError(f"Building {self.name} failed: {explain(error)}.") from error
+        if not isinstance(module, nn.Module):
+            raise InputError(f"{self.name} must return an nn.Module, not {type(module).__name__}.")
+        module = named.wrapped(module)
+        if "graph" in named.context and "graph" not in arguments and not graphs_of(module):
+            raise InputError(
+                "The inputs are nodes of a graph, which this model never sees. Give its forward "
+                "the arguments (x, edge_index), or give the function that builds it one called "
+                "graph."
+            )
+        return module
+
+
+def for_data(model: Any, data: Examples) -> Any:
     """The model, to be built with `data.context`. None stands for `data.default_model`.
 
     The result goes wherever a model does, with any rows of `data.x` as the inputs.
     """
-    from occamlab.data import Dataset
+    from occamlab.data.examples import Examples
 
-    if not isinstance(data, Dataset):
+    if not isinstance(data, Examples):
         raise InputError(f"data must come from occamlab.data.load, not be a {type(data).__name__}.")
     model = data.default_model if model is None else model
-    if isinstance(model, NamedModel) or not (data.context or data._layout):
+    if isinstance(model, NamedModel) or not (data.context or data.layout):
         return model
-    return NamedModel(model, data.context, data._layout)
+    return NamedModel(model, data.context, data.layout)
 
 
 def locate(model: Any) -> NamedModel:

@@ -19,6 +19,7 @@ from occamlab.models.torch_private import tensors_in, tree_leaves, tree_map, wri
 
 _QUERIES = {"__get__", "__len__", "dim", "ndimension", "size", "numel", "nelement", "stride"}
 _QUERIES |= {"is_contiguous", "is_floating_point", torch_private.ARGUMENT_CHECK}
+_READS = ("__bool__", "__int__", "__float__", "__contains__", "item", "tolist", "numpy", "equal")
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,11 @@ class Tape:
     def signature(self) -> str:
         """Equal for two passes that differ in nothing but their parameters' values."""
         return fingerprint(*map(repr, self.steps), repr(self.output))
+
+    @property
+    def branches(self) -> bool:
+        """Whether the pass read values into Python, so that another may take another path."""
+        return bool(self.calls(*_READS))
 
     @cached_property
     def uses(self) -> Counter[Value]:

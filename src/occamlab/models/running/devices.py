@@ -126,8 +126,7 @@ def using(device: torch.device) -> Iterator[None]:
         GLOBAL_STATE_LOCK,
         torch.random.fork_rng([device], device_type=device.type),
         without_autocast(device),
-        _setting(torch.backends.cudnn, deterministic=True, benchmark=False),
-        _without_tf32(),
+        _exact_cudnn(),
     ):
         yield
 
@@ -189,34 +188,25 @@ def is_out_of_memory(error: BaseException | None) -> bool:
 
 
 @contextmanager
-def _setting(owner: Any, **values: Any) -> Iterator[None]:
-    saved = {name: getattr(owner, name) for name in values}
-    try:
-        for name, value in values.items():
-            setattr(owner, name, value)
-        yield
-    finally:
-        for name, value in saved.items():
-            setattr(owner, name, value)
-
-
-@contextmanager
-def _without_tf32() -> Iterator[None]:
-    """cuDNN's default, TF32, keeps three digits.
+def _exact_cudnn() -> Iterator[None]:
+    """Repeatable kernels, and not cuDNN's default precision, TF32, which keeps three digits.
 
     A precision that is only inherited must not be written back, or it would stop following.
     """
     backends: Any = torch.backends
-    cudnn = backends.cudnn
+    cudnn, flags = backends.cudnn, {"deterministic": True, "benchmark": False}
     with ExitStack() as stack:
         if not hasattr(cudnn, "conv"):  # before torch 2.9
-            stack.enter_context(_setting(cudnn, allow_tf32=False))
+            flags["allow_tf32"] = False
         else:
             for owner in (cudnn, cudnn.conv, cudnn.rnn):
                 if (saved := owner.fp32_precision) != "ieee":
                     inherited = owner is cudnn and saved == backends.fp32_precision
                     stack.callback(setattr, owner, "fp32_precision", "none" if inherited else saved)
                     owner.fp32_precision = "ieee"
+        for name, value in flags.items():
+            stack.callback(setattr, cudnn, name, getattr(cudnn, name))
+            setattr(cudnn, name, value)
         yield
 
 

@@ -1,0 +1,141 @@
+"""A model in a Python file, with the files beside it."""
+
+import shutil
+import subprocess
+import sys
+
+import cloudpickle
+import numpy as np
+import pytest
+import torch
+
+from occamlab import InputError
+from occamlab.models.reading.model import read_model
+from occamlab.models.reading.network import read
+
+X = np.random.default_rng(0).normal(size=(20, 6)).astype(np.float32)
+
+MODEL_FILE = """
+import torch
+from torch import nn
+from layers import WIDTH
+
+torch.manual_seed(0)
+
+class Model(nn.Module):
+    def __init__(self, input_shape, outputs=4):
+        super().__init__()
+        self.a, self.b = nn.Linear(input_shape[0], WIDTH), nn.Linear(WIDTH, outputs)
+        nn.init.orthogonal_(self.a.weight)
+
+    def forward(self, x):
+        return self.b(self.a(x).sin()) if "sin" in {"sin", "cos"} else x
+
+def build(input_shape, outputs, width=2):
+    return nn.Sequential(nn.Linear(input_shape[0], width), nn.Linear(width, outputs))
+
+def late():
+    from layers import WIDTH, Scale
+    return nn.Sequential(nn.Linear(6, WIDTH), Scale(), nn.Linear(WIDTH, 1))
+
+ready = nn.Linear(6, 2)
+"""
+
+
+LAYERS = """
+from torch import nn
+WIDTH = {}
+class Scale(nn.Module):
+    def forward(self, x):
+        return WIDTH * x
+"""
+
+
+def write_project(folder, width):
+    folder.mkdir(exist_ok=True)
+    (folder / "layers.py").write_text(LAYERS.format(width))
+    (folder / "model.py").write_text(MODEL_FILE)
+    return folder / "model.py"
+
+
+def test_models_load_from_files_with_their_siblings(tmp_path):
+    first, second = write_project(tmp_path / "a", 5), write_project(tmp_path / "b", 9)
+    path, state = list(sys.path), torch.get_rng_state()
+    assert read(f"{first}:Model", X).head.fan_in == 5
+    assert read(f"{second}:Model", X).head.fan_in == 9
+    assert [read(f"{first}:{name}", X).outputs for name in ("Model", "build", "ready")] == [4, 1, 2]
+    assert read(f"{first}:build:width=7", X, outputs=3).mlp[0].fan_out == 7
+    assert sys.path == path
+    assert torch.get_rng_state().equal(state)
+    with pytest.raises(InputError, match=r"no 'bild'.*'Model', 'build', 'late', 'ready'"):
+        read(f"{first}:bild", X)
+
+
+def test_a_model_file_may_have_a_capital_suffix_and_needs_a_name(tmp_path):
+    path = write_project(tmp_path / "old.py", 5).rename(tmp_path / "old.py" / "MODEL.PY")
+    assert read(f"{path}:build:width=7", X).mlp[0].fan_out == 7
+    with pytest.raises(InputError, match=r"needs a name, as in MODEL.PY:build"):
+        read(path, X)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x = 1\ndef build(:\n", r"SyntaxError.*model.py, line 2"),
+        ("\n\nimport not_installed\n", r"not_installed.*model.py, line 3"),
+        ("import sys\nsys.exit(3)\n", r"SystemExit.*model.py, line 2"),
+        ("def build():\n    return 1 / 0\n", r"ZeroDivisionError.*model.py, line 2"),
+        (None, "Cannot read the model file"),
+    ],
+)
+def test_errors_in_a_model_file_name_the_line(tmp_path, text, message):
+    if text:
+        (tmp_path / "model.py").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read(f"{tmp_path / 'model.py'}:build", X)
+
+
+@pytest.mark.slow
+def test_another_process_agrees_and_loads_little(tmp_path):
+    name = f"{write_project(tmp_path / 'project', 5)}:Model"
+    network = read(name, X)
+    script = f"""
+import pickle, sys
+import occamlab.models.reading.roles
+from occamlab.models.reading.network import read
+network, x, expected = pickle.load(sys.stdin.buffer)
+assert (network.forward(network.draw(7), x) == expected).all()
+assert read({name!r}, x).fingerprint == network.fingerprint
+assert not {{"numba", "pandas", "sklearn", "scipy", "torch._dynamo"}} & set(sys.modules)
+"""
+    payload = cloudpickle.dumps((network, X, network.forward(network.draw(7), X)))
+    subprocess.run([sys.executable, "-c", script], input=payload, check=True)
+
+
+def test_each_file_keeps_its_own_neighbors_and_no_other_module_sees_them(tmp_path, monkeypatch):
+    first, second = write_project(tmp_path / "a", 5), write_project(tmp_path / "b", 9)
+    widths = [read(f"{path}:late", X).head.fan_in for path in (first, second, first)]
+    assert (widths, "layers" in sys.modules) == ([5, 9, 5], False)
+    monkeypatch.setitem(sys.modules, "layers", np)  # as if the caller imported another later
+    assert read(f"{first}:late", X).head.fan_in == 5
+    assert sys.modules["layers"] is np
+
+
+def test_a_file_runs_again_only_after_an_edit_which_an_earlier_reading_ignores(tmp_path):
+    name = f"{write_project(tmp_path, 5)}:Model"
+    earlier = read_model(name, X, 2)
+    assert read_model(name, X, 2).model.model is earlier.model.model
+    write_project(tmp_path, 9)
+    assert read(name, X).head.fan_in == 9
+    (tmp_path / "model.py").write_text(MODEL_FILE.replace("WIDTH)", "3)").replace("(WIDTH", "(3"))
+    assert read(name, X).head.fan_in == 3
+    assert earlier.trainee(0).module.a.out_features == 5
+
+
+def test_a_pickle_needs_neither_the_file_nor_its_neighbors(tmp_path):
+    network = read(f"{write_project(tmp_path / 'a', 5)}:late", X)
+    payload = cloudpickle.dumps(network)
+    shutil.rmtree(tmp_path / "a")
+    read(f"{write_project(tmp_path / 'a', 9)}:late", X)
+    both = network, cloudpickle.loads(payload)
+    np.testing.assert_array_equal(*(each.forward(each.draw(1), X) for each in both))
