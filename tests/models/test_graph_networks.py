@@ -9,7 +9,6 @@ from torch import nn
 import occamlab as ol
 from occamlab.models import for_data, gcn, resnet18
 from occamlab.models.reading.network import read
-from tests.statistics import SIGNIFICANCE, same_law_pvalue
 
 NODES = 40
 
@@ -76,13 +75,12 @@ def test_the_monte_carlo_kernel_is_the_gcn_nngp():
 
 @pytest.mark.parametrize("own", [Geometric, TakesData((50,), 3)])
 def test_a_users_network_has_the_prior_of_the_same_built_in(own):
+    """The same laws, and at equal weights the same logits."""
     data, init = example()[0], ol.Gaussian(1.5, 0.3)
-    x, model = data.x[[0, 1, 2, 39]], for_data("gcn:width=8", data)
-    ours = ol.sample_prior(model, x, 1500, init=init, heads=1, seed=1)
-    network = read(for_data(own, data), x, init=init, outputs=1)
-    outputs = [network.forward(network.draw(seed), x)[:, 0] for seed in range(600)]
-    theirs = ol.FunctionCounts.from_labels(np.array(outputs) > 0)
-    assert same_law_pvalue(ours, theirs) > SIGNIFICANCE
+    x = data.x[[0, 1, 2, 39]]
+    ours, theirs = (read(for_data(m, data), x, init=init, outputs=3) for m in ("gcn:width=8", own))
+    assert [row.law for row in ours.parameters] == [row.law for row in theirs.parameters]
+    np.testing.assert_allclose(*(n.forward(n.draw(1), x) for n in (ours, theirs)), atol=1e-5)
 
 
 def test_priors_on_different_graphs_do_not_add():
@@ -123,6 +121,7 @@ def test_mistakes_are_named():
         ol.audit("gcn", "digits")
 
 
+@pytest.mark.slow
 def test_it_reaches_the_published_accuracy_on_cora(real_data):
     """Kipf and Welling report 81.5%; one run on 1,000 nodes varies by about a point."""
     data = ol.data.load(real_data / "cora")
@@ -137,6 +136,7 @@ def test_it_reaches_the_published_accuracy_on_cora(real_data):
     assert 0.785 < (model(torch.tensor(test.x)).argmax(1).numpy() == test.y).mean() < 0.845
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [None, Geometric])
 def test_the_audit_runs_and_says_that_nodes_are_dependent(small_effort, model):
     summary = ol.audit(model, example()[0]).summary

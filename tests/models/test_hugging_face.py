@@ -10,6 +10,7 @@ from occamlab.models.reading.adapting import adapt
 from occamlab.models.reading.network import read
 
 transformers = pytest.importorskip("transformers")
+pytestmark = pytest.mark.slow
 
 TEXTS = ["a good film", "bad", "a bad , bad film indeed", "", "bad"]
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "good", "bad", "film", ","]

@@ -1,5 +1,8 @@
 """One reading of a model serves drawing, training and features."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -76,3 +79,14 @@ def test_a_network_is_not_read_again():
         read(network, X[:, :3])
     with pytest.raises(ol.InputError, match="initialisation already"):
         read(network, X, init=ol.Gaussian())
+
+
+@pytest.mark.slow
+def test_a_narrow_resnet_trains_without_crashing_the_process():
+    program = (
+        "import occamlab as ol; "
+        "print(len(ol.train('resnet:width=4', 'digits', steps=20, batch_size=128).history))"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0
+    assert int(done.stdout) > 0

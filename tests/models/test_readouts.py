@@ -153,6 +153,7 @@ def test_a_sequential_with_its_own_forward_is_followed():
     assert small_layers(Backwards(nn.Linear(N, N), nn.Linear(N, N))) == {"0"}
 
 
+@pytest.mark.slow
 def test_a_hugging_face_model_is_followed():
     from transformers import BertConfig, BertForSequenceClassification
 

@@ -2,6 +2,7 @@
 
 from collections import namedtuple
 from dataclasses import dataclass
+from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
@@ -58,16 +59,19 @@ WRAPPERS = {
 }
 
 
-@pytest.mark.parametrize("name", WRAPPERS)
-def test_a_wrapped_model_has_the_plain_ones_kernels_and_draws(name):
-    outputs, wrap = WRAPPERS[name]
-    model, plain = built(wrap, outputs), built(lambda z: z, outputs)
-    for kernel in (ol.kernels.nngp, ol.kernels.ntk, ol.kernels.empirical_ntk):
-        np.testing.assert_allclose(kernel(model, X[:4]), kernel(plain, X[:4]), rtol=1e-6)
-    for kept in (None, 1):
-        found, expected = (read(each, X, outputs=kept) for each in (model, plain))
-        assert found.mlp == expected.mlp
-        np.testing.assert_array_equal(*(n.forward(n.draw(1), X) for n in (found, expected)))
+@cache
+def results(outputs, wrap=None):
+    model = built(wrap or (lambda z: z), outputs)
+    kernels = [f(model, X[:4]) for f in (ol.kernels.nngp, ol.kernels.ntk, ol.kernels.empirical_ntk)]
+    networks = [read(model, X, outputs=kept) for kept in {outputs, 1}]
+    return kernels, [n.mlp for n in networks], [n.forward(n.draw(1), X) for n in networks]
+
+
+@pytest.mark.parametrize(("outputs", "wrap"), WRAPPERS.values(), ids=WRAPPERS)
+def test_a_wrapped_model_has_the_plain_ones_kernels_and_draws(outputs, wrap):
+    (kernels, *found), (plain_kernels, *expected) = results(outputs, wrap), results(outputs)
+    np.testing.assert_allclose(kernels, plain_kernels, rtol=1e-6)
+    np.testing.assert_equal(found, expected)
 
 
 def test_a_graph_network_may_return_a_categorical():

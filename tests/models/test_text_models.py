@@ -72,6 +72,7 @@ def test_the_lstm_is_torchs_bidirectional_one_on_packed_sequences():
     torch.testing.assert_close(model(TOKENS), model.top(states.amax(1)))
 
 
+@pytest.mark.slow
 def test_the_prior_on_texts_is_that_of_a_plain_loop():
     counts = ol.sample_prior("bag:width=4", ["a a b c", "b a", "c"], 3000, heads=1)
     tokens = torch.tensor([[2, 2, 3, 4], [3, 2, 0, 0], [4, 0, 0, 0]])
@@ -101,11 +102,13 @@ def plain_draws():
     return np.array(outputs), np.array(products)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "path"), [(Keywords, "batched"), (Batch(), "loop")])
 def test_the_prior_on_a_dictionary_is_that_of_a_plain_loop(model, path, plain_draws):
     assert_same_law(ol.sample_prior(model, INPUTS, 2000, heads=1, path=path), plain_draws[0])
 
 
+@pytest.mark.slow
 def test_kernels_on_a_dictionary_are_those_of_a_plain_loop(plain_draws):
     outputs, products = plain_draws
     last = {key: value[1:] for key, value in INPUTS.items()}

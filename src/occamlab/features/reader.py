@@ -11,11 +11,11 @@ import torch
 
 from occamlab._core.arguments import one_of, whole_number
 from occamlab._core.errors import InputError
-from occamlab.data import Dataset
+from occamlab.data.examples import Examples
 from occamlab.features.arrays import as_rows
 from occamlab.features.batches import LABEL_KEYS, Batch, batches, halves, joined, length
 from occamlab.features.fixed_sample import copied, sampled
-from occamlab.features.measuring import Block
+from occamlab.features.measuring import Observed
 from occamlab.features.pooling import POOLS, by_example, by_position
 from occamlab.features.targets import label_array
 from occamlab.models.reading.heads import Product, find_head, is_rounding_of
@@ -102,7 +102,7 @@ class Reader(LiveModel):
     def features(self, batch: Batch) -> np.ndarray:
         return self._read(batch)[0]
 
-    def block(self, batch: Batch) -> Block:
+    def block(self, batch: Batch) -> Observed:
         if batch.labels is None:
             raise InputError(
                 "The test data needs labels: give (x, y), or a dictionary with one of the keys "
@@ -110,17 +110,17 @@ class Reader(LiveModel):
             )
         features, logits, labels = self._read(batch)
         assert labels is not None
-        return Block(features, as_rows("The model's output", logits), labels)
+        return Observed(features, as_rows("The model's output", logits), labels)
 
     def shaped(self, data: Any) -> Any:
         """occamlab's images as they are stored, as pictures or as flat rows: whichever runs."""
-        if not isinstance(data, Dataset) or not data.image_shape:
+        if not isinstance(data, Examples) or not data.image_shape:
             return data
 
-        def attempt(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-            x = data.x.reshape(len(data), *shape)
-            self.run((self.tensor(x[:2]),), {})
-            return x, data.y
+        def attempt(shape: tuple[int, ...]) -> Examples:
+            viewed = data.viewed(shape)
+            self.run((self.tensor(viewed.take(np.arange(min(2, len(data))))[0]),), {})
+            return viewed
 
         return first_accepted(data.views, attempt)
 

@@ -13,6 +13,7 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
+from occamlab._core.arguments import check_values
 from occamlab._core.errors import InputError
 from occamlab.models.running.copying import working_dtype
 from occamlab.models.running.runner import SQUASHES, argument
@@ -104,9 +105,7 @@ def _arguments(module: nn.Module) -> list[str]:
 
 @lru_cache(maxsize=2)
 def _tensors(graph: Graph, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
-    from occamlab.data import limits
-
-    limits.check_values("The graph's features, as a dense matrix,", np.prod(graph.features.shape))
+    check_values("The graph's features, as a dense matrix,", np.prod(graph.features.shape))
     with torch.inference_mode(False):
         features, edges = map(torch.from_numpy, (graph.features.toarray(), graph.edge_index))
         # On the CPU, a call here would make the first pass differ from the later ones.
