@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import cloudpickle
 import numpy as np
@@ -139,3 +140,18 @@ def test_a_pickle_needs_neither_the_file_nor_its_neighbors(tmp_path):
     read(f"{write_project(tmp_path / 'a', 9)}:late", X)
     both = network, cloudpickle.loads(payload)
     np.testing.assert_array_equal(*(each.forward(each.draw(1), X) for each in both))
+
+
+def test_a_worker_refuses_a_neighbor_that_was_edited_before_it_imported_it(tmp_path):
+    reading = read_model(f"{write_project(tmp_path, 5)}:late", X, 1)
+    sent = cloudpickle.loads(cloudpickle.dumps(reading))
+    write_project(tmp_path, 9)
+    for _ in range(2):
+        with pytest.raises(InputError, match=r"layers.py has been edited"):
+            sent.trainee(0)
+
+
+def test_a_neighbor_that_the_callers_own_import_hides_is_pointed_out(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "layers", SimpleNamespace(WIDTH=3))
+    with pytest.warns(UserWarning, match="'layers' that this process had imported"):
+        assert read(f"{write_project(tmp_path, 5)}:Model", X).head.fan_in == 3

@@ -2,10 +2,12 @@
 
 The file gets a name of its own, and the modules that it imports from its folder are its own too,
 since two projects may each have a layers.py. All of them go to workers by value, as a script's
-classes do, so a worker never reads a file that it may lack or that has been edited since.
+classes do, so a worker needs no file unless a function imports it when called.
 """
 
+import re
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
@@ -24,6 +26,8 @@ from occamlab._core.seeds import generator
 from occamlab.models.drawing.randomness import GLOBAL_STATE_LOCK, borrowed_generators
 from occamlab.models.running.failures import explain
 
+_IMPORTS = re.compile(rb"^\s*(?:from|import)\s+(\w+)", re.MULTILINE)
+
 
 @dataclass(frozen=True)
 class ModelFile:
@@ -35,7 +39,7 @@ class ModelFile:
     texts: dict[Path, bytes] = field(default_factory=dict, repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ModelFile, (self.path, self.name)
+        return ModelFile, (self.path, self.name, {}, self.texts)
 
     def find(self, name: str) -> Any:
         names = vars(sys.modules[self.name])
@@ -67,15 +71,25 @@ class ModelFile:
                 sys.dont_write_bytecode = setting
                 if str(folder) in sys.path:
                     sys.path.remove(str(folder))
-                for name in sys.modules.keys() - others.keys() - self.modules.keys():
-                    top = name.partition(".")[0]
-                    if (top not in others or top in self.modules) and _lies_in(folder, top):
-                        self.modules[name] = sys.modules[name]
-                        if source := getattr(sys.modules[name], "__file__", None):
-                            self.texts[Path(source)] = Path(source).read_bytes()
-                for name in self.modules:
-                    sys.modules.pop(name, None)
-                sys.modules.update({name: others[name] for name in self.modules if name in others})
+                self._take_back(others)
+
+    def _take_back(self, others: dict[str, ModuleType]) -> None:
+        """Leave the process the modules that it had, and any libraries that were loaded since."""
+        new = {
+            name: sys.modules[name]
+            for name in sys.modules.keys() - others.keys() - self.modules.keys()
+            if (top := name.partition(".")[0]) not in others or top in self.modules
+            if _lies_in(self.path.parent, top)
+        }
+        self.modules.update(new)
+        for name in self.modules:
+            sys.modules.pop(name, None)
+        sys.modules.update({name: others[name] for name in self.modules if name in others})
+        for source in filter(None, (vars(module).get("__file__") for module in new.values())):
+            text = Path(source).read_bytes()
+            if self.texts.setdefault(Path(source), text) != text:  # on a worker
+                self.modules.clear()
+                raise InputError(f"{source} has been edited since the model was read.")
 
 
 _imported: dict[Path, ModelFile] = {}
@@ -108,6 +122,15 @@ def _execute(path: Path, text: bytes) -> ModelFile:
             exec(compile(text, path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
         raise InputError(f"Importing {path.name} failed: {explain(error)}.") from error
+    for imported in {each.decode() for each in _IMPORTS.findall(b"\n".join(file.texts.values()))}:
+        is_beside = (path.parent / f"{imported}.py").is_file()
+        is_beside |= (path.parent / imported / "__init__.py").is_file()
+        if is_beside and imported in sys.modules and not _lies_in(path.parent, imported):
+            warnings.warn(
+                f"{path.name} gets the {imported!r} that this process had imported already, not "
+                "the one beside it. Rename one of the two.",
+                stacklevel=2,
+            )
     return file
 
 
