@@ -13,10 +13,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from occamlab_experiments import EXPERIMENTS, gallery
-from occamlab_experiments.gallery_page import chapters, tally
-from occamlab_experiments.lab import Lab
-from occamlab_experiments.panels import measurement, standing
+from occamlab.cli.reproduce import write_gallery
+from occamlab.workflows.reproduce import settings
+from occamlab_experiments import EXPERIMENTS
+from occamlab_experiments.harness.gallery import chapters
 
 PAGE = Path(__file__).parents[1] / "docs" / "gallery.md"
 OPENING = """\
@@ -39,7 +39,8 @@ def markdown(summary: dict[str, Any]) -> str:
     lines = [OPENING.format(**summary), *_head("", *map(str.capitalize, summary["counts"]))]
     for chapter, members in grouped.items():
         link = f"[{chapter}](#{chapter.lower().replace(' ', '-')})"
-        lines.append(_row(link, *tally(members).values()))
+        totals = (sum(each["counts"][key] for each in members) for key in summary["counts"])
+        lines.append(_row(link, *totals))
     lines.append(_row("**All**", *(f"**{count}**" for count in summary["counts"].values())))
     if missing := [each["name"] for each in summary["experiments"] if each["error"]]:
         lines += [
@@ -57,8 +58,8 @@ def _rows(experiment: dict[str, Any]) -> Iterator[str]:
     remark = experiment["error"] or (absent and f"On stand-ins, for want of {absent}.")
     yield _row(f"**`{experiment['name']}` {_text(experiment['title'])}**", _text(remark), "", "")
     for claim in experiment["claims"]:
-        verdict = "**fails**" if standing(claim) == "fails" else standing(claim)
-        yield _row(_text(claim["statement"]), _text(claim["rule"]), measurement(claim), verdict)
+        verdict = "**fails**" if claim["standing"] == "fails" else claim["standing"]
+        yield _row(_text(claim["statement"]), _text(claim["rule"]), claim["measured"], verdict)
 
 
 def _text(text: str) -> str:
@@ -80,8 +81,7 @@ def main() -> int:
     parser.add_argument("--saved", action="store_true", help="only write up what OUT holds")
     options = parser.parse_args()
     if options.saved:
-        summary = gallery.summarize(list(EXPERIMENTS), Lab(data=options.data), options.out, {})
-        gallery.write_page(summary, options.out)
+        summary = write_gallery(EXPERIMENTS, settings("quick", 0, options.data), options.out, {})
     else:
         words = ["reproduce", "all", "--data", options.data, "--out", options.out, "--json"]
         run = subprocess.run([sys.executable, "-m", "occamlab", *words], stdout=subprocess.PIPE)

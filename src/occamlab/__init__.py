@@ -3,11 +3,11 @@
 Names load on first use, so that importing the package does not import torch or Numba.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
+from occamlab._core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from occamlab import (
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from occamlab.workflows.audit.auditing import audit
     from occamlab.workflows.compare.comparing import compare
     from occamlab.workflows.posterior.posteriors import Learned, Posteriors
+    from occamlab.workflows.reproduce import reproduce
     from occamlab.workflows.train import train
 
 __version__ = "0.1.0"
@@ -70,6 +71,7 @@ __all__ = [
     "optim",
     "ordered_map",
     "rank_curve",
+    "reproduce",
     "sample_prior",
     "sample_trained",
     "train",
@@ -77,35 +79,4 @@ __all__ = [
     "zipf",
 ]
 
-_HOMES = {
-    "Agreement": "counts.agreement",
-    "FinitePosterior": "priors.subset",
-    "FunctionCounts": "counts.function_counts",
-    "Gaussian": "models",
-    "Learned": "workflows.posterior.posteriors",
-    "Posteriors": "workflows.posterior.posteriors",
-    "audit": "workflows.audit.auditing",
-    "compare": "workflows.compare.comparing",
-    "compare_counts": "counts.agreement",
-    "effective_prior": "training.ensembles.effective",
-    "finite_posterior": "priors.subset",
-    "load": "counts.function_counts",
-    "log_probability": "priors.subset",
-    "ordered_map": "counts.running.pool",
-    "rank_curve": "gp",
-    "sample_prior": "priors",
-    "sample_trained": "training.ensembles",
-    "train": "workflows.train",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"occamlab.{_HOMES[name]}"), name)
-    if name in __all__:
-        return import_module(f"occamlab.{name}")
-    raise AttributeError(f"module 'occamlab' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted([*__all__, "__version__"])
+__getattr__, __dir__ = lazy_names(__name__)

@@ -1,10 +1,13 @@
-"""The experiments of `occamlab reproduce`. They are in `figures`, and what they share is here."""
+"""The experiments of `occamlab reproduce`: a client of the library, with public names only.
+
+Each is a module of `figures`, which draws on `setups`, `training`, `data` and `harness`.
+"""
 
 import re
 
-from occamlab._core.errors import InputError
+from occamlab import InputError
 
-SCALES = ("quick", "full")
+SCALES = ("quick", "full", "tiny")
 
 # Titles live here so that listing them imports no experiment.
 EXPERIMENTS = {

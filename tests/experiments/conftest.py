@@ -1,12 +1,10 @@
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from occamlab.cli import main
-from occamlab_experiments import images, recipes
 
 
 @pytest.fixture(autouse=True)
@@ -28,23 +26,6 @@ def run(capsys, monkeypatch, tmp_path):
         return exit_.value.code, *capsys.readouterr()
 
     return run
-
-
-@pytest.fixture
-def tiny(monkeypatch):
-    """Real runs of one step on narrow networks, shared where they differ only in size or seed."""
-    real, done = recipes.train, {}
-
-    def train(recipe, data, seed, device):
-        small = replace(recipe, width=4, epochs=1)
-        if (small, data.name) not in done:
-            done[small, data.name] = real(small, data, seed, device)
-        return done[small, data.name]
-
-    monkeypatch.setattr(recipes, "train", train)
-    monkeypatch.setattr(images, "QUICK_ROWS", 32)
-    monkeypatch.setattr(images, "QUICK_TEST_ROWS", 16)
-    monkeypatch.setattr(images, "IMAGENET_SIDE", 72)
 
 
 @pytest.fixture(scope="session")

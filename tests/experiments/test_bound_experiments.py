@@ -1,37 +1,19 @@
-import json
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from occamlab import InputError
-from occamlab_experiments import EXPERIMENTS, bound_runs
-from occamlab_experiments.bound_runs import Bench, Setting, Sweep, curve_exponents
-from occamlab_experiments.lab import Lab
-from occamlab_experiments.reproduction import reproduce
+from occamlab_experiments.harness.lab import Lab
+from occamlab_experiments.setups.bounds import Bench, BoundCase, BoundSweep, curve_exponents
+from tests.experiments.running import tiny
 
 NAMES = ["phase-diagram", "bound-size", "bound-corruption", "bound-depth", "bound-pooling"]
 
 
-@pytest.fixture
-def few_rows(monkeypatch):
-    """Real runs on 12 rows, for one round of epochs."""
-    real = Bench.sweep
-
-    def sweep(bench, label, settings):
-        bench.repeats, bench.most_epochs, bench.test_rows = 2, 4, 20
-        return real(bench, label, [replace(setting, m=12) for setting in settings])
-
-    monkeypatch.setattr(Bench, "sweep", sweep)
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
-def test_the_first_claim_is_right_on_the_embedded_digits(name, few_rows):
-    result = reproduce(name, Lab())
-    summary = json.loads(json.dumps(result.summary, allow_nan=False))
-    assert summary["title"] == EXPERIMENTS[name]
+def test_the_first_claim_is_right_on_the_embedded_digits(name):
+    summary = tiny(name)
     assert "digits stand in" in summary["notes"][0]
-    assert all(axes.lines for axes in result.figure.axes)
     first, runs = summary["claims"][0], summary["runs"]
     if name == "phase-diagram":
         assert first["value"] == pytest.approx(1, abs=0.05)
@@ -42,10 +24,11 @@ def test_the_first_claim_is_right_on_the_embedded_digits(name, few_rows):
         assert first["value"] in map(pytest.approx, means)
 
 
+@pytest.mark.slow
 def test_true_labels_are_learned_and_random_ones_only_fitted(real_data):
     lab = Lab(data=real_data)
     bench = Bench(lab, repeats=2, shrink=True)
-    sweep = bench.sweep("MLP", [Setting("mlp:depth=2", 64, corruption=c) for c in (0, 1)])
+    sweep = bench.sweep("MLP", [BoundCase("mlp:depth=2", 64, corruption=c) for c in (0, 1)])
     assert (bench.name, bench.x.shape) == ("mnist", (70_000, 1, 8, 8))
     assert {run["train_error"] for run in lab.runs} == {0}
     assert (sweep.error[0] < 0.4).all()
@@ -55,12 +38,12 @@ def test_true_labels_are_learned_and_random_ones_only_fitted(real_data):
 
 def test_the_full_scale_takes_no_stand_in(tmp_path):
     with pytest.raises(InputError, match="no mnist files"):
-        bound_runs.Bench(Lab("full", tmp_path), repeats=2)
+        Bench(Lab("full", tmp_path), repeats=2)
 
 
 def test_claims_follow_the_numbers():
     bound = np.array([[0.2, 0.21, 0.19], [0.3, 0.31, 0.29], [0.5, 0.49, 0.52]])
-    good, bad = Sweep(-bound, bound, bound**2), Sweep(-bound, bound, 0.8 - bound)
+    good, bad = BoundSweep(-bound, bound, bound**2), BoundSweep(-bound, bound, 0.8 - bound)
     assert [sweep.covers("").verdict for sweep in (good, bad)] == ["holds", "fails"]
     assert [sweep.tracks("").verdict for sweep in (good, bad)] == ["holds", "fails"]
     sizes = (10, 30, 1000)

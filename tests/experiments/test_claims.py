@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from occamlab_experiments.claims import denial, judge
+from occamlab_experiments.data.images import Images, Rows
 from occamlab_experiments.figures import fig_7_6, fig_7_7
-from occamlab_experiments.images import Images
-from occamlab_experiments.trials import Trial, fits_better, leads, reaches, trains
-from occamlab_experiments.width_sweeps import WidthSweep
+from occamlab_experiments.harness.claims import denial, judge
+from occamlab_experiments.setups.optimizers.claims import fits_better, leads, reaches, trains
+from occamlab_experiments.setups.optimizers.width_sweeps import WidthSweep
+from occamlab_experiments.training.trainer import Repeats, TrainedRun
 
 SPREAD = np.array([-1.0, 0.0, 1.0])  # Student's one-sided 5% reach is 2.920 / sqrt(3) = 1.686
 
@@ -52,10 +53,11 @@ def test_what_was_not_measured_stays_inconclusive(values):
 
 
 def trial(rows=10_000, complete=True, **traces):
-    data = Images("", range(rows), range(rows), (1,), 10, 0.1, complete)
+    part = Rows(None, np.arange(rows) % 10)
+    data = Images("", part, part, 10, complete=complete)
     run = {name: np.atleast_1d(values) * 1.0 for name, values in traces.items()}
     run = {name: {"epoch": 1 + np.arange(len(v)), "mean": v} for name, v in run.items()}
-    return Trial(None, data, [run] * 3)
+    return Repeats(None, data, [TrainedRun(run)] * 3)
 
 
 def test_the_recurring_claims_point_the_right_way():

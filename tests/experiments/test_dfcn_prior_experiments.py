@@ -1,67 +1,45 @@
-import json
-
 import numpy as np
 import pytest
 
-from occamlab_experiments import dfcn_priors
-from occamlab_experiments.claims import judge_exact
-from occamlab_experiments.dfcn_priors import Ranked, exact_ranked, repeated_priors
-from occamlab_experiments.figures import best_width, fig_3_2, fig_c_2, fig_c_3
-from occamlab_experiments.lab import Lab
-from occamlab_experiments.reproduction import reproduce
+from occamlab_experiments.figures import fig_c_4
+from occamlab_experiments.harness.claims import judge_exact
+from occamlab_experiments.harness.lab import Lab
+from occamlab_experiments.setups.dfcn.priors import Ranked, exact_ranked, repeated_priors
+from tests.experiments.running import tiny, verdicts
 
 
-@pytest.fixture(autouse=True)
-def few_draws(monkeypatch):
-    monkeypatch.setattr(dfcn_priors, "QUICK_DRAWS", 100_000)
+@pytest.mark.slow
+def test_the_exact_prior_favours_simple_functions():
+    summary = tiny("fig-3.2")
+    assert verdicts(summary) == ["holds"] * 5
+    assert "656.9" in summary["claims"][3]["rule"]
 
 
-def verdicts(outcome):
-    assert all(panel.lines for row in outcome.figure for panel in row)
-    return [claim.verdict for claim in outcome.claims]
-
-
-def test_the_exact_prior_favours_simple_functions(monkeypatch):
-    monkeypatch.setattr(fig_3_2, "SIZES", (3, 4))
-    outcome = fig_3_2.run(Lab())
-    assert verdicts(outcome) == ["holds"] * 5
-    assert "656.9" in outcome.claims[3].rule
-
-
-def test_formulas_explain_the_prior_better_than_lempel_ziv(monkeypatch):
-    monkeypatch.setattr(fig_c_2, "EXACT", (3,))
-    monkeypatch.setattr(fig_c_2, "SAMPLED", (5,))
-    assert verdicts(fig_c_2.run(Lab()))[:3] == ["holds"] * 3
-
-
-def test_constants_gain_with_width(monkeypatch):
-    monkeypatch.setattr(fig_c_3, "SIZES", (4,))
-    assert verdicts(fig_c_3.run(Lab()))[0] == "holds"
-
-
-def test_the_best_width_is_near_its_formula(monkeypatch):
-    monkeypatch.setattr(best_width, "SIZES", (5,))
-    assert verdicts(best_width.run(Lab()))[0] == "holds"
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
+        ("fig-c.2", ["holds"] * 3),  # formulas explain the prior better than Lempel-Ziv
+        ("fig-c.3", ["holds"]),  # the constants gain with width
+        ("best-width", ["holds"]),
         ("fig-c.4", ["holds", "fails"]),
         ("table-3.2", ["fails", "holds", "holds", "holds", "fails", "holds"]),
     ],
 )
-def test_scaling_laws(name, expected):
-    summary = reproduce(name, Lab()).summary
-    json.dumps(summary, allow_nan=False)
-    assert [claim["verdict"] for claim in summary["claims"]] == expected
+def test_the_first_verdicts(name, expected):
+    assert verdicts(tiny(name))[: len(expected)] == expected
+
+
+def test_the_rows_that_a_function_allows_are_counted():
+    # x1 OR x2 allows x1, x2 and three of the four full clauses; and the row of zeros.
+    assert fig_c_4._allowed_share(np.array([0, 1, 1, 1])) == 6 / 9
 
 
 def test_ranked_priors_pair_functions_with_their_probabilities():
     exact = exact_ranked(2, 2)
     assert exact.tables[0].tolist() == [0, 0, 1, 1]
     assert (exact.probability[0], exact.constants()) == pytest.approx((1 / 9, 5 / 162))
-    constants = [prior.constants() for prior in repeated_priors(Lab(), 5, 16)]
+    constants = [prior.constants() for prior in repeated_priors(Lab("tiny"), 5, 16)]
     assert len(set(constants)) == 3
     assert constants == pytest.approx([0.05529] * 3, abs=4 * (0.11 / 100_000) ** 0.5 / 2)
 

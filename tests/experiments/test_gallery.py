@@ -1,15 +1,20 @@
 import json
 import os
 import re
+from functools import partial
 
 import pytest
 
 from benchmarks.gallery import markdown
-from occamlab_experiments import EXPERIMENTS, gallery
-from occamlab_experiments.claims import judge, too_large
+from occamlab.cli.reproduce import write_gallery
+from occamlab.report.claims import shown
+from occamlab.workflows.reproduce import settings
+from occamlab_experiments import EXPERIMENTS
 from occamlab_experiments.figures import fig_f_8
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Line, Panel, measurement
+from occamlab_experiments.harness import gallery
+from occamlab_experiments.harness.claims import judge, too_large
+from occamlab_experiments.harness.lab import Outcome
+from occamlab_experiments.harness.panels import Line, Panel
 
 HOSTILE = "<script>a | *b*</script>"
 
@@ -29,7 +34,7 @@ def ran(monkeypatch):
 
     for module in ("fig_f_8", "fig_f_9"):
         monkeypatch.setattr(f"occamlab_experiments.figures.{module}.run", toy)
-    monkeypatch.setattr(gallery, "_run_apart", gallery._run)
+    monkeypatch.setattr(gallery, "run_apart", gallery.attempt)
     return ran
 
 
@@ -49,16 +54,16 @@ def test_one_page_holds_every_claim_and_figure(run, ran, tmp_path):
     assert r"| &lt;script>a \| \*b\*&lt;/script> | gain: above 2 | 1.050 ± 0.050 | **fails" in table
 
 
+@pytest.mark.slow
 def test_only_results_of_the_same_settings_are_reused(run, ran, tmp_path, monkeypatch):
     def runs(*words):
         ran.clear()
         assert run("f.8", "f.9", *words)[0] == 0
         return len(ran)
 
-    def reusable(**options):
-        return not gallery.summarize(["fig-f.8"], Lab(**options), out, {})["experiments"][0][
-            "error"
-        ]
+    def reusable(scale="quick", seed=0, data=None):
+        summary = write_gallery(["fig-f.8"], settings(scale, seed, data), out, {})
+        return not summary["experiments"][0]["error"]
 
     out = tmp_path / "occamlab-experiments"
     assert [runs(), runs(), runs("--force")] == [2, 0, 2]
@@ -70,10 +75,11 @@ def test_only_results_of_the_same_settings_are_reused(run, ran, tmp_path, monkey
     (out / "fig-f.9.png").unlink()
     assert runs() == 1
     assert [runs("--data", "."), runs("--data", str(tmp_path))] == [2, 0]
-    monkeypatch.setattr(gallery, "__version__", "99")
+    monkeypatch.setattr("importlib.metadata.version", lambda _: "99")
     assert not reusable(data=tmp_path)
 
 
+@pytest.mark.slow
 def test_a_bug_loses_one_experiment_and_hides_its_older_result(run, ran, tmp_path, monkeypatch):
     run("f.8")
     monkeypatch.setattr(fig_f_8, "run", lambda lab: 1 / 0)
@@ -87,25 +93,44 @@ def test_a_bug_loses_one_experiment_and_hides_its_older_result(run, ran, tmp_pat
 def test_all_means_all_and_a_bad_option_stops_it_at_once(run, monkeypatch, tmp_path):
     status, _, err = run("all", "--data", "nowhere")
     assert (status, err.count("does not exist"), list(tmp_path.iterdir())) == (2, 1, [])
-    monkeypatch.setattr(gallery, "_run_apart", lambda name, *_: gallery.Failure(name))
+    monkeypatch.setattr(gallery, "run_apart", lambda job: gallery.Failure(job.args[0]))
     failed = json.loads(run("all", "--json")[1])["experiments"]
     assert [each["error"] for each in failed] == list(EXPERIMENTS)
 
 
-class _Fatal:
-    def __reduce__(self):
-        return os._exit, (9,)
-
-
+@pytest.mark.slow
 def test_separate_processes_survive_a_mistake_and_a_death(run, tmp_path):
     status, out, _ = run("7.5", "f.13", "--data", ".", "--json")
     mistaken, done = json.loads(out)["experiments"]
     assert status == 2
     assert "holds no cifar-10" in mistaken["error"]
     assert [claim["verdict"] for claim in done["claims"]] == ["holds"] * 3
-    assert "killed" in gallery._run_apart("fig-f.13", Lab(), tmp_path, None, _Fatal()).reason
+    assert "killed" in gallery.run_apart(partial(os._exit, 9)).reason
 
 
 def test_repeats_that_differ_only_by_rounding_show_no_error():
-    assert measurement({"value": 0.565987076513, "stderr": 2.5e-17}) == "0.566"
-    assert measurement({"value": 2.75e-13, "stderr": 2.8e-13}) == "2.75e-13 ± 2.8e-13"
+    for value, stderr, words in (
+        (0.565987076513, 2.5e-17, "0.566"),
+        (2.75e-13, 2.8e-13, "2.75e-13 ± 2.8e-13"),
+    ):
+        assert shown({"value": value, "stderr": stderr, "verdict": "holds"})["measured"] == words
+
+
+@pytest.mark.slow
+def test_an_earlier_releases_result_is_reused_without_its_paths(run, tmp_path):
+    folder, out = tmp_path / "secret" / "old", tmp_path / "out"
+    folder.mkdir(parents=True)
+    run("f.13", "--data", str(folder), "--out", "out")
+    saved = json.loads((out / "fig-f.13.json").read_text())
+    del saved["data_fingerprint"]
+    saved |= {"data": str(folder), "command": f"occamlab reproduce fig-f.13 --data '{folder}'"}
+    (out / "fig-f.13.json").write_text(json.dumps(saved))
+    os.chdir(out)  # from above the folder, its relative path would be kept
+    errors = {"fig-7.5": f"{folder} holds no cifar-10 files."}
+    summary = write_gallery(["fig-f.13", "fig-7.5"], settings("quick", 0, folder), out, errors)
+    errors = [each["error"] for each in summary["experiments"]]
+    assert errors == [None, "old holds no cifar-10 files."]
+    assert "secret" not in json.dumps(summary)
+    (tmp_path / "old").mkdir()
+    elsewhere = write_gallery(["fig-f.13"], settings("quick", 0, tmp_path / "old"), out, {})
+    assert not any(elsewhere["counts"].values())

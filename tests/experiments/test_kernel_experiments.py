@@ -1,40 +1,34 @@
-import json
-
 import numpy as np
 import pytest
 from scipy.special import entr
 
 from occamlab import gp
-from occamlab_experiments.figures import double_descent, fig_1_1, fig_f_1
-from occamlab_experiments.kernel_tasks import digit_samples, one_layer_kernel
-from occamlab_experiments.lab import Lab
-from occamlab_experiments.reproduction import reproduce
+from occamlab_experiments.figures import fig_f_1
+from occamlab_experiments.harness.lab import Lab
+from occamlab_experiments.setups.kernels import digit_samples, one_layer_kernel
+from tests.experiments.running import tiny
 
 
 def claims_of(name):
-    result = reproduce(name, Lab())
-    json.dumps(result.summary, allow_nan=False)
-    assert all(axes.lines for axes in result.figure.axes)
-    return result.summary["claims"]
+    return tiny(name)["claims"]
 
 
-def test_least_squares_tells_the_two_risks_apart(monkeypatch):
-    monkeypatch.setattr(double_descent, "QUICK_ROWS", 200)
+@pytest.mark.slow
+def test_least_squares_tells_the_two_risks_apart():
     right, printed, peak, *_ = claims_of("double-descent")
     assert (right["verdict"], printed["verdict"]) == ("holds", "fails")
     assert peak["value"] > 0
 
 
-def test_the_network_fits_its_points(monkeypatch):
-    monkeypatch.setattr(fig_1_1, "QUICK_STEPS", 150)
-    monkeypatch.setattr(fig_1_1, "RUNS", 2)
+@pytest.mark.slow
+def test_the_network_fits_its_points():
     underfit, _, _, network, _ = claims_of("fig-1.1")
     assert underfit["value"] > 0
     assert network["value"] < 0.1
 
 
-def test_the_posterior_becomes_overconfident(monkeypatch):
-    monkeypatch.setattr(fig_f_1, "QUICK_ROWS", 200)
+@pytest.mark.slow
+def test_the_posterior_becomes_overconfident():
     _, falling, overconfident, stronger, _ = claims_of("fig-f.1")
     assert [c["verdict"] for c in (falling, overconfident, stronger)] == ["holds"] * 3
 

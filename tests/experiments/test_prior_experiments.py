@@ -1,14 +1,13 @@
-import json
 import math
 
 import numpy as np
 import pytest
 
 from occamlab import FunctionCounts, InputError
-from occamlab_experiments import datasets, prior_runs
-from occamlab_experiments.figures import fig_5_1, fig_f_4, fig_f_5, fig_f_6, fig_f_7
-from occamlab_experiments.lab import Lab
-from occamlab_experiments.reproduction import reproduce
+from occamlab_experiments.data import sources
+from occamlab_experiments.harness.lab import Lab
+from occamlab_experiments.setups.zipf import architectures
+from tests.experiments.running import tiny
 
 STAND_INS = {
     "fig-5.1": ["RoBERTa", "cifar-10", "citeseer", "fashion-mnist", "imdb", "mnist"],
@@ -19,32 +18,10 @@ STAND_INS = {
 }
 
 
-@pytest.fixture
-def small(monkeypatch):
-    monkeypatch.setattr(prior_runs, "QUICK_SAMPLES", 2**15)
-    monkeypatch.setattr(prior_runs, "REPEATS", 2)
-    monkeypatch.setattr(prior_runs, "SIZES", (8,))
-    monkeypatch.setattr(datasets, "QUICK_TOKENS", 4)
-    monkeypatch.setattr(datasets, "has_roberta", lambda lab: False)
-    monkeypatch.setattr(prior_runs, "QUICK_RESNET_WIDTH", 2)
-    for module in (fig_5_1, fig_f_4):
-        monkeypatch.setattr(module, "COSTLY", 4)
-    for module in (fig_5_1, fig_f_4, fig_f_6):
-        monkeypatch.setattr(module, "MIDDLING", 4)
-    monkeypatch.setattr(fig_f_6, "CHEAP", 16)
-    monkeypatch.setattr(fig_5_1, "QUICK_RUNS", 50)
-    monkeypatch.setattr(fig_f_4, "LSTM", "lstm:width=4")
-    monkeypatch.setattr(fig_f_5, "SIZES", (10, 8, 12))
-    monkeypatch.setattr(fig_f_6, "INPUTS", 8)
-    monkeypatch.setattr(fig_f_7, "BITS", (5, 7, 8))
-
-
 def summary_of(name):
-    result = reproduce(name, Lab())
-    summary = json.loads(json.dumps(result.summary, allow_nan=False))
+    summary = tiny(name)
     assert "digits stand in" in summary["notes"][0]
     assert summary["stand_ins"] == STAND_INS[name]
-    assert all(axes.lines for axes in result.figure.axes)
     return summary
 
 
@@ -54,6 +31,7 @@ def claim_and_next(summary, start):
     return claims[place : place + 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "priors"),
     [
@@ -61,7 +39,7 @@ def claim_and_next(summary, start):
         ("fig-f.4", ["FCN on digits, 2 classes", "FCN on digits by bias, σ_b = 0:", "LSTM"]),
     ],
 )
-def test_priors_on_eight_inputs_are_zipfian(name, priors, small):
+def test_priors_on_eight_inputs_are_zipfian(name, priors):
     summary = summary_of(name)
     for prior in priors:
         exponent, height = claim_and_next(summary, prior)
@@ -69,13 +47,15 @@ def test_priors_on_eight_inputs_are_zipfian(name, priors, small):
         assert height["verdict"] == "holds"
 
 
-def test_zipfs_line_hardly_depends_on_the_functions_left_out(small):
+@pytest.mark.slow
+def test_zipfs_line_hardly_depends_on_the_functions_left_out():
     ratios = [claim["value"] for claim in summary_of("fig-f.5")["claims"][::2]]
     assert len(ratios) == 3
     assert all(1 < ratio < 2 for ratio in ratios)
 
 
-def test_a_prior_orders_functions_as_it_does_again_and_others_are_held_against_that(small):
+@pytest.mark.slow
+def test_a_prior_orders_functions_as_it_does_again_and_others_are_held_against_that():
     summary = summary_of("fig-f.6")
     gaps = {run["name"]: 1 - np.array(run["rank_correlation"]) for run in summary["runs"]}
     assert gaps["FCN against FCN"].max() < 0.2
@@ -84,7 +64,8 @@ def test_a_prior_orders_functions_as_it_does_again_and_others_are_held_against_t
     assert summary["claims"][0]["value"] == pytest.approx(np.log2(between / noise).mean())
 
 
-def test_a_perceptron_is_flatter_than_zipfs_law_and_its_inputs_less_correlated(small):
+@pytest.mark.slow
+def test_a_perceptron_is_flatter_than_zipfs_law_and_its_inputs_less_correlated():
     summary = summary_of("fig-f.7")
     assert claim_and_next(summary, "Many of the perceptron's")[0]["verdict"] == "holds"
     exponent, _ = claim_and_next(summary, "Perceptron on Gaussian inputs, d = 16")
@@ -98,36 +79,37 @@ def counts_of(sizes, m):
 
 def test_the_exponent_ignores_the_shelf_and_needs_a_decade_past_it():
     ranks = np.arange(1, 1025)
-    assert prior_runs.exponent(counts_of(3e4 / np.maximum(ranks, 10) ** 1.2, 10)) == pytest.approx(
-        1.2, abs=0.01
-    )
-    assert math.isnan(prior_runs.exponent(counts_of(1900 / ranks, 10)))
+    assert architectures.exponent(
+        counts_of(3e4 / np.maximum(ranks, 10) ** 1.2, 10)
+    ) == pytest.approx(1.2, abs=0.01)
+    assert math.isnan(architectures.exponent(counts_of(1900 / ranks, 10)))
 
 
 def test_zipfs_law_lies_on_its_line_and_a_truncated_one_above_it():
     sizes = 2e4 / np.arange(1, 1025)
-    assert abs(prior_runs.height(counts_of(sizes, 10))) < 0.1
-    assert prior_runs.height(counts_of(sizes, 40)) == pytest.approx(math.log2(39 / 9), abs=0.1)
+    assert abs(architectures.height(counts_of(sizes, 10))) < 0.1
+    assert architectures.height(counts_of(sizes, 40)) == pytest.approx(math.log2(39 / 9), abs=0.1)
 
 
 def test_thin_counts_have_a_height_only_if_far_below_the_line():
     # 20,000 functions drawn once each, where the line expects 20,000 / (39 ln 2 rank) draws.
     flat, line = counts_of(np.ones(20_000), 40), 20_000 / (39 * math.log(2))
-    assert math.isnan(prior_runs.height(flat))  # under 20 at rank 40
+    assert math.isnan(architectures.height(flat))  # under 20 at rank 40
     flat = counts_of(np.ones(40_000), 40)
-    assert prior_runs.height(flat) == pytest.approx(
+    assert architectures.height(flat) == pytest.approx(
         math.log2((40 * 74) ** 0.5 / line / 2), abs=0.05
     )
-    assert math.isnan(prior_runs.height(counts_of(1900 / np.arange(1, 1025), 10)))
+    assert math.isnan(architectures.height(counts_of(1900 / np.arange(1, 1025), 10)))
 
 
 def test_repeats_have_inputs_of_their_own():
-    chosen = prior_runs.chosen_inputs(Lab(), np.arange(100), 30)
+    chosen = architectures.chosen_inputs(Lab(), np.arange(100), 30)
     assert len(np.unique(chosen)) == 90
 
 
+@pytest.mark.slow
 def test_real_data_are_found_and_the_full_scale_insists_on_them(real_data, tmp_path):
     lab = Lab(data=real_data)
-    assert (datasets.citeseer(lab).name, datasets.imdb(lab)[0]) == ("citeseer", "imdb")
+    assert (sources.citeseer(lab).name, sources.imdb(lab)[0]) == ("citeseer", "imdb")
     with pytest.raises(InputError, match="no citeseer files"):
-        datasets.citeseer(Lab("full", tmp_path))
+        sources.citeseer(Lab("full", tmp_path))

@@ -1,20 +1,23 @@
 """`occamlab reproduce`."""
 
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from importlib import metadata
 from json import dumps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from occamlab._core.arguments import one_of
 from occamlab._core.errors import InputError
-from occamlab._core.text import printable
+from occamlab._core.formats import stamp
+from occamlab._core.text import printable, without_paths
 from occamlab.cli import flags, shared
 from occamlab.report.result_files import GALLERY, experiment_files
-from occamlab_experiments import EXPERIMENTS, SCALES, find
 
-if TYPE_CHECKING:
-    from occamlab_experiments.lab import Lab
+Summary = dict[str, Any]
 
 Names = Annotated[
     list[str] | None,
@@ -26,7 +29,9 @@ Names = Annotated[
 Scale = Annotated[
     str,
     typer.Option(
-        metavar="quick|full", help="A minute or two each on a laptop, or the thesis's own settings."
+        metavar="quick|full|tiny",
+        help="A minute or two each on a laptop; the thesis's own settings; or only a check that "
+        "the experiment runs.",
     ),
 ]
 Folder = Annotated[
@@ -57,6 +62,8 @@ def reproduce(
     json: flags.Json = False,
 ) -> None:
     """Run experiments of the thesis, and say which of its claims hold."""
+    from occamlab_experiments import EXPERIMENTS, SCALES, find
+
     if listing:
         width = max(map(len, EXPERIMENTS))
         lines = (f"{known:{width}}  {title}" for known, title in EXPERIMENTS.items())
@@ -65,47 +72,118 @@ def reproduce(
     if not names:
         raise InputError("Name an experiment, or all. `occamlab reproduce --list` names them.")
     one_of("--scale", scale, SCALES)
-    wanted = {known for name in names for known in (EXPERIMENTS if name == "all" else [find(name)])}
+    asked = {known for name in names for known in (EXPERIMENTS if name == "all" else [find(name)])}
+    wanted = {name: title for name, title in EXPERIMENTS.items() if name in asked}
     options = {"scale": scale, "data": data, "device": device, "seed": seed}
-    commands = {
-        name: shared.command_line("reproduce", name, **options)
-        for name in EXPERIMENTS
-        if name in wanted
-    }
-    from occamlab_experiments.lab import Lab
+    if len(wanted) > 1:
+        _several(wanted, options, out.expanduser(), scheduler, json, force)
+        return
+    from occamlab.report.claims import claims_text
 
-    lab = Lab(scale, data and data.expanduser(), seed, device)
-    if len(commands) == 1:
-        _one(*commands.popitem(), lab, out, scheduler, json)
-    else:
-        _several(commands, lab, out.expanduser(), scheduler, json, force)
+    with shared.working_for(out, *map(experiment_files, wanted)):
+        summary, paths = _run(asked.pop(), options, out, scheduler)
+    _print(summary, claims_text(summary), paths, json)
 
 
-def _one(name: str, command: str, lab: "Lab", out: Path, scheduler: str | None, json: bool) -> None:
+def _run(
+    name: str, options: Mapping[str, Any], out: Path, scheduler: str | None
+) -> tuple[Summary, list[Path]]:
     from occamlab.counts.running.cluster import connect
-    from occamlab_experiments import reproduction
-    from occamlab_experiments.panels import claims_text
+    from occamlab.workflows.reproduce import reproduce
 
-    with shared.working_for(out, experiment_files(name)), connect(scheduler) as lab.workers:
-        result = reproduction.reproduce(name, lab, command=command)
-    _print(result.summary, claims_text(result.summary), result.save(out), json)
+    with connect(scheduler) as executor:
+        result = reproduce(name, **options, executor=executor)
+    result.summary["command"] = shared.command_line("reproduce", name, **options)
+    return result.summary, result.save(out)
 
 
 def _several(
-    commands: dict[str, str], lab: "Lab", out: Path, scheduler: str | None, json: bool, force: bool
+    titles: Mapping[str, str],
+    options: Mapping[str, Any],
+    out: Path,
+    scheduler: str | None,
+    json: bool,
+    force: bool,
 ) -> None:
-    from occamlab_experiments import gallery
-    from occamlab_experiments.gallery_page import gallery_text
+    from occamlab.counts.running.cluster import connect
+    from occamlab.models.running.devices import checked_device
+    from occamlab.workflows.reproduce import settings
+    from occamlab_experiments.harness import gallery
 
-    with shared.working_for(out, GALLERY, *map(experiment_files, commands)):
-        failures = gallery.run_missing(commands, lab, out, scheduler=scheduler, force=force)
-    summary = gallery.summarize(list(commands), lab, out, failures)
-    _print(summary, gallery_text(summary), [gallery.write_page(summary, out)], json)
+    failures, data = {}, options["data"]
+    with shared.working_for(out, GALLERY, *map(experiment_files, titles)):
+        # A wrong option or address is one mistake, not a failure of every experiment.
+        chosen = settings(options["scale"], options["seed"], data and data.expanduser())
+        with connect(scheduler):
+            checked_device(options["device"])
+        missing = [name for name in titles if force or not _saved(name, chosen, out)]
+        if reused := len(titles) - len(missing):
+            print(f"Reusing {reused} of {len(titles)} results in {printable(str(out))}.")
+        for number, name in enumerate(missing, 1):
+            print(f"[{number}/{len(missing)}] {name}: {titles[name]}", flush=True)
+            if failure := gallery.run_apart(partial(_run, name, options, out, scheduler)):
+                failures[name] = failure
+                print(f"{name} did not finish: {printable(failure.reason)}")
+    summary = write_gallery(titles, chosen, out, {n: each.reason for n, each in failures.items()})
+    _print(summary, gallery.table(summary), [out / GALLERY.names[0]], json)
     if failures:
         raise typer.Exit(2 if all(failure.mistake for failure in failures.values()) else 1)
 
 
-def _print(summary: dict[str, Any], text: object, paths: list[Path], json: bool) -> None:
+def write_gallery(
+    names: Iterable[str], chosen: Summary, out: Path, errors: Mapping[str, str]
+) -> Summary:
+    """One page of the results in `out` that have these settings. Returns what it shows."""
+    from occamlab.report.claims import STANDINGS
+    from occamlab_experiments import EXPERIMENTS, chapter
+    from occamlab_experiments.harness import gallery
+
+    experiments = []
+    for name in names:
+        found = None if name in errors else _saved(name, chosen, out)
+        error = printable(without_paths(errors.get(name, "It has not been run.")))
+        found = found or {
+            "error": error,
+            "command": None,
+            "notes": [],
+            "stand_ins": [],
+            "claims": [],
+        }
+        standings = [claim["standing"] for claim in found["claims"]]
+        found["counts"] = {standing: standings.count(standing) for standing in STANDINGS}
+        experiments.append(
+            {"name": name, "title": EXPERIMENTS[name], "chapter": chapter(name)} | found
+        )
+    summary = {
+        **stamp("gallery"),
+        **chosen,
+        "version": metadata.version("occamlab"),
+        "counts": {key: sum(each["counts"][key] for each in experiments) for key in STANDINGS},
+        "experiments": experiments,
+    }
+    GALLERY.write(out, printable(gallery.page(summary, out)))
+    return summary
+
+
+def _saved(name: str, chosen: Summary, out: Path) -> Summary | None:
+    """What the page needs of a whole result, if this version made it with these settings."""
+    from occamlab.report.claims import shown
+    from occamlab.workflows.reproduce import recorded_folder
+    from occamlab.workflows.saved_results import read_summary
+
+    with suppress(InputError, KeyError, TypeError):
+        summary = read_summary(out / f"{name}.json")
+        if "data_fingerprint" not in summary:  # the first release gave the data's whole path
+            summary = without_paths(summary) | recorded_folder(summary["data"])
+        same = all(summary[key] == value for key, value in {"name": name, **chosen}.items())
+        current = summary["versions"]["occamlab"] == metadata.version("occamlab")
+        if same and current and (out / f"{name}.png").is_file():
+            kept = {key: summary[key] for key in ("command", "notes", "stand_ins")}
+            return {"error": None, **kept, "claims": list(map(shown, summary["claims"]))}
+    return None
+
+
+def _print(summary: Summary, text: object, paths: list[Path], json: bool) -> None:
     from rich.console import Console
 
     from occamlab.report.page import as_json

@@ -3,18 +3,18 @@
 import numpy as np
 
 from occamlab import dfcn
-from occamlab_experiments.claims import judge
-from occamlab_experiments.dfcn_priors import repeated_priors
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Line, Panel
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.dfcn.priors import repeated_priors
 
-SIZES, FACTORS = (4, 5, 6, 7), 2.0 ** np.linspace(-1, 1, 7)
+FACTORS = 2.0 ** np.linspace(-1, 1, 7)
 PREDICTED = len(FACTORS) // 2
 
 
 def run(lab: Lab) -> Outcome:
     nearest, constants, gap_lines, constant_lines = [], [], [], []
-    for color, n in enumerate(SIZES):
+    for color, n in enumerate(lab.choose(quick=[4, 5, 6, 7], tiny=[5])):
         widths = np.round(FACTORS * dfcn.best_width(n)).astype(int)
         priors = [repeated_priors(lab, n, width) for width in widths.tolist()]
         gap = np.array([[prior.zipf_gap() for prior in repeats] for repeats in priors])

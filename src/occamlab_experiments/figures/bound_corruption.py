@@ -4,16 +4,16 @@ from functools import partial
 
 import numpy as np
 
-from occamlab_experiments.bound_runs import Y_LABEL, Bench, Setting, convolutions
-from occamlab_experiments.claims import judge
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Panel
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Panel
+from occamlab_experiments.setups.bounds import Y_LABEL, Bench, BoundCase, convolutions
 
 
 def run(lab: Lab) -> Outcome:
-    bench = Bench(lab, repeats=3, shrink=lab.scale == "quick")
+    bench = Bench(lab, repeats=3, shrink=not lab.full)
     shares = lab.choose(quick=(0, 1 / 3, 2 / 3, 1), full=(0, 0.2, 0.4, 0.6, 0.8, 1))
-    m = lab.choose(quick=256, full=10_000)
+    m = lab.choose(quick=256, full=10_000, tiny=12)
     models = {
         "CNN of four layers": partial(convolutions, depth=4, width=lab.choose(quick=16, full=200)),
         "MLP of one layer": f"mlp:depth=1,width={lab.choose(quick=512, full=784)}",
@@ -21,7 +21,7 @@ def run(lab: Lab) -> Outcome:
     claims = []
     panels: list[Panel] = []
     for name, model in models.items():
-        sweep = bench.sweep(name, [Setting(model, m, corruption=share) for share in shares])
+        sweep = bench.sweep(name, [BoundCase(model, m, corruption=share) for share in shares])
         claims += [
             sweep.covers(f"For the {name}, the bound is above the error at every corruption."),
             judge(

@@ -4,26 +4,26 @@ import math
 from functools import partial
 
 from occamlab.models import Gaussian
-from occamlab_experiments.bound_runs import Y_LABEL, Bench, Setting, convolutions
-from occamlab_experiments.claims import judge
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Panel
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Panel
+from occamlab_experiments.setups.bounds import Y_LABEL, Bench, BoundCase, convolutions
 
 CHAOTIC = Gaussian(2.5, 0.0005)  # the example of Section E.1.12
 TRAINED_DEPTHS, UNTRAINED_DEPTHS = (1, 4, 8), (16, 32, 64)
 
 
 def run(lab: Lab) -> Outcome:
-    bench = Bench(lab, repeats=3, shrink=lab.scale == "quick")
-    m, width = lab.choose(quick=(256, 16), full=(10_000, 200))
+    bench = Bench(lab, repeats=3, shrink=not lab.full)
+    m, width = lab.choose(quick=(256, 16), full=(10_000, 200), tiny=(12, 16))
     depths = lab.choose(quick=(1, 2, 4, 6), full=(1, 2, 3, 4, 5, 6))
     models = [partial(convolutions, depth=depth, width=width) for depth in depths]
-    cnn = bench.sweep("CNN", [Setting(model, m) for model in models])
+    cnn = bench.sweep("CNN", [BoundCase(model, m) for model in models])
 
     chaotic_depths = (*TRAINED_DEPTHS, *UNTRAINED_DEPTHS)
     mlp = f"mlp:activation=tanh,width={lab.choose(quick=128, full=1024)}"
     settings = [
-        Setting(f"{mlp},depth={depth}", m, CHAOTIC, trained=depth in TRAINED_DEPTHS)
+        BoundCase(f"{mlp},depth={depth}", m, CHAOTIC, trained=depth in TRAINED_DEPTHS)
         for depth in chaotic_depths
     ]
     chaotic = bench.sweep("Chaotic MLP", settings)

@@ -1,16 +1,16 @@
 """The bound and the error of a CNN with each kind of pooling (after arXiv:2012.04115)."""
 
-from occamlab_experiments.bound_runs import Bench, Setting
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Line, Panel
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.bounds import Bench, BoundCase
 
 POOLINGS = ("none", "average", "max")
 
 
 def run(lab: Lab) -> Outcome:
-    bench = Bench(lab, repeats=5, shrink=lab.scale == "quick")
-    m, width = lab.choose(quick=(256, 16), full=(1000, 64))
-    settings = [Setting(f"cnn:width={width},pooling={pooling}", m) for pooling in POOLINGS]
+    bench = Bench(lab, repeats=5, shrink=not lab.full)
+    m, width = lab.choose(quick=(256, 16), full=(1000, 64), tiny=(12, 16))
+    settings = [BoundCase(f"cnn:width={width},pooling={pooling}", m) for pooling in POOLINGS]
     sweep = bench.sweep("CNN", settings)
     claims = [
         sweep.covers("The bound is above the error with every kind of pooling."),

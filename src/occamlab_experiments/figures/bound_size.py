@@ -1,18 +1,20 @@
 """The bound's learning curve beside a trained network's (after arXiv:2012.04115)."""
 
-from occamlab_experiments.bound_runs import Y_LABEL, Bench, Setting, curve_exponents
-from occamlab_experiments.claims import judge
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Panel
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Panel
+from occamlab_experiments.setups.bounds import Y_LABEL, Bench, BoundCase, curve_exponents
 
 SAME_EXPONENT = 0.1
 
 
 def run(lab: Lab) -> Outcome:
     bench = Bench(lab, repeats=5)
-    sizes = lab.choose(quick=(64, 128, 256, 512, 1024), full=(100, 300, 1000, 3000, 10_000))
+    sizes = lab.choose(
+        quick=(64, 128, 256, 512, 1024), full=(100, 300, 1000, 3000, 10_000), tiny=(12, 24)
+    )
     model = f"mlp:depth=2,width={lab.choose(quick=128, full=1024)}"
-    sweep = bench.sweep("MLP", [Setting(model, m) for m in sizes])
+    sweep = bench.sweep("MLP", [BoundCase(model, m) for m in sizes])
     bound, error = (curve_exponents(sizes, values) for values in (sweep.bound, sweep.error))
     claims = [
         sweep.covers("The bound is above the error at every m."),

@@ -4,22 +4,20 @@ import numpy as np
 from scipy.linalg import lstsq
 
 from occamlab import gp
-from occamlab._core.seeds import generator
-from occamlab_experiments.claims import Claim, judge
-from occamlab_experiments.kernel_tasks import digit_samples, one_layer_kernel
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Line, Panel
+from occamlab_experiments.harness.claims import Claim, judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.kernels import digit_samples, one_layer_kernel
 
 # Belkin, Hsu and Xu's Gaussian model (arXiv:1903.07571), with a signal of norm 1 spread evenly.
 EXAMPLES, FEATURES, NOISE_VARIANCE = 40, 100, 0.04
 USED = np.array([2, 10, 20, 25, 30, 34, 37, 40, 43, 46, 50, 60, 70, 85, 100])
 RELATIVE_WIDTHS = np.array([0.05, 0.1, 0.2, 0.4, 0.7, 0.9, 1, 1.1, 1.4, 2, 4, 8, 16])
 REPEATS = 5
-QUICK_DRAWS, QUICK_ROWS = 100, 1500
 
 
 def run(lab: Lab) -> Outcome:
-    samples = digit_samples(lab, lab.choose(quick=QUICK_ROWS, full=10_000), REPEATS)
+    samples = digit_samples(lab, lab.choose(quick=1500, full=10_000, tiny=200), REPEATS)
     parts = _least_squares(lab), _random_features(lab, samples), _spectral(lab, samples)
     return Outcome([c for claims, _ in parts for c in claims], [[panel for _, panel in parts]])
 
@@ -38,8 +36,8 @@ def risk(p: np.ndarray, *, as_printed: bool = False) -> np.ndarray:
 
 
 def _least_squares(lab: Lab) -> tuple[list[Claim], Panel]:
-    rng, truth = generator(lab.seed, 0, 0), np.full(FEATURES, FEATURES**-0.5)
-    risks = np.empty((len(USED), REPEATS * lab.choose(quick=QUICK_DRAWS, full=2000)))
+    rng, truth = lab.rng(0, 0), np.full(FEATURES, FEATURES**-0.5)
+    risks = np.empty((len(USED), REPEATS * lab.choose(quick=100, full=2000)))
     for column in risks.T:
         x = rng.normal(size=(EXAMPLES, FEATURES))
         y = x @ truth + NOISE_VARIANCE**0.5 * rng.normal(size=EXAMPLES)
@@ -77,7 +75,7 @@ def _random_features(
     widths = np.maximum(np.round(RELATIVE_WIDTHS * m), 1).astype(int)
     errors = np.empty((len(widths), len(samples)))
     for repeat, (x, y) in enumerate(samples):
-        weights = generator(lab.seed, 1, repeat).normal(size=(x.shape[1], widths[-1]))
+        weights = lab.rng(1, repeat).normal(size=(x.shape[1], widths[-1]))
         features = np.maximum(x @ weights, 0)
         for row, width in enumerate(widths):
             outputs = features[m:, :width] @ _least_norm(features[:m, :width], y[:m])

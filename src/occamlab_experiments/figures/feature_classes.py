@@ -6,20 +6,20 @@ from functools import partial
 import numpy as np
 
 from occamlab.features import FeatureAnalysis
-from occamlab_experiments.claims import judge
-from occamlab_experiments.feature_data import task
-from occamlab_experiments.feature_figures import last_layers, minimum
-from occamlab_experiments.feature_networks import standard_resnet
-from occamlab_experiments.feature_runs import Results, Trial, study
-from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.data.images import for_features
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.setups.features.networks import standard_resnet
+from occamlab_experiments.setups.features.recipe import FeatureRecipe, Spectra, study
+from occamlab_experiments.setups.features.spectra import last_layers, minimum
 
 
 def run(lab: Lab) -> Outcome:
-    data = task(lab, "cifar-100", quick="mnist")
+    data = for_features(lab, "cifar-100", quick="mnist")
     counts, rows = lab.choose(quick=((3, 5, 10), 2000), full=((10, 20, 100), None))
-    results: list[Results] = []
+    results: list[Spectra] = []
     for c in counts:
-        trial = Trial(
+        trial = FeatureRecipe(
             name=f"{c} classes",
             network=standard_resnet(lab),
             quick_steps=400,

@@ -3,84 +3,79 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 
 from occamlab import two_layer
-from occamlab.counts.running.progress import progress
-from occamlab_experiments.claims import Claim, judge
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.lines import averaged
-from occamlab_experiments.panels import Line, Panel
+from occamlab_experiments.harness.claims import Claim, judge
+from occamlab_experiments.harness.lab import Lab, Outcome, progress
+from occamlab_experiments.harness.panels import Line, Panel, averaged
 
-OCTAVES = np.array([1.5, 1, 0.5, 0, -0.5, -1, -1.5, -2, -3])  # of κ², from its critical value
 ONSET_OVERLAP, ARD_SHAPE, REPEATS, TEST_ROWS = 0.25, 4.0, 3, 1000
 NETWORK, PLAIN, ARD, ARD_NETWORK, FROZEN = range(5)
 LABELS = "Langevin", "Plain theory", "ARD theory", "Langevin, ARD prior", "Frozen features"
 
-
-@dataclass(frozen=True)
-class Setting:
-    dimensions: tuple[int, int]
-    k: int
-    width: int
-    rows: int
-    copies: int
-    time: float
-
-
-QUICK = Setting((8, 32), k=2, width=32, rows=256, copies=8, time=10)
-FULL = Setting((16, 36), k=4, width=256, rows=2048, copies=8, time=50)
+_OCTAVES = [1.5, 1, 0.5, 0, -0.5, -1, -1.5, -2, -3]  # of κ², from its critical value
+SIZES = {
+    "dimensions": ((8, 32), (16, 36), (4, 6)),
+    "k": (2, 4, 2),
+    "width": (32, 256, 32),
+    "rows": (256, 2048, 64),
+    "copies": (8, 8, 2),
+    "time": (10, 50, 2),
+    "octaves": (_OCTAVES, _OCTAVES, [2, 1, -2, -3]),
+}
 
 
 def run(lab: Lab) -> Outcome:
-    setting = lab.choose(quick=QUICK, full=FULL)
-    shape = len(setting.dimensions), len(OCTAVES), REPEATS
+    size = lab.sizes(SIZES)
+    shape = len(size.dimensions), len(size.octaves), REPEATS
     overlaps, relevances = np.empty((2, len(LABELS), *shape))
     eigenvalues, drifting = np.empty((2, *shape)), np.zeros(len(LABELS), int)
-    with progress("Noise levels", math.prod(shape)) as tick:
-        for case in np.ndindex(shape):
-            d, octave, repeat = setting.dimensions[case[0]], OCTAVES[case[1]], case[2]
-            seeds = np.random.SeedSequence([lab.seed, d, repeat]).generate_state(3).tolist()
-            test = two_layer.sparse_parity(TEST_ROWS, d, setting.k, seed=seeds[2])
-            found = _sample(setting, d, _critical(setting, d) * 2**octave, seeds[0], seeds[1])
-            for kind, draws in enumerate(found):
-                overlap = draws.overlap(*test)
-                overlaps[kind, *case] = overlap.value
-                relevances[kind, *case] = draws.relevance[: setting.k].mean()
-                drifting[kind] += overlap.warning is not None
-            for mode, first in enumerate((0, d - setting.k)):
-                eigenvalues[mode, *case] = _eigenvalue(found[NETWORK], test[0], first, setting.k)
-            tick(1)
+    for case in progress(np.ndindex(shape), "Noise levels", math.prod(shape)):
+        d, octave, repeat = size.dimensions[case[0]], size.octaves[case[1]], case[2]
+        seeds = np.random.SeedSequence([lab.seed, d, repeat]).generate_state(3).tolist()
+        test = two_layer.sparse_parity(TEST_ROWS, d, size.k, seed=seeds[2])
+        found = _sample(size, d, _critical(size, d) * 2.0**octave, seeds[0], seeds[1])
+        for kind, draws in enumerate(found):
+            overlap = draws.overlap(*test)
+            overlaps[kind, *case] = overlap.value
+            relevances[kind, *case] = draws.relevance[: size.k].mean()
+            drifting[kind] += overlap.warning is not None
+        for mode, first in enumerate((0, d - size.k)):
+            eigenvalues[mode, *case] = _eigenvalue(found[NETWORK], test[0], first, size.k)
     counts = "; ".join(f"{label} {count}" for label, count in zip(LABELS, drifting, strict=True))
-    lab.note(f"{setting.k}-parity, {setting.rows:,} rows, width {setting.width}, gamma = 1.")
+    lab.note(f"{size.k}-parity, {size.rows:,} rows, width {size.width}, gamma = 1.")
     lab.note(f"Chains whose overlap still drifts, of {math.prod(shape)} each: {counts}.")
-    claims = [*_overlap_claims(overlaps), *_onset_claims(setting, overlaps)]
+    claims = [*_overlap_claims(size, overlaps), *_onset_claims(size, overlaps)]
     growth = eigenvalues / eigenvalues[:, :, :1]
-    return Outcome(claims + _kernel_claims(growth), _figure(setting, overlaps, relevances, growth))
+    return Outcome(
+        claims + _kernel_claims(size, growth), _figure(size, overlaps, relevances, growth)
+    )
 
 
-def _critical(setting: Setting, d: int) -> float:
-    network = two_layer.Network(setting.width)
-    return two_layer.critical_noise_variance(network, setting.rows, d, setting.k)
+def _critical(size: SimpleNamespace, d: int) -> float:
+    network = two_layer.Network(size.width)
+    return two_layer.critical_noise_variance(network, size.rows, d, size.k)
 
 
 def _sample(
-    setting: Setting, d: int, noise: float, data_seed: int, seed: int
+    size: SimpleNamespace, d: int, noise: float, data_seed: int, seed: int
 ) -> list[two_layer.Draws]:
     """One chain for each of LABELS."""
-    x, y = two_layer.sparse_parity(setting.rows, d, setting.k, seed=data_seed)
-    plain = two_layer.Network(setting.width)
+    x, y = two_layer.sparse_parity(size.rows, d, size.k, seed=data_seed)
+    plain = two_layer.Network(size.width)
     ard = replace(plain, ard_shape=ARD_SHAPE)
-    common: dict = {"noise_variance": noise, "burn_in": 2 * setting.time, "seed": seed}
-    short: dict = {"duration": setting.time, "draws": 10, **common}
-    long: dict = {"duration": 4 * setting.time, "draws": 40, **common}
+    common: dict = {"noise_variance": noise, "burn_in": 2 * size.time, "seed": seed}
+    short: dict = {"duration": size.time, "draws": 10, **common}
+    long: dict = {"duration": 4 * size.time, "draws": 40, **common}
     return [
         two_layer.langevin(plain, x, y, **long),
-        two_layer.single_neuron(plain, x, y, copies=setting.copies, **short),
-        two_layer.single_neuron(ard, x, y, copies=setting.copies, **short),
+        two_layer.single_neuron(plain, x, y, copies=size.copies, **short),
+        two_layer.single_neuron(ard, x, y, copies=size.copies, **short),
         two_layer.langevin(ard, x, y, **short),
         two_layer.langevin(plain, x, y, frozen=True, **short),
     ]
@@ -95,7 +90,7 @@ def _eigenvalue(draws: two_layer.Draws, x: np.ndarray, first: int, k: int) -> fl
     return float(parity @ draws.kernel(np.concatenate(points)) @ parity) / len(parity) ** 2
 
 
-def _overlap_claims(overlaps: np.ndarray) -> list[Claim]:
+def _overlap_claims(size: SimpleNamespace, overlaps: np.ndarray) -> list[Claim]:
     coldest = overlaps[:, :, -1]
 
     def agreement(statement: str, theory: int, network: int) -> Claim:
@@ -107,7 +102,7 @@ def _overlap_claims(overlaps: np.ndarray) -> list[Claim]:
         judge(
             "Above the critical noise, the network does not learn the parity.",
             "test overlap at 2 κ_c²",
-            overlaps[NETWORK][:, list(OCTAVES).index(1)],
+            overlaps[NETWORK][:, size.octaves.index(1)],
             below=0.1,
         ),
         judge(
@@ -127,18 +122,18 @@ def _overlap_claims(overlaps: np.ndarray) -> list[Claim]:
     ]
 
 
-def onset(overlaps: np.ndarray) -> float:
+def onset(overlaps: np.ndarray, octaves: Sequence[float]) -> float:
     """The octave at which the overlap first passes ONSET_OVERLAP, or NaN outside the grid."""
     after = int(np.argmax(overlaps > ONSET_OVERLAP))
     if after == 0:
         return math.nan
     pair = slice(after - 1, after + 1)
-    return float(np.interp(ONSET_OVERLAP, overlaps[pair], OCTAVES[pair]))
+    return float(np.interp(ONSET_OVERLAP, overlaps[pair], octaves[pair]))
 
 
-def _onset_claims(setting: Setting, overlaps: np.ndarray) -> list[Claim]:
-    onsets = np.apply_along_axis(onset, 2, overlaps)
-    low, high = setting.dimensions
+def _onset_claims(size: SimpleNamespace, overlaps: np.ndarray) -> list[Claim]:
+    onsets = np.apply_along_axis(onset, 2, overlaps, size.octaves)
+    low, high = size.dimensions
     exponents = (onsets[:, 1] - onsets[:, 0]) / math.log2(high / low) - 0.5  # κ_c² has -1/2
 
     def near(statement: str, quantity: str, values: np.ndarray, aim: float, reach: float) -> Claim:
@@ -162,8 +157,8 @@ def _onset_claims(setting: Setting, overlaps: np.ndarray) -> list[Claim]:
     ]
 
 
-def _kernel_claims(growth: np.ndarray) -> list[Claim]:
-    task, other = np.log2(growth[:, :, list(OCTAVES).index(-2)])
+def _kernel_claims(size: SimpleNamespace, growth: np.ndarray) -> list[Claim]:
+    task, other = np.log2(growth[:, :, size.octaves.index(-2)])
     quantity = "log2 of its growth from the highest noise to κ_c²/4"
     return [
         judge("The kernel gains an outlier eigenvalue along the task.", quantity, task, above=2),
@@ -172,11 +167,11 @@ def _kernel_claims(growth: np.ndarray) -> list[Claim]:
 
 
 def _figure(
-    setting: Setting, overlaps: np.ndarray, relevances: np.ndarray, growth: np.ndarray
+    size: SimpleNamespace, overlaps: np.ndarray, relevances: np.ndarray, growth: np.ndarray
 ) -> list[list[Panel]]:
     x_label, styles = "Noise, log2(κ²/κ_c²)", ("o", "-", "-", "s", ":")
-
-    line = partial(averaged, OCTAVES)
+    octaves = np.array(size.octaves, float)
+    line = partial(averaged, octaves)
 
     def lines(values: np.ndarray, labeled: Sequence[int]) -> list[Line]:
         return [
@@ -185,10 +180,10 @@ def _figure(
         ]
 
     rows = []
-    for at, d in enumerate(setting.dimensions):
+    for at, d in enumerate(size.dimensions):
         # No panel has room for the whole legend, so the first column's two share it.
         labeled = (NETWORK, PLAIN, FROZEN) if at == 0 else (ARD, ARD_NETWORK)
-        limit = Line(OCTAVES, np.maximum(1 - 2**OCTAVES, 0), "1 - κ²/κ_c²" if at else None, 5, "--")
+        limit = Line(octaves, np.maximum(1 - 2**octaves, 0), "1 - κ²/κ_c²" if at else None, 5, "--")
         learned = [*lines(overlaps[:, at], labeled), limit]
         weights = lines(relevances[:, at], ())
         modes = [line(growth[0, at], "The task", 0, "o-"), line(growth[1, at], "Another", 5, "o-")]

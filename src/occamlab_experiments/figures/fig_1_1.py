@@ -6,16 +6,13 @@ from numpy.polynomial.legendre import legvander
 from numpy.polynomial.polynomial import polyvander
 from torch import nn
 
-from occamlab._core.seeds import generator
-from occamlab.models import mlp
-from occamlab.models.drawing.randomness import borrowed_generators
-from occamlab.models.running.threads import single_threaded
-from occamlab_experiments.claims import judge
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Line, Panel
+from occamlab.models import mlp, repeatable
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
 
 GRID = np.linspace(-1, 1, 201)
-RUNS, WIDTH, RATE, QUICK_STEPS = 5, 62, 3e-3, 1500
+WIDTH, RATE = 62, 3e-3
 SHOWN_STEPS = (0, 10, 30, 50)
 LIMITS = (-2.2, 3.4)
 
@@ -25,14 +22,15 @@ def target(x: np.ndarray) -> np.ndarray:
 
 
 def run(lab: Lab) -> Outcome:
+    runs = lab.repeats(5)
     lab.note(
         "The thesis gives no target, so ours is sin(2.5x) + x²/2 on five evenly spaced points. "
-        f"Each of {RUNS} repeats moves the inner three a little, and the figure shows the first. "
+        f"Each of {runs} repeats moves the inner three a little, and the figure shows the first. "
         f"The network has two ReLU layers of {WIDTH} units, trained by Adam."
     )
-    steps = lab.choose(quick=QUICK_STEPS, full=10_000)
+    steps = lab.choose(quick=1500, full=10_000, tiny=150)
     even = np.linspace(-1, 1, 5)
-    shifts = generator(lab.seed).uniform(-0.1, 0.1, (RUNS, 5)) * (np.abs(even) < 1)
+    shifts = lab.rng().uniform(-0.1, 0.1, (runs, 5)) * (np.abs(even) < 1)
     points = even + shifts
     bases = {"2": (polyvander, 2), "5": (polyvander, 5), "50": (polyvander, 50)}
     bases["50, Legendre"] = (legvander, 50)
@@ -45,8 +43,8 @@ def run(lab: Lab) -> Outcome:
     extra_x = (x[:-1] + x[1:]) / 2
     extra_y = target(extra_x) + np.array([1, -1, 1, -1])
     both = np.concatenate([x, extra_x]), np.concatenate([y, extra_y])
-    honest = np.array([_train(lab, run, x, y, steps) for run in range(RUNS)])
-    forced = np.array([_train(lab, run, *both, steps)[-1] for run in range(RUNS)])
+    honest = np.array([_train(lab, run, x, y, steps) for run in range(runs)])
+    forced = np.array([_train(lab, run, *both, steps)[-1] for run in range(runs)])
     claims = [
         judge(
             statement,
@@ -90,7 +88,7 @@ def run(lab: Lab) -> Outcome:
     ]
     panels = [
         Panel("Polynomials, by parameters", "x", "f(x)", [*polynomials, data], y_limits=LIMITS),
-        Panel(f"{RUNS} networks", "x", "", [*networks, data, Line(extra_x, extra_y, None, 3, "o")]),
+        Panel(f"{runs} networks", "x", "", [*networks, data, Line(extra_x, extra_y, None, 3, "o")]),
         Panel("One network in training", "x", "", [*history, data]),
     ]
     return Outcome(claims, [panels])
@@ -103,11 +101,10 @@ def _error(curves: np.ndarray) -> np.ndarray:
 def _train(lab: Lab, run: int, x: np.ndarray, y: np.ndarray, steps: int) -> np.ndarray:
     """The network's function on the grid, at each shown step and at the end."""
     inputs, targets, grid = (torch.tensor(v[:, None], dtype=torch.float32) for v in (x, y, GRID))
-    with borrowed_generators(generator(lab.seed, run)):
-        model = mlp((1,), 1, depth=2, width=WIDTH)
-    optimizer = torch.optim.Adam(model.parameters(), RATE, fused=True)
     curves = []
-    with single_threaded(), torch.enable_grad():
+    with repeatable(lab.rng(run)):
+        model = mlp((1,), 1, depth=2, width=WIDTH)
+        optimizer = torch.optim.Adam(model.parameters(), RATE, fused=True)
         for step in range(steps + 1):
             if step in (*SHOWN_STEPS, steps):
                 curves.append(model(grid).detach().numpy()[:, 0])

@@ -6,14 +6,13 @@ import numpy as np
 
 from occamlab import dfcn
 from occamlab.dfcn import bounds, targets
-from occamlab_experiments.claims import judge_exact
-from occamlab_experiments.dfcn_priors import exact_ranked, extremes
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.lines import scatter
-from occamlab_experiments.panels import Line, Panel
+from occamlab_experiments.harness.claims import judge_exact
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel, scatter
+from occamlab_experiments.setups.dfcn.priors import exact_ranked, extremes
 
 PUBLISHED_DRAWS, PUBLISHED_UNSEEN = 1e8, 631
-SIZES, ONES, LARGE_N = (3, 4, 5), (1, 2, 4), 20
+ONES, LARGE_N = (1, 2, 4), 20
 
 
 def run(lab: Lab) -> Outcome:
@@ -27,8 +26,9 @@ def run(lab: Lab) -> Outcome:
     few = np.isin(prior.tables.sum(axis=1), ONES)
     missed = np.exp(PUBLISHED_DRAWS * np.log1p(-p))
 
-    by_k = np.array([[_chance(targets.parity(n, k)) for n in SIZES] for k in (1, 2, 3)])
-    by_t = np.array([[_typical(lab, n, t) for n in SIZES] for t in ONES])
+    sizes = lab.choose(quick=(3, 4, 5), tiny=(3, 4))
+    by_k = np.array([[_chance(targets.parity(n, k)) for n in sizes] for k in (1, 2, 3)])
+    by_t = np.array([[_typical(lab, n, t) for n in sizes] for t in ONES])
     parity_falls, entropy_falls = (np.log10(rows[:, 0] / rows[:, -1]) for rows in (by_k, by_t))
     claims = [
         judge_exact(
@@ -58,7 +58,7 @@ def run(lab: Lab) -> Outcome:
         ),
         judge_exact(
             "k-parity falls faster with n than t-entropy.",
-            "further decades lost from n = 3 to 5",
+            f"further decades lost from n = 3 to {sizes[-1]}",
             parity_falls[:, None] - entropy_falls,
             above=0,
         ),
@@ -70,8 +70,8 @@ def run(lab: Lab) -> Outcome:
         Line([0], [prior.constants()], "Constant", 1, "s"),
     ]
     styles = ("o-", "s--", "^:")
-    growth = [Line(SIZES, by_k[i], f"{i + 1}-parity", 2, styles[i]) for i in range(3)]
-    growth += [Line(SIZES, by_t[i], f"t = {ONES[i]}", 3, styles[i]) for i in range(3)]
+    growth = [Line(sizes, by_k[i], f"{i + 1}-parity", 2, styles[i]) for i in range(3)]
+    growth += [Line(sizes, by_t[i], f"t = {ONES[i]}", 3, styles[i]) for i in range(3)]
     panels = [
         Panel("n = 4", "K_DNF", "P(f)", points, "y"),
         Panel("Against the number of inputs", "n", "P(f)", growth, "y"),

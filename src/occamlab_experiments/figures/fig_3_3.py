@@ -4,16 +4,16 @@ import numpy as np
 from scipy import stats
 
 from occamlab import dfcn
-from occamlab_experiments import dfcn_runs as runs
-from occamlab_experiments.claims import judge
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Line, Panel
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.dfcn import learning as runs
 
 SIZE, PARITY_SIZE = 64, 96
 
 
 def run(lab: Lab) -> Outcome:
-    study = runs.Study(lab, 10)
+    study = runs.SharedTargets(lab, lab.repeats(10))
     learners = [runs.chain(lab, decay) for decay in (0, runs.PRINTED, runs.EFFECTIVE)]
     grids = [study.grid(learner, runs.TARGETS, [SIZE]) for learner in learners]
     literals = study.complexities()

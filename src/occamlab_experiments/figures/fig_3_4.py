@@ -1,15 +1,15 @@
 """Fig. 3.4: k-parity learned by chains with and without weight decay, and by the oracle."""
 
-from occamlab_experiments import dfcn_runs as runs
-from occamlab_experiments.claims import judge
-from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.setups.dfcn import learning as runs
 
 CLOSE = 5.0  # points from the oracle
 ROWS = {"test": runs.ACCURACY, "train": "Training accuracy (%)", "norm": "Non-zero weights"}
 
 
 def run(lab: Lab) -> Outcome:
-    study = runs.Study(lab, 10)
+    study = runs.SharedTargets(lab, lab.repeats(10))
     learners = [runs.chain(lab, decay) for decay in (0, runs.PRINTED, runs.EFFECTIVE)]
     grids = [study.grid(learner, runs.PARITIES) for learner in (*learners, runs.ORACLE)]
     plain, *decayed, oracle = grids

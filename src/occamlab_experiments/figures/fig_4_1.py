@@ -3,13 +3,12 @@
 import numpy as np
 
 from occamlab.occam import JointLaw
-from occamlab_experiments import occam_caps as caps
-from occamlab_experiments import occam_priors as priors
-from occamlab_experiments import occam_runs as runs
-from occamlab_experiments.claims import Claim, judge
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.occam_priors import CHAOTIC, COLORS, ORDERED, Net, Prior
-from occamlab_experiments.panels import Line, Panel
+from occamlab_experiments.harness.claims import Claim, judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.occam import caps, priors
+from occamlab_experiments.setups.occam import learning as runs
+from occamlab_experiments.setups.occam.priors import CHAOTIC, COLORS, ORDERED, Net, Prior
 
 Laws = dict[float, dict[float, JointLaw]]  # by the target's complexity, then by σ_w
 
@@ -17,10 +16,10 @@ Laws = dict[float, dict[float, JointLaw]]  # by the target's complexity, then by
 def run(lab: Lab) -> Outcome:
     tanh = [Prior.of(lab, Net(sigma_w), share=0.5) for sigma_w in COLORS]
     relu, sizes = Prior.of(lab, Net(2**0.5, "relu"), share=0.5), priors.uniform(lab)
-    study, count = runs.Study(lab), lab.choose(quick=runs.QUICK_RUNS, full=1000)
+    study = runs.TanhNetworks(lab)
     curves = [study.curve(sigma_w, share=0.25) for sigma_w in runs.SIGMAS]
     laws = {
-        level: {s: study.law(s, target, count, train_size=runs.M) for s in runs.SIGMAS}
+        level: {s: study.law(s, target, study.count(), train_size=runs.M) for s in runs.SIGMAS}
         for level, target in study.near(runs.LEVELS).items()
     }
     capped = caps.compare(study, caps.SIMPLE_7, caps.M_7, share=0.25)

@@ -5,14 +5,12 @@ from itertools import product
 import numpy as np
 
 from occamlab import occam
-from occamlab_experiments import occam_runs as runs
-from occamlab_experiments.claims import Claim, judge, judge_exact
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.occam_priors import Net, Prior
-from occamlab_experiments.panels import Line, Panel
+from occamlab_experiments.harness.claims import Claim, judge, judge_exact
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.occam import learning as runs
+from occamlab_experiments.setups.occam.priors import Net, Prior
 
-SIZES = (32, 64, 85)
-QUICK_WIDTH = 500
 CLOSE = 14.0  # four steps of K, under a tenth of its range
 
 
@@ -21,14 +19,16 @@ def run(lab: Lab) -> Outcome:
         "The figure uses the likelihood (1 - ε)^m of Eq. 4.3, over the 5 nearest functions at each "
         "K. The networks train on inputs drawn without replacement, so a claim tests that form too."
     )
-    study, count = runs.Study(lab), lab.choose(quick=runs.QUICK_RUNS, full=1000)
-    targets, width = study.near(runs.LEVELS), lab.choose(quick=QUICK_WIDTH, full=20_000)
+    study, sizes = runs.TanhNetworks(lab), lab.choose(quick=(32, 64, 85), tiny=(16, 32, 48))
+    targets, width = study.near(runs.LEVELS), lab.choose(quick=500, full=20_000, tiny=10)
     priors = {sigma_w: Prior.of(lab, Net(sigma_w)) for sigma_w in runs.SIGMAS}
     near = {
         k: occam.neighbors(target, particles=width, seed=lab.seed) for k, target in targets.items()
     }
-    cases = list(product(runs.SIGMAS, targets, SIZES))
-    learned = {(s, k, m): study.law(s, targets[k], count, train_size=m) for s, k, m in cases}
+    cases = list(product(runs.SIGMAS, targets, sizes))
+    learned = {
+        (s, k, m): study.law(s, targets[k], study.count(), train_size=m) for s, k, m in cases
+    }
     trained = np.array([runs.by_repeat(learned[case].complexity) for case in cases])
 
     def predicted(*, replacement: bool) -> np.ndarray:
@@ -52,7 +52,7 @@ def run(lab: Lab) -> Outcome:
         judge_exact(
             "As m grows, the likelihood peaks more sharply around the target's complexity.",
             "largest change in its root mean square distance from there",
-            np.diff([[spread(k, m) for m in SIZES] for k in targets]).max(),
+            np.diff([[spread(k, m) for m in sizes] for k in targets]).max(),
             below=0,
         ),
         judge(
@@ -77,13 +77,13 @@ def run(lab: Lab) -> Outcome:
             lines.append(runs.histogram_line(near[k].complexity, weights, next(names), s, ":"))
         return Panel(f"m={m}", "K", "P(K | S)", lines, y_limits=(-0.02, 0.7) if first else None)
 
-    top = [_likelihoods(k, near[k]) for k in targets]
-    return Outcome(claims, [top, *([posteriors(k, m) for k in targets] for m in SIZES)])
+    top = [_likelihoods(k, near[k], sizes) for k in targets]
+    return Outcome(claims, [top, *([posteriors(k, m) for k in targets] for m in sizes)])
 
 
-def _likelihoods(level: float, near: occam.Neighbors) -> Panel:
+def _likelihoods(level: float, near: occam.Neighbors, sizes: tuple[int, ...]) -> Panel:
     lines = [
         Line(near.complexity, near.likelihood(m, replacement=True), f"m={m}", color, ".-")
-        for color, m in zip((1, 2, 4), SIZES, strict=True)
+        for color, m in zip((1, 2, 4), sizes, strict=True)
     ]
     return Panel(f"Target of K={level:g}", "K", "Mean likelihood", lines)

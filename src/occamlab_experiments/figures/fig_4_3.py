@@ -1,36 +1,32 @@
 """Fig. 4.3: chaos, test error and the critical sample ratio, on MNIST and CIFAR-10."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
-from occamlab._core.seeds import generator
 from occamlab.data import Dataset
 from occamlab.diagnostics import critical_sample_ratio, prior_critical_ratios
-from occamlab.models import Gaussian
-from occamlab.models.reading.network import Network, read
-from occamlab.models.running.threads import single_threaded
-from occamlab_experiments.claims import Claim, judge
-from occamlab_experiments.datasets import cifar_or_digits, mnist_or_digits
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.occam_priors import REPEATS
-from occamlab_experiments.occam_runs import ERROR, by_repeat
-from occamlab_experiments.panels import Line, Panel
+from occamlab.models import Gaussian, draw, repeatable
+from occamlab_experiments.data.sources import cifar_or_digits, mnist_or_digits
+from occamlab_experiments.harness.claims import Claim, judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.occam.learning import ERROR, by_repeat
 
 DEPTHS, PAIR, CORRUPTIONS = (2, 5, 10), (1.0, 2.0), (0.0, 0.25, 0.5)
 RADIUS = 0.03
-QUICK_ROWS, QUICK_TEST_ROWS, QUICK_DRAWS, QUICK_EPOCHS = 200, 1000, 30, 300
 
 
 def run(lab: Lab) -> Outcome:
-    mnist = Task.of(lab, mnist_or_digits(lab), 1000)
-    cifar = Task.of(lab, cifar_or_digits(lab, "cifar-10"), 5000)
+    mnist = TanhImages.of(lab, mnist_or_digits(lab), 1000)
+    cifar = TanhImages.of(lab, cifar_or_digits(lab, "cifar-10"), 5000)
     sigmas = lab.choose(quick=(1.0, 2.0, 4.0), full=(1.0, 1.5, 2.0, 2.5, 3.0, 4.0))
-    sweeps = [task.sweep(sigmas) for task in (mnist, cifar)]
-    draws, count = lab.choose(quick=(QUICK_DRAWS, 2 * REPEATS), full=(20_000, 1000))
+    sweeps = [images.sweep(sigmas) for images in (mnist, cifar)]
+    draws, count = lab.choose(quick=(30, 6), full=(20_000, 1000), tiny=(3, 4))
     drawn = [mnist.prior(sigma_w, draws) for sigma_w in PAIR]
     # By corruption, σ_w, the error or the ratio, and run.
     learned = np.array([[mnist.runs(10, s, count, c, True) for s in PAIR] for c in CORRUPTIONS])
@@ -56,8 +52,8 @@ def run(lab: Lab) -> Outcome:
         ),
     ]
     top = [
-        Panel(f"({letter}) {task.name}", "σ_w", ERROR, _depth_lines(sigmas, errors))
-        for letter, task, errors in zip("ab", (mnist, cifar), sweeps, strict=True)
+        Panel(f"({letter}) {images.name}", "σ_w", ERROR, _depth_lines(sigmas, errors))
+        for letter, images, errors in zip("ab", (mnist, cifar), sweeps, strict=True)
     ]
     ratio, edges = "Critical sample ratio", np.linspace(0, 1, 21)
     histograms = [
@@ -105,7 +101,7 @@ def _depth_lines(sigmas: tuple[float, ...], errors: np.ndarray) -> list[Line]:
 
 
 @dataclass
-class Task:
+class TanhImages:
     """The first five classes against the rest. A run's rows depend on its number alone."""
 
     lab: Lab
@@ -114,16 +110,15 @@ class Task:
     y: np.ndarray
     rows: int
     test_rows: int
-    _networks: dict[tuple[int, float], Network] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, lab: Lab, data: Dataset, rows: int) -> "Task":
+    def of(cls, lab: Lab, data: Dataset, rows: int) -> "TanhImages":
         assert data.image_shape is not None
         channels, side, _ = data.image_shape
         step = lab.choose(quick=max(1, side // 7), full=1)
         blocks = data.x.reshape(-1, channels, side // step, step, side // step, step)
         x = sum(blocks[:, :, :, i, :, j] for i, j in np.ndindex(step, step)) / step**2
-        limits = lab.choose(quick=(QUICK_ROWS, QUICK_TEST_ROWS), full=(rows, 1000))
+        limits = lab.choose(quick=(200, 1000), full=(rows, 1000), tiny=(10, 1000))
         rows, test_rows = (min(limit, len(data) // 2) for limit in limits)
         lab.note(
             f"{data.name} at {side // step} x {side // step} pixels, the first five classes "
@@ -135,10 +130,12 @@ class Task:
 
     def sweep(self, sigmas: tuple[float, ...]) -> np.ndarray:
         """Test errors by depth, σ_w and repeat."""
-        return np.array([[self.runs(depth, s, REPEATS)[0] for s in sigmas] for depth in DEPTHS])
+        return np.array(
+            [[self.runs(depth, s, self.lab.repeats())[0] for s in sigmas] for depth in DEPTHS]
+        )
 
     def prior(self, sigma_w: float, draws: int) -> np.ndarray:
-        x = self.x[generator(self.lab.seed).permutation(len(self.x))[: self.rows]]
+        x = self.x[self.lab.rng().permutation(len(self.x))[: self.rows]]
         options: dict[str, Any] = {"init": Gaussian(sigma_w), "seed": self.lab.seed}
         return prior_critical_ratios(self._model(10), x, draws, radius=RADIUS, **options)
 
@@ -146,10 +143,7 @@ class Task:
         self, depth: int, sigma_w: float, count: int, corruption: float = 0, ratios: bool = False
     ) -> np.ndarray:
         """The test errors, and the critical sample ratios or NaN."""
-        if (depth, sigma_w) not in self._networks:
-            network = read(self._model(depth), self.x[:8], init=Gaussian(sigma_w))
-            self._networks[depth, sigma_w] = network
-        network = self._networks[depth, sigma_w]
+        network = partial(draw, self._model(depth), self.x[:8], init=Gaussian(sigma_w))
         results = self.lab.map(
             lambda _, number: self._run(network, number, corruption, ratios),
             range(count),
@@ -162,14 +156,17 @@ class Task:
     def _model(self, depth: int) -> str:
         return f"mlp:depth={depth},width={self.lab.choose(quick=64, full=200)},activation=tanh"
 
-    def _run(self, network: Network, number: int, corruption: float, ratios: bool) -> dict:
-        rng = generator(self.lab.seed, number)
+    def _run(
+        self, network: partial[nn.Module], number: int, corruption: float, ratios: bool
+    ) -> dict:
+        rng = self.lab.rng(number)
         chosen = rng.permutation(len(self.x))[: self.rows + self.test_rows]
         coins = rng.random((2, len(chosen)))
         x, y = self.x[chosen], np.where(coins[0] < corruption, coins[1] < 0.5, self.y[chosen])
-        module = network.draw(int(rng.integers(2**62)))
+        module = network(seed=int(rng.integers(2**62)))
         self._fit(module, x[: self.rows], y[: self.rows], rng)
-        wrong = (network.forward(module, x)[:, 0] > 0) != y
+        with torch.no_grad():
+            wrong = (module(torch.tensor(x, dtype=torch.float32))[:, 0] > 0).numpy() != y
         tested = x[self.rows : 2 * self.rows]
         ratio = critical_sample_ratio(module, tested, radius=RADIUS).value if ratios else np.nan
         return {
@@ -184,8 +181,8 @@ class Task:
         inputs, labels = (torch.tensor(v, dtype=torch.float32, device=device) for v in (x, y))
         kind, rate = choose(quick=(torch.optim.Adam, 3e-3), full=(torch.optim.SGD, 1e-3))
         optimizer = kind(module.to(device).parameters(), lr=rate, fused=True)
-        with single_threaded(), torch.enable_grad():
-            for _ in range(choose(quick=QUICK_EPOCHS, full=100_000)):
+        with repeatable(0):
+            for _ in range(choose(quick=300, full=100_000, tiny=1)):
                 for rows in torch.tensor(rng.permutation(len(x))).split(choose(quick=100, full=32)):
                     optimizer.zero_grad()
                     scores = module(inputs[rows])[:, 0]

@@ -1,36 +1,35 @@
 """Fig. 5.2: chaos flattens the prior, and a flatter prior generalises worse."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from occamlab import bounds, gp
-from occamlab._core.seeds import generator
-from occamlab.gp.ranks import Placement, rank_curve
+from occamlab.gp import Placement, rank_curve
 from occamlab.kernels import nngp
 from occamlab.models import Gaussian
-from occamlab.workflows.posterior.limits import other_seed
-from occamlab_experiments.bound_runs import Y_LABEL, Bench, Setting, Sweep
-from occamlab_experiments.claims import THIN, Claim, judge, judge_counted, untested
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.lines import rank_line
-from occamlab_experiments.panels import Line, Panel
-from occamlab_experiments.zipf_runs import ZIPFIAN, correlations, counted_exponent, staircase_line
+from occamlab_experiments.harness.claims import THIN, Claim, judge, judge_counted, untested
+from occamlab_experiments.harness.lab import Lab, Outcome, other_seed
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.bounds import Y_LABEL, Bench, BoundCase, BoundSweep
+from occamlab_experiments.setups.zipf.ranks import (
+    ZIPFIAN,
+    correlations,
+    counted_exponent,
+    process_counts,
+    rank_line,
+    staircase_line,
+)
 
-
-class Sizes(NamedTuple):
-    counted_inputs: int
-    counted_draws: int
-    rows: int  # trained on, and ranked at every sigma_w
-    ranked_draws: int
-    other_rows: tuple[int, ...]  # ranked once, at the first sigma_w
-    width: int
-
-
-QUICK = Sizes(14, 2**19, 128, 200, (32, 64, 256), 128)
-FULL = Sizes(20, 10**8, 1000, 2000, (125, 250, 500, 2000), 1024)
-SCALES, REPEATS = (1.0, 2.0, 3.0, 4.0), 3
+SIZES = {
+    "counted_inputs": (14, 20, 8),
+    "counted_draws": (2**19, 10**8, 2**14),
+    "rows": (128, 1000, 16),  # trained on, and ranked at every sigma_w
+    "ranked_draws": (200, 2000, 100),
+    "other_rows": ((32, 64, 256), (125, 250, 500, 2000), (8,)),  # ranked at the first sigma_w
+    "width": (128, 1024, 16),
+}
+REPEATS = 3
 MODEL = "mlp:depth=10,activation=tanh"
 TRAIN_FRACTION = 0.5  # the lower bound is for as many test inputs as training inputs
 _ASSUMED_BITS, _BIT = 278, math.log(2)
@@ -41,9 +40,10 @@ class Ranker:
 
     def __init__(self, bench: Bench, draws: int) -> None:
         self.bench, self.lab, self.draws = bench, bench.lab, draws
+        self.scales = self.lab.choose(quick=(1.0, 2.0, 3.0, 4.0), tiny=(1.0, 4.0))
 
     def problem(self, scale: float, m: int, repeat: int) -> tuple[np.ndarray, np.ndarray]:
-        rows = generator(self.lab.seed, REPEATS + repeat).permutation(len(self.bench.y))[:m]
+        rows = self.lab.rng(self.bench.repeats + repeat).permutation(len(self.bench.y))[:m]
         return nngp(MODEL, self.bench.x[rows], init=Gaussian(scale)).matrix, self.bench.y[rows]
 
     def place(self, scale: float, m: int, repeat: int) -> Placement:
@@ -60,22 +60,23 @@ class Ranker:
 
 
 def run(lab: Lab) -> Outcome:
-    sizes, bench = lab.choose(quick=QUICK, full=FULL), Bench(lab, repeats=REPEATS)
+    sizes, bench = lab.sizes(SIZES), Bench(lab, repeats=REPEATS)
     ranker, m = Ranker(bench, sizes.ranked_draws), sizes.rows
+    scales, repeats = ranker.scales, bench.repeats
     lab.note(
         f"10 tanh layers without biases. Exponents are counted on {sizes.counted_inputs} inputs "
         f"and ranks measured on {m:,}, both at infinite width. Networks of width {sizes.width:,} "
         f"train on {m:,} rows."
     )
-    alpha, prior_claims, prior_panel = _priors(ranker, sizes)
+    alpha, prior_claims, prior_panel = _priors(ranker, sizes.counted_inputs, sizes.counted_draws)
     spectrum_claim, spectrum_panel = _spectra(ranker, m)
-    places = [[ranker.place(w, m, repeat) for repeat in range(REPEATS)] for w in SCALES]
+    places = [[ranker.place(w, m, repeat) for repeat in range(repeats)] for w in scales]
     ranks = np.array([[place.log_rank.value for place in row] for row in places])
-    by_size = {rows: ranker.place(SCALES[0], rows, 0) for rows in sizes.other_rows}
+    by_size = {rows: ranker.place(scales[0], rows, 0) for rows in sizes.other_rows}
     if rough := sum(bool(run["warning"]) for run in lab.runs):
         lab.note(f"{rough} of {len(lab.runs)} ranks carry a warning, which `runs` gives.")
     model = f"{MODEL},width={sizes.width}"
-    sweep = bench.sweep("Chaos", [Setting(model, m, Gaussian(scale)) for scale in SCALES])
+    sweep = bench.sweep("Chaos", [BoundCase(model, m, Gaussian(scale)) for scale in scales])
     bound_claims, bound_panel = _between_bounds(alpha, ranks, sweep, m)
     claims = [
         *prior_claims,
@@ -90,32 +91,32 @@ def run(lab: Lab) -> Outcome:
         ),
         judge(
             "The true labelling's rank does not depend on σ_w, as it also assumes.",
-            f"ln rank at σ_w = {SCALES[-1]:g} less that at {SCALES[0]:g}",
+            f"ln rank at σ_w = {scales[-1]:g} less that at {scales[0]:g}",
             ranks[-1] - ranks[0],
             above=-0.1 * m * _BIT,
             below=0.1 * m * _BIT,
         ),
     ]
-    rank_panel = _rank_panel(dict(sorted((by_size | {m: places[0][0]}).items())), ranks[-1], m)
+    rank_panel = _rank_panel(
+        dict(sorted((by_size | {m: places[0][0]}).items())), ranks[-1], m, scales
+    )
     return Outcome(claims, [[prior_panel, spectrum_panel], [bound_panel, rank_panel]])
 
 
-def _priors(ranker: Ranker, sizes: Sizes) -> tuple[np.ndarray, list[Claim], Panel]:
-    m, draws = sizes.counted_inputs, sizes.counted_draws
-    alpha, equal, lines = np.empty((len(SCALES), REPEATS)), np.empty(REPEATS), []
+def _priors(ranker: Ranker, m: int, draws: int) -> tuple[np.ndarray, list[Claim], Panel]:
+    lab, scales, repeats = ranker.lab, ranker.scales, ranker.bench.repeats
+    alpha, equal, lines = np.empty((len(scales), repeats)), np.empty(repeats), []
     for number, (case, repeat) in enumerate(np.ndindex(alpha.shape)):
-        kernel, _ = ranker.problem(SCALES[case], m, repeat)
-        rho, seed = max(correlations(kernel).mean(), 0), other_seed(ranker.lab.seed, number)
-        counts = gp.prior(kernel).count(draws, seed=seed, executor=ranker.lab.executor)
+        kernel, _ = ranker.problem(scales[case], m, repeat)
+        rho, seed = max(correlations(kernel).mean(), 0), other_seed(lab.seed, number)
+        counts = process_counts(lab, kernel, draws, seed)
         alpha[case, repeat] = counted_exponent(counts)
-        if case == len(SCALES) - 1:
-            stand_in = gp.prior(gp.equicorrelated(m, rho)).count(
-                draws, seed=other_seed(seed, 0), executor=ranker.lab.executor
-            )
+        if case == len(scales) - 1:
+            stand_in = process_counts(lab, gp.equicorrelated(m, rho), draws, other_seed(seed, 0))
             equal[repeat] = counted_exponent(stand_in)
         if repeat == 0:
             steps = staircase_line(m, rho, None, case, ":")
-            lines.append(rank_line(counts, f"σ_w = {SCALES[case]:g}", case))
+            lines.append(rank_line(counts, f"σ_w = {scales[case]:g}", case))
             lines.append(Line(np.power(10, steps.x), np.power(10, steps.y), None, case, ":"))
     claims = [
         judge_counted("At σ_w = 1 the prior is near Zipf's law.", "alpha", alpha[0], **ZIPFIAN),
@@ -124,7 +125,7 @@ def _priors(ranker: Ranker, sizes: Sizes) -> tuple[np.ndarray, list[Claim], Pane
         ),
         judge_counted(
             "An equicorrelated kernel approximates the chaotic prior.",
-            f"its alpha less the network's at σ_w = {SCALES[-1]:g}",
+            f"its alpha less the network's at σ_w = {scales[-1]:g}",
             equal - alpha[-1],
             above=-0.1,
             below=0.1,
@@ -134,8 +135,9 @@ def _priors(ranker: Ranker, sizes: Sizes) -> tuple[np.ndarray, list[Claim], Pane
 
 
 def _spectra(ranker: Ranker, m: int) -> tuple[Claim, Panel]:
+    scales, repeats = ranker.scales, ranker.bench.repeats
     values = np.array(
-        [[np.linalg.eigvalsh(ranker.problem(w, m, r)[0]) for r in range(REPEATS)] for w in SCALES]
+        [[np.linalg.eigvalsh(ranker.problem(w, m, r)[0]) for r in range(repeats)] for w in scales]
     )
     shares = values[..., ::-1] / values.sum(axis=2, keepdims=True)
     claim = judge(
@@ -149,7 +151,7 @@ def _spectra(ranker: Ranker, m: int) -> tuple[Claim, Panel]:
 
 
 def _between_bounds(
-    alpha: np.ndarray, ranks: np.ndarray, sweep: Sweep, m: int
+    alpha: np.ndarray, ranks: np.ndarray, sweep: BoundSweep, m: int
 ) -> tuple[list[Claim], Panel]:
     over = "The error is above the lower bound for its alpha (Eq. 5.3)."
     under = "It is below the bound from alpha and the measured rank."
@@ -172,14 +174,16 @@ def _between_bounds(
     return claims, Panel(f"m = {m:,}", "Exponent α", Y_LABEL, lines, y_limits=(0, 0.6))
 
 
-def _rank_panel(by_size: dict[int, Placement], chaotic: np.ndarray, m: int) -> Panel:
-    rows, last = np.array(list(by_size)), len(SCALES) - 1
+def _rank_panel(
+    by_size: dict[int, Placement], chaotic: np.ndarray, m: int, scales: tuple[float, ...]
+) -> Panel:
+    rows, last = np.array(list(by_size)), len(scales) - 1
     # A rank that rests on few draws errs low, and none exceeds 1 / P.
     bits = np.array([place.log_rank.value for place in by_size.values()]) / _BIT
     limit = np.minimum([-place.log_probability / _BIT for place in by_size.values()], rows)
     lines = [
         Line(rows, bits, "σ_w = 1, shaded up to 1 / P", 0, "o-", (bits, limit)),
-        Line([m], [chaotic.mean() / _BIT], f"σ_w = {SCALES[-1]:g}", last, "s"),
+        Line([m], [chaotic.mean() / _BIT], f"σ_w = {scales[-1]:g}", last, "s"),
         Line(rows, rows, "The last rank", 1, ":"),
         Line(rows, np.full(len(rows), _ASSUMED_BITS), "Assumed for m = 10,000", 2, "--"),
     ]

@@ -1,60 +1,50 @@
 """Fig. 6.1: the functions that training finds, against the NNGP posterior and the NTK."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from occamlab import gp
-from occamlab._core.seeds import generator
-from occamlab.counts.agreement import compare_counts
+from occamlab import Posteriors, compare_counts, gp
 from occamlab.diagnostics import critical_sample_ratio
-from occamlab.kernels import Kernel
-from occamlab.training.examples import Arrays
-from occamlab.workflows.posterior.limits import Problem, Training, other_seed
-from occamlab_experiments.bound_runs import HE, fit_labels
-from occamlab_experiments.claims import judge, judge_estimate
-from occamlab_experiments.datasets import mnist_or_digits
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Line, Panel
-from occamlab_experiments.posterior_runs import (
+from occamlab.models import draw
+from occamlab_experiments.data.images import Rows
+from occamlab_experiments.data.sources import mnist_or_digits
+from occamlab_experiments.harness.claims import judge, judge_estimate
+from occamlab_experiments.harness.lab import Lab, Outcome, other_seed
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.bounds import HE, fit_labels
+from occamlab_experiments.setups.posteriors import (
     STRONG,
     difference,
     images,
+    learners,
     probability_panel,
-    problem,
     train,
 )
 
-
-class Sizes(NamedTuple):
-    m: int
-    tests: int
-    width: int
-    batch: int
-    runs: int
-    samples: int
-    cnn: str
-    cnn_m: int
-    cnn_tests: int
-    cnn_runs: int
-
-
-QUICK = Sizes(128, 12, 64, 32, 700, 10**5, "cnn:width=4,hidden=32", 32, 5, 200)
-FULL = Sizes(9900, 100, 1024, 128, 10**5, 10**7, "cnn:width=32,hidden=1024", 9900, 100, 10**5)
+SIZES = {
+    "m": (128, 9900, 24),
+    "tests": (12, 100, 6),
+    "width": (64, 1024, 16),
+    "batch": (32, 128, 8),
+    "runs": (700, 10**5, 40),
+    "samples": (10**5, 10**7, 2000),
+    "cnn": ("cnn:width=4,hidden=32", "cnn:width=32,hidden=1024", "mlp"),
+    "cnn_m": (32, 9900, 8),
+    "cnn_tests": (5, 100, 3),
+    "cnn_runs": (200, 10**5, 10),
+}
 REPEATS, MAX_STEPS = 3, 20_000
 RADIUS = 0.1  # about 3% of the range of a pixel
 
 
 def run(lab: Lab) -> Outcome:
-    size = lab.choose(quick=QUICK, full=FULL)
-    fashion = mnist_or_digits(lab, "fashion-mnist") if lab.scale == "full" else None
+    size = lab.sizes(SIZES)
+    fashion = mnist_or_digits(lab, "fashion-mnist") if lab.full else None
     x, y = images(lab, mnist_or_digits(lab), size.m + size.tests)
-    fcn = problem(lab, f"mlp:depth=2,width={size.width}", HE, x, y, size.m)
-    nngp, ntk = fcn.kernel(lab.seed), fcn.kernel(lab.seed, tangent=True)
-    bayes = fcn.bayes(nngp, size.samples, other_seed(lab.seed, -1))
-    flow = fcn.flow(ntk, nngp, size.samples, other_seed(lab.seed, -2))
+    fcn = learners(lab, f"mlp:depth=2,width={size.width}", HE, x, y, size.m)
+    bayes = fcn.bayes(size.samples, seed=other_seed(lab.seed, -1))
+    flow = fcn.flow(size.samples, seed=other_seed(lab.seed, -2))
     sgd, adam, larger = (
-        train(lab, fcn, Training(name, lr, batch, max_steps=MAX_STEPS), size.runs)
+        train(lab, fcn, size.runs, name, lr, batch, max_steps=MAX_STEPS)
         for name, lr, batch in [
             ("sgd", 0.03, size.batch),
             ("adam", 0.003, size.batch),
@@ -64,17 +54,17 @@ def run(lab: Lab) -> Outcome:
     rows = size.cnn_m + size.cnn_tests
     if fashion is not None:
         x, y = images(lab, fashion, rows)
-    cnn = problem(lab, size.cnn, HE, x[-rows:], y[-rows:], size.cnn_m)
-    cnn_bayes = cnn.bayes(cnn.kernel(lab.seed), size.samples, other_seed(lab.seed, -3))
+    cnn = learners(lab, size.cnn, HE, x[-rows:], y[-rows:], size.cnn_m)
+    cnn_bayes = cnn.bayes(size.samples, seed=other_seed(lab.seed, -3))
     steps = lab.choose(quick=500, full=MAX_STEPS)  # one stuck run holds up its whole batch
-    cnn_adam = train(lab, cnn, Training("adam", 0.01, size.batch, max_steps=steps), size.cnn_runs)
+    cnn_adam = train(lab, cnn, size.cnn_runs, "adam", 0.01, size.batch, max_steps=steps)
     pairs = [(sgd, bayes), (sgd, flow), (adam, bayes), (adam, larger), (cnn_adam, cnn_bayes)]
     main, tangent, adaptive, batches, convolved = (
         compare_counts(ours.counts, theirs.counts, seed=lab.seed) for ours, theirs in pairs
     )
     errors = np.linspace(0, size.tests, 7).astype(int)
-    functions = _random_functions(fcn, errors, lab.seed)
-    log_posterior = _log_posterior(fcn, nngp, functions)
+    functions = _random_functions(fcn, errors, lab.rng(1))
+    log_posterior = _log_posterior(fcn, functions)
     ratios = _critical_ratios(lab, fcn, functions)
 
     correlated = {
@@ -138,27 +128,30 @@ def run(lab: Lab) -> Outcome:
     return Outcome(claims, [top, middle, [probability_panel("Adam", ("Adam", "NNGP"), adaptive)]])
 
 
-def _random_functions(task: Problem, errors: np.ndarray, seed: int) -> np.ndarray:
+def _random_functions(task: Posteriors, errors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Labellings that fit the training set, by their number of test errors and by repeat."""
-    labels, rng = np.tile(task.y, (len(errors), REPEATS, 1)), generator(seed, 1)
+    labels = np.tile(task.y, (len(errors), REPEATS, 1))
     for row, repeat in np.ndindex(labels.shape[:2]):
         labels[row, repeat, task.m + rng.permutation(len(task.y) - task.m)[: errors[row]]] ^= 1
     return labels
 
 
-def _log_posterior(task: Problem, nngp: Kernel, functions: np.ndarray) -> np.ndarray:
+def _log_posterior(task: Posteriors, functions: np.ndarray) -> np.ndarray:
     """ln P(f | S) under the 0-1 likelihood, by EP."""
+    nngp = task.nngp
     evidence = gp.log_evidence(nngp.matrix[: task.m, : task.m], task.y[: task.m]).value
     return np.apply_along_axis(lambda f: gp.log_evidence(nngp, f).value, 2, functions) - evidence
 
 
-def _critical_ratios(lab: Lab, task: Problem, functions: np.ndarray) -> np.ndarray:
+def _critical_ratios(lab: Lab, task: Posteriors, functions: np.ndarray) -> np.ndarray:
     """The ratio is a network's, so one is trained to give each function on all the images."""
-    network, x, most_epochs = task.network, task.x, lab.choose(quick=400, full=2000)
+    model, init, x = task.model, task.init, task.x  # a worker cannot be sent the task's executor
+    most_epochs = lab.choose(quick=400, full=2000, tiny=40)
 
     def measure(own: Lab, case: tuple[int, ...]) -> tuple[float, float]:
         seed = other_seed(own.seed, -4 - case[1])
-        module, error = fit_labels(own, network, Arrays(x, functions[case]), seed, most_epochs)
+        module = draw(model, x, init=init, seed=seed)
+        error = fit_labels(own, module, Rows(x, functions[case]), seed, most_epochs)
         ratio = error if np.isnan(error) else critical_sample_ratio(module, x, radius=RADIUS).value
         return ratio, error
 

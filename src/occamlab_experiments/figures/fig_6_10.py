@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 
-from occamlab_experiments.claims import judge
-from occamlab_experiments.feature_data import task
-from occamlab_experiments.feature_figures import Curve, spectrum_row
-from occamlab_experiments.feature_networks import cnn, fcn
-from occamlab_experiments.feature_runs import ADAM_RATE, Results, Trial, study
-from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.data.images import for_features
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.setups.features.networks import cnn, fcn
+from occamlab_experiments.setups.features.recipe import ADAM_RATE, FeatureRecipe, Spectra, study
+from occamlab_experiments.setups.features.spectra import Curve, spectrum_row
 
 ODD_DIGITS, VEHICLES = (1, 3, 5, 7, 9), (0, 1, 8, 9)
 LEADING, LITTLE = 10, 0.1
@@ -18,15 +18,15 @@ LEADING, LITTLE = 10, 0.1
 def run(lab: Lab) -> Outcome:
     units, filters, rows = lab.choose(quick=(256, 16, 1000), full=(1024, 64, 10_000))
     networks = {
-        "FCN": (partial(fcn, width=units), task(lab, "mnist").two_groups(ODD_DIGITS)),
+        "FCN": (partial(fcn, width=units), for_features(lab, "mnist").two_groups(ODD_DIGITS)),
         "CNN": (
             partial(cnn, width=filters, last=units, convolutions=2),
-            task(lab, "cifar-10").two_groups(VEHICLES),
+            for_features(lab, "cifar-10").two_groups(VEHICLES),
         ),
     }
     trials, figure = [], []
     for name, (network, data) in networks.items():
-        trial = Trial(
+        trial = FeatureRecipe(
             name=name,
             network=network,
             quick_steps=400,
@@ -56,5 +56,5 @@ def run(lab: Lab) -> Outcome:
     return Outcome(claims, figure)
 
 
-def _tail(trial: Results, key: str | int) -> np.ndarray:
+def _tail(trial: Spectra, key: str | int) -> np.ndarray:
     return trial.of(lambda found: 1 - found.eigenvalues[0] / np.sum(found.eigenvalues), key)

@@ -2,23 +2,26 @@
 
 from torch import nn
 
-from occamlab.models.scaling.parameterization import parameterize
-from occamlab_experiments.claims import judge
-from occamlab_experiments.feature_data import task
-from occamlab_experiments.feature_gradients import gradient_row, log_gradient, vgg_trial
-from occamlab_experiments.feature_networks import standard_vgg
-from occamlab_experiments.feature_runs import study
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.networks import Shape
+from occamlab.models import parameterize
+from occamlab_experiments.data.images import for_features
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.setups.features.gradients import gradient_row, log_gradient, vgg_recipe
+from occamlab_experiments.setups.features.networks import standard_vgg
+from occamlab_experiments.setups.features.recipe import study
+from occamlab_experiments.training.layers import Shape
 
 
 def run(lab: Lab) -> Outcome:
-    data, plain = task(lab, "cifar-100", quick="cifar-10"), standard_vgg(lab, batch_norm=False)
+    data, plain = (
+        for_features(lab, "cifar-100", quick="cifar-10"),
+        standard_vgg(lab, batch_norm=False),
+    )
 
     def mup(shape: Shape, outputs: int) -> nn.Sequential:
         return parameterize(plain(shape, outputs), "mup", optimizer="sgd", sigma_w=2**0.5)
 
-    results = study(lab, data, [vgg_trial(lab, "Standard", plain), vgg_trial(lab, "muP", mup)])
+    results = study(lab, data, [vgg_recipe(lab, "Standard", plain), vgg_recipe(lab, "muP", mup)])
     claims = []
     for trial in results:
         claims += [

@@ -1,62 +1,52 @@
 """Fig. 6.2: where training leaves the NNGP posterior, with feature learning and without."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.stats import beta
 
-from occamlab._core.estimate import Estimate
-from occamlab.counts.agreement import compare_counts
+from occamlab import Estimate, Learned, compare_counts
 from occamlab.models import Gaussian
-from occamlab.workflows.posterior.limits import Learned, Training, other_seed
-from occamlab_experiments.bound_runs import HE
-from occamlab_experiments.claims import Claim, judge_estimate, judge_exact
-from occamlab_experiments.datasets import cifar_or_digits, mnist_or_digits
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Line, Panel
-from occamlab_experiments.posterior_runs import (
+from occamlab_experiments.data.sources import cifar_or_digits, mnist_or_digits
+from occamlab_experiments.harness.claims import Claim, judge_estimate, judge_exact
+from occamlab_experiments.harness.lab import Lab, Outcome, other_seed
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.bounds import HE
+from occamlab_experiments.setups.posteriors import (
     STRONG,
     difference,
     images,
+    learners,
     probability_panel,
-    problem,
     train,
 )
 
-
-class Sizes(NamedTuple):
-    cnn: str
-    cnn_m: int
-    cnn_tests: int
-    cnn_runs: int
-    m: int
-    width: int
-    batch: int
-    runs: int
-    samples: int
-
-
-QUICK = Sizes("cnn:width=4,hidden=32", 32, 8, 250, 256, 128, 32, 100, 10**5)
-FULL = Sizes("cnn:width=32,hidden=1024", 9900, 100, 10**5, 9900, 1024, 128, 10**5, 10**7)
+SIZES = {
+    "cnn": ("cnn:width=4,hidden=32", "cnn:width=32,hidden=1024", "mlp"),
+    "cnn_m": (32, 9900, 8),
+    "cnn_tests": (8, 100, 4),
+    "cnn_runs": (250, 10**5, 10),
+    "m": (256, 9900, 64),
+    "width": (128, 1024, 32),
+    "batch": (32, 128, 32),
+    "runs": (100, 10**5, 8),
+    "samples": (10**5, 10**7, 1000),
+}
 SCALES, TESTS, LARGE_GAP = (1.0, 3.0, 5.0), 100, 0.5
 
 
 def run(lab: Lab) -> Outcome:
-    size, seed = lab.choose(quick=QUICK, full=FULL), other_seed(lab.seed, -1)
+    size, seed = lab.sizes(SIZES), other_seed(lab.seed, -1)
     x, y = images(lab, cifar_or_digits(lab, "cifar-10"), size.cnn_m + size.cnn_tests)
-    task = problem(lab, size.cnn, HE, x, y, size.cnn_m)
-    bayes = task.bayes(task.kernel(lab.seed), size.samples, seed)
-    cnn = train(lab, task, Training("adam", 0.01, size.batch), size.cnn_runs)
+    task = learners(lab, size.cnn, HE, x, y, size.cnn_m)
+    bayes = task.bayes(size.samples, seed=seed)
+    cnn = train(lab, task, size.cnn_runs, "adam", 0.01, size.batch)
     found = compare_counts(cnn.counts, bayes.counts, seed=lab.seed)
 
     x, y = images(lab, mnist_or_digits(lab), size.m + TESTS)
     model, pairs = f"mlp:depth=4,width={size.width},activation=tanh", []
     for scale in SCALES:
-        task = problem(lab, model, Gaussian(scale, 0.1), x, y, size.m)
-        adam = train(
-            lab, task, Training("adam", 1e-3, size.batch, "bce", max_steps=20_000), size.runs
-        )
-        pairs.append((adam, task.bayes(task.kernel(lab.seed), size.runs, seed)))
+        task = learners(lab, model, Gaussian(scale, 0.1), x, y, size.m)
+        adam = train(lab, task, size.runs, "adam", 1e-3, size.batch, loss="bce", max_steps=20_000)
+        pairs.append((adam, task.bayes(size.runs, seed=seed)))
     chaotic, process = pairs[-1]
     claims = [
         judge_estimate(

@@ -2,20 +2,20 @@
 
 from functools import partial
 
-from occamlab_experiments.claims import denial
-from occamlab_experiments.feature_data import task
-from occamlab_experiments.feature_figures import fits, generalises_better
-from occamlab_experiments.feature_networks import cnn
-from occamlab_experiments.feature_runs import Trial
-from occamlab_experiments.feature_widths import twins, twins_panel
-from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.data.images import for_features
+from occamlab_experiments.harness.claims import denial
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.setups.features.networks import cnn
+from occamlab_experiments.setups.features.recipe import FeatureRecipe
+from occamlab_experiments.setups.features.spectra import fits, generalises_better
+from occamlab_experiments.setups.features.widths import twins, twins_panel
 
 
 def run(lab: Lab) -> Outcome:
-    data = task(lab, "mnist")
+    data = for_features(lab, "mnist")
     widths = lab.choose(quick=(20, 100, 300, 1000), full=(10, 20, 50, 100, 300, 1000, 3000))
     rows = lab.choose(quick=500, full=None)
-    trial = Trial(name="CNN", network=partial(cnn, width=32), quick_steps=400, rows=rows)
+    trial = FeatureRecipe(name="CNN", network=partial(cnn, width=32), quick_steps=400, rows=rows)
     trained, frozen = pair = twins(lab, data, trial, widths)
     narrow, wide = widths.index(20), widths.index(1000)
     claims = [

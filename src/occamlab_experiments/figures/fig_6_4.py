@@ -4,19 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy.stats import entropy
 from torch import nn
 
 from occamlab.features import FeatureAnalysis, analyze
-from occamlab.features.geometry import effective_dimension
-from occamlab.training.examples import Arrays
-from occamlab_experiments.claims import judge
-from occamlab_experiments.feature_data import Task
-from occamlab_experiments.feature_figures import Curve, spectrum_row
-from occamlab_experiments.feature_networks import fcn
-from occamlab_experiments.feature_runs import Results, Trial, study
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.networks import Shape
-from occamlab_experiments.panels import Line, Panel
+from occamlab_experiments.data.images import Images, Rows
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.features.networks import fcn
+from occamlab_experiments.setups.features.recipe import FeatureRecipe, study
+from occamlab_experiments.setups.features.spectra import Curve, spectrum_row
+from occamlab_experiments.training.layers import Shape
 
 MOMENTS, SHOWN = (0, 0.1, 1), 3
 
@@ -30,25 +29,33 @@ class _Signed(nn.Module):
 
 def run(lab: Lab) -> Outcome:
     width, rows = lab.choose(quick=(100, 1000), full=(1000, 10_000))
-    data = Task("step", _step(rows), _step(3 * rows + 1), outputs=1)
+    data = Images("step", _step(rows), _step(3 * rows + 1), outputs=1)
     lab.note(f"A step from 0 to 1, at {rows:,} evenly spaced training points.")
 
     def network(shape: Shape, outputs: int) -> nn.Sequential:
         return fcn(shape, outputs, width=width, he=False).append(_Signed())
 
-    trial = Trial(name="FCN", network=network, quick_steps=3000, epochs=100, moments=MOMENTS)
-    [trained] = study(lab, data, [trial], analyse=False)
+    trial = FeatureRecipe(
+        name="FCN",
+        network=network,
+        quick_steps=3000,
+        epochs=100,
+        tiny=(100, rows),
+        analyse=False,
+        moments=MOMENTS,
+    )
+    [trained] = study(lab, data, [trial])
     runs = [
         replace(r, spectra={m: _analysis(r.copies[i], data) for i, m in enumerate(MOMENTS)})
         if len(r.copies) == len(MOMENTS)
         else r
         for r in trained.runs
     ]
-    results = Results(trained.name, runs)
+    results = replace(trained, runs=runs)
 
     def dimension(measure: str, moment: float) -> np.ndarray:
         # Here the first eigenfunction is not the constant, so its eigenvalue counts like the rest.
-        return results.of(lambda found: effective_dimension(getattr(found, measure)), moment)
+        return results.of(lambda found: np.exp(entropy(getattr(found, measure))), moment)
 
     claims = [
         judge(
@@ -81,12 +88,12 @@ def run(lab: Lab) -> Outcome:
     return Outcome(claims, [shapes, spectrum_row(curves)])
 
 
-def _step(rows: int) -> Arrays:
+def _step(rows: int) -> Rows:
     x = (np.arange(1 - rows, rows, 2) / (rows - 1)).astype(np.float32)
-    return Arrays(x[:, None], (x > 0).astype(np.int64))
+    return Rows(x[:, None], (x > 0).astype(np.int64))
 
 
-def _analysis(module: nn.Module, data: Task) -> FeatureAnalysis:
+def _analysis(module: nn.Module, data: Images) -> FeatureAnalysis:
     """With its third value, at 0, the step is one regression target. Two classes would be two."""
     assert isinstance(module, nn.Sequential)
     test = data.test.x, np.heaviside(data.test.x, 0.5)

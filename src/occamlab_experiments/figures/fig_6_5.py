@@ -8,25 +8,27 @@ import numpy as np
 
 from occamlab import gp
 from occamlab.kernels import nngp
-from occamlab_experiments.bound_runs import HE, convolutions, curve_exponents
-from occamlab_experiments.claims import judge
-from occamlab_experiments.feature_data import Task, task
-from occamlab_experiments.feature_figures import extended, last_layers, minimum
-from occamlab_experiments.feature_networks import standard_resnet
-from occamlab_experiments.feature_runs import REPEATS, Trial, scored, study, targets
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.lines import averaged
-from occamlab_experiments.panels import Panel
+from occamlab_experiments.data.images import Images, for_features
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Panel, averaged
+from occamlab_experiments.setups.bounds import HE, convolutions, curve_exponents
+from occamlab_experiments.setups.features.networks import standard_resnet
+from occamlab_experiments.setups.features.recipe import FeatureRecipe, scored, study, targets
+from occamlab_experiments.setups.features.spectra import extended, last_layers, minimum
 
-QUICK_SIZES = (16, 64, 256, 1024)
 KERNEL_ROWS, KERNEL_TEST_ROWS = 5000, 2000
 
 
 def run(lab: Lab) -> Outcome:
-    data = task(lab, "cifar-10", quick="mnist")
-    sizes = lab.choose(quick=QUICK_SIZES, full=(100, 300, 1000, 5000, 10_000, 50_000))
+    data = for_features(lab, "cifar-10", quick="mnist")
+    sizes = lab.choose(
+        quick=(16, 64, 256, 1024), full=(100, 300, 1000, 5000, 10_000, 50_000), tiny=(4, 8, 12, 16)
+    )
     network = standard_resnet(lab)
-    trials = [Trial(name=f"n = {n:,}", network=network, quick_steps=400, rows=n) for n in sizes]
+    trials = [
+        FeatureRecipe(name=f"n = {n:,}", network=network, quick_steps=400, rows=n) for n in sizes
+    ]
     variants = {"ResNet": study(lab, replace(data, augment=False), trials)}
     if data.augment:
         variants["Augmented"] = study(lab, data, trials)
@@ -79,15 +81,15 @@ def run(lab: Lab) -> Outcome:
     return Outcome(claims, [last_layers(shown, data.name), curves])
 
 
-def _nngp_scores(lab: Lab, data: Task, sizes: Sequence[int]) -> np.ndarray:
+def _nngp_scores(lab: Lab, data: Images, sizes: Sequence[int]) -> np.ndarray:
     """The posterior mean's test loss and error, of shape (sizes, repeats, 2)."""
     model = lab.choose(
         quick=partial(convolutions, data.shape, depth=2, width=16),
         full=partial(standard_resnet(lab, batch_norm=False), data.shape, 1),
     )
     x, y = data.test.x[:KERNEL_TEST_ROWS], data.test.y[:KERNEL_TEST_ROWS]
-    scores = np.empty((len(sizes), REPEATS, 2))
-    for repeat in range(REPEATS):
+    scores = np.empty((len(sizes), lab.repeats(), 2))
+    for repeat in range(lab.repeats()):
         train = data.drawn(sizes[-1], lab.seed_for(repeat))
         kernel = nngp(model, np.concatenate([train.x, x]), init=HE)
         for row, n in enumerate(sizes):

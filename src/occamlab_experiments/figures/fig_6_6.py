@@ -4,21 +4,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from occamlab_experiments.claims import judge
-from occamlab_experiments.feature_data import task
-from occamlab_experiments.feature_figures import extended, generalises_better, last_layers, minimum
-from occamlab_experiments.feature_networks import standard_resnet
-from occamlab_experiments.feature_runs import Trial, study
-from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.data.images import for_features
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.setups.features.networks import standard_resnet
+from occamlab_experiments.setups.features.recipe import FeatureRecipe, study
+from occamlab_experiments.setups.features.spectra import (
+    extended,
+    generalises_better,
+    last_layers,
+    minimum,
+)
 
 RATES, DECAYS = (0.001, 0.05, 0.2), (0.0, 1e-3, 5e-3)
 
 
 def run(lab: Lab) -> Outcome:
     rows = lab.choose(quick=2000, full=None)
-    usual = Trial(name="", network=standard_resnet(lab), quick_steps=300, rows=rows)
-    hard = task(lab, "cifar-100", quick="mnist")
-    easy = hard if lab.scale == "quick" else task(lab, "cifar-10")
+    usual = FeatureRecipe(name="", network=standard_resnet(lab), quick_steps=300, rows=rows)
+    hard = for_features(lab, "cifar-100", quick="mnist")
+    easy = hard if not lab.full else for_features(lab, "cifar-10")
     rates = study(lab, hard, [replace(usual, name=f"Rate {r:g}", lr=r, epochs=600) for r in RATES])
     decays = study(lab, easy, [replace(usual, name=f"Decay {d:g}", weight_decay=d) for d in DECAYS])
     claims = [

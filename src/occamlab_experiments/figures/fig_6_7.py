@@ -1,20 +1,20 @@
 """Fig. 6.7: BatchNorm lets the middle layers learn."""
 
-from occamlab_experiments.claims import Claim, judge
-from occamlab_experiments.feature_data import task
-from occamlab_experiments.feature_figures import generalises_better, layer_pairs
-from occamlab_experiments.feature_networks import (
+from occamlab_experiments.data.images import for_features
+from occamlab_experiments.harness.claims import Claim, judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.setups.features.networks import (
     RESNET_BLOCKS,
     VGG_BLOCKS,
     standard_resnet,
     standard_vgg,
 )
-from occamlab_experiments.feature_runs import Trial, study
-from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.setups.features.recipe import FeatureRecipe, study
+from occamlab_experiments.setups.features.spectra import generalises_better, layer_pairs
 
 
 def run(lab: Lab) -> Outcome:
-    data = task(lab, "cifar-100", quick="cifar-10")
+    data = for_features(lab, "cifar-100", quick="cifar-10")
     networks = {
         "VGG": (standard_vgg, VGG_BLOCKS[:4]),
         "ResNet": (standard_resnet, RESNET_BLOCKS[:3]),
@@ -23,7 +23,7 @@ def run(lab: Lab) -> Outcome:
     rows = []
     for name, (network, layers) in networks.items():
         trials = [
-            Trial(
+            FeatureRecipe(
                 name=f"{name} {'with' if normed else 'without'} BatchNorm",
                 network=network(lab, batch_norm=normed),
                 quick_steps=250,

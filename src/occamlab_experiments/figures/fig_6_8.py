@@ -1,21 +1,21 @@
 """Fig. 6.8: BatchNorm brings larger gradients to the middle of a VGG-16."""
 
-from occamlab_experiments.claims import judge
-from occamlab_experiments.feature_data import task
-from occamlab_experiments.feature_figures import generalises_better
-from occamlab_experiments.feature_gradients import gradient_row, log_gradient, vgg_trial
-from occamlab_experiments.feature_networks import VGG_BLOCKS, standard_vgg
-from occamlab_experiments.feature_runs import study
-from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.data.images import for_features
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.setups.features.gradients import gradient_row, log_gradient, vgg_recipe
+from occamlab_experiments.setups.features.networks import VGG_BLOCKS, standard_vgg
+from occamlab_experiments.setups.features.recipe import study
+from occamlab_experiments.setups.features.spectra import generalises_better
 
 
 def run(lab: Lab) -> Outcome:
-    data = task(lab, "cifar-100", quick="cifar-10")
+    data = for_features(lab, "cifar-100", quick="cifar-10")
     trials = [
-        vgg_trial(lab, "BatchNorm", standard_vgg(lab)),
-        vgg_trial(lab, "No BatchNorm", standard_vgg(lab, batch_norm=False)),
+        vgg_recipe(lab, "BatchNorm", standard_vgg(lab), analyse=False),
+        vgg_recipe(lab, "No BatchNorm", standard_vgg(lab, batch_norm=False), analyse=False),
     ]
-    normed, plain = study(lab, data, trials, analyse=False)
+    normed, plain = study(lab, data, trials)
     claims = [
         judge(
             "With BatchNorm, larger gradients reach blocks 2 to 4.",

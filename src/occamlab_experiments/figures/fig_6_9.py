@@ -2,18 +2,18 @@
 
 from dataclasses import replace
 
-from occamlab_experiments.claims import judge
-from occamlab_experiments.feature_data import task
-from occamlab_experiments.feature_figures import generalises_better, layer_pairs, minimum
-from occamlab_experiments.feature_networks import RESNET_BLOCKS, standard_resnet
-from occamlab_experiments.feature_runs import Trial, study
-from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.data.images import for_features
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.setups.features.networks import RESNET_BLOCKS, standard_resnet
+from occamlab_experiments.setups.features.recipe import FeatureRecipe, study
+from occamlab_experiments.setups.features.spectra import generalises_better, layer_pairs, minimum
 
 
 def run(lab: Lab) -> Outcome:
-    data, layers = task(lab, "cifar-10"), RESNET_BLOCKS[:3]
+    data, layers = for_features(lab, "cifar-10"), RESNET_BLOCKS[:3]
     rows, c = lab.choose(quick=4000, full=None), data.outputs
-    trial = Trial(
+    trial = FeatureRecipe(
         name="End to end", network=standard_resnet(lab), quick_steps=400, rows=rows, layers=layers
     )
     whole, greedy = study(lab, data, [trial, replace(trial, name="Greedy", method="layerwise")])

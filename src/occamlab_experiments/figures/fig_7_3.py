@@ -2,13 +2,24 @@
 
 from dataclasses import replace
 
-from occamlab_experiments import imagenet_runs
-from occamlab_experiments.claims import denial, judge, too_large
-from occamlab_experiments.images import cifar
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Line, Panel
-from occamlab_experiments.recipes import Recipe
-from occamlab_experiments.trials import COMPARABLE, RATES, Trainer, Trial, leads, reaches, trains
+from occamlab_experiments.data.images import cifar
+from occamlab_experiments.harness.claims import denial, judge, too_large
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.optimizers import imagenet
+from occamlab_experiments.setups.optimizers.claims import (
+    COMPARABLE,
+    leads,
+    reaches,
+    trains,
+)
+from occamlab_experiments.setups.optimizers.recipe import (
+    RATES,
+    OptimizerRecipe,
+    first_accuracies,
+    tuned,
+)
+from occamlab_experiments.training.trainer import Repeats, Trainer
 
 DEFAULT_RATES = {"AGD": 1.0, "Adam": 1e-3, "SGD": 0.1}
 ACCURACY = "Accuracy (%): train solid, test dotted"
@@ -16,33 +27,36 @@ ACCURACY = "Accuracy (%): train solid, test dotted"
 
 def run(lab: Lab) -> Outcome:
     trainer = Trainer(lab, cifar(lab, "cifar-10"))
-    fcn = lab.choose(quick=Recipe("FCN", 32, 64, 5), full=Recipe("FCN", 32, 256, 200))
-    resnet = lab.choose(quick=Recipe("ResNet", 10, 8, 2), full=Recipe("ResNet", 18, 64, 200))
+    fcn = lab.choose(
+        quick=OptimizerRecipe("FCN", 32, 64, 5), full=OptimizerRecipe("FCN", 32, 256, 200)
+    )
+    resnet = lab.choose(
+        quick=OptimizerRecipe("ResNet", 10, 8, 2), full=OptimizerRecipe("ResNet", 18, 64, 200)
+    )
     resnet = replace(resnet, records=1)
     grids: dict[str, tuple[float, ...]] = lab.choose(
         quick={"Adam": RATES[2:], "SGD": (*RATES[3:], 1.0)},
         full={"Adam": RATES, "SGD": (*RATES, 1.0)},
     )
-    deep = trainer.trials([replace(fcn, optimizer=o, rate=r) for o, r in DEFAULT_RATES.items()])
+    deep = trainer.repeat([replace(fcn, optimizer=o, rate=r) for o, r in DEFAULT_RATES.items()])
     claims = [trains("AGD trains a 32-layer FCN.", deep[:1])]
     for trial in deep[1:]:
         statement = f"{trial.recipe.optimizer} at its default rate does not train it."
         claims.append(denial(trains(statement, [trial])))
 
-    agd = trainer.trial(resnet)
+    agd = trainer.one(resnet)
     ends = (min(grids["Adam"]), max(grids["SGD"]))
     lines = [Line(ends, [agd.final("test_accuracy").mean()] * 2, "AGD", 0, "--")]
     for color, (name, rates) in enumerate(grids.items(), 1):
         recipe = replace(resnet, optimizer=name)
-        accuracies = [t.final("test_accuracy")[0] for t in trainer.sweep(recipe, rates, 1)]
-        lines.append(Line(rates, accuracies, name, color, "o-"))
+        lines.append(Line(rates, first_accuracies(trainer, recipe, rates), name, color, "o-"))
         statement = f"On a ResNet, AGD is comparable to {name} at its best rate."
-        claims.append(leads(statement, [(agd, trainer.tuned(recipe, rates))], by=-COMPARABLE))
+        claims.append(leads(statement, [(agd, tuned(trainer, recipe, rates))], by=-COMPARABLE))
     grid = Panel(_title(agd), "Learning rate", "Test accuracy (%)", lines, log="x")
     panels = [_curves(deep), grid]
 
-    large = imagenet_runs.agd_and_sgd(lab)
-    claims.append(reaches(imagenet_runs.ACCURACY, large[:1], [imagenet_runs.PUBLISHED]))
+    large = imagenet.agd_and_sgd(lab)
+    claims.append(reaches(imagenet.ACCURACY, large[:1], [imagenet.PUBLISHED]))
     statement = "There its training accuracy rises more slowly than SGD's."
     if not large:
         return Outcome([*claims, too_large(statement, "an image folder")], [panels])
@@ -51,10 +65,10 @@ def run(lab: Lab) -> Outcome:
     return Outcome(claims, [[*panels, _curves(large)]])
 
 
-def _curves(trials: list[Trial]) -> Panel:
+def _curves(trials: list[Repeats]) -> Panel:
     pairs = [t.pair("accuracy", t.recipe.optimizer, color) for color, t in enumerate(trials)]
     return Panel(_title(trials[0]), "Epoch", ACCURACY, [line for pair in pairs for line in pair])
 
 
-def _title(trial: Trial) -> str:
+def _title(trial: Repeats) -> str:
     return f"{trial.recipe.title}, {trial.images.name}"

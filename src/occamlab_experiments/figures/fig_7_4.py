@@ -2,13 +2,22 @@
 
 from dataclasses import replace
 
-from occamlab_experiments import imagenet_runs
-from occamlab_experiments.claims import too_large
-from occamlab_experiments.images import cifar
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Panel
-from occamlab_experiments.recipes import Recipe
-from occamlab_experiments.trials import COMPARABLE, RATES, Trainer, Trial, leads, reaches
+from occamlab_experiments.data.images import cifar
+from occamlab_experiments.harness.claims import too_large
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Panel
+from occamlab_experiments.setups.optimizers import imagenet
+from occamlab_experiments.setups.optimizers.claims import (
+    COMPARABLE,
+    leads,
+    reaches,
+)
+from occamlab_experiments.setups.optimizers.recipe import (
+    RATES,
+    OptimizerRecipe,
+    tuned,
+)
+from occamlab_experiments.training.trainer import Repeats, Trainer
 
 PUBLISHED = (52.7, 91.2, 67.4)
 
@@ -17,19 +26,19 @@ def run(lab: Lab) -> Outcome:
     ten, hundred = (Trainer(lab, cifar(lab, name)) for name in ("cifar-10", "cifar-100"))
     recipes = lab.choose(
         quick=[
-            Recipe("FCN", 16, 64, 6),
-            Recipe("ResNet", 10, 8, 2, records=2),
-            Recipe("VGG", 11, 8, 2, records=2),
+            OptimizerRecipe("FCN", 16, 64, 6),
+            OptimizerRecipe("ResNet", 10, 8, 2, records=2),
+            OptimizerRecipe("VGG", 11, 8, 2, records=2),
         ],
         full=[
-            Recipe("FCN", 16, 512, 200),
-            Recipe("ResNet", 18, 64, 200),
-            Recipe("VGG", 16, 64, 200),
+            OptimizerRecipe("FCN", 16, 512, 200),
+            OptimizerRecipe("ResNet", 18, 64, 200),
+            OptimizerRecipe("VGG", 16, 64, 200),
         ],
     )
     rates = lab.choose(quick=RATES[1:4], full=RATES)
     pairs = [
-        (trainer.trial(recipe), trainer.tuned(replace(recipe, optimizer="Adam"), rates))
+        (trainer.one(recipe), tuned(trainer, replace(recipe, optimizer="Adam"), rates))
         for trainer, recipe in zip((ten, ten, hundred), recipes, strict=True)
     ]
     claims = [
@@ -39,8 +48,8 @@ def run(lab: Lab) -> Outcome:
     statement = "AGD reaches {}%, {}% and {}% on the three.".format(*PUBLISHED)
     claims.append(reaches(statement, [agd for agd, _ in pairs], PUBLISHED))
 
-    large = imagenet_runs.agd_and_sgd(lab)
-    claims.append(reaches(imagenet_runs.ACCURACY, large[:1], [imagenet_runs.PUBLISHED]))
+    large = imagenet.agd_and_sgd(lab)
+    claims.append(reaches(imagenet.ACCURACY, large[:1], [imagenet.PUBLISHED]))
     statement = "There it tests better than SGD at a fixed rate of 0.1."
     if large:
         pairs.append((large[0], large[1]))
@@ -50,7 +59,7 @@ def run(lab: Lab) -> Outcome:
     return Outcome(claims, list(zip(*(_column(*pair) for pair in pairs), strict=True)))
 
 
-def _column(agd: Trial, baseline: Trial) -> list[Panel]:
+def _column(agd: Repeats, baseline: Repeats) -> list[Panel]:
     title = f"{agd.recipe.title}\n{agd.images.name}"
     name = f"{baseline.recipe.optimizer}, {baseline.recipe.rate:g}"
     losses = [agd.line("train_loss", "AGD"), baseline.line("train_loss", name, color=1)]

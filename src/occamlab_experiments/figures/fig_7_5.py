@@ -4,21 +4,29 @@ from dataclasses import replace
 
 import numpy as np
 
-from occamlab_experiments.claims import judge
-from occamlab_experiments.images import cifar
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Panel
-from occamlab_experiments.recipes import Recipe
-from occamlab_experiments.trials import RATES, Trainer, fits_better
+from occamlab_experiments.data.images import cifar
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Panel
+from occamlab_experiments.setups.optimizers.claims import (
+    fits_better,
+)
+from occamlab_experiments.setups.optimizers.recipe import (
+    RATES,
+    OptimizerRecipe,
+)
+from occamlab_experiments.training.trainer import Trainer
 
 
 def run(lab: Lab) -> Outcome:
     trainer = Trainer(lab, cifar(lab, "cifar-10"))
-    recipe = lab.choose(quick=Recipe("FCN", 8, 96, 6), full=Recipe("FCN", 8, 256, 200))
+    recipe = lab.choose(
+        quick=OptimizerRecipe("FCN", 8, 96, 6), full=OptimizerRecipe("FCN", 8, 256, 200)
+    )
     recipe = replace(recipe, track_updates=True)
-    trials, best_rates = {"AGD": trainer.trial(recipe)}, []
+    trials, best_rates = {"AGD": trainer.one(recipe)}, []
     for name in ("Adam", "SGD"):
-        sweep = trainer.sweep(replace(recipe, optimizer=name), RATES)
+        sweep = trainer.repeat([replace(recipe, optimizer=name, rate=rate) for rate in RATES])
         accuracies = np.array([trial.final("test_accuracy") for trial in sweep])
         best = accuracies.mean(1).argmax()
         trials[f"{name}, {RATES[best]:g}"] = sweep[best]

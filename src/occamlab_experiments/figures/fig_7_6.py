@@ -4,12 +4,20 @@ from itertools import pairwise
 
 import numpy as np
 
-from occamlab_experiments.claims import Claim, judge, untested
-from occamlab_experiments.images import cifar
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Panel
-from occamlab_experiments.recipes import Recipe
-from occamlab_experiments.trials import Trainer, Trial, fits_better, leads, reaches, trains
+from occamlab_experiments.data.images import cifar
+from occamlab_experiments.harness.claims import Claim, judge, untested
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Panel
+from occamlab_experiments.setups.optimizers.claims import (
+    fits_better,
+    leads,
+    reaches,
+    trains,
+)
+from occamlab_experiments.setups.optimizers.recipe import (
+    OptimizerRecipe,
+)
+from occamlab_experiments.training.trainer import Repeats, Trainer
 
 DEPTHS = (2, 4, 8, 16, 32)
 _ROWS = {
@@ -21,9 +29,9 @@ _ROWS = {
 
 def run(lab: Lab) -> Outcome:
     trainer = Trainer(lab, cifar(lab, "cifar-10"))
-    widths = lab.choose(quick=(32, 128), full=(64, 128, 256, 512, 1024, 2048))
+    widths = lab.choose(quick=(32, 128), full=(64, 128, 256, 512, 1024, 2048), tiny=(2, 4))
     epochs = lab.choose(quick=6, full=200)
-    trials = trainer.trials([Recipe("FCN", d, w, epochs) for d in DEPTHS for w in widths])
+    trials = trainer.repeat([OptimizerRecipe("FCN", d, w, epochs) for d in DEPTHS for w in widths])
     grid = {(trial.recipe.depth, trial.recipe.width): trial for trial in trials}
     best, worst = grid[4, widths[-1]], grid[2, widths[0]]
     wider = [(grid[d, b], grid[d, a]) for d in DEPTHS for a, b in pairwise(widths)]
@@ -55,12 +63,14 @@ def run(lab: Lab) -> Outcome:
     return Outcome(claims, figure)
 
 
-def _two_phases(trials: list[Trial]) -> Claim:
+def _two_phases(trials: list[Repeats]) -> Claim:
     statement = "In networks that come to fit the data, the automatic rate climbs and then drops."
     ratios = []
     for trial in trials:
         if trial.final("train_accuracy").min() >= 99:
-            rates = trial.values("automatic_rate")[:, trial.runs[0]["automatic_rate"]["epoch"] >= 1]
+            rates = trial.values("automatic_rate")[
+                :, trial.values("automatic_rate", "epoch")[0] >= 1
+            ]
             ratios.append(rates.max(1) / np.maximum(rates[:, 0], rates[:, -1]))
     if not ratios:
         return untested(statement, "no network reached 99% training accuracy")

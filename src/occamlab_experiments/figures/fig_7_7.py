@@ -2,12 +2,18 @@
 
 import numpy as np
 
-from occamlab_experiments.claims import judge
-from occamlab_experiments.images import cifar
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Panel
-from occamlab_experiments.recipes import Recipe
-from occamlab_experiments.trials import Trainer, Trial, leads, trains
+from occamlab_experiments.data.images import cifar
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Panel
+from occamlab_experiments.setups.optimizers.claims import (
+    leads,
+    trains,
+)
+from occamlab_experiments.setups.optimizers.recipe import (
+    OptimizerRecipe,
+)
+from occamlab_experiments.training.trainer import Repeats, Trainer
 
 BATCH_SIZES = (32, 256, 1024, 4096)
 
@@ -15,7 +21,9 @@ BATCH_SIZES = (32, 256, 1024, 4096)
 def run(lab: Lab) -> Outcome:
     trainer = Trainer(lab, cifar(lab, "cifar-10"))
     width, epochs = lab.choose(quick=(128, 20), full=(512, 200))
-    trials = trainer.trials([Recipe("FCN", 4, width, epochs, size) for size in BATCH_SIZES])
+    trials = trainer.repeat(
+        [OptimizerRecipe("FCN", 4, width, epochs, size) for size in BATCH_SIZES]
+    )
     small, large = trials[0], trials[-1]
     claims = [
         trains("AGD trains at every batch size from 32 to 4,096.", trials),
@@ -47,7 +55,7 @@ def run(lab: Lab) -> Outcome:
     return Outcome(claims, [panels])
 
 
-def dip(trial: Trial) -> np.ndarray:
+def dip(trial: Repeats) -> np.ndarray:
     """For each seed, the most that the rate lies under both an earlier and a later value."""
     rates = trial.values("automatic_rate")
     earlier = np.maximum.accumulate(rates, 1)

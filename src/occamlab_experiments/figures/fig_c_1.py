@@ -2,19 +2,18 @@
 
 import numpy as np
 
-from occamlab.counts.boolean.targets import repeated
-from occamlab_experiments.claims import judge_exact
-from occamlab_experiments.complexity_runs import SYMBOLS, measured
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Line, Panel
+from occamlab.dfcn import targets
+from occamlab_experiments.harness.claims import judge_exact
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.complexity import SYMBOLS, measured
 
 PATTERNS = ("1001", "01001")
-QUICK_N = 7
 
 
 def run(lab: Lab) -> Outcome:
-    sizes = np.arange(3, lab.choose(quick=QUICK_N, full=9) + 1)
-    tables = [[repeated(int(n), pattern) for pattern in PATTERNS] for n in sizes]
+    sizes = np.arange(3, lab.choose(quick=7, full=9, tiny=6) + 1)
+    tables = [[targets.repeated(int(n), pattern) for pattern in PATTERNS] for n in sizes]
     found = {
         measure: np.transpose([measured(lab, pair, measure) for pair in tables])
         for measure in ("literals", "lz")

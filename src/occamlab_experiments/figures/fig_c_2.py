@@ -2,21 +2,19 @@
 
 import numpy as np
 
-from occamlab_experiments.claims import judge, judge_exact
-from occamlab_experiments.dfcn_priors import MEASURES, extremes, repeated_priors
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.lines import scatter
-from occamlab_experiments.panels import Panel
-
-EXACT, SAMPLED = (3, 4), (5, 7)
+from occamlab_experiments.harness.claims import judge, judge_exact
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Panel, scatter
+from occamlab_experiments.setups.dfcn.priors import MEASURES, extremes, repeated_priors
 
 
 def run(lab: Lab) -> Outcome:
-    priors = {n: repeated_priors(lab, n, 2 ** (n - 1)) for n in EXACT + SAMPLED}
+    exact, sampled = lab.choose(quick=([3, 4], [5, 7]), tiny=([3], [5]))
+    priors = {n: repeated_priors(lab, n, 2 ** (n - 1)) for n in exact + sampled}
     shown = {n: repeats[0] for n, repeats in priors.items()}
     costs = {(n, name): prior.costs(name) for n, prior in shown.items() for name in MEASURES}
-    correlations, spreads = np.empty((2, len(EXACT), len(MEASURES)))
-    for row, n in enumerate(EXACT):
+    correlations, spreads = np.empty((2, len(exact), len(MEASURES)))
+    for row, n in enumerate(exact):
         log_p = np.log(shown[n].probability)
         for column, name in enumerate(MEASURES):
             _, lowest, highest = extremes(costs[n, name], log_p)
@@ -24,7 +22,7 @@ def run(lab: Lab) -> Outcome:
             spreads[row, column] = (highest - lowest).max() / np.ptp(log_p)
     slopes = [
         [_envelope_slope(prior.costs("K_DNF"), prior.probability) for prior in priors[n]]
-        for n in SAMPLED
+        for n in sampled
     ]
     claims = [
         judge_exact(

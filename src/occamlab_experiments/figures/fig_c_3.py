@@ -3,18 +3,17 @@
 import numpy as np
 
 from occamlab import dfcn
-from occamlab_experiments.claims import judge, judge_exact
-from occamlab_experiments.dfcn_priors import repeated_priors
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.lines import scatter
-from occamlab_experiments.panels import Panel
+from occamlab_experiments.harness.claims import judge, judge_exact
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Panel, scatter
+from occamlab_experiments.setups.dfcn.priors import repeated_priors
 
-SIZES, FACTORS = (4, 5), (0.5, 1, 2, 4)
+FACTORS = (0.5, 1, 2, 4)
 
 
 def run(lab: Lab) -> Outcome:
     figure, constants, gaps = [], [], []
-    for n in SIZES:
+    for n in lab.choose(quick=[4, 5], tiny=[4]):
         widths = [int(factor * 2 ** (n - 1)) for factor in FACTORS]
         priors = [repeated_priors(lab, n, width) for width in widths]
         constants.append([float(dfcn.probability("0" * 2**n, width)) for width in widths])

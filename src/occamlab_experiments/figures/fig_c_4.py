@@ -3,10 +3,9 @@
 import numpy as np
 
 from occamlab.dfcn import targets
-from occamlab.dfcn.subcubes import count_subcubes
-from occamlab_experiments.claims import judge
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Line, Panel
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
 
 FUNCTIONS = 20
 
@@ -57,4 +56,8 @@ def run(lab: Lab) -> Outcome:
 
 def _allowed_share(table: np.ndarray) -> float:
     """For a table with a zero. The row of zeros is allowed too."""
-    return float((count_subcubes(table) + 1) / 3 ** np.log2(len(table)))
+    allowed = table.astype(bool).reshape([2] * round(np.log2(len(table))))
+    for variable in range(allowed.ndim):  # a row fixes it at 0, fixes it at 1, or ignores it
+        zero, one = np.moveaxis(allowed, variable, 0)
+        allowed = np.stack([zero, one, zero & one], variable)
+    return float((allowed.sum() + 1) / allowed.size)

@@ -1,12 +1,12 @@
 """Fig. C.5: Metropolis-Hastings on parities, sparse truth tables and repeated patterns."""
 
-from occamlab_experiments import dfcn_runs as runs
-from occamlab_experiments.claims import judge
-from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.setups.dfcn import learning as runs
 
 
 def run(lab: Lab) -> Outcome:
-    study = runs.Study(lab, lab.choose(quick=5, full=10))
+    study = runs.SharedTargets(lab, lab.choose(quick=5, full=10, tiny=2))
     decays = (0, runs.PRINTED, runs.EFFECTIVE)
     grids = [study.grid(runs.chain(lab, decay), runs.TARGETS) for decay in decays]
     claims = []

@@ -1,14 +1,16 @@
 """Fig. C.6: the minimum-norm oracle on parities, sparse truth tables and repeated patterns."""
 
-from occamlab_experiments import dfcn_runs as runs
-from occamlab_experiments.claims import judge
-from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.setups.dfcn import learning as runs
 
 LEARNED = 95.0
 
 
 def run(lab: Lab) -> Outcome:
-    grid = runs.Study(lab, lab.choose(quick=10, full=30)).grid(runs.ORACLE, runs.TARGETS)
+    grid = runs.SharedTargets(lab, lab.choose(quick=10, full=30, tiny=2)).grid(
+        runs.ORACLE, runs.TARGETS
+    )
     aligned, shifting = (
         [runs.Target("repeat", size) for size in pair] for pair in ((8, 16), (5, 13))
     )

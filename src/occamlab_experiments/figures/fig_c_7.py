@@ -1,8 +1,8 @@
 """Fig. C.7: greedy descent, with and without its preference for lighter networks."""
 
-from occamlab_experiments import dfcn_runs as runs
-from occamlab_experiments.claims import judge
-from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.setups.dfcn import learning as runs
 
 PROBABILITY = 0.3
 COMPLEX = 150  # literals: about those of a random function of 7 variables
@@ -10,7 +10,7 @@ SIMILAR = 5.0  # points of accuracy
 
 
 def run(lab: Lab) -> Outcome:
-    study = runs.Study(lab, lab.choose(quick=5, full=10))
+    study = runs.SharedTargets(lab, lab.choose(quick=5, full=10, tiny=2))
     plain, decayed = (study.grid(runs.descent(lab, p), runs.TARGETS) for p in (0, PROBABILITY))
     chain = study.grid(runs.chain(lab, 0), runs.PARITIES)
     literals, gains = study.complexities(), decayed.test - plain.test

@@ -5,19 +5,19 @@ from itertools import product
 
 import numpy as np
 
+from occamlab import sample_trained
 from occamlab.data import hypercube
-from occamlab.training.ensembles import sample_trained
-from occamlab_experiments import dfcn_runs as runs
-from occamlab_experiments.claims import judge
-from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.setups.dfcn import learning as runs
 
-QUICK_RATE, QUICK_STEPS, QUICK_REPEATS = 0.2, 20_000, 4
 SIMILAR = 5.0  # points of accuracy
 
 
 def run(lab: Lab) -> Outcome:
-    study = runs.Study(lab, lab.choose(quick=QUICK_REPEATS, full=10))
-    continuous, chain = _trained(study), study.grid(runs.chain(lab, 0), runs.TARGETS)
+    study = runs.SharedTargets(lab, lab.choose(quick=4, full=10, tiny=2))
+    continuous = _trained(study)
+    chain = study.grid(runs.chain(lab, 0, tiny_steps=200), runs.TARGETS)
 
     def lead(targets: list[runs.Target]) -> np.ndarray:
         return (continuous.on(targets) - chain.on(targets)).mean(axis=(0, 1))
@@ -42,9 +42,9 @@ def run(lab: Lab) -> Outcome:
     return Outcome(claims, runs.family_panels([continuous, chain]))
 
 
-def _trained(study: runs.Study) -> runs.Grid:
+def _trained(study: runs.SharedTargets) -> runs.Grid:
     lab, scores = study.lab, []
-    rate, steps = lab.choose(quick=(QUICK_RATE, QUICK_STEPS), full=(1e-3, 4_000_000))
+    rate, steps = lab.choose(quick=(0.2, 20_000), full=(1e-3, 4_000_000), tiny=(0.2, 20))
     lab.note(
         f"One hidden layer of {runs.WIDTH} ReLUs from torch's initialisation, trained on the "
         f"cross-entropy at a rate of {rate:g} until no training label is wrong, or for {steps:,} "

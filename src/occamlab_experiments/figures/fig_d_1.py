@@ -2,30 +2,30 @@
 
 import numpy as np
 
-from occamlab.counts.boolean.targets import parity
-from occamlab_experiments.claims import judge, judge_exact
-from occamlab_experiments.complexity_runs import SYMBOLS, measured
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Line, Panel
+from occamlab.dfcn import targets
+from occamlab_experiments.harness.claims import judge, judge_exact
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.complexity import SYMBOLS, measured
 
-SIZES = np.arange(2, 10)
 REPEATS, QUICK_FUNCTIONS = 3, 6
 
 
 def run(lab: Lab) -> Outcome:
+    sizes = np.arange(2, lab.choose(quick=10, tiny=8))
     each = lab.choose(quick=QUICK_FUNCTIONS, full=300)
     lab.note(f"Each of {REPEATS} repeats draws {each} random functions at each n.")
-    generator, lengths = np.random.default_rng(lab.seed), 2.0**SIZES
-    drawn = [generator.integers(2, size=(REPEATS * each, 2**n)) for n in SIZES]
+    generator, lengths = np.random.default_rng(lab.seed), 2.0**sizes
+    drawn = [generator.integers(2, size=(REPEATS * each, 2**n)) for n in sizes]
     random, parities = {}, {}
     for measure in SYMBOLS:
         values = [measured(lab, tables, measure) for tables in drawn]
-        random[measure] = np.reshape(values, (len(SIZES), REPEATS, each)).mean(axis=2)
+        random[measure] = np.reshape(values, (len(sizes), REPEATS, each)).mean(axis=2)
         parities[measure] = np.concatenate(
-            [measured(lab, [parity(int(n))], measure) for n in SIZES]
+            [measured(lab, [targets.parity(int(n))], measure) for n in sizes]
         )
-    expected = {"literals": SIZES / 2, "weights": (SIZES + 1) / 2, "clauses": np.ones(len(SIZES))}
-    at_7 = {measure: means[SIZES == 7][0] / 2**7 for measure, means in random.items()}
+    expected = {"literals": sizes / 2, "weights": (sizes + 1) / 2, "clauses": np.ones(len(sizes))}
+    at_7 = {measure: means[sizes == 7][0] / 2**7 for measure, means in random.items()}
     claims = [
         *(
             judge(
@@ -54,8 +54,8 @@ def run(lab: Lab) -> Outcome:
 
     def panel(title: str, y_label: str, curves: dict[str, np.ndarray]) -> Panel:
         labels = [*SYMBOLS.values(), "2^n"] if y_label else [None] * (len(SYMBOLS) + 1)
-        lines = [Line(SIZES, curve, labels[i], i, "o-") for i, curve in enumerate(curves.values())]
-        lines.append(Line(SIZES, lengths, labels[-1], len(lines), ":"))
+        lines = [Line(sizes, curve, labels[i], i, "o-") for i, curve in enumerate(curves.values())]
+        lines.append(Line(sizes, lengths, labels[-1], len(lines), ":"))
         return Panel(title, "Variables n", y_label, lines, "y")
 
     means = {measure: values.mean(axis=1) for measure, values in random.items()}

@@ -5,19 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from occamlab import dfcn
-from occamlab.counts.function_counts import FunctionCounts
+from occamlab import FunctionCounts, dfcn, sample_prior
 from occamlab.data import hypercube
 from occamlab.models import Gaussian, mlp
-from occamlab.priors import sample_prior
-from occamlab_experiments.claims import Claim, denial, judge
-from occamlab_experiments.complexity_runs import SYMBOLS, measured
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Line, Panel
+from occamlab_experiments.harness.claims import Claim, denial, judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.complexity import SYMBOLS, commonest, measured
 
 N, LENGTH, WIDTH = 7, 128, 64
 MEASURES = ("lz", "literals", "clauses")
-REPEATS, QUICK_SAMPLES = 3, 20_000
+REPEATS = 3
 BIN = 7  # K_LZ moves in steps of 3.5, and K_DNF clusters at multiples of n
 
 
@@ -35,7 +33,7 @@ class Draws(NamedTuple):
 
 
 def run(lab: Lab) -> Outcome:
-    samples = lab.choose(quick=QUICK_SAMPLES, full=3_000_000)
+    samples = lab.choose(quick=20_000, full=3_000_000, tiny=200)
     lab.note(
         f"Each of {REPEATS} repeats draws {samples:,} functions. Both networks have {WIDTH} hidden "
         f"units; the FCN has ReLUs and Gaussian(1, 1) weights. P(K) is in bins of {BIN}."
@@ -92,9 +90,8 @@ def _dfcn(samples: int, seed: int) -> FunctionCounts:
 
 
 def _measure(lab: Lab, counts: FunctionCounts) -> Draws:
-    packed, by_group = counts.frequent(1)
-    tables = counts.space.unpack(packed)
-    return Draws(by_group.sum(axis=1), {name: measured(lab, tables, name) for name in MEASURES})
+    tables, drawn = commonest(counts)
+    return Draws(drawn, {name: measured(lab, tables, name) for name in MEASURES})
 
 
 def _distribution(title: str, repeats: list[Draws], first: bool) -> Panel:
@@ -113,8 +110,8 @@ def _peaks(draws: Draws, first: bool) -> Panel:
     """The commonest function at each K, against Zipf's law with log2(rank) in the place of K."""
     lines, total = [], draws.counts.sum()
     for color, measure in enumerate(MEASURES):
-        levels, commonest = np.unique(draws.complexity[measure], return_index=True)
-        lines.append(Line(levels, draws.counts[commonest] / total, None, color, "."))
+        levels, first_seen = np.unique(draws.complexity[measure], return_index=True)
+        lines.append(Line(levels, draws.counts[first_seen] / total, None, color, "."))
     scale = LENGTH * math.log(2)
     ends = np.array([0, max(1, math.log2(total / scale))])
     lines.append(Line(ends, 2**-ends / scale, "Zipf's law" if first else None, len(lines), ":"))

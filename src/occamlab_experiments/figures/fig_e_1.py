@@ -5,20 +5,20 @@ from functools import reduce
 from operator import add
 
 from occamlab.bounds import pac_bayes
-from occamlab.counts.space import as_labels
 from occamlab.data import hypercube
-from occamlab_experiments import occam_caps as caps
-from occamlab_experiments.claims import judge
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.occam_priors import ORDERED, Net
-from occamlab_experiments.occam_runs import Study
-from occamlab_experiments.panels import Line, Panel
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.complexity import digits
+from occamlab_experiments.setups.occam import caps
+from occamlab_experiments.setups.occam.learning import TanhNetworks
+from occamlab_experiments.setups.occam.priors import ORDERED, Net
 
 N, M = 5, 16
 
 
 def run(lab: Lab) -> Outcome:
-    study, targets = Study(lab), caps.four_targets(lab, as_labels("0011" * 8))
+    study, targets = TanhNetworks(lab), caps.four_targets(lab, digits("0011" * 8))
     found = {name: caps.compare(study, target, M, share=1) for name, target in targets.items()}
     claims = [
         *caps.common_claims(found),

@@ -1,13 +1,13 @@
 """Fig. E.2: learners with a cap on complexity, and their bounds, at n = 7."""
 
-from occamlab_experiments import occam_caps as caps
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.occam_priors import ORDERED
-from occamlab_experiments.occam_runs import Study
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.setups.occam import caps
+from occamlab_experiments.setups.occam.learning import TanhNetworks
+from occamlab_experiments.setups.occam.priors import ORDERED
 
 
 def run(lab: Lab) -> Outcome:
-    study, targets = Study(lab), caps.four_targets(lab, caps.SIMPLE_7)
+    study, targets = TanhNetworks(lab), caps.four_targets(lab, caps.SIMPLE_7)
     found = {name: caps.compare(study, t, caps.M_7, share=0.15) for name, t in targets.items()}
     claims = [
         *caps.common_claims(found),

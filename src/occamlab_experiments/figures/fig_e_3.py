@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from occamlab.occam import ClassSizes, extrapolate
-from occamlab_experiments import occam_priors as priors
-from occamlab_experiments.claims import judge
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.occam_priors import CHAOTIC, INPUTS, ORDERED, REPEATS, Net, Prior
-from occamlab_experiments.panels import Line, Panel
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.occam import priors
+from occamlab_experiments.setups.occam.priors import CHAOTIC, INPUTS, ORDERED, REPEATS, Net, Prior
 
 SIMPLEST, SAMPLED = 7.0, 108.5  # the constants, and the least K among 1e8 uniform draws
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from occamlab.complexity.bias import Distribution
-from occamlab_experiments import occam_priors as priors
-from occamlab_experiments.claims import judge
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.occam_priors import CHAOTIC, ORDERED, UNIFORM_COLOR, Net, Prior
-from occamlab_experiments.panels import Line, Panel
+from occamlab.complexity import Distribution
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.occam import priors
+from occamlab_experiments.setups.occam.priors import CHAOTIC, ORDERED, UNIFORM_COLOR, Net, Prior
 
 
 def run(lab: Lab) -> Outcome:

@@ -2,11 +2,18 @@
 
 import numpy as np
 
-from occamlab_experiments import occam_priors as priors
-from occamlab_experiments.claims import judge
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.occam_priors import CHAOTIC, INPUTS, ORDERED, UNIFORM_COLOR, Net, Prior
-from occamlab_experiments.panels import Line, Panel
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.occam import priors
+from occamlab_experiments.setups.occam.priors import (
+    CHAOTIC,
+    INPUTS,
+    ORDERED,
+    UNIFORM_COLOR,
+    Net,
+    Prior,
+)
 
 DRAWN = np.array([119.0])  # a complexity that even the chaotic prior draws often
 

@@ -1,9 +1,9 @@
 """Fig. E.6: the prior of a tanh network against σ_w and depth."""
 
-from occamlab_experiments import occam_priors as priors
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.occam_priors import Net, Prior
-from occamlab_experiments.panels import Panel
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Panel
+from occamlab_experiments.setups.occam import priors
+from occamlab_experiments.setups.occam.priors import Net, Prior
 
 DEPTHS, SIGMAS = (2, 5, 10), (1.0, 2.0, 4.0, 8.0)
 

@@ -3,35 +3,33 @@
 import numpy as np
 from scipy.stats import wasserstein_distance
 
-from occamlab._core.seeds import generator
 from occamlab.complexity import entropy
-from occamlab.counts.function_counts import FunctionCounts
 from occamlab.data import hypercube
-from occamlab_experiments.claims import judge
-from occamlab_experiments.complexity_runs import measured
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.occam_priors import CHAOTIC, INPUTS, ORDERED, REPEATS, N, Net
-from occamlab_experiments.panels import Line, Panel
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.complexity import commonest, measured
+from occamlab_experiments.setups.occam.priors import CHAOTIC, INPUTS, ORDERED, REPEATS, N, Net
 
-QUICK_DRAWS = 6400
 BINS = {"K_LZ": 7, "Entropy": 0.04, "K_DNF": 7}
 COLORS = {"σ_w=1": 0, "σ_w=8": 3, "Uniform": 2}
 
 
 def run(lab: Lab) -> Outcome:
-    draws = lab.choose(quick=QUICK_DRAWS, full=1_000_000)
+    draws = lab.choose(quick=6400, full=1_000_000, tiny=128)
     lab.note(
         f"Each of {REPEATS} repeats draws {draws:,} functions, with the priors of fig-4.1. Boolean "
         "complexity is K_DNF, the literals of the shortest DNF or CNF."
     )
+    x = hypercube(N)
     found = [
         [
-            _measures(lab, _tables(net.sample(hypercube(N), draws, seed, lab.executor)))
+            _measures(lab, np.repeat(*commonest(net.sample(x, draws, seed, lab.executor)), axis=0))
             for seed in net.seeds(lab)
         ]
         for net in (Net(ORDERED), Net(CHAOTIC))
     ]
-    coins = generator(lab.seed).integers(2, size=(REPEATS, draws, INPUTS), dtype=np.uint8)
+    coins = lab.rng().integers(2, size=(REPEATS, draws, INPUTS), dtype=np.uint8)
     found.append([_measures(lab, tables) for tables in coins])
     claims = []
     panels: list[Panel] = []
@@ -49,11 +47,6 @@ def run(lab: Lab) -> Outcome:
             lines.append(Line(cells * step, counts / drawn.size, shown, color, ".-"))
         panels.append(Panel("", name, "" if panels else "Share of draws", lines, "y"))
     return Outcome(claims, [panels])
-
-
-def _tables(counts: FunctionCounts) -> np.ndarray:
-    packed, by_group = counts.frequent(1)
-    return np.repeat(counts.space.unpack(packed), by_group.sum(axis=1), axis=0)
 
 
 def _measures(lab: Lab, tables: np.ndarray) -> np.ndarray:

@@ -3,13 +3,13 @@
 import numpy as np
 
 from occamlab.bounds import pac_bayes
-from occamlab.complexity.bias import Distribution
-from occamlab_experiments import occam_priors as priors
-from occamlab_experiments import occam_runs as runs
-from occamlab_experiments.claims import judge
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.occam_priors import Net, Prior
-from occamlab_experiments.panels import Line
+from occamlab.complexity import Distribution
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line
+from occamlab_experiments.setups.occam import learning as runs
+from occamlab_experiments.setups.occam import priors
+from occamlab_experiments.setups.occam.priors import Net, Prior
 
 
 def run(lab: Lab) -> Outcome:
@@ -17,7 +17,7 @@ def run(lab: Lab) -> Outcome:
         "The bounds take P(S) to be the mean P(f) at the target's complexity, with P(K) "
         "extrapolated. Above the K that a prior drew, the bound is 1."
     )
-    study, sizes = runs.Study(lab), priors.uniform(lab)
+    study, sizes = runs.TanhNetworks(lab), priors.uniform(lab)
     pair = [Prior.of(lab, Net(sigma_w)) for sigma_w in runs.SIGMAS]
     curves = [study.curve(sigma_w, share=0.75) for sigma_w in runs.SIGMAS]
     levels = curves[0].complexity

@@ -6,19 +6,18 @@ import numpy as np
 from scipy.special import entr, ndtr
 
 from occamlab import gp
-from occamlab_experiments.claims import judge
-from occamlab_experiments.kernel_tasks import digit_samples, one_layer_kernel
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.lines import averaged
-from occamlab_experiments.panels import Line, Panel
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel, averaged
+from occamlab_experiments.setups.kernels import digit_samples, one_layer_kernel
 
 VARIANCES = np.logspace(3, -4, 8)
 PLATEAU = 4  # where the variance is 0.1
 RATIOS, PRIOR_VARIANCES = (1.0, 100.0), (1.0, 0.01)
-REPEATS, QUICK_ROWS = 3, 1000
+REPEATS = 3
 
 
-class Sweep(NamedTuple):
+class Scores(NamedTuple):
     """Of one function drawn from the posterior. Arrays are (variances, repeats)."""
 
     train_error: np.ndarray
@@ -27,10 +26,10 @@ class Sweep(NamedTuple):
 
 
 def run(lab: Lab) -> Outcome:
-    samples = digit_samples(lab, lab.choose(quick=QUICK_ROWS, full=10_000), REPEATS)
+    samples = digit_samples(lab, lab.choose(quick=1000, full=10_000, tiny=200), REPEATS)
     lab.note("Half of the images are for training, and half for testing.")
     scores = np.stack([_scores(one_layer_kernel(x), y) for x, y in samples], axis=-1)
-    sweeps = [Sweep(*sweep.swapaxes(0, 1)) for sweep in scores]
+    sweeps = [Scores(*sweep.swapaxes(0, 1)) for sweep in scores]
     fixed_mean, fixed_prior = sweeps[: len(RATIOS)], sweeps[len(RATIOS) :]
     errors = [100 * error for s in fixed_prior for error in (s.train_error, s.test_error)]
     claims = [

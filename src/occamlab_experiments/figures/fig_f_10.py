@@ -4,24 +4,19 @@ import math
 
 import numpy as np
 
-from occamlab import gp
-from occamlab._core.seeds import generator
-from occamlab.counts.function_counts import FunctionCounts
-from occamlab.workflows.posterior.limits import other_seed
-from occamlab_experiments.claims import judge_counted
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.lines import rank_line
-from occamlab_experiments.panels import Line, Panel
-from occamlab_experiments.zipf_runs import fitted_points
+from occamlab import FunctionCounts
+from occamlab_experiments.harness.claims import judge_counted
+from occamlab_experiments.harness.lab import Lab, Outcome, other_seed
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.zipf.ranks import fitted_points, process_counts, rank_line
 
 MODES, REPEATS = (1, 2, 5), 3
-QUICK_INPUTS, QUICK_SAMPLES = 20, 2**20
 BASES = ("The first eigenvector is constant", "All eigenvectors are random")
 _SMALL, _LARGE_PER_INPUT = 0.1, 0.1
 
 
 def run(lab: Lab) -> Outcome:
-    m, samples = lab.choose(quick=(QUICK_INPUTS, QUICK_SAMPLES), full=(50, 10**8))
+    m, samples = lab.choose(quick=(20, 2**20), full=(50, 10**8), tiny=(12, 2**15))
     large = _LARGE_PER_INPUT * m
     lab.note(
         f"m = {m}, eigenvalues of {large:g} and {_SMALL}, {samples:,} draws. Roughness is the "
@@ -30,14 +25,12 @@ def run(lab: Lab) -> Outcome:
     rough = np.empty((len(BASES), len(MODES), REPEATS))
     curves: list[list[Line]] = [[] for _ in BASES]
     for number, (basis, case, repeat) in enumerate(np.ndindex(rough.shape)):
-        columns = generator(lab.seed, repeat).standard_normal((m, max(MODES)))
+        columns = lab.rng(repeat).standard_normal((m, max(MODES)))
         if basis == 0:
             columns[:, 0] = 1
         top = np.linalg.qr(columns)[0][:, : MODES[case]]
         kernel = (large - _SMALL) * top @ top.T + _SMALL * np.eye(m)
-        counts = gp.prior(kernel).count(
-            samples, seed=other_seed(lab.seed, number), executor=lab.executor
-        )
+        counts = process_counts(lab, kernel, samples, other_seed(lab.seed, number))
         rough[basis, case, repeat] = roughness(counts)
         if repeat == 0:
             curves[basis].append(rank_line(counts, f"{MODES[case]} large", case))

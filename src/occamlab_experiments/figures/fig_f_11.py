@@ -4,23 +4,21 @@ import math
 
 import numpy as np
 
-from occamlab import gp, zipf
-from occamlab._core.seeds import generator
-from occamlab.counts.function_counts import FunctionCounts
-from occamlab.data.readers.synthetic import hypercube
+from occamlab import FunctionCounts, gp, zipf
+from occamlab.data import hypercube
 from occamlab.kernels import nngp
-from occamlab.workflows.posterior.limits import other_seed
-from occamlab_experiments.bound_runs import HE
-from occamlab_experiments.claims import Claim, judge, judge_counted, judge_exact
-from occamlab_experiments.kernel_tasks import digit_samples
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.lines import rank_line
-from occamlab_experiments.panels import Line, Panel
-from occamlab_experiments.zipf_runs import (
+from occamlab_experiments.harness.claims import Claim, judge, judge_counted, judge_exact
+from occamlab_experiments.harness.lab import Lab, Outcome, other_seed
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.bounds import HE
+from occamlab_experiments.setups.kernels import digit_samples
+from occamlab_experiments.setups.zipf.ranks import (
     DECADE,
     ZIPFIAN,
     correlations,
     counted_exponent,
+    process_counts,
+    rank_line,
     slope,
     staircase,
     staircase_line,
@@ -28,14 +26,14 @@ from occamlab_experiments.zipf_runs import (
 
 DEPTHS, MEANS, RHOS = (1, 3, 6), (0.5, 0.6, 0.7, 0.8), (0.1, 0.3, 0.5, 0.9)
 IMAGES, VARIABLES, RANDOM_INPUTS = 100, 7, 20
-REPEATS, QUICK_SAMPLES = 3, 2**18
+REPEATS = 3
 _COMMONEST, _POINTS, _LOW_STEPS = 100, 10_000, slice(1, 5)
 
 Part = tuple[list[Claim], list[Panel]]
 
 
 def run(lab: Lab) -> Outcome:
-    samples = lab.choose(quick=QUICK_SAMPLES, full=10**8)
+    samples = lab.choose(quick=2**18, full=10**8, tiny=2000)
     lab.note(f"Infinitely wide ReLU networks at σ_w = √2, σ_b = 0.1; {samples:,} draws each.")
     parts = [_images(lab, samples), _boolean(lab, samples), _random(lab, samples), _equal()]
     panels = [panel for _, some in parts for panel in some]
@@ -46,7 +44,7 @@ def _images(lab: Lab, samples: int) -> Part:
     inputs = [x for x, _ in digit_samples(lab, IMAGES, REPEATS)]
     kernels = {d: [nngp(f"mlp:depth={d}", x, init=HE).matrix for x in inputs] for d in DEPTHS}
     priors = [
-        gp.prior(kernel).count(samples, seed=other_seed(lab.seed, repeat), executor=lab.executor)
+        process_counts(lab, kernel, samples, other_seed(lab.seed, repeat))
         for repeat, kernel in enumerate(kernels[3])
     ]
     zeros = np.array([[f.count("0") for f, _ in p.most_common(_COMMONEST)] for p in priors])
@@ -82,7 +80,7 @@ def _boolean(lab: Lab, samples: int) -> Part:
         (first - typical) / DECADE,
         above=3,
     )
-    counts = gp.prior(kernel).count(samples, seed=lab.seed, executor=lab.executor)
+    counts = process_counts(lab, kernel, samples, lab.seed)
     balanced = Line([m // 2], [math.exp(first)], "x1, by EP", 2, "s")
     return [claim], [_by_zeros("Boolean, depth 2", counts, kernel, balanced)]
 
@@ -94,18 +92,16 @@ def _random(lab: Lab, samples: int) -> Part:
     )
     exponents, spread, curves = np.empty((len(MEANS), REPEATS)), [], []
     for number, (case, repeat) in enumerate(np.ndindex(exponents.shape)):
-        rng, mean = generator(lab.seed, number), MEANS[case]
+        rng, mean = lab.rng(number), MEANS[case]
         kernel = -np.eye(1)
         while np.linalg.eigvalsh(kernel)[0] <= 0:
             kernel = _candidate(rng, RANDOM_INPUTS, mean, (1 - mean) / 10)
-        counts = gp.prior(kernel).count(
-            samples, seed=int(rng.integers(2**62)), executor=lab.executor
-        )
+        counts = process_counts(lab, kernel, samples, int(rng.integers(2**62)))
         exponents[case, repeat] = counted_exponent(counts)
         if repeat == 0:
             spread.append(_histogram(kernel, None, case))
             curves.append(rank_line(counts, f"μ = {mean}", case))
-    rng = generator(lab.seed, exponents.size)
+    rng = lab.rng(exponents.size)
     claims = [
         judge_counted(
             "Random kernels with correlations above 1/2 are Zipfian.", "alpha", exponents, **ZIPFIAN

@@ -2,33 +2,35 @@
 
 import numpy as np
 
-from occamlab import zipf
-from occamlab._core.seeds import generator
-from occamlab.counts.function_counts import FunctionCounts
-from occamlab.workflows.posterior.limits import other_seed
-from occamlab_experiments.claims import judge_counted
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.lines import averaged, rank_line
-from occamlab_experiments.panels import Panel
-from occamlab_experiments.zipf_runs import ZIPFIAN, counted_exponent, fitted_points, slope
+from occamlab import FunctionCounts, zipf
+from occamlab_experiments.harness.claims import judge_counted
+from occamlab_experiments.harness.lab import Lab, Outcome, other_seed
+from occamlab_experiments.harness.panels import Panel, averaged
+from occamlab_experiments.setups.zipf.ranks import (
+    ZIPFIAN,
+    counted_exponent,
+    fitted_points,
+    rank_line,
+    slope,
+)
 
-DECAYS, INPUTS = (0.1, 0.3, 1.0, 2.0, 3.0), 20
-REPEATS, QUICK_SAMPLES = 3, 2**19
+INPUTS, REPEATS = 20, 3
 
 
 def run(lab: Lab) -> Outcome:
-    samples = lab.choose(quick=QUICK_SAMPLES, full=10**8)
+    samples = lab.choose(quick=2**19, full=10**8, tiny=2**16)
+    decays = lab.choose(quick=(0.1, 0.3, 1.0, 2.0, 3.0), tiny=(0.3, 1.0))
     lab.note(f"Each of {REPEATS} repeats draws {INPUTS} points and {samples:,} functions.")
-    exponents, curves = np.empty((len(DECAYS), REPEATS)), []
+    exponents, curves = np.empty((len(decays), REPEATS)), []
     tails = exponents.copy()
     for number, (case, repeat) in enumerate(np.ndindex(exponents.shape)):
-        x, seed = generator(lab.seed, repeat).random(INPUTS), other_seed(lab.seed, number)
-        counts = zipf.structured_prior(x, samples, decay=DECAYS[case], seed=seed)
+        x, seed = lab.rng(repeat).random(INPUTS), other_seed(lab.seed, number)
+        counts = zipf.structured_prior(x, samples, decay=decays[case], seed=seed)
         exponents[case, repeat] = counted_exponent(counts)
         tails[case, repeat] = _tail_exponent(counts)
         if repeat == 0:
-            curves.append(rank_line(counts, f"a = {DECAYS[case]:g}", case))
-    slow, fast = (f"alpha at a = {decay:g}" for decay in (DECAYS[0], DECAYS[-1]))
+            curves.append(rank_line(counts, f"a = {decays[case]:g}", case))
+    slow, fast = (f"alpha at a = {decay:g}" for decay in (decays[0], decays[-1]))
     claims = [
         judge_counted("A slow decay gives Zipf's law.", slow, exponents[0], **ZIPFIAN),
         judge_counted("A fast one is super-Zipfian.", fast, exponents[-1], above=ZIPFIAN["below"]),
@@ -45,7 +47,7 @@ def run(lab: Lab) -> Outcome:
             above=ZIPFIAN["below"],
         ),
     ]
-    lines = [averaged(DECAYS, exponents, "From rank 3"), averaged(DECAYS, tails, "Last decade", 1)]
+    lines = [averaged(decays, exponents, "From rank 3"), averaged(decays, tails, "Last decade", 1)]
     row = [
         Panel("P(K) ∝ exp(-aK)", "Rank", "P(f)", curves, "xy"),
         Panel("", "Decay a", "Exponent α", lines),

@@ -3,10 +3,10 @@
 import numpy as np
 
 from occamlab.zipf import PowerLaw
-from occamlab_experiments.claims import judge_exact
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Line, Panel
-from occamlab_experiments.zipf_runs import DECADE
+from occamlab_experiments.harness.claims import judge_exact
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.zipf.ranks import DECADE
 
 INPUTS, ALPHAS = 100, np.linspace(0.8, 1.2, 81)
 CROSSOVERS = {"Pure power law": 1, "Zipf's law to rank 1e6": 10**6}

@@ -5,33 +5,29 @@ import math
 import numpy as np
 from scipy.special import ndtr
 
-from occamlab import gp
-from occamlab.counts.function_counts import FunctionCounts
-from occamlab.workflows.posterior.limits import other_seed
-from occamlab_experiments.claims import Claim, judge, judge_counted
-from occamlab_experiments.kernel_tasks import digit_samples, one_layer_kernel
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.lines import averaged, rank_line
-from occamlab_experiments.panels import Line, Panel
-from occamlab_experiments.zipf_runs import counted_exponent
+from occamlab import FunctionCounts, gp
+from occamlab_experiments.harness.claims import Claim, judge, judge_counted
+from occamlab_experiments.harness.lab import Lab, Outcome, other_seed
+from occamlab_experiments.harness.panels import Line, Panel, averaged
+from occamlab_experiments.setups.kernels import digit_samples, one_layer_kernel
+from occamlab_experiments.setups.zipf.ranks import counted_exponent, process_counts, rank_line
 
 VARIANCES = (100.0, 10.0, 1.0, 0.1, 0.01)
 SCHEMES = ("ζ² = σ²", "σ² = 1")
 WEAK, STRONG = 0, 3
-REPEATS, QUICK_SAMPLES = 3, 2**16
 _NEGLIGIBLE_ERROR = 0.02
 _TARGETS, _ROUNDS = 500, 20
 
 
 def run(lab: Lab) -> Outcome:
-    samples = lab.choose(quick=QUICK_SAMPLES, full=10**7)
-    inputs = digit_samples(lab, lab.choose(quick=20, full=100), REPEATS)
-    shape = 2, len(VARIANCES), REPEATS
+    samples = lab.choose(quick=2**16, full=10**7, tiny=1000)
+    inputs = digit_samples(lab, lab.choose(quick=20, full=100), lab.repeats())
+    shape = 2, len(VARIANCES), lab.repeats()
     steepening, gain, errors = np.empty(shape), np.empty(shape), np.empty(shape)
     curves: tuple[list[Line], list[Line]] = [], []
     for repeat, (x, _) in enumerate(inputs):
         kernel, seed = one_layer_kernel(x), other_seed(lab.seed, repeat)
-        prior = gp.prior(kernel).count(samples, seed=other_seed(seed, 0), executor=lab.executor)
+        prior = process_counts(lab, kernel, samples, other_seed(seed, 0))
         for scheme, step in np.ndindex(shape[:2]):
             noise, at = VARIANCES[step], (scheme, step, repeat)
             scale = 1.0 if scheme else noise

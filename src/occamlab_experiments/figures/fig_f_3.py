@@ -2,29 +2,27 @@
 
 import numpy as np
 
-from occamlab.counts.agreement import compare_counts
-from occamlab.priors import sample_prior
-from occamlab_experiments import effective_runs
-from occamlab_experiments.claims import Claim, judge_estimate
-from occamlab_experiments.datasets import mnist_or_digits
-from occamlab_experiments.effective_runs import INIT, NAMES
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.lines import rank_line
-from occamlab_experiments.panels import Line, Panel
-from occamlab_experiments.posterior_runs import (
+from occamlab import compare_counts, sample_prior
+from occamlab_experiments.data.sources import mnist_or_digits
+from occamlab_experiments.harness.claims import Claim, judge_estimate
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.posteriors import (
     STRONG,
     difference,
     images,
 )
-from occamlab_experiments.zipf_runs import ZIPFIAN
+from occamlab_experiments.setups.zipf import effective
+from occamlab_experiments.setups.zipf.effective import INIT, NAMES
+from occamlab_experiments.setups.zipf.ranks import ZIPFIAN, rank_line
 
-RATES = {"adam": (0.001, 0.01, 0.1), "sgd": (0.01, 0.1, 1.0)}
-QUICK_RUNS = 1500
+RATES: dict[str, tuple[float, ...]] = {"adam": (0.001, 0.01, 0.1), "sgd": (0.01, 0.1, 1.0)}
 
 
 def run(lab: Lab) -> Outcome:
-    runs = lab.choose(quick=QUICK_RUNS, full=10**6)
-    model = effective_runs.model(lab)
+    runs = lab.choose(quick=1500, full=10**6, tiny=150)
+    grids = lab.choose(quick=RATES, tiny={"adam": (0.003, 0.1)})
+    model = effective.model(lab)
     claims: list[Claim] = []
     figure = []
     for m in lab.choose(quick=[10], full=[20, 100]):
@@ -34,9 +32,9 @@ def run(lab: Lab) -> Outcome:
         )
         row: list[Panel] = []
         correlations = []
-        for color, (optimizer, rates) in enumerate(RATES.items()):
-            made = [effective_runs.count(lab, x, runs, optimizer, rate) for rate in rates]
-            slow, fast = (effective_runs.exponent(made[end]) for end in (0, -1))
+        for color, (optimizer, rates) in enumerate(grids.items()):
+            made = [effective.count(lab, x, runs, optimizer, rate) for rate in rates]
+            slow, fast = (effective.exponent(made[end]) for end in (0, -1))
             found = [compare_counts(one, prior, seed=lab.seed) for one in made]
             orders = [one.rank_correlation for one in found]
             name = f"{NAMES[optimizer]}, m = {m}"

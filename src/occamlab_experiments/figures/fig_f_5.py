@@ -2,27 +2,26 @@
 
 import numpy as np
 
-from occamlab_experiments import datasets, prior_runs
-from occamlab_experiments.claims import judge
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Panel
-from occamlab_experiments.prior_runs import MIDDLING, SKIPS, Prior
-
-SIZES = (100, 30, 500)
+from occamlab_experiments.data import sources
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Panel
+from occamlab_experiments.setups.zipf import architectures
+from occamlab_experiments.setups.zipf.architectures import MIDDLING, SKIPS, Architecture
 
 
 def run(lab: Lab) -> Outcome:
     fashion, (cifar, pictures) = (
-        datasets.mnist_or_digits(lab, "fashion-mnist"),
-        prior_runs.cifar_10(lab),
+        sources.mnist_or_digits(lab, "fashion-mnist"),
+        architectures.cifar_10(lab),
     )
     priors = [
-        Prior(fashion.name, "mlp", fashion.x),
-        Prior(f"{cifar}, 5 classes", "mlp", pictures, outputs=5),
-        Prior(fashion.name, "mlp", fashion.x, MIDDLING),
+        Architecture(fashion.name, "mlp", fashion.x),
+        Architecture(f"{cifar}, 5 classes", architectures.five_classes, pictures),
+        Architecture(fashion.name, "mlp", fashion.x, MIDDLING),
     ]
     claims, panels = [], []
-    for prior, m in zip(priors, SIZES, strict=True):
+    for prior, m in zip(priors, lab.choose(quick=(100, 30, 500), tiny=(10, 8, 12)), strict=True):
         name, repeats = f"{prior.name}, m = {m}", prior.curves(lab, m)
         amplitudes = np.array([[curve.amplitudes[skip] for curve in repeats] for skip in SKIPS])
         claims += [
@@ -32,7 +31,7 @@ def run(lab: Lab) -> Outcome:
                 amplitudes.max(axis=0) / amplitudes.min(axis=0),
                 below=2,
             ),
-            prior_runs.line_claim(repeats),
+            architectures.line_claim(repeats),
         ]
         lines = [
             repeats[0].zipf_line(color, skip=skip, label=f"s = {skip}")

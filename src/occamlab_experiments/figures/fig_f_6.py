@@ -5,27 +5,26 @@ from itertools import combinations, product
 
 import numpy as np
 
-from occamlab.counts.agreement import Agreement, compare_counts
-from occamlab_experiments import prior_runs
-from occamlab_experiments.claims import judge_counted
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.lines import in_rows
-from occamlab_experiments.panels import Line, Panel
-from occamlab_experiments.prior_runs import CHEAP, MIDDLING, Prior
+from occamlab import Agreement, compare_counts
+from occamlab_experiments.harness.claims import judge_counted
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel, in_rows
+from occamlab_experiments.setups.zipf import architectures
+from occamlab_experiments.setups.zipf.architectures import CHEAP, MIDDLING, Architecture
 
-INPUTS = 20
 _POINTS = 1000
 
 
 def run(lab: Lab) -> Outcome:
-    name, pictures = prior_runs.cifar_10(lab)
-    lab.note(f"{name}: each repeat has {INPUTS} images, and two samples of each prior.")
+    name, pictures = architectures.cifar_10(lab)
+    m = lab.choose(quick=20, tiny=8)
+    lab.note(f"{name}: each repeat has {m} images, and two samples of each prior.")
     priors = [
-        Prior("FCN", "mlp", pictures, 4 * CHEAP),
-        Prior("CNN", "cnn", pictures, 2 * MIDDLING),
-        Prior("ResNet-18", prior_runs.resnet(lab), pictures, MIDDLING),
+        Architecture("FCN", "mlp", pictures, 4 * CHEAP),
+        Architecture("CNN", "cnn", pictures, 2 * MIDDLING),
+        Architecture("ResNet-18", architectures.resnet(lab), pictures, MIDDLING),
     ]
-    samples = {p.name: [list(p.counts(lab, INPUTS, draw=draw)) for draw in (0, 1)] for p in priors}
+    samples = {p.name: [list(p.counts(lab, m, draw=draw)) for draw in (0, 1)] for p in priors}
     found = {
         (a, b): [
             compare_counts(*pair, seed=lab.seed)

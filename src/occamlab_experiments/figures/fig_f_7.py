@@ -4,20 +4,24 @@ import math
 
 import numpy as np
 
-from occamlab import gp
 from occamlab.data import hypercube
 from occamlab.kernels import nngp
 from occamlab.models import Gaussian
-from occamlab.workflows.posterior.limits import other_seed
-from occamlab_experiments import datasets, prior_runs
-from occamlab_experiments.claims import Claim, judge_counted, judge_exact
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.lines import in_rows
-from occamlab_experiments.panels import Line, Panel
-from occamlab_experiments.prior_runs import Prior, Repeats, exponents, rank_panel, zipf_claims
-from occamlab_experiments.zipf_runs import correlations
+from occamlab_experiments.data import sources
+from occamlab_experiments.harness.claims import Claim, judge_counted, judge_exact
+from occamlab_experiments.harness.lab import Lab, Outcome, other_seed
+from occamlab_experiments.harness.panels import Line, Panel, in_rows
+from occamlab_experiments.setups.zipf import architectures
+from occamlab_experiments.setups.zipf.architectures import (
+    Architecture,
+    Curves,
+    exponents,
+    rank_panel,
+    zipf_claims,
+)
+from occamlab_experiments.setups.zipf.ranks import correlations, process_counts
 
-BITS, FCN_BITS, COMPARED = (4, 5, 6, 7, 8), (5, 7), 7
+FCN_BITS, COMPARED = (5, 7), 7
 PUBLISHED = {7: 0.83, 8: 0.84}
 DIMENSIONS = (2, 16)
 _PROCESS_BIAS = 0.01
@@ -25,9 +29,10 @@ _CLOSE = {"above": -0.05, "below": 0.05}
 
 
 def run(lab: Lab) -> Outcome:
-    fashion, m = datasets.mnist_or_digits(lab, "fashion-mnist"), max(prior_runs.SIZES)
-    cubes = {n: _perceptron(f"Perceptron, n = {n}", hypercube(n)) for n in BITS}
-    fcns = {n: Prior(f"FCN, n = {n}", "mlp", hypercube(n)) for n in FCN_BITS}
+    fashion, m = sources.mnist_or_digits(lab, "fashion-mnist"), max(architectures.input_counts(lab))
+    bits = lab.choose(quick=(4, 5, 6, 7, 8), tiny=(5, 7, 8))
+    cubes = {n: _perceptron(f"Perceptron, n = {n}", hypercube(n)) for n in bits}
+    fcns = {n: Architecture(f"FCN, n = {n}", "mlp", hypercube(n)) for n in FCN_BITS}
     on_images = _perceptron(f"Perceptron on {fashion.name}", fashion.x.reshape(len(fashion), -1))
     # Every repeat has the whole cube, so there the repeats differ only in their draws.
     linear, deep = (
@@ -37,14 +42,14 @@ def run(lab: Lab) -> Outcome:
     process = {f"n = {n}": _process(lab, n) for n in FCN_BITS}
     pictured = on_images.by_size(lab)
     clouds = {
-        f"d = {d}": _perceptron(f"Perceptron, d = {d}", datasets.gaussian(lab, d)).curves(lab, m)
+        f"d = {d}": _perceptron(f"Perceptron, d = {d}", sources.gaussian(lab, d)).curves(lab, m)
         for d in DIMENSIONS
     }
     kernels = {
         "Perceptron, Boolean": _correlations(cubes[COMPARED], cubes[COMPARED].pool),
         "FCN, Boolean": _correlations(fcns[COMPARED], fcns[COMPARED].pool),
         on_images.name: _correlations(
-            on_images, prior_runs.chosen_inputs(lab, on_images.pool, m)[0]
+            on_images, architectures.chosen_inputs(lab, on_images.pool, m)[0]
         ),
     }
     key, low = f"n = {COMPARED}", [(values < 0.5).mean() for values in kernels.values()]
@@ -83,22 +88,21 @@ def run(lab: Lab) -> Outcome:
     return Outcome(claims, in_rows(panels, 2))
 
 
-def _perceptron(name: str, pool: np.ndarray) -> Prior:
+def _perceptron(name: str, pool: np.ndarray) -> Architecture:
     """Weights of variance 1, and a bias of variance 1 / d."""
     root = math.sqrt(pool.shape[1])
-    return Prior(name, "perceptron", pool, init=Gaussian(root, 1 / root))
+    return Architecture(name, "perceptron", pool, init=Gaussian(root, 1 / root))
 
 
-def _process(lab: Lab, n: int) -> Repeats:
+def _process(lab: Lab, n: int) -> Curves:
     x = hypercube(n).astype(float)
-    process = gp.prior(x @ x.T + _PROCESS_BIAS**2)
-    samples = prior_runs.sample_count(lab, len(x))
-    seeds = (other_seed(lab.seed, repeat) for repeat in range(prior_runs.REPEATS))
-    made = (process.count(samples, seed=seed, executor=lab.executor) for seed in seeds)
-    return [prior_runs.record(lab, f"Linear kernel, n = {n}", counts) for counts in made]
+    kernel, samples = x @ x.T + _PROCESS_BIAS**2, architectures.sample_count(lab, len(x))
+    seeds = (other_seed(lab.seed, repeat) for repeat in range(lab.repeats()))
+    made = (process_counts(lab, kernel, samples, seed) for seed in seeds)
+    return [architectures.record(lab, f"Linear kernel, n = {n}", counts) for counts in made]
 
 
-def _correlations(prior: Prior, x: np.ndarray) -> np.ndarray:
+def _correlations(prior: Architecture, x: np.ndarray) -> np.ndarray:
     return correlations(nngp(prior.model, x, init=prior.init).matrix)
 
 

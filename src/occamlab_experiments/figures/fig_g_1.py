@@ -2,31 +2,33 @@
 
 from functools import partial
 
-from occamlab_experiments.claims import denial, judge
-from occamlab_experiments.feature_data import task
-from occamlab_experiments.feature_figures import fits, generalises_better
-from occamlab_experiments.feature_networks import flat_cnn
-from occamlab_experiments.feature_runs import Results, Trial, study
-from occamlab_experiments.feature_widths import error_lines
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Panel
+from occamlab_experiments.data.images import for_features
+from occamlab_experiments.harness.claims import denial, judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Panel
+from occamlab_experiments.setups.features.networks import flat_cnn
+from occamlab_experiments.setups.features.recipe import FeatureRecipe, Spectra, study
+from occamlab_experiments.setups.features.spectra import fits, generalises_better
+from occamlab_experiments.setups.features.widths import error_lines
 
 DEPTHS = (2, 5, 10)
 Y_LABEL = "Test and (dashed) training error"
 
 
 def run(lab: Lab) -> Outcome:
-    data, padding = task(lab, "cifar-10"), lab.choose(quick=1, full=0)
+    data, padding = for_features(lab, "cifar-10"), lab.choose(quick=1, full=0)
     filters = lab.choose(quick=(2, 8, 32, 64), full=(5, 10, 50, 200, 500))
     sizes = lab.choose(quick=(4, 16, 64, 256), full=(500, 2000, 10_000, 50_000))
 
-    def frozen(depth: int, width: int, rows: int) -> Results:
+    def frozen(depth: int, width: int, rows: int) -> Spectra:
         network = partial(flat_cnn, depth=depth, width=width, padding=padding)
         name = f"Depth {depth}, {width} filters"
-        trial = Trial(name=name, network=network, quick_steps=1, rows=rows, method="frozen")
-        return study(lab, data, [trial], analyse=False)[0]
+        trial = FeatureRecipe(
+            name=name, network=network, quick_steps=1, rows=rows, method="frozen", analyse=False
+        )
+        return study(lab, data, [trial])[0]
 
-    def features(trial: Results) -> int:
+    def features(trial: Spectra) -> int:
         return trial.runs[0].module.get_parameter("head.weight").shape[1]
 
     by_depth = [[frozen(depth, width, sizes[-1]) for width in filters] for depth in DEPTHS]

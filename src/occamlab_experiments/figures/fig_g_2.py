@@ -1,7 +1,7 @@
 """Fig. G.2: a ResNet and a VGG on CIFAR-10, trained and frozen, as the last layer widens."""
 
-from occamlab_experiments.feature_widths import on_cifar
-from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.setups.features.widths import on_cifar
 
 
 def run(lab: Lab) -> Outcome:

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from occamlab._core.seeds import generator
 from occamlab.features import from_arrays
-from occamlab_experiments.claims import judge
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Line, Panel
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
 
 EXPONENTS, REPEATS = (0.5, 1.0, 2.0), 5
-QUICK_SIZE = (2000, 200)
+SIZES = {"rows": (2000, 10_000, 100), "features": (200, 1000, 10)}
 _LABELS = (
     "Square relative error of the eigenvalue",
     "Error of the eigenfunction",
@@ -18,11 +17,10 @@ _LABELS = (
 
 
 def run(lab: Lab) -> Outcome:
-    n, p = lab.choose(quick=QUICK_SIZE, full=(10_000, 1000))
+    size = lab.sizes(SIZES)
+    n, p = size.rows, size.features
     lab.note(f"{n:,} draws of {p:,} independent Gaussian features, of variance k^-a.")
-    errors = np.array(
-        [[_errors(n, p, a, generator(lab.seed, r)) for r in range(REPEATS)] for a in EXPONENTS]
-    )
+    errors = np.array([[_errors(n, p, a, lab.rng(r)) for r in range(REPEATS)] for a in EXPONENTS])
     values, vectors, spans = np.moveaxis(errors, 2, 0)  # each (exponents, repeats, p)
     claims = [
         judge(

@@ -4,30 +4,30 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import orth
 
 from occamlab.features import extract
-from occamlab.features.geometry import span
-from occamlab.training.examples import Arrays
-from occamlab_experiments.claims import judge
-from occamlab_experiments.feature_data import Task, task
-from occamlab_experiments.feature_figures import ranked
-from occamlab_experiments.feature_networks import RESNET_BLOCKS, standard_resnet
-from occamlab_experiments.feature_runs import LAST, Result, Trial, study
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Line, Panel
+from occamlab_experiments.data.images import Images, for_features
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.features.networks import RESNET_BLOCKS, standard_resnet
+from occamlab_experiments.setups.features.recipe import LAST, FeatureRecipe, FeatureRun, study
+from occamlab_experiments.setups.features.spectra import ranked
 
 LAYERS = RESNET_BLOCKS[:3]
+_ROUNDING = 1e-6  # of outputs in float32
 QUICK_TEST_ROWS = 200  # between the widths of blocks 2 and 3
 
 
 def run(lab: Lab) -> Outcome:
-    data = task(lab, "cifar-10")
+    data = for_features(lab, "cifar-10")
     # Fewer than the 2,048 eigenfunctions that a wide layer's subsample gives.
     kept = lab.choose(quick=QUICK_TEST_ROWS, full=2000)
-    data = replace(data, test=Arrays(data.test.x[:kept], data.test.y[:kept]))
+    data = replace(data, test=data.test[:kept])
     lab.note(f"The curves are measured on {len(data.test):,} of them.")
     network, rows = standard_resnet(lab), lab.choose(quick=2000, full=None)
-    trial = Trial(name="ResNet", network=network, quick_steps=400, rows=rows, layers=LAYERS)
+    trial = FeatureRecipe(name="ResNet", network=network, quick_steps=400, rows=rows, layers=LAYERS)
     [results] = study(lab, data, [trial])
     plain = [_without_qr(each, data) for each in results.runs]
     c, widest = data.outputs, LAYERS[0]
@@ -68,12 +68,12 @@ def run(lab: Lab) -> Outcome:
     return Outcome(claims, [panels])
 
 
-def _without_qr(result: Result, data: Task) -> dict[str, list[np.ndarray]]:
+def _without_qr(result: FeatureRun, data: Images) -> dict[str, list[np.ndarray]]:
     """For each layer, cumulative quality and utility from eigenfunctions only normalised (G.30)."""
     if not result.spectra:
         return {}
     outputs = extract(result.module, data.test.x, layer="head").astype(np.float64)
-    spaces = span(np.eye(data.outputs)[data.test.y]), span(outputs)
+    spaces = [orth(each, _ROUNDING) for each in (np.eye(data.outputs)[data.test.y], outputs)]
     curves = {}
     for key, found in result.spectra.items():
         values = found.eigenfunctions(data.test.x)

@@ -1,45 +1,39 @@
 """How much likelier parity is for a finite network than for its infinite-width limit."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from occamlab._core.estimate import Estimate
-from occamlab.counts.boolean.targets import parity
+from occamlab import Estimate, dfcn, log_probability
 from occamlab.data import hypercube
 from occamlab.gp import log_evidence
 from occamlab.kernels import nngp
 from occamlab.models import Gaussian
-from occamlab.priors.subset import log_probability
-from occamlab_experiments.claims import Claim, judge, untested
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Line, Panel
+from occamlab_experiments.harness.claims import Claim, judge, untested
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
 
 INIT = Gaussian(1.41, 0.3)
 
-
-@dataclass(frozen=True)
-class Setting:
-    n: int
-    orders: tuple[int, ...]
-    widths: tuple[int, ...]
-    tolerance: float
-    effort: float
-
-
-QUICK = Setting(5, (1, 2, 3), (16, 48, 144), tolerance=0.8, effort=0.06)
-FULL = Setting(7, (1, 2, 3, 4), (40, 160, 640), tolerance=0.5, effort=30.0)
+SIZES = {
+    "n": (5, 7, 4),
+    "orders": ((1, 2, 3), (1, 2, 3, 4), (1, 2)),
+    "widths": ((16, 48, 144), (40, 160, 640), (8, 32)),
+    "tolerance": (0.8, 0.5, 1.0),
+    "effort": (0.06, 30.0, 0.01),
+}
 
 
 def run(lab: Lab) -> Outcome:
-    setting = lab.choose(quick=QUICK, full=FULL)
-    estimates = _measure(lab, setting)
+    size = lab.sizes(SIZES)
+    estimates = _measure(lab, size)
     values = np.array([[each.value for each in row] for row in estimates])
     errors = np.array([[each.stderr or np.nan for each in row] for row in estimates])
     gains, gain_errors = values[:-1] - values[-1], np.hypot(errors[:-1], errors[-1])
-    narrow, wide = setting.widths[0], setting.widths[-1]
+    narrow, wide = size.widths[0], size.widths[-1]
     claims = [
         _claim(
             f"From k = 2, parity is likelier at width {narrow} than at infinite width.",
@@ -71,37 +65,37 @@ def run(lab: Lab) -> Outcome:
             below=1,
         ),
     ]
-    names = [*(f"width {width}" for width in setting.widths), "infinite width"]
+    names = [*(f"width {width}" for width in size.widths), "infinite width"]
     by_order = [
-        _line(setting.orders, values[i] / np.log(10), errors[i] / np.log(10), name, i)
+        _line(size.orders, values[i] / np.log(10), errors[i] / np.log(10), name, i)
         for i, name in enumerate(names)
     ]
     by_width = [
-        _line(1 / np.array(setting.widths), gains[:, i], gain_errors[:, i], f"k = {k}", i)
-        for i, k in enumerate(setting.orders)
+        _line(1 / np.array(size.widths), gains[:, i], gain_errors[:, i], f"k = {k}", i)
+        for i, k in enumerate(size.orders)
     ]
     panels = [
-        Panel(f"k-parity of {setting.n} bits", "k", "log₁₀ P", by_order),
+        Panel(f"k-parity of {size.n} bits", "k", "log₁₀ P", by_order),
         Panel("The gain over infinite width", "1 / width", "Nats", by_width),
     ]
     return Outcome(claims, [panels])
 
 
-def _measure(lab: Lab, setting: Setting) -> list[list[Estimate]]:
+def _measure(lab: Lab, size: SimpleNamespace) -> list[list[Estimate]]:
     """ln P by width and k. The last width is infinite."""
-    x, targets = hypercube(setting.n), [parity(setting.n, k) for k in setting.orders]
+    x, targets = hypercube(size.n), [dfcn.targets.parity(size.n, k) for k in size.orders]
     rng, rows = np.random.default_rng(lab.seed), []
-    for width in setting.widths:
+    for width in size.widths:
         row = []
-        for k, target in zip(setting.orders, targets, strict=True):
+        for k, target in zip(size.orders, targets, strict=True):
             estimate = log_probability(
                 f"mlp:depth=1,width={width}",
                 x,
                 target,
                 init=INIT,
                 seed=int(rng.integers(2**32)),
-                tolerance=setting.tolerance,
-                effort=setting.effort,
+                tolerance=size.tolerance,
+                effort=size.effort,
                 executor=lab.executor,
             )
             if estimate.warning:

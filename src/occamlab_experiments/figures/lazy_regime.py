@@ -6,20 +6,27 @@ from functools import partial
 
 import numpy as np
 
-from occamlab_experiments.claims import judge
-from occamlab_experiments.feature_data import task
-from occamlab_experiments.feature_figures import Curve, extended, minimum, spectrum_row
-from occamlab_experiments.feature_networks import Lazy, fcn
-from occamlab_experiments.feature_runs import Result, Trial, last_features, study
-from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.data.images import for_features
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.setups.features.networks import Lazy, fcn
+from occamlab_experiments.setups.features.recipe import (
+    FeatureRecipe,
+    FeatureRun,
+    last_features,
+    study,
+)
+from occamlab_experiments.setups.features.spectra import Curve, extended, minimum, spectrum_row
 
 ALPHA, WIDTH = 100.0, 256
 FROZEN_DRIFT, KERNEL_ROWS = 1e-3, 500
 
 
 def run(lab: Lab) -> Outcome:
-    data, rows = task(lab, "mnist"), lab.choose(quick=2000, full=10_000)
-    usual = Trial(name="alpha = 1", network=partial(fcn, width=WIDTH), quick_steps=1500, rows=rows)
+    data, rows = for_features(lab, "mnist"), lab.choose(quick=2000, full=10_000)
+    usual = FeatureRecipe(
+        name="alpha = 1", network=partial(fcn, width=WIDTH), quick_steps=1500, rows=rows
+    )
     # Beside a loss divided by alpha squared, weight decay would be all that moved the weights.
     scaled = replace(usual, name=f"alpha = {ALPHA:g}", alpha=ALPHA, weight_decay=0)
     trials = [usual, scaled, replace(usual, name="Frozen", method="frozen")]
@@ -46,7 +53,7 @@ def run(lab: Lab) -> Outcome:
     return Outcome(claims, [spectrum_row(curves, data.name)])
 
 
-def _drift(result: Result, x: np.ndarray) -> float:
+def _drift(result: FeatureRun, x: np.ndarray) -> float:
     assert isinstance(result.module, Lazy)
     if not result.spectra:
         return math.nan

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from occamlab_experiments.claims import judge
-from occamlab_experiments.feature_data import task
-from occamlab_experiments.feature_figures import Curve, spectrum_row
-from occamlab_experiments.feature_networks import standard_resnet
-from occamlab_experiments.feature_runs import Trial, study
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.lines import averaged
-from occamlab_experiments.panels import Panel
+from occamlab_experiments.data.images import for_features
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Panel, averaged
+from occamlab_experiments.setups.features.networks import standard_resnet
+from occamlab_experiments.setups.features.recipe import FeatureRecipe, study
+from occamlab_experiments.setups.features.spectra import Curve, spectrum_row
 
 MOMENTS = (0, 0.02, 0.05, 0.1, 0.2, 0.5, 1)
 EARLY = MOMENTS.index(0.1)
@@ -17,9 +16,11 @@ GROUPS = ((2, 4), (5, 7), (8, 10), (11, 20))  # the first feature is the constan
 
 
 def run(lab: Lab) -> Outcome:
-    data, rows = task(lab, "cifar-10", quick="mnist"), lab.choose(quick=2000, full=None)
+    data, rows = for_features(lab, "cifar-10", quick="mnist"), lab.choose(quick=2000, full=None)
     network = standard_resnet(lab)
-    trial = Trial(name="ResNet", network=network, quick_steps=400, rows=rows, moments=MOMENTS)
+    trial = FeatureRecipe(
+        name="ResNet", network=network, quick_steps=400, tiny=(10, 24), rows=rows, moments=MOMENTS
+    )
     [results] = study(lab, data, [trial])
     quality = np.array(
         [

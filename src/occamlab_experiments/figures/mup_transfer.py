@@ -2,21 +2,26 @@
 
 import math
 
-from occamlab_experiments.images import cifar
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.recipes import Recipe
-from occamlab_experiments.trials import Trainer
-from occamlab_experiments.width_sweeps import STEADY, WidthSweep
+from occamlab_experiments.data.images import cifar
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.setups.optimizers.recipe import (
+    OptimizerRecipe,
+)
+from occamlab_experiments.setups.optimizers.width_sweeps import STEADY, WidthSweep
+from occamlab_experiments.training.trainer import Trainer
 
 
 def run(lab: Lab) -> Outcome:
     trainer = Trainer(lab, cifar(lab, "cifar-10"))
-    widths = lab.choose(quick=(32, 128, 512), full=(256, 512, 1024, 2048, 4096, 8192))
-    rates = [2.0**power for power in lab.choose(quick=range(-14, -3, 2), full=range(-18, -1))]
+    widths = lab.choose(quick=(32, 128, 512), full=(256, 512, 1024, 2048, 4096, 8192), tiny=(2, 4))
+    powers = lab.choose(quick=range(-14, -3, 2), full=range(-18, -1), tiny=range(-8, -3, 2))
+    rates = [2.0**power for power in powers]
     epochs = lab.choose(quick=2, full=20)
     sweeps = {}
     for scheme in ("mup", "standard"):
-        recipe = Recipe("MLP", 3, 1, epochs, loss="cross-entropy", optimizer="Adam", scheme=scheme)
+        recipe = OptimizerRecipe(
+            "MLP", 3, 1, epochs, loss="cross-entropy", optimizer="Adam", scheme=scheme
+        )
         sweeps[scheme] = WidthSweep.run(trainer, recipe, widths, rates)
     claims = [
         sweeps["mup"].claim("Under muP the best rate is the same at every width."),

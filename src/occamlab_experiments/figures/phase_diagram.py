@@ -2,16 +2,12 @@
 
 import numpy as np
 
-from occamlab._core.seeds import generator
-from occamlab.diagnostics import Propagation, critical_sigma_w, phase_diagram
-from occamlab.diagnostics.propagation import propagate
+from occamlab.diagnostics import Propagation, critical_sigma_w, phase_diagram, signal_propagation
 from occamlab.models import Gaussian
-from occamlab.models.reading.network import read
-from occamlab_experiments.bound_runs import Y_LABEL, Bench, Setting
-from occamlab_experiments.claims import judge
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.lines import averaged
-from occamlab_experiments.panels import Line, Panel
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel, averaged
+from occamlab_experiments.setups.bounds import Y_LABEL, Bench, BoundCase
 
 ACTIVATIONS = {"tanh": "tanh", "erf": "erf", "relu": "ReLU", "gelu": "GELU"}
 SIGMA_B, SCALES, TRAINED_SCALES = 0.3, (0.8, 1.4, 2.5, 8.0), (1.0, 2.0, 3.0, 4.0)
@@ -21,17 +17,18 @@ _INPUTS = 32
 
 
 def run(lab: Lab) -> Outcome:
-    bench = Bench(lab, repeats=lab.choose(quick=3, full=10), shrink=lab.scale == "quick")
+    bench = Bench(lab, repeats=lab.choose(quick=3, full=10), shrink=not lab.full)
     width = lab.choose(quick=WIDTH, full=4 * WIDTH)
     lab.note(f"Signals pass {DEPTH} layers of width {width:,}, with {_INPUTS} inputs.")
 
     def measure(activation: str, init: Gaussian) -> list[Propagation]:
         model = f"mlp:depth={DEPTH},width={width},activation={activation}"
-        network = read(model, bench.x[:_INPUTS], init=init, outputs=1)
-        rngs = [generator(lab.seed, repeat) for repeat in range(bench.repeats)]
-        rows = [rng.choice(len(bench.x), _INPUTS, replace=False) for rng in rngs]
-        seeds = [int(rng.integers(2**63)) for rng in rngs]
-        return [propagate(network, bench.x[r], 4, s) for r, s in zip(rows, seeds, strict=True)]
+        found = []
+        for rng in map(lab.rng, range(bench.repeats)):
+            x = bench.x[rng.choice(len(bench.x), _INPUTS, replace=False)]
+            seed = int(rng.integers(2**63))
+            found.append(signal_propagation(model, x, init=init, draws=4, seed=seed))
+        return found
 
     inits = [Gaussian(scale, SIGMA_B) for scale in SCALES]
     signals = [measure("tanh", init) for init in inits]
@@ -44,8 +41,8 @@ def run(lab: Lab) -> Outcome:
     relu = measure("relu", Gaussian(4))
 
     model = f"mlp:depth=10,width={lab.choose(quick=64, full=1024)},activation=tanh"
-    m = lab.choose(quick=ROWS, full=10_000)
-    sweep = bench.sweep("Chaos", [Setting(model, m, Gaussian(w)) for w in TRAINED_SCALES])
+    m = lab.choose(quick=ROWS, full=10_000, tiny=12)
+    sweep = bench.sweep("Chaos", [BoundCase(model, m, Gaussian(w)) for w in TRAINED_SCALES])
     claims = [
         judge(
             "The mean field gives the chi of finite tanh networks.",

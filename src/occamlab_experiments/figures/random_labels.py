@@ -5,25 +5,32 @@ from dataclasses import replace
 
 import numpy as np
 
-from occamlab_experiments.claims import judge
-from occamlab_experiments.feature_data import task
-from occamlab_experiments.feature_figures import Curve, fits, minimum, spectrum_row
-from occamlab_experiments.feature_networks import standard_resnet
-from occamlab_experiments.feature_runs import LAST, Results, Trial, analysis, study
-from occamlab_experiments.lab import Lab, Outcome
+from occamlab_experiments.data.images import for_features
+from occamlab_experiments.harness.claims import judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.setups.features.networks import standard_resnet
+from occamlab_experiments.setups.features.recipe import (
+    LAST,
+    FeatureRecipe,
+    analysis,
+    study,
+)
+from occamlab_experiments.setups.features.spectra import Curve, fits, minimum, spectrum_row
 
 NEAR_CHANCE = 0.05
 
 
 def run(lab: Lab) -> Outcome:
-    data, rows = task(lab, "cifar-10", quick="mnist"), lab.choose(quick=500, full=None)
-    trial = Trial(name="True", network=standard_resnet(lab), quick_steps=600, epochs=600, rows=rows)
+    data, rows = for_features(lab, "cifar-10", quick="mnist"), lab.choose(quick=500, full=None)
+    trial = FeatureRecipe(
+        name="True", network=standard_resnet(lab), quick_steps=600, epochs=600, rows=rows
+    )
     true, random = study(lab, data, [trial, replace(trial, name="Random", random_labels=True)])
     seen = [
         replace(r, spectra={LAST: analysis(lab, r.module, r.train, r.train)} if r.spectra else {})
         for r in random.runs
     ]
-    memorised = Results("Random, on the training images", seen)
+    memorised = replace(random, runs=seen)
     chance = np.bincount(data.test.y).max() / len(data.test)
     claims = [
         fits("The network fits random labels.", random),

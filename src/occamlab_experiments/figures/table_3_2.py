@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from occamlab.dfcn import bounds
-from occamlab_experiments.claims import judge_exact
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Line, Panel
+from occamlab_experiments.harness.claims import judge_exact
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel
 
 SIZES, ONES = np.arange(4, 61), (1, 4, 16)
 

@@ -7,16 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from occamlab import gp, zipf
-from occamlab.gp.ranks import TRUSTED_DRAWS, RankCurve, rank_curve
+from occamlab.gp import RankCurve, rank_curve
 from occamlab.kernels import nngp
 from occamlab.models import Gaussian
-from occamlab.workflows.posterior.limits import other_seed
-from occamlab_experiments.bound_runs import HE
-from occamlab_experiments.claims import Claim, judge
-from occamlab_experiments.kernel_tasks import digit_samples
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.panels import Line, Panel
-from occamlab_experiments.zipf_runs import DECADE, slope
+from occamlab_experiments.harness.claims import Claim, judge
+from occamlab_experiments.harness.lab import Lab, Outcome, other_seed
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.bounds import HE
+from occamlab_experiments.setups.kernels import digit_samples
+from occamlab_experiments.setups.zipf.ranks import DECADE, slope
 
 _TANH = "mlp:depth=10,activation=tanh"
 NETWORKS = {
@@ -26,10 +25,11 @@ NETWORKS = {
     "tanh, σ_w = 4": (_TANH, Gaussian(4.0, 0.1)),
 }
 ORDERED, CHAOTIC = slice(0, 2), 3
-REPEATS, QUICK_INPUTS, QUICK_DRAWS = 3, 128, 1000
+REPEATS = 3
+TRUSTED_DRAWS = 10  # the fewest effective draws behind a rank that is used
 
 
-class Shape(NamedTuple):
+class CurveShape(NamedTuple):
     """Of a rank curve. The first two use only the points that rest on enough draws."""
 
     exponent: float
@@ -39,13 +39,13 @@ class Shape(NamedTuple):
 
 
 def run(lab: Lab) -> Outcome:
-    m, draws = lab.choose(quick=(QUICK_INPUTS, QUICK_DRAWS), full=(512, 20_000))
+    m, draws = lab.choose(quick=(128, 1000), full=(512, 20_000), tiny=(24, 200))
     inputs = [x for x, _ in digit_samples(lab, m, REPEATS)]
     lab.note(
         "Infinitely wide: 3 ReLU layers at σ_w = √2, and 10 tanh layers, all with σ_b = "
         f"0.1. Each curve has {draws:,} draws."
     )
-    shapes = np.empty((len(Shape._fields), len(NETWORKS), REPEATS))
+    shapes = np.empty((len(CurveShape._fields), len(NETWORKS), REPEATS))
     curves, products = [], []
     for case, (name, (model, init)) in enumerate(NETWORKS.items()):
         for repeat, x in enumerate(inputs):
@@ -71,7 +71,7 @@ def run(lab: Lab) -> Outcome:
     return Outcome(_claims(*shapes), [row])
 
 
-def shape(curve: RankCurve, constant: float) -> Shape:
+def shape(curve: RankCurve, constant: float) -> CurveShape:
     trusted = curve.effective_draws >= TRUSTED_DRAWS
     rank, height = curve.log_rank[trusted], curve.log_probability[trusted]
     exponent = miss = math.nan
@@ -81,7 +81,7 @@ def shape(curve: RankCurve, constant: float) -> Shape:
     first, middle, last = np.quantile(curve.log_rank, [0.05, 0.5, 0.95])
     fall, run = constant - np.median(curve.log_probability), middle - math.log(2)
     span = (last - first) / (curve.m * math.log(2))
-    return Shape(exponent, miss, span, fall / run if run > 0 else math.nan)
+    return CurveShape(exponent, miss, span, fall / run if run > 0 else math.nan)
 
 
 def _claims(

@@ -1,0 +1,1 @@
+"""Finding the data sets, and preparing their images."""

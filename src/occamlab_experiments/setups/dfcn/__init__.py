@@ -1,0 +1,1 @@
+"""The discrete network: chapter 3 and appendix C."""

@@ -1,0 +1,161 @@
+"""The targets, learners and claims that the figures on trained discrete networks share (C.7.1)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from occamlab import dfcn, ordered_map
+from occamlab.complexity import dnf
+from occamlab_experiments.harness.claims import Claim, judge
+from occamlab_experiments.harness.lab import MAX_SEED, Lab
+from occamlab_experiments.harness.panels import Line, Panel
+
+N, WIDTH, KAPPA = 7, 128, 1000
+SIZES = (16, 32, 64, 96)
+PRINTED, EFFECTIVE = 0.01, 1.0  # the thesis's weight decay, and one that has the effect it reports
+GAIN = 2.0  # the least that counts as better, in points of accuracy
+SIMPLE = 32  # the literals of 4-parity, the hardest target that the thesis calls simple
+ACCURACY = "Test accuracy (%)"
+
+
+class Target(NamedTuple):
+    family: str
+    size: int
+
+    @property
+    def label(self) -> str:
+        return f"{LETTERS[self.family]}={self.size}"
+
+
+LETTERS = {"parity": "k", "entropy": "t", "repeat": "l"}
+PARITIES = [Target("parity", k) for k in range(1, N + 1)]
+ENTROPIES = [Target("entropy", t) for t in (0, 4, 8, 16, 32, 35, 64)]
+REPEATS = [Target("repeat", length) for length in (2, 4, 5, 8, 13, 16, 32)]
+FAMILIES = (PARITIES, ENTROPIES, REPEATS)
+TARGETS = [*PARITIES, *ENTROPIES, *REPEATS]
+
+
+class Method(NamedTuple):
+    """`fit` takes a table, `train_indices` and `seed`."""
+
+    name: str
+    fit: Callable[..., dfcn.Fit]
+
+
+def chain(lab: Lab, weight_decay: float, *, tiny_steps: int = 2000) -> Method:
+    steps = lab.choose(quick=500_000, full=5_000_000, tiny=tiny_steps)
+    fit = partial(dfcn.metropolis, width=WIDTH, kappa=KAPPA, weight_decay=weight_decay, steps=steps)
+    return Method(f"λ={weight_decay:g}", fit)
+
+
+def descent(lab: Lab, probability: float) -> Method:
+    steps = lab.choose(quick=20_000, full=200_000, tiny=20)
+    fit = partial(dfcn.greedy, width=WIDTH, decay_probability=probability, steps=steps)
+    return Method(f"p={probability:g}", fit)
+
+
+ORACLE = Method(
+    "Oracle", lambda table, train_indices, seed: dfcn.oracle(table, train_indices=train_indices)
+)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """One learner's results, each of shape (targets, sizes, repeats). Accuracies are in points."""
+
+    name: str
+    targets: Sequence[Target]
+    sizes: Sequence[int]
+    train: np.ndarray
+    test: np.ndarray
+    norm: np.ndarray
+
+    def on(self, targets: Sequence[Target], measure: str = "test") -> np.ndarray:
+        return getattr(self, measure)[[self.targets.index(target) for target in targets]]
+
+    def panel(self, targets: Sequence[Target], measure: str, y_label: str, legend: bool) -> Panel:
+        lines = []
+        for color, target in enumerate(targets):
+            values = self.on([target], measure)[0].mean(1)
+            style = "o-" if color < 6 else "s--"  # the palette has six colours
+            lines.append(Line(self.sizes, values, target.label if legend else None, color, style))
+        limits = None if measure == "norm" else (-3, 103)
+        title = f"{self.name}, {targets[0].family}"
+        return Panel(title, "Training inputs m", y_label, lines, y_limits=limits)
+
+
+@dataclass(frozen=True)
+class SharedTargets:
+    """Within a repeat, every learner meets the same targets, splits and starting weights."""
+
+    lab: Lab
+    repeats: int
+
+    def table(self, target: Target, repeat: int) -> np.ndarray:
+        rng = self.lab.rng(repeat, TARGETS.index(target))
+        if target.family == "repeat":
+            return dfcn.targets.repeated(N, rng.integers(2, size=target.size))
+        build = getattr(dfcn.targets, target.family)
+        return build(N, target.size, seed=int(rng.integers(MAX_SEED)))
+
+    def complexities(self) -> np.ndarray:
+        """K_DNF, of shape (targets, repeats)."""
+        cases = product(TARGETS, range(self.repeats))
+        return np.reshape([dnf(self.table(*case)).cost for case in cases], (-1, self.repeats))
+
+    def fit(self, learner: Method, target: Target, size: int, repeat: int) -> dfcn.Fit:
+        rng = self.lab.rng(repeat, TARGETS.index(target), size)
+        train, seed = rng.permutation(2**N)[:size], int(rng.integers(MAX_SEED))
+        return learner.fit(self.table(target, repeat), train_indices=train, seed=seed)
+
+    def grid(
+        self, learner: Method, targets: Sequence[Target], sizes: Sequence[int] = SIZES
+    ) -> Grid:
+        cases = list(product(targets, sizes, range(self.repeats)))
+        fits = ordered_map(lambda case: self.fit(learner, *case), cases, executor=self.lab.executor)
+        rows = []
+        for (target, size, repeat), fit in zip(cases, fits, strict=True):
+            rows.append((100 * fit.train_accuracy, 100 * fit.test_accuracy, fit.network.norm))
+            scores = dict(zip(("train_accuracy", "test_accuracy", "norm"), rows[-1], strict=True))
+            case = {**target._asdict(), "m": size, "repeat": repeat}
+            self.lab.runs.append({"method": fit.method, **case, **scores})
+        return Grid(
+            learner.name,
+            targets,
+            sizes,
+            *np.transpose(rows).reshape(3, len(targets), len(sizes), -1),
+        )
+
+
+def family_panels(grids: Sequence[Grid]) -> list[list[Panel]]:
+    """A row for each learner and a column for each family."""
+    return [
+        [
+            replace(
+                grid.panel(family, "test", "" if column else ACCURACY, grid is grids[0]),
+                x_limits=(0.6 * SIZES[0], 1.6 * SIZES[-1]),  # with room for the legend
+            )
+            for column, family in enumerate(FAMILIES)
+        ]
+        for grid in grids
+    ]
+
+
+def mean_where(values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """For each repeat, the mean over all sizes and over the targets `chosen` in that repeat."""
+    return values.mean(1).mean(0, where=chosen)
+
+
+def helps(statement: str, gains: ArrayLike) -> Claim:
+    return judge(statement, "gain in points of test accuracy", gains, above=GAIN)
+
+
+def parity_gets_worse(grids: Sequence[Grid]) -> Claim:
+    changes = [grid.on(PARITIES[-1:])[0, -1] - grid.on(PARITIES[-1:])[0, 0] for grid in grids]
+    quantity = f"change in points of test accuracy from m={SIZES[0]} to {SIZES[-1]}"
+    return judge("7-parity gets worse with more data.", quantity, changes, below=0)

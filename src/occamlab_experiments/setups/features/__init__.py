@@ -1,0 +1,1 @@
+"""Feature learning: chapter 6 and appendix G."""

@@ -1,0 +1,87 @@
+"""The panels and claims that the experiments on features share."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from occamlab_experiments.data.images import Images
+from occamlab_experiments.harness.claims import Claim, judge
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.features.recipe import LAST, Spectra
+
+MINIMUM_REGIME = 0.1  # the κ_CKA below which the thesis speaks of it
+FITTED = 0.01  # the thesis trains to 99% accuracy
+_FLOOR = 1e-7
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One spectrum of a trial's first repeat."""
+
+    results: Spectra
+    label: str | None
+    color: int
+    key: Any = LAST
+    style: str = "-"
+
+
+def spectrum_row(curves: Sequence[Curve], title: str = "") -> list[Panel]:
+    """The thesis's three panels: cumulative quality, cumulative utility and eigenvalues."""
+    quality, utility, eigenvalues = [], [], []
+    for curve in curves:
+        if (found := curve.results.runs[0].spectra.get(curve.key)) is not None:
+            relative = found.eigenvalues / found.eigenvalues[0]
+            quality.append(ranked(found.cumulative_quality, None, curve.color, curve.style))
+            utility.append(ranked(found.cumulative_utility, curve.label, curve.color, curve.style))
+            eigenvalues.append(ranked(relative[relative > _FLOOR], None, curve.color, curve.style))
+    return [
+        Panel(title, "Features, k", "Cumulative quality", quality, "x", (0, 1.02)),
+        Panel("", "Features, k", "Cumulative utility", utility, "x", (0, 1.02)),
+        Panel("", "Feature, k", "Eigenvalue over the first", eigenvalues, "xy"),
+    ]
+
+
+def last_layers(trials: Sequence[Spectra], title: str = "") -> list[Panel]:
+    return spectrum_row([Curve(each, each.name, color) for color, each in enumerate(trials)], title)
+
+
+def layer_pairs(solid: Spectra, dashed: Spectra, layers: Sequence[str], title: str) -> list[Panel]:
+    curves = []
+    for color, key in enumerate([*layers, LAST]):
+        curves += [Curve(solid, key, color, key), Curve(dashed, None, color, key, "--")]
+    return spectrum_row(curves, title)
+
+
+def ranked(values: ArrayLike, label: str | None, color: int, style: str = "-") -> Line:
+    return Line(1 + np.arange(np.size(values)), values, label, color, style)
+
+
+def minimum(statement: str, *trials: Spectra) -> Claim:
+    return judge(statement, "κ_CKA", [each.kappa() for each in trials], below=MINIMUM_REGIME)
+
+
+def extended(statement: str, *trials: Spectra) -> Claim:
+    return judge(statement, "κ_CKA", [each.kappa() for each in trials], above=MINIMUM_REGIME)
+
+
+def fits(statement: str, *trials: Spectra) -> Claim:
+    errors = [each.final("train_error") for each in trials]
+    return judge(statement, "training error", errors, below=FITTED)
+
+
+def generalises_better(statement: str, images: Images, *pairs: tuple[Spectra, Spectra]) -> Claim:
+    """In each pair, the first has the lower test error."""
+    errors = np.array([[each.final("test_error") for each in pair] for pair in pairs])
+    gains = errors[:, 1] - errors[:, 0]
+    return judge(
+        statement, "fall in test error", gains, above=0, noise=shared_noise(images, errors)
+    )
+
+
+def shared_noise(images: Images, errors: np.ndarray) -> float:
+    """The standard error of a difference of two error rates, as if they were independent."""
+    return math.sqrt(2 * np.mean(errors * (1 - errors)) / len(images.test))

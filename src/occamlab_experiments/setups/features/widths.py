@@ -1,0 +1,93 @@
+"""Trained against frozen features as the last layer widens: Figs. 6.3b, G.2 and G.3."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from torch import nn
+
+from occamlab_experiments.data.images import Images, for_features
+from occamlab_experiments.harness.claims import Claim, judge
+from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness.panels import Line, Panel, averaged
+from occamlab_experiments.setups.features.networks import standard_resnet, standard_vgg
+from occamlab_experiments.setups.features.recipe import FeatureRecipe, Spectra, study
+from occamlab_experiments.setups.features.spectra import fits, generalises_better, shared_noise
+
+SAME_ERROR = 0.03
+
+Twins = tuple[list[Spectra], list[Spectra]]
+
+
+def twins(lab: Lab, data: Images, trial: FeatureRecipe, widths: Sequence[int]) -> Twins:
+    """Trained and frozen, from the same weights, at each width."""
+    trials = [
+        replace(
+            trial,
+            name=f"{trial.name}, p = {p}",
+            network=partial(trial.network, last=p),
+            analyse=False,
+        )
+        for p in widths
+    ]
+    frozen = [replace(each, method="frozen") for each in trials]
+    return study(lab, data, trials), study(lab, data, frozen)
+
+
+def error_lines(x: Sequence[int], trials: Sequence[Spectra], name: str, color: int) -> list[Line]:
+    return [
+        averaged(x, [each.final(f"{part}_error") for each in trials], label, color, style)
+        for part, label, style in (("test", name, "o-"), ("train", None, "o--"))
+    ]
+
+
+def twins_panel(title: str, widths: Sequence[int], pair: Twins) -> Panel:
+    lines = error_lines(widths, pair[0], "Trained", 0) + error_lines(widths, pair[1], "Frozen", 1)
+    return Panel(
+        title, "Width of the last layer, p", "Test and (dashed) training error", lines, "x"
+    )
+
+
+def on_cifar(lab: Lab, classes: int, *, width_matters: bool) -> Outcome:
+    data = for_features(lab, f"cifar-{classes}")
+    networks: dict[str, tuple[Callable[..., nn.Sequential], int]] = {
+        "ResNet": (standard_resnet(lab), 512),
+        "VGG": (standard_vgg(lab), 4096),
+    }
+    claims: list[Claim] = []
+    panels = []
+    for label, (network, widest) in networks.items():
+        widths = np.geomspace(classes, *lab.choose(quick=(512, 2), full=(widest, 6))).round()
+        trial = FeatureRecipe(
+            name=label,
+            network=network,
+            quick_steps=200,
+            epochs=600 if classes == 100 else 200,
+            rows=lab.choose(quick=512, full=None),
+        )
+        sizes = [int(width) for width in widths]
+        trained, frozen = pair = twins(lab, data, trial, sizes)
+        ends = np.array([trained[0].final("test_error"), trained[-1].final("test_error")])
+        widening = (
+            generalises_better("Trained, it gains from width.", data, (trained[-1], trained[0]))
+            if width_matters
+            else judge(
+                "Trained, its test error does not depend on the width.",
+                "that of the narrowest less that of the widest",
+                ends[0] - ends[1],
+                above=-SAME_ERROR,
+                below=SAME_ERROR,
+                noise=shared_noise(data, ends),
+            )
+        )
+        claims += [
+            fits(f"The trained {label} fits the training set at every width.", *trained),
+            generalises_better(
+                "It beats its frozen twin.", data, *zip(trained, frozen, strict=True)
+            ),
+            widening,
+            generalises_better("Frozen, it gains from width.", data, (frozen[-1], frozen[0])),
+        ]
+        panels.append(twins_panel(f"{label}, {data.name}", sizes, pair))
+    return Outcome(claims, [panels])

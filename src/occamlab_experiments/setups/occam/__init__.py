@@ -1,0 +1,1 @@
+"""Complexity and generalisation: chapter 4 and appendix E."""

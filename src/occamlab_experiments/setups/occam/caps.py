@@ -1,0 +1,124 @@
+"""Learners with a cap on complexity, side by side: Figs. 4.1(i), E.1 and E.2."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from occamlab import occam
+from occamlab.complexity import lz
+from occamlab.dfcn import targets
+from occamlab_experiments.harness.claims import Claim, judge
+from occamlab_experiments.harness.lab import Lab
+from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.setups.complexity import digits
+from occamlab_experiments.setups.occam import learning as runs
+from occamlab_experiments.setups.occam.priors import CHAOTIC, ORDERED, REPEATS, UNIFORM_COLOR
+
+SIMPLE_7, M_7 = digits("10011010" * 16), 100
+GOOD = 0.1  # the test error under which a target counts as learned
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The three learners on one target and one training set."""
+
+    complexity: float
+    unbiased: occam.UnbiasedLearner
+    networks: Mapping[float, occam.JointLaw]
+
+    @property
+    def at_target(self) -> float:
+        """The unbiased learner's test error with the cap at the target's complexity."""
+        return float(self.unbiased.test_error[np.searchsorted(self.unbiased.cap, self.complexity)])
+
+    def error(self, sigma_w: float) -> float:
+        return runs.mean(self.networks[sigma_w].error)
+
+    def panel(self, title: str, *more: Line, legend: bool, bounds: bool = True) -> Panel:
+        found, caps = self.unbiased, self.unbiased.cap
+        band = found.test_error - found.deviation, found.test_error + found.deviation
+
+        def line(values: np.ndarray, label: str, color: int, style: str) -> Line:
+            return Line(caps, values, label if legend else None, color, style)
+
+        lines = [
+            Line(caps, found.test_error, "Unbiased" if legend else None, UNIFORM_COLOR, "-", band),
+            line(found.train_error, "(training)", UNIFORM_COLOR, ":"),
+            *(runs.curve_line(n.capped(caps), s, legend=legend) for s, n in self.networks.items()),
+            Line([self.complexity] * 2, [0, 0.6], None, 5, "--"),
+            *more,
+        ]
+        if bounds:
+            lines.append(line(found.pac_bound, "PAC", 1, "-."))
+            lines.append(line(found.pac_bayes_bound, "PAC-Bayes", 4, "-."))
+        room = (0, (1.7 if bounds else 2.5) * caps[-1]) if legend else None
+        return Panel(title, "Cap on K", runs.ERROR, lines, x_limits=room)
+
+
+def training_sets(lab: Lab, n: int, m: int) -> list[np.ndarray]:
+    return [lab.rng(n, repeat).permutation(2**n)[:m] for repeat in range(REPEATS)]
+
+
+def compare(study: runs.TanhNetworks, target: np.ndarray, m: int, share: float) -> list[Comparison]:
+    """A comparison for each repeat. At the quick scale it has a `share` of the usual runs."""
+    lab, comparisons = study.lab, []
+    count = max(2, study.count(share, full=5000))
+    limit, particles = lab.choose(quick=(2**16, 100), full=(2**32, 5000), tiny=(2**16, 4))
+    for train in training_sets(lab, len(target).bit_length() - 1, m):
+        unbiased = occam.unbiased_learner(
+            target, train_indices=train, limit=limit, particles=particles, seed=lab.seed
+        )
+        networks = {s: study.law(s, target, count, train_indices=train) for s in runs.SIGMAS}
+        comparisons.append(Comparison(float(lz(target)), unbiased, networks))
+    lab.note(
+        f"The capped learners meet {REPEATS} training sets of {m}, with {count:,} networks on each "
+        f"for each σ_w; the figure shows the first, and a dashed line at the target's K. The "
+        f"functions that fit are {unbiased.method[-1]}, and class sizes {unbiased.size_method}.",
+    )
+    return comparisons
+
+
+def four_targets(lab: Lab, simple: np.ndarray) -> dict[str, np.ndarray]:
+    n = len(simple).bit_length() - 1
+    lab.note("The complex target is a uniform draw: the thesis's is misprinted.")
+    return {
+        "Simple": simple,
+        "Complex": lab.rng(n).integers(2, size=2**n).astype(np.uint8),
+        "1001 repeated": targets.repeated(n, "1001"),
+        "Parity": targets.parity(n),
+    }
+
+
+def common_claims(found: Mapping[str, Sequence[Comparison]]) -> list[Claim]:
+    simple, hard = found["Simple"], found["Complex"]
+    slack = [
+        [
+            np.nanmin(np.fmin(each.pac_bound, each.pac_bayes_bound) - each.test_error)
+            for each in (comparison.unbiased for comparison in repeats)
+        ]
+        for repeats in found.values()
+    ]
+    return [
+        learns(
+            "Capped at its complexity, the unbiased learner learns the simple target.",
+            [each.at_target for each in simple],
+        ),
+        learns("So does the network at σ_w=1.", [each.error(ORDERED) for each in simple]),
+        judge(
+            "No learner learns the complex target.",
+            "test error",
+            np.transpose([[c.at_target, c.error(ORDERED), c.error(CHAOTIC)] for c in hard]),
+            above=0.3,
+        ),
+        judge(
+            "Both bounds cover the unbiased learner's error at every cap.",
+            "least bound less error",
+            slack,
+            above=0,
+        ),
+    ]
+
+
+def learns(statement: str, errors: Sequence[float]) -> Claim:
+    return judge(statement, "test error", errors, below=GOOD)

@@ -1,0 +1,1 @@
+"""Optimisers: chapter 7 and appendix H."""

@@ -1,0 +1,1 @@
+"""Zipf's law: chapter 5 and appendix F."""

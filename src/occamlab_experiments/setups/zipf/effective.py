@@ -1,0 +1,44 @@
+"""The effective prior of an optimiser, on one hidden ReLU layer: Figs. 5.1(h) and F.3."""
+
+import warnings
+
+import numpy as np
+
+from occamlab import Estimate, FunctionCounts, effective_prior, zipf
+from occamlab.models import Gaussian
+from occamlab_experiments.harness.lab import Lab, other_seed
+
+NAMES = {"adam": "Adam", "sgd": "SGD"}
+INIT = Gaussian([2**0.5, 1.0])
+
+
+def model(lab: Lab) -> str:
+    return f"mlp:depth=1,width={lab.choose(quick=32, full=1024)},bias=false"
+
+
+def count(lab: Lab, x: np.ndarray, runs: int, optimizer: str, rate: float) -> FunctionCounts:
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # it becomes a note
+        made = effective_prior(
+            model(lab),
+            x,
+            runs,
+            init=INIT,
+            optimizer=optimizer,
+            lr=rate,
+            batch_size=32,
+            max_steps=lab.choose(quick=2000, full=10**6),
+            seed=other_seed(lab.seed, len(lab.runs)),
+            device=lab.device,
+            executor=lab.executor,
+        )
+    name = f"{NAMES[optimizer]} at {rate:g}, m = {len(x)}"
+    lab.runs.append({"name": name, "runs": runs, "unfitted": made.unfitted})
+    if made.warning:
+        lab.note(f"{name}: {made.warning}.")
+    return made.counts
+
+
+def exponent(counts: FunctionCounts) -> Estimate | None:
+    """None unless the fit passes the plateau of the 2m functions one label from a constant."""
+    fit = zipf.fit(counts)
+    return fit.alpha if fit.ranks and fit.ranks[1] >= 4 * counts.m else None
