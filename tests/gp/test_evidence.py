@@ -63,7 +63,9 @@ def test_three_outputs(y):
     assert found.value == pytest.approx(math.log(1 / 8 + angles.sum() / (4 * np.pi)), abs=0.01)
 
 
-@pytest.mark.parametrize("case", REFERENCE["cases"])
+@pytest.mark.parametrize(
+    "case", [pytest.param(c, marks=[pytest.mark.slow] * (c["m"] > 128)) for c in REFERENCE["cases"]]
+)
 def test_equicorrelated(case):
     m, rho, zeros = case["m"], case["rho"], case["t"]
     found = ol.gp.log_evidence(equicorrelated(m, rho), np.arange(m) >= zeros)

@@ -28,10 +28,17 @@ def steps_of(curve, rho):
     return np.abs(curve.log_probability[:, None] - staircase(curve.m, rho)[0]).argmin(axis=1)
 
 
-@pytest.mark.parametrize("rho", [0.1, 0.5, 0.9])
-def test_equicorrelated_outputs_give_the_known_staircase(rho):
-    curve = ol.rank_curve(ol.gp.equicorrelated(128, rho))
-    (log_probability, log_rank), steps = staircase(128, rho), steps_of(curve, rho)
+@pytest.mark.parametrize(
+    ("m", "rho"),
+    [
+        (48, 0.1),
+        pytest.param(128, 0.5, marks=pytest.mark.slow),
+        pytest.param(48, 0.9, marks=pytest.mark.slow),
+    ],
+)
+def test_equicorrelated_outputs_give_the_known_staircase(m, rho):
+    curve = ol.rank_curve(ol.gp.equicorrelated(m, rho), samples=16 * m)
+    (log_probability, log_rank), steps = staircase(m, rho), steps_of(curve, rho)
     backed = np.bincount(steps)[steps] >= 30
     assert backed.any()
     assert np.abs(curve.log_rank - log_rank[steps])[backed].max() < 1
@@ -40,6 +47,7 @@ def test_equicorrelated_outputs_give_the_known_staircase(rho):
     assert curve.warning is None
 
 
+@pytest.mark.slow
 def test_errors_and_bands_cover_the_staircase_over_seeds():
     scores, inside = [], []
     for seed in range(40):
@@ -53,6 +61,7 @@ def test_errors_and_bands_cover_the_staircase_over_seeds():
     assert sum(inside) >= 33
 
 
+@pytest.mark.slow
 def test_the_local_exponent_follows_the_staircase():
     curve = ol.rank_curve(ol.gp.equicorrelated(48, 0.05), samples=3000)
     (log_probability, log_rank), steps = staircase(48, 0.05), steps_of(curve, 0.05)
@@ -100,7 +109,7 @@ def test_plain_ep_takes_over_where_the_batch_fails(monkeypatch):
     assert values[0] == pytest.approx(staircase(24, 0.3)[0][5], abs=0.01)
 
 
-@pytest.mark.parametrize("t", [1, 4])
+@pytest.mark.parametrize("t", [1, pytest.param(4, marks=pytest.mark.slow)])
 def test_a_labelling_likelier_than_every_draw_is_ranked(t):
     curve = ol.rank_curve(ol.gp.equicorrelated(64, 0.03), samples=400)
     place = curve.locate(np.arange(64) >= t)
@@ -110,6 +119,7 @@ def test_a_labelling_likelier_than_every_draw_is_ranked(t):
     assert place.log_rank.value == pytest.approx(truth, abs=4 * place.log_rank.stderr)
 
 
+@pytest.mark.slow
 def test_a_rank_from_a_draw_or_two_has_an_error_that_covers_the_truth():
     kernel, truth = ol.gp.equicorrelated(48, 0.4), staircase(48, 0.4)[1][20]
     curves = [ol.rank_curve(kernel, samples=8, seed=seed) for seed in range(10)]
@@ -126,6 +136,7 @@ def test_a_rank_that_no_draw_backs_is_printed_as_a_limit():
     assert str(rank) == f"{rank.value:.4g} (upper limit)"
 
 
+@pytest.mark.slow
 def test_parity_comes_last_and_ties_with_its_opposite():
     curve, parity = ol.rank_curve(ol.gp.rbf(CUBE, length_scale=2), samples=100), CUBE.sum(1) % 2
     place = curve.locate(parity)

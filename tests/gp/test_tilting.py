@@ -39,10 +39,12 @@ def assert_like_students_t(scores):
     assert stats.binomtest(covered, len(scores), 0.68).pvalue > SIGNIFICANCE
 
 
+@pytest.mark.slow
 def test_exact_values_are_met_within_their_errors():
     assert_like_students_t([score(case, seed) for seed, case in enumerate(CASES)])
 
 
+@pytest.mark.slow
 def test_errors_cover_at_their_nominal_rate_where_ep_is_biased():
     case = next(c for c in CASES if (c["m"], c["rho"], c["t"]) == (20, 0.99, 0))
     assert_like_students_t([score(case, seed) for seed in range(100)])

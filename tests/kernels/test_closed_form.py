@@ -121,8 +121,13 @@ MODELS = {
 }
 
 
+SLOW = {"dilation and stride", "pooled residual", "per pixel", "norm of everything"}
+
+
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in MODELS]
+)
 def test_agrees_with_wide_sampled_networks(name):
     x, draws = MODELS[name][0], 40
     model, inputs = built(*MODELS[name]).eval(), torch.tensor(x, dtype=torch.float32)
@@ -139,10 +144,8 @@ def test_agrees_with_wide_sampled_networks(name):
         grams = torch.stack([j @ j.T for j in jacobians]).numpy()
         scaled = grams * np.array([scales.get(p, 1) ** 2 for p in parameters])[:, None, None]
         samples.append([scaled[-2:].sum(0), scaled.sum(0), grams.sum(0)])
-    kernels = [ol.kernels.nngp(model, x, init=INIT)]
-    kernels += [
-        ol.kernels.ntk(model, x, init=INIT, parameterization=p) for p in ("ntk", "standard")
-    ]
+    network = read(model, x, init=INIT)
+    kernels = [NetworkKernel(network, parameterization=p).on(x) for p in (None, "ntk", "standard")]
     for kernel, sampled in zip(kernels, np.swapaxes(samples, 0, 1), strict=True):
         assert kernel.stderr is None, kernel.method
         allowed = 4 * sampled.std(axis=0) / np.sqrt(draws) + kernel.matrix.max() / W

@@ -18,6 +18,7 @@ INIT = ol.Gaussian(1.4, 0.2)
 SMALL = "mlp:depth=1,width=4"  # the limit does not depend on the width
 
 
+@pytest.mark.slow
 @parametrize_with_checks([KernelClassifier(SMALL, kernel="ntk"), KernelRegressor(SMALL)])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
@@ -56,7 +57,14 @@ def assert_nominal(covered, train_rows, test_rows):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"ridge": 1e-3}, {"ridge": 1e-8}, {"init": ol.Gaussian(1.4)}], ids=str
+    "options",
+    [
+        {},
+        pytest.param({"ridge": 1e-3}, marks=pytest.mark.slow),
+        pytest.param({"ridge": 1e-8}, marks=pytest.mark.slow),
+        pytest.param({"init": ol.Gaussian(1.4)}, marks=pytest.mark.slow),
+    ],
+    ids=str,
 )
 def test_intervals_cover_a_large_wave(options):
     (x, y), (new, truth) = wave(100, 0), wave(300, 1)
@@ -193,6 +201,7 @@ def test_a_sampled_kernel_still_interpolates():
         regressor.predict(x[:, :, :5])
 
 
+@pytest.mark.slow
 def test_kernels_load_without_scikit_learn():
     code = "import sys, occamlab.kernels; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

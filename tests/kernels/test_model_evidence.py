@@ -1,9 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 from torch import nn
 
 import occamlab as ol
+from occamlab.kernels.network_kernel import NetworkKernel
+from occamlab.models.reading.network import read
 
 INIT = ol.Gaussian(1.4, 0.1)
 _digits = load_digits()
@@ -24,6 +28,7 @@ def evidence_of(model, x=X, y=Y, seed=0, **options):
     return ol.kernels.model_evidence(model, x, y, init=INIT, seed=seed, **options)
 
 
+@pytest.mark.slow
 def test_mnist(real_data):
     data = ol.data.load(real_data / "mnist")
     x, y = data.x[:1357].reshape(1357, -1), data.y[:1357] >= 5
@@ -49,9 +54,11 @@ def test_converges_for_deep_default_networks(depth):
     assert -100 * np.log(2) < found.value < -20
 
 
+@pytest.mark.slow
 def test_monte_carlo_doubles_until_it_agrees_with_the_closed_form():
     exact = evidence_of(dense).log_evidence.value
-    runs = [evidence_of(convolution, seed=seed) for seed in range(12)]
+    network = read(convolution, X, init=INIT)
+    runs = [NetworkKernel(network, seed=seed).evidence(X, Y) for seed in range(12)]
     for run in runs:
         sizes = np.array([features for features, _ in run.history])
         assert (run.stable, run.log_evidence.warning) == (True, None)
@@ -94,3 +101,21 @@ def test_a_pooled_network_uses_the_closed_form_only_where_it_is_affordable():
     sampled = evidence_of(pooled, X[:20], Y[:20], max_work=1e7)
     assert sampled.features
     assert "too long" in sampled.kernel_method
+
+
+def test_an_mlp_is_exact_whatever_the_budget_and_others_say_why_not():
+    exact, sampled = (NetworkKernel(read(m, X), max_work=0) for m in (dense, convolution))
+    assert (exact.cheap, exact.obstacle(X), exact.on(X).stderr) == (True, None, None)
+    assert (sampled.cheap, sampled.obstacle(X)) == (False, "MaxPool1d (max_pool1d) has no rule")
+    assert sampled.obstacle(X) in sampled.on(X[:3], X[3:5]).method
+    assert "past memory=8" in replace(exact, memory=8).obstacle(X)
+
+
+def test_a_last_layer_that_is_not_centred_is_flagged():
+    def shifted():
+        model = dense()
+        nn.init.constant_(model[-1].bias, 0.01)
+        return model
+
+    found = ol.kernels.model_evidence(shifted, X[:20] - X.mean(0), Y[:20], max_work=0)
+    assert "treated as zero-mean" in found.log_evidence.warning

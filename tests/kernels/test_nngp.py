@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 import occamlab as ol
+from occamlab.models.reading.network import read
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "reference/kernels.json").read_text())
 CASES = {case["name"]: case for case in REFERENCE["cases"]}
@@ -40,6 +41,7 @@ def test_linear_model_under_torchs_default():
     np.testing.assert_allclose(ol.kernels.nngp(nn.Linear(7, 1), X), (X @ X.T + 1) / 21)
 
 
+@pytest.mark.slow
 def test_torchs_default_matches_sampled_outputs():
     x = torch.tensor(X, dtype=torch.float32)
     with torch.random.fork_rng(), torch.no_grad():
@@ -51,7 +53,9 @@ def test_torchs_default_matches_sampled_outputs():
     assert (np.abs(error) < 4 * products.std(axis=0) / np.sqrt(2000)).all()
 
 
-@pytest.mark.parametrize("activation", [nn.ReLU, nn.Softsign, unruly])
+@pytest.mark.parametrize(
+    "activation", [nn.ReLU, pytest.param(nn.Softsign, marks=pytest.mark.slow), unruly]
+)
 def test_two_lists_give_a_block_of_the_joint_kernel(activation):
     x, model = np.random.default_rng(0).normal(size=(300, 7)), mlp(2, 256, activation)
     joint, block = ol.kernels.nngp(model, x), ol.kernels.nngp(model, x[:140], x[140:])
@@ -59,6 +63,7 @@ def test_two_lists_give_a_block_of_the_joint_kernel(activation):
     assert (np.abs(np.asarray(block) - np.asarray(joint)[:140, 140:]) < allowed).all()
 
 
+@pytest.mark.slow
 def test_monte_carlo_errors_match_the_spread_over_seeds():
     # A convolution over the whole input is a dense layer.
     def model():
@@ -66,7 +71,8 @@ def test_monte_carlo_errors_match_the_spread_over_seeds():
 
     init = ol.Gaussian(1.3, 0.4)
     exact = np.asarray(ol.kernels.nngp(mlp(1), X, init=init))
-    kernels = [ol.kernels.nngp(model, X[:, None], init=init, seed=seed) for seed in range(30)]
+    network = read(model, X[:, None], init=init)
+    kernels = [ol.kernels.nngp(network, X[:, None], seed=seed) for seed in range(30)]
     scores = np.array([(np.asarray(kernel) - exact) / kernel.stderr for kernel in kernels])
     assert "last-layer features" in kernels[0].method
     assert abs(scores.mean()) < 0.4

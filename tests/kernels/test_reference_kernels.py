@@ -12,6 +12,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import occamlab as ol
+from occamlab.models.reading.network import read
 from occamlab.models.zoo.architectures import Erf, Residual
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "reference/kernels.json").read_text())
@@ -101,10 +102,10 @@ def by_quadrature(function, a, b):
         (torch.sigmoid, 1e-7),
         (F.gelu, 1e-7),
         (lambda u: u * u.sigmoid(), 1e-6),
-        (F.softplus, 1e-6),
-        (lambda u: F.gelu(u, approximate="tanh"), 1e-6),
-        (F.softsign, 1e-6),
-        (F.elu, 1e-6),
+        pytest.param(F.softplus, 1e-6, marks=pytest.mark.slow),
+        pytest.param(lambda u: F.gelu(u, approximate="tanh"), 1e-6, marks=pytest.mark.slow),
+        pytest.param(F.softsign, 1e-6, marks=pytest.mark.slow),
+        pytest.param(F.elu, 1e-6, marks=pytest.mark.slow),
         (lambda u: u.relu() ** 2, 1e-6),
         (F.relu6, 1e-3),  # the check's own error at a jump
     ],
@@ -145,15 +146,16 @@ def test_a_series_that_is_cut_short_says_so():
 
 
 @pytest.mark.parametrize("activation", [nn.ReLU, nn.Tanh, nn.GELU, Erf, nn.SiLU])
-@pytest.mark.parametrize("norm", [nn.Identity, nn.LayerNorm])
+@pytest.mark.parametrize("norm", [nn.Identity, pytest.param(nn.LayerNorm, marks=pytest.mark.slow)])
 def test_equal_opposite_and_zero_inputs(activation, norm):
     x = np.array(REFERENCE["inputs"]["edge_vectors"])
     layers = [[nn.Linear(7, 7), norm(7), activation()] for _ in range(3)]
     model = nn.Sequential(*(layer for three in layers for layer in three), nn.Linear(7, 1))
+    network = read(model, x, init=ol.Gaussian(8.0))
     for function in (ol.kernels.nngp, ol.kernels.ntk):
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            k = function(model, x, init=ol.Gaussian(8.0))
-            across = function(model, x[:2], x[::-1], init=ol.Gaussian(8.0)).matrix
+            k = function(network, x)
+            across = function(network, x[:2], x[::-1]).matrix
         assert k.stderr is None
         k = k.matrix
         assert np.linalg.eigvalsh(k)[0] > -1e-9 * k.max()

@@ -36,6 +36,7 @@ def test_the_critical_noise_uses_the_best_neuron(k):
     assert critical_noise_variance(network, 10, 9, k) == pytest.approx(5 * best, rel=0.02)
 
 
+@pytest.mark.slow
 def test_a_wide_network_follows_the_limit_on_both_sides_of_the_onset():
     x, network = cube(4), Network(1024, sigma_a=0.25)  # small, so the kernel alone learns little
     y, critical = x[:, 0] * x[:, 1], critical_noise_variance(network, 16, 4, 2)

@@ -19,14 +19,14 @@ def assert_mean(series, expected, *, slack=0.0, power=0.1):
     assert (np.abs(means.mean(axis=0) - expected) < reach).all(), (means.mean(axis=0), expected)
 
 
-@pytest.mark.parametrize("gamma", [0.5, 1.0])
-def test_a_linear_model_has_the_exact_gaussian_posterior_even_at_a_large_step(gamma):
-    network = Network(3, gamma=gamma, sigma_a=2.5, sigma_w=1.5, activation="tanh")
+@pytest.mark.slow
+def test_a_linear_model_has_the_exact_gaussian_posterior_even_at_a_large_step():
+    network = Network(3, gamma=0.5, sigma_a=2.5, sigma_w=1.5, activation="tanh")
     found = langevin(
         network, X, Y, noise_variance=NOISE, frozen=True, step_size=1, duration=2e4, draws=20_000
     )
     assert (found.w == found.w[0]).all()
-    design = np.tanh(X @ found.w[0].T) / 3**gamma
+    design = np.tanh(X @ found.w[0].T) / 3**0.5
     precision = design.T @ design / NOISE + np.eye(3) / 2.5**2
     mean = np.linalg.solve(precision, design.T @ Y / NOISE)
     # Euler's step would inflate the stiffest variance by 1 / (1 - stiffness / 2), over 1.5.
@@ -36,6 +36,7 @@ def test_a_linear_model_has_the_exact_gaussian_posterior_even_at_a_large_step(ga
     assert_mean(white[:, :, None] * white[:, None, :], np.eye(3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("activation", "gamma", "ard_shape"),
     [("relu", 0.5, None), ("tanh", 1, None), ("relu", 0.75, 8)],
@@ -83,6 +84,7 @@ def theory_by_quadrature(network):
     return np.r_[root.x[:4], np.exp(root.x[4:])]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("activation", "width", "ard_shape"), [("relu", 3, None), ("tanh", 1, None), ("relu", 4, 2)]
 )

@@ -18,7 +18,10 @@ def draw(law, samples, seed):
     return ol.FunctionCounts.from_labels(labels)
 
 
-@pytest.mark.parametrize("alpha", [0.7, 1.0, 1.3])
+@pytest.mark.parametrize(
+    "alpha",
+    [pytest.param(0.7, marks=pytest.mark.slow), pytest.param(1.0, marks=pytest.mark.slow), 1.3],
+)
 def test_the_exponent_of_a_synthetic_law_is_recovered(alpha):
     law = power_law(alpha)
     fit = ol.zipf.fit(draw(law, 1_000_000, seed=0))
@@ -29,6 +32,7 @@ def test_the_exponent_of_a_synthetic_law_is_recovered(alpha):
     assert 1e6 * law[fit.ranks[1]] == pytest.approx(20, rel=0.15)
 
 
+@pytest.mark.slow
 def test_the_exponents_error_covers_the_truth_at_its_nominal_rate():
     law, repeats = power_law(1), 100
     fits = [ol.zipf.fit(draw(law, 50_000, seed)).alpha for seed in range(repeats)]

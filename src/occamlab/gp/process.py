@@ -9,10 +9,11 @@ import numpy as np
 from occamlab._core.arguments import seed_number, whole_number
 from occamlab._core.errors import InputError
 from occamlab._core.fingerprints import fingerprint
+from occamlab._core.seeds import chunk_generator
 from occamlab.counts.function_counts import FunctionCounts
 from occamlab.counts.running.counting import count_functions
 from occamlab.counts.running.pool import AnyExecutor
-from occamlab.counts.sampler import MAX_SAMPLES, chunk_generator
+from occamlab.counts.sampler import MAX_SAMPLES
 from occamlab.counts.space import Space
 from occamlab.gp.matrices import covariance_matrix, eigenmodes
 

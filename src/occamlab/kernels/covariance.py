@@ -5,19 +5,16 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from occamlab._core.arguments import one_of, real_number, seed_number, whole_number
 from occamlab._core.fingerprints import rows_fingerprint
 from occamlab.counts.running.pool import AnyExecutor
 from occamlab.kernels.evidence import ModelEvidence
-from occamlab.kernels.kernel import Kernel, kernel_inputs
+from occamlab.kernels.kernel import MEMORY, Kernel, kernel_inputs
 from occamlab.kernels.monte_carlo import FEATURES_PER_INPUT, MAX_WORK
 from occamlab.kernels.network_kernel import NetworkKernel
-from occamlab.kernels.tiling import MEMORY
 from occamlab.models import Gaussian
 from occamlab.models.reading.adapting import adapt
-from occamlab.models.reading.network import Network, read
+from occamlab.models.reading.network import read
 from occamlab.models.running.devices import Device, checked_device
 
 
@@ -57,7 +54,7 @@ def nngp(
     >>> from torch import nn
     >>> from occamlab import Gaussian
     >>> model = nn.Sequential(nn.Linear(2, 64), nn.ReLU(), nn.Linear(64, 1))
-    >>> np.asarray(nngp(model, [[1.0, 0.0], [0.0, 1.0]], init=Gaussian(2.0))).round(3)
+    >>> nngp(model, [[1.0, 0.0], [0.0, 1.0]], init=Gaussian(2.0)).matrix.round(3)
     array([[4.   , 1.273],
            [1.273, 4.   ]])
     """
@@ -94,7 +91,7 @@ def ntk(
     >>> from torch import nn
     >>> from occamlab import Gaussian
     >>> model = nn.Sequential(nn.Linear(2, 64), nn.ReLU(), nn.Linear(64, 1))
-    >>> np.asarray(ntk(model, [[1.0, 0.0], [0.0, 1.0]], init=Gaussian(2.0))).round(3)
+    >>> ntk(model, [[1.0, 0.0], [0.0, 1.0]], init=Gaussian(2.0)).matrix.round(3)
     array([[8.   , 1.273],
            [1.273, 8.   ]])
     """
@@ -166,8 +163,3 @@ def model_evidence(
     model, x, _ = adapt(model, x, device=device)
     network = read(model, kernel_inputs(x)[0], init=init, outputs=1, device=device)
     return NetworkKernel(network, seed=seed, max_work=max_work, executor=executor).evidence(x, y)
-
-
-def network_kernel(network: Network, x: np.ndarray, **settings: Any) -> Kernel:
-    """Goes once the workflows use `NetworkKernel`."""
-    return NetworkKernel(network, exact_work=math.inf, **settings).on(x)

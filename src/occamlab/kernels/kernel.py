@@ -9,6 +9,8 @@ from occamlab._core.errors import InputError
 from occamlab.gp.matrices import MAX_INPUTS
 from occamlab.models.reading.probing import input_array
 
+MEMORY = 2**30  # bytes, for the tiles or the gradients in progress
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Kernel:

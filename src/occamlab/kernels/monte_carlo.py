@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from occamlab._core.fingerprints import first_equal_rows
 from occamlab._core.seeds import child_seeds, generator
 from occamlab.counts.running.pool import AnyExecutor, ordered_map
 from occamlab.counts.running.progress import progress
-from occamlab.kernels.gradients import Gradients, gradient_rates
+from occamlab.kernels.empirical import Gradients, gradient_rates
 from occamlab.kernels.kernel import Kernel
 from occamlab.models.drawing.randomness import borrowed_generators
 from occamlab.models.reading.network import Network
-from occamlab.models.reading.probing import input_tensor
 from occamlab.models.running.devices import CPU, named_method
 from occamlab.models.running.threads import single_threaded
 
@@ -52,8 +52,7 @@ class KernelSampler:
         self._head = head if head is not None and head.weight.centered else None
         self._width = width = network.outputs if self._head is None else self._head.fan_in
         # Rounding differs along a batch, and the evidence must see that equal inputs are equal.
-        _, first, copies = np.unique(x.reshape(len(x), -1), True, True, axis=0)
-        self._first_equal = torch.from_numpy(first[copies.ravel()])
+        self._first_equal = torch.from_numpy(first_equal_rows(x))
 
         work = len(x) * (network.cost + _WORK_PER_ACTIVATION * network.activations)
         work += _WORK_PER_PARAMETER * network.weights + _DRAW_OVERHEAD
@@ -115,8 +114,6 @@ def sampled_ntk(
 ) -> Kernel:
     """The mean of the tangent kernels of fresh draws, which take the outputs in turn."""
     runner, size = network.runner, network.weights
-    rows = input_tensor(x, runner.dtype)
-    columns = None if x2 is None else input_tensor(x2, runner.dtype)
     shape = len(x), len(x if x2 is None else x2)
     work = sum(shape) * (6 * network.cost + _CALL_OVERHEAD) + 2 * shape[0] * shape[1] * size
     draws = int(np.clip(max_work // work, _FEWEST_GRADIENT_DRAWS, _MOST_GRADIENT_DRAWS))
@@ -126,9 +123,8 @@ def sampled_ntk(
         with single_threaded(), torch.inference_mode(False):
             module = network.draw(seeds[number])
             rates = gradient_rates(network, module, parameterization)
-            output, squash, together = number % network.outputs, runner.squash, runner.mixes_inputs
-            gradients = Gradients(module, rates, output, network.device, squash, together)
-            return gradients.products(rows, columns, memory)
+            gradients = Gradients(module, runner, rates, number % network.outputs, network.device)
+            return gradients.products(x, x2, memory)
 
     def alone(number: int) -> np.ndarray:
         with borrowed_generators(generator(0)):  # whose lock admits one draw in each process

@@ -10,11 +10,11 @@ from occamlab.counts.running.pool import AnyExecutor
 from occamlab.gp.evidence import evidence
 from occamlab.gp.signs import binary_labels
 from occamlab.kernels.evidence import ModelEvidence, grown_evidence, warned
-from occamlab.kernels.kernel import Kernel, kernel_inputs
+from occamlab.kernels.kernel import MEMORY, Kernel, kernel_inputs
 from occamlab.kernels.monte_carlo import MAX_WORK, KernelSampler, sampled_ntk
 from occamlab.kernels.rules.signals import NoRuleError
 from occamlab.kernels.rules.tracing import trace
-from occamlab.kernels.tiling import MEMORY, Recursion
+from occamlab.kernels.tiling import Recursion
 from occamlab.models.drawing.laws import DenseLayer
 from occamlab.models.reading.inspection import ONE_SIDED
 from occamlab.models.reading.network import Network

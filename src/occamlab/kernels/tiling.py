@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from occamlab._core.errors import InputError
+from occamlab._core.fingerprints import first_equal_rows
 from occamlab.counts.running.cores import available_cores
 from occamlab.counts.running.pool import AnyExecutor, ordered_map, shares_memory
 from occamlab.counts.running.progress import progress
@@ -20,7 +21,6 @@ from occamlab.kernels.nodes import OVERFLOW, Activation, InputBlock, Moments, No
 from occamlab.models.running.threads import single_threaded
 
 Array = np.ndarray
-MEMORY = 2**30  # bytes, for the tiles in progress
 _CACHED_ENTRIES = 2**16  # a tile goes through every layer while it is in the cache
 _SHORTEST_ROW = 16  # for the vector loops
 _TEMPORARIES = 4  # arrays that one node may hold beside its inputs
@@ -88,11 +88,11 @@ class Recursion:
         self, x: Array, x2: Array | None, memory: int, executor: AnyExecutor | None
     ) -> Array:
         """Equal inputs are computed once, as a chaotic network would tell their roundings apart."""
-        numbers: dict[bytes, int] = {}
-        rows, row_ids, row_copies = _distinct(x, numbers)
-        columns, column_ids, column_copies = (
-            (rows, row_ids, row_copies) if x2 is None else _distinct(x2, numbers)
-        )
+        lists = [np.asarray(each, np.float64) for each in (x, x2) if each is not None]
+        ids = np.split(first_equal_rows(*lists), [len(x)])
+        distinct = list(map(_distinct, lists, ids))
+        rows, row_ids, row_copies = distinct[0]
+        columns, column_ids, column_copies = distinct[-1]
         side = max(math.isqrt(_CACHED_ENTRIES // self._entries), 1)
         if not self._reads_pairs:
             side = max(side, _SHORTEST_ROW)
@@ -211,9 +211,7 @@ def _in_order(output: Node) -> list[Node]:
     return list(done)
 
 
-def _distinct(x: Array, numbers: dict[bytes, int]) -> tuple[Array, Array, Array]:
-    """The distinct inputs in order, their numbers, and where each input is among them."""
-    x = np.asarray(x, np.float64)
-    ids = np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in x])
+def _distinct(x: Array, ids: Array) -> tuple[Array, Array, Array]:
+    """The inputs of distinct ids, those ids, and where each input is among them."""
     distinct, first, copies = np.unique(ids, return_index=True, return_inverse=True)
     return (x, ids, np.arange(len(x))) if len(first) == len(x) else (x[first], distinct, copies)

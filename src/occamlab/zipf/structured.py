@@ -9,10 +9,11 @@ import numpy as np
 from occamlab._core.arguments import numeric_array, real_number, seed_number, whole_number
 from occamlab._core.errors import InputError
 from occamlab._core.fingerprints import fingerprint, rows_fingerprint
+from occamlab._core.seeds import chunk_generator
 from occamlab.counts.function_counts import FunctionCounts
 from occamlab.counts.running.counting import count_functions
 from occamlab.counts.running.pool import AnyExecutor
-from occamlab.counts.sampler import MAX_SAMPLES, chunk_generator
+from occamlab.counts.sampler import MAX_SAMPLES
 from occamlab.counts.space import Space
 
 MAX_INPUTS, MIN_DECAY = 10_000, 0.01

@@ -10,22 +10,19 @@ from torch import nn
 
 from occamlab._core.seeds import generator
 from occamlab.kernels import nodes
-from occamlab.kernels.gradients import gradient_rates
+from occamlab.kernels.empirical import gradient_rates
 from occamlab.kernels.rules import layers, registry  # noqa: F401 (they enter their rules)
 from occamlab.kernels.rules.calls import RULES, Call
 from occamlab.kernels.rules.signals import Data, NoRuleError, Parameter, Signal
 from occamlab.kernels.rules.tensors import COPIES, RESHAPES, elementwise, is_elementwise
 from occamlab.kernels.tiling import Recursion
 from occamlab.models.drawing.drawers import DirectDrawer
-from occamlab.models.drawing.randomness import borrowed_generators
 from occamlab.models.reading.network import Network
-from occamlab.models.reading.probing import PROBE_ROWS, input_tensor
+from occamlab.models.reading.probing import PROBE_ROWS
 from occamlab.models.reading.structure import read_ending
 from occamlab.models.reading.tape import Step, Tape, Value, record
-from occamlab.models.running.checkpointing import without_checkpoints
-from occamlab.models.running.runner import Interceptor
-from occamlab.models.running.threads import single_threaded
-from occamlab.models.running.unpacking import scores_of
+from occamlab.models.running.runner import Runner
+from occamlab.models.running.threads import isolated
 from occamlab.models.torch_private import tree_map
 
 _REFLECTED = {"radd": "add", "rmul": "mul", "rmatmul": "matmul"}
@@ -37,8 +34,8 @@ def trace(network: Network, x: np.ndarray, inputs: int, parameterization: str | 
 
     `inputs` is how many it will be run on. Raises `NoRuleError` naming the layer in the way.
     """
-    probe = input_tensor(x[np.arange(PROBE_ROWS) % len(x)], network.runner.dtype)
-    with single_threaded(), borrowed_generators(generator(0)), torch.inference_mode(False):
+    probe = network.inputs(x[np.arange(PROBE_ROWS) % len(x)])
+    with isolated():
         module = network.draw(0)
         rates = gradient_rates(network, module, parameterization) if parameterization else {}
         registry.seal(module)
@@ -192,8 +189,8 @@ def _require_plain_gradients(
     module: nn.Module, probe: torch.Tensor, tape: Tape, rates: dict[str, float]
 ) -> None:
     """The tape does not show a custom backward pass, or a part that runs under no_grad."""
-    with torch.enable_grad(), without_checkpoints(), Interceptor():
-        stack = [scores_of(module(probe.clone())).grad_fn]
+    with torch.enable_grad():
+        stack = [Runner().logits(module, probe.clone()).grad_fn]
     seen: set[Any] = {None}
     while stack:
         if (function := stack.pop()) not in seen:

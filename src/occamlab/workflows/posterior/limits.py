@@ -14,7 +14,7 @@ from occamlab._core.fingerprints import fingerprint
 from occamlab.counts.function_counts import FunctionCounts
 from occamlab.counts.running.pool import AnyExecutor
 from occamlab.kernels import Kernel
-from occamlab.kernels.covariance import network_kernel
+from occamlab.kernels.network_kernel import NetworkKernel
 from occamlab.models.reading.network import Network
 from occamlab.training.ensembles import Ensemble
 from occamlab.training.ensembles.jobs import TrainingSets, make_recipe
@@ -79,9 +79,13 @@ class Problem:
     def kernel(self, seed: int, *, tangent: bool = False) -> Kernel:
         """The tangent kernel is in the module's own parameters, as its optimiser sees them."""
         kind = "standard" if tangent else None
-        return network_kernel(
-            self.network, self.x, parameterization=kind, seed=seed, executor=self.executor
-        )
+        return NetworkKernel(
+            self.network,
+            parameterization=kind,
+            seed=seed,
+            exact_work=math.inf,
+            executor=self.executor,
+        ).on(self.x)
 
     def bayes(self, nngp: Kernel, samples: int, seed: int) -> Learned:
         """The NNGP, given targets of ±1 without noise."""
