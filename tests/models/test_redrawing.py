@@ -178,6 +178,9 @@ def test_a_bare_parameter_is_refused_unless_constant_frozen_or_from_a_factory():
         initialised(lambda w: nn.init.trunc_normal_(w, std=0.1, a=-0.2, b=0.2)),
         initialised(lambda w: nn.init.normal_(w, std=1 / math.sqrt(48))),
         initialised(lambda w: w.data.mul_(0.5)),
+        initialised(
+            lambda w: w.data.mul_(1.1 if len(w) > 1 else 1)
+        ),  # just past the default's edge
         initialised(lambda w: nn.init.normal_(w, std=3), nn.init.normal_),
     ],
 )
@@ -409,17 +412,36 @@ def test_the_caller_is_left_as_it_was(built, fails):
     assert snapshot() == before
 
 
-def test_a_buffer_that_a_reset_draws_is_drawn_again():
+@pytest.mark.parametrize("keep", [nn.Module.register_buffer, setattr])
+def test_a_tensor_that_a_reset_draws_is_drawn_again(keep):
     class Shifted(nn.Linear):
         def reset_parameters(self):
             super().reset_parameters()
-            self.register_buffer("shift", torch.randn(16))
+            keep(self, "shift", torch.randn(16))
 
         def forward(self, x):
             return super().forward(x + self.shift)
 
     network = read(Shifted(16, 1), X)
     assert not network.draw(1).shift.equal(network.draw(2).shift)
+    assert not any("shift" in note for note in network.notes)
+
+
+def test_a_buffer_that_no_reset_draws_is_kept_with_a_note():
+    model = plain()
+    model[0].register_buffer("shift", torch.randn(16))
+    network = read(model, X)
+    assert network.draw(1)[0].shift.equal(model[0].shift)
+    assert any("'0.shift' are not drawn again" in note for note in network.notes)
+
+
+def test_a_reset_that_seeds_itself_is_refused():
+    class Seeded(nn.Linear):
+        def reset_parameters(self):
+            nn.init.orthogonal_(self.weight, generator=torch.Generator().manual_seed(0))
+
+    with pytest.raises(InputError, match="reset_parameters method fixes its own random seed"):
+        read(Seeded(16, 2, bias=False), X)
 
 
 def test_an_output_that_is_always_zero_is_pointed_out():

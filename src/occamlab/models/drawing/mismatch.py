@@ -1,23 +1,67 @@
-"""Whether a module's weights came from its layers' resets and, if not, whether it was trained."""
+"""Whether a module's weights came from its layers' resets and, if not, whether it was trained.
+
+A built module does not record what was done to it: writes through `.data` are not counted, and a
+copy or a load forgets the rest. So its values are tested. Weights that fail are never passed over
+in silence; the guess at the cause only chooses between a warning and a refusal.
+"""
 
 import math
 import statistics
+import warnings
 from collections.abc import Callable
 
 import torch
+from torch import nn
 
+from occamlab._core.errors import InputError
+from occamlab._core.messages import listing
+from occamlab.models.drawing.drawers import Overrides
+from occamlab.models.drawing.gaussian import Gaussian
 from occamlab.models.drawing.laws import Law
 from occamlab.models.drawing.recording import constant_law
+from occamlab.models.reading.roles import layer_role
 from occamlab.models.running.devices import cpu_float64
+from occamlab.models.torch_private import write_count
 
+ASK_FOR_BUILDER = (
+    "Pass a function or class that builds the model, so that its own initialisation is used"
+)
 # Each test holds at any size, so a stock tensor fails one with probability under FALSE_ALARM.
 FALSE_ALARM = 1e-10
 _SURPRISE = -math.log(FALSE_ALARM / 2)
 _MAX_VALUES = 100_000
 _MAX_INITIAL_WRITES = 12
+_FEW = 30
 
 
-def matches(values: torch.Tensor, law: Law | None, redrawn: torch.Tensor) -> bool:
+def require_reset_weights(
+    held: dict[str, nn.Parameter], laws: dict[str, Law | None], sample: nn.Module
+) -> list[str]:
+    """Compare the parameters named in `laws` with a reset `sample`. Trained ones get a note."""
+    fresh = dict(sample.named_parameters())
+    odd = {name: law for name, law in laws.items() if not _matches(held[name], law, fresh[name])}
+    if not odd:
+        return []
+    if _was_trained(held, odd):
+        note = (
+            "The model's weights look trained. They are not used: each layer's default "
+            "initialisation stands in for the one they started from. If that was a different one, "
+            "pass a function that builds the model. To keep the body, use models.head_only."
+        )
+        warnings.warn(note, stacklevel=5)
+        return [note]
+    has_layers = any(layer_role(m) in ("linear", "convolution") for m in sample.modules())
+    covered, name = Overrides.of(Gaussian() if has_layers else None, sample), next(iter(odd))
+    raise InputError(
+        "The model seems to have a custom initialisation (or to be trained), which cannot be "
+        f"repeated from the built module: {listing(odd)} did not come from reset_parameters "
+        f"({name!r} has scale {root_mean_square(held[name]):.3g}; a reset gives "
+        f"{root_mean_square(fresh[name]):.3g}). {ASK_FOR_BUILDER}"
+        + (", or choose init=Gaussian(...)." if odd.keys() <= covered.parameters.keys() else ".")
+    )
+
+
+def _matches(values: torch.Tensor, law: Law | None, redrawn: torch.Tensor) -> bool:
     """Whether `values` could be a draw from `law` or, with no law, from that behind `redrawn`."""
     rounding = 2 * torch.finfo(values.dtype).eps if values.is_floating_point() else 0.0
     sample = _sample(values)
@@ -42,23 +86,19 @@ def matches(values: torch.Tensor, law: Law | None, redrawn: torch.Tensor) -> boo
     return FALSE_ALARM < chi_square < 1 - FALSE_ALARM and _distance(z, torch.special.ndtr) <= slack
 
 
-def looks_trained(
-    parameters: dict[str, torch.Tensor], laws: dict[str, Law | None], mismatched: list[str]
-) -> bool:
+def _was_trained(held: dict[str, nn.Parameter], odd: dict[str, Law | None]) -> bool:
     """Tell training from a custom initialisation. Where in doubt, the answer is no."""
-    trainable = {name: p for name, p in parameters.items() if p.requires_grad} or parameters
-    writes = [0 if p.is_inference() else p._version for p in trainable.values()]
-    if statistics.median_low(writes) > _MAX_INITIAL_WRITES:
+    trainable = [p for p in held.values() if p.requires_grad] or list(held.values())
+    if statistics.median_low(map(write_count, trainable)) > _MAX_INITIAL_WRITES:
         return True  # an optimiser has been stepping them
-    if any(p.numel() > 1 and constant_law(p) for p in trainable.values()):
+    if any(p.numel() > 1 and constant_law(p) for p in trainable):
         return False  # training leaves no bias or gain level
-    if any(p.grad is not None for p in parameters.values()):
-        return True
-    if any(laws[name] in (Law("constant", 0.0), Law("constant", 1.0)) for name in mismatched):
-        return True
-    if all(_has_drifted(parameters[name], laws[name]) for name in mismatched):
-        return True
-    return any(_fits_no_initialiser(parameters[name]) for name in mismatched)
+    return (
+        any(p.grad is not None for p in held.values())
+        or any(law in (Law("constant", 0.0), Law("constant", 1.0)) for law in odd.values())
+        or all(_has_drifted(held[name], law) for name, law in odd.items())
+        or any(_fits_no_initialiser(held[name]) for name in odd)
+    )
 
 
 def root_mean_square(values: torch.Tensor) -> float:
@@ -91,7 +131,11 @@ def _has_drifted(values: torch.Tensor, law: Law | None) -> bool:
     """A few steps of training push some entries just past the edges of a uniform law."""
     if law is None or law.kind != "uniform":
         return False
-    return 1 < float(values.detach().abs().max()) / law.scale < 1.3
+    sizes = _sample(values).abs() / law.scale
+    if not 1 < (reach := float(values.detach().abs().max()) / law.scale) < 1.3:
+        return False
+    wider = len(sizes) * (1 - 1 / reach)  # the entries that a wider uniform law would put there
+    return wider < _FEW or bool((sizes > 1).sum() < wider - 3 * math.sqrt(wider))
 
 
 def _fits_no_initialiser(values: torch.Tensor) -> bool:

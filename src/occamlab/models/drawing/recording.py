@@ -8,21 +8,13 @@ from typing import Any, Literal
 
 import torch
 from torch import nn
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
+from occamlab.models import torch_private
 from occamlab.models.drawing.laws import Law
+from occamlab.models.torch_private import Watcher
 
-_COPIES = {"clone", "_to_copy"}
+_COPIES = {"clone", torch_private.COPY_OPERATION}
 _ARITHMETIC = {"mul", "div", "add", "sub", "neg"}
-
-
-class Watcher(TorchDispatchMode):
-    """Sees each low-level operation of this thread."""
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # the default imports torch's compiler, which takes seconds
 
 
 @dataclass(frozen=True)
@@ -56,7 +48,7 @@ class LawRecorder(Watcher):
         self._contents: dict[int, _Content] = {}
         self._entangled: set[object] = set()
         self._reads_count = True
-        self.steered = False  # a random number reached Python, where it may have decided anything
+        self._steered = False  # a random number reached Python, where it may have decided anything
 
     @contextmanager
     def ignoring_reads(self) -> Iterator[None]:
@@ -77,7 +69,7 @@ class LawRecorder(Watcher):
         laws: dict[str, Law | None] = {}
         for name, parameter in module.named_parameters():
             draw = draws[name]
-            if self.steered or not parameter.is_floating_point():
+            if self._steered or not parameter.is_floating_point():
                 laws[name] = None
             elif not self.is_random(parameter):
                 laws[name] = constant_law(parameter)
@@ -99,7 +91,7 @@ class LawRecorder(Watcher):
             )
         if func.is_view:
             return result
-        schema = func._schema.arguments
+        schema = torch_private.declared_arguments(func)
         given = {a.name: a.default_value for a in schema}
         given |= dict(zip(given, args, strict=False)) | kwargs
         written = _tensors(
@@ -116,7 +108,7 @@ class LawRecorder(Watcher):
             draw = None
         if read and not draw and self._reads_count:
             self._entangled.update(d.source for d in map(self._draw, read) if d)
-            self.steered |= name == "_local_scalar_dense"
+            self._steered |= name == torch_private.ITEM_OPERATION
         random = bool(read) or torch.Tag.nondeterministic_seeded in func.tags
         for tensor in written + _tensors(result):
             if random:
@@ -161,7 +153,7 @@ class LawRecorder(Watcher):
 
 
 def constant_law(tensor: torch.Tensor) -> Law | None:
-    values = tensor.detach().reshape(-1)
+    values = tensor.detach().to_dense().reshape(-1)
     if len(values) == 0:
         return Law("constant", 0.0)
     level = values[0].real
@@ -185,14 +177,14 @@ def _number(value: Any) -> float | None:
 
 
 def _tensors(tree: Any) -> list[torch.Tensor]:
-    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor) and _address(leaf)]
+    return list(filter(_address, torch_private.tensors_in(tree)))
 
 
 def _address(tensor: torch.Tensor) -> int:
     """Shared by all views of a tensor; 0 for one without dense values."""
     if tensor.layout != torch.strided or tensor.is_meta or nn.parameter.is_lazy(tensor):
         return 0
-    return tensor.untyped_storage()._cdata
+    return torch_private.storage_id(tensor)
 
 
 def _is_whole(tensor: torch.Tensor) -> bool:
