@@ -171,6 +171,19 @@ def test_optimizers_that_would_break_the_scaling_are_noticed():
             step(other, AGD(other), x)
 
 
+def test_an_optimizer_that_has_stepped_before_is_still_checked():
+    x, plain = torch.randn(5, D).double(), mlp(D, OUT, width=8).double()
+    wide = network(8, optimizer="adam")
+    grown, kept = (torch.optim.SGD(plain.parameters(), 0.1) for _ in range(2))
+    for optimizer in (grown, kept):
+        step(plain, optimizer, x)
+    grown.add_param_group({"params": wide.parameters()})
+    with pytest.raises(ol.InputError, match="optimizer='adam', but SGD"):
+        step(wide, grown, x)
+    with pytest.raises(ol.InputError, match="optimizer='adam', but SGD"):
+        step(parameterize(plain, "mup", optimizer="adam"), kept, x)
+
+
 def test_attention_scores_are_divided_by_the_size_of_a_head():
     model = nn.ModuleList([nn.MultiheadAttention(32, 2, batch_first=True), nn.Linear(32, 1)])
     attention, x = parameterize(model, "mup", optimizer="adam")[0], torch.randn(1, 5, 32)

@@ -1,14 +1,14 @@
 """Stops an optimiser's first step on a model that was parameterised for another kind.
 
-A stock optimiser sees only tensors, so the check is a hook on all optimisers. It is installed with
-the first parameterised layer, and looks at each optimiser once.
+A stock optimiser sees only tensors, and a tensor cannot see who steps it, so the check is a hook on
+all optimisers. It is installed with the first parameterised layer. It looks at an optimiser once,
+and again only if that gains a group or its model is parameterised later.
 """
 
 import warnings
-from collections.abc import Iterator
 from functools import cache
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 import torch
 from torch import nn
@@ -19,13 +19,21 @@ from occamlab._core.errors import InputError
 # Adam's step shrinks by a tenth where the gradient is this many times its epsilon.
 _EPSILON_MARGIN = 10
 
-_layers: WeakSet[nn.Module] = WeakSet()
-_checked: WeakSet[torch.optim.Optimizer] = WeakSet()
+_layers: WeakSet[Any] = WeakSet()
+_checked_groups: WeakKeyDictionary[torch.optim.Optimizer, int] = WeakKeyDictionary()
 
 
 def watch(layer: nn.Module) -> None:
     _install()
     _layers.add(layer)
+
+
+def check_again(model: nn.Module) -> None:
+    """Forget the optimisers that stepped the model before it was parameterised."""
+    parameters = set(model.parameters())
+    for optimizer in list(_checked_groups):
+        if any(parameters.intersection(group["params"]) for group in optimizer.param_groups):
+            del _checked_groups[optimizer]
 
 
 @cache
@@ -34,9 +42,14 @@ def _install() -> None:
 
 
 def _check(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> None:
-    if optimizer in _checked:
+    if _checked_groups.get(optimizer) == len(optimizer.param_groups):
         return
-    wanted = dict(_watched_parameters())
+    wanted = {
+        steps.original: steps[0].optimizer
+        for layer in list(_layers)
+        for steps in getattr(layer, "parametrizations", {}).values()
+        if hasattr(steps[0], "optimizer") and steps.is_tensor
+    }
     groups = [g for g in optimizer.param_groups if any(p in wanted for p in g["params"])]
     kinds = {wanted[p] for group in groups for p in group["params"] if p in wanted}
     name, kind = type(optimizer).__name__, _kind(optimizer)
@@ -53,14 +66,7 @@ def _check(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> None:
         )
     elif kind == "adam" and (problem := _adam_problem(groups, wanted)):
         warnings.warn(problem, stacklevel=3)
-    _checked.add(optimizer)
-
-
-def _watched_parameters() -> Iterator[tuple[nn.Parameter, str]]:
-    for layer in list(_layers):
-        for steps in getattr(layer, "parametrizations", {}).values():
-            if hasattr(steps[0], "optimizer") and steps.is_tensor:
-                yield steps.original, steps[0].optimizer
+    _checked_groups[optimizer] = len(optimizer.param_groups)
 
 
 def _kind(optimizer: torch.optim.Optimizer) -> str | None:

@@ -15,8 +15,8 @@ from occamlab.models.reading.readouts import find_readouts, readout_width
 from occamlab.models.reading.roles import Role, layer_role, parameter_roles, require_real
 from occamlab.models.running.copying import require_built
 from occamlab.models.running.reparametrized import computed_tensors
-from occamlab.models.scaling.attention_scale import hook_queries, query_steps
-from occamlab.models.scaling.multipliers import Multiplier, multiply
+from occamlab.models.scaling.multipliers import Multiplier, hook_queries, multiply, query_steps
+from occamlab.models.scaling.optimizer_guard import check_again
 from occamlab.models.scaling.spectral import initialize
 
 # The optimisers that each scheme is defined for.
@@ -77,36 +77,35 @@ def parameterize(
     uses, readouts = _uses(model), _readouts(model, readout, scheme, optimizer)
     width = max(map(readout_width, readouts), default=1)
     learns_features = scheme in ("mup", "spectral")
-    factors = [_multiplier(use, scheme, optimizer, width) for use in uses]
-    deviations = [
-        _deviation(use, sigma_w, scheme == "mup" and use.layer in readouts) for use in uses
-    ]
-    _share_ties(uses, factors, deviations, scheme)
+    first: dict[nn.Parameter, _Use] = {}
+    for use in uses:
+        use.factor = _multiplier(use, scheme, optimizer, width)
+        use.deviation = _deviation(use, sigma_w, scheme == "mup" and use.layer in readouts)
+        _follow_tie(use, first.setdefault(use.parameter, use), scheme)
 
     if scheme == "spectral":
         initialize(model, seed=int(torch.randint(MAX_SEED, (), device="cpu")))
-    drawn: set[nn.Parameter] = set()
-    for use, factor, deviation in zip(uses, factors, deviations, strict=True):
+    for use in uses:
         extra = query_steps(use.layer, use.attribute) if learns_features else []
-        multiply(use.layer, use.attribute, Multiplier(factor, optimizer), *extra)
+        multiply(use.layer, use.attribute, Multiplier(use.factor, optimizer), *extra)
         stored = use.parameter.detach()
-        if use.parameter in drawn:
+        if use is not first[use.parameter]:
             pass
-        elif scheme == "spectral" or deviation is None:
-            stored.mul_((sigma_w if use.is_matrix else 1) / factor)
+        elif scheme == "spectral" or use.deviation is None:
+            stored.mul_((sigma_w if use.is_matrix else 1) / use.factor)
         elif use.role == "bias":
             stored.zero_()
         else:
-            stored.normal_(0, deviation / factor)
-        drawn.add(use.parameter)
+            stored.normal_(0, use.deviation / use.factor)
         if (padding := getattr(use.layer, "padding_idx", None)) is not None:
             stored[padding] = 0
     if learns_features:
         hook_queries(model)
+    check_again(model)
     return model
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Use:
     """A parameter in one layer. `outputs` counts all its output features, whatever the groups."""
 
@@ -117,6 +116,8 @@ class _Use:
     role: Role
     fan_in: int
     outputs: int
+    factor: float = 1.0
+    deviation: float | None = None
 
     @property
     def is_matrix(self) -> bool:
@@ -139,26 +140,21 @@ def _deviation(use: _Use, sigma_w: float, is_small: bool) -> float | None:
     return {"embedding": 1.0, "bias": 0.0}.get(use.role)
 
 
-def _share_ties(
-    uses: list[_Use], factors: list[float], deviations: list[float | None], scheme: str
-) -> None:
-    """Give later uses of a tied weight the multiplier that yields their own initial scale.
+def _follow_tie(use: _Use, first: _Use, scheme: str) -> None:
+    """Give a later use of a tied weight the multiplier that yields its own initial scale.
 
     For an embedding tied to the readout, under muP and NTK, that is also the right power of n for
     the rate.
     """
-    first: dict[nn.Parameter, int] = {}
-    for i, use in enumerate(uses):
-        j = first.setdefault(use.parameter, i)
-        if (factors[i], deviations[i]) == (factors[j], deviations[j]):
-            continue
-        own, shared = deviations[i], deviations[j]
-        if scheme not in ("mup", "ntk") or uses[j].role != "embedding" or not own or not shared:
-            raise InputError(
-                f"{use.name!r} is tied to {uses[j].name!r}, and the {scheme} scheme scales the "
-                "two differently. Untie them."
-            )
-        factors[i] = factors[j] * own / shared
+    own, shared = use.deviation, first.deviation
+    if (use.factor, own) == (first.factor, shared):
+        return
+    if scheme not in ("mup", "ntk") or first.role != "embedding" or not own or not shared:
+        raise InputError(
+            f"{use.name!r} is tied to {first.name!r}, and the {scheme} scheme scales the two "
+            "differently. Untie them."
+        )
+    use.factor = first.factor * own / shared
 
 
 def _uses(model: nn.Module) -> list[_Use]:
@@ -169,7 +165,7 @@ def _uses(model: nn.Module) -> list[_Use]:
                 f"The weights of {path or 'the model'!r} are computed from others: by an earlier "
                 "parameterize, or by weight norm, pruning or the like. Pass a plain model."
             )
-        for row in parameter_roles(layer) if layer._parameters else ():
+        for row in parameter_roles(layer) if list(layer.parameters(recurse=False)) else ():
             if "." in row.name or row.frozen or 0 in row.shape:
                 continue
             name, fan_in, outputs = f"{path}.{row.name}".lstrip("."), row.fan_in, row.fan_out
@@ -210,13 +206,10 @@ def _readouts(
         return []  # the others scale a readout like any layer
     found = find_readouts(model)
     for name, layer in model.named_modules():
-        if scheme == "mup" and layer in found and name not in layers and _is_trained(layer):
+        is_table = scheme == "mup" and layer in found and name not in layers
+        if is_table and layer.get_parameter("weight").requires_grad:
             raise InputError(
                 f"The output comes straight from the table of {name!r}, which muP must scale "
                 "differently there. Use an nn.Linear, and tie its weight to that table."
             )
     return found
-
-
-def _is_trained(layer: nn.Module) -> bool:
-    return layer.get_parameter("weight").requires_grad

@@ -14,6 +14,7 @@ from torch import nn
 from occamlab._core.arguments import seed_number
 from occamlab._core.errors import InputError
 from occamlab.models.reading.roles import ParameterRole, owner, parameter_uses, require_real
+from occamlab.models.torch_private import is_flattened_by_fsdp
 
 _GATES = {nn.LSTM: 4, nn.LSTMCell: 4, nn.GRU: 3, nn.GRUCell: 3}
 
@@ -65,7 +66,7 @@ def layouts(model: nn.Module) -> dict[nn.Parameter, Layout]:
         row = uses[0]
         if nn.parameter.is_lazy(parameter):
             raise InputError(f"{row.name} has no shape yet. Run the model once on a batch first.")
-        if "_flat_param" in row.name or "_fsdp_wrapped_module" in row.name:
+        if is_flattened_by_fsdp(row.name):
             raise InputError("FSDP flattens parameters, which hides their shapes. Use DDP.")
         # A tied weight takes the smallest steps that a use of it as a matrix calls for.
         known = [use for use in uses if use.role != "other"] or uses
@@ -93,11 +94,10 @@ def _layout(model: nn.Module, row: ParameterRole) -> Layout:
     rows, columns = row.shape[:2]
     if row.role == "embedding":
         return Layout("rows", rows, math.sqrt(columns), 1)
-    if isinstance(layer, nn.modules.conv._ConvNd) and row.role == "convolution":
-        positions = math.prod(row.shape[2:])
-        return Layout("matrix", layer.groups, math.sqrt(row.fan_out / row.fan_in / positions), 1)
-    if row.role == "linear":
-        return Layout("matrix", 1, math.sqrt(row.fan_out / row.fan_in), 1)
+    if row.role in ("linear", "convolution"):
+        groups, positions = vars(layer).get("groups", 1), math.prod(row.shape[2:])
+        blocks = groups if row.role == "convolution" else 1
+        return Layout("matrix", blocks, math.sqrt(row.fan_out / row.fan_in / positions), 1)
     if row.role == "attention" and attribute == "in_proj_weight":
         return Layout("matrix", 3, math.sqrt(rows / 3 / columns), 3)
     if row.role == "recurrent" and not attribute.startswith("weight_hr"):
