@@ -6,8 +6,9 @@ import torch
 from torch import nn
 
 import occamlab as ol
+from occamlab.models.scaling.spectral import layout_by_shape
 from occamlab.optim import Modular, initialize, orthogonal
-from occamlab.optim.trained import looks_trained
+from occamlab.optim.modular import looks_trained
 from tests.optim.zoo import loss_of, problem, train, weights
 
 
@@ -64,7 +65,7 @@ def test_weight_decay_shrinks_weights_and_spares_biases():
     assert torch.equal(plain.bias, decayed.bias)
 
 
-def test_the_scale_of_the_loss_and_the_batching_of_matrices_change_nothing(monkeypatch):
+def test_the_scale_of_the_loss_changes_nothing():
     def result(scale):
         model, x, y = problem("attention")
         optimizer = Modular(model.double(), steps=5)
@@ -74,10 +75,19 @@ def test_the_scale_of_the_loss_and_the_batching_of_matrices_change_nothing(monke
             optimizer.step()
         return model(x)
 
-    plain = result(1)
-    assert torch.allclose(plain, result(1e-6))
-    monkeypatch.setattr(orthogonal, "_MOST_WAITING", 0)
-    assert torch.allclose(plain, result(1))
+    assert torch.allclose(result(1), result(1e-6))
+
+
+def test_matrices_that_share_their_products_move_as_they_do_alone():
+    shapes, rng = [(4, 6), (6, 4), (4, 6), (4, 6)], np.random.default_rng(0)
+    directions = [torch.tensor(rng.normal(size=shape)) for shape in shapes]
+    for most_entries in (0, 60, 1000):
+        steps, moved = orthogonal.OrthogonalSteps(most_entries), [0 * d for d in directions]
+        for size, (parameter, direction) in enumerate(zip(moved, directions, strict=True), 1):
+            steps.add(parameter, layout_by_shape(parameter.shape), direction, size)
+        steps.apply()
+        for size, (parameter, direction) in enumerate(zip(moved, directions, strict=True), 1):
+            assert torch.allclose(parameter, -size * orthogonal.orthogonalize(direction[None])[0])
 
 
 def test_a_row_comes_to_rest_after_its_last_gradient():

@@ -8,27 +8,18 @@ import numpy as np
 import torch
 from torch import nn
 
-from occamlab._core.arguments import (
-    numeric_array,
-    positive_number,
-    seed_number,
-    whole_number,
-)
+from occamlab._core.arguments import numeric_array, positive_number, seed_number, whole_number
 from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
 from occamlab._core.seeds import generator
 from occamlab.counts.running.progress import progress
 from occamlab.models import Gaussian
-from occamlab.models.drawing.randomness import borrowed_generators
-from occamlab.models.reading import probing
 from occamlab.models.reading.network import read
-from occamlab.models.reading.structure import read_ending
-from occamlab.models.reading.tape import record
-from occamlab.models.running.checkpointing import without_checkpoints
-from occamlab.models.running.copying import private_copy, unwrapped, without_statistics
-from occamlab.models.running.devices import CPU
-from occamlab.models.running.runner import Interceptor, Runner
-from occamlab.models.running.threads import single_threaded
+from occamlab.models.reading.probing import input_array, input_tensor
+from occamlab.models.reading.specimen import read_held
+from occamlab.models.running.copying import without_statistics
+from occamlab.models.running.runner import Runner
+from occamlab.models.running.threads import isolated
 
 MAX_DRAWS, MAX_STEPS = 10**6, 10_000
 _BATCH_ROWS = 256
@@ -62,26 +53,21 @@ def critical_sample_ratio(
     >>> critical_sample_ratio(line, [-1.0, -0.2, 0.1, 0.8], radius=0.3).value
     0.5
     """
-    x = probing.input_array(x)
-    search = _Search.checked(x, radius, steps, limits)
+    x = input_array(x)
+    search = _BoundarySearch.checked(x, radius, steps, limits)
     if not isinstance(model, nn.Module):
         raise InputError(
             f"model must be an nn.Module that holds its weights, not a {type(model).__name__}. "
             "For freshly drawn weights, use prior_critical_ratios."
         )
-    with single_threaded(), borrowed_generators(generator(0)), torch.inference_mode(False):
-        module, probe = private_copy(unwrapped(model), CPU).eval(), probing.Probe(x)
-        probe.run(module)
-        inputs, tape = probing.input_tensor(x, probe.tensor.dtype), record(module, probe.tensor)
-        runner = Runner(inputs.dtype, math.prod(tape.output.shape[1:]), read_ending(tape).squash)
-        _pin_batch_statistics(module, runner, inputs)
-        probing.consumes_randomness(runner, module, probe.tensor)
-        if probing.mixes_inputs(runner, module, probe.tensor):
-            raise InputError(
-                "The model's output for one input depends on the others in its batch, so an input "
-                "has no label of its own. Check batch_first in attention and recurrent layers."
-            )
-        ratio = search.ratio(module, inputs, runner.squash)
+    with isolated():
+        held = read_held(model, x)
+        inputs = input_tensor(x, held.runner.dtype)
+        _pin_batch_statistics(held.module, held.runner, inputs)
+        held.require_separate_inputs(
+            "an input has no label of its own. Check batch_first in attention and recurrent layers."
+        )
+        ratio = search.ratio(held.module, held.runner, inputs)
     stderr = math.sqrt(max(ratio, 1 / len(x)) * max(1 - ratio, 1 / len(x)) / len(x))
     return Estimate(ratio, stderr, f"sign-gradient search on {len(x):,} inputs: a lower bound")
 
@@ -102,32 +88,27 @@ def prior_critical_ratios(
     >>> prior_critical_ratios("perceptron:bias=false", [-1.0, 0.1], 2, radius=0.3)
     array([0.5, 0.5])
     """
-    x, draws = probing.input_array(x), whole_number("draws", draws, 1, MAX_DRAWS)
-    search, rng = _Search.checked(x, radius, steps, limits), generator(seed_number(seed))
+    x, draws = input_array(x), whole_number("draws", draws, 1, MAX_DRAWS)
+    search, rng = _BoundarySearch.checked(x, radius, steps, limits), generator(seed_number(seed))
     network, ratios = read(model, x, init=init), []
-    with (
-        single_threaded(),
-        borrowed_generators(generator(0)),
-        torch.inference_mode(False),
-        progress("Critical samples", draws) as advance,
-    ):
-        inputs = probing.input_tensor(x, network.runner.dtype)
+    with isolated(), progress("Critical samples", draws) as advance:
+        inputs = network.inputs(x)
         for _ in range(draws):
             module = network.draw(int(rng.integers(2**63)))
-            ratios.append(search.ratio(module, inputs, network.runner.squash))
+            ratios.append(search.ratio(module, network.runner, inputs))
             advance(1)
     return np.array(ratios)
 
 
 @dataclass(frozen=True)
-class _Search:
+class _BoundarySearch:
     radius: float
     steps: int
     lowest: float
     highest: float
 
     @classmethod
-    def checked(cls, x: np.ndarray, radius: float, steps: int, limits: Any) -> "_Search":
+    def checked(cls, x: np.ndarray, radius: float, steps: int, limits: Any) -> "_BoundarySearch":
         radius = positive_number("radius", radius)
         lowest, highest = -math.inf, math.inf
         if limits is not None:
@@ -138,17 +119,17 @@ class _Search:
                 raise InputError(f"x runs from {x.min():g} to {x.max():g}, outside {limits}.")
         return cls(radius, whole_number("steps", steps, 1, MAX_STEPS), lowest, highest)
 
-    def ratio(self, module: nn.Module, x: torch.Tensor, squash: int) -> float:
+    def ratio(self, module: nn.Module, runner: Runner, x: torch.Tensor) -> float:
         if not x.is_floating_point():
             raise InputError("The model takes integer tokens, which have no box around them.")
         with torch.enable_grad():
-            return sum(self._count(module, part, squash) for part in x.split(_BATCH_ROWS)) / len(x)
+            return sum(self._count(module, runner, part) for part in x.split(_BATCH_ROWS)) / len(x)
 
-    def _count(self, module: nn.Module, x: torch.Tensor, squash: int) -> int:
+    def _count(self, module: nn.Module, runner: Runner, x: torch.Tensor) -> int:
         low, high = (x - self.radius).clamp(self.lowest), (x + self.radius).clamp(max=self.highest)
         point, flipped = x.clone(), torch.zeros(len(x), dtype=torch.bool)
         for step in range(self.steps + 1):
-            scores = _scores(module, point.requires_grad_(), squash)
+            scores = _scores(module, runner, point.requires_grad_())
             if step == 0:
                 labels = scores.argmax(1, keepdim=True)
             flipped |= scores.argmax(1) != labels[:, 0]
@@ -173,11 +154,9 @@ def _pin_batch_statistics(module: nn.Module, runner: Runner, x: torch.Tensor) ->
         hook.remove()
 
 
-def _scores(module: nn.Module, x: torch.Tensor, squash: int) -> torch.Tensor:
+def _scores(module: nn.Module, runner: Runner, x: torch.Tensor) -> torch.Tensor:
     """Logits whose argmax is the label, for one output too."""
-    with without_checkpoints(), Interceptor(squash) as mode:
-        result = module(x.clone())  # a model may work on its input in place
-    scores = mode.logits(result).reshape(len(x), -1)
+    scores = runner.logits(module, x.clone())  # a model may work on its input in place
     if not scores.isfinite().all():
         raise InputError("The model's output is NaN or infinite near some of the inputs.")
     return torch.cat([torch.zeros_like(scores), scores], 1) if scores.shape[1] == 1 else scores

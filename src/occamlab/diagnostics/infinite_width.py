@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 
 from occamlab._core.arguments import numeric_array, real_number
 from occamlab._core.errors import InputError
-from occamlab.diagnostics.quadrature import VARIANCES, Activation
+from occamlab.diagnostics.quadrature import VARIANCES, Nonlinearity
 
 Phase = Literal["ordered", "critical", "chaotic", "unbounded"]
 
@@ -81,7 +81,7 @@ def mean_field(activation: Any, sigma_w: float, sigma_b: float = 0.0) -> MeanFie
     >>> limit.phase, round(limit.correlation, 3)
     ('chaotic', 0.036)
     """
-    return _solve(Activation(activation), _sigma_w(sigma_w), _sigma_b(sigma_b))
+    return _LayerMap(Nonlinearity(activation), _sigma_w(sigma_w), _sigma_b(sigma_b)).limit()
 
 
 def critical_sigma_w(activation: Any, sigma_b: float = 0.0) -> float:
@@ -92,7 +92,7 @@ def critical_sigma_w(activation: Any, sigma_b: float = 0.0) -> float:
     >>> round(critical_sigma_w("relu") ** 2, 6), round(critical_sigma_w("tanh", 0.3), 3)
     (2.0, 1.396)
     """
-    return _critical(Activation(activation), _sigma_b(sigma_b))
+    return _critical(Nonlinearity(activation), _sigma_b(sigma_b))
 
 
 def phase_diagram(activation: Any, sigma_w: Any, sigma_b: Any) -> PhaseDiagram:
@@ -101,77 +101,83 @@ def phase_diagram(activation: Any, sigma_w: Any, sigma_b: Any) -> PhaseDiagram:
     >>> phase_diagram("tanh", [0.5, 1, 2], [0, 2]).phase.tolist()
     [['ordered', 'critical', 'chaotic'], ['ordered', 'ordered', 'ordered']]
     """
-    function = Activation(activation)
+    function = Nonlinearity(activation)
     columns = [_sigma_w(scale) for scale in _listed("sigma_w", sigma_w)]
     rows = [_sigma_b(scale) for scale in _listed("sigma_b", sigma_b)]
-    grid = [[vars(_solve(function, weight, bias)) for weight in columns] for bias in rows]
+    grid = [[vars(_LayerMap(function, w, b).limit()) for w in columns] for b in rows]
     fields = {name: np.array([[cell[name] for cell in row] for row in grid]) for name in grid[0][0]}
     line = np.array([_critical(function, bias) for bias in rows])
     return PhaseDiagram(np.array(columns), np.array(rows), line, **fields)
 
 
-def _solve(function: Activation, sigma_w: float, sigma_b: float) -> MeanField:
-    fixed = _variance(function, sigma_w, sigma_b)
-    q, gain = _finite(fixed), sigma_w**2
-    chi = _chi(function, sigma_w, q)
-    # Where the variance vanishes or explodes it is not fixed, so divide by the next one.
-    following = gain * function.average(lambda h: function.value(h) ** 2, q) + sigma_b**2
-    if not 0 < following < math.inf or not math.isfinite(chi):
-        raise InputError("The activation is 0 near 0 or grows too fast, so there is no limit.")
+@dataclass(frozen=True)
+class _LayerMap:
+    """What one infinitely wide layer does to a variance q and a correlation c."""
 
-    def spreading(distance: float) -> float:
-        """The factor by which a layer multiplies 1 - c, less 1."""
-        apart = function.pair_average(
-            lambda u, v: (function.value(u) - function.value(v)) ** 2, q, distance
-        )
-        return gain * apart / (2 * following * distance) - 1
+    function: Nonlinearity
+    sigma_w: float
+    sigma_b: float
 
-    correlation, slope = 1.0, chi * q / following
-    if slope > 1 + _CRITICAL and spreading(_NEAREST) > 0:
-        distance = 1.0 if spreading(1) > -_ROUNDING else brentq(spreading, _NEAREST, 1, xtol=1e-11)
-        both = function.pair_average(
-            lambda u, v: function.slope(u) * function.slope(v), q, distance
-        )
-        correlation, slope = 1 - distance, gain * both * q / following
-    elif abs(slope - 1) <= _CRITICAL and abs(spreading(1)) <= _CRITICAL:
-        correlation = math.nan
-    # By Stein's lemma, the derivative in q needs no second derivative of φ.
-    settling = gain * function.average(lambda h: function.value(h) * function.slope(h) * h, q) / q
-    phase: Phase = "ordered" if chi < 1 else "unbounded" if math.isinf(fixed) else "chaotic"
-    if math.isinf(_depth(chi)):
-        phase = "critical"
-    return MeanField(phase, fixed, correlation, chi, *map(_depth, (settling, slope, chi)))
+    def limit(self) -> MeanField:
+        function, fixed, gain = self.function, self.fixed_variance(), self.sigma_w**2
+        value, derivative, q = function.value, function.slope, _finite(fixed)
+        # Where the variance vanishes or explodes it is not fixed, so divide by the next one.
+        chi, following = self.chi(q), self.following(q)
+        if not 0 < following < math.inf or not math.isfinite(chi):
+            raise InputError("The activation is 0 near 0 or grows too fast, so there is no limit.")
+
+        def spreading(distance: float) -> float:
+            """The factor by which a layer multiplies 1 - c, less 1."""
+            apart = function.pair_average(lambda u, v: (value(u) - value(v)) ** 2, q, distance)
+            return gain * apart / (2 * following * distance) - 1
+
+        correlation, slope = 1.0, chi * q / following
+        if slope > 1 + _CRITICAL and spreading(_NEAREST) > 0:
+            gap = 1.0 if spreading(1) > -_ROUNDING else brentq(spreading, _NEAREST, 1, xtol=1e-11)
+            both = function.pair_average(lambda u, v: derivative(u) * derivative(v), q, gap)
+            correlation, slope = 1 - gap, gain * both * q / following
+        elif abs(slope - 1) <= _CRITICAL and abs(spreading(1)) <= _CRITICAL:
+            correlation = math.nan
+        # By Stein's lemma, the derivative in q needs no second derivative of φ.
+        settling = gain * function.average(lambda h: value(h) * derivative(h) * h, q) / q
+        phase: Phase = "ordered" if chi < 1 else "unbounded" if math.isinf(fixed) else "chaotic"
+        if math.isinf(_depth(chi)):
+            phase = "critical"
+        return MeanField(phase, fixed, correlation, chi, *map(_depth, (settling, slope, chi)))
+
+    def following(self, q: float) -> float:
+        square = self.function.average(lambda h: self.function.value(h) ** 2, q)
+        return self.sigma_w**2 * square + self.sigma_b**2
+
+    def chi(self, q: float) -> float:
+        return self.sigma_w**2 * self.function.average(lambda h: self.function.slope(h) ** 2, q)
+
+    def fixed_variance(self) -> float:
+        """The first fixed point in the direction that the variance takes from 1."""
+        drift = (self.sigma_w**2 * self.function.mean_squares + self.sigma_b**2) / VARIANCES - 1
+        start = int(np.searchsorted(VARIANCES, 1))
+        if abs(drift[start]) <= _ROUNDING:
+            return 1.0
+        step = 1 if drift[start] > 0 else -1
+        variances, onwards = VARIANCES[start::step], step * drift[start::step]
+        if len(turned := np.flatnonzero(onwards < -_ROUNDING)):
+            behind = np.flatnonzero(onwards[: turned[0]] > _ROUNDING)
+            ends = variances[behind[-1]], variances[turned[0]]
+        elif step < 0 and self.sigma_b**2 > _VANISHED:  # the fixed point lies under the table
+            ends = 1.0, self.sigma_b**2 / 2
+        else:
+            return math.inf if step > 0 else 0.0
+
+        def relative_drift(log_q: float) -> float:
+            return self.following(math.exp(log_q)) / math.exp(log_q) - 1
+
+        return math.exp(brentq(relative_drift, *map(math.log, ends), xtol=1e-13))
 
 
-def _variance(function: Activation, sigma_w: float, sigma_b: float) -> float:
-    """The first fixed point in the direction that the variance takes from 1."""
-    drift = (sigma_w**2 * function.mean_squares + sigma_b**2) / VARIANCES - 1
-    start = int(np.searchsorted(VARIANCES, 1))
-    if abs(drift[start]) <= _ROUNDING:
-        return 1.0
-    step = 1 if drift[start] > 0 else -1
-    turned = np.flatnonzero(step * drift[start::step] < -_ROUNDING)
-    if len(turned):
-        far = VARIANCES[start + step * turned[0]]
-        behind = np.flatnonzero(step * drift[start::step][: turned[0]] > _ROUNDING)
-        near = VARIANCES[start + step * behind[-1]]
-    elif step < 0 and sigma_b**2 > _VANISHED:  # the fixed point lies under the table
-        far, near = sigma_b**2 / 2, 1.0
-    else:
-        return math.inf if step > 0 else 0.0
-
-    def relative_drift(log_q: float) -> float:
-        q = math.exp(log_q)
-        return (
-            sigma_w**2 * function.average(lambda h: function.value(h) ** 2, q) + sigma_b**2
-        ) / q - 1
-
-    return math.exp(brentq(relative_drift, math.log(near), math.log(far), xtol=1e-13))
-
-
-def _critical(function: Activation, sigma_b: float) -> float:
+def _critical(function: Nonlinearity, sigma_b: float) -> float:
     def excess(sigma_w: float) -> float:
-        return _chi(function, sigma_w, _finite(_variance(function, sigma_w, sigma_b))) - 1
+        layer = _LayerMap(function, sigma_w, sigma_b)
+        return layer.chi(_finite(layer.fixed_variance())) - 1
 
     low = MIN_SIGMA_W
     if excess(low) >= 0:
@@ -181,10 +187,6 @@ def _critical(function: Activation, sigma_b: float) -> float:
             return float(brentq(excess, low, high, xtol=1e-10))
         low = high
     return math.inf
-
-
-def _chi(function: Activation, sigma_w: float, variance: float) -> float:
-    return sigma_w**2 * function.average(lambda h: function.slope(h) ** 2, variance)
 
 
 def _finite(variance: float) -> float:

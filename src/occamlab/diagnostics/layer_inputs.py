@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
-from torch.utils._pytree import tree_leaves
 
 from occamlab._core.errors import InputError
 from occamlab.models.drawing.randomness import borrowed_generators
-from occamlab.models.running.checkpointing import without_checkpoints
 from occamlab.models.running.devices import cpu_float64
 from occamlab.models.running.failures import explain
 from occamlab.models.running.runner import Interceptor, Runner
+from occamlab.models.torch_private import tensors_in, view_base, write_count
 
 _PRODUCTS = {"linear", "bilinear", "matmul", "__matmul__", "__rmatmul__", "mm", "addmm", "einsum"}
 _PRODUCTS |= {f"conv{kind}{axes}d" for kind in ("", "_transpose") for axes in (1, 2, 3)}
@@ -39,14 +38,11 @@ def layer_inputs(
 ) -> dict[str, LayerInput]:
     """One pass forwards and one back, through a private module, whose weights it freezes."""
     module.requires_grad_(False)
-    watcher = _Watcher(module, runner.squash, len(x))
-    layout = torch.channels_last if runner.channels_last else torch.preserve_format
+    watcher = _InputWatcher(module, runner.squash, len(x))
     try:
         with borrowed_generators(rng), torch.enable_grad():
-            inputs = x.clone().requires_grad_(x.is_floating_point()).clone(memory_format=layout)
-            with without_checkpoints(), watcher:
-                result = module(inputs)
-            logits = watcher.logits(result).reshape(len(x), -1)[:, : runner.outputs]
+            inputs = runner.copy_of(x.clone().requires_grad_(x.is_floating_point()))
+            logits = runner.logits(module, inputs, watcher)
             # With random signs, the squared gradient is on average the Jacobian's, per output.
             signs = rng.choice([-1.0, 1.0], logits.shape) / math.sqrt(logits.shape[1])
             if logits.requires_grad:
@@ -58,7 +54,7 @@ def layer_inputs(
     return watcher.layers
 
 
-class _Watcher(Interceptor):
+class _InputWatcher(Interceptor):
     """With the weights frozen, a tensor needs a gradient exactly when it comes from the input."""
 
     def __init__(self, module: nn.Module, squash: int, rows: int) -> None:
@@ -75,11 +71,11 @@ class _Watcher(Interceptor):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
         if name in _PRODUCTS:
-            tensors = [t for t in tree_leaves((args, kwargs)) if isinstance(t, torch.Tensor)]
+            tensors = tensors_in((args, kwargs))
             signals = [t for t in tensors if t.requires_grad]
             weights = [t for t in tensors if not t.requires_grad and t.ndim > 1]
             if signals and weights:
-                known = (self._names.get(id(t if t._base is None else t._base)) for t in weights)
+                known = (self._names.get(id(view_base(t))) for t in weights)
                 self._record(next(filter(None, known), name.strip("_")), signals[0])
         result = super().__torch_function__(func, types, args, kwargs)
         if name in _EMBEDDINGS:
@@ -89,7 +85,7 @@ class _Watcher(Interceptor):
         return result
 
     def _record(self, name: str, signal: torch.Tensor) -> None:
-        values, key = _by_input(signal.detach(), self._rows), (id(signal), signal._version)
+        values, key = _by_input(signal.detach(), self._rows), (id(signal), write_count(signal))
         if values is None or key in self._seen:  # layers side by side count as one
             return
         self._seen[key] = signal

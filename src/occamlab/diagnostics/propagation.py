@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
 from occamlab._core.arguments import seed_number, whole_number
 from occamlab._core.errors import InputError
@@ -14,9 +13,9 @@ from occamlab._core.seeds import generator
 from occamlab.diagnostics.infinite_width import Phase
 from occamlab.diagnostics.layer_inputs import layer_inputs
 from occamlab.models import Gaussian
-from occamlab.models.reading import probing
-from occamlab.models.reading.network import Network, read
-from occamlab.models.running.threads import single_threaded
+from occamlab.models.reading.network import read
+from occamlab.models.reading.probing import input_array
+from occamlab.models.running.threads import isolated
 
 MAX_ROWS, MAX_DRAWS = 256, 10_000
 # Critical means a depth scale of at least 5 layers, and at least a sixth of the depth.
@@ -79,16 +78,12 @@ def signal_propagation(
     <Propagation through 11 layers: chaotic>
     """
     draws, seed = whole_number("draws", draws, 2, MAX_DRAWS), seed_number(seed)
-    x = probing.input_array(x)[:MAX_ROWS]
-    return propagate(read(model, x, init=init), x, draws, seed)
-
-
-def propagate(network: Network, x: np.ndarray, draws: int, seed: int) -> Propagation:
+    x = input_array(x)[:MAX_ROWS]
     if len(x) < 2:
         raise InputError("A correlation needs at least two inputs, but x has one.")
-    runs = []
-    with single_threaded(), torch.inference_mode(False):
-        inputs = probing.input_tensor(x, network.runner.dtype)
+    network, runs = read(model, x, init=init), []
+    with isolated():
+        inputs = network.inputs(x)
         for number in range(draws):
             rng = generator(seed, number)
             module = network.draw(int(rng.integers(2**63)))
@@ -111,6 +106,11 @@ def propagate(network: Network, x: np.ndarray, draws: int, seed: int) -> Propaga
     phase = _phase(chi.value, growth.value, len(layers) - 1)
     profiles = *_mean(correlations), *_geometric_mean(sizes), *_geometric_mean(gradients)
     return Propagation(layers, *profiles, chi, growth, phase)
+
+
+def propagate(network: Any, x: np.ndarray, draws: int, seed: int) -> Propagation:
+    """Going: call `signal_propagation`."""
+    return signal_propagation(network, x, draws=draws, seed=seed)
 
 
 def _phase(chi: float, growth: float, depth: int) -> Phase:

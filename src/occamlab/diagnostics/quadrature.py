@@ -1,7 +1,8 @@
-"""Gaussian averages of an elementwise function, by Gauss-Legendre rules on panels.
+"""Gaussian averages of an activation, by Gauss-Legendre rules on panels.
 
 Gauss-Hermite nodes move apart as the variance grows, and then miss the function's bend. Here the
-panels follow both scales, the Gaussian's and the function's own.
+panels follow both scales, the Gaussian's and the function's own. The kernels' Hermite series would
+not do: a fixed point needs 1 - c down to 1e-9, where that series converges too slowly.
 """
 
 import math
@@ -15,6 +16,7 @@ from torch import nn
 
 from occamlab._core.arguments import one_of
 from occamlab._core.errors import InputError
+from occamlab._core.quadrature import normal_rule, panel_rule
 from occamlab._core.seeds import generator
 from occamlab.models.drawing.randomness import borrowed_generators
 from occamlab.models.running.copying import private_copy
@@ -22,7 +24,7 @@ from occamlab.models.running.devices import CPU
 from occamlab.models.running.failures import explain
 from occamlab.models.zoo.architectures import ACTIVATIONS
 
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(10)
+_ORDER = 10
 _GAUSSIAN_EDGES = np.linspace(-9, 9, 13)
 _FIRST_EDGES = 2.0 ** np.array([-4, -2, 0, 1, 2, 3, 4, 6])
 _TOLERANCE, _NARROWEST, _MOST_EDGES = 1e-11, 1e-13, 300
@@ -31,7 +33,7 @@ _TOLERANCE, _NARROWEST, _MOST_EDGES = 1e-11, 1e-13, 300
 VARIANCES = 2.0 ** (np.arange(-320, 273) / 8)
 
 
-class Activation:
+class Nonlinearity:
     """A continuous elementwise function, with its derivative and its Gaussian averages."""
 
     def __init__(self, activation: Any) -> None:
@@ -86,14 +88,14 @@ class Activation:
         """A row of nodes and of weights for each mean."""
         own = np.clip((self._edges - means[:, None]) / deviation, *_GAUSSIAN_EDGES[[0, -1]])
         edges = np.sort(np.hstack([own, np.tile(_GAUSSIAN_EDGES, (len(means), 1))]))
-        z, weights = (part.reshape(len(means), -1) for part in _panels(edges))
-        return means[:, None] + deviation * z, weights * np.exp(-z * z / 2) / math.sqrt(math.tau)
+        z, weights = normal_rule(edges, _ORDER)
+        return means[:, None] + deviation * z, weights
 
     def _find_edges(self) -> np.ndarray:
         """Halve each panel on which the slope does not integrate to the function's rise."""
         edges = np.concatenate([-_FIRST_EDGES[::-1], [0], _FIRST_EDGES])
         while len(edges) <= _MOST_EDGES:
-            h, weights = _panels(edges)
+            h, weights = panel_rule(edges, _ORDER)
             values = self.value(edges)
             gaps = np.abs(np.sum(weights * self.slope(h), axis=1) - np.diff(values))
             if not np.isfinite(gaps).all():
@@ -123,8 +125,3 @@ class Activation:
             ) from error
         if not np.allclose(together, np.concatenate(apart), equal_nan=True):
             raise InputError("The activation must act on each entry alone, and not at random.")
-
-
-def _panels(edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    half = np.diff(edges)[..., None] / 2
-    return edges[..., :-1, None] + half * (1 + _NODES), half * _WEIGHTS

@@ -5,13 +5,7 @@ import math
 from torch import nn
 
 from occamlab._core.arguments import real_number
-from occamlab.optim.base import (
-    Entry,
-    LayerwiseOptimizer,
-    Parameters,
-    at_least_float32,
-    widest_dtype,
-)
+from occamlab.optim.base import LayerwiseOptimizer, Params, Stepped, at_least_float32, widest_dtype
 
 _SMALLEST_NORM = 1e-30  # dividing by less could overflow float32
 
@@ -50,7 +44,7 @@ class AGD(LayerwiseOptimizer):
         *,
         gain: float = 1.0,
         lr: float = 1.0,
-        params: Parameters | None = None,
+        params: Params | None = None,
     ) -> None:
         defaults = {"lr": lr, "gain": real_number("gain", gain, 0), "gradient_summary": 0.0}
         super().__init__(model, params, defaults)
@@ -73,7 +67,7 @@ class AGD(LayerwiseOptimizer):
     def _scattered_share(self, trained_part: float) -> float:
         return trained_part / 4
 
-    def _update(self, entries: list[Entry], depth: int) -> None:
+    def _update(self, entries: list[Stepped], depth: int) -> None:
         norms = [
             entry.layout.norms(entry.gradient, widest_dtype(entry.gradient)) for entry in entries
         ]

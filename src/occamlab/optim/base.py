@@ -14,10 +14,10 @@ from occamlab.models.reading.roles import require_real
 from occamlab.models.scaling.spectral import Layout, layout_by_shape, layouts
 from occamlab.optim.frozen import FrozenBody, frozen_body, partner_gains, stored_shapes
 
-Parameters = Iterable[torch.Tensor] | Iterable[dict[str, Any]]
+Params = Iterable[torch.Tensor] | Iterable[dict[str, Any]]
 
 
-class Entry(NamedTuple):
+class Stepped(NamedTuple):
     """A parameter that has a gradient at this step."""
 
     parameter: torch.Tensor
@@ -32,9 +32,7 @@ class LayerwiseOptimizer(torch.optim.Optimizer):
     _stored: Sequence[torch.Size] = ()
     _found: tuple[set[torch.Tensor], FrozenBody] | None = None
 
-    def __init__(
-        self, model: nn.Module, params: Parameters | None, defaults: dict[str, Any]
-    ) -> None:
+    def __init__(self, model: nn.Module, params: Params | None, defaults: dict[str, Any]) -> None:
         self._layouts: dict[torch.Tensor, Layout] = dict(layouts(model).items())
         self._names: dict[torch.Tensor, str] = {p: name for name, p in model.named_parameters()}
         self._stored = stored_shapes(model)
@@ -63,7 +61,7 @@ class LayerwiseOptimizer(torch.optim.Optimizer):
             with torch.enable_grad():
                 loss = closure()
         entries = [
-            Entry(p, p.grad.to_dense(), self._layout(p), group)
+            Stepped(p, p.grad.to_dense(), self._layout(p), group)
             for group in self.param_groups
             for p in group["params"]
             if p.grad is not None and p.requires_grad and p.numel()
@@ -75,7 +73,7 @@ class LayerwiseOptimizer(torch.optim.Optimizer):
                 self._update(self._on_frozen_body(entries, depth), depth)
         return loss
 
-    def _update(self, entries: list[Entry], depth: int) -> None:
+    def _update(self, entries: list[Stepped], depth: int) -> None:
         raise NotImplementedError
 
     def _factor_entry(self, partner_gain: float) -> float:
@@ -104,7 +102,7 @@ class LayerwiseOptimizer(torch.optim.Optimizer):
             self._found = trained, frozen_body(self._layouts, self._names, trained, self._stored)
         return self._found[1]
 
-    def _on_frozen_body(self, entries: list[Entry], depth: int) -> list[Entry]:
+    def _on_frozen_body(self, entries: list[Stepped], depth: int) -> list[Stepped]:
         body = self._frozen_body()
         scales = {
             factor: self._factor_entry(gain)
@@ -120,7 +118,7 @@ class LayerwiseOptimizer(torch.optim.Optimizer):
             for entry in entries
         ]
 
-    def _finite_values(self, entries: list[Entry], sizes: list[torch.Tensor]) -> list[float]:
+    def _finite_values(self, entries: list[Stepped], sizes: list[torch.Tensor]) -> list[float]:
         """One number for each gradient, fetched from the device together."""
         values = torch.stack([size.to(sizes[0]) for size in sizes]).tolist()
         for entry, value in zip(entries, values, strict=True):

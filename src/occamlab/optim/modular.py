@@ -8,15 +8,8 @@ import torch
 from torch import nn
 
 from occamlab._core.arguments import real_number, whole_number
-from occamlab.optim.base import (
-    Entry,
-    LayerwiseOptimizer,
-    Parameters,
-    at_least_float32,
-    widest_dtype,
-)
+from occamlab.optim.base import LayerwiseOptimizer, Params, Stepped, at_least_float32, widest_dtype
 from occamlab.optim.orthogonal import NEGLIGIBLE, OrthogonalSteps
-from occamlab.optim.trained import looks_trained, root_mean_square
 
 _RATE, _RATE_STEPS = 0.12, 300  # a one-layer network's peak step, in a run of this length
 _SHORTEST_RUN = 30
@@ -24,6 +17,8 @@ _WARM_UP_SHARE, _WARM_UP_STEPS = 0.02, 20
 _TRAINED_SHARE = 0.1  # full steps would erase what pretrained weights hold
 _VECTOR_SHARE = 0.1  # a full step in a bias would drown a faint signal in a deep network
 _MOMENTUM, _SIZE_MEMORY = 0.9, 0.99
+_MARGIN, _SMALL_MATRIX_MARGIN = 1.1, 3
+_ITERATIONS = 12
 
 
 class Modular(LayerwiseOptimizer):
@@ -63,7 +58,7 @@ class Modular(LayerwiseOptimizer):
         steps: int | None = None,
         weight_decay: float = 0.0,
         lr: float = 1.0,
-        params: Parameters | None = None,
+        params: Params | None = None,
     ) -> None:
         defaults = {
             "lr": lr,
@@ -95,7 +90,7 @@ class Modular(LayerwiseOptimizer):
                         exact = value.to(parameter.device, at_least_float32(parameter), copy=True)
                         self.state[parameter][name] = exact
 
-    def _update(self, entries: list[Entry], depth: int) -> None:
+    def _update(self, entries: list[Stepped], depth: int) -> None:
         gradients = [entry.gradient for entry in entries]
         norms = [torch.linalg.vector_norm(g, dtype=widest_dtype(g)) for g in gradients]
         sizes = self._finite_values(entries, norms)
@@ -174,16 +169,16 @@ class Modular(LayerwiseOptimizer):
                 gentle = self.fine_tuning and is_learned
             share = _TRAINED_SHARE if gentle else 1.0
             if gentle and kind == "rows":  # pretrained embeddings are often far under unit size
-                share *= min(1.0, root_mean_square(parameter) or 1.0)
+                share *= min(1.0, _root_mean_square(parameter) or 1.0)
             self.state[parameter]["share"] = share
 
-    def _look_ahead(self, entry: Entry) -> torch.Tensor:
+    def _look_ahead(self, entry: Stepped) -> torch.Tensor:
         """Nesterov's momentum."""
         gradient = entry.gradient.to(at_least_float32(entry.parameter))
         state, momentum = self.state[entry.parameter], entry.group["momentum"]
         return gradient.lerp(state["momentum"].lerp_(gradient, 1 - momentum), momentum)
 
-    def _usual_norms(self, entry: Entry) -> torch.Tensor:
+    def _usual_norms(self, entry: Stepped) -> torch.Tensor:
         """The recent root mean square of the gradient's norm, for each row or vector.
 
         Dividing by the momentum's own norm would keep a rare token's row moving at full speed long
@@ -194,6 +189,26 @@ class Modular(LayerwiseOptimizer):
         norms = norms.to(at_least_float32(entry.parameter)) * math.sqrt(1 - _SIZE_MEMORY)
         state["norms"] = norms = torch.hypot(norms, state["norms"] * math.sqrt(_SIZE_MEMORY))
         return (norms / math.sqrt(1 - _SIZE_MEMORY ** entry.group["step"])).clamp_(min=NEGLIGIBLE)
+
+
+def looks_trained(weight: torch.Tensor) -> bool:
+    """Whether the largest singular value stands clear of those that chance gives.
+
+    For independent entries of deviation d it is close to d (sqrt(rows) + sqrt(columns)), whatever
+    their law; orthogonal weights are below that. Training adds directions far above it.
+    """
+    matrix = weight.flatten(1).to(at_least_float32(weight))
+    matrix = matrix - matrix.mean()
+    edge = _MARGIN * sum(map(math.sqrt, matrix.shape)) + _SMALL_MATRIX_MARGIN
+    start = torch.randn(matrix.shape[1], generator=torch.Generator().manual_seed(0), device="cpu")
+    vector = start.to(matrix)
+    for _ in range(_ITERATIONS):
+        vector = torch.nn.functional.normalize(matrix @ vector @ matrix, dim=0, eps=1e-30)
+    return bool((matrix @ vector).norm() > edge * _root_mean_square(matrix))
+
+
+def _root_mean_square(weight: torch.Tensor) -> float:
+    return weight.to(at_least_float32(weight)).square().mean().sqrt().item()
 
 
 def _most(votes: list[bool]) -> bool:

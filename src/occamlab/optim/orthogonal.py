@@ -1,7 +1,6 @@
 """Steps whose singular values are all about equal, found with matrix products alone."""
 
 from collections import defaultdict
-from typing import NamedTuple
 
 import torch
 
@@ -14,7 +13,6 @@ NEGLIGIBLE = 1e-16  # a gradient's norm below this counts as zero
 # values that are over 0.002 of the starting norm to between 0.68 and 1.21.
 _A, _B, _C = 3.4445, -4.7750, 2.0315
 _ROUNDS = 5
-_MOST_WAITING = 2**22  # entries
 
 
 def orthogonalize(matrices: torch.Tensor) -> torch.Tensor:
@@ -32,19 +30,12 @@ def orthogonalize(matrices: torch.Tensor) -> torch.Tensor:
     return matrices
 
 
-class _Step(NamedTuple):
-    parameter: torch.Tensor
-    layout: Layout
-    directions: torch.Tensor
-    size: float
-
-
 class OrthogonalSteps:
     """Collects steps, so that small matrices of one shape share their products."""
 
-    def __init__(self) -> None:
-        self._alike: dict[tuple[object, ...], list[_Step]] = defaultdict(list)
-        self._waiting = 0
+    def __init__(self, most_entries: int = 2**22) -> None:
+        self._alike: dict[tuple, list[tuple]] = defaultdict(list)
+        self._waiting, self._most_entries = 0, most_entries
 
     def add(
         self, parameter: torch.Tensor, layout: Layout, direction: torch.Tensor, size: float
@@ -52,17 +43,17 @@ class OrthogonalSteps:
         """Move each of the parameter's matrices against `direction`, by `size` in spectral norm."""
         stack = layout.stack(direction)
         self._alike[stack.shape[1:], stack.dtype, stack.device].append(
-            _Step(parameter, layout, stack, size)
+            (stack, parameter, layout, size)
         )
         self._waiting += stack.numel()
-        if self._waiting > _MOST_WAITING:
+        if self._waiting > self._most_entries:
             self.apply()
 
     def apply(self) -> None:
         for steps in self._alike.values():
-            stacks = [step.directions for step in steps]
+            stacks = [stack for stack, *_ in steps]
             results = orthogonalize(torch.cat(stacks)).split([len(stack) for stack in stacks])
-            for (parameter, layout, _, size), result in zip(steps, results, strict=True):
+            for (_, parameter, layout, size), result in zip(steps, results, strict=True):
                 parameter.sub_(layout.unstack(result, parameter.shape), alpha=size)
         self._alike.clear()
         self._waiting = 0

@@ -24,7 +24,9 @@ def scale_inputs(x: Any) -> torch.Tensor:
         raise InputError(f"x must hold one input in each row; its shape is {array.shape}.")
     rows = array.reshape(len(array), -1)
     sizes = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=float) / rows.shape[1])
-    scaled = np.empty(rows.shape, np.float64 if _is_double(x) else np.float32)
+    # Only a tensor's float64 is deliberate: it is NumPy's default, but not a model's.
+    is_double = isinstance(x, torch.Tensor) and x.dtype == torch.float64
+    scaled = np.empty(rows.shape, np.float64 if is_double else np.float32)
     np.divide(rows, np.where(sizes > 0, sizes, 1)[:, None], out=scaled, casting="same_kind")
     return _beside(x, scaled.reshape(array.shape))
 
@@ -42,11 +44,6 @@ def scale_targets(y: Any, classes: int) -> torch.Tensor:
         raise InputError(f"y must hold class indices, whole numbers from 0 to {classes - 1}.")
     one_hot = labels[..., None] == np.arange(classes)
     return _beside(y, one_hot * np.float32(math.sqrt(classes)))
-
-
-def _is_double(values: Any) -> bool:
-    """Only a tensor's float64 is deliberate: it is NumPy's default, but not a model's."""
-    return isinstance(values, torch.Tensor) and values.dtype == torch.float64
 
 
 def _beside(original: Any, result: np.ndarray) -> torch.Tensor:

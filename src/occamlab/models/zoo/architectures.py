@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Callable, Sequence
+from functools import wraps
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ParamSpec
 
 import torch
 from torch import nn
@@ -15,8 +16,7 @@ from occamlab._core.arguments import one_of, true_or_false, whole_number
 from occamlab._core.errors import InputError
 from occamlab.models.reading.graph_models import require_graph
 from occamlab.models.running.failures import ShapeError
-from occamlab.models.zoo.language import CharacterTransformer
-from occamlab.models.zoo.sequences import BagOfTokens, LSTMClassifier, TransformerClassifier
+from occamlab.models.zoo import language
 
 if TYPE_CHECKING:
     from occamlab.data import Graph
@@ -26,6 +26,7 @@ MAX_WIDTH = 65_536
 MAX_PARAMETERS = 250_000_000
 
 Shape = int | Sequence[int]
+Options = ParamSpec("Options")
 
 
 class Erf(nn.Module):
@@ -51,13 +52,34 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
 }
 
 _POOLING = {"max": nn.MaxPool2d, "average": nn.AvgPool2d, "none": None}
+BUILT_IN: dict[str, Callable[..., nn.Module]] = {}
 
 
+def _built_in(build: Callable[Options, nn.Module]) -> Callable[Options, nn.Module]:
+    """List the model by name, and count its parameters before they are allocated."""
+
+    @wraps(build)
+    def limited(*args: Options.args, **options: Options.kwargs) -> nn.Module:
+        with torch.device("meta"):
+            count = sum(parameter.numel() for parameter in build(*args, **options).parameters())
+        if count > MAX_PARAMETERS:
+            raise InputError(
+                f"That model would have {count:,} parameters, past the limit of {MAX_PARAMETERS:,}."
+            )
+        return build(*args, **options)
+
+    BUILT_IN[build.__name__] = limited
+    return limited
+
+
+@_built_in
 def perceptron(input_shape: Shape, outputs: int, *, bias: bool = True) -> nn.Module:
     """One linear layer on the flattened input."""
-    return mlp(input_shape, outputs, depth=0, bias=bias)
+    sizes = [math.prod(_shape(input_shape)), _outputs(outputs)]
+    return nn.Sequential(nn.Flatten(), *_Layers(bias=bias).dense(sizes))
 
 
+@_built_in
 def mlp(
     input_shape: Shape,
     outputs: int,
@@ -70,9 +92,10 @@ def mlp(
     """`depth` hidden layers of `width` units on the flattened input."""
     layers = _Layers(activation, bias)
     sizes = [math.prod(_shape(input_shape)), *[_width(width)] * _depth(depth, 0)]
-    return _sized(lambda: nn.Sequential(nn.Flatten(), *layers.dense([*sizes, _outputs(outputs)])))
+    return nn.Sequential(nn.Flatten(), *layers.dense([*sizes, _outputs(outputs)]))
 
 
+@_built_in
 def cnn(
     input_shape: Shape,
     outputs: int,
@@ -89,22 +112,18 @@ def cnn(
     `pooling` is "max", "average" or "none".
     """
     layers = _Layers(activation, bias)
-    (channels, rows, columns), start = _image("cnn", input_shape)
+    (channels, rows, columns), stack = _image("cnn", input_shape)
     width, hidden = _width(width), whole_number("hidden", hidden, 1, MAX_WIDTH)
     pool = _POOLING[one_of("pooling", pooling, _POOLING)]
-
-    def build() -> nn.Module:
-        stack = list(start)
-        for fan_in, fan_out in pairwise([channels, width, 2 * width]):
-            stack += [*layers.convolution(fan_in, fan_out), layers.activation()]
-            stack += [pool(2)] if pool else []
-        features = 2 * width * ((rows // 4) * (columns // 4) if pool else rows * columns)
-        top = layers.dense([features, hidden, _outputs(outputs)])
-        return nn.Sequential(*stack, nn.Flatten(), *top)
-
-    return _sized(build)
+    for fan_in, fan_out in pairwise([channels, width, 2 * width]):
+        stack += [*layers.convolution(fan_in, fan_out), layers.activation()]
+        stack += [pool(2)] if pool else []
+    features = 2 * width * ((rows // 4) * (columns // 4) if pool else rows * columns)
+    top = layers.dense([features, hidden, _outputs(outputs)])
+    return nn.Sequential(*stack, nn.Flatten(), *top)
 
 
+@_built_in
 def vgg(
     input_shape: Shape,
     outputs: int,
@@ -121,24 +140,20 @@ def vgg(
     to eight times `width`. There is a stage for every two convolutions, as far as the image halves.
     """
     layers = _Layers(activation, bias, batch_norm)
-    (channels, rows, columns), start = _image("vgg", input_shape)
+    (fan_in, rows, columns), stack = _image("vgg", input_shape)
     depth, width = _depth(depth, 1), _width(width)
     stages = min(5, (depth + 1) // 2, min(rows, columns).bit_length() - 1)
-
-    def build() -> nn.Module:
-        stack, fan_in = list(start), channels
-        for stage in range(stages):
-            fan_out = width * min(2**stage, 8)
-            for _ in range((depth + stage) // stages):  # later stages take the remainder
-                stack += [*layers.convolution(fan_in, fan_out), layers.activation()]
-                fan_in = fan_out
-            stack.append(nn.MaxPool2d(2))
-        features = fan_in * (rows >> stages) * (columns >> stages)
-        return nn.Sequential(*stack, nn.Flatten(), *layers.dense([features, _outputs(outputs)]))
-
-    return _sized(build)
+    for stage in range(stages):
+        fan_out = width * min(2**stage, 8)
+        for _ in range((depth + stage) // stages):  # later stages take the remainder
+            stack += [*layers.convolution(fan_in, fan_out), layers.activation()]
+            fan_in = fan_out
+        stack.append(nn.MaxPool2d(2))
+    features = fan_in * (rows >> stages) * (columns >> stages)
+    return nn.Sequential(*stack, nn.Flatten(), *layers.dense([features, _outputs(outputs)]))
 
 
+@_built_in
 def resnet(
     input_shape: Shape,
     outputs: int,
@@ -160,18 +175,15 @@ def resnet(
     if depth % 6 != 2:
         hint = " ResNet-18 is the model resnet18." * (depth == 18)
         raise InputError(f"A resnet's depth is 6n + 2 (8, 14, 20, 26, ...), not {depth}." + hint)
-
-    def build() -> nn.Module:
-        stack = [*start, *layers.convolution(channels, width), layers.activation()]
-        widths = [width << stage for stage in range(3) for _ in range(depth // 6)]
-        for fan_in, fan_out in pairwise([width, *widths]):
-            stack += [layers.block(fan_in, fan_out), layers.activation()]
-        top = layers.dense([widths[-1], _outputs(outputs)])
-        return nn.Sequential(*stack, nn.AdaptiveAvgPool2d(1), nn.Flatten(), *top)
-
-    return _sized(build)
+    stack = [*start, *layers.convolution(channels, width), layers.activation()]
+    widths = [width << stage for stage in range(3) for _ in range(depth // 6)]
+    for fan_in, fan_out in pairwise([width, *widths]):
+        stack += [layers.block(fan_in, fan_out), layers.activation()]
+    top = layers.dense([widths[-1], _outputs(outputs)])
+    return nn.Sequential(*stack, nn.AdaptiveAvgPool2d(1), nn.Flatten(), *top)
 
 
+@_built_in
 def resnet18(
     input_shape: Shape, outputs: int, *, width: int = 64, batch_norm: bool = True
 ) -> nn.Module:
@@ -183,22 +195,19 @@ def resnet18(
     layers = _Layers("relu", batch_norm, batch_norm)  # the only biases are BatchNorm's
     (channels, _, _), start = _image("resnet18", input_shape)
     width = _width(width)
-
-    def build() -> nn.Module:
-        stack = [*start, *layers.convolution(channels, width, 7, 2), nn.ReLU()]
-        stack.append(nn.MaxPool2d(3, 2, padding=1))
-        for fan_in, fan_out in pairwise([width, *(width << block // 2 for block in range(8))]):
-            stack += [layers.block(fan_in, fan_out), nn.ReLU()]
-        top = nn.Linear(8 * width, _outputs(outputs))
-        model = nn.Sequential(*stack, nn.AdaptiveAvgPool2d(1), nn.Flatten(), top)
-        for layer in model.modules():
-            if isinstance(layer, nn.Conv2d):
-                nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
-        return model
-
-    return _sized(build)
+    stack = [*start, *layers.convolution(channels, width, 7, 2), nn.ReLU()]
+    stack.append(nn.MaxPool2d(3, 2, padding=1))
+    for fan_in, fan_out in pairwise([width, *(width << block // 2 for block in range(8))]):
+        stack += [layers.block(fan_in, fan_out), nn.ReLU()]
+    top = nn.Linear(8 * width, _outputs(outputs))
+    model = nn.Sequential(*stack, nn.AdaptiveAvgPool2d(1), nn.Flatten(), top)
+    for layer in model.modules():
+        if isinstance(layer, nn.Conv2d):
+            nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
+    return model
 
 
+@_built_in
 def gcn(
     graph: Graph,
     outputs: int,
@@ -216,9 +225,10 @@ def gcn(
 
     layers, features = _Layers(activation, bias), require_graph(graph).features.shape[1]
     sizes = [features, *[_width(width)] * _depth(depth, 0), _outputs(outputs)]
-    return _sized(lambda: GraphConvolutions(graph, sizes, layers.activation, layers.bias))
+    return GraphConvolutions(graph, sizes, layers.activation, layers.bias)
 
 
+@_built_in
 def bag(
     input_shape: Shape,
     outputs: int,
@@ -231,13 +241,11 @@ def bag(
 ) -> nn.Module:
     """A text's pooled embeddings, whatever their order, then `depth` hidden layers."""
     tokens, width = _tokens("bag", input_shape, vocabulary_size, padding_token), _width(width)
-    layers, sizes = (
-        _Layers(activation, True),
-        [*[width] * (_depth(depth, 0) + 1), _outputs(outputs)],
-    )
-    return _sized(lambda: BagOfTokens(*tokens, width, nn.Sequential(*layers.dense(sizes))))
+    sizes = [*[width] * (_depth(depth, 0) + 1), _outputs(outputs)]
+    return language.BagOfTokens(*tokens, width, nn.Sequential(*_Layers(activation).dense(sizes)))
 
 
+@_built_in
 def lstm(
     input_shape: Shape,
     outputs: int,
@@ -250,10 +258,10 @@ def lstm(
     """Embeddings, a bidirectional LSTM of `width` units each way, max-pooling, then an MLP."""
     tokens, width = _tokens("lstm", input_shape, vocabulary_size, padding_token), _width(width)
     sizes = [2 * width, whole_number("hidden", hidden, 1, MAX_WIDTH), _outputs(outputs)]
-    layers = _Layers("relu", True)
-    return _sized(lambda: LSTMClassifier(*tokens, width, nn.Sequential(*layers.dense(sizes))))
+    return language.LSTMClassifier(*tokens, width, nn.Sequential(*_Layers().dense(sizes)))
 
 
+@_built_in
 def transformer(
     input_shape: Shape,
     outputs: int,
@@ -269,36 +277,21 @@ def transformer(
     That one is over `outputs` characters, for sequences of up to `input_shape` of them, and gives
     the next token's scores at every position.
     """
-    shape, depth, width = _shape(input_shape), _depth(depth, 1), _width(width)
-    if len(shape) != 1:
-        raise ShapeError(f"The transformer takes sequences of tokens, not inputs of shape {shape}.")
+    length, depth, width = _length("transformer", input_shape), _depth(depth, 1), _width(width)
     if width % whole_number("heads", heads, 1):
         raise InputError(f"width must be a multiple of heads; {width} and {heads} were given.")
     if vocabulary_size is not None:
-        tokens = _tokens("transformer", shape, vocabulary_size, padding_token)
-        sizes = _outputs(outputs), depth, width, heads
-        return _sized(lambda: TransformerClassifier(*tokens, *sizes))
-    return _sized(lambda: CharacterTransformer(_outputs(outputs), shape[0], depth, width, heads))
-
-
-BUILT_IN: dict[str, Callable[..., nn.Module]] = {
-    "perceptron": perceptron,
-    "mlp": mlp,
-    "cnn": cnn,
-    "vgg": vgg,
-    "resnet": resnet,
-    "resnet18": resnet18,
-    "gcn": gcn,
-    "bag": bag,
-    "lstm": lstm,
-    "transformer": transformer,
-}
+        tokens = _tokens("transformer", length, vocabulary_size, padding_token)
+        return language.TransformerClassifier(*tokens, _outputs(outputs), depth, width, heads)
+    return language.CharacterTransformer(_outputs(outputs), length, depth, width, heads)
 
 
 class _Layers:
     """Makes layers with one choice of activation, biases and normalisation."""
 
-    def __init__(self, activation: str, bias: bool, batch_norm: bool = False) -> None:
+    def __init__(
+        self, activation: str = "relu", bias: bool = True, batch_norm: bool = False
+    ) -> None:
         self.activation = ACTIVATIONS[one_of("activation", activation, ACTIVATIONS)]
         self.bias = true_or_false("bias", bias)
         self.batch_norm = true_or_false("batch_norm", batch_norm)
@@ -328,17 +321,6 @@ class _Layers:
         return Residual(branch, nn.Sequential(*self.convolution(fan_in, fan_out, 1, stride)))
 
 
-def _sized(build: Callable[[], nn.Module]) -> nn.Module:
-    """Build the model, having counted its parameters without allocating them."""
-    with torch.device("meta"):
-        count = sum(parameter.numel() for parameter in build().parameters())
-    if count > MAX_PARAMETERS:
-        raise InputError(
-            f"That model would have {count:,} parameters, past the limit of {MAX_PARAMETERS:,}."
-        )
-    return build()
-
-
 def _shape(input_shape: Shape) -> tuple[int, ...]:
     sizes = [input_shape] if isinstance(input_shape, numbers.Real) else input_shape
     if not isinstance(sizes, tuple | list) or not sizes:
@@ -359,14 +341,19 @@ def _image(model: str, input_shape: Shape) -> tuple[tuple[int, ...], list[nn.Mod
     return (shape, []) if len(shape) == 3 else ((1, *shape), [nn.Unflatten(1, (1, shape[0]))])
 
 
+def _length(model: str, input_shape: Shape) -> int:
+    if len(shape := _shape(input_shape)) != 1:
+        raise ShapeError(f"The {model} takes sequences of tokens, not inputs of shape {shape}.")
+    return shape[0]
+
+
 def _tokens(model: str, input_shape: Shape, size: int | None, padding: int) -> tuple[int, int]:
     if size is None:
         raise InputError(
             f"The {model} takes texts, or a table with a text column. For tokens that are numbered "
             f"already, write {model}:vocabulary_size=N, or use models.for_data({model!r}, data)."
         )
-    if len(shape := _shape(input_shape)) != 1:
-        raise ShapeError(f"The {model} takes sequences of tokens, not inputs of shape {shape}.")
+    _length(model, input_shape)
     size = whole_number("vocabulary_size", size, 2, MAX_PARAMETERS)
     return size, whole_number("padding_token", padding, 0, size - 1)
 

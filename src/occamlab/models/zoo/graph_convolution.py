@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,13 +13,6 @@ from occamlab.data import Graph
 from occamlab.models.reading.graph_models import GraphModel
 
 _SPARSE_BELOW = 0.2  # the share of averaged features that are not 0
-
-
-class Field(NamedTuple):
-    """What some nodes' outputs depend on: rows of Â X, and the blocks of Â for the later layers."""
-
-    inputs: sparse.csr_array | np.ndarray
-    averages: tuple[sparse.csr_array, ...]
 
 
 class GraphConvolutions(GraphModel):
@@ -40,7 +32,7 @@ class GraphConvolutions(GraphModel):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         first, *later = self.layers
         assert isinstance(first, nn.Linear)
-        inputs, averages = receptive_field(self.graph, self.node_numbers(x), len(later))
+        inputs, averages = _receptive_field(self.graph, self.node_numbers(x), len(later))
         if isinstance(inputs, np.ndarray):
             h = first(_like(inputs, first.weight))
         else:
@@ -59,7 +51,10 @@ class _Glorot(nn.Linear):
 
 
 @lru_cache(maxsize=4)  # the prior and the kernel ask for the same nodes in every draw
-def receptive_field(graph: Graph, nodes: tuple[int, ...], depth: int) -> Field:
+def _receptive_field(
+    graph: Graph, nodes: tuple[int, ...], depth: int
+) -> tuple[sparse.csr_array | np.ndarray, list[sparse.csr_array]]:
+    """What the nodes' outputs depend on: rows of Â X, and the blocks of Â for the later layers."""
     average = graph.propagation
     rows, averages = average[np.array(nodes)], []
     for _ in range(depth):
@@ -68,7 +63,7 @@ def receptive_field(graph: Graph, nodes: tuple[int, ...], depth: int) -> Field:
         rows = average[reached]
     inputs = rows @ graph.features
     is_sparse = inputs.nnz < _SPARSE_BELOW * inputs.shape[0] * inputs.shape[1]
-    return Field(inputs if is_sparse else inputs.toarray(), tuple(reversed(averages)))
+    return inputs if is_sparse else inputs.toarray(), averages[::-1]
 
 
 def _product(matrix: sparse.csr_array, dense: torch.Tensor) -> torch.Tensor:

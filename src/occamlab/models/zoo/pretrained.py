@@ -2,9 +2,10 @@
 
 import copy
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from occamlab._core.options import parse_options
 from occamlab._core.seeds import generator
 from occamlab.models.drawing.randomness import borrowed_generators
 from occamlab.models.running.failures import explain
-from occamlab.models.zoo.sequences import masked_mean
+from occamlab.models.zoo.language import masked_mean
 
 NAME = "pretrained"
 _HEAD_SCALE = 0.02  # Hugging Face's usual `initializer_range`
@@ -104,10 +105,11 @@ class Pretrained:
             raise InputError(f"The weights of {self.name!r} lack {listing(missing)}.")
         return module
 
-    def untrained(self) -> "Untrained":
+    def untrained(self) -> Callable[..., nn.Module]:
+        """A function that builds the architecture with its own initialiser."""
         with self._loading() as transformers, borrowed_generators(generator(0)):
             config = transformers.AutoConfig.from_pretrained(self.name, trust_remote_code=False)
-            return Untrained(config, _width(_built(config)))
+            return partial(_untrained, config, _width(_built(config)))
 
     @contextmanager
     def _loading(self) -> Iterator[Any]:
@@ -125,17 +127,6 @@ class Pretrained:
             if "trust_remote_code" in str(error):
                 cause = "it needs code of its own, which occamlab never runs"
             raise InputError(f"Cannot load the model {self.name!r}: {cause}.") from error
-
-
-@dataclass(frozen=True)
-class Untrained:
-    """Builds the architecture with its own initialiser."""
-
-    config: Any
-    width: int
-
-    def __call__(self, outputs: int) -> nn.Module:
-        return MeanPooled(_built(self.config), self.width, outputs)
 
 
 def as_loaded(model: Any, saved: Mapping[str, Any]) -> dict[str, Any]:
@@ -158,6 +149,10 @@ def as_loaded(model: Any, saved: Mapping[str, Any]) -> dict[str, Any]:
     return state | {
         k: saved.get(k, torch.empty(shape, device="meta")) for k, shape in shapes.items()
     }
+
+
+def _untrained(config: Any, width: int, outputs: int) -> nn.Module:
+    return MeanPooled(_built(config), width, outputs)
 
 
 def _built(config: Any) -> nn.Module:
