@@ -1,7 +1,6 @@
 """Rows that are copies of one another, and so must not stand on both sides of a split."""
 
 import numpy as np
-import pandas as pd
 
 from occamlab._core.fingerprints import first_equal_rows
 
@@ -27,7 +26,7 @@ def copy_groups(x: np.ndarray) -> np.ndarray:
         return own
     chance = len(x) * (len(x) - 1.0)
     for column in x.reshape(len(x), -1).T:
-        chance *= np.sum((np.bincount(pd.factorize(column[first])[0]) / len(first)) ** 2)
+        chance *= np.sum((np.unique(column[first], return_counts=True)[1] / len(first)) ** 2)
         if chance < _CHANCE_SHARE * np.sum(size[copied] * (size[copied] - 1.0)):
             return np.where(copied[group], first[group], own)
     return own

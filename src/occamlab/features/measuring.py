@@ -89,17 +89,22 @@ def measure(
 
     counts = targets.class_counts
     notes = [
-        *_on_size(spectrum, factor.count),
+        *_on_size(spectrum.rank, factor.count),
         *_on_rank(spectrum),
         *_on_classes(counts, output_count),
         *_on_kappa(bool(varies), directions, learned.shape[1]),
     ]
     return FeatureAnalysis(
+        eigenvalues=spectrum.eigenvalues,
         quality=np.pad(shares(basis, span(columns), ties), padding),
         utility=np.pad(shares(basis, span(outputs), ties), padding),
         kappa_cka=kappa,
         constant_overlap=min(norm(constant @ leading), 1.0),
+        width=spectrum.width,
+        rank=spectrum.rank,
+        dead_units=spectrum.dead_units,
         classes=None if counts is None else len(counts),
+        train_rows=spectrum.rows,
         test_rows=factor.count,
         method=_method(spectrum, factor.count, kept),
         warnings=tuple(notes),
@@ -110,7 +115,7 @@ def measure(
 
 def warn_if_crowded(result: FeatureAnalysis) -> None:
     """For a public function to call: the warning points at that function's caller."""
-    for note in _on_size(result._spectrum, result.test_rows):
+    for note in _on_size(result.rank, result.test_rows):
         warnings.warn(note, FiniteSizeWarning, stacklevel=3)
 
 
@@ -140,12 +145,12 @@ def _method(spectrum: Eigenbasis, test_rows: int, kept: int) -> str:
     return f"Subsampled: the Gram form on {train}, measured on {test}{kappa}."
 
 
-def _on_size(spectrum: Eigenbasis, test_rows: int) -> Iterator[str]:
-    if spectrum.rank >= _CROWDED * test_rows:
+def _on_size(rank: int, test_rows: int) -> Iterator[str]:
+    if rank >= _CROWDED * test_rows:
         yield (
-            f"There are {spectrum.rank:,} eigenfunctions and only {test_rows:,} test examples, so "
+            f"There are {rank:,} eigenfunctions and only {test_rows:,} test examples, so "
             f"unrelated features would take the cumulative curves to about "
-            f"{min(spectrum.rank / test_rows, 1):.2g}. Read the curves only at k far below "
+            f"{min(rank / test_rows, 1):.2g}. Read the curves only at k far below "
             f"{test_rows:,}, or use more test data."
         )
 

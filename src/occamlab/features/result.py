@@ -25,11 +25,13 @@ class FeatureAnalysis:
     The arrays have one entry for each eigenfunction, largest eigenvalue first.
 
     Attributes:
+        eigenvalues: of the mean of Φ(x)Φ(x)ᵀ over the training inputs; exactly 0 past `rank`.
         quality: each eigenfunction's share of the space of target functions, on the test set.
         utility: its share of the space spanned by the model's outputs.
         kappa_cka: 1 - CKA between the feature kernel and the projector on the centred outputs.
             NaN, with a warning, where features, outputs or labels do not vary.
         constant_overlap: the cosine between the first eigenfunction and the constant function.
+        dead_units: how many features are 0 on every training input.
         classes: how many classes the test set holds; None for regression.
         features_changed: whether the features differ from the initial ones, if those were given.
         layer: what was read from the model; None for arrays.
@@ -37,11 +39,16 @@ class FeatureAnalysis:
         warnings: sentences on what limits their meaning.
     """
 
+    eigenvalues: np.ndarray
     quality: np.ndarray
     utility: np.ndarray
     kappa_cka: float
     constant_overlap: float
+    width: int
+    rank: int
+    dead_units: int
     classes: int | None
+    train_rows: int
     test_rows: int
     method: str
     warnings: tuple[str, ...]
@@ -51,34 +58,12 @@ class FeatureAnalysis:
     _read: Callable[[Any], Iterable[np.ndarray]]
 
     @property
-    def eigenvalues(self) -> np.ndarray:
-        """Those of the mean of Φ(x)Φ(x)ᵀ over the training inputs; exactly 0 past `rank`."""
-        return self._spectrum.eigenvalues
-
-    @property
     def cumulative_quality(self) -> np.ndarray:
         return self.quality.cumsum().clip(max=1)  # rounding can add an ulp
 
     @property
     def cumulative_utility(self) -> np.ndarray:
         return self.utility.cumsum().clip(max=1)
-
-    @property
-    def width(self) -> int:
-        return self._spectrum.width
-
-    @property
-    def rank(self) -> int:
-        return self._spectrum.rank
-
-    @property
-    def dead_units(self) -> int:
-        """How many features are 0 on every training input."""
-        return self._spectrum.dead_units
-
-    @property
-    def train_rows(self) -> int:
-        return self._spectrum.rows
 
     @property
     def effective_dimensions(self) -> dict[str, float]:
