@@ -32,8 +32,7 @@ if TYPE_CHECKING:
     from occamlab.models import Gaussian
     from occamlab.priors import sample_prior
     from occamlab.priors.subset import FinitePosterior, finite_posterior, log_probability
-    from occamlab.training.ensembles import sample_trained
-    from occamlab.training.ensembles.effective import effective_prior
+    from occamlab.training.ensembles import effective_prior, sample_trained
     from occamlab.workflows.audit.auditing import audit
     from occamlab.workflows.compare.comparing import compare
     from occamlab.workflows.posterior.posteriors import Learned, Posteriors

@@ -9,6 +9,7 @@ from sklearn.metrics import log_loss
 from torch import nn
 
 import occamlab as ol
+from tests.training.marks import quick
 
 
 def noisy(rows, seed, offset=0.0, slope=1.5):
@@ -38,6 +39,7 @@ def assert_believable(scores, y):
     assert loss(1) < min(map(loss, np.geomspace(0.01, 100, 41))) + 0.03 < np.log(2) + 0.03
 
 
+@pytest.mark.slow
 def test_the_default_run_matches_logistic_regression_from_its_saved_weights(tmp_path):
     result = ol.train("mlp:depth=2,width=32", TRAIN, test=TEST)
     model = ol.models.mlp(12, 2, depth=2, width=32)
@@ -49,6 +51,7 @@ def test_the_default_run_matches_logistic_regression_from_its_saved_weights(tmp_
     assert result.history[-1]["test_loss"] == result.summary["training"]["test_loss"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "target"),
     [("credit", "default"), ("winequality-red", "quality"), ("titanic", "survived")],
@@ -64,15 +67,18 @@ def test_real_tables_match_logistic_regression(real_data, name, target):
 
 @pytest.mark.parametrize(
     "options",
-    [
+    quick(
+        [
+            QUICK,
+            {**QUICK, "loss": "square"},
+            {**QUICK, "method": "layerwise"},
+            {**QUICK, "method": "frozen", "lr": 1.0},
+            {"optimizer": "sgd", "lr": 0.5, "steps": 80},
+            {"optimizer": "agd", "steps": 40},
+            {"steps": 60},
+        ],
         QUICK,
-        {**QUICK, "loss": "square"},
-        {**QUICK, "method": "layerwise"},
-        {**QUICK, "method": "frozen", "lr": 1.0},
-        {"optimizer": "sgd", "lr": 0.5, "steps": 80},
-        {"optimizer": "agd", "steps": 40},
-        {"steps": 60},
-    ],
+    ),
     ids=str,
 )
 def test_every_optimiser_loss_and_method_is_calibrated(options):
@@ -116,7 +122,7 @@ ENDINGS = {
 }
 
 
-@pytest.mark.parametrize("model", [*ENDINGS, WideAndDeep, BareParameters])
+@pytest.mark.parametrize("model", quick([*ENDINGS, WideAndDeep, BareParameters], WideAndDeep))
 def test_the_weights_carry_the_calibration_however_the_model_ends(model):
     def build():
         return (
@@ -149,6 +155,7 @@ def test_noise_with_a_rare_class_gives_the_classes_frequencies():
     assert losses(model, *test).mean() < guessing + 0.03
 
 
+@pytest.mark.slow
 def test_copies_of_a_row_do_not_vouch_for_each_other():
     repeated = tuple(np.concatenate([part] * 3) for part in TRAIN)
     options = {**QUICK, "steps": 100}
@@ -170,12 +177,14 @@ def test_test_rows_decide_nothing():
     torch.testing.assert_close(one.state_dict(), other.state_dict(), rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_a_slow_start_is_not_taken_for_overfitting():
     x = np.random.default_rng(0).choice([-1, 1], size=(500, 10)).astype(np.float32)
     data = x + np.random.default_rng(1).normal(0, 0.1, x.shape), x[:, :4].prod(1) > 0
     assert ol.train("mlp:depth=1,width=64", data).summary["training"]["test_error"] < 0.05
 
 
+@pytest.mark.slow
 def test_a_large_run_is_made_once_and_calibrated_on_rows_that_it_left_out():
     seen = []
 
@@ -191,7 +200,9 @@ def test_a_large_run_is_made_once_and_calibrated_on_rows_that_it_left_out():
     assert_believable(result.model(torch.tensor(TEST[0])), TEST[1])
 
 
-@pytest.mark.parametrize("labels", [[0, 1], [0, 1, 1], [0, 0, 1, 1, 2], [0, 1] * 5 + [2]])
+@pytest.mark.parametrize(
+    "labels", quick([[0, 1], [0, 1, 1], [0, 0, 1, 1, 2], [0, 1] * 5 + [2]], [0, 1])
+)
 def test_tiny_tables_claim_no_certainty_unless_they_say_so(labels):
     def build():
         return nn.Sequential(nn.Linear(12, 8), nn.BatchNorm1d(8), nn.Linear(8, 3))

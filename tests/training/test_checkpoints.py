@@ -9,9 +9,11 @@ import torch
 from torch import nn
 
 import occamlab as ol
+from occamlab.data.examples import Arrays
 from occamlab.training import loop
 from occamlab.training.checkpoints import Checkpoint
-from occamlab.training.examples import Arrays
+from occamlab.training.settings import Settings
+from tests.training.marks import quick
 
 X = np.sin(np.arange(50 * 16, dtype=np.float64) ** 2).round(3).reshape(50, 1, 4, 4)
 DATA = X, np.arange(50) % 3
@@ -52,7 +54,7 @@ def same(one, other):
     torch.testing.assert_close(one, other, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("optimizer", ["agd", "modular", "adam", "sgd"])
+@pytest.mark.parametrize("optimizer", quick(["agd", "modular", "adam", "sgd"], "modular"))
 def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(optimizer, tmp_path):
     def train(name):
         return ol.train(build, DATA, optimizer=optimizer, checkpoint=tmp_path / name, **SETTINGS)
@@ -72,6 +74,7 @@ def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(optimizer, tmp_path):
     assert files[0]["param_groups"] == files[1]["param_groups"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["end-to-end", "layerwise"])
 def test_rehearsals_resume_bit_for_bit_and_repeat_no_step(method, tmp_path, monkeypatch):
     def train(checkpoint):
@@ -110,16 +113,17 @@ def test_dropout_on_a_gpu_resumes_and_spares_the_callers_generator(tmp_path):
 
 def test_a_crash_resumes_from_the_last_timed_save(tmp_path):
     def train(checkpoint=None, crash=None):
-        def on_step(step, _):
-            steps.append(step)
-            if step == crash:
+        def count(*_):
+            steps.append(int(optimizer.state[model[0].weight]["step"]))
+            if steps[-1] == crash:
                 raise MemoryError
 
         with torch.random.fork_rng():
             torch.manual_seed(0)
             model = build()
-        optimizer, settings = torch.optim.Adam(model.parameters()), loop.Settings(steps=5)
-        loop.fit(model, optimizer, Arrays(*DATA), settings, checkpoint=checkpoint, on_step=on_step)
+        optimizer, settings = torch.optim.Adam(model.parameters()), Settings(steps=5)
+        optimizer.register_step_post_hook(count)
+        loop.fit(model, optimizer, Arrays(*DATA), settings, checkpoint=checkpoint)
         return model.state_dict()
 
     steps, path = [], tmp_path / "run.pt"
@@ -188,21 +192,18 @@ def builder(gain=1.0, noise=0.1, dropout=0.1, activation=torch.relu, head_gain=0
     return build
 
 
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [
+def test_a_change_inside_the_function_that_builds_is_refused(tmp_path):
+    options = {"steps": 1, "calibrate": False, "checkpoint": tmp_path / "run.pt"}
+    ol.train(builder(), DATA, **options)
+    for change, cause in [
         ({"gain": 1.01}, "starting weights, in '1.weight'"),
         ({"gain": -1.0}, "starting weights, in '1.weight'"),
         ({"noise": 0.2}, "operations in training mode"),
         ({"dropout": 0.2}, "operations"),
         ({"activation": torch.tanh}, "operations"),
-    ],
-)
-def test_a_change_inside_the_function_that_builds_is_refused(change, cause, tmp_path):
-    options = {"steps": 1, "checkpoint": tmp_path / "run.pt"}
-    ol.train(builder(), DATA, **options)
-    with pytest.raises(ol.InputError, match=cause):
-        ol.train(builder(**change), DATA, **options)
+    ]:
+        with pytest.raises(ol.InputError, match=cause):
+            ol.train(builder(**change), DATA, **options)
 
 
 def test_weights_that_differ_by_rounding_or_follow_no_seed_still_resume(tmp_path):
@@ -216,6 +217,7 @@ def test_weights_that_differ_by_rounding_or_follow_no_seed_still_resume(tmp_path
     assert ol.train(lambda: build(1 + 1e-6), DATA, **options).history == first.history
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["end-to-end", "layerwise"])
 def test_format_1_keeps_its_length_and_knows_its_start(method, tmp_path, monkeypatch):
     def train(gain, **options):

@@ -31,6 +31,7 @@ def by_plain_descent(runs, shuffle):
     return ol.FunctionCounts.from_labels(np.take_along_axis(labels, orders.argsort(1), axis=1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shuffle", [True, False])
 def test_it_matches_plain_descent_and_not_the_prior(shuffle):
     made = ol.effective_prior(MODEL, X, 3000, shuffle=shuffle, **OPTIONS)
@@ -55,6 +56,7 @@ def test_a_run_depends_on_the_seed_alone():
     assert torch.equal(state, torch.get_rng_state())
 
 
+@pytest.mark.slow
 def test_any_module_and_several_classes():
     model = torch.nn.Sequential(torch.nn.Linear(6, 8), torch.nn.SiLU(), torch.nn.Linear(8, 3))
     made = ol.effective_prior(model, X[[0, 1, 0]], 12, lr=0.1)

@@ -1,13 +1,14 @@
 import copy
 
+import pytest
 import torch
 from torch import nn
 
 import occamlab as ol
+from occamlab.data.examples import Arrays
 from occamlab.features import analyze
-from occamlab.training.examples import Arrays
-from occamlab.training.loop import Settings
-from occamlab.training.scoring import Scorer
+from occamlab.models.running.runner import Runner
+from occamlab.training.settings import Settings
 from occamlab.training.stages import fit_by
 
 STEPS = 1875  # two epochs
@@ -20,6 +21,7 @@ def recipe(module):
     return sgd, torch.optim.lr_scheduler.StepLR(sgd, 1500, 0.2)
 
 
+@pytest.mark.slow
 def test_on_mnist_a_trained_cnn_reaches_the_minimum_regime_and_its_frozen_twin_does_not(real_data):
     parts = ol.data.load(real_data / "mnist").split(0)
     train, test = (Arrays(part.x.reshape(-1, 1, 28, 28), part.y) for part in parts)
@@ -32,7 +34,7 @@ def test_on_mnist_a_trained_cnn_reaches_the_minimum_regime_and_its_frozen_twin_d
     found, errors = [], []
     for method in ("end-to-end", "frozen"):
         model, settings = copy.deepcopy(start), Settings(steps=STEPS, batch_size=64, loss="square")
-        run = fit_by(method, model, recipe, train, settings, scorer=Scorer(), test=test)
+        run = fit_by(method, model, recipe, train, settings, runner=Runner(), test=test)
         errors.append(run.history[-1].test_error)
         found.append(
             analyze(model, train.x[:5000], (test.x, test.y), initial=start, batch_size=500)

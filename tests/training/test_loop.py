@@ -7,35 +7,34 @@ import torch
 from torch import nn
 
 from occamlab import train
-from occamlab.optim import scale_targets
-from occamlab.training.augmentation import crop_and_flip
-from occamlab.training.examples import Arrays, epoch_batches
-from occamlab.training.loop import Settings, fit
-from occamlab.training.losses import mean_loss, mistakes
-from occamlab.training.scoring import Scorer
+from occamlab._core.estimate import Estimate
+from occamlab.data.examples import Arrays
+from occamlab.data.tasks import Classification
+from occamlab.models.running.runner import Runner
+from occamlab.training.batches import crop_and_flip, epoch_batches
+from occamlab.training.loop import fit
+from occamlab.training.settings import Settings
 
 X = np.random.default_rng(0).normal(size=(33, 4)).astype(np.float32)
 DATA = Arrays(X, X[:, :3].argmax(1))
 CPU = torch.device("cpu")
 
 
-def run(model, lr=0.1, on_step=None, **settings):
+def run(model, lr=0.1, **settings):
     optimizer = torch.optim.SGD(model.parameters(), lr)
-    return fit(model, optimizer, DATA, Settings(**settings), test=DATA, on_step=on_step)
+    return fit(model, optimizer, DATA, Settings(**settings), test=DATA)
 
 
 def test_full_batch_steps_equal_a_plain_loop():
     model = nn.Linear(4, 3)
     plain, x, y = copy.deepcopy(model), torch.tensor(X), torch.tensor(DATA.y)
-    seen, expected = [], []
-    last = run(model, steps=3, on_step=lambda *values: seen.append(values)).history[-1]
-    for step in (1, 2, 3):
+    last = run(model, steps=3).history[-1]
+    for _ in range(3):
         loss = nn.functional.cross_entropy(plain(x), y)
         gradients = torch.autograd.grad(loss, [*plain.parameters()])
         for parameter, gradient in zip(plain.parameters(), gradients, strict=True):
             parameter.data -= 0.1 * gradient
-        expected.append((step, loss.item()))
-    np.testing.assert_allclose(seen, expected, rtol=1e-5)
+    torch.testing.assert_close(model.state_dict(), plain.state_dict())
     assert last.test_loss == pytest.approx(nn.functional.cross_entropy(plain(x), y).item(), 1e-5)
     assert last.test_error == (plain(x).argmax(1) != y).sum().item() / 33
 
@@ -53,22 +52,11 @@ def test_sparse_embeddings_train_as_dense_ones_and_losses_have_other_names():
             return nn.Sequential(nn.Embedding(2, 2, sparse=sparse), nn.Flatten(), nn.Linear(8, 3))
 
         data = (X > 0).astype(int), DATA.y
-        return train(build, data, optimizer="adam", lr=0.1, loss=loss, steps=3).history[-1]
+        return train(
+            build, data, optimizer="adam", lr=0.1, loss=loss, steps=3, calibrate=False
+        ).history[-1]
 
     assert trained(True, "mse") == pytest.approx(trained(False, "square"), rel=1e-5)
-
-
-def test_losses_follow_their_formulas():
-    scores, labels = torch.linspace(-2, 3, 30).sin().view(2, 5, 3), torch.arange(10).view(2, 5) % 3
-    square = (scores - scale_targets(labels, 3)).square().sum(-1).mean() / (2 * 3)
-    entropy = -scores.log_softmax(-1).gather(-1, labels[..., None]).mean()
-    torch.testing.assert_close(mean_loss("square", scores, labels), square)
-    torch.testing.assert_close(mean_loss("cross-entropy", scores, labels), entropy)
-    one, binary = torch.tensor([2.0, 0.0, -1.0]), torch.tensor([1, 1, 0])
-    logistic = nn.functional.binary_cross_entropy(one.sigmoid(), binary.float())
-    torch.testing.assert_close(mean_loss("cross-entropy", one, binary), logistic)
-    assert mean_loss("square", one[:, None], binary).item() == pytest.approx((1 + 1 + 0) / 6)
-    assert mistakes(one, binary).tolist() == [False, True, False]
 
 
 def test_an_epoch_holds_each_row_once_and_no_batch_of_one():
@@ -85,25 +73,28 @@ def test_an_epoch_holds_each_row_once_and_no_batch_of_one():
 def test_the_seed_alone_fixes_dropout_and_the_callers_generators_are_kept():
     start = nn.Sequential(nn.Linear(4, 16), nn.Dropout(), nn.Linear(16, 3))
 
-    def losses(**settings):
-        values = []
-        run(copy.deepcopy(start), 0.0, lambda _, loss: values.append(loss), steps=3, **settings)
+    def sums(**settings):
+        values, model = [], copy.deepcopy(start)
+        model.register_forward_hook(
+            lambda layer, _, scores: values.extend([scores.sum().item()] * layer.training)
+        )
+        run(model, 0.0, steps=3, **settings)
         return values
 
     states = torch.get_rng_state(), np.random.get_state()[1].copy(), random.getstate()  # noqa: NPY002
-    first = losses()
+    first = sums()
     assert torch.equal(states[0], torch.get_rng_state())
     assert np.array_equal(states[1], np.random.get_state()[1])  # noqa: NPY002
     assert states[2] == random.getstate()
     torch.rand(1)
-    assert first == losses(evaluate_every=1) != losses(seed=1)
+    assert first == sums(evaluate_every=1) != sums(seed=1)
     assert np.ptp(first) > 1e-4  # the weights and the rows are the same, so this is dropout
 
 
 def test_dropout_stays_on_behind_a_softmax():
     model = nn.Sequential(nn.Dropout(1.0), nn.Softmax(1))
-    assert not Scorer(squash=1)(model.train(), X, CPU).any()
-    assert np.array_equal(Scorer(squash=1)(model.eval(), X, CPU), X)
+    assert not Runner(squash=1)(model.train(), X, CPU).any()
+    assert np.array_equal(Runner(squash=1)(model.eval(), X, CPU), X)
 
 
 def test_divergence_stops_the_run_and_keeps_its_history():
@@ -121,3 +112,26 @@ def test_augmentation_gives_every_shift_and_mirror_image_and_nothing_else():
     result = crop_and_flip(batch, image.shape, np.random.default_rng(0))
     assert result.shape == batch.shape
     assert {row.tobytes() for row in result} == allowed
+
+
+class Numbers(Classification):
+    """Real targets, to show that the loop goes by its task alone."""
+
+    def loss(self, name, scores, targets, reduction="mean"):
+        return nn.functional.mse_loss(scores[:, 0], targets)
+
+    def row_errors(self, scores, targets):
+        return (scores[:, 0] - targets) ** 2
+
+    def error(self, row_errors, rows="test rows"):
+        return Estimate(float(np.sqrt(row_errors.mean())), None, rows)
+
+
+def test_another_task_brings_its_own_loss_and_error():
+    data, model = Arrays(X, 0.5 * X[:, 0] - 0.25), nn.Linear(4, 1)
+    settings = Settings(steps=60, task=Numbers(), evaluate_every=60)
+    result = fit(model, torch.optim.SGD(model.parameters(), 0.3), data, settings, test=data)
+    first = result.history[0]
+    assert first.test_error == pytest.approx(first.test_loss**0.5)
+    assert result.test_error.value < 1e-3
+    assert model.bias.item() == pytest.approx(-0.25, abs=1e-3)

@@ -14,6 +14,7 @@ from occamlab.cli import main
 from occamlab.training.weight_files import read_weights
 from occamlab.training.weight_names import load_weights
 
+pytestmark = pytest.mark.slow
 hf = pytest.importorskip("transformers")
 
 LAYERS = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}

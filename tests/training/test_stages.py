@@ -6,10 +6,11 @@ import torch
 from torch import nn
 
 import occamlab as ol
-from occamlab.training.examples import Arrays
-from occamlab.training.loop import Settings
-from occamlab.training.scoring import Scorer
-from occamlab.training.stages import fit_by, plan
+from occamlab.data.examples import Arrays
+from occamlab.models.running.runner import Runner
+from occamlab.training.settings import Settings
+from occamlab.training.stages import fit_by, stages_of
+from tests.training.marks import quick
 
 X = np.random.default_rng(0).normal(size=(120, 4)).astype(np.float32)
 Y = X[:, :3].argmax(1)
@@ -31,7 +32,7 @@ def model():
         return network()
 
 
-@pytest.mark.parametrize("optimizer", ["modular", "agd", "adam", "sgd"])
+@pytest.mark.parametrize("optimizer", quick(["modular", "agd", "adam", "sgd"], "adam"))
 def test_frozen_training_moves_the_last_layer_and_no_statistic(model, optimizer):
     result = ol.train(model, (X, Y), method="frozen", optimizer=optimizer, steps=10)
     assert changed(model, result.model) == {"3.weight", "3.bias"}
@@ -42,7 +43,7 @@ def test_frozen_training_moves_the_last_layer_and_no_statistic(model, optimizer)
 
 def test_layerwise_training_equals_gradient_descent_on_each_block_in_turn(model):
     twin, data = copy.deepcopy(model), Arrays(X, Y)
-    head = plan("layerwise", twin, Scorer(squash=1), data)[0].head
+    head = stages_of("layerwise", twin, Runner(squash=1), data)[0].head
     x, y = torch.tensor(X), torch.tensor(Y)
     twin.train()
     for block in (nn.Sequential(twin[0], head), twin[1:4]):
@@ -56,11 +57,12 @@ def test_layerwise_training_equals_gradient_descent_on_each_block_in_turn(model)
     def optimize(part):
         return torch.optim.SGD(part.parameters(), 0.1), None
 
-    run = fit_by("layerwise", model, optimize, data, Settings(steps=5), scorer=Scorer(squash=1))
+    run = fit_by("layerwise", model, optimize, data, Settings(steps=5), runner=Runner(squash=1))
     torch.testing.assert_close(model.state_dict(), twin.state_dict())
     assert [(record.step, record.epoch) for record in run.history] == [(5, 5), (10, 10)]
 
 
+@pytest.mark.slow
 def test_layerwise_training_resumes_and_refuses_another_method(model, tmp_path):
     options = {"steps": 20, "checkpoint": tmp_path / "run.pt"}
     state = torch.get_rng_state()
@@ -76,9 +78,10 @@ def test_layerwise_training_resumes_and_refuses_another_method(model, tmp_path):
             ol.train(model, (X, Y), method=other, **options)
 
 
+@pytest.mark.slow
 def test_residual_and_transformer_blocks_stay_whole(tmp_path):
     images = Arrays(np.ones((3, 1, 8, 8), np.float32), np.arange(3))
-    stages = plan("layerwise", ol.models.resnet((1, 8, 8), 3, width=2), Scorer(), images)
+    stages = stages_of("layerwise", ol.models.resnet((1, 8, 8), 3, width=2), Runner(), images)
     assert [stage.until for stage in stages] == ["3", "5", "7", ""]
     (tmp_path / "text.txt").write_text("abcd efg " * 100)
     name, options = "transformer:width=8", {"context": 4, "steps": 10, "method": "layerwise"}
@@ -114,7 +117,7 @@ def test_stages_follow_the_way_to_the_scores_and_not_the_declarations():
     model = HeadsFirst()
     result = ol.train(model, (X, Y), method="frozen", steps=2)
     assert changed(model, result.model) == {"head.weight", "head.bias"}
-    stages = plan("layerwise", model, Scorer(), Arrays(X, Y))
+    stages = stages_of("layerwise", model, Runner(), Arrays(X, Y))
     assert [stage.until for stage in stages] == ["upper", ""]
 
 

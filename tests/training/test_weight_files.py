@@ -116,7 +116,14 @@ def test_a_file_that_does_not_fit_names_the_cause(tmp_path, state, saved, messag
 
 def test_an_early_stage_of_layerwise_training_is_not_taken_for_the_model(tmp_path):
     path = tmp_path / "checkpoint.pt"
-    train("mlp:depth=2,width=8", "digits", steps=2, method="layerwise", checkpoint=path)
+    train(
+        "mlp:depth=2,width=8",
+        "digits",
+        steps=2,
+        method="layerwise",
+        calibrate=False,
+        checkpoint=path,
+    )
     with pytest.raises(InputError, match="one stage of layerwise training"):
         read_weights(path)
 

@@ -58,9 +58,6 @@ class TrainingRun:
     test_error: Estimate | None = None
 
 
-Run = TrainingRun
-
-
 def fit(
     module: nn.Module,
     optimizer: AnyOptimizer,
@@ -68,7 +65,6 @@ def fit(
     settings: Settings,
     *,
     test: Examples | None = None,
-    scheduler: LRScheduler | None = None,
     runner: Runner | None = None,
     scorer: Runner | None = None,
     checkpoint: Checkpoint | None = None,
@@ -83,10 +79,8 @@ def fit(
     `checkpoint` goes on from there, and ends as if it had never stopped. The global random state is
     kept.
     """
-    stepper, schedule = optimizer_for(module, optimizer, settings.steps)
-    loop = _Loop(
-        module, stepper, scheduler or schedule, runner or scorer or Runner(), train, test, settings
-    )
+    stepper, scheduler = optimizer_for(module, optimizer, settings.steps)
+    loop = _Loop(module, stepper, scheduler, runner or scorer or Runner(), train, test, settings)
     checkpoint, run = checkpoint and loop.resume(checkpoint), loop.run
     with (
         torch.inference_mode(False),

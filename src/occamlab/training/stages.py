@@ -93,16 +93,10 @@ class _Summary(nn.Module):
         return x if self.per_position else x.flatten(1)
 
 
-def plan(
-    method: str,
-    module: nn.Module,
-    runner: Runner,
-    examples: Examples,
-    *,
-    seed: int = 0,
-    starts: Sequence[str] | None = None,
+def stages_of(
+    method: str, module: nn.Module, runner: Runner, examples: Examples, seed: int = 0
 ) -> list[Stage]:
-    """The stages of "frozen" or "layerwise". `starts` names the layers that begin later blocks."""
+    """The stages of "frozen" or "layerwise"."""
     free = free_parameters(module)
     x, y = examples.take(np.arange(min(len(examples), 3)))
     with borrowed_generators(generator(seed, _HEAD_STREAM)), torch.enable_grad():
@@ -115,9 +109,8 @@ def plan(
             return [_last_layer(module, every_call, free)]
         calls = dict(reversed(every_call))  # each layer's first input
         order = list(dict(every_call))
-        if starts is None:
-            # The last block keeps the model's own head.
-            starts = sorted(calls.keys() & set(_blocks(module)), key=order.index)[1:-1]
+        # The last block keeps the model's own head.
+        starts = sorted(calls.keys() & set(_blocks(module)), key=order.index)[1:-1]
         stages: list[Stage] = []
         done: set[nn.Parameter] = set()
         first = 0
@@ -146,24 +139,18 @@ def fit_by(
     train: Examples,
     settings: Settings,
     *,
-    runner: Any = None,
+    runner: Runner,
     checkpoint: Checkpoint | None = None,
-    starts: Sequence[str] | None = None,
     **options: Any,
 ) -> TrainingRun:
     """`fit` each stage for `settings.steps`, with an optimiser of its own, and join the histories.
 
     Stages after the first keep their checkpoints beside the first's. `options` go to `fit`.
     """
-    runner = options.pop("scorer", runner)
+    options |= {"runner": runner, "checkpoint": checkpoint}
     if method == "end-to-end":
-        return fit(
-            module, optimizer, train, settings, runner=runner, checkpoint=checkpoint, **options
-        )
-    stages, whole = (
-        plan(method, module, runner, train, seed=settings.seed, starts=starts),
-        TrainingRun(),
-    )
+        return fit(module, optimizer, train, settings, **options)
+    stages, whole = stages_of(method, module, runner, train, settings.seed), TrainingRun()
     for number, stage in enumerate(stages, 1):
         if len(stages) > 1:
             options["label"] = f"Block {number} of {len(stages)}"

@@ -10,9 +10,9 @@ import occamlab as ol
 from occamlab.counts.running.counting import count_functions
 from occamlab.models.reading.network import read
 from occamlab.priors.sampling import choose_sampler
-from occamlab.training.ensembles.effective import EffectiveSampler
 from occamlab.training.ensembles.jobs import TrainingSets, make_recipe
-from occamlab.training.ensembles.sampler import TrainedSampler
+from occamlab.training.ensembles.samplers import EffectiveSampler, TrainedSampler
+from tests.training.marks import quick
 
 X = np.random.default_rng(0).normal(size=(9, 3)).astype(np.float32)
 Y = X[:, 0] > 0
@@ -37,7 +37,7 @@ def counted(sampler, draws, seed, executor=None):
     return count_functions(sampler, draws, seed=seed, executor=executor, **marks)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", quick(KINDS, "effective", "fused"))
 def test_a_seed_and_a_chunk_name_the_draws(kind):
     sampler = make(kind)
     count = min(sampler.chunk_size, 8 * sampler.heads)
@@ -55,7 +55,9 @@ def test_a_seed_and_a_chunk_name_the_draws(kind):
     assert not np.array_equal(draws(0, 8), words)
 
 
-@pytest.mark.parametrize(("path", "runs"), [("fused", 1500), ("batched", 5), ("loop", 5)])
+@pytest.mark.parametrize(
+    ("path", "runs"), quick([("fused", 1500), ("batched", 5), ("loop", 5)], ("fused", 1500))
+)
 def test_counting_a_trained_sampler_gives_its_ensemble(path, runs):
     with ThreadPoolExecutor(2) as pool:
         counts = counted(make(path), runs, seed=4, executor=pool)

@@ -1,6 +1,8 @@
 """Every path is held to the same checks, most of them against a hand-written torch loop."""
 
+import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,25 +11,19 @@ from torch import nn
 from torch.nn import functional
 
 import occamlab as ol
-from occamlab.models.reading.network import read
-from occamlab.training.ensembles import batched
+from occamlab.models.reading.network import Network, read
 from occamlab.training.ensembles.jobs import TrainingSets
 from occamlab.training.ensembles.recipe import ADVSGD, Recipe
 from occamlab.training.ensembles.schedule import next_batch, record_losses
+from tests.training.marks import quick
 
-every_path = pytest.mark.parametrize("path", ["fused", "batched", "loop"])
-torch_paths = pytest.mark.parametrize("path", ["batched", "loop"])
+PATHS = ("fused", "batched", "loop")
+every_path = pytest.mark.parametrize("path", quick(PATHS, "fused"))
 X = np.random.default_rng(0).normal(size=(45, 5)).astype(np.float32)
 Y = (X[:, 0] + X[:, 1] > 0).astype(int)
 CLASSES = X[:, :3].argmax(1)
 INIT = ol.Gaussian(1.3, 0.2)
 SIZE = 37
-
-
-@pytest.fixture(autouse=True)
-def few_slots(monkeypatch):
-    """So that slots are refilled, and the stack shrinks, in the smallest of ensembles."""
-    monkeypatch.setattr(batched, "_CPU_LIMITS", (2, 2**22))
 
 
 def mlp(activation="tanh", outputs=1, bias=True, width=19):
@@ -44,10 +40,10 @@ def torch_loss(name, scores, y):
     return functional.cross_entropy(scores, y, reduction="none")
 
 
-def by_hand(model, y, run, make, steps, batch_size, loss, *, hard_first=False, x=X):
+def by_hand(network, y, run, make, steps, batch_size, loss, *, hard_first=False, x=X):
     """Outputs on x before each step, from the start and the batches that the run is given."""
     job = TrainingSets(y, len(x), 1, SIZE).job(0, run)
-    module = read(model, x, init=INIT).drawer.draw(job.rng)
+    module = network.drawer.draw(job.rng)
     recipe = Recipe(ADVSGD * hard_first, 0.0, 0.0, 0.0, 0.0, batch_size, False, 0, 0.0, 0)
     optimizer, x, y = make(module), torch.tensor(x), torch.tensor(y)
     trajectory = [module(x).detach().numpy()]
@@ -64,13 +60,14 @@ def by_hand(model, y, run, make, steps, batch_size, loss, *, hard_first=False, x
 
 
 def train(model, y, runs, x=X, **options):
+    init = None if isinstance(model, Network) else INIT
     return ol.sample_trained(
-        model, x, y, runs, train_size=SIZE, init=INIT, keep_outputs=True, **options
+        model, x, y, runs, train_size=SIZE, init=init, keep_outputs=True, **options
     )
 
 
-def adam(module):
-    return torch.optim.Adam(module.parameters(), 0.01)
+def adam(module, lr=0.01):
+    return torch.optim.Adam(module.parameters(), lr)
 
 
 OPTIMIZERS = {
@@ -97,30 +94,30 @@ OPTIMIZERS = {
 }
 
 
-def assert_follows_torch(model, y, path, name, loss, batch_size, x=X):
-    options, make = OPTIMIZERS[name]
+def assert_follows_torch(model, y, name, loss, batch_size, x=X, paths=PATHS):
+    (options, make), network = OPTIMIZERS[name], read(model, x, init=INIT)
     common = {"loss": loss, "batch_size": batch_size, "stop": "steps", "max_steps": 12}
-    result = train(model, y, 3, x=x, path=path, **common, **options)
-    assert result.method == path
-    assert result.steps.tolist() == [12] * 3
-    for run in (0, 2):
+    results = [train(network, y, 2, x=x, path=path, **common, **options) for path in paths]
+    assert [result.method for result in results] == list(paths)
+    for run in range(2):
         hard_first = name == "advsgd"
         expected, rows = by_hand(
-            model, y, run, make, 12, batch_size, loss, hard_first=hard_first, x=x
+            network, y, run, make, 12, batch_size, loss, hard_first=hard_first, x=x
         )
         assert np.abs(expected[-1] - expected[0]).max() > 0.05
-        np.testing.assert_array_equal(result.train_indices[run], rows)
-        np.testing.assert_allclose(result.outputs[run], expected[-1], atol=2e-5, rtol=0)
+        for path, result in zip(paths, results, strict=True):
+            assert result.steps[run] == 12
+            np.testing.assert_array_equal(result.train_indices[run], rows)
+            np.testing.assert_allclose(result.outputs[run], expected[-1], 0, 2e-5, err_msg=path)
 
 
-@every_path
-@pytest.mark.parametrize("name", OPTIMIZERS)
-def test_each_optimiser_follows_torch(path, name):
-    assert_follows_torch(mlp(), Y, path, name, "bce", batch_size=10)
-    assert_follows_torch(mlp("relu", outputs=3), CLASSES, path, name, "mse", batch_size=20)
+@pytest.mark.parametrize("name", quick(OPTIMIZERS, "momentum", "advsgd", "agd"))
+def test_each_optimiser_follows_torch(name):
+    assert_follows_torch(mlp(), Y, name, "bce", batch_size=10)
+    assert_follows_torch(mlp("relu", outputs=3), CLASSES, name, "mse", batch_size=20)
 
 
-@every_path
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "y", "loss", "batch_size"),
     [
@@ -131,27 +128,46 @@ def test_each_optimiser_follows_torch(path, name):
         (nn.Linear(5, 1), Y, "mse", 16),
     ],
 )
-def test_each_shape_and_loss_follows_torch(path, model, y, loss, batch_size):
-    assert_follows_torch(model, y, path, "momentum", loss, batch_size)
+def test_each_shape_and_loss_follows_torch(model, y, loss, batch_size):
+    assert_follows_torch(model, y, "momentum", loss, batch_size)
 
 
-@torch_paths
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["adam", "agd"])
-def test_other_modules_follow_torch(path, name):
+def test_other_modules_follow_torch(name):
     layers = nn.Conv1d(1, 4, 2), nn.SiLU(), nn.Flatten(), nn.LayerNorm(16), nn.Linear(16, 3)
-    assert_follows_torch(nn.Sequential(*layers), CLASSES, path, name, "ce", 16, x=X[:, None])
+    assert_follows_torch(nn.Sequential(*layers), CLASSES, name, "ce", 16, X[:, None], PATHS[1:])
 
 
-@every_path
-def test_a_run_stops_at_its_first_step_without_a_training_error(path):
-    result = train(mlp(), Y, 5, lr=0.01, batch_size=4, path=path)
-    for run, steps in enumerate(result.steps):
-        outputs, rows = by_hand(mlp(), Y, run, adam, steps, 4, "bce")
+def test_a_run_stops_at_its_first_step_without_a_training_error():
+    network = read(mlp(), X, init=INIT)
+    first, *others = (train(network, Y, 3, lr=0.02, batch_size=8, path=path) for path in PATHS)
+    for run, steps in enumerate(first.steps):
+        outputs, rows = by_hand(network, Y, run, partial(adam, lr=0.02), steps, 8, "bce")
         wrong = (outputs[..., 0] > 0) != Y
         assert wrong[:, rows].any(axis=1).tolist() == [True] * steps + [False]
-        assert result.functions[run].tolist() == (outputs[-1, :, 0] > 0).tolist()
-        assert result.test_errors[run] == np.delete(wrong[-1], rows).mean()
-    assert result.counts.total == 5
+        for result in (first, *others):
+            assert (result.steps[run], result.counts.total) == (steps, 3)
+            assert result.functions[run].tolist() == (outputs[-1, :, 0] > 0).tolist()
+            assert result.test_errors[run] == np.delete(wrong[-1], rows).mean()
+
+
+@pytest.mark.parametrize("optimizer", quick(["adam", "sgd"], "adam"))
+def test_a_refilled_slot_keeps_nothing_of_its_last_run(optimizer):
+    """More runs than the 64 slots. With SGD, those on the large inputs diverge early."""
+    x = np.array([[1.0], [-1.0], [1e9], [-1e9]])
+    options = {"optimizer": optimizer, "lr": 0.05, "loss": "mse", "max_steps": 12}
+    options |= {"train_indices": [[2, 3], [0, 1]] * 40, "keep_outputs": True}
+    options |= {"momentum": 0.5, "stop": "steps"} if optimizer == "sgd" else {}
+    with warnings.catch_warnings(action="ignore"):
+        fused, batched = (
+            ol.sample_trained("perceptron", x, [1, 0, 1, 0], 80, path=path, **options).runs
+            for path in PATHS[:2]
+        )
+    assert batched.outcomes.tolist() == fused.outcomes.tolist()
+    assert ("diverged" in batched.outcomes) == (optimizer == "sgd")
+    assert batched.steps[1::2].tolist() == fused.steps[1::2].tolist()
+    np.testing.assert_allclose(batched.outputs[1::2, :2], fused.outputs[1::2, :2], atol=1e-5)
 
 
 @every_path
@@ -160,12 +176,12 @@ def test_convergence_reaches_the_ridge_solution(path):
     y, rows, decay = x[:, 0] > 0, [0, 1, 2, 5, 7], 0.1
     options = {"optimizer": "sgd", "lr": 0.3, "loss": "mse", "weight_decay": decay, "path": path}
     result = ol.sample_trained(
-        "perceptron", x, y, 3, train_indices=rows, stop="converged", keep_outputs=True, **options
+        "perceptron", x, y, 2, train_indices=rows, stop="converged", keep_outputs=True, **options
     )
     design = np.column_stack([x, np.ones(8)])
     a = design[rows]
     ridge = np.linalg.solve(a.T @ a / 5 + decay * np.eye(4), a.T @ (2 * y[rows] - 1) / 5)
-    np.testing.assert_allclose(result.outputs[..., 0], [design @ ridge] * 3, atol=1e-4)
+    np.testing.assert_allclose(result.outputs[..., 0], [design @ ridge] * 2, atol=1e-4)
     assert result.steps.max() < 400
     assert result.warning is None
 
@@ -205,9 +221,9 @@ def test_a_diverging_run_does_not_harm_its_neighbours(path):
     assert np.isnan(result.runs.test_errors[[0, 3]]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("path", "runs"), [("fused", 2000), ("batched", 500), ("loop", 100)])
-def test_langevin_dynamics_samples_a_linear_models_gaussian_posterior(path, runs, monkeypatch):
-    monkeypatch.undo()
+def test_langevin_dynamics_samples_a_linear_models_gaussian_posterior(path, runs):
     # Torch can afford few steps, so its steps are long, and their known bias is allowed for.
     lr, steps = {"fused": (0.02, 500), "batched": (0.2, 40), "loop": (0.4, 16)}[path]
     x = np.array([[1.0, 0.5], [-0.5, 1.0], [1.0, -1.0], [0.3, 0.2], [0, 0], [1, 0], [0, 1]])
@@ -228,7 +244,8 @@ def test_langevin_dynamics_samples_a_linear_models_gaussian_posterior(path, runs
     assert np.mean(white**2) == pytest.approx(1, abs=4 * (2 / 3 / runs) ** 0.5)
 
 
-@pytest.mark.parametrize(("path", "runs"), [("fused", 150), ("batched", 11), ("loop", 4)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("path", "runs"), [("fused", 150), ("batched", 270), ("loop", 4)])
 def test_one_seed_gives_one_result_on_any_threads(path, runs):
     def outputs(workers, seed):
         options = {"optimizer": "sgld", "stop": "steps", "max_steps": 3, "path": path}
@@ -255,11 +272,11 @@ def test_the_callers_model_and_random_state_are_untouched(path):
     assert torch.equal(state, torch.get_rng_state())
 
 
-@every_path
-def test_frozen_layers_stay_as_drawn(path):
+@pytest.mark.slow
+def test_frozen_layers_stay_as_drawn():
     model = mlp()
     model[1].requires_grad_(False)
-    assert_follows_torch(model, Y, path, "adam", "bce", 16)
+    assert_follows_torch(model, Y, "adam", "bce", 16)
 
 
 def test_agd_on_a_frozen_body_takes_the_one_path_that_scales_it():

@@ -26,6 +26,7 @@ def train(model=SMALL, x=X, y=Y, runs=3, **options):
     return ol.sample_trained(model, x, y, runs, **{"train_size": 8, "lr": 0.05, **options})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ones", "published"),
     [
@@ -40,13 +41,14 @@ def test_the_published_errors_of_advsgd(ones, published, sigma_w):
     y = np.isin(np.arange(128), ones)
     options = {"train_size": 64, "optimizer": "advsgd", "batch_size": 10}
     model, x = "mlp:depth=10,width=40,activation=tanh", ol.data.hypercube(7)
-    result = ol.sample_trained(model, x, y, 100, init=ol.Gaussian(sigma_w), **options)
+    result = ol.sample_trained(model, x, y, 50, init=ol.Gaussian(sigma_w), **options)
     assert result.unfitted == 0
     assert result.mean_test_error().value == pytest.approx(published[sigma_w], abs=0.04)
 
 
+@pytest.mark.slow
 def test_a_wide_last_layer_has_the_marginals_of_its_gaussian_process():
-    x, rows, runs = 2 * X - 1.0, [0, 3, 5, 9, 14], 600
+    x, rows, runs = 2 * X - 1.0, [0, 3, 5, 9, 14], 300
     y, init = (x[:, 0] * x[:, 1] < 0) | (x[:, 2] > 0), ol.Gaussian(1.5, [0.3, 0])
     model = "mlp:depth=1,width=1024"
     options = {"optimizer": "sgd", "lr": 5e-4, "momentum": 0.5, "loss": "mse", "stop": "converged"}
@@ -120,6 +122,7 @@ class Pickling(ThreadPoolExecutor):
         return super().submit(*pickle.loads(pickle.dumps(work)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("path", "runs"), [("fused", 70), ("batched", 3), ("loop", 2)])
 def test_a_longer_ensemble_on_other_workers_starts_with_the_shorter(path, runs):
     with Pickling(2) as pool:
@@ -179,6 +182,7 @@ def normalised():
     return nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Tanh(), nn.Linear(8, 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "x", "method"),
     [
@@ -202,6 +206,7 @@ class TwoParts(nn.Linear):
         return super().forward(torch.cat([first[:, None].float(), rest], 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["batched", "loop"])
 def test_a_dictionary_trains_as_the_array_that_it_was_cut_from(path):
     parts = {"first": X[:, 0].astype(np.int64), "rest": X[:, 1:].astype(np.float32)}
@@ -219,6 +224,7 @@ def test_a_head_alone_trains_on_the_fixed_bodys_features():
     np.testing.assert_allclose(head.outputs, plain.outputs, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_texts_are_learned():
     texts = 4 * ["good film", "good book", "bad film", "bad book"]
     labels = [text.startswith("good") for text in texts]

@@ -1,5 +1,6 @@
-"""The distribution over functions that training gives."""
+"""The distributions over functions that training gives."""
 
+from functools import partial
 from typing import Any
 
 from occamlab._core.arguments import numeric_array, one_of, seed_number, true_or_false, whole_number
@@ -11,9 +12,10 @@ from occamlab.models.running.devices import Device, checked_device
 from occamlab.priors.sampling import MAX_INPUTS, PATHS
 from occamlab.training.ensembles.jobs import TrainingSets, make_recipe
 from occamlab.training.ensembles.result import Ensemble, with_warning
-from occamlab.training.ensembles.sampler import TrainedSampler
+from occamlab.training.ensembles.samplers import EffectiveSampler, TrainedSampler
 
 MAX_RUNS = 10**8
+MAX_EFFECTIVE_INPUTS = 200
 
 
 def sample_trained(
@@ -109,4 +111,53 @@ def sample_trained(
     classes = int(sets.labels.max()) + 1
     network = read(model, x, init=init, outputs=classes if classes > 2 else None, device=device)
     sampler = TrainedSampler(network, x, sets, recipe, last_layer_only, keep_outputs, path)
+    return with_warning(sampler.ensemble(runs, seed, executor))
+
+
+def effective_prior(
+    model: Any,
+    x: Any,
+    runs: int,
+    *,
+    init: Gaussian | None = None,
+    optimizer: str = "adam",
+    lr: float = 1e-3,
+    batch_size: int | None = 16,
+    loss: str = "bce",
+    max_steps: int = 4000,
+    momentum: float = 0.0,
+    weight_decay: float = 0.0,
+    shuffle: bool = True,
+    seed: int = 0,
+    executor: AnyExecutor | None = None,
+    device: Device = "cpu",
+) -> Ensemble:
+    """Count the functions that training makes up when it is taught its own answers.
+
+    An untrained network labels the first input. Each later one is labelled by a fresh network,
+    trained until it fits the labels so far (Mingard, 2025, Algorithm 11 and section F.3.3). For a
+    Bayesian learner with the 0-1 likelihood this gives back its prior.
+
+    A run makes one function from m networks. If one of them diverges or never fits, the run is left
+    out of `.counts`, with a warning. `.steps` adds up a run's updates, `.train_indices` is its
+    order of the inputs, and its errors are NaN. The arguments are `sample_trained`'s, and:
+
+    Args:
+        x: Up to 200 inputs.
+        shuffle: Give each run its own order of the inputs. Otherwise it is that of `x`.
+
+    >>> made = effective_prior("mlp:depth=1,width=16", [[1.0], [1.0], [-1.0]], 50, lr=0.1)
+    >>> sorted(f for f, _ in made.counts.most_common())  # equal inputs get equal labels
+    ['000', '001', '110', '111']
+    """
+    runs, seed = whole_number("runs", runs, 1, MAX_RUNS), seed_number(seed)
+    device = checked_device(device)
+    shuffle = true_or_false("shuffle", shuffle)
+    model, x, _ = adapt(model, x, device=device)
+    x = numeric_array("x", x)
+    m = whole_number("The number of inputs in x", len(x) if x.ndim else 0, 2, MAX_EFFECTIVE_INPUTS)
+    updates = {"optimizer": optimizer, "lr": lr, "momentum": momentum, "weight_decay": weight_decay}
+    recipe = partial(make_recipe, batch_size=batch_size, loss=loss, **updates)
+    recipes = [recipe(1, max_steps=0), *(recipe(k, max_steps=max_steps) for k in range(1, m))]
+    sampler = EffectiveSampler(read(model, x, init=init, device=device), x, recipes, shuffle)
     return with_warning(sampler.ensemble(runs, seed, executor))

@@ -19,7 +19,7 @@ from occamlab.models.reading.network import Network
 from occamlab.training.ensembles import Ensemble
 from occamlab.training.ensembles.jobs import TrainingSets, make_recipe
 from occamlab.training.ensembles.recipe import Recipe
-from occamlab.training.ensembles.sampler import TrainedSampler
+from occamlab.training.ensembles.samplers import TrainedSampler
 
 FEWEST_RUNS = 8
 

@@ -1,4 +1,4 @@
-"""Training as a sampler of functions, whose draw number d is the run of that number."""
+"""Training as samplers of functions, whose draw number d is the run of that number."""
 
 from abc import ABC, abstractmethod
 from contextlib import closing
@@ -8,15 +8,19 @@ import numpy as np
 
 from occamlab._core.errors import InputError
 from occamlab._core.fingerprints import fingerprint, inputs_fingerprint, rows_fingerprint
+from occamlab._core.seeds import generator
 from occamlab.counts.function_counts import FunctionCounts
 from occamlab.counts.origin import Origin, Run
 from occamlab.counts.running.counting import map_draws
 from occamlab.counts.running.pool import AnyExecutor
 from occamlab.counts.space import Space
 from occamlab.models.reading.network import Network
-from occamlab.training.ensembles.jobs import TASK, TrainingSets
-from occamlab.training.ensembles.paths import choose_trainer, trained_parameters
+from occamlab.training.ensembles.batched import BatchedTrainer, batching_pays, why_not_stacked
+from occamlab.training.ensembles.fused import FusedTrainer, why_not_fused
+from occamlab.training.ensembles.jobs import TASK, Job, Trainer, TrainingSets
+from occamlab.training.ensembles.loop import LoopTrainer
 from occamlab.training.ensembles.recipe import (
+    AGD,
     AT_CONVERGENCE,
     AT_LIMIT,
     DIVERGED,
@@ -26,6 +30,9 @@ from occamlab.training.ensembles.recipe import (
     Recipe,
 )
 from occamlab.training.ensembles.result import Ensemble, Runs
+from occamlab.training.ensembles.schedule import new_schedule
+
+_EFFECTIVE_STREAM = 11
 
 
 class RunSampler(ABC):
@@ -90,8 +97,8 @@ class TrainedSampler(RunSampler):
                 f"y has labels up to {highest}, but {network.description} can give only "
                 f"{self.space.classes} classes. It needs an output for each."
             )
-        trained = trained_parameters(network, last_layer_only)
-        self._trainer = choose_trainer(network, x, recipe, trained, path=path)
+        trained = _trained_parameters(network, last_layer_only)
+        self._trainer = _trainer_for(network, x, recipe, trained, path)
         self._sets, self._stop, self._keep_outputs = sets, recipe.stop, keep_outputs
         self.method, self.chunk_size = self._trainer.method, self._trainer.chunk_size
         rows = f"{sets.size}" if sets.indices is None else sets.indices.astype("i4")
@@ -123,3 +130,84 @@ class TrainedSampler(RunSampler):
             train_indices=train.astype(np.int16 if m < 2**15 else np.int32),
             outputs=outputs if self._keep_outputs else None,
         )
+
+
+class EffectiveSampler(RunSampler):
+    """`recipes[k]` is for k labelled inputs. The first makes no update."""
+
+    label = "Sampling the effective prior"
+
+    def __init__(
+        self, network: Network, x: np.ndarray, recipes: list[Recipe], shuffle: bool
+    ) -> None:
+        super().__init__(network, x)
+        trained = _trained_parameters(network, last_layer_only=False)
+        self.trainers = [_trainer_for(network, x, each, trained, "auto") for each in recipes]
+        self.shuffle, self.method = shuffle, f"effective prior, {self.trainers[-1].method}"
+        self.chunk_size = min(trainer.chunk_size for trainer in self.trainers)
+        self.fingerprint = fingerprint(
+            network.fingerprint, repr(recipes[-1]), f"effective {shuffle}"
+        )
+
+    def runs(self, seed: int, numbers: range) -> Runs:
+        m, count = self.space.m, len(numbers)
+        rngs = [generator(seed, _EFFECTIVE_STREAM, number) for number in numbers]
+        orders = np.array([rng.permutation(m) if self.shuffle else np.arange(m) for rng in rngs])
+        labels = np.zeros((count, m), np.int64)
+        codes, steps = np.full(count, FINISHED, np.uint8), np.zeros(count, np.int64)
+        for k, trainer in enumerate(self.trainers):
+            alive = np.flatnonzero(codes == FINISHED)
+            if not len(alive):
+                break
+            rows = orders[alive, : max(k, 1)]
+            taught = labels[alive[:, None], rows]
+            jobs = [
+                Job(train, known, new_schedule(rngs[run], len(train)), rngs[run])
+                for run, train, known in zip(alive, rows, taught, strict=True)
+            ]
+            _, updates, outputs = map(np.array, zip(*trainer.train(jobs), strict=True))
+            learned = np.take_along_axis(TASK.predictions(outputs), orders[alive, : k + 1], axis=1)
+            labels[alive, orders[alive, k]] = learned[:, k]
+            codes[alive[(learned[:, :k] != taught[:, :k]).any(axis=1)]] = UNFITTED
+            codes[alive[~np.isfinite(outputs).all(axis=(1, 2))]] = DIVERGED
+            steps[alive] += updates
+        words, unknown = self.space.pack(labels), np.full(count, np.nan)
+        return Runs(self.space, words, codes, steps, unknown, unknown, orders.astype(np.int16))
+
+
+def _trained_parameters(network: Network, last_layer_only: bool) -> tuple[str, ...]:
+    names = tuple(row.name for row in network.parameters if not row.frozen)
+    if last_layer_only:
+        if network.head is None:
+            raise InputError(
+                "last_layer_only needs a model whose output comes straight from a linear layer "
+                "with weights of its own and a known initialisation."
+            )
+        names = tuple(name for name in names if name in network.head.names)
+    if not names:
+        raise InputError("The model has no parameters to train: none has requires_grad.")
+    return names
+
+
+def _trainer_for(
+    network: Network, x: np.ndarray, recipe: Recipe, trained: tuple[str, ...], path: str
+) -> Trainer:
+    """The fastest path that suits the network, judged by sizes and never by timing."""
+    device = network.device
+    on_cpu = device.type == "cpu"
+    is_tuning = recipe.optimizer == AGD and any(row.frozen for row in network.parameters)
+    scales = "only the loop scales AGD's steps for a frozen body" if is_tuning else None
+    if path in ("auto", "fused"):
+        obstacle = why_not_fused(network, trained) if on_cpu else f"it does not run on {device}"
+        obstacle = obstacle or scales
+        if obstacle is None:
+            return FusedTrainer(network, x, recipe, trained)
+        if path == "fused":
+            raise InputError(f"The fused path cannot train this model: {obstacle}.")
+    if path == "batched" or (path == "auto" and (not on_cpu or batching_pays(network, recipe))):
+        obstacle = scales or why_not_stacked(network, x)
+        if obstacle is None:
+            return BatchedTrainer(network, x, recipe, trained)
+        if path == "batched":
+            raise InputError(f"The batched path cannot train this model: {obstacle}.")
+    return LoopTrainer(network, x, recipe, trained)
