@@ -57,6 +57,7 @@ def test_a_subset_is_some_rows_of_the_whole(source, tmp_path):
     np.testing.assert_equal(some.take(np.array([2, 0])), train.take(np.array([3, 5])))
     assert some.fingerprint() not in (train.fingerprint(), train.subset(rows[::-1]).fingerprint())
     np.testing.assert_equal(some.groups(), tuple(each[rows] for each in train.groups()))
+    assert [some.viewed(shape).input_shape for shape in some.views] == train.views
     assert set(deal_folds(train, 2, seed=0)) == {0, 1}
 
 

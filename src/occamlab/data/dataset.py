@@ -29,18 +29,14 @@ class Dataset(Arrays):
         feature_names: one name per column of `x`, if they have names.
     """
 
-    # BEGIN until adapting.py and format_1.py have moved over
-    _layout: Any = ()
+    # BEGIN until format_1.py has moved over
     _columns: Any = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "layout", self.layout or self._layout)
-        object.__setattr__(self, "_layout", self.layout)
         object.__setattr__(self, "_columns", self._columns or getattr(self.raw, "columns", None))
 
     _table = property(lambda self: getattr(self.raw, "table", None))
     _test_start = property(lambda self: self.test_start)
-    _text_choice = property(lambda self: self.text_choice)
     # END
 
     @property

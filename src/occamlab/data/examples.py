@@ -161,6 +161,13 @@ class _Subset(Examples):
         groups, strata = self.whole.groups()
         return groups[self.rows], strata[self.rows]
 
+    @property
+    def views(self) -> list[tuple[int, ...]]:
+        return self.whole.views
+
+    def viewed(self, shape: tuple[int, ...]) -> Self:
+        return replace(self, whole=self.whole.viewed(shape))
+
 
 AnyArrays = TypeVar("AnyArrays", bound=Arrays)
 Part_co = TypeVar("Part_co", bound=Examples, covariant=True)

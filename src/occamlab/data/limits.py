@@ -1,6 +1,5 @@
 """The sizes past which data is refused."""
 
-from occamlab._core.arguments import check_values  # noqa: F401 (until graph_models.py moves)
 from occamlab._core.errors import InputError
 
 MAX_TABLE_CELLS = 50_000_000

@@ -13,6 +13,7 @@ from torch import nn
 from occamlab._core.arguments import seed_number
 from occamlab._core.errors import InputError
 from occamlab._core.seeds import generator
+from occamlab.data.examples import Examples
 from occamlab.features.arrays import differ, sampling_options
 from occamlab.features.batches import batches
 from occamlab.features.measuring import Observed, measure, warn_if_crowded
@@ -21,8 +22,8 @@ from occamlab.features.result import FeatureAnalysis
 from occamlab.features.spectrum import fit_spectrum
 from occamlab.features.targets import label_array, outputs_for
 from occamlab.models.drawing.randomness import borrowed_generators
-from occamlab.models.reading.sources import resolve
-from occamlab.models.running.failures import ShapeError
+from occamlab.models.reading.probing import first_accepted
+from occamlab.models.reading.sources import locate
 
 
 def analyze(
@@ -141,12 +142,8 @@ def _build(function: Any, test: Any, seed: int) -> nn.Module:
         if not labels:
             raise InputError("To build the model, test needs labels and cannot be an iterator.")
         outputs = outputs_for(np.concatenate(labels))
-        try:
-            return resolve(function, shape, outputs).model()
-        except ShapeError:
-            if not getattr(test, "image_shape", None):
-                raise
-            return resolve(function, test.image_shape, outputs).model()
+        shapes = test.views if isinstance(test, Examples) else [shape]
+        return first_accepted(shapes, lambda shape: locate(function).at(shape, outputs)())
 
 
 def _checksum(model: nn.Module) -> list[int]:

@@ -200,6 +200,3 @@ def _on_kappa(features_vary: bool, target_directions: int, output_directions: in
             f"The centred outputs have rank {output_directions:,} and the centred targets "
             f"{target_directions:,}, so a small kappa_CKA does not mean that the task was learned."
         )
-
-
-Block = Observed  # until reader.py has moved over
