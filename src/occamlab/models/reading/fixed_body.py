@@ -19,7 +19,7 @@ from occamlab.models.reading.probing import explaining_failures, input_array, in
 from occamlab.models.reading.specimen import Specimen, read_held
 from occamlab.models.running.copying import private_copy
 from occamlab.models.running.devices import CPU
-from occamlab.models.running.placement import Placement
+from occamlab.models.running.placement import DeviceInputs
 from occamlab.models.running.runner import require_finite
 from occamlab.models.running.threads import isolated, single_threaded
 
@@ -81,7 +81,7 @@ def _features(body: Specimen, device: torch.device, batch: torch.Tensor) -> np.n
         if device == CPU:
             features = body.runner.evaluate(body.module, [batch], features=True)
         else:
-            placement = Placement(body.runner, batch, device, activations=1)
+            placement = DeviceInputs(body.runner, batch, device, activations=1)
             features = placement.evaluate(body.module, features=True)
     return require_finite(features).float().numpy().copy()  # a view would keep every state
 

@@ -11,18 +11,16 @@ from torch import nn
 from occamlab._core.arguments import whole_number
 from occamlab._core.errors import InputError
 from occamlab._core.seeds import generator
+from occamlab.models.drawing.choosing import choose_drawer
 from occamlab.models.drawing.drawers import Drawer
-from occamlab.models.drawing.factories import draw_factory
 from occamlab.models.drawing.gaussian import Gaussian
-from occamlab.models.drawing.instances import draw_instance
 from occamlab.models.drawing.laws import DenseLayer, Law
 from occamlab.models.reading import inspection, probing
 from occamlab.models.reading.roles import ParameterRole, parameter_roles
 from occamlab.models.reading.sources import locate
-from occamlab.models.running.copying import unwrapped
 from occamlab.models.running.devices import CPU, Device, checked_device
 from occamlab.models.running.failures import ShapeError
-from occamlab.models.running.placement import Placement
+from occamlab.models.running.placement import DeviceInputs
 from occamlab.models.running.runner import Runner, require_finite
 from occamlab.models.running.threads import isolated, single_threaded
 
@@ -90,9 +88,9 @@ class Network:
         """Checked inputs as `evaluate` takes them, to be used for many draws."""
         return self.runner.arrange(self.inputs(x))
 
-    def place(self, x: Any, *, networks: int = 1) -> Placement:
+    def place(self, x: Any, *, networks: int = 1) -> DeviceInputs:
         """Checked inputs on an accelerator, for passes of up to this many networks."""
-        return Placement(self.runner, self.inputs(x), self.device, self.activations, networks)
+        return DeviceInputs(self.runner, self.inputs(x), self.device, self.activations, networks)
 
     def inputs(self, x: Any) -> torch.Tensor:
         """Checked inputs, in the dtype that the model takes."""
@@ -149,10 +147,7 @@ def read(
     with isolated():
         named, probe = locate(model), probing.Probe(x)
         source = named.at(x.shape[1:], outputs)
-        if isinstance(source, nn.Module):
-            drawer, notes = draw_instance(unwrapped(source), init, probe)
-        else:
-            drawer, notes = draw_factory(source, init, probe)
+        drawer, notes = choose_drawer(source, init, probe)
         if not drawer.laws:
             raise InputError(f"{named.name} has no parameters to draw.")
         specimen = inspection.first_draw(drawer, probe)
@@ -165,7 +160,8 @@ def read(
         module, tape = specimen.module, specimen.tape
         activations = max(1, tape.elements // probing.PROBE_ROWS)
         if device != CPU:  # so that a model which cannot run there is refused before any work
-            Placement(runner, specimen.x, device, activations).evaluate(drawer.draw(generator(0)))
+            there = DeviceInputs(runner, specimen.x, device, activations)
+            there.evaluate(drawer.draw(generator(0)))
 
     parameters = tuple(
         ParameterInfo(**vars(row), law=drawer.laws[row.name], dtype=parameter.dtype)

@@ -163,25 +163,6 @@ def _forward_failure(module: nn.Module, shape: Shape, error: Exception) -> Input
     return InputError(f"The model's forward pass failed: {explain(error)}.")
 
 
-def _specimen(runner: Any, module: nn.Module, x: torch.Tensor) -> Any:
-    import importlib
-
-    kind = importlib.import_module("occamlab.models.reading.specimen").Specimen
-    return kind(module, x, None, None, runner)
-
-
-def consumes_randomness(runner: Any, module: nn.Module, x: torch.Tensor) -> bool:
-    return _specimen(runner, module, x).consumes_randomness()
-
-
-def changes_itself(runner: Any, module: nn.Module, x: torch.Tensor) -> bool:
-    return _specimen(runner, module, x).changes_itself()
-
-
-def mixes_inputs(runner: Any, module: nn.Module, x: torch.Tensor) -> bool:
-    return _specimen(runner, module, x).mixes_inputs()
-
-
 def same_values(a: torch.Tensor, b: torch.Tensor) -> bool:
     return digest(a) == digest(b)
 

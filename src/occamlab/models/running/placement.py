@@ -14,7 +14,7 @@ from occamlab.models.running.failures import explain
 from occamlab.models.running.runner import WHOLE_BATCH, Runner, require_finite
 
 
-class Placement:
+class DeviceInputs:
     """A list of inputs on a device. A pass takes as many networks and rows as its memory allows.
 
     `activations` is how many numbers one network makes for one input.
@@ -66,16 +66,11 @@ class Placement:
         except InputError:
             raise
         except Exception as error:  # whatever the user's code raises
-            raise failure_on(self.device, error) from error
+            advice = " Keep its tensors in buffers, and make new ones with device=x.device."
+            fault = f"The model fails on {self.device}: {explain(error)}."
+            raise InputError(fault + advice * ("device" in str(error))) from error
 
     @cached_property
     def _resident(self) -> tuple[torch.Tensor, torch.Tensor | None]:
         batch = self._runner.batch
         return self._x.to(self.device), None if batch is None else batch.to(self.device)
-
-
-def failure_on(device: torch.device, error: Exception) -> InputError:
-    advice = " Keep its tensors in buffers, and make new ones with device=x.device."
-    return InputError(
-        f"The model fails on {device}: {explain(error)}." + advice * ("device" in str(error))
-    )
