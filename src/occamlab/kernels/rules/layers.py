@@ -11,7 +11,7 @@ from scipy import sparse
 from occamlab.kernels import nodes
 from occamlab.kernels.nodes import Node, Taps
 from occamlab.kernels.rules.calls import Call, rule
-from occamlab.kernels.rules.signals import NoRuleError, Parameter, Part, Signal, require_means
+from occamlab.kernels.rules.signals import NoRuleError, Parameter, Signal, SignalPart, require_means
 from occamlab.models.drawing.laws import Law
 
 Array = np.ndarray
@@ -71,7 +71,7 @@ def _weighted(
     if weight.law.kind == "uniform" and any(isinstance(n, nodes.Input) for n, _ in inputs):
         call.notes.add("uniform parameters taken as Gaussian")
     node = nodes.Dense(inputs, weight.moments, bias.moments if bias else nodes.ABSENT)
-    return Signal.of(Part(node, shape[axis]), shape, axis)
+    return Signal.of(SignalPart(node, shape[axis]), shape, axis)
 
 
 @rule("layer_norm", "rms_norm")
@@ -99,7 +99,7 @@ def layer_norm(call: Call) -> Signal:
     if _is_trained(call, bias, 0.0):
         node = nodes.Gradient(node, None, shared=not whole)
     shared = not whole if _is_trained(call, gain, 1.0) else None
-    return Signal((Part(node, part.channels, gain=shared),), signal.ids)
+    return Signal((SignalPart(node, part.channels, gain=shared),), signal.ids)
 
 
 def _is_trained(call: Call, parameter: Any, start: float) -> bool:
@@ -148,7 +148,7 @@ def _pooled(call: Call, axes: list[int]) -> Signal:
         (kept,) = np.nonzero(positions[0] >= 0)
         entries = np.ones(len(kept)), (kept, positions[0, kept])
         select = sparse.csr_array(entries, shape=(places, part.base.positions))
-        parts.append(Part(nodes.Pool(part.node, matrix @ select), part.channels))
+        parts.append(SignalPart(nodes.Pool(part.node, matrix @ select), part.channels))
         # Channels keep their numbers, so that a repeated one is still known to be the same.
         shown = np.moveaxis(signal.ids, axis, 0).reshape(channels, -1)[indices].max(axis=1)
         before = sum(other.size for other in signal.parts[: signal.parts.index(part)])

@@ -39,7 +39,7 @@ class Parameter:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class SignalPart:
     """The channels of a node, after a function that may still grow.
 
     `gain` is None, or says that a trainable gain multiplies the node, and if positions share it.
@@ -85,22 +85,22 @@ class Signal:
     Reshaping, slicing, padding and joining only move the numbers about. Padding is -1.
     """
 
-    parts: tuple[Part, ...]
+    parts: tuple[SignalPart, ...]
     ids: Array
 
     @classmethod
-    def of(cls, part: Part, shape: tuple[int, ...], channel_axis: int) -> "Signal":
+    def of(cls, part: SignalPart, shape: tuple[int, ...], channel_axis: int) -> "Signal":
         """A signal whose positions fill the other axes in order."""
         others = np.delete(shape, channel_axis)
         ids = np.arange(part.size).reshape(part.channels, *others)
         return cls((part,), np.moveaxis(ids, 0, channel_axis))
 
-    def only_part(self) -> Part:
+    def only_part(self) -> SignalPart:
         if len(self.parts) > 1:
             raise NoRuleError("acts on a concatenation")
         return self.parts[0]
 
-    def rows(self, axis: int) -> list[tuple[Part, Array, Array]]:
+    def rows(self, axis: int) -> list[tuple[SignalPart, Array, Array]]:
         """Take each index of `axis` as one channel, seen at the places on the other axes.
 
         Gives each part, the indices that show it, and their positions at [index, place].
@@ -137,9 +137,9 @@ class Signal:
 
     def through(self, step: Callable[[Node], Node]) -> "Signal":
         """The same entries, after a node that keeps their channels and positions."""
-        return Signal(tuple(Part(step(p.node), p.channels) for p in self.parts), self.ids)
+        return Signal(tuple(SignalPart(step(p.node), p.channels) for p in self.parts), self.ids)
 
-    def with_function(self, function: Callable[[Part], Function], label: str) -> "Signal":
+    def with_function(self, function: Callable[[SignalPart], Function], label: str) -> "Signal":
         parts = tuple(replace(p, function=function(p), label=label) for p in self.parts)
         return Signal(parts, self.ids)
 
@@ -160,7 +160,7 @@ class Data:
             values = self.compute(x).double().movedim(channel_axis + 1, -1)
             return values.reshape(len(x), positions, channels).transpose(0, 1)
 
-        part = Part(nodes.Input(arrange, channels, positions), channels)
+        part = SignalPart(nodes.Input(arrange, channels, positions), channels)
         return Signal.of(part, self.shape, channel_axis)
 
 
@@ -179,7 +179,7 @@ def distinct_rows(table: Array) -> tuple[Array, Array]:
     return np.unique(table, axis=0, return_counts=True)
 
 
-def _require_every_channel(part: Part, channels: Array, positions: Array) -> None:
+def _require_every_channel(part: SignalPart, channels: Array, positions: Array) -> None:
     """A node's moments average over channels, so they describe no subset of unlike ones."""
     seen = np.unique(np.column_stack([channels, positions]), axis=0) if len(channels) > 1 else [0]
     wanted = part.channels * len(distinct_rows(positions)[0])

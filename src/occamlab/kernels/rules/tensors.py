@@ -12,7 +12,14 @@ from occamlab.kernels import nodes
 from occamlab.kernels.expectations import Function
 from occamlab.kernels.nodes import Taps
 from occamlab.kernels.rules.calls import Call, rule
-from occamlab.kernels.rules.signals import Data, NoRuleError, Parameter, Part, Signal, require_means
+from occamlab.kernels.rules.signals import (
+    Data,
+    NoRuleError,
+    Parameter,
+    Signal,
+    SignalPart,
+    require_means,
+)
 from occamlab.models.reading.probing import PROBE_ROWS
 from occamlab.models.running.runner import DROPOUTS
 
@@ -38,7 +45,7 @@ def unchanged(call: Call) -> Any:
 def _as_real(source: Any) -> Any:
     """A cast makes numbers of a comparison's truth values, which would add up as `or`."""
 
-    def cast(part: Part) -> Part:
+    def cast(part: SignalPart) -> SignalPart:
         function = part.function
         if function is None or function(torch.ones(1, dtype=torch.float64)).is_floating_point():
             return part
@@ -85,7 +92,7 @@ def concatenation(call: Call) -> Signal:
     axis = call.argument(1, "dim", call.kwargs.get("axis", 0)) % len(call.shape) - 1
     if axis < 0:
         raise NoRuleError("acts across the inputs")
-    starts: dict[Part, int] = {}
+    starts: dict[SignalPart, int] = {}
     pieces = []
     for signal in (call.signal(item, axis) for item in call.argument(0, "tensors")):
         for part in signal.parts:
@@ -130,7 +137,7 @@ def elementwise(call: Call) -> Signal | Parameter:
         if alone(torch.zeros(1, dtype=torch.float64)).any():
             raise NoRuleError("makes padding other than 0")
 
-    def composed(part: Part) -> Function:
+    def composed(part: SignalPart) -> Function:
         index = signals[0].parts.index(part)
         return _Composition(call, {signal: signal.parts[index].function for signal in signals})
 
@@ -185,7 +192,7 @@ def _combined(call: Call) -> Signal | Parameter:
 
 
 def _scaled(signal: Signal, factor: float) -> Signal:
-    def scaled(part: Part) -> Function:
+    def scaled(part: SignalPart) -> Function:
         return lambda u: factor * (part.function(u) if part.function else u)
 
     return signal if factor == 1 else signal.with_function(scaled, signal.parts[0].label)
@@ -200,7 +207,7 @@ def _bias(call: Call, bias: Parameter, signal: Signal) -> Signal:
     node = nodes.Dense([(part.base, silent)], nodes.ABSENT, bias.moments)
     if bias.law.kind == "uniform":
         call.notes.add("uniform parameters taken as Gaussian")
-    return Signal((Part(node, math.prod(bias.shape)),), ids)
+    return Signal((SignalPart(node, math.prod(bias.shape)),), ids)
 
 
 def _aligned(call: Call, data: Data, signal: Signal) -> Signal:
@@ -238,4 +245,4 @@ def _sum(call: Call, one: Signal, other: Signal) -> Signal:
     tables = np.array(np.divmod(keys, right.positions + 1))[:, None] - 1
     node = nodes.Sum([(left, Taps(tables[0], np.ones(1))), (right, Taps(tables[1], np.ones(1)))])
     ids = (channel.max(axis=0) * len(keys) + place).reshape(call.shape[1:])
-    return Signal((Part(node, parts[0].channels),), ids)
+    return Signal((SignalPart(node, parts[0].channels),), ids)
