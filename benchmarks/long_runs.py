@@ -23,11 +23,11 @@ from benchmarks.timing import (
 )
 from occamlab.counts.budget import DEFAULT_MEMORY
 from occamlab.counts.replicates import group_numbers
-from occamlab.counts.running.checkpointing import Writer
+from occamlab.counts.running.checkpointing import Pace, Writer
 from occamlab.counts.running.counting import TASK_BYTES
 from occamlab.counts.space import Space
 from occamlab.counts.storage.folder import RunFolder
-from occamlab.counts.storage.plan import WHOLE, Plan
+from occamlab.counts.storage.plan import WHOLE, RunPlan
 from occamlab.counts.tally import Accumulator, row_bytes, tally
 
 SAMPLES = 205_000_000  # 99 in 100 give a new function
@@ -86,9 +86,9 @@ def coordinator() -> None:
         accumulator.add(pickle.loads(message))
     accumulator.finish()
     start = report("Coordinator, in memory", start)
-    plan = Plan(SPACE.m, 2, "", "", 0, "uniform", 1, rows, total, WHOLE, {})
+    plan = RunPlan(SPACE.m, 2, "", "", 0, "uniform", 1, rows, total, WHOLE, {})
     with tempfile.TemporaryDirectory() as folder:
-        writer = Writer(RunFolder(folder), plan, [], DEFAULT_MEMORY)
+        writer = Writer(RunFolder(folder), plan, [], DEFAULT_MEMORY, Pace())
         for task, message in enumerate(messages):
             writer.add(range(task * rows, (task + 1) * rows), pickle.loads(message))
         writer.rescue()

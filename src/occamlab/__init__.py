@@ -26,8 +26,9 @@ if TYPE_CHECKING:
         zipf,
     )
     from occamlab.counts.agreement import Agreement, compare_counts
-    from occamlab.counts.function_counts import FunctionCounts, load
+    from occamlab.counts.function_counts import FunctionCounts
     from occamlab.counts.running.pool import ordered_map
+    from occamlab.counts.storage.loading import load
     from occamlab.gp import rank_curve
     from occamlab.models import Gaussian
     from occamlab.priors import sample_prior

@@ -44,6 +44,7 @@ def test_distribution_matches_a_direct_count(m, classes):
     assert found.mean.stderr == pytest.approx(each.std() / np.sqrt(5000))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("heads", [1, 8])
 def test_errors_match_the_spread_over_seeds(heads):
     runs = [draw(law(0.15), 5000, seed, heads) for seed in range(60)]

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from occamlab import FunctionCounts, InputError
-from occamlab.complexity import dnf, dnf_bulk, dnf_costs, dnf_minimum
+from occamlab.complexity import dnf, dnf_costs, dnf_minimum
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "reference/dnf.json").read_text())
 MEASURES = ("literals", "weights", "clauses")
@@ -52,7 +52,7 @@ def test_reference_costs(case):
             assert_computes(found, case["table"])
 
 
-@pytest.mark.parametrize("n", [2, 3, 4])
+@pytest.mark.parametrize("n", [2, 3, pytest.param(4, marks=pytest.mark.slow)])
 def test_histograms_over_all_functions(n):
     tables = np.arange(2**2**n)[:, None] >> np.arange(2**n) & 1
     for measure, expected in zip(MEASURES, REFERENCE["histograms"][str(n)], strict=True):
@@ -71,6 +71,7 @@ def test_every_formula_computes_its_table(table, measure, beta):
     assert_computes(dnf(table, measure=measure, beta=beta, time_limit=0), table)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unknown", [0, 0.5])
 def test_costs_match_an_integer_program_over_all_implicants(unknown):
     clauses = np.array(["".join(symbols) for symbols in product("01-", repeat=7)][:-1])
@@ -94,7 +95,6 @@ def test_a_search_cut_short_brackets_the_minimum_and_highs_closes_the_gap(monkey
     assert exact.optimal.all()
     for work in (100_000, 0):
         monkeypatch.setattr(dnf_minimum, "WORK", work)
-        monkeypatch.setattr(dnf_bulk, "WORK", work)
         rough = [dnf(table, time_limit=0) for table in tables]
         for table, found, least in zip(tables, rough, exact.cost, strict=True):
             assert_computes(found, table)
@@ -107,6 +107,7 @@ def test_a_search_cut_short_brackets_the_minimum_and_highs_closes_the_gap(monkey
     assert_computes(dnf(tables[proven.index(False)]), tables[proven.index(False)])
 
 
+@pytest.mark.slow
 def test_past_the_time_limit_the_best_formula_comes_back():
     table = np.random.default_rng(0).integers(2, size=2**12)
     first, later = dnf(table, time_limit=0), dnf(table, time_limit=0.05)

@@ -1,6 +1,7 @@
 from collections import Counter
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -53,6 +54,7 @@ def test_one_long_chain_visits_functions_as_often_as_the_posterior_says(options,
         assert pvalue(counts, enumerated("0110", betas, **XOR | mistake)) < 1e-6
 
 
+@pytest.mark.slow
 def test_without_flips_each_sign_keeps_half_of_the_chains():
     settings = XOR | {"weight_decay": 1.5}
     counts = dfcn.sample_posterior("0110", 6000, steps=500, **settings)
@@ -63,6 +65,7 @@ def test_without_flips_each_sign_keeps_half_of_the_chains():
     assert pvalue(counts, enumerated("0110", [1, -1], **settings)) < 1e-6
 
 
+@pytest.mark.slow
 def test_the_posterior_is_right_where_the_training_set_takes_two_words():
     target = "0001" * 32
     settings = {"train_indices": range(20, 120), "width": 1, "kappa": 6.0, "weight_decay": 1.0}
@@ -99,7 +102,7 @@ def test_counts_are_like_any_others(tmp_path):
         (dfcn.greedy, {"batch_size": 5}),
     ],
 )
-def test_chains_depend_on_the_seed_alone(learner, options, monkeypatch):
+def test_chains_depend_on_the_seed_alone(learner, options):
     def run(chains, **more):
         settings = {"train_indices": range(12), "width": 8, "steps": 300} | options | more
         fits = dfcn.run_chains(learner, dfcn.targets.parity(4), chains, **settings)
@@ -107,9 +110,19 @@ def test_chains_depend_on_the_seed_alone(learner, options, monkeypatch):
 
     first = run(4)
     assert len({*first, *run(4, seed=1)}) == 8
-    monkeypatch.setattr(walks, "_WORK_A_CALL", 7)  # each call rebuilds the bitsets from the weights
     with ThreadPoolExecutor(3) as executor:
         assert run(5, executor=executor, record_at=[3])[:4] == first
+
+
+def test_a_walk_is_the_same_however_it_is_cut_into_compiled_calls():
+    split, marks = walks.split_table(dfcn.targets.parity(4), range(12)), np.array([0, 3, 300])
+    for walk in (
+        walks.metropolis_walk(split, 8, None, 20, 0.5, True),
+        walks.greedy_walk(split, 8, 1, 0.3, None),
+        walks.greedy_walk(split, 8, 1, 0, 5),
+    ):
+        # Dear steps make short calls, and each call rebuilds the bitsets from the weights.
+        np.testing.assert_equal(replace(walk, scored=2**21).run(marks, 0), walk.run(marks, 0))
 
 
 def test_an_interruption_ends_the_chains_in_other_threads(monkeypatch):

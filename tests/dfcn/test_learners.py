@@ -55,6 +55,7 @@ def assert_near(values, reference):
     assert abs(values.mean() - reference) < 3.5 * error + 0.005
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("k", "size", "references"), [(3, 64, (0.71, 0.68, 0.94)), (4, 96, (0.76, 0.77, 0.97))]
 )
@@ -66,6 +67,7 @@ def test_weight_decay_helps_parity_at_one_nat_and_not_at_a_hundredth(k, size, re
         assert stats.ttest_1samp(strong - weaker, 0.05, alternative="greater").pvalue < 0.01
 
 
+@pytest.mark.slow
 def test_seven_parity_gets_worse_with_more_data():
     few, many = (parity_accuracies(7, size, 0) for size in (32, 96))
     assert_near(few, 0.42)

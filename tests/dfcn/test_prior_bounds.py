@@ -51,7 +51,9 @@ def one_of_each_shape(n):
     return np.unique(first)
 
 
-@pytest.mark.parametrize(("n", "width"), SIZES)
+@pytest.mark.parametrize(
+    ("n", "width"), [pytest.param(n, w, marks=[pytest.mark.slow] * (n == 4)) for n, w in SIZES]
+)
 def test_class_bounds_hold_for_every_member(n, width):
     ones = np.bitwise_count(np.arange(2**2**n))
     assert holds(bounds.constant(n, width), log_prior(n, width, None)[[0, -1]])
@@ -64,7 +66,7 @@ def test_class_bounds_hold_for_every_member(n, width):
             assert holds(bounds.disjunction(n, k, width, beta=beta), prior[number(values.any(1))])
 
 
-@pytest.mark.parametrize("n", [1, 2, 3, 4])
+@pytest.mark.parametrize("n", [1, 2, 3, pytest.param(4, marks=pytest.mark.slow)])
 def test_formula_bounds_hold_for_every_function_up_to_symmetry(n):
     examples = one_of_each_shape(n)
     assert len(examples) == {1: 3, 2: 6, 3: 22, 4: 402}[n]

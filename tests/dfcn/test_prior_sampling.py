@@ -24,7 +24,17 @@ def pvalue(counts, prior):
     return stats.chisquare(observed[expected > 0], expected[expected > 0]).pvalue
 
 
-@pytest.mark.parametrize(("n", "width"), [(1, 1), (2, 2), (2, 5), (3, 4), (3, 11), (4, 8), (4, 16)])
+@pytest.mark.parametrize(
+    ("n", "width"),
+    [
+        (1, 1),
+        (2, 2),
+        (2, 5),
+        (3, 4),
+        (3, 11),
+        *(pytest.param(4, w, marks=pytest.mark.slow) for w in (8, 16)),
+    ],
+)
 def test_draws_follow_the_exact_prior(n, width):
     counts = sample_prior(n, width, 2_000_000)
     assert pvalue(counts, exact_prior(n, width)) > SIGNIFICANCE
@@ -32,7 +42,7 @@ def test_draws_follow_the_exact_prior(n, width):
         assert pvalue(counts, exact_prior(n, width + 1)) < 1e-9
 
 
-@pytest.mark.parametrize("n", [5, 6, 7, 8, 9])
+@pytest.mark.parametrize("n", [5, 6, 7, 8, pytest.param(9, marks=pytest.mark.slow)])
 def test_one_row_is_uniform_on_the_clauses(n):
     rows = np.indices((3,) * n).reshape(n, -1).T - 1
     inputs = 2 * np.asarray(ol.data.hypercube(n)) - 1

@@ -31,7 +31,13 @@ CASES = {
     "perceptron, five classes": ((3, 5), "relu", None),
 }
 
+
+def slow_unless(quick, *values):
+    return pytest.param(*values, marks=() if quick else pytest.mark.slow)
+
+
 every_path = pytest.mark.parametrize("path", DRAWS)
+every_path_in_time = pytest.mark.parametrize("path", [slow_unless(p == "fused", p) for p in DRAWS])
 
 
 class OwnMLP(nn.Module):
@@ -79,8 +85,10 @@ def drawn(case, path):
     return ol.sample_prior(model, X_BIASED, DRAWS[path], init=init, heads=1, path=path)
 
 
-@every_path
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    ("case", "path"),
+    [slow_unless(case == "erf" or path == "fused", case, path) for case in CASES for path in DRAWS],
+)
 def test_the_path_draws_the_prior(case, path):
     counts = drawn(case, path)
     assert (counts.method, counts.total) == (path, DRAWS[path])
@@ -88,7 +96,7 @@ def test_the_path_draws_the_prior(case, path):
 
 
 @pytest.mark.parametrize("path", ["fused", "batched"])
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [slow_unless(case == "erf", case) for case in CASES])
 def test_the_path_agrees_with_the_plain_loop(case, path):
     assert same_law_pvalue(drawn(case, path), drawn(case, "loop")) > SIGNIFICANCE
 
@@ -99,7 +107,7 @@ def test_the_comparison_notices_a_wrong_bias_scale(path):
     assert same_law_pvalue(drawn("erf", path), wrong) < SIGNIFICANCE
 
 
-@every_path
+@every_path_in_time
 @pytest.mark.parametrize("case", ["relu, default", "three classes"])
 def test_shared_bodies_leave_the_probabilities_unchanged(case, path):
     model, init = model_and_init(case)
@@ -110,7 +118,7 @@ def test_shared_bodies_leave_the_probabilities_unchanged(case, path):
         assert abs(ours.value - truth.value) < 4 * np.hypot(ours.stderr, truth.stderr)
 
 
-@every_path
+@every_path_in_time
 def test_a_bias_free_perceptron_has_a_uniform_count_of_ones(path):
     counts = ol.sample_prior(
         nn.Linear(4, 1, bias=False), ol.data.hypercube(4), DRAWS[path], heads=1, path=path
@@ -122,7 +130,7 @@ def test_a_bias_free_perceptron_has_a_uniform_count_of_ones(path):
     assert stats.chisquare(ones[:16]).pvalue > SIGNIFICANCE
 
 
-@every_path
+@every_path_in_time
 @pytest.mark.parametrize("heads", [1, 64])
 def test_one_seed_gives_one_result_on_any_number_of_threads(path, heads):
     model, init = model_and_init("tanh, chaotic")
@@ -182,6 +190,7 @@ def test_overflow_is_refused_and_not_counted_as_a_label(path):
         ol.sample_prior("mlp:depth=4,width=8", X, 2000, init=ol.Gaussian(5e7), heads=1, path=path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sizes", "activation", "scales"),
     [((3, 70, 70, 70, 1), "tanh", (2.5, 0.3)), ((3, 70, 70, 3), "relu", (1.4, 0.2))],

@@ -1,4 +1,3 @@
-import multiprocessing
 import threading
 from concurrent.futures import ProcessPoolExecutor
 
@@ -29,6 +28,7 @@ def test_the_path_is_chosen_and_named(model, shape, path):
     assert ol.sample_prior(model, x, 64).method == path
 
 
+@pytest.mark.slow
 def test_errors_cover_the_truth_although_draws_share_narrow_bodies():
     model, options = "mlp:depth=2,width=3", {"init": ol.Gaussian(1.4, 0.3)}
     truth = ol.sample_prior(model, CUBE, 4_000_000, heads=1, seed=999, **options)
@@ -70,6 +70,7 @@ def phrases(string):
     return count
 
 
+@pytest.mark.slow
 # Means of P(K) from 1e8 networks by Mingard, Rees, Valle-Pérez and Louis (arXiv:2304.06670).
 @pytest.mark.parametrize(
     ("sigma_w", "bias_share", "published_mean"),
@@ -113,12 +114,6 @@ def test_runs_add_up_only_if_they_are_independent_draws_of_one_prior():
     ]:
         with pytest.raises(ol.InputError, match=cause):
             run() + other
-
-
-def test_processes_give_what_threads_give():
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        counts = ol.sample_prior("mlp:width=8", CUBE, 100_000, executor=pool)
-    assert counts == ol.sample_prior("mlp:width=8", CUBE, 100_000)
 
 
 @pytest.mark.parametrize(

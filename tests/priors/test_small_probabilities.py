@@ -11,9 +11,8 @@ import occamlab as ol
 from occamlab._core.seeds import generator
 from occamlab.counts.boolean.targets import parity
 from occamlab.models.reading.network import read
-from occamlab.priors.subset.fused import FusedMover
 from occamlab.priors.subset.levels import Descent, Ladder, Simulation
-from occamlab.priors.subset.particles import Goal, labels_of
+from occamlab.priors.subset.movers import FusedMover, Goal, labels_of
 from occamlab.priors.subset.rounds import Round, pooled, summarize
 
 INIT = ol.Gaussian(1.41, 0.3)
@@ -44,13 +43,23 @@ def assert_agree(estimate, counted):
     ("model", "init", "path"),
     [
         (mlp(3, 8, 1), INIT, "fused"),
-        (mlp(3, 8, 1), None, "fused"),
-        (mlp(3, 6, 5, 1, activation=nn.Tanh), ol.Gaussian(2, 0.5), "fused"),
-        (mlp(3, 4, 4, 4, 3, activation=nn.GELU), ol.Gaussian(2, 0.5), "fused"),
+        pytest.param(mlp(3, 8, 1), None, "fused", marks=pytest.mark.slow),
+        pytest.param(
+            mlp(3, 6, 5, 1, activation=nn.Tanh),
+            ol.Gaussian(2, 0.5),
+            "fused",
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            mlp(3, 4, 4, 4, 3, activation=nn.GELU),
+            ol.Gaussian(2, 0.5),
+            "fused",
+            marks=pytest.mark.slow,
+        ),
         (mlp(3, 3, 3, 1, bias=False), INIT, "fused"),  # dead units give outputs of exactly 0
         (mlp(3, 4, 3, bias=False), None, "fused"),
-        (mlp(3, 4, 3), None, "batched"),
-        (cnn(), INIT, "batched"),
+        pytest.param(mlp(3, 4, 3), None, "batched", marks=pytest.mark.slow),
+        pytest.param(cnn(), INIT, "batched", marks=pytest.mark.slow),
     ],
 )
 def test_it_agrees_with_counting(model, init, path):
@@ -63,33 +72,28 @@ def test_it_agrees_with_counting(model, init, path):
     assert_agree(estimate, counted)
 
 
-def test_a_model_that_vmap_cannot_run_is_looped():
-    class Branching(nn.Linear):
-        def forward(self, x):
-            return super().forward(x) * (2 if self.weight.sum() > 0 else 1)
+class Branching(nn.Linear):
+    def forward(self, x):
+        return super().forward(x) * (2 if self.weight.sum() > 0 else 1)
 
-    model = Branching(2, 1, bias=False)
-    estimate = ol.log_probability(model, np.eye(2), "10", effort=0.002)
-    assert "loop" in estimate.method
+
+@pytest.mark.parametrize(
+    ("layer", "path", "taken"), [(nn.Linear, "batched", "batched"), (Branching, "auto", "loop")]
+)
+def test_any_model_is_stacked_or_else_looped(layer, path, taken):
+    estimate = ol.log_probability(layer(2, 1, bias=False), np.eye(2), "10", effort=0.002, path=path)
+    assert taken in estimate.method
     assert abs(estimate.value - math.log(0.25)) < 4 * estimate.stderr < 0.6
 
 
+@pytest.mark.slow
 def test_orthogonal_inputs_below_1e_minus_30():
     estimate = ol.log_probability(PERCEPTRON, np.eye(104), "01" * 52, init=INIT, tolerance=1.2)
     assert estimate.warning is None
     assert abs(estimate.value + 104 * math.log(2)) < 4 * estimate.stderr < 1.8
 
 
-def test_errors_cover_the_truth_at_their_nominal_rate():
-    runs = [
-        ol.log_probability(PERCEPTRON, np.eye(12), "011" * 4, init=INIT, seed=seed)
-        for seed in range(50)
-    ]
-    z = np.array([(run.value + 12 * math.log(2)) / run.stderr for run in runs])
-    assert abs(z.mean()) < 4 / math.sqrt(len(z))
-    assert 0.65 < z.std() < 1.45  # Student's t with 15 degrees gives 1.07 ± 0.12
-
-
+@pytest.mark.slow
 def test_wide_networks_approach_the_gaussian_process():
     f = parity(3, 2)
     kernel = ol.kernels.nngp("mlp:depth=1", CUBE, init=INIT)
@@ -129,6 +133,7 @@ def mover_and_goal(model, x, f, init=INIT):
     return mover, Goal.of(np.array([int(label) for label in f]), outputs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "init"), [(mlp(3, 4, 1), INIT), (mlp(3, 3, 3, 2), None)])
 def test_steps_and_turns_by_size_keep_the_prior_under_a_level(model, init):
     """Moved particles against rejection sampling, in what a bias by size would change first."""
@@ -161,6 +166,7 @@ def test_a_large_unit_keeps_moving():
     assert (particles[:, 0] != one[0, 0]).mean() > 0.9
 
 
+@pytest.mark.slow
 def test_ancestry_gives_the_spread_of_repeats_that_mix_well():
     mover, goal = mover_and_goal(PERCEPTRON, np.eye(12), "011" * 4)
     simulation = Simulation(mover, np.eye(12), goal)
@@ -188,6 +194,7 @@ def test_probabilities_are_averaged_and_not_their_logarithms():
     assert value == pytest.approx(math.log(3) - 900)
 
 
+@pytest.mark.slow
 def test_repeats_that_disagree_get_more_work_or_a_warning():
     arguments = PERCEPTRON, np.eye(30), "01" * 15
     starved = ol.log_probability(*arguments, effort=3e-4)
@@ -197,6 +204,7 @@ def test_repeats_that_disagree_get_more_work_or_a_warning():
     assert settled.stderr < 0.1 < starved.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "x", "f"),
     [
@@ -226,7 +234,7 @@ def test_running_out_of_effort_gives_a_true_limit():
     assert -60 * math.log(2) < limit.value < -1
 
 
-@pytest.mark.parametrize("path", ["fused", "batched"])
+@pytest.mark.parametrize("path", ["fused", pytest.param("batched", marks=pytest.mark.slow)])
 def test_the_posterior_is_the_prior_given_the_labels(path, tmp_path):
     model, y = mlp(3, 6, 1), "01101"
     prior = ol.sample_prior(model, CUBE, 1_000_000, init=INIT, heads=1)
@@ -247,16 +255,18 @@ def test_the_posterior_is_the_prior_given_the_labels(path, tmp_path):
         counts + prior
 
 
-def test_the_posteriors_errors_are_honest():
-    """Given w > 0 in ten dimensions, w1 > w2 half the time."""
-    probe = np.eye(10)[:1] - np.eye(10)[1:2]
-    z = []
-    for seed in range(40):
+@pytest.mark.slow
+def test_errors_cover_the_truth_at_their_nominal_rate():
+    """w > 0 in ten dimensions has a probability of 2^-10, and w1 > w2 in half of it."""
+    probe, z = np.eye(10)[:1] - np.eye(10)[1:2], []
+    for seed in range(50):
         posterior = ol.finite_posterior(PERCEPTRON, np.eye(10), "1" * 10, init=INIT, seed=seed)
-        found = posterior.sample(probe, 4000).probability("1")
-        z.append((found.value - 0.5) / found.stderr)
-    assert abs(np.mean(z)) < 4 / math.sqrt(len(z))
-    assert 0.6 < np.std(z) < 1.45
+        found = posterior.log_evidence, posterior.sample(probe, 4000).probability("1")
+        truths = -10 * math.log(2), 0.5
+        z.append([(e.value - truth) / e.stderr for e, truth in zip(found, truths, strict=True)])
+    assert (np.abs(np.mean(z, axis=0)) < 4 / math.sqrt(len(z))).all()
+    for spread in np.std(z, axis=0):
+        assert 0.65 < spread < 1.45  # Student's t with 15 degrees gives 1.07 ± 0.12
 
 
 def test_the_bound_follows_from_the_evidence():

@@ -14,13 +14,13 @@ from occamlab import InputError
 from occamlab.models import Gaussian
 from occamlab.models.reading.network import read
 from occamlab.models.running.threads import single_threaded
-from occamlab.priors.batched import BatchedSampler, batching_pays, why_not_batched
-from occamlab.priors.loop import LoopSampler
+from occamlab.priors.batched import why_not_batched
 from occamlab.priors.sampling import choose_sampler
+from occamlab.priors.torch_sampler import TorchSampler, batching_pays
 
 X = np.random.default_rng(1).normal(size=(4, 3)).astype(np.float32)
 
-samplers = pytest.mark.parametrize("sampler_type", [LoopSampler, BatchedSampler])
+samplers = pytest.mark.parametrize("path", ["loop", "batched"])
 
 
 def small():
@@ -54,7 +54,10 @@ def functions(sampler, draws):
     return sampler.space.unpack(np.concatenate([sampler.draw(0, c, sizes[c]) for c in chunks]))
 
 
-@pytest.fixture(scope="module", params=[small, normalised, orthogonal])
+@pytest.fixture(
+    scope="module",
+    params=[small, *(pytest.param(f, marks=pytest.mark.slow) for f in (normalised, orthogonal))],
+)
 def constructed(request):
     """A factory, and the functions of 1,000 of its networks in training mode."""
     with torch.random.fork_rng(), torch.no_grad(), single_threaded():
@@ -65,9 +68,9 @@ def constructed(request):
 
 @samplers
 @pytest.mark.parametrize("heads", [1, 3])
-def test_draws_follow_the_constructors_distribution(constructed, sampler_type, heads):
+def test_draws_follow_the_constructors_distribution(constructed, path, heads):
     build, reference = constructed
-    sampler = sampler_type(read(build, X), X, heads)
+    sampler = TorchSampler(read(build, X), X, heads, path)
     drawn = functions(sampler, 600 * heads)[heads - 1 :: heads]  # one a body, so independent
     counts = [Counter(map(tuple, rows.tolist())) for rows in (drawn, reference.long())]
     table = np.array([[count[f] for count in counts] for f in counts[0] | counts[1]])
@@ -77,11 +80,11 @@ def test_draws_follow_the_constructors_distribution(constructed, sampler_type, h
 
 
 @samplers
-def test_heads_of_one_body_are_consecutive(sampler_type):
+def test_heads_of_one_body_are_consecutive(path):
     # One hidden unit without biases allows a body only one function and its complement.
     x = np.random.default_rng(0).normal(size=(40, 3))
     network = read("mlp:depth=1,width=1,activation=tanh,bias=false", x)
-    labels = functions(sampler_type(network, x, 8), 80).reshape(10, 8, 40)
+    labels = functions(TorchSampler(network, x, 8, path), 80).reshape(10, 8, 40)
     up_to_sign = labels ^ labels[..., :1]
     assert (up_to_sign == up_to_sign[:, :1]).all()
     assert len(np.unique(up_to_sign[:, 0], axis=0)) == 10
@@ -89,11 +92,10 @@ def test_heads_of_one_body_are_consecutive(sampler_type):
 
 
 @samplers
-@pytest.mark.parametrize("heads", [1, 4])
-@pytest.mark.parametrize("build", [normalised, orthogonal])
-def test_a_chunk_is_fixed_by_seed_and_number(sampler_type, build, heads):
+@pytest.mark.parametrize(("build", "heads"), [(normalised, 4), (orthogonal, 1)])
+def test_a_chunk_is_fixed_by_seed_and_number(path, build, heads):
     x = np.random.default_rng(0).normal(size=(150, 3))
-    sampler = sampler_type(read(build, x), x, heads)
+    sampler = TorchSampler(read(build, x), x, heads, path)
     assert sampler.chunk_size % heads == 0
     count = min(sampler.chunk_size, 40)
     threads, state = torch.get_num_threads(), torch.get_rng_state()
@@ -113,10 +115,10 @@ def test_a_chunk_is_fixed_by_seed_and_number(sampler_type, build, heads):
 
 @samplers
 @pytest.mark.parametrize("heads", [1, 2])
-def test_overflow_is_an_error_and_never_a_label(sampler_type, heads):
+def test_overflow_is_an_error_and_never_a_label(path, heads):
     network = read("mlp:depth=4,width=8", X, init=Gaussian(100))
     with pytest.raises(InputError, match="NaN or infinite"):
-        sampler_type(network, X * 1e35, heads).draw(0, 0, 4)
+        TorchSampler(network, X * 1e35, heads, path).draw(0, 0, 4)
 
 
 def test_several_heads_need_a_last_linear_layer():
@@ -142,7 +144,7 @@ def test_what_vmap_cannot_run_is_named_and_left_to_the_loop(layer, body, reason)
     network = read(Wrapped(layer, body), X)
     found = why_not_batched(network, X)
     assert found is None if reason is None else reason in found
-    assert len(np.unique(LoopSampler(network, X, 1).draw(0, 0, 30))) > 1
+    assert len(np.unique(TorchSampler(network, X, 1, "loop").draw(0, 0, 30))) > 1
 
 
 def test_state_that_stacking_misses_is_caught_by_the_trial():

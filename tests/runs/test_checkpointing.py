@@ -12,16 +12,12 @@ import occamlab as ol
 from occamlab._core.formats import NEWEST
 from occamlab.counts import spans
 from occamlab.counts.running import checkpointing
+from occamlab.counts.running.checkpointing import Pace
 from occamlab.counts.storage.folder import RunFolder
 from tests.runs.toys import Zipfian, in_folder, in_memory, interrupting_on, plan_of
 
 FINISHED = {".occamlab.lock", "counts.parquet", "inputs.npy", "run.json"}
-
-
-@pytest.fixture
-def every_chunk(monkeypatch):
-    monkeypatch.setattr(checkpointing, "FIRST_SECONDS", 0)
-    monkeypatch.setattr(checkpointing, "SMALL_PARTS", 3)
+EVERY_CHUNK, EVERY_CHUNK_MERGING = Pace(first_seconds=0), Pace(first_seconds=0, small_parts=3)
 
 
 def names(folder):
@@ -32,14 +28,13 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-def interrupted(folder, samples, chunk):
+def interrupted(folder, samples, chunk, pace=None):
     with pytest.raises(KeyboardInterrupt):
-        in_folder(folder, samples, Zipfian(fail_at=chunk))
+        in_folder(folder, samples, Zipfian(fail_at=chunk), pace=pace)
 
 
-def test_a_run_resumes_from_the_state_before_every_rename_and_deletion(
-    tmp_path, monkeypatch, every_chunk
-):
+@pytest.mark.slow
+def test_a_run_resumes_from_the_state_before_every_rename_and_deletion(tmp_path, monkeypatch):
     folder, states = tmp_path / "run", []
 
     def after_a_snapshot(operation):
@@ -53,8 +48,8 @@ def test_a_run_resumes_from_the_state_before_every_rename_and_deletion(
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", after_a_snapshot(Path.replace))
         patch.setattr(Path, "unlink", after_a_snapshot(Path.unlink))
-        in_folder(folder, 451)
-        in_folder(folder, 777)
+        in_folder(folder, 451, pace=EVERY_CHUNK_MERGING)
+        in_folder(folder, 777, pace=EVERY_CHUNK_MERGING)
     assert len(states) > 20
     expected, saved = in_memory(777), 0
     for state in states:
@@ -63,7 +58,7 @@ def test_a_run_resumes_from_the_state_before_every_rename_and_deletion(
             assert counts.total >= saved
             saved = counts.total
             assert not saved or counts == in_memory(saved)
-        assert in_folder(state, 777) == expected
+        assert in_folder(state, 777, pace=EVERY_CHUNK_MERGING) == expected
         assert names(state) == FINISHED
 
 
@@ -76,7 +71,8 @@ def test_an_interrupt_loses_nothing_and_nothing_is_drawn_twice(tmp_path):
         assert sampler.drawn == drawn
 
 
-def test_ctrl_c_at_any_line_leaves_a_run_that_resumes(tmp_path, every_chunk):
+@pytest.mark.slow
+def test_ctrl_c_at_any_line_leaves_a_run_that_resumes(tmp_path):
     expected, seen = in_memory(300), set()
 
     def at_a_new_line(frame, event, _):
@@ -93,41 +89,41 @@ def test_ctrl_c_at_any_line_leaves_a_run_that_resumes(tmp_path, every_chunk):
         with interrupting_on(signal.SIGINT):
             sys.settrace(at_a_new_line)
             try:
-                in_folder(folder, 300)
+                in_folder(folder, 300, pace=EVERY_CHUNK_MERGING)
                 break
             except KeyboardInterrupt:
                 pass
             finally:
                 sys.settrace(tracer)
-        assert in_folder(folder, 300) == expected
+        assert in_folder(folder, 300, pace=EVERY_CHUNK_MERGING) == expected
         assert names(folder) == FINISHED
     assert 50 < attempt < 999
 
 
+@pytest.mark.slow
 def test_checkpoints_write_no_more_as_the_run_grows(tmp_path, monkeypatch):
     written, save = [], ol.FunctionCounts.save
-    monkeypatch.setattr(checkpointing, "FIRST_SECONDS", 0)
     monkeypatch.setattr(
         ol.FunctionCounts, "save", lambda c, path: (written.append(c.total), save(c, path))
     )
-    in_folder(tmp_path, 20_000, memory=8 * 25 * 2000)  # room for 2,000 rows
+    in_folder(tmp_path, 20_000, memory=8 * 25 * 2000, pace=EVERY_CHUNK)  # room for 2,000 rows
     assert written.pop() == 20_000
     assert max(written) < 4000
     assert sum(written) < 3 * 20_000
 
 
 @pytest.mark.parametrize("limit", [100, 1000, 6000])
-def test_a_full_disk_is_reported_and_the_run_resumes(tmp_path, every_chunk, limit):
+def test_a_full_disk_is_reported_and_the_run_resumes(tmp_path, limit):
     expected, before = in_memory(3000), resource.getrlimit(resource.RLIMIT_FSIZE)
     in_folder(tmp_path / "warm", 300)  # Numba writes its cache
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, before[1]))
     try:
         with pytest.raises(ol.InputError, match=r"Cannot write .* too large"):
-            in_folder(tmp_path / "run", 3000)
+            in_folder(tmp_path / "run", 3000, pace=EVERY_CHUNK_MERGING)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
     assert limit < 6000 or ol.load(tmp_path / "run").total > 0
-    assert in_folder(tmp_path / "run", 3000) == expected
+    assert in_folder(tmp_path / "run", 3000, pace=EVERY_CHUNK_MERGING) == expected
 
 
 @pytest.mark.parametrize(
@@ -167,9 +163,8 @@ def test_a_folder_has_one_writer(tmp_path):
     assert in_folder(tmp_path, 100).total == 100
 
 
-def test_a_damaged_part_is_named_and_drawn_again_once_deleted(tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpointing, "FIRST_SECONDS", 0)
-    interrupted(tmp_path, 1000, chunk=5)
+def test_a_damaged_part_is_named_and_drawn_again_once_deleted(tmp_path):
+    interrupted(tmp_path, 1000, chunk=5, pace=EVERY_CHUNK)
     part = tmp_path / "part-200-100.parquet"
     damaged = bytearray(part.read_bytes())
     damaged[100] ^= 1

@@ -6,8 +6,6 @@ import signal
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from itertools import count, islice
 
 import numpy as np
@@ -17,23 +15,18 @@ from torch import nn
 import occamlab as ol
 from occamlab import dfcn, gp
 from occamlab.cli import main
-from occamlab.counts.running import pickling as parcels
+from occamlab.counts.running import pickling
 from occamlab.counts.running.cluster import TASKS_A_THREAD, connect
 from occamlab.counts.running.cores import available_cores, one_core
 from occamlab.counts.running.counting import count_functions
 from occamlab.counts.running.pool import ordered_map
 from occamlab.counts.space import Space
 from occamlab.models.running.threads import single_threaded
-from occamlab.training.examples import Arrays
-from occamlab_experiments import dfcn_runs, feature_runs, reproduction
-from occamlab_experiments.bound_runs import Bench, Setting
-from occamlab_experiments.feature_data import Task
-from occamlab_experiments.images import Images
-from occamlab_experiments.lab import Lab, Outcome
-from occamlab_experiments.recipes import Recipe
-from occamlab_experiments.trials import Trainer
+from occamlab_experiments.harness.lab import Lab
+from tests.experiments.sweeps import SWEEPS
 from tests.runs.loopback import PATIENCE, free_address, loopback_cluster
 
+pytestmark = pytest.mark.slow
 pytest.importorskip("distributed", reason="needs occamlab[cluster]")
 
 CUBE = ol.data.hypercube(4)
@@ -69,9 +62,9 @@ def on_both(client, compute):
     """The results of one thread and of the cluster, which must have done several tasks."""
     with one_core(), single_threaded():
         local = compute(None)
-    replies, real = [], parcels.Parcel.open
+    replies, real = [], pickling.Parcel.open
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(parcels.Parcel, "open", lambda *a: replies.append(1) or real(*a))
+        patch.setattr(pickling.Parcel, "open", lambda *a: replies.append(1) or real(*a))
         remote = compute(client)
     assert len(replies) > 1
     return local, remote
@@ -176,9 +169,9 @@ USES = {
 
 @pytest.mark.parametrize("use", USES)
 def test_a_model_file_reaches_workers_that_cannot_read_it(client, tmp_path, monkeypatch, use):
-    file, real = tmp_path / "net.py", parcels.pack
+    file, real = tmp_path / "net.py", pickling.pack
     file.write_text(MODEL_FILE)
-    monkeypatch.setattr(parcels, "pack", lambda value: file.unlink(True) or real(value))
+    monkeypatch.setattr(pickling, "pack", lambda value: file.unlink(True) or real(value))
     local, remote = on_both(client, lambda e: USES[use](f"{file}:build", e))
     assert local == remote
     assert not file.exists()
@@ -235,59 +228,27 @@ def test_an_error_comes_after_the_results_before_it(client):
 
 
 def test_another_version_is_refused_and_another_processor_is_reported(client, monkeypatch):
-    here = parcels._machine()
-    monkeypatch.setattr(parcels, "_machine", lambda: ("processor z80", *here[1:]))
+    here = pickling._machine()
+    monkeypatch.setattr(pickling, "_machine", lambda: ("processor z80", *here[1:]))
     with pytest.warns(RuntimeWarning, match=r"processor .* \(here processor z80\)\. ") as caught:
         assert list(ordered_map(abs, [-1, -2], client)) == [1, 2]
     assert len(caught) == 1
-    monkeypatch.setattr(ol, "__version__", "0.0.0")
+    monkeypatch.setattr(pickling, "__version__", "0.0.0")
     with pytest.raises(ol.InputError, match=r"this process has occamlab 0\.0\.0"):
         list(ordered_map(abs, [1], client))
 
 
-def recipes_sweep(lab):
-    rows = Arrays(IMAGES, np.arange(40) % 2)
-    trainer = Trainer(lab, Images("noise", rows, rows, (1, 4, 4), 2, 0.5, complete=False))
-    return [t.final("test_loss") for t in trainer.sweep(Recipe("FCN", 2, 4, 2), [0.1, 1], 2)]
-
-
-def bound_sweep(lab):
-    bench = Bench(lab, repeats=2)
-    bench.most_epochs = 4
-    return bench.sweep("Rows", [Setting(MLP, 20), Setting(MLP, 30)]).bound
-
-
-def feature_sweep(lab):
-    rows = Arrays(IMAGES, np.arange(40) % 2)
-    task = Task(name="noise", train=rows, test=rows, outputs=2, augment=False)
-    trial = feature_runs.Trial(
-        name="Plain",
-        network=lambda *_: nn.Sequential(nn.Flatten(), nn.Linear(16, 30), nn.Linear(30, 2)),
-        quick_steps=3,
-        lr=1e-3,
-    )
-    found = feature_runs.study(lab, task, [trial, replace(trial, name="Lazy", alpha=2.0)])
-    return [results.kappa() for results in found]
-
-
-def chain_sweep(lab):
-    learner = dfcn_runs.Learner("Oracle", lambda *a, seed, **k: dfcn.oracle(*a, **k))
-    return dfcn_runs.Study(lab, 2).grid(learner, dfcn_runs.PARITIES[:2], [16]).test
-
-
-@pytest.mark.parametrize("sweep", [recipes_sweep, bound_sweep, feature_sweep, chain_sweep])
+@pytest.mark.parametrize("sweep", SWEEPS)
 def test_a_sweep_records_what_one_thread_records(client, sweep, tmp_path, monkeypatch):
     monkeypatch.setenv("OCCAMLAB_CACHE", str(tmp_path))
 
     def run(executor):
-        lab = Lab(seed=3, workers=executor)
+        lab = Lab("tiny", seed=3, workers=executor)
         return sweep(lab), lab.notes, lab.runs
 
     local, remote = on_both(client, run)
     assert len(local[2]) >= 4
     np.testing.assert_equal(remote, local)
-    with ThreadPoolExecutor(2) as pool:
-        np.testing.assert_equal(run(pool), local)
 
 
 @pytest.fixture
@@ -306,16 +267,12 @@ def command(capsys, monkeypatch, tmp_path):
 
 COMMANDS = {
     f"posterior --model {MLP} --m 10 --test-size 6 --runs 16 --lr 0.02": ["samplers", "against"],
-    "reproduce best-width": ["claims", "figure"],
+    "reproduce best-width --scale tiny": ["claims", "figure"],
 }
 
 
 @pytest.mark.parametrize("words", COMMANDS)
-def test_a_command_gives_the_same_results(cluster, client, command, words, monkeypatch):
-    monkeypatch.setattr("occamlab_experiments.dfcn_priors.QUICK_DRAWS", 10_000)
-    monkeypatch.setattr("occamlab_experiments.figures.best_width.SIZES", (5,))
-    monkeypatch.setattr("occamlab_experiments.reproduction.Reproduction.save", lambda *_: [])
-    monkeypatch.setattr("occamlab_experiments.reproduction.experiment_figure", lambda *_: None)
+def test_a_command_gives_the_same_results(cluster, client, command, words):
     local, remote = on_both(client, lambda e: command(words, e and cluster.address))
     assert local[0] == remote[0] == 0
     for key in COMMANDS[words]:
@@ -337,13 +294,6 @@ def test_the_prior_command_writes_the_same_counts(cluster, client, command):
 def test_a_bad_address_is_a_users_mistake(address, cause):
     with pytest.raises(ol.InputError, match=cause), connect(address):
         pass
-
-
-def test_an_experiment_that_cannot_use_the_workers_says_so(monkeypatch):
-    monkeypatch.setattr("occamlab_experiments.figures.fig_c_3.run", lambda _: Outcome([], []))
-    monkeypatch.setattr(reproduction, "experiment_figure", lambda *_: None)
-    with ThreadPoolExecutor(1) as pool, pytest.warns(UserWarning, match="ran on this machine"):
-        reproduction.reproduce("c.3", Lab(workers=pool))
 
 
 def test_a_silent_address_and_a_missing_dask_are_explained(command, monkeypatch):

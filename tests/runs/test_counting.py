@@ -16,8 +16,7 @@ def same(first, second):
     return all(map(np.array_equal, *sums))
 
 
-def test_an_executor_gets_fewer_tasks_with_the_same_sum(monkeypatch):
-    monkeypatch.setattr(counting, "TASK_SECONDS", 1e6)
+def test_an_executor_gets_fewer_tasks_with_the_same_sum():
     plain = tasks([range(5003)])
     with ThreadPoolExecutor(2) as pool:
         grouped = tasks([range(5003)], pool)

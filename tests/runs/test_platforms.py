@@ -118,6 +118,7 @@ def _die_with_the_lock(folder, host):
         os._exit(9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("host", [socket.gethostname(), "another-node"], ids=["here", "elsewhere"])
 def test_without_flock_a_killed_run_resumes(no_flock, tmp_path, host):
     in_folder(tmp_path, 100)
@@ -130,6 +131,7 @@ def test_without_flock_a_killed_run_resumes(no_flock, tmp_path, host):
     assert in_folder(tmp_path, 200) == in_memory(200)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("no_flock", [errno.ENOSYS], indirect=True)
 def test_without_flock_a_live_run_keeps_its_folder(no_flock, tmp_path):
     with RunFolder(tmp_path).locked(), ThreadPoolExecutor(1) as other:

@@ -26,6 +26,7 @@ def test_omp_num_threads_caps_the_cores(monkeypatch):
     assert available_cores() == 1
 
 
+@pytest.mark.slow
 def test_a_process_pool_unpacks_a_closure_once_and_a_bad_executor_is_refused():
     seen = []
 

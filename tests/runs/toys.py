@@ -9,7 +9,7 @@ import numpy as np
 from occamlab.counts.running.checkpointing import count_in_folder
 from occamlab.counts.running.counting import count_functions
 from occamlab.counts.space import Space
-from occamlab.counts.storage.plan import WHOLE, Plan
+from occamlab.counts.storage.plan import WHOLE, RunPlan
 
 
 @dataclass
@@ -48,10 +48,10 @@ def in_memory(samples, sampler=None, seed=0):
 def plan_of(samples, sampler=None, seed=0, shard=WHOLE):
     sampler = sampler or Zipfian()
     layout = sampler.method, sampler.heads, sampler.chunk_size
-    return Plan(70, 2, "x", "toy", seed, *layout, samples, shard, {})
+    return RunPlan(70, 2, "x", "toy", seed, *layout, samples, shard, {})
 
 
-def in_folder(folder, samples, sampler=None, *, memory=10**9, **options):
+def in_folder(folder, samples, sampler=None, *, memory=10**9, pace=None, **options):
     sampler = sampler or Zipfian()
     plan = plan_of(samples, sampler, **options)
-    return count_in_folder(sampler, plan, np.zeros((70, 1)), folder, memory=memory)
+    return count_in_folder(sampler, plan, np.zeros((70, 1)), folder, memory=memory, pace=pace)

@@ -1,10 +1,8 @@
 """How complex a function is, and how a prior's probabilities depend on that."""
 
 from occamlab.complexity.bias import Distribution, Envelope, distribution, envelope
-from occamlab.complexity.dnf_bulk import Costs, dnf_costs
-from occamlab.complexity.dnf_minimum import MinimalFormula, dnf
-from occamlab.complexity.measures import entropy, lz
-from occamlab.complexity.spread import targets_by_lz
+from occamlab.complexity.dnf_minimum import Costs, MinimalFormula, dnf, dnf_costs
+from occamlab.complexity.measures import entropy, lz, targets_by_lz
 
 __all__ = [
     "Costs",

@@ -1,4 +1,4 @@
-"""Lempel-Ziv complexity and entropy, of one function or of millions."""
+"""Lempel-Ziv complexity and entropy, of one function or of millions, and targets of each."""
 
 import math
 from collections.abc import Callable
@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
+from occamlab._core.arguments import seed_number, whole_number
 from occamlab._core.errors import InputError
-from occamlab._simd.caching import cached_jit
-from occamlab.complexity.parse import two_way_phrases
+from occamlab.complexity.parse import sum_over_classes, two_way_phrases
 from occamlab.counts.running.pool import ordered_map
 from occamlab.counts.space import Space, as_labels
 
 MAX_LENGTH = 2**16  # the parse takes time in proportion to the square of the length
 _BLOCK_LABELS = 2**19
+_MAX_VARIABLES, _MAX_LABELS = 12, 2**30
 
 
 def lz(f: Any) -> float | np.ndarray:
@@ -57,11 +58,38 @@ def entropy(f: Any) -> float | np.ndarray:
         m = labels.shape[1]
         terms = entr(np.arange(m + 1) / m) / math.log(2)
         if labels.max() > 1:
-            return _sum_over_classes(labels, terms)
+            return sum_over_classes(labels, terms)
         ones = np.bitwise_count(Space(m).pack(labels)).sum(axis=1, dtype=np.intp)
         return terms[ones] + terms[m - ones]
 
     return _each_function(f, measure)
+
+
+def targets_by_lz(n: int, *, samples: int = 1000, seed: int = 0) -> dict[float, np.ndarray]:
+    """Truth tables of n variables, grouped by their complexity `lz`, which rises.
+
+    For each number of ones from 0 to 2^n, draw `samples` uniform arrangements (Mingard, Rees,
+    Valle-Pérez and Louis, arXiv:2304.06670). A group holds the distinct tables of its complexity,
+    one in each row and in random order, so its first rows are a uniform choice among them.
+
+    >>> {k: len(tables) for k, tables in targets_by_lz(2).items()}
+    {2.0: 2, 5.0: 4, 6.0: 10}
+    """
+    size = 2 ** whole_number("n", n, 1, _MAX_VARIABLES)
+    samples = whole_number("samples", samples, 1)
+    if samples > (most := _MAX_LABELS // (size * (size + 1))):
+        raise InputError(f"samples is {samples:,}, past the limit of {most:,} at n={n}.")
+    generator, space = np.random.default_rng(seed_number(seed)), Space(size)
+    parts = []
+    for ones in range(size + 1):
+        drawn = generator.permuted(np.tile(np.arange(size) < ones, (samples, 1)), axis=1)
+        parts.append(np.unique(space.pack(drawn), axis=0))
+    packed = generator.permutation(np.concatenate(parts))
+    phrases = phrase_counts(packed, space)
+    return {
+        float(level * bits_per_phrase(space)): space.unpack(packed[phrases == level])
+        for level in np.unique(phrases)
+    }
 
 
 def phrase_counts(packed: np.ndarray, space: Space) -> np.ndarray:
@@ -95,17 +123,3 @@ def _each_function(f: Any, measure: Callable[[np.ndarray], np.ndarray]) -> float
         return measure(labels)
     blocks = (labels[start : start + rows] for start in range(0, len(labels), rows))
     return np.concatenate(list(ordered_map(measure, blocks)))
-
-
-@cached_jit
-def _sum_over_classes(labels: np.ndarray, terms: np.ndarray) -> np.ndarray:
-    """For each row, the sum over classes of `terms[number of labels in that class]`."""
-    sums = np.zeros(len(labels))
-    sizes = np.zeros(np.int64(labels.max()) + 1, np.int64)
-    for row in range(len(labels)):
-        for label in labels[row]:
-            sizes[label] += 1
-        for label in labels[row]:
-            sums[row] += terms[sizes[label]]
-            sizes[label] = 0
-    return sums

@@ -1,4 +1,4 @@
-"""The Lempel-Ziv (1976) parse, on packed functions.
+"""The compiled loops of the measures: the Lempel-Ziv (1976) parse, and entropy's sum.
 
 A bit mask marks the earlier positions where the current phrase also ends. Each new label shifts
 the mask by one and keeps the positions that hold that label; the phrase is complete when none is
@@ -49,9 +49,8 @@ def _fill_lanes(rows: np.ndarray, m: int, lanes: np.ndarray) -> None:
                 lanes[plane, word, row] = bits
                 bits = _reversed_bits(bits)
                 lanes[plane, plane_words - 1 - word, strings + row] = (bits >> unused) | carry
-                carry = (bits << _ONE) << (
-                    _TOP - unused
-                )  # in two steps: a shift by 64 is undefined
+                # In two steps: a shift by 64 is undefined.
+                carry = (bits << _ONE) << (_TOP - unused)
 
 
 @cached_jit
@@ -130,3 +129,17 @@ def _parse_long(lanes: np.ndarray, m: int) -> np.ndarray:
             for lane in range(width):
                 left[lane] |= ends[word, lane]
     return phrases
+
+
+@cached_jit
+def sum_over_classes(labels: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """For each row, the sum over classes of `terms[number of labels in that class]`."""
+    sums = np.zeros(len(labels))
+    sizes = np.zeros(np.int64(labels.max()) + 1, np.int64)
+    for row in range(len(labels)):
+        for label in labels[row]:
+            sizes[label] += 1
+        for label in labels[row]:
+            sums[row] += terms[sizes[label]]
+            sizes[label] = 0
+    return sums

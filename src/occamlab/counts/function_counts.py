@@ -2,11 +2,12 @@
 
 import math
 import os
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,17 +15,24 @@ from occamlab._core.arguments import whole_number
 from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
 from occamlab._core.fingerprints import fingerprint
-from occamlab.counts.budget import memory_bytes
-from occamlab.counts.census import Census, group_sums, take_census
 from occamlab.counts.origin import GIVEN, Origin, Run
-from occamlab.counts.pooling import InMemory, Pooled, Source, same_rows
+from occamlab.counts.pooling import InMemory, Pooled, SortedRows, digest
 from occamlab.counts.replicates import GROUPS, binomial_stderr, group_numbers, ratio_stderr
 from occamlab.counts.space import MAX_CLASSES, Space, as_labels
-from occamlab.counts.tally import Accumulator, Tally, empty_tally, tally
+from occamlab.counts.tally import Tally, accumulate, empty_tally, tally
 
 _FEW_GROUPS = 8
 _COPIES = 4  # of a list of functions, while it is sorted
 _BYTES_A_PAIR = 150  # of a Python tuple of a string and a count, without the characters
+
+
+class _Census(NamedTuple):
+    """What one pass over all the rows finds out."""
+
+    group_totals: np.ndarray
+    spectrum: tuple[np.ndarray, np.ndarray]
+    lone_by_group: np.ndarray  # draws of the functions that were seen once
+    pairs: float  # of independent draws, among the functions that were seen twice
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,8 +65,8 @@ class FunctionCounts:
             raise InputError(f"classes is {classes}, but the labels go up to {needed - 1}.")
         space = Space(labels.shape[1], classes)
         words = space.pack(labels)
-        digest = int(fingerprint(words)[:15], 16)
-        run = Run(digest, GIVEN, heads=1, chunk_size=1, start=0, stop=len(words))
+        seed = int(fingerprint(words)[:15], 16)
+        run = Run(seed, GIVEN, heads=1, chunk_size=1, start=0, stop=len(words))
         return cls.from_words(space, Origin(GIVEN, GIVEN, (run,)), words)
 
     @property
@@ -103,7 +111,7 @@ class FunctionCounts:
         require_counts(self)
         function = self.space.pack(self.space.read(f)[None])[0]
         found = [source.find(function) for source in self._sources]
-        by_group = np.sum([group_sums(rows) for rows in found], axis=0)
+        by_group = np.sum([rows.group_sums() for rows in found], axis=0)
         count, total = float(by_group.sum()), self.total
         # Sharing a body only adds variance, so the binomial error is a floor.
         stderr = float(binomial_stderr(count, total))
@@ -132,7 +140,7 @@ class FunctionCounts:
 
         It replaces only a file of counts, and a failure leaves that file whole.
         """
-        from occamlab.counts.storage.saving import save  # pyarrow is slow to import
+        from occamlab.counts.storage.folder import save  # pyarrow is slow to import
 
         save(self.space, self.origin, self.tallies, path)
 
@@ -144,10 +152,8 @@ class FunctionCounts:
         if budgets := [c.tallies.memory for c in (self, other) if isinstance(c.tallies, Pooled)]:
             pooled = Pooled(self._sources + other._sources, self.space.words, max(budgets))
             return FunctionCounts(self.space, origin, pooled)
-        accumulator = Accumulator(self.space.words)
-        for shard in (*self.tallies, *other.tallies):
-            accumulator.add(shard)
-        return FunctionCounts(self.space, origin, accumulator.finish())
+        shards = accumulate(self.space.words, chain(self.tallies, other.tallies))
+        return FunctionCounts(self.space, origin, shards)
 
     def __radd__(self, other: int) -> "FunctionCounts":
         return self if other == 0 else NotImplemented  # lets sum() start from 0
@@ -156,7 +162,7 @@ class FunctionCounts:
         if not isinstance(other, FunctionCounts):
             return NotImplemented
         same_draws = (self.space, self.origin) == (other.space, other.origin)
-        return same_draws and same_rows(self.tallies, other.tallies)
+        return same_draws and digest(self.tallies) == digest(other.tallies)
 
     def __repr__(self) -> str:
         return (
@@ -169,9 +175,8 @@ class FunctionCounts:
     @classmethod
     def from_words(cls, space: Space, origin: Origin, words: np.ndarray) -> "FunctionCounts":
         """Count packed functions, each an independent draw of the origin's one run."""
-        accumulator = Accumulator(space.words)
-        accumulator.add(tally(words, group_numbers(origin.runs[0].seed, 0, len(words), heads=1)))
-        return cls(space, origin, accumulator.finish())
+        groups = group_numbers(origin.runs[0].seed, 0, len(words), heads=1)
+        return cls(space, origin, accumulate(space.words, [tally(words, groups)]))
 
     @property
     def group_totals(self) -> np.ndarray:
@@ -189,11 +194,30 @@ class FunctionCounts:
         return self._commonest(minimum, at_most, lambda shard, starts, _: shard.by_group(starts))
 
     @cached_property
-    def _census(self) -> Census:
-        return take_census(self.tallies, shared_bodies=self.heads > 1)
+    def _census(self) -> _Census:
+        """Where draws share bodies, a function is seen once in each replicate group that has it."""
+        functions_with: Counter[int] = Counter()
+        draws, lone_by_group, pairs, shared = (
+            np.zeros(GROUPS),
+            np.zeros(GROUPS),
+            0.0,
+            self.heads > 1,
+        )
+        for block in self.tallies:
+            starts = block.function_starts()
+            totals = block.function_totals(starts)
+            values, repeats = np.unique(totals, return_counts=True)
+            functions_with.update(dict(zip(values.tolist(), repeats.tolist(), strict=True)))
+            seen = np.diff(starts, append=block.rows) if shared else totals
+            lone, twice = starts[seen == 1], starts[seen == 2]
+            pairs += float(block.counts[twice] @ block.counts[twice + 1]) if shared else len(twice)
+            lone_by_group += np.bincount(block.groups[lone], block.counts[lone], minlength=GROUPS)
+            draws += block.group_sums()
+        ranked = np.array(sorted(functions_with.items(), reverse=True), np.int64).reshape(-1, 2)
+        return _Census(draws.astype(np.int64), (ranked[:, 0], ranked[:, 1]), lone_by_group, pairs)
 
     @property
-    def _sources(self) -> tuple[Source, ...]:
+    def _sources(self) -> tuple[SortedRows, ...]:
         tallies = self.tallies
         return tallies.sources if isinstance(tallies, Pooled) else (InMemory(tallies),)
 
@@ -265,17 +289,3 @@ def require_one_space(first: Space, second: Space) -> None:
             f"Cannot add counts of {first.m} inputs and {first.classes} classes to counts of "
             f"{second.m} inputs and {second.classes} classes."
         )
-
-
-def load(path: str | os.PathLike[str], *, memory: int | str | None = None) -> FunctionCounts:
-    """Read a file that `FunctionCounts.save` wrote, or a run folder, finished or not.
-
-    Counts too large for `memory` (bytes, or text; "2GB" by default) stay on disk and are read from
-    there, with the same results.
-    """
-    from occamlab.counts.storage.loading import load_path
-
-    counts = load_path(path, memory_bytes(memory))
-    if isinstance(counts.tallies, Pooled):
-        _ = counts.group_totals  # one pass, so that damage shows now
-    return counts

@@ -5,6 +5,7 @@ Every source is sorted by hash, so their sum can be read off in that order, a bl
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Protocol
 
 import numpy as np
@@ -24,7 +25,7 @@ STEP_BYTES = 1 << 21  # sorts within the processor's cache
 _SMALLEST_SHARE = 1 / 32  # of a step, for each of many sources
 
 
-class Source(Protocol):
+class SortedRows(Protocol):
     def blocks(self, rows: int) -> Iterable[Tally]:
         """All its rows in order, at most `rows` at a time."""
 
@@ -51,13 +52,14 @@ class InMemory:
 class Pooled:
     """The sum of sources. Each pass over it reads them again, in blocks of whole functions."""
 
-    sources: tuple[Source, ...]
+    sources: tuple[SortedRows, ...]
     words: int
     memory: int
 
     def __iter__(self) -> Iterator[Tally]:
         share = max(1 / len(self.sources), _SMALLEST_SHARE)
-        rows = max(1, int(share * STEP_BYTES) // row_bytes(self.words))
+        step = min(STEP_BYTES, self.memory // 20)
+        rows = max(1, int(share * step) // row_bytes(self.words))
         cursors = [_Cursor(source, rows, self.words) for source in self.sources]
         while cursors:
             for cursor in cursors:
@@ -71,7 +73,7 @@ class Pooled:
 
 
 class _Cursor:
-    def __init__(self, source: Source, rows: int, words: int) -> None:
+    def __init__(self, source: SortedRows, rows: int, words: int) -> None:
         self._blocks, self._rows = iter(source.blocks(rows)), rows
         self.held = empty_tally(words)
         self.exhausted = False
@@ -101,17 +103,10 @@ def rows_of(function: np.ndarray, tally: Tally) -> Tally:
     return tally.select((tally.words == function).all(axis=1))
 
 
-def same_rows(first: Iterable[Tally], second: Iterable[Tally]) -> bool:
-    """Whether two streams of blocks hold the same rows, however they are cut."""
-    theirs = (block for block in second if block.rows)
-    held = next(theirs, None)
-    for block in first:
-        while block.rows:
-            if held is None:
-                return False
-            rows = min(block.rows, held.rows)
-            if not all(map(np.array_equal, block.select(slice(rows)), held.select(slice(rows)))):
-                return False
-            block = block.select(slice(rows, None))
-            held = held.select(slice(rows, None)) if rows < held.rows else next(theirs, None)
-    return held is None
+def digest(tallies: Iterable[Tally]) -> list[bytes]:
+    """Equal for streams of blocks that hold the same rows, however they are cut."""
+    columns = [sha256() for _ in Tally._fields]
+    for block in tallies:
+        for column, values in zip(columns, block, strict=True):
+            column.update(np.ascontiguousarray(values).data)
+    return [column.digest() for column in columns]

@@ -1,6 +1,6 @@
 """Counting packed functions in time and memory proportional to their number."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -44,6 +44,9 @@ class Tally(NamedTuple):
     def function_totals(self, starts: np.ndarray) -> np.ndarray:
         return np.add.reduceat(self.counts, starts) if self.rows else self.counts
 
+    def group_sums(self) -> np.ndarray:
+        return np.bincount(self.groups, self.counts, minlength=GROUPS)
+
     def by_group(self, starts: np.ndarray) -> np.ndarray:
         """The counts, of shape (functions, groups), of the functions that begin at `starts`."""
         return _by_group(*self, starts)
@@ -80,6 +83,14 @@ def hash_of(function: np.ndarray) -> int:
 
 def shard_of(function: np.ndarray) -> int:
     return hash_of(function) >> (64 - SHARD_BITS)
+
+
+def accumulate(words: int, tallies: Iterable[Tally]) -> tuple[Tally, ...]:
+    """The sum of any number of tallies, in shards."""
+    accumulator = Accumulator(words)
+    for addition in tallies:
+        accumulator.add(addition)
+    return accumulator.finish()
 
 
 class Accumulator:

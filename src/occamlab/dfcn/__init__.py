@@ -6,8 +6,7 @@ from occamlab.dfcn import bounds
 from occamlab.dfcn.bounds import best_width
 from occamlab.dfcn.chains import run_chains, sample_posterior
 from occamlab.dfcn.exact import exact_prior, probability
-from occamlab.dfcn.fits import Fit, Trace
-from occamlab.dfcn.learners import greedy, metropolis, oracle
+from occamlab.dfcn.learners import Fit, Trace, greedy, metropolis, oracle
 from occamlab.dfcn.network import DFCN
 from occamlab.dfcn.sampling import sample_prior
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,15 +12,12 @@ from occamlab._core.errors import InputError
 from occamlab._core.fingerprints import fingerprint
 from occamlab.counts.function_counts import FunctionCounts
 from occamlab.counts.running.counting import count_functions
-from occamlab.counts.running.pool import AnyExecutor, ordered_map
-from occamlab.counts.running.progress import progress
+from occamlab.counts.running.pool import AnyExecutor, map_with_progress
 from occamlab.counts.sampler import MAX_SAMPLES
 from occamlab.counts.space import Space
-from occamlab.dfcn.fits import Fit
-from occamlab.dfcn.learners import greedy, metropolis
+from occamlab.dfcn.learners import Fit, greedy, metropolis
 from occamlab.dfcn.moves import recorded_tables
-from occamlab.dfcn.split_table import read_lesson
-from occamlab.dfcn.walks import MAX_STEPS, Walk, metropolis_walk, stoppable
+from occamlab.dfcn.walks import MAX_STEPS, Walk, metropolis_walk, split_table, stoppable
 
 _MAX_CHAINS, _MAX_TRACE_BYTES = 10**6, 2**32
 _STEPS_A_CHUNK, _MAX_CHAINS_A_CHUNK = 2**20, 64
@@ -45,19 +41,14 @@ def run_chains(
         raise InputError(f"learner must be dfcn.metropolis or dfcn.greedy, not {learner!r}.")
     chains = whole_number("chains", chains, 1, _MAX_CHAINS)
     seeds = np.random.default_rng(seed_number(seed)).integers(MAX_SEED, size=chains).tolist()
-    chain = partial(_run_chain, partial(learner, target, **options))
-    fits: list[Fit] = []
-    with (
-        stoppable(executor) as pool,
-        closing(ordered_map(chain, seeds, pool)) as runs,
-        progress("Chains", chains) as advance,
-    ):
-        for fit in runs:
-            if not fits:
-                _require_room(fit, chains)
-            fits.append(fit)
-            advance(1)
-    return fits
+    with stoppable(executor) as pool:
+        fits = map_with_progress(
+            lambda own: learner(target, seed=own, **options), seeds, pool, "Chains"
+        )
+        with closing(fits):
+            first = next(fits)
+            _require_room(first, chains)
+            return [first, *fits]
 
 
 def _require_room(first: Fit, chains: int) -> None:
@@ -68,10 +59,6 @@ def _require_room(first: Fit, chains: int) -> None:
             f"The traces of {chains:,} chains would take {size / 2**30:.1f} GiB, past the limit of "
             f"{_MAX_TRACE_BYTES // 2**30}. Run fewer, or give fewer steps in record_at."
         )
-
-
-def _run_chain(learner: Callable[..., Fit], seed: int) -> Fit:
-    return learner(seed=seed)
 
 
 @dataclass(frozen=True)
@@ -85,7 +72,7 @@ class ChainSampler:
 
     @property
     def space(self) -> Space:
-        return Space(len(self.walk.lesson.table))
+        return Space(len(self.walk.split.table))
 
     @property
     def method(self) -> str:
@@ -127,8 +114,8 @@ def sample_posterior(
     A chain may go on to give `draws_per_chain` functions, `spacing` steps apart (by default
     `steps`). Errors then allow for their correlation, but never for chains that have not mixed.
     """
-    lesson = read_lesson(target, train_indices)
-    walk = metropolis_walk(lesson, width, beta, kappa, weight_decay, flip_beta)
+    split = split_table(target, train_indices)
+    walk = metropolis_walk(split, width, beta, kappa, weight_decay, flip_beta)
     samples, seed = whole_number("samples", samples, 1, MAX_SAMPLES), seed_number(seed)
     steps = whole_number("steps", steps, 0, MAX_STEPS)
     heads = whole_number("draws_per_chain", draws_per_chain, 1)
@@ -141,10 +128,8 @@ def sample_posterior(
             ChainSampler(walk, steps, heads, spacing),
             samples,
             seed=seed,
-            inputs_fingerprint=fingerprint(f"truth table of {lesson.n} variables"),
-            sampler_fingerprint=fingerprint(
-                "metropolis", law, lesson.train, lesson.examples.labels
-            ),
+            inputs_fingerprint=fingerprint(f"truth table of {split.n} variables"),
+            sampler_fingerprint=fingerprint("metropolis", law, split.train, split.examples.labels),
             executor=pool,
             label="Chains",
         )

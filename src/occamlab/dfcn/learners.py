@@ -1,5 +1,6 @@
 """Three ways to fit a discrete network to part of a truth table."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,43 @@ from occamlab._core.arguments import index_list, seed_number, whole_number
 from occamlab.complexity import dnf
 from occamlab.complexity.dnf_minimum import TIME_LIMIT
 from occamlab.counts.boolean.truth_tables import DONT_CARE, spell_table
-from occamlab.dfcn.fits import Fit, fit_of_walk
+from occamlab.dfcn.moves import Records, recorded_tables
 from occamlab.dfcn.network import DFCN
-from occamlab.dfcn.split_table import read_lesson
-from occamlab.dfcn.walks import MAX_STEPS, Walk, greedy_walk, metropolis_walk
+from occamlab.dfcn.walks import MAX_STEPS, Walk, greedy_walk, metropolis_walk, split_table
 
 _RECORDS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """A walk after each of `steps`, from 0 to the last. `norm` counts the non-zero weights."""
+
+    steps: np.ndarray
+    train_accuracy: np.ndarray
+    test_accuracy: np.ndarray
+    norm: np.ndarray
+    _records: Records = field(repr=False)
+
+    def network(self, index: int) -> DFCN:
+        """The network after `steps[index]` steps."""
+        index = whole_number("index", index, -len(self.steps), len(self.steps) - 1)
+        theta, beta = self._records.theta[index], int(self._records.beta[index])
+        w1, connected = theta[:, :-1], theta[:, -1]
+        if (connected & ~w1.any(axis=1)).any():
+            # In a walk a connected row of zeros always fires; in a DFCN it never does.
+            return DFCN(w1, np.zeros_like(connected), beta=-beta)
+        return DFCN(w1, beta * connected, beta=beta)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A trained network. An accuracy over no inputs is NaN, and the oracle has no trace."""
+
+    network: DFCN
+    train_accuracy: float
+    test_accuracy: float
+    method: str
+    trace: Trace | None = field(default=None, repr=False)
 
 
 def metropolis(
@@ -47,8 +79,8 @@ def metropolis(
     >>> fit.train_accuracy, fit.test_accuracy
     (1.0, 1.0)
     """
-    lesson = read_lesson(target, train_indices)
-    walk = metropolis_walk(lesson, width, beta, kappa, weight_decay, flip_beta)
+    split = split_table(target, train_indices)
+    walk = metropolis_walk(split, width, beta, kappa, weight_decay, flip_beta)
     return _follow(walk, steps, record_at, seed)
 
 
@@ -70,8 +102,8 @@ def greedy(
     those of least norm. Errors are counted on a fresh batch at each step, by default the whole
     training set. Beta never changes. The other arguments are those of `metropolis`.
     """
-    lesson = read_lesson(target, train_indices)
-    walk = greedy_walk(lesson, width, beta, decay_probability, batch_size)
+    split = split_table(target, train_indices)
+    walk = greedy_walk(split, width, beta, decay_probability, batch_size)
     return _follow(walk, steps, record_at, seed)
 
 
@@ -90,9 +122,9 @@ def oracle(
     >>> print(oracle("0011" * 2, train_indices=[0, 1, 3, 4, 6]).network.formula)
     x2
     """
-    lesson = read_lesson(target, train_indices)
-    seen = np.full_like(lesson.table, DONT_CARE)
-    seen[lesson.train] = lesson.table[lesson.train]
+    split = split_table(target, train_indices)
+    seen = np.full_like(split.table, DONT_CARE)
+    seen[split.train] = split.table[split.train]
     formula = dnf(spell_table(seen), measure=measure, time_limit=time_limit)
     method = f"oracle, exact minimum of {measure}"
     if not formula.optimal:
@@ -100,7 +132,7 @@ def oracle(
             f"oracle, out of time: {measure} cost {formula.cost}, "
             f"and the minimum is at least {formula.lower_bound}"
         )
-    train, test = lesson.accuracies(formula.table[None])
+    train, test = split.accuracies(formula.table[None])
     return Fit(DFCN.from_formula(formula), float(train[0]), float(test[0]), method)
 
 
@@ -112,4 +144,9 @@ def _follow(walk: Walk, steps: Any, record_at: Any, seed: Any) -> Fit:
         marks = index_list("record_at", record_at, steps)
     marks = np.union1d(marks, [0, steps])
     walk.require_room(len(marks), "Give fewer steps in record_at.")
-    return fit_of_walk(walk.lesson, walk.run(marks, seed), f"{walk.method}, {steps:,} steps")
+    records = walk.run(marks, seed)
+    train, test = walk.split.accuracies(recorded_tables(records))
+    norm = np.array([np.count_nonzero(theta) for theta in records.theta])
+    trace = Trace(records.steps, train, test, norm, records)
+    method = f"{walk.method}, {steps:,} steps"
+    return Fit(trace.network(-1), float(train[-1]), float(test[-1]), method, trace)

@@ -3,8 +3,8 @@
 `theta` has a row for each hidden unit: its n weights, and then 1 if its output weight is on. A move
 changes one entry, and there are 2n + 1 a unit: either other value of a weight, or the switch.
 
-The training inputs are bits of 64-bit words. A `Cover` knows which of them exactly none and exactly
-one of the clauses hold on, so the errors after a move cost a few word operations at any width.
+The training inputs are bits of 64-bit words. A `Coverage` knows which of them no clause holds on,
+and which exactly one, so the errors after a move cost a few word operations at any width.
 """
 
 import math
@@ -21,7 +21,7 @@ _NEVER = 37.0  # exp(-37) is below the step between uniform draws
 _NORM_BITS = 2  # a move's score is its change in errors, then 1 + its change in norm in these bits
 
 
-class Examples(NamedTuple):
+class TrainingBits(NamedTuple):
     """Bitsets: `allowed[j, w + 1]` holds the inputs that pass weight w on variable j."""
 
     allowed: np.ndarray
@@ -29,7 +29,7 @@ class Examples(NamedTuple):
     size: int
 
 
-class Cover(NamedTuple):
+class Coverage(NamedTuple):
     """Each unit's inputs (none if it is off), and how many units hold on each input."""
 
     units: np.ndarray
@@ -74,7 +74,7 @@ def _added_errors(old: Any, new: Any, none: Any, once: Any, wanted: Any) -> int:
 
 
 @njit(inline="always")
-def _replace(cover: Cover, unit: Any, word: int, new: Any) -> None:
+def _replace(cover: Coverage, unit: Any, word: int, new: Any) -> None:
     changed = cover.units[unit, word] ^ new
     cover.units[unit, word] = new
     none, once = cover.none[word] & ~changed, cover.once[word] & ~changed
@@ -90,16 +90,16 @@ def _replace(cover: Cover, unit: Any, word: int, new: Any) -> None:
 
 
 @cached_jit
-def _cover(allowed: np.ndarray, theta: np.ndarray) -> Cover:
+def _cover(allowed: np.ndarray, theta: np.ndarray) -> Coverage:
     words = allowed.shape[2]
-    cover = Cover(
+    cover = Coverage(
         np.zeros((len(theta), words), np.uint64),
         np.zeros(64 * words, np.int32),
         np.full(words, ~_NOTHING),
         np.zeros(words, np.uint64),
     )
-    for unit in np.flatnonzero(theta[:, -1]):
-        for word in range(words):
+    for unit in range(len(theta)):
+        for word in range(words if theta[unit, -1] else 0):
             _replace(cover, unit, word, _clause(allowed, theta, unit, word))
     return cover
 
@@ -114,7 +114,7 @@ def _record(records: Records, place: Any, theta: np.ndarray, beta: int) -> None:
 
 @cached_jit(error_model="numpy")
 def metropolis_steps(
-    examples: Examples,
+    examples: TrainingBits,
     theta: np.ndarray,
     beta: int,
     rng: np.random.Generator,
@@ -181,7 +181,7 @@ def _score_moves(
     wanted: np.ndarray,
     batch: np.ndarray,
     theta: np.ndarray,
-    cover: Cover,
+    cover: Coverage,
     scores: np.ndarray,
     first: int,
     last: int,
@@ -224,7 +224,7 @@ def _draw_batch(batch: np.ndarray, size: int, batch_size: int, rng: np.random.Ge
 
 @cached_jit(error_model="numpy")
 def greedy_steps(
-    examples: Examples,
+    examples: TrainingBits,
     theta: np.ndarray,
     beta: int,
     rng: np.random.Generator,
@@ -242,7 +242,7 @@ def greedy_steps(
     scores = np.empty((len(theta), 2 * n + 1), np.int32)
     flat = scores.reshape(-1)
     place = np.searchsorted(records.steps, start + 1)
-    stale, unit = True, 0
+    stale, unit = True, np.int64(0)  # a plain 0 would compile `_score_moves` a second time
     for step in range(start + 1, stop + 1):
         if batch_size < size:
             _draw_batch(batch, size, batch_size, rng)

@@ -10,27 +10,23 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import njit, types, uint64
+from numba.core import cgutils
 
 from occamlab._simd.caching import cached_jit
-from occamlab._simd.lanes import intrinsic
+from occamlab._simd.lanes import vector_code
 
 DIGITS = 5  # rows of up to 7 weights in one word: 3^35 < 2^56
 _NOTHING, _ONE = np.uint64(0), np.uint64(1)
 
 
-@intrinsic
-def _multiply(context: Any, left: Any, right: Any) -> Any:
+@vector_code(types.UniTuple(uint64, 2)(uint64, uint64))
+def _multiply(builder: ir.IRBuilder, left: ir.Value, right: ir.Value) -> ir.Value:
     """The high and low halves of the product."""
-
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
-        wide = ir.IntType(128)
-        product = builder.mul(*(builder.zext(value, wide) for value in values))
-        halves = [builder.lshr(product, wide(64)), product]
-        words = [builder.trunc(half, ir.IntType(64)) for half in halves]
-        return context.make_tuple(builder, signature.return_type, words)
-
-    return types.UniTuple(types.uint64, 2)(types.uint64, types.uint64), generate
+    wide = ir.IntType(128)
+    product = builder.mul(builder.zext(left, wide), builder.zext(right, wide))
+    halves = builder.lshr(product, wide(64)), product
+    return cgutils.pack_array(builder, [builder.trunc(half, left.type) for half in halves])
 
 
 @njit(inline="always")

@@ -10,15 +10,16 @@ from occamlab._core.arguments import one_of, seed_number, whole_number
 from occamlab._core.errors import InputError
 from occamlab._core.formats import stamp
 from occamlab._core.options import parse_options
+from occamlab._core.seeds import seed_sequence
 from occamlab.complexity import dnf_minimum
 from occamlab.counts.boolean import targets
 from occamlab.counts.boolean.formulas import Formula
 from occamlab.counts.boolean.truth_tables import DONT_CARE, read_table, spell_table, variable_count
 from occamlab.dfcn import learners
 from occamlab.dfcn.chains import run_chains
-from occamlab.dfcn.fits import Fit
+from occamlab.dfcn.learners import Fit
 from occamlab.dfcn.network import DFCN
-from occamlab.dfcn.split_table import MAX_VARIABLES
+from occamlab.dfcn.walks import MAX_VARIABLES
 
 _SIMPLIFYING_SECONDS = 2.0
 _TARGET_SIZES = {"parity": "k", "entropy": "t", "sparse": "k"}
@@ -37,7 +38,8 @@ def learn_rule(
     allowed = _OPTIONS[one_of("--learner", learner, _OPTIONS)]
     if strays := [name for name in given if name not in allowed]:
         raise InputError(f"--{strays[0].replace('_', '-')} does not apply to --learner {learner}.")
-    target_seed, split_seed, chain_seed = _seeds(seed_number(seed))
+    seed = seed_number(seed)
+    target_seed, split_seed, chain_seed = seed_sequence(seed).generate_state(3).tolist()
     table = _table(target, target_seed)
     known, n = np.flatnonzero(table != DONT_CARE), variable_count(table)
     if not len(known):
@@ -72,10 +74,6 @@ def learn_rule(
         "rule": _simplified(best.network),
         "chains": [_scores(fit) for fit in fits],
     }
-
-
-def _seeds(seed: int) -> list[int]:
-    return np.random.SeedSequence(seed).generate_state(3).tolist()
 
 
 def _table(target: str, seed: int) -> np.ndarray:

@@ -20,7 +20,7 @@ from occamlab._simd.caching import cached_jit
 MAX_HALF, MAX_SHARED = 22, 16  # the subsets of so many inputs are listed
 
 
-class Split(NamedTuple):
+class Cut(NamedTuple):
     """A set cut along a variable. Both halves begin with the `shared` points that both hold."""
 
     low: tuple[int, ...]
@@ -40,26 +40,26 @@ def count_subcubes(inside: np.ndarray) -> int:
     return int(fits.sum())
 
 
-def plan(points: list[int], n: int) -> Counter[Split] | None:
+def plan(points: list[int], n: int) -> Counter[Cut] | None:
     """The cheapest cut of each connected piece, or None if one is too large.
 
     A subcube lies within one piece, so the pieces' polynomials multiply.
     """
-    splits: Counter[Split] = Counter()
+    chosen: Counter[Cut] = Counter()
     for piece in _pieces(set(points), n):
         cuts = [_cut(piece, 1 << variable) for variable in range(n)]
         cuts = [c for c in cuts if max(map(len, c[:2])) <= MAX_HALF and c.shared <= MAX_SHARED]
         if not cuts:
             return None
-        splits[min(cuts, key=lambda cut: cut.work)] += 1
-    return splits
+        chosen[min(cuts, key=lambda cut: cut.work)] += 1
+    return chosen
 
 
-def polynomial(splits: Counter[Split]) -> list[int]:
+def polynomial(chosen: Counter[Cut]) -> list[int]:
     """Q_f, for the plan of f."""
     product = np.ones(1, object)
-    for split in splits.elements():
-        product = np.convolve(product, np.array(_piece_polynomial(split), object))
+    for cut in chosen.elements():
+        product = np.convolve(product, np.array(_piece_polynomial(cut), object))
     return list(product)
 
 
@@ -88,22 +88,22 @@ def _pieces(points: set[int], n: int) -> list[set[int]]:
     return pieces
 
 
-def _cut(piece: set[int], bit: int) -> Split:
+def _cut(piece: set[int], bit: int) -> Cut:
     low = {point for point in piece if not point & bit}
     high = {point ^ bit for point in piece - low}
     both = sorted(low & high)
-    return Split((*both, *sorted(low - high)), (*both, *sorted(high - low)), len(both))
+    return Cut((*both, *sorted(low - high)), (*both, *sorted(high - low)), len(both))
 
 
 @lru_cache(maxsize=4096)
-def _piece_polynomial(split: Split) -> tuple[int, ...]:
+def _piece_polynomial(cut: Cut) -> tuple[int, ...]:
     """Q_f is also the sum of (z - 1)^|S| over the sets S of subcubes whose union is f.
 
     Those that cross the cut cover some h of the shared points, and each half must then cover the
     rest of itself. So 2^32 subsets of five variables' inputs become 2^16 triple products.
     """
-    crossing = subset_polynomials(split.low[: split.shared])
-    low, high = (_completions(half, split.shared) for half in split[:2])
+    crossing = subset_polynomials(cut.low[: cut.shared])
+    low, high = (_completions(half, cut.shared) for half in cut[:2])
     return tuple(_sum_of_products(crossing, low, high).tolist())
 
 

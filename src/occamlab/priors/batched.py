@@ -1,64 +1,21 @@
-"""The batched path: run a stack of networks in one pass, with vmap."""
+"""Running a stack of networks in one pass, with vmap."""
 
 import warnings
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
 from occamlab._core.errors import InputError
 from occamlab._core.seeds import generator
-from occamlab.models.drawing.drawers import DirectDrawer
-from occamlab.models.drawing.randomness import fill
 from occamlab.models.reading.network import Network
 from occamlab.models.reading.probing import close
-from occamlab.models.running.devices import CPU
 from occamlab.models.running.failures import explain
-from occamlab.models.running.runner import Runner, require_finite
+from occamlab.models.running.runner import Runner
 from occamlab.models.running.threads import single_threaded
-from occamlab.priors.torch_sampler import CHUNK_WORK, TorchSampler, arithmetic_work, calling_work
-
-MAX_STACK = 256
-STACK_WORK = 200_000_000
 
 State = dict[str, torch.Tensor]
-
-
-class BatchedSampler(TorchSampler):
-    """Check `why_not_batched` first."""
-
-    method = "batched"
-
-    def _stack_size(self, body_work: int) -> int:
-        return max(1, min(MAX_STACK, STACK_WORK // body_work))
-
-    def _stacks(self, rng: np.random.Generator) -> Iterator[torch.Tensor]:
-        host = self.network.drawer.draw(rng)
-        stacked = Stacked(self.network.runner, host, self.pieces, features=self.heads > 1)
-        return (require_finite(stacked.run(state)) for state in self.states(host, rng))
-
-    def states(self, host: nn.Module, rng: np.random.Generator) -> Iterator[State]:
-        """Endless stacks of networks like `host`. Each may overwrite the one before."""
-        drawer, state = self.network.drawer, stack_states([host] * self.stack)
-        while True:
-            if isinstance(drawer, DirectDrawer):
-                for name, law in drawer.laws.items():
-                    assert law is not None
-                    fill(state[name], law, rng)
-            else:
-                state = stack_states([drawer.draw(rng) for _ in range(self.stack)])
-            yield state
-
-
-def batching_pays(network: Network, m: int) -> bool:
-    """Whether stacking beats the loop: only while calls to torch rival the arithmetic."""
-    if network.device != CPU:  # where a pass takes a whole chunk, which must hold a few networks
-        return 4 * arithmetic_work(network, m) < CHUNK_WORK
-    # Measured on MLPs and CNNs: twice as fast or more below this ratio, about level above 2.
-    return arithmetic_work(network, m) < 1.5 * calling_work(network)
 
 
 def why_not_batched(network: Network, x: Any) -> str | None:

@@ -16,16 +16,14 @@ from occamlab.counts.running.counting import count_functions
 from occamlab.counts.running.pool import AnyExecutor
 from occamlab.counts.sampler import MAX_SAMPLES, Sampler
 from occamlab.counts.storage.folder import plan_begun_in
-from occamlab.counts.storage.plan import WHOLE, Plan
+from occamlab.counts.storage.plan import WHOLE, RunPlan
 from occamlab.models import Gaussian
 from occamlab.models.reading.adapting import adapt
 from occamlab.models.reading.network import Network, read
 from occamlab.models.running.devices import CPU, Device, checked_device
-from occamlab.priors.batched import BatchedSampler, batching_pays, why_not_batched
+from occamlab.priors.batched import why_not_batched
 from occamlab.priors.fused import FusedSampler, why_not_fused
-from occamlab.priors.loop import LoopSampler
-from occamlab.priors.on_device import DeviceSampler
-from occamlab.priors.torch_sampler import TorchSampler, most_heads
+from occamlab.priors.torch_sampler import TorchSampler, batching_pays, most_heads
 
 PATHS = ("auto", "fused", "batched", "loop")
 DEFAULT_HEADS = 64
@@ -109,7 +107,14 @@ def choose_sampler(
             heads, automatic = begun.heads, False
         if path == "auto" and begun.method in PATHS and network.device == CPU:
             path = begun.method
-    heads = _automatic_heads(network) if automatic else _checked_heads(network, heads)
+    if automatic:
+        heads = DEFAULT_HEADS if network.head else 1
+    heads = whole_number('heads, unless it is "auto",', heads, 1, MAX_HEADS)
+    if heads > 1 and network.head is None:
+        raise InputError(
+            f"heads={heads} needs a model whose output comes straight from a linear layer with "
+            "weights of its own and a known initialisation. Use heads=1."
+        )
     if path in ("auto", "fused"):
         obstacle = None if network.device == CPU else f"it does not run on {network.device}"
         obstacle = obstacle or why_not_fused(network.mlp, len(x)) or _why_not_float32(network, x)
@@ -120,18 +125,12 @@ def choose_sampler(
     most = most_heads(network, len(x))
     if heads > most and not automatic:
         raise InputError(f"heads is {heads:,}, past the limit of {most:,} for this model and x.")
-    sampler = _torch_path(network, x, path)(network, x, min(heads, most))
-    return sampler if network.device == CPU else DeviceSampler(sampler, x)
-
-
-def _torch_path(network: Network, x: np.ndarray, path: str) -> type[TorchSampler]:
-    if path == "batched" or (path == "auto" and batching_pays(network, len(x))):
-        obstacle = why_not_batched(network, x)
-        if obstacle is None:
-            return BatchedSampler
-        if path == "batched":
-            raise InputError(f"The batched path cannot draw this model: {obstacle}.")
-    return LoopSampler
+    if path == "auto":
+        stacks = batching_pays(network, len(x)) and not why_not_batched(network, x)
+        path = "batched" if stacks else "loop"
+    elif path == "batched" and (obstacle := why_not_batched(network, x)):
+        raise InputError(f"The batched path cannot draw this model: {obstacle}.")
+    return TorchSampler(network, x, min(heads, most), path)
 
 
 def count_prior(
@@ -165,8 +164,8 @@ def plan_prior(
     seed: int,
     shard: tuple[int, int] = WHOLE,
     about: dict[str, str] | None = None,
-) -> Plan:
-    return Plan(
+) -> RunPlan:
+    return RunPlan(
         m=int(sampler.space.m),
         classes=int(sampler.space.classes),
         inputs=inputs_fingerprint(x),
@@ -198,17 +197,3 @@ def _why_not_float32(network: Network, x: np.ndarray) -> str | None:
     if all(size == 0 or 1 / _FLOAT32_REACH < size < _FLOAT32_REACH for size in sizes):
         return None
     return "its inputs or outputs are too small or too large for float32"
-
-
-def _automatic_heads(network: Network) -> int:
-    return 1 if network.head is None else DEFAULT_HEADS
-
-
-def _checked_heads(network: Network, heads: Any) -> int:
-    heads = whole_number('heads, unless it is "auto",', heads, 1, MAX_HEADS)
-    if heads > 1 and network.head is None:
-        raise InputError(
-            f"heads={heads} needs a model whose output comes straight from a linear layer with "
-            "weights of its own and a known initialisation. Use heads=1."
-        )
-    return heads

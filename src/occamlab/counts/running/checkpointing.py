@@ -4,6 +4,7 @@ import os
 import time
 from contextlib import closing, suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,32 +18,35 @@ from occamlab.counts.function_counts import FunctionCounts
 from occamlab.counts.running.counting import tally_draws
 from occamlab.counts.running.pool import AnyExecutor
 from occamlab.counts.sampler import Sampler
-from occamlab.counts.storage.folder import COUNTS, INPUTS, PLAN, Part, RunFolder
+from occamlab.counts.storage.folder import COUNTS, INPUTS, PLAN, RunFolder, SavedPart, open_files
 from occamlab.counts.storage.loading import load_parts, scratch_folder
-from occamlab.counts.storage.plan import Plan
-from occamlab.counts.storage.saving import open_files
+from occamlab.counts.storage.plan import RunPlan
 from occamlab.counts.tally import Accumulator, Tally
 
-FIRST_SECONDS, MOST_SECONDS = 1.0, 30.0  # between checkpoints; the wait doubles
-SMALL_PARTS = 16  # this many are merged into one, if they fit in memory together
+_MOST_SECONDS = 30.0  # between checkpoints
 _CHECKED_ROWS = 1 << 16
+
+
+class Pace(NamedTuple):
+    first_seconds: float = 1.0  # until the first checkpoint; the wait doubles
+    small_parts: int = 16  # this many are merged into one, if they fit in memory together
 
 
 def count_in_folder(
     sampler: Sampler,
-    plan: Plan,
+    plan: RunPlan,
     inputs: np.ndarray,
     folder: str | os.PathLike[str] | None,
     *,
     memory: int,
     executor: AnyExecutor | None = None,
-    label: str = "Sampling",
+    pace: Pace | None = None,
 ) -> FunctionCounts:
     """Draw whatever the folder lacks of the plan. With no folder, a temporary one is used."""
     if folder is None:
         with scratch_folder() as scratch:
             counts = count_in_folder(
-                sampler, plan, inputs, scratch, memory=memory, executor=executor, label=label
+                sampler, plan, inputs, scratch, memory=memory, executor=executor, pace=pace
             )
             for held in open_files(counts.tallies):
                 held.detach(None)
@@ -57,8 +61,8 @@ def count_in_folder(
             with replacing(place.path / INPUTS) as scratch_file, scratch_file.open("wb") as file:
                 np.save(file, inputs, allow_pickle=False)
         missing = spans.without(plan.wanted(), _held(parts))
-        writer = Writer(place, plan, parts, memory)
-        with closing(tally_draws(sampler, plan.seed, missing, executor, label)) as results:
+        writer = Writer(place, plan, parts, memory, pace or Pace())
+        with closing(tally_draws(sampler, plan.seed, missing, executor, "Sampling")) as results:
             try:
                 for draws, tally in results:
                     writer.add(draws, tally)
@@ -69,11 +73,11 @@ def count_in_folder(
         return load_parts([writer.finish()], memory)
 
 
-def _held(parts: list[Part]) -> list[range]:
+def _held(parts: list[SavedPart]) -> list[range]:
     return spans.united(span for part in parts for span in part.origin.draws)
 
 
-def _resume(folder: RunFolder, plan: Plan) -> list[Part]:
+def _resume(folder: RunFolder, plan: RunPlan) -> list[SavedPart]:
     """What the folder holds already, once it is known to be of this run and undamaged."""
     earlier = folder.plan() or plan  # the files name their own stream, though not their shard
     difference = earlier.difference(plan)
@@ -109,11 +113,13 @@ def _resume(folder: RunFolder, plan: Plan) -> list[Part]:
 class Writer:
     """Writes only what is new since the last checkpoint, so that none costs more than the first."""
 
-    def __init__(self, folder: RunFolder, plan: Plan, parts: list[Part], memory: int) -> None:
+    def __init__(
+        self, folder: RunFolder, plan: RunPlan, parts: list[SavedPart], memory: int, pace: Pace
+    ) -> None:
         self._folder, self._plan, self._parts, self._memory = folder, plan, parts, memory
         self._accumulator = Accumulator(plan.space.words)
         self._draws: list[range] = []
-        self._wait = FIRST_SECONDS
+        self._wait, self._small_parts = pace
         self._due = time.monotonic() + self._wait
         self._between_steps = True
 
@@ -124,7 +130,7 @@ class Writer:
         if time.monotonic() >= self._due or self._accumulator.nbytes > room_for_rows(self._memory):
             self._checkpoint()
             self._merge_small_parts()
-            self._wait = min(2 * self._wait, MOST_SECONDS)
+            self._wait = min(2 * self._wait, _MOST_SECONDS)
             self._due = time.monotonic() + self._wait
         self._between_steps = True
 
@@ -133,7 +139,7 @@ class Writer:
         if self._between_steps and self._draws:
             self._checkpoint()
 
-    def finish(self) -> Part:
+    def finish(self) -> SavedPart:
         """Leave all the counts in one file."""
         if self._draws or not self._parts:
             self._checkpoint()
@@ -146,19 +152,22 @@ class Writer:
         origin = self._plan.origin(self._draws)
         path = self._folder.part_path(origin)
         FunctionCounts(self._plan.space, origin, self._accumulator.finish()).save(path)
-        self._parts.append(Part.at(path))
+        self._parts.append(SavedPart.at(path))
         self._accumulator, self._draws = Accumulator(self._plan.space.words), []
 
     def _merge_small_parts(self) -> None:
         parts = [part for part in self._parts if part.path.name != COUNTS]
-        small = sorted(parts, key=lambda part: part.nbytes)[:SMALL_PARTS]
+        small = sorted(parts, key=lambda part: part.nbytes)[: self._small_parts]
         fit = sum(part.nbytes for part in small) <= room_for_rows(self._memory)
-        if len(small) == SMALL_PARTS and fit:
+        if len(small) == self._small_parts and fit:
             self._merge(small)
 
-    def _merge(self, parts: list[Part]) -> None:
+    def _merge(self, parts: list[SavedPart]) -> None:
         path = self._folder.part_path(self._plan.origin(_held(parts)))
         load_parts(parts, self._memory, self._folder.path).save(path)
         merged = {part.path for part in parts}
-        self._parts = [*(part for part in self._parts if part.path not in merged), Part.at(path)]
+        self._parts = [
+            *(part for part in self._parts if part.path not in merged),
+            SavedPart.at(path),
+        ]
         self._folder.keep_only(self._parts)

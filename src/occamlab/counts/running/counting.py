@@ -12,7 +12,7 @@ from occamlab.counts.replicates import group_numbers
 from occamlab.counts.running.pool import AnyExecutor, ordered_map
 from occamlab.counts.running.progress import progress
 from occamlab.counts.sampler import Sampler
-from occamlab.counts.tally import Accumulator, Tally, combine, tally
+from occamlab.counts.tally import Tally, accumulate, combine, tally
 
 TASK_SECONDS = 0.5  # a hundred times what a scheduler spends on a task
 TASK_BYTES = 1 << 22
@@ -32,13 +32,11 @@ def count_functions(
     label: str = "Sampling",
 ) -> FunctionCounts:
     """Count the first `samples` draws of the stream that `seed` names."""
-    accumulator = Accumulator(sampler.space.words)
     with closing(tally_draws(sampler, seed, [range(samples)], executor, label)) as tallies:
-        for _, task_tally in tallies:
-            accumulator.add(task_tally)
+        shards = accumulate(sampler.space.words, (each for _, each in tallies))
     run = Run(seed, sampler.method, sampler.heads, sampler.chunk_size, start=0, stop=samples)
     origin = Origin(inputs_fingerprint, sampler_fingerprint, (run,), rows_fingerprint)
-    return FunctionCounts(sampler.space, origin, accumulator.finish())
+    return FunctionCounts(sampler.space, origin, shards)
 
 
 def tally_draws(

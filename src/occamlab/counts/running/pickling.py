@@ -1,6 +1,5 @@
 """A function packed for other processes, which each unpack it once."""
 
-import io
 import pickle
 import platform
 import sys
@@ -11,42 +10,23 @@ from collections.abc import Callable
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from types import FunctionType
 from typing import Any
 
 import cloudpickle
 
-import occamlab
+from occamlab._core import __version__
 from occamlab._core.errors import InputError
 from occamlab.counts.running.cores import one_core
 
-# A module that cannot be imported by name holds, under this one, what imports it when unpickled.
-IMPORTER = "__occamlab_importer__"
 _LIBRARIES = ("numpy", "scipy", "numba", "torch")
 _unpacking = threading.Lock()
 _latest: dict[str, Callable[[Any], Any]] = {}
 
 
-class _Pickler(cloudpickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, type | FunctionType):
-            names = getattr(sys.modules.get(value.__module__), "__dict__", {})
-            name = value.__name__
-            if IMPORTER in names and names.get(name) is value:
-                return _defined, (names[IMPORTER], value.__module__, name)
-        return super().reducer_override(value)
-
-
-def _defined(importer: object, module: str, name: str) -> Any:
-    return getattr(sys.modules[module], name)
-
-
 def pack(value: object) -> bytes:
     """Unlike pickle, this carries the code of lambdas, local classes and `__main__`."""
     try:
-        with io.BytesIO() as file:
-            _Pickler(file).dump(value)
-            return file.getvalue()
+        return cloudpickle.dumps(value)
     except Exception as error:  # a user's __reduce__ may raise anything
         raise InputError(
             f"The model cannot be sent to another process ({error}). Remove what cannot be "
@@ -122,7 +102,7 @@ def _load(parcel: Parcel) -> Callable[[Any], Any]:
 def _versions() -> str:
     """What must match, since pickles hold Python's bytecode and occamlab's private classes."""
     python = ".".join(platform.python_version_tuple()[:2])
-    return f"occamlab {occamlab.__version__} on Python {python}"
+    return f"occamlab {__version__} on Python {python}"
 
 
 @cache

@@ -1,7 +1,7 @@
 """Mapping a function over items on all cores, an executor or a cluster, with results in order."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -13,6 +13,7 @@ from occamlab._core.errors import InputError
 from occamlab.counts.running.cluster import TASKS_A_THREAD, dask_client, map_on_cluster
 from occamlab.counts.running.cores import available_cores
 from occamlab.counts.running.pickling import Parcel, deliver, pack
+from occamlab.counts.running.progress import progress
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -28,6 +29,9 @@ def ordered_map(
     """Like `map`, on the executor or on a thread for each core. The work in flight is bounded.
 
     Other processes unpack `function` once, so let it hold whatever is large, and keep items small.
+
+    >>> list(ordered_map(abs, [-2, 1]))
+    [2, 1]
     """
     if executor is None and (cores := available_cores()) > 1:
         with ThreadPoolExecutor(cores, thread_name_prefix="occamlab") as pool:
@@ -44,6 +48,16 @@ def ordered_map(
         yield from _submit_in_turn(function, items, executor)
     else:
         yield from _map_on_processes(function, items, executor)
+
+
+def map_with_progress(
+    work: Callable[[Item], Result], items: Sequence[Item], executor: AnyExecutor | None, label: str
+) -> Generator[Result, None, None]:
+    results = ordered_map(work, items, executor)
+    with closing(results), progress(label, len(items)) as advance:
+        for result in results:
+            advance(1)
+            yield result
 
 
 def shares_memory(executor: AnyExecutor | None) -> bool:

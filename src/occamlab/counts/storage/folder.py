@@ -7,7 +7,7 @@ all in a larger one is ignored, so the folder is valid wherever its writer is ki
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,10 +22,12 @@ from occamlab._core.files import (
     require_writable_folder,
 )
 from occamlab.counts.origin import Origin
+from occamlab.counts.pooling import Pooled
 from occamlab.counts.space import Space
 from occamlab.counts.storage.locking import sole_writer
-from occamlab.counts.storage.plan import Plan
-from occamlab.counts.storage.store import CountsFile
+from occamlab.counts.storage.plan import RunPlan
+from occamlab.counts.storage.store import CountsFile, write
+from occamlab.counts.tally import Tally
 
 PLAN, COUNTS, INPUTS, _LOCK = "run.json", "counts.parquet", "inputs.npy", ".occamlab.lock"
 SCRATCH_PREFIX = ".occamlab-scratch-"
@@ -33,7 +35,7 @@ _COUNTED_NAME = re.compile(r"(counts|part-\d+-\d+)\.parquet")
 
 
 @dataclass(frozen=True)
-class Part:
+class SavedPart:
     """A file of counts, described without keeping it open."""
 
     path: Path
@@ -42,7 +44,7 @@ class Part:
     nbytes: int
 
     @classmethod
-    def at(cls, path: Path) -> "Part":
+    def at(cls, path: Path) -> "SavedPart":
         file = CountsFile(path)
         return cls(file.path, file.space, file.origin, file.nbytes)
 
@@ -56,6 +58,31 @@ class Part:
         return file
 
 
+def save(
+    space: Space, origin: Origin, tallies: Iterable[Tally], path: str | os.PathLike[str]
+) -> None:
+    """Write a file of counts, unless that would destroy a run's draws or a file of another kind."""
+    path = as_path("The file", path)
+    if os.path.isfile(path) and path.stat().st_size:
+        try:
+            earlier = SavedPart.at(path)
+        except InputError as error:
+            raise InputError(f"{error} It is not replaced: move it, or save elsewhere.") from error
+        if is_of_a_run(path) and not earlier.is_within(space, origin):
+            raise InputError(
+                f"{path} belongs to a run, whose counts would be lost. Save elsewhere."
+            )
+    for file in open_files(tallies):
+        if file.held_path == os.path.realpath(path):
+            file.detach(path.parent)
+    write(space, origin, tallies, path)
+
+
+def open_files(tallies: Iterable[Tally]) -> list[CountsFile]:
+    sources = tallies.sources if isinstance(tallies, Pooled) else ()
+    return [source for source in sources if isinstance(source, CountsFile)]
+
+
 def is_of_a_run(file: Path) -> bool:
     return bool(_COUNTED_NAME.fullmatch(file.name)) and file.with_name(PLAN).exists()
 
@@ -66,7 +93,7 @@ def lock_for(file: Path) -> Path:
     return file.with_name(_LOCK if _COUNTED_NAME.fullmatch(file.name) else f".{file.name}.lock")
 
 
-def plan_begun_in(folder: str | os.PathLike[str] | None) -> Plan | None:
+def plan_begun_in(folder: str | os.PathLike[str] | None) -> RunPlan | None:
     return RunFolder(folder).plan() if folder is not None and os.path.isdir(folder) else None
 
 
@@ -75,9 +102,9 @@ class RunFolder:
         self.path = as_path("folder", path)
         self.require_lock: Callable[[], None] = lambda: None
 
-    def plan(self) -> Plan | None:
+    def plan(self) -> RunPlan | None:
         try:
-            return Plan.read(self.path / PLAN) if PLAN in self._names() else None
+            return RunPlan.read(self.path / PLAN) if PLAN in self._names() else None
         except DamagedFile as error:
             if not self.files():
                 raise
@@ -88,12 +115,12 @@ class RunFolder:
     def files(self) -> list[Path]:
         return [self.path / name for name in self._names() if _COUNTED_NAME.fullmatch(name)]
 
-    def parts(self, plan: Plan | None = None) -> list[Part]:
+    def parts(self, plan: RunPlan | None = None) -> list[SavedPart]:
         """The files that count, largest first. They must be of `plan`, or else of the folder's."""
         plan = plan or self.plan()
-        kept: list[Part] = []
+        kept: list[SavedPart] = []
         held: Origin | None = None
-        for part in sorted(map(Part.at, self.files()), key=lambda part: -part.origin.total):
+        for part in sorted(map(SavedPart.at, self.files()), key=lambda part: -part.origin.total):
             origin = part.origin
             if plan and (part.space, origin) != (plan.space, plan.origin(origin.draws)):
                 raise InputError(f"{part.path} is from another run.")
@@ -109,7 +136,7 @@ class RunFolder:
     def part_path(self, origin: Origin) -> Path:
         return self.path / f"part-{origin.runs[0].start}-{origin.total}.parquet"
 
-    def settle(self, part: Part) -> Part:
+    def settle(self, part: SavedPart) -> SavedPart:
         """Make a part that holds all the counts the only file, and give it its usual name."""
         self.require_lock()
         whole = self.path / COUNTS
@@ -118,11 +145,11 @@ class RunFolder:
             # Windows replaces no file that a reader has open. The part is as good, until next time.
             with suppress(OSError):
                 move_into_place(part.path, whole)
-                part = Part.at(whole)
+                part = SavedPart.at(whole)
         self.keep_only([part])
         return part
 
-    def keep_only(self, parts: list[Part]) -> None:
+    def keep_only(self, parts: list[SavedPart]) -> None:
         """Delete superseded files, and what a killed writer left half-written."""
         self.require_lock()
         scratch = {self.path / name for name in self._names() if SCRATCH_NAME.fullmatch(name)}

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from occamlab.counts import spans
 from occamlab.counts.origin import Origin
-from occamlab.counts.storage.plan import WHOLE, Plan
+from occamlab.counts.storage.plan import WHOLE, RunPlan
 
 
-def missing_draws(origin: Origin, plans: Sequence[Plan]) -> dict[int, list[range]]:
+def missing_draws(origin: Origin, plans: Sequence[RunPlan]) -> dict[int, list[range]]:
     """For each seed, the draws missing before its last one, or before the last that was planned."""
     held = origin.draws_by_seed
     stops = [(run.seed, run.stop) for run in origin.runs] + [(p.seed, p.samples) for p in plans]
@@ -17,7 +17,7 @@ def missing_draws(origin: Origin, plans: Sequence[Plan]) -> dict[int, list[range
     return {seed: draws for seed, draws in missing.items() if draws}
 
 
-def incomplete_shards(origin: Origin, plans: Sequence[Plan]) -> list[str]:
+def incomplete_shards(origin: Origin, plans: Sequence[RunPlan]) -> list[str]:
     """Empty unless the plans are shards of one division of one run."""
     if len({(plan.seed, plan.shard[1]) for plan in plans}) != 1 or plans[0].shard == WHOLE:
         return []

@@ -7,41 +7,46 @@ from tempfile import TemporaryDirectory
 
 from occamlab._core.errors import InputError
 from occamlab._core.files import as_path
-from occamlab.counts.budget import room_for_rows
+from occamlab.counts.budget import memory_bytes, room_for_rows
 from occamlab.counts.function_counts import FunctionCounts, require_one_space
 from occamlab.counts.origin import Origin
 from occamlab.counts.pooling import Pooled
-from occamlab.counts.storage.folder import COUNTS, SCRATCH_PREFIX, Part, RunFolder
+from occamlab.counts.storage.folder import COUNTS, SCRATCH_PREFIX, RunFolder, SavedPart
 from occamlab.counts.storage.store import CountsFile
-from occamlab.counts.tally import Accumulator
+from occamlab.counts.tally import accumulate
 
 MOST_OPEN_FILES = 128
 _ATTEMPTS = 5
 
 
-def load_path(path: str | os.PathLike[str], memory: int) -> FunctionCounts:
-    path = as_path("path", path)
-    if not os.path.isdir(path):
-        return load_parts([Part.at(path)], memory)
-    folder = RunFolder(path)
-    for _ in range(_ATTEMPTS):
-        before = folder.files()
-        try:
-            return _load_folder(folder, memory)
-        except InputError:
-            if folder.files() == before:  # otherwise a live run has just merged some of them
-                raise
-    return _load_folder(folder, memory)
+def load(path: str | os.PathLike[str], *, memory: int | str | None = None) -> FunctionCounts:
+    """Read a file that `FunctionCounts.save` wrote, or a run folder, finished or not.
+
+    Counts too large for `memory` (bytes, or text; "2GB" by default) stay on disk and are read from
+    there, with the same results.
+    """
+    memory, path = memory_bytes(memory), as_path("path", path)
+    if os.path.isdir(path):
+        counts = _load_folder(RunFolder(path), memory, _ATTEMPTS)
+    else:
+        counts = load_parts([SavedPart.at(path)], memory)
+    if isinstance(counts.tallies, Pooled):
+        _ = counts.group_totals  # one pass, so that damage shows now
+    return counts
 
 
-def load_parts(parts: Sequence[Part], memory: int, scratch: Path | None = None) -> FunctionCounts:
+def load_path(path: Path, memory: int) -> FunctionCounts:
+    return load(path, memory=memory)
+
+
+def load_parts(
+    parts: Sequence[SavedPart], memory: int, scratch: Path | None = None
+) -> FunctionCounts:
     """The sum of files. Too many to read at once are first merged in batches, under `scratch`."""
     space, origin = parts[0].space, joint_origin(parts)
     if sum(part.nbytes for part in parts) <= room_for_rows(memory):
-        accumulator = Accumulator(space.words)
-        for part in parts:
-            part.open().add_to(accumulator)
-        return FunctionCounts(space, origin, accumulator.finish())
+        tallies = (each for part in parts for each in part.open().tallies())
+        return FunctionCounts(space, origin, accumulate(space.words, tallies))
     if len(parts) <= MOST_OPEN_FILES:
         files = tuple(part.open() for part in parts)
     else:
@@ -51,7 +56,7 @@ def load_parts(parts: Sequence[Part], memory: int, scratch: Path | None = None) 
     return FunctionCounts(space, origin, Pooled(files, space.words, memory))
 
 
-def _summed(parts: Sequence[Part], memory: int, scratch: Path | None) -> CountsFile:
+def _summed(parts: Sequence[SavedPart], memory: int, scratch: Path | None) -> CountsFile:
     with scratch_folder(scratch) as folder:
         path = Path(folder, COUNTS)
         load_parts(parts, memory, scratch).save(path)
@@ -60,7 +65,7 @@ def _summed(parts: Sequence[Part], memory: int, scratch: Path | None) -> CountsF
         return file
 
 
-def joint_origin(parts: Sequence[Part]) -> Origin:
+def joint_origin(parts: Sequence[SavedPart]) -> Origin:
     for part in parts:
         require_one_space(parts[0].space, part.space)
     return parts[0].origin.joined(*(part.origin for part in parts[1:]))
@@ -73,9 +78,15 @@ def scratch_folder(parent: Path | None = None) -> TemporaryDirectory[str]:
         raise InputError(f"Cannot make a temporary folder: {error.strerror}.") from error
 
 
-def _load_folder(folder: RunFolder, memory: int) -> FunctionCounts:
-    if parts := folder.parts():
-        return load_parts(parts, memory)
+def _load_folder(folder: RunFolder, memory: int, attempts: int) -> FunctionCounts:
+    before = folder.files()
+    try:
+        if parts := folder.parts():
+            return load_parts(parts, memory)
+    except InputError:
+        if not attempts or folder.files() == before:
+            raise
+        return _load_folder(folder, memory, attempts - 1)  # a live run has just merged some files
     if (plan := folder.plan()) is None:
         raise InputError(f"{folder.path} holds no function counts.")
-    return FunctionCounts(plan.space, plan.origin([]), Accumulator(plan.space.words).finish())
+    return FunctionCounts(plan.space, plan.origin([]), accumulate(plan.space.words, []))

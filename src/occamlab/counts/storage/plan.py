@@ -2,7 +2,8 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ _DIFFERENCES = {
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     """A stream of draws, how many are wanted, and whose share this is. `about` is for people."""
 
     m: int
@@ -70,7 +71,7 @@ class Plan:
         runs = [Run(*layout, span.start, span.stop) for span in spans.united(draws) or [range(0)]]
         return Origin(self.inputs, self.sampler, tuple(runs), self.rows)
 
-    def difference(self, other: "Plan") -> str | None:
+    def difference(self, other: "RunPlan") -> str | None:
         """The first way in which this stream of draws is not the other's."""
         for name, words in _DIFFERENCES.items():
             if getattr(self, name) != getattr(other, name):
@@ -83,7 +84,7 @@ class Plan:
             scratch.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
 
     @classmethod
-    def read(cls, path: Path) -> "Plan":
+    def read(cls, path: Path) -> "RunPlan":
         try:
             record = json.loads(path.read_bytes())
             if not isinstance(record, dict) or record.get("kind") != KIND:
@@ -100,6 +101,31 @@ class Plan:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from error
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise DamagedFile(f"{path} is damaged, or does not describe a run: {error}") from error
+
+
+def shortfall(
+    origin: Origin, plan: RunPlan | None, merged: Sequence[RunPlan] = ()
+) -> dict[str, Any]:
+    """What counts lack of their plan, or else of the plans that were `merged` to make them.
+
+    Without a plan, a seed lacks the draws missing before its last one, drawn or planned.
+    """
+    held = origin.draws_by_seed
+    stops = [(run.seed, run.stop) for run in origin.runs] + [(p.seed, p.samples) for p in merged]
+    wanted = {plan.seed: plan.wanted()} if plan else {s: [range(n)] for s, n in sorted(stops)}
+    gaps = [(seed, gap) for seed in wanted for gap in spans.without(wanted[seed], held[seed])]
+    shards = []
+    if gaps and len({(p.seed, p.shard[1]) for p in merged}) == 1 and merged[0].shard != WHOLE:
+        longest, count = max(merged, key=lambda each: each.samples), merged[0].shard[1]
+        shares = (replace(longest, shard=(index + 1, count)) for index in range(count))
+        shards = [
+            share.shard for share in shares if spans.without(share.wanted(), held[share.seed])
+        ]
+    return {
+        "missing_samples": sum(len(gap) for _, gap in gaps),
+        "gaps": [{"seed": seed, "start": gap.start, "stop": gap.stop} for seed, gap in gaps],
+        "missing_shards": [f"{index}/{count}" for index, count in shards],
+    }
 
 
 def read_shard(text: str | None) -> tuple[int, int]:

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from occamlab._core.errors import InputError
-from occamlab._core.files import DamagedFile, as_path, replacing
+from occamlab._core.files import DamagedFile, replacing
 from occamlab._core.fingerprints import fingerprint
 from occamlab._core.formats import require_known_format, stamp
 from occamlab.counts.origin import Origin, Run
@@ -25,7 +25,6 @@ from occamlab.counts.pooling import rows_of
 from occamlab.counts.replicates import GROUPS
 from occamlab.counts.space import Space
 from occamlab.counts.tally import (
-    Accumulator,
     Tally,
     combine,
     concatenate,
@@ -42,9 +41,7 @@ _KEY = b"occamlab"
 _PAGE_BYTES = 1 << 17  # a reader holds a page of each column of each file that it merges
 
 
-def write(
-    space: Space, origin: Origin, tallies: Iterable[Tally], path: str | os.PathLike[str]
-) -> None:
+def write(space: Space, origin: Origin, tallies: Iterable[Tally], path: Path) -> None:
     header = sealed({**stamp(_KIND), **asdict(space), **asdict(origin)})
     function = pa.binary(8 * space.words)
     schema = pa.schema(
@@ -76,8 +73,8 @@ def write(
 class CountsFile:
     """An open file of counts. It stays readable if the path is then replaced or deleted."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = as_path("The file", path)
+    def __init__(self, path: Path) -> None:
+        self.path = path
         with self._reading():
             if not self.path.is_file():
                 raise InputError(f"There is no file {path}.")
@@ -107,10 +104,9 @@ class CountsFile:
         self._stream.close()
         self._stream, self.held_path = pa.PythonFile(copy, mode="r"), None
 
-    def add_to(self, accumulator: Accumulator) -> None:
+    def tallies(self) -> Iterator[Tally]:
         """Unlike `blocks`, this takes rows in any order."""
-        for block in self._whole(_rows_per_group(self.space)):
-            accumulator.add(tally(*block))
+        return (tally(*block) for block in self._whole(_rows_per_group(self.space)))
 
     def blocks(self, rows: int) -> Iterator[Tally]:
         last = empty_tally(self.space.words)

@@ -36,155 +36,127 @@ LAYER = np.dtype(
 )
 _TINY = 1e-30
 _inline = njit(inline="always")
-# Without Numba's runtime a function cannot allocate, and counts no references on inlined calls.
-_in_place = cached_jit(error_model="numpy", _nrt=False)
 
 
-@cached_jit
-def move_particles(
-    state: np.ndarray,
-    particles: np.ndarray,
-    kinds: np.ndarray,
-    scales: np.ndarray,
-    layers: np.ndarray,
-    inputs: np.ndarray,
-    goal: np.ndarray,
-    level: float,
-    steps: np.ndarray,
-    sweeps: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The scores after `sweeps` sweeps, and the share of moves accepted in each layer.
-
-    The rows of `goal` are the weights, the labels and the leads of a `Goal`.
-    """
-    length, size, head = inputs.shape[1], particles.shape[1], layers[-1]
-    end = (head.first_row + head.units) * length
+def new_buffers(layers: np.ndarray, inputs: np.ndarray, weights: int) -> tuple[np.ndarray, ...]:
+    """Room for one thread to move particles of this many weights."""
+    length, head, hidden = inputs.shape[1], layers[-1], layers[:-1]
+    end = (head["first_row"] + head["units"]) * length
     # Each holds the current state, and then the proposed one.
     sums, values = aligned(2 * end), aligned(2 * end)
     sums[:], values[:] = 0, 1
     values[: inputs.size] = inputs.ravel()
-    changes = aligned(max([layer.block for layer in layers]) * length)
+    changes = aligned(layers["block"].max() * length)
     scratch = aligned(4 * length).reshape(4, length)  # two to work in, then ones and zeros
     scratch[2], scratch[3] = 1, 0
     # A move takes a normal value for its step, and one for each weight.
-    draws = head.moves * (1 + head.units)
-    for layer in layers[:-1]:
-        draws += layer.moves * (1 + layer.block * layer.depth)
-    most = max([layer.moves for layer in layers])
-    noise, picks = aligned(draws + BLOCK), aligned(most + BLOCK)
-    buffers = sums, values, changes, scratch, noise, picks, aligned(size), aligned(1)
-    sizes = np.empty((2, most))
-    scores, counts = np.empty(len(particles)), np.zeros((2, len(layers)))
-    for row in range(len(particles)):
-        weights = particles[row]
-        scores[row] = _move(
-            state,
-            weights,
-            kinds,
-            scales,
-            layers,
-            goal,
-            level,
-            steps,
-            sweeps,
-            buffers,
-            sizes,
-            counts,
-        )
-    return scores, counts[0] / np.maximum(counts[1], 1)
+    draws = head["moves"] * (1 + head["units"])
+    draws += hidden["moves"] @ (1 + hidden["block"] * hidden["depth"])
+    most = layers["moves"].max()
+    noise, picks, old, change = map(aligned, (draws + BLOCK, most + BLOCK, weights, 1))
+    return sums, values, changes, scratch, noise, picks, old, change, *np.empty((2, most))
 
 
-@_in_place
-def _move(
+# Without Numba's runtime a function cannot allocate, and counts no references on inlined calls.
+@cached_jit(error_model="numpy", _nrt=False)
+def move_particles(
     state: np.ndarray,
-    weights: np.ndarray,
+    particles: np.ndarray,
+    layers: np.ndarray,
     kinds: np.ndarray,
     scales: np.ndarray,
-    layers: np.ndarray,
     goal: np.ndarray,
     level: float,
     steps: np.ndarray,
     sweeps: int,
     buffers: tuple[np.ndarray, ...],
-    sizes: np.ndarray,
+    scores: np.ndarray,
     counts: np.ndarray,
-) -> float:
-    """Move one particle, add to the moves accepted and tried, and return its score."""
-    sums, values, changes, scratch, noise, picks, old, change = buffers
+) -> None:
+    """Write the `scores` after `sweeps` sweeps, and count each layer's moves accepted and tried.
+
+    The rows of `goal` are the weights, the labels and the leads of a `Goal`.
+    """
+    sums, values, changes, scratch, noise, picks, old, change, squares, chances = buffers
     accepted, tried, zeros = counts[0], counts[1], scratch[3]
-    squares, chances = sizes[0], sizes[1]
     length, last, end = len(zeros), len(layers) - 1, len(sums) // 2
     head, draws = layers[last], len(noise) - BLOCK
     outputs_at = head.first_row * length
 
-    for layer in layers:
-        _run(layer, 0, layer.units, weights, sums, values, zeros, 0, 0)
-    score = _score(sums, outputs_at, goal, scratch)
-    for _ in range(sweeps):
-        fill_normal(state, noise, draws, np.float32(1))
-        used = 0
+    for particle in range(len(particles)):
+        weights = particles[particle]
+        for layer in layers:
+            _run(layer, 0, layer.units, weights, sums, values, zeros, 0, 0)
+        score = _score(sums, outputs_at, goal, scratch)
+        for _ in range(sweeps):
+            fill_normal(state, noise, draws, np.float32(1))
+            used = 0
 
-        for index in range(last):
-            layer, following = layers[index], layers[index + 1]
-            blocks = _size_blocks(layer, following, weights, squares, chances)
-            fill_uniform(state, picks, layer.moves - blocks, np.float32(1))
-            for turn in range(layer.moves):
-                block = turn if turn < blocks else _pick(chances, blocks, picks[turn - blocks])
-                unit = block * layer.block
-                count = min(layer.block, layer.units - unit)
-                first, moved = layer.first_weight + unit * layer.depth, count * layer.depth
-                step = _step(steps[index], squares[block], noise[used])
-                _propose(weights, old, kinds, scales, noise, used + 1, first, moved, 1, step)
-                used += 1 + moved
-                _run(layer, unit, count, weights, sums, values, zeros, 0, end)
-                at, span = (layer.first_row + unit) * length, count * length
-                for i in range(np.uint64(span)):
-                    changes[i] = values[np.uint64(end + at) + i] - values[np.uint64(at) + i]
-                rest = following.first_row * length
-                for row in range(following.units):
-                    to = rest + row * length
-                    own = following.first_weight + row * following.depth + unit
-                    add_rows(sums, end + to, sums, to, weights, own, changes, 0, count, length)
-                if index + 1 < last:
-                    _activate(following, end + rest, following.units * length, sums, values)
-                for later in range(index + 2, last + 1):
-                    whole = layers[later]
-                    _run(whole, 0, whole.units, weights, sums, values, zeros, end, end)
+            for index in range(last):
+                layer, following = layers[index], layers[index + 1]
+                blocks = _size_blocks(layer, following, weights, squares, chances)
+                fill_uniform(state, picks, layer.moves - blocks, np.float32(1))
+                for turn in range(layer.moves):
+                    block = turn if turn < blocks else _pick(chances, blocks, picks[turn - blocks])
+                    unit = block * layer.block
+                    count = min(layer.block, layer.units - unit)
+                    first, moved = layer.first_weight + unit * layer.depth, count * layer.depth
+                    step = _step(steps[index], squares[block], noise[used])
+                    _propose(weights, old, kinds, scales, noise, used + 1, first, moved, 1, step)
+                    used += 1 + moved
+                    _run(layer, unit, count, weights, sums, values, zeros, 0, end)
+                    at, span = (layer.first_row + unit) * length, count * length
+                    for i in range(np.uint64(span)):
+                        changes[i] = values[np.uint64(end + at) + i] - values[np.uint64(at) + i]
+                    rest = following.first_row * length
+                    for row in range(following.units):
+                        to = rest + row * length
+                        own = following.first_weight + row * following.depth + unit
+                        add_rows(sums, end + to, sums, to, weights, own, changes, 0, count, length)
+                    if index + 1 < last:
+                        _activate(following, end + rest, following.units * length, sums, values)
+                    for later in range(index + 2, last + 1):
+                        whole = layers[later]
+                        _run(whole, 0, whole.units, weights, sums, values, zeros, end, end)
+                    proposed = _score(sums, end + outputs_at, goal, scratch)
+                    tried[index] += 1
+                    if proposed <= level:
+                        score = proposed
+                        accepted[index] += 1
+                        copy_rows(sums, at, sums, end + at, span)
+                        copy_rows(values, at, values, end + at, span)
+                        copy_rows(sums, rest, sums, end + rest, end - rest)
+                        copy_rows(values, rest, values, end + rest, outputs_at - rest)
+                    else:
+                        for i in range(np.uint64(first), np.uint64(first + moved)):
+                            weights[i] = old[i]
+
+            _size_features(head, scales, values, scratch, squares)
+            for column in range(head.depth):
+                first, source = head.first_weight + column, head.first_row - head.depth + column
+                if kinds[first] != NORMAL and kinds[first] != UNIFORM:
+                    continue
+                step, count = _step(steps[last], squares[column], noise[used]), head.units
+                _propose(
+                    weights, old, kinds, scales, noise, used + 1, first, count, head.depth, step
+                )
+                used += 1 + count
+                for row in range(head.units):
+                    own, to = first + row * head.depth, outputs_at + row * length
+                    change[0] = weights[own] - old[own]
+                    add_rows(
+                        sums, end + to, sums, to, change, 0, values, source * length, 1, length
+                    )
                 proposed = _score(sums, end + outputs_at, goal, scratch)
-                tried[index] += 1
+                tried[last] += 1
                 if proposed <= level:
                     score = proposed
-                    accepted[index] += 1
-                    copy_rows(sums, at, sums, end + at, span)
-                    copy_rows(values, at, values, end + at, span)
-                    copy_rows(sums, rest, sums, end + rest, end - rest)
-                    copy_rows(values, rest, values, end + rest, outputs_at - rest)
+                    accepted[last] += 1
+                    copy_rows(sums, outputs_at, sums, end + outputs_at, end - outputs_at)
                 else:
-                    for i in range(np.uint64(first), np.uint64(first + moved)):
-                        weights[i] = old[i]
-
-        _size_features(head, scales, values, scratch, squares)
-        for column in range(head.depth):
-            first, source = head.first_weight + column, head.first_row - head.depth + column
-            if kinds[first] != NORMAL and kinds[first] != UNIFORM:
-                continue
-            step, count = _step(steps[last], squares[column], noise[used]), head.units
-            _propose(weights, old, kinds, scales, noise, used + 1, first, count, head.depth, step)
-            used += 1 + count
-            for row in range(head.units):
-                own, to = first + row * head.depth, outputs_at + row * length
-                change[0] = weights[own] - old[own]
-                add_rows(sums, end + to, sums, to, change, 0, values, source * length, 1, length)
-            proposed = _score(sums, end + outputs_at, goal, scratch)
-            tried[last] += 1
-            if proposed <= level:
-                score = proposed
-                accepted[last] += 1
-                copy_rows(sums, outputs_at, sums, end + outputs_at, end - outputs_at)
-            else:
-                for row in range(head.units):
-                    weights[first + row * head.depth] = old[first + row * head.depth]
-    return score
+                    for row in range(head.units):
+                        weights[first + row * head.depth] = old[first + row * head.depth]
+        scores[particle] = score
 
 
 @_inline

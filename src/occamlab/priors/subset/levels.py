@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from occamlab.priors.subset.particles import Goal, Mover, labels_of
+from occamlab.priors.subset.movers import FusedMover, Goal, TorchMover, labels_of
 
 _ACCEPTANCE = 0.35
 _ROUNDING = 1e-6  # scores under this are float32's noise
@@ -44,7 +44,7 @@ class Descent:
 
 @dataclass(frozen=True)
 class Simulation:
-    mover: Mover
+    mover: FusedMover | TorchMover
     x: np.ndarray
     goal: Goal
 

@@ -17,15 +17,13 @@ from occamlab.counts.origin import Origin, Run
 from occamlab.counts.replicates import GROUPS
 from occamlab.counts.running.pool import AnyExecutor, ordered_map
 from occamlab.counts.space import Space
-from occamlab.counts.tally import Accumulator, Tally, tally
+from occamlab.counts.tally import Tally, accumulate, tally
 from occamlab.models import Gaussian
 from occamlab.models.reading.adapting import adapt
 from occamlab.models.reading.network import Network, read
 from occamlab.priors.sampling import checked_inputs, choose_sampler
-from occamlab.priors.subset.batched import TorchMover
-from occamlab.priors.subset.fused import FusedMover
 from occamlab.priors.subset.levels import Simulation, resample
-from occamlab.priors.subset.particles import Goal, Mover, labels_of
+from occamlab.priors.subset.movers import FusedMover, Goal, TorchMover, labels_of
 from occamlab.priors.subset.rounds import (
     FEWEST_PARTICLES,
     MAX_WEIGHTS,
@@ -84,9 +82,7 @@ class FinitePosterior:
             words = self._draw(repeat, int(shares[repeat]), x, space)
             return tally(words, np.full(len(words), (repeat + self._seed) % GROUPS, np.uint8))
 
-        accumulator = Accumulator(space.words)
-        for part in ordered_map(draw, np.flatnonzero(shares).tolist(), executor):
-            accumulator.add(part)
+        tallies = ordered_map(draw, np.flatnonzero(shares).tolist(), executor)
         simulation, heads = self._simulation, max(2, int(shares.max()))
         method = f"subset simulation ({simulation.mover.method})"
         given = inputs_fingerprint(simulation.x), simulation.goal.labels
@@ -96,7 +92,7 @@ class FinitePosterior:
             (Run(self._seed, method, heads, REPEATS * heads, start=0, stop=samples),),
             rows_fingerprint(x),
         )
-        return FunctionCounts(space, origin, accumulator.finish())
+        return FunctionCounts(space, origin, accumulate(space.words, tallies))
 
     def _draw(self, repeat: int, count: int, x: np.ndarray, space: Space) -> np.ndarray:
         simulation, result = self._simulation, self._round
@@ -153,11 +149,8 @@ def finite_posterior(
             "Use the evidence of its kernel: gp.log_evidence(kernels.nngp(model, x), y)."
         )
     method = choose_sampler(network, x, heads=1, path=path).method
-    mover: Mover
-    if network.mlp and method == "fused":
-        mover = FusedMover(network.mlp, x)
-    else:
-        mover = TorchMover(network, x, method)
+    fused = network.mlp if method == "fused" else None
+    mover = FusedMover(fused, x) if fused else TorchMover(network, x, method)
     draws = mover.prior.draw(_SCALE_DRAWS, generator(seed, _SCALE_STREAM))
     simulation = Simulation(mover, x, Goal.of(labels, mover.outputs(draws, x)))
     result = settle(simulation, tolerance, effort, seed, executor)
@@ -203,14 +196,5 @@ def log_probability(
     -40
     """
     model, x, _ = adapt(model, x)
-    return finite_posterior(
-        model,
-        x,
-        f,
-        init=init,
-        seed=seed,
-        tolerance=tolerance,
-        effort=effort,
-        executor=executor,
-        path=path,
-    ).log_evidence
+    options: dict[str, Any] = {"tolerance": tolerance, "effort": effort, "executor": executor}
+    return finite_posterior(model, x, f, init=init, seed=seed, path=path, **options).log_evidence

@@ -1,16 +1,15 @@
 """Independent repeats of subset simulation, made larger until they agree."""
 
 import math
-from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import logsumexp
 
 from occamlab._core.estimate import Estimate
 from occamlab._core.seeds import generator
-from occamlab.counts.running.pool import AnyExecutor, ordered_map
-from occamlab.counts.running.progress import progress
+from occamlab.counts.running.pool import AnyExecutor, map_with_progress
 from occamlab.priors.subset.levels import Descent, Ladder, Simulation
 
 REPEATS = 16
@@ -85,7 +84,11 @@ def settle(
             # With perfect moves, ln P has a variance of 1 / particles for each level.
             wanted = max(particles, 2 * (levels + 1) / tolerance**2)
             particles = affordable(wanted, sweeps, levels)
-        result = _repeat(simulation, ladder, particles, sweeps, seed, attempt, executor)
+        descend = partial(simulation.descend, ladder, particles, sweeps)
+        streams = [generator(seed, attempt, 1 + repeat) for repeat in range(REPEATS)]
+        label = f"Subset simulation, round {attempt + 1}"
+        descents = list(map_with_progress(descend, streams, executor, label))
+        result = Round(ladder, particles, sweeps, descents)
         left -= cost(particles, sweeps, levels)
         attempt, stalls = attempt + 1, stalls + (not result.reached)
         excess = (result.disagreement / tolerance) ** 2
@@ -98,26 +101,6 @@ def settle(
             return result
         more = round(sweeps * growth ** (2 / 3)) if levels else sweeps
         particles, sweeps = min(most_particles, int(particles * growth * sweeps / more)), more
-
-
-def _repeat(
-    simulation: Simulation,
-    ladder: Ladder,
-    particles: int,
-    sweeps: int,
-    seed: int,
-    attempt: int,
-    executor: AnyExecutor | None,
-) -> Round:
-    def descend(repeat: int) -> Descent:
-        return simulation.descend(ladder, particles, sweeps, generator(seed, attempt, 1 + repeat))
-
-    descents, runs = [], ordered_map(descend, range(REPEATS), executor)
-    with closing(runs), progress(f"Subset simulation, round {attempt + 1}", REPEATS) as advance:
-        for descent in runs:
-            descents.append(descent)
-            advance(1)
-    return Round(ladder, particles, sweeps, descents)
 
 
 def spread(logs: np.ndarray) -> float:

@@ -1,6 +1,7 @@
 from collections import Counter
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -56,13 +57,17 @@ def test_adding_pools_the_draws_in_any_order(seed, m, classes):
     assert (a + b) + c == c + (b + a) == sum([b, c, a])
 
 
-def test_many_batches_add_up_like_numpy():
+@pytest.mark.slow
+def test_many_batches_add_up_like_numpy_and_fill_several_row_groups(tmp_path):
     values = np.random.default_rng(0).zipf(1.1, size=1_500_000).astype(np.uint32)
     labels = np.unpackbits(values[:, None].view(np.uint8), axis=1)
     counts = sum(ol.FunctionCounts.from_labels(part) for part in np.array_split(labels, 5))
     expected = np.sort(np.unique(values, return_counts=True)[1])[::-1]
     assert np.array_equal(np.repeat(*counts.spectrum), expected)
     assert np.array_equal(counts.frequent(50)[1].sum(axis=1), expected[expected >= 50])
+    counts.save(tmp_path / "c.parquet")
+    assert pq.read_metadata(tmp_path / "c.parquet").num_row_groups > 1
+    assert ol.load(tmp_path / "c.parquet") == counts
 
 
 def test_adding_refuses_what_would_count_twice_or_does_not_match():
@@ -85,6 +90,7 @@ def test_an_unseen_function_is_flagged_and_not_called_certain():
     assert "never drawn" in estimate.warning
 
 
+@pytest.mark.slow
 def test_unseen_mass_covers_the_true_missing_mass():
     law = 1 / np.arange(1, 2**14 + 1)
     law /= law.sum()

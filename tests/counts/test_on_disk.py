@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import occamlab as ol
 from occamlab.counts import pooling, spans
 from occamlab.counts.pooling import Pooled
-from occamlab.counts.storage import loading, store
+from occamlab.counts.storage import loading
 from occamlab.zipf import exponent
 from tests.runs.toys import Zipfian, in_folder, in_memory
 
@@ -17,10 +17,8 @@ SAMPLES, MEMORY = 60_000, 10**6
 
 
 @pytest.fixture(scope="module", autouse=True)
-def small_blocks():
+def a_system_that_opens_few_files():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pooling, "STEP_BYTES", 50_000)
-        patch.setattr(store, "ROW_GROUP_BYTES", 20_000)
         patch.setattr(loading, "MOST_OPEN_FILES", 3)
         yield
 
@@ -57,11 +55,15 @@ def test_a_measure_is_identical(pair, measure):
     assert measure(pair[0]) == measure(pair[1])
 
 
-def test_functions_are_looked_up_across_row_groups(pair):
-    disk, memory = pair
+def test_functions_are_looked_up_across_row_groups(pair, tmp_path):
+    path, memory = tmp_path / "c.parquet", pair[1]
+    pair[0].save(path)
+    pq.write_table(pq.read_table(path), path, row_group_size=800)
+    disk = ol.load(path, memory=MEMORY)
     functions = [f for f, _ in memory.most_common()]
     for f in [*functions[:60], *functions[::500], "1" * 70]:
         assert disk.probability(f) == memory.probability(f)
+    assert pair[0].probability(functions[0]) == memory.probability(functions[0])
 
 
 def test_ranking_agrees_with_a_plain_sort(pair):
@@ -86,9 +88,8 @@ def test_a_list_too_long_for_the_budget_is_refused(pair):
 def test_equality_sees_one_changed_row():
     shards = in_memory(1000).tallies
     changed = shards[-1]._replace(counts=shards[-1].counts + 1)
-    assert not pooling.same_rows(shards, [*shards[:-1], changed])
-    assert not pooling.same_rows(shards, shards[:-1])
-    assert not pooling.same_rows(shards[:-1], shards)
+    assert pooling.digest(shards) != pooling.digest([*shards[:-1], changed])
+    assert pooling.digest(shards) != pooling.digest(shards[:-1])
 
 
 def test_counts_outlive_the_extension_of_their_run(tmp_path):

@@ -11,6 +11,7 @@ import occamlab as ol
 from occamlab.counts.budget import DEFAULT_MEMORY
 from occamlab.counts.running.counting import tally_draws
 from occamlab.counts.storage.merging import merge
+from occamlab.counts.storage.plan import shortfall
 from occamlab.counts.tally import Accumulator
 from tests.runs.toys import Zipfian, in_folder, plan_of
 
@@ -67,6 +68,7 @@ def test_a_sum_is_refused_exactly_when_a_draw_repeats(pieces):
         assert dict(sum(parts).most_common()) == plain_count(draws)
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(deal=DEAL, memory=st.sampled_from([ON_DISK, DEFAULT_MEMORY]))
 def test_merging_files_is_adding(tmp_path_factory, singles, deal, memory):
@@ -110,3 +112,13 @@ def test_a_merge_of_several_seeds_keeps_the_inputs_and_can_grow(tmp_path):
     merge([tmp_path / "all", runs[2]], tmp_path / "all", DEFAULT_MEMORY)
     assert ol.load(tmp_path / "all") == expected
     assert np.array_equal(np.load(tmp_path / "all/inputs.npy"), np.load(runs[0] / "inputs.npy"))
+
+
+def test_what_is_missing_is_named_by_plan_or_by_shard():
+    first, third = (plan_of(600, shard=(index, 3)) for index in (1, 3))
+    merged = first.origin(first.wanted() + third.wanted())
+    gaps = [{"seed": 0, "start": start, "stop": start + 100} for start in (100, 400)]
+    lacking = {"missing_samples": 200, "gaps": gaps, "missing_shards": []}
+    assert shortfall(merged, None) == shortfall(merged, plan_of(600)) == lacking
+    assert shortfall(merged, None, [first, third]) == lacking | {"missing_shards": ["2/3"]}
+    assert shortfall(first.origin(first.wanted()), first)["missing_samples"] == 0

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import occamlab as ol
-from occamlab.counts.agreement import pairing
+from occamlab.counts.pairing import Pairing, fit_line, total_variation
 from occamlab.counts.running.counting import count_functions
 from occamlab.counts.space import Space
 
@@ -57,6 +57,7 @@ def assert_covers(estimates, truth):
     assert errors.mean() < 2.5 * values.std(ddof=1)
 
 
+@pytest.mark.slow
 def test_the_slope_is_covered_and_unbiased(repeats):
     slope, found = repeats
     assert_covers([one.slope for one in found], slope)
@@ -66,11 +67,13 @@ def test_the_slope_is_covered_and_unbiased(repeats):
     )
 
 
+@pytest.mark.slow
 def test_total_variation_is_covered(repeats):
     slope, found = repeats
     assert_covers([one.total_variation for one in found], abs(tilted(slope) - LAW).sum() / 2)
 
 
+@pytest.mark.slow
 def test_the_boundary_is_covered(repeats):
     slope, found = repeats
     law = tilted(slope)
@@ -81,6 +84,7 @@ def test_the_boundary_is_covered(repeats):
         assert sum("too rare" in one.reasons.get("boundary", "") for one in found) > 0.8 * REPEATS
 
 
+@pytest.mark.slow
 def test_marginals_are_covered(repeats):
     slope, found = repeats
     truth = np.array([tilted(slope) @ BITS, LAW @ BITS])
@@ -88,6 +92,7 @@ def test_marginals_are_covered(repeats):
     assert 0.75 < z.std() < 1.15
 
 
+@pytest.mark.slow
 def test_one_order_stays_at_the_noise_floor(repeats):
     _, found = repeats
     correlations = [one.rank_correlation for one in found]
@@ -117,12 +122,12 @@ def test_unrelated_orders_are_uncorrelated():
     assert abs(found.rank_correlation.value) < 3 / np.sqrt(functions)
 
 
-def test_a_cut_table_finds_no_false_distance(monkeypatch):
-    monkeypatch.setattr(pairing, "MOST_FUNCTIONS", 20)
-    found = ol.compare_counts(draw(LAW, 50_000, 0), draw(LAW, 50_000, 1))
-    assert len(found.functions) <= 40
-    assert abs(found.total_variation.value) < 3 * found.total_variation.stderr
-    assert abs(found.slope.value - 1) < 3 * found.slope.stderr
+def test_a_cut_table_finds_no_false_distance():
+    pairing = Pairing(draw(LAW, 50_000, 0), draw(LAW, 50_000, 1), most=20)
+    distance, (slope, _) = total_variation(pairing), fit_line(pairing)
+    assert len(pairing.words) <= 40
+    assert abs(distance.value) < 3 * distance.stderr
+    assert abs(slope.value - 1) < 3 * slope.stderr
 
 
 def test_tables_match_plain_counting_with_many_classes_and_words():

@@ -1,6 +1,8 @@
-"""Comparing two samplers' counts."""
+"""How well two samplers agree about the functions on one list of inputs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
@@ -8,16 +10,21 @@ from scipy.stats import rankdata
 from occamlab._core.arguments import seed_number, true_or_false
 from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
-from occamlab.counts.agreement.distance import total_variation
-from occamlab.counts.agreement.inputs import require_same_inputs
-from occamlab.counts.agreement.marginals import marginals
-from occamlab.counts.agreement.pairing import pair
-from occamlab.counts.agreement.ranking import boundary, correlate_ranks
-from occamlab.counts.agreement.slope import fit_line
+from occamlab._core.fingerprints import fingerprint, rows_fingerprint
 from occamlab.counts.function_counts import FunctionCounts, require_counts
+from occamlab.counts.origin import GIVEN
+from occamlab.counts.pairing import (
+    NotMeasurable,
+    Pairing,
+    boundary,
+    correlate_ranks,
+    fit_line,
+    total_variation,
+)
+from occamlab.counts.replicates import GROUPS, share_stderr
 
 _FEWEST_GROUPS = 4
-_MOST_MARGINALS = 2**22
+_MOST_MARGINALS = _BLOCK_VALUES = 2**22
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,12 +92,26 @@ def compare_counts(
     """
     _require_comparable(counts, reference)
     if not true_or_false("same_inputs", same_inputs):
-        require_same_inputs(counts, reference)
-    rng = np.random.default_rng(seed_number(seed))
-    pairing = pair(counts, reference)
-    line, edge, ranking = fit_line(pairing), boundary(pairing, rng), correlate_ranks(pairing, rng)
-    outcomes: dict[str, object] = {"slope": line, "intercept": line, "boundary": edge}
-    outcomes |= {"rank_correlation": ranking, "rank_noise_floor": ranking}
+        ours, theirs = _input_names(counts), _input_names(reference)
+        if ours and theirs and ours.isdisjoint(theirs):
+            raise InputError(
+                "Cannot compare these counts: they label different inputs, or the same ones in "
+                "another order. If only the inputs' scale or encoding differs, pass "
+                "same_inputs=True."
+            )
+    rng, pairing = np.random.default_rng(seed_number(seed)), Pairing(counts, reference)
+    measures: dict[tuple[str, ...], Callable[[], tuple[Any, ...]]] = {
+        ("slope", "intercept"): lambda: fit_line(pairing),
+        ("boundary",): lambda: (boundary(pairing, rng),),
+        ("rank_correlation", "rank_noise_floor"): lambda: correlate_ranks(pairing, rng),
+    }
+    found: dict[str, Any] = {"reasons": {}}
+    for names, measure in measures.items():
+        try:
+            found.update(zip(names, measure(), strict=True))
+        except NotMeasurable as reason:
+            found |= dict.fromkeys(names)
+            found["reasons"] |= dict.fromkeys(names, str(reason))
     probabilities = np.array([pairing.first.probabilities, pairing.second.probabilities])
     order = np.argsort(-probabilities.sum(axis=0), kind="stable")
     shares, errors = zip(marginals(counts), marginals(reference), strict=True)
@@ -98,16 +119,27 @@ def compare_counts(
         functions=counts.space.unpack(pairing.words[order]),
         probabilities=probabilities[:, order],
         ranks=rankdata(-probabilities[:, order], axis=1),
-        slope=None if isinstance(line, str) else line.slope,
-        intercept=None if isinstance(line, str) else line.intercept,
-        boundary=None if isinstance(edge, str) else edge,
-        rank_correlation=None if isinstance(ranking, str) else ranking.correlation,
-        rank_noise_floor=None if isinstance(ranking, str) else ranking.noise_floor,
         total_variation=total_variation(pairing),
         marginals=np.array(shares),
         marginals_stderr=np.array(errors),
-        reasons={name: outcome for name, outcome in outcomes.items() if isinstance(outcome, str)},
+        **found,
     )
+
+
+def marginals(counts: FunctionCounts) -> tuple[np.ndarray, np.ndarray]:
+    """How often each input gets each label, and the errors, of shape (m, classes)."""
+    table = np.zeros((counts.m, counts.classes, GROUPS))
+    step = max(1, _BLOCK_VALUES // max(counts.m, GROUPS))
+    for shard in counts.tallies:
+        for start in range(0, shard.rows, step):
+            words, groups, drawn = (column[start : start + step] for column in shard)
+            labels = counts.space.unpack(words).T
+            weights = np.zeros((len(words), GROUPS))
+            weights[np.arange(len(words)), groups] = drawn
+            for label in range(1, int(labels.max()) + 1):
+                table[:, label] += (labels == label) @ weights
+    table[:, 0] = counts.group_totals - table.sum(axis=1)
+    return table.sum(axis=-1) / counts.total, share_stderr(table, counts.group_totals)
 
 
 def _require_comparable(counts: FunctionCounts, reference: FunctionCounts) -> None:
@@ -128,3 +160,13 @@ def _require_comparable(counts: FunctionCounts, reference: FunctionCounts) -> No
             f"{counts.m:,} inputs times {counts.classes:,} classes is past the limit of "
             f"{_MOST_MARGINALS:,}."
         )
+
+
+def _input_names(counts: FunctionCounts) -> set[str]:
+    """The fingerprints that the inputs go by. Given labels, and a bare matrix's rows, have none."""
+    origin, n = counts.origin, counts.m.bit_length() - 1
+    if origin.inputs == fingerprint(f"truth table of {n} variables"):
+        bits = np.arange(counts.m)[:, None] >> np.arange(n)[::-1] & 1
+        return {rows_fingerprint(bits), rows_fingerprint(2 * bits - 1)}
+    unknown = {GIVEN, fingerprint(f"the {counts.m} rows of a kernel")}
+    return {name for name in (origin.inputs, origin.rows) if name} - unknown
