@@ -15,7 +15,7 @@ from occamlab.models.drawing.drawers import DirectDrawer
 from occamlab.models.drawing.randomness import fill
 from occamlab.models.reading.network import Network
 from occamlab.models.running.devices import CPU, moved, named_method
-from occamlab.models.running.placement import Placement
+from occamlab.models.running.placement import DeviceInputs
 from occamlab.models.running.runner import Runner, require_finite
 from occamlab.models.running.threads import single_threaded
 from occamlab.priors.batched import Stacked, State, stack_states
@@ -124,7 +124,7 @@ class TorchSampler:
                 state = stack_states([drawer.draw(rng) for _ in range(self._stack)])
             yield state
 
-    def _whole_chunk(self, placement: Placement, rng: np.random.Generator) -> list[np.ndarray]:
+    def _whole_chunk(self, placement: DeviceInputs, rng: np.random.Generator) -> list[np.ndarray]:
         """All of a chunk's stacks, in as few passes as the accelerator's memory allows."""
         host, device = self.network.drawer.draw(rng), placement.device
         states, heads = [], []
