@@ -135,10 +135,6 @@ def locate(model: Any) -> NamedModel:
     return replace(named, name=named.name or own_name.strip("<>"))
 
 
-def resolve(model: Any, input_shape: tuple[int, ...], outputs: int | None) -> Any:
-    return NamedModel(locate(model).at(input_shape, outputs))
-
-
 def _looked_up(named: NamedModel, text: str) -> NamedModel:
     if in_file := re.fullmatch(r"(.*\.py)(?::(.*))?", text, re.IGNORECASE | re.DOTALL):
         path, rest = in_file.groups("")
