@@ -125,6 +125,8 @@ def test_occamlabs_flat_images_are_folded_for_a_model_that_needs_pictures():
     model = ol.models.cnn(test.image_shape, 10)
     np.testing.assert_array_equal(extract(model, test), extract(model, test.x.reshape(-1, 1, 8, 8)))
     assert analyze(ol.models.cnn, train, test).classes == 10
+    planes = ol.data.load((test.x.reshape(-1, 8, 8), test.y))
+    assert analyze(ol.models.cnn, planes, planes).classes == 10
 
 
 def test_a_function_is_called_with_the_datas_shape_and_the_seed():

@@ -114,7 +114,7 @@ class Reader(LiveModel):
 
     def shaped(self, data: Any) -> Any:
         """occamlab's images as they are stored, as pictures or as flat rows: whichever runs."""
-        if not isinstance(data, Examples) or not data.image_shape:
+        if not isinstance(data, Examples) or len(data.views) == 1:
             return data
 
         def attempt(shape: tuple[int, ...]) -> Examples:
