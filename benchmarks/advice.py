@@ -5,10 +5,9 @@ import argparse
 import occamlab as ol
 from benchmarks.timing import describe_machine
 from occamlab.report.formatting import estimate_in, percent
-from occamlab.workflows.bounding import bound_rows
-from occamlab.workflows.phase_finding import scale_flags
-from occamlab.workflows.phase_survey import survey_phase
-from occamlab.workflows.task import fit_task
+from occamlab.workflows.audit.phase import scale_flags
+from occamlab.workflows.audit.scale_search import survey_phase
+from occamlab.workflows.problem import Problem
 
 # Fixed before any result was seen: one network deep in chaos, and one deep in order.
 CASES = {
@@ -21,8 +20,7 @@ def advised(
     model: str, data: ol.data.Dataset, init: ol.Gaussian | None, seed: int
 ) -> ol.Gaussian | None:
     """The scale that the report recommends, from the one part of the audit that decides it."""
-    task = fit_task(model, data.split(seed), init)
-    check = survey_phase(task.model, task, bound_rows(task), seed).check
+    check = survey_phase(Problem.prepare(model, data.split(seed), init=init, seed=seed)).check
     return check.init if check and check.helps else None
 
 

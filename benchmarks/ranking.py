@@ -11,8 +11,8 @@ from scipy import stats
 
 import occamlab as ol
 from benchmarks.timing import describe_machine
-from occamlab.workflows.candidates import Candidate, list_candidates
-from occamlab.workflows.compare.comparing import run_comparison
+from occamlab.workflows.compare.candidates import Candidate, list_candidates
+from occamlab.workflows.compare.comparing import comparison_report
 
 RESAMPLES = 10_000
 HE = ol.Gaussian(1.41, 0.1)
@@ -50,8 +50,16 @@ def spearman(evidence: Sequence[float], error: Sequence[float]) -> str:
 def report(source: str, m: int, seed: int, out: Path | None) -> None:
     start = time.process_time()
     command = f"python -m benchmarks.ranking {source} --m {m} --seed {seed}"
-    result = run_comparison(
-        CANDIDATES, source, test=None, m=m, train=True, seed=seed, command=command
+    result = comparison_report(
+        CANDIDATES,
+        source,
+        command,
+        test=None,
+        m=m,
+        train=True,
+        effort="standard",
+        seed=seed,
+        device="cpu",
     )
     summary = result.summary
     if out:

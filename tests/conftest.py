@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -26,14 +27,7 @@ def real_data(unavailable):
 
 @pytest.fixture(scope="session")
 def small_effort():
-    """Audits that draw and train less than users' do, and are otherwise the same."""
-    from occamlab.workflows import bounding, prior_survey, rank_survey, trial
+    """For `effort=`: fewer draws and steps than any that users can name."""
+    from occamlab.workflows.effort import EFFORTS
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(prior_survey, "_SAMPLES", 2**17)
-        patch.setattr(prior_survey, "_TORCH_WORK", 1e8)
-        patch.setattr(rank_survey, "_DRAWS", 100)
-        patch.setattr(bounding, "_CLOSED_FORM_ROWS", 500)
-        patch.setattr(bounding, "_MONTE_CARLO_ROWS", ((float("inf"), 150),))
-        patch.setattr(trial, "_MOST_STEPS", 30)
-        yield
+    return replace(EFFORTS["quick"], trial_steps=30, prior_samples=2**12, rank_samples=30)

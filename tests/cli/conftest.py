@@ -7,7 +7,7 @@ from occamlab.cli import main
 
 
 @pytest.fixture
-def run(capsys, monkeypatch, tmp_path, small_effort):
+def run(capsys, monkeypatch, tmp_path):
     """Run a command line in an empty folder: its exit status, stdout and stderr."""
     monkeypatch.chdir(tmp_path)
 

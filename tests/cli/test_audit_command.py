@@ -20,7 +20,8 @@ def build():
 def test_the_reported_command_repeats_the_audit(run):
     rows = "".join(f"{i % 7},{i % 5};{i % 11};{'yes' if i % 7 > 2 else 'no'}\n" for i in range(90))
     Path("my table.csv").write_text("size;age;is big\n" + rows)
-    status, out, _ = run("occamlab audit 'my table.csv' --target 'is big' --sigma-w 1.4 --seed 3")
+    options = "--sigma-w 1.4 --seed 3 --effort quick --model mlp:width=16"
+    status, out, _ = run(f"occamlab audit 'my table.csv' --target 'is big' {options}")
     assert status == 0
     assert out.splitlines()[-1] == f"Report: {Path('occamlab-audit/report.html').resolve()}"
     first = json.loads(Path("occamlab-audit/summary.json").read_text())
@@ -29,9 +30,11 @@ def test_the_reported_command_repeats_the_audit(run):
     assert json.loads(out) == json.loads(Path("again/summary.json").read_text()) == first
 
 
+@pytest.mark.slow
 def test_a_users_own_cnn_on_mnist(run, real_data):
     Path("net.py").write_text(OWN_CNN)
-    status, out, _ = run(f"occamlab audit '{real_data / 'mnist'}' --model net.py:build --json")
+    options = "--model net.py:build --effort quick --json"
+    status, out, _ = run(f"occamlab audit '{real_data / 'mnist'}' {options}")
     summary = json.loads(out)  # what the model printed stayed off stdout
     assert status == 0
     assert (summary["data"]["rows"], summary["data"]["features"]) == (70_000, 784)
@@ -50,6 +53,7 @@ def test_a_users_own_cnn_on_mnist(run, real_data):
         ("--model mlp:deep=3", "depth"),
         ("--model absent.py:build", "absent.py"),
         ("--sigma-w nan", "sigma_w"),
+        ("--effort little", "quick, standard, thorough"),
         ("--seed -1", "seed"),
         ("--seed many", "--seed"),
         ("--out two.csv/results", "not a folder"),

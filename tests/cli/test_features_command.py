@@ -77,7 +77,7 @@ def test_a_binary_checkpoint_may_have_one_output(run):
 
 def test_the_audit_takes_a_checkpoint(run, trained):
     trained.save("run")
-    status, out, _ = run(f"occamlab audit --model {MODEL} --checkpoint run --json")
+    status, out, _ = run(f"occamlab audit --model {MODEL} --checkpoint run --effort quick --json")
     summary = json.loads(out)
     expected = ol.features.analyze(trained.model, *ol.data.load("digits").split(0))
     assert (status, summary["features"]["source"]) == (0, "checkpoint")

@@ -11,8 +11,6 @@ import pytest
 
 import occamlab as ol
 from occamlab.cli import shared
-from occamlab_experiments import gallery
-from occamlab_experiments.lab import Lab
 
 KEPT = Path(__file__).parents[1] / "stored" / "format_1"
 MODELS = """
@@ -53,8 +51,9 @@ def assert_no_path_in(out, private):
 @pytest.mark.parametrize(
     "command",
     [
-        "audit '{}/pages.csv' --model '{}/net.py:build' --test '{}/pages.csv'",
-        "posterior '{}/pages.csv' --model '{}/net.py:build' --m 10 --runs 16 --lr 0.1",
+        "audit '{}/pages.csv' --model '{}/net.py:build' --test '{}/pages.csv' "
+        "--effort quick",
+        "posterior '{}/pages.csv' --model '{}/net.py:build' --m 10 --runs 16 --lr 0.1 --effort quick",
         "prior '{}/pages.csv' --model '{}/net.py:build' --m 8 --samples 100",
         "features '{}/table.csv' --target big --model perceptron --checkpoint '{}/'",
         "reproduce f.13 --data '{}/old'",
@@ -96,26 +95,6 @@ def test_a_python_call_records_paths_from_the_current_folder(private, tmp_path, 
     assert_no_path_in(result.save(tmp_path).parent, private)
     by_name = ol.compare({model: model for model in models}, "pages.csv", m=20)
     assert_no_path_in(by_name.save(tmp_path).parent, private)
-
-
-def test_a_gallery_reuses_an_earlier_releases_result_without_its_paths(run, private, tmp_path):
-    folder, out = private / "old", tmp_path / "out"
-    run(f"occamlab reproduce f.13 --data '{folder}' --out out")
-    saved = json.loads((out / "fig-f.13.json").read_text())
-    saved.pop("data_fingerprint", None)
-    saved |= {"data": str(folder), "command": f"occamlab reproduce fig-f.13 --data '{folder}'"}
-    (out / "fig-f.13.json").write_text(json.dumps(saved))
-    failures = {"fig-7.5": gallery.Failure(f"{folder} holds no cifar-10 files.")}
-    summary = gallery.summarize(["fig-f.13", "fig-7.5"], Lab(data=folder), out, failures)
-    assert [each["error"] for each in summary["experiments"]] == [
-        None,
-        "old holds no cifar-10 files.",
-    ]
-    assert "ecret" not in json.dumps(summary)
-    (tmp_path / "old").mkdir()
-    assert gallery.summarize(["fig-f.13"], Lab(data=tmp_path / "old"), out, {})["counts"] == (
-        dict.fromkeys(summary["counts"], 0)
-    )
 
 
 @pytest.mark.parametrize(

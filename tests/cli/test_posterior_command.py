@@ -3,20 +3,13 @@ from pathlib import Path
 
 import pytest
 
-from occamlab.workflows.posterior import comparing as posteriors
-
-
-@pytest.fixture(autouse=True)
-def few_samples(monkeypatch):
-    monkeypatch.setattr(posteriors, "PROCESS_SAMPLES", 10_000)
-
 
 def test_the_reported_command_repeats_the_report(run):
     rows = "".join(f"{i % 7},{i % 11},{'<b>' if i % 7 > 2 else '[no]'}\n" for i in range(60))
     Path("my table.csv").write_text("size,age,is big\n" + rows)
     status, out, _ = run(
         "occamlab posterior 'my table.csv' --target 'is big' --model mlp:width=16 --m 10 "
-        "--runs 40 --lr 0.01 --sigma-w 1.4 --seed 3"
+        "--runs 40 --lr 0.01 --sigma-w 1.4 --seed 3 --effort quick"
     )
     assert status == 0
     assert all(words in out for words in ("Total variation", "NNGP posterior", "NTK"))
@@ -33,7 +26,7 @@ def test_the_reported_command_repeats_the_report(run):
 def test_a_linear_model_trained_to_convergence_is_both_of_its_limits(run):
     command = (
         "occamlab posterior digits --model perceptron:bias=false --sigma-w 3 --m 6 --test-size 4 "
-        "--runs 1500 --json --optimizer sgd --lr 0.1"
+        "--runs 1500 --json --optimizer sgd --lr 0.1 --effort quick"
     )
     summary = json.loads(run(f"{command} --stop steps --max-steps 400")[1])
     for found in summary["against"].values():

@@ -12,13 +12,12 @@ from typer.testing import CliRunner
 import occamlab as ol
 from occamlab.cli import app
 from occamlab.counts.running.pickling import pack
-from occamlab.diagnostics.activations import measure
-from occamlab.kernels import covariance
+from occamlab.diagnostics.coordinates import measure
 from occamlab.models import for_data, head_only
+from occamlab.models.reading.model import read_model
 from occamlab.models.reading.network import read
 from occamlab.models.running.devices import Batches, checked_device, using
 from occamlab.priors.sampling import choose_sampler
-from occamlab.training.learners import make_learner
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(24, 6)).astype(np.float32)
@@ -159,17 +158,13 @@ def test_a_tensor_that_a_model_leaves_on_the_cpu_is_named(device):
         ol.sample_prior(Shifted(6, 1), X, 10, device=device)
 
 
-@pytest.fixture
-def few_draws(monkeypatch):
-    monkeypatch.setattr(covariance, "MAX_WORK", 1.0)
-
-
 @pytest.mark.filterwarnings("ignore:The work budget")
 @pytest.mark.parametrize("kernel", ["nngp", "ntk"])
-def test_monte_carlo_kernels_are_the_cpus(device, few_draws, kernel):
+def test_monte_carlo_kernels_are_the_cpus(device, kernel):
     compute = getattr(ol.kernels, kernel)
     found, expected = (
-        compute(normalized, IMAGES[:4], IMAGES[4:6], device=each) for each in (device, "cpu")
+        compute(normalized, IMAGES[:4], IMAGES[4:6], max_work=0, device=each)
+        for each in (device, "cpu")
     )
     assert found.method.startswith(f"Monte Carlo on {torch.device(device).type}")
     for part in ("matrix", "stderr"):
@@ -230,11 +225,8 @@ def test_training_that_resumes_on_another_device_says_so(device, tmp_path):
         ol.train(dense, (X, Y), steps=2, checkpoint=tmp_path / "run.pt", device=device)
 
 
-def test_the_commands(device, small_effort, tmp_path, monkeypatch):
+def test_the_commands(device, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("occamlab.workflows.trial._MOST_STEPS", 3)
-    monkeypatch.setattr("occamlab.workflows.prior_survey._SAMPLES", 2**12)
-    monkeypatch.setattr("occamlab.workflows.posterior.comparing.PROCESS_SAMPLES", 1000)
     np.savez("rows.npz", x=X, y=Y)
     torch.save(ol.models.mlp((6,), 2, depth=1, width=16).state_dict(), "weights.pt")
 
@@ -245,12 +237,17 @@ def test_the_commands(device, small_effort, tmp_path, monkeypatch):
 
     kind = torch.device(device).type
     assert run("prior --samples 100")["path"] == f"batched on {kind}"
-    assert kind in run("posterior --m 4 --runs 8 --lr 0.1")["samplers"]["trained"]["method"]
     assert (
-        run("compare --train --sigma-w 1 --sigma-w 2")["ranking"][0]["training"]["test_error"]
+        kind
+        in run("posterior --m 4 --runs 8 --lr 0.1 --effort quick")["samplers"]["trained"]["method"]
+    )
+    assert (
+        run("compare --train --sigma-w 1 --sigma-w 2 --effort quick")["ranking"][0]["training"][
+            "test_error"
+        ]
         is not None
     )
-    audited, saved = run("audit"), run("features --checkpoint weights.pt")
+    audited, saved = run("audit --effort quick"), run("features --checkpoint weights.pt")
     assert audited["training"]["test_error"] is not None
     for summary in (audited, saved):
         assert summary["features"]["before"]["kappa_cka"] is not None
@@ -375,7 +372,7 @@ def test_a_devices_generator_is_seeded_and_put_back(device):
     before = backend.get_rng_state(there)
     network = read(skewed, X)
     weights = [network.draw(seed).weight for seed in (1, 1, 2)]
-    weights += [make_learner(skewed, X, 1, init=None, seed=s).module.weight for s in (1, 1, 2)]
+    weights += [read_model(skewed, X, 1).trainee(s).module.weight for s in (1, 1, 2)]
     assert [weights[n].equal(weights[n + 1]) for n in (0, 1, 3, 4)] == [True, False] * 2
     assert backend.get_rng_state(there).equal(before)
 
@@ -408,7 +405,7 @@ def test_images_go_channels_last_only_on_the_cpu(device):
         lambda model: ol.kernels.nngp(head_only(model), X[:2]),
         lambda model: ol.kernels.empirical_ntk(model, X[:2]),
         lambda model: ol.diagnostics.critical_sample_ratio(model, X, steps=1),
-        lambda model: make_learner(model, X, 1, init=None, seed=0),
+        lambda model: read_model(model, X, 1).trainee(0),
     ],
 )
 def test_a_model_is_not_doubled_on_the_device_that_it_leaves(device, machine, call):

@@ -21,7 +21,7 @@ def report(small_effort):
         **{COLUMN: np.take(CLASSES, y)}
     )
     table.iloc[::9, 2] = np.nan
-    return ol.audit("mlp", ol.data.load(table, target=COLUMN))
+    return ol.audit("mlp", ol.data.load(table, target=COLUMN), effort=small_effort)
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +34,7 @@ def browser(unavailable):
 
 
 @pytest.mark.parametrize("width", [1200, 375])
+@pytest.mark.slow
 def test_the_page_opens_offline_and_keeps_names_as_text(report, browser, tmp_path, width):
     address = report.save(tmp_path).as_uri()
     page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
@@ -61,6 +62,7 @@ def test_the_page_opens_offline_and_keeps_names_as_text(report, browser, tmp_pat
     assert f"{report.summary['training']['test_error']:.1%} ±" in row
 
 
+@pytest.mark.slow
 def test_the_page_shows_in_a_notebook(report, browser):
     page = browser.new_page()
     page.set_content(f"<body>{report._repr_html_()}</body>")

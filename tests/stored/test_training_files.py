@@ -10,7 +10,7 @@ import torch
 
 import occamlab as ol
 from occamlab.training.weight_files import read_weights
-from occamlab.workflows.saved_model import open_checkpoint
+from occamlab.workflows.restoring import open_checkpoint
 from tests.training.test_checkpoints import DATA, SETTINGS, signal_during
 
 KEPT = Path(__file__).parent / "format_1"
@@ -61,10 +61,10 @@ DATED = KEPT / "dated"  # a table with dates, names and copied rows, all now tre
 @pytest.mark.parametrize("file", ["weights.pt", "checkpoint.ckpt"])
 def test_kept_weights_get_the_rows_and_columns_of_their_run(file):
     saved = open_checkpoint("perceptron", DATED / "table.csv", DATED / file, test=None, seed=5)
-    x, y = map(torch.as_tensor, saved.material.test.take(np.arange(12)))
-    loss = torch.nn.functional.cross_entropy(saved.learner.module(x), y).item()
+    x, y = map(torch.as_tensor, saved.split.test.take(np.arange(12)))
+    loss = torch.nn.functional.cross_entropy(saved.trainee.module(x), y).item()
     assert loss == pytest.approx(0.70888358, rel=1e-5)  # as in its summary
-    assert any("test rows repeat training rows" in note for note in saved.material.notes)
+    assert any("test rows repeat training rows" in note for note in saved.split.train.notes)
 
 
 def test_a_kept_checkpoint_keeps_its_rows_and_columns(tmp_path):

@@ -1,18 +1,24 @@
 import json
 import math
+import pickle
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from matplotlib.figure import Figure
 from torch import nn
 
 import occamlab as ol
-from occamlab.report import reports
-from occamlab.workflows import prior_survey
-from occamlab.workflows.task import fit_task
-
-pytestmark = pytest.mark.usefixtures("small_effort")
+from occamlab.report.reports import Report
+from occamlab.report.result_files import AUDIT
+from occamlab.report.section import Finding, Plot, Section
+from occamlab.workflows.audit.prior_counts import body_work
+from occamlab.workflows.bounding import bound_rows
+from occamlab.workflows.effort import EFFORTS
+from occamlab.workflows.problem import Problem, kept
+from occamlab.workflows.summaries import run_summary
 
 
 def blobs(rows=120, classes=2):
@@ -22,28 +28,22 @@ def blobs(rows=120, classes=2):
 
 
 @pytest.fixture(scope="module")
-def digits(small_effort):
-    return ol.audit("mlp", "digits").summary
+def digits():
+    return ol.audit("mlp", "digits", effort="quick").summary
 
 
 @pytest.fixture
-def undrawn(monkeypatch):
-    """Plots are made and the page is filled in, but no image is drawn, which is the slow part."""
-    monkeypatch.setattr(reports, "image_address", lambda figure: "")
-
-
-@pytest.fixture
-def brief(monkeypatch, undrawn):
-    """For tests that read nothing of the prior's numbers."""
-    monkeypatch.setattr(prior_survey, "_SAMPLES", 2**12)
-    monkeypatch.setattr(prior_survey, "SIZES", (10, 24))
+def brief(small_effort):
+    """The summary of an audit, for tests that read nothing of the prior's numbers."""
+    return lambda *given, **options: ol.audit(*given, effort=small_effort, **options).summary
 
 
 def test_the_summary_describes_the_data_and_the_task(digits):
-    assert digits["format"] == 1
+    assert (digits["kind"], digits["format"], digits["run"]["effort"]) == ("audit", 1, "quick")
     assert [digits["data"][key] for key in ("rows", "features", "classes")] == [1797, 64, 10]
     assert digits["task"] == {"label_0": list("01234"), "label_1": list("56789")}
     assert digits["baseline"]["majority_error"] == pytest.approx(0.5, abs=3 / 1797)
+    assert all("two-class" in finding["title"] for finding in digits["findings"][:2])
     assert "divided by 16" in digits["data"]["scaling"]
     assert "drawn afresh" in digits["model"]["notes"][0]
     assert json.loads(json.dumps(digits, allow_nan=False)) == digits
@@ -70,9 +70,9 @@ def test_the_exponents_error_counts_the_spread_between_subsets(digits):
         assert size["zipf_alpha_stderr"] >= np.std(alphas, ddof=1) / 2 * (1 - 1e-9)
 
 
-def test_learnable_labels_rank_far_ahead_of_shuffled_ones(digits, undrawn):
+def test_learnable_labels_rank_far_ahead_of_shuffled_ones(digits, brief):
     data = ol.data.load("digits")
-    shuffled = ol.audit("mlp", (data.x, np.random.default_rng(0).permutation(data.y))).summary
+    shuffled = brief("mlp", (data.x, np.random.default_rng(0).permutation(data.y)))
     last = 100 * math.log(2)
     assert digits["ranks"]["labels_log_rank"] < 0.75 * last
     # A random labelling's rank is uniform, so it is this far from the last one time in 1,000.
@@ -83,7 +83,7 @@ def test_one_seed_gives_one_report_and_the_caller_is_undisturbed(brief):
     model = nn.Sequential(nn.Linear(4, 16), nn.BatchNorm1d(16), nn.ReLU(), nn.Linear(16, 3))
     before = {name: value.clone() for name, value in model.state_dict().items()}
     states = torch.get_rng_state(), np.random.get_state()[1].copy(), random.getstate()  # noqa: NPY002
-    first, again, other = (ol.audit(model, blobs(classes=3), seed=s).summary for s in (0, 0, 1))
+    first, again, other = (brief(model, blobs(classes=3), seed=s) for s in (0, 0, 1))
     assert first == again
     assert first["bound"] != other["bound"]
     assert all(torch.equal(before[name], value) for name, value in model.state_dict().items())
@@ -92,8 +92,9 @@ def test_one_seed_gives_one_report_and_the_caller_is_undisturbed(brief):
     assert states[2] == random.getstate()
 
 
+@pytest.mark.slow
 def test_a_convolutional_model_gets_flat_digits_as_images(brief):
-    summary = ol.audit("cnn:width=4,hidden=64", "digits").summary
+    summary = brief("cnn:width=4,hidden=64", "digits")
     assert summary["data"]["input_shape"] == [1, 8, 8]
     assert "Monte Carlo" in summary["bound"]["kernel"]
     assert summary["bound"]["error_stderr"] > 0
@@ -101,16 +102,16 @@ def test_a_convolutional_model_gets_flat_digits_as_images(brief):
 
 def test_random_labels_get_an_uninformative_bound(brief):
     x, y = blobs(300)
-    summary = ol.audit("mlp", (x, np.random.default_rng(1).permutation(y))).summary
+    summary = brief("mlp", (x, np.random.default_rng(1).permutation(y)))
     assert not summary["bound"]["informative"]
     assert "uninformative" in summary["findings"][0]["title"]
     assert f"{summary['training']['test_error']:.1%}" in summary["findings"][0]["next_step"]
     assert "does not clearly beat" in summary["findings"][1]["title"]
 
 
-def test_a_chaotic_network_has_no_exponent_and_says_why():
+def test_a_chaotic_network_has_no_exponent_and_says_why(brief):
     model = "mlp:depth=10,width=40,activation=tanh"
-    summary = ol.audit(model, "boolean:n=7", init=ol.Gaussian(8.0)).summary
+    summary = brief(model, "boolean:n=7", init=ol.Gaussian(8.0))
     large = summary["prior"]["sizes"][-1]
     assert large["zipf_alpha"] is None
     assert "too few functions repeat" in large["zipf_alpha_reason"]
@@ -123,8 +124,8 @@ def test_a_chaotic_network_has_no_exponent_and_says_why():
 
 
 @pytest.mark.parametrize("rows", [4, 9])
-def test_a_tiny_data_set_is_audited(rows):
-    summary = ol.audit("mlp", blobs(rows)).summary
+def test_a_tiny_data_set_is_audited(brief, rows):
+    summary = brief("mlp", blobs(rows))
     assert summary["data"]["rows"] == rows
     assert not summary["bound"]["informative"]
 
@@ -140,9 +141,10 @@ def test_a_tiny_data_set_is_audited(rows):
         ("credit", "default", 2),
     ],
 )
+@pytest.mark.slow
 def test_real_tables_are_audited(brief, real_data, name, target, classes):
     data = ol.data.load(real_data / "tables" / f"{name}.csv", target=target)
-    summary = ol.audit("mlp", data).summary
+    summary = brief("mlp", data)
     assert summary["data"]["classes"] == classes
     assert summary["bound"]["converged"]
     assert 0 < summary["bound"]["error"] < 0.6
@@ -171,8 +173,8 @@ def test_bad_input_is_refused_by_name(model, data, cause):
 def test_the_effort_for_the_prior_counts_batch_norms_reference_rows():
     def work(layer):
         model = nn.Sequential(nn.Linear(4, 64), layer, nn.ReLU(), nn.Linear(64, 1))
-        network = fit_task(model, ol.data.load(blobs(200)).split(), None).network
-        return prior_survey._body_work(network, 20), prior_survey._body_work(network, 21)
+        network = Problem.prepare(model, ol.data.load(blobs(200)).split()).network
+        return body_work(network, 20), body_work(network, 21)
 
     (plain, plain_next), (normed, normed_next) = work(nn.Identity()), work(nn.BatchNorm1d(64))
     assert normed - plain >= 128 * (normed_next - normed) >= 128 * (plain_next - plain) > 0
@@ -182,4 +184,47 @@ def test_images_with_no_channel_axis_are_given_one():
     digits = ol.data.load("digits")
     model = nn.Sequential(nn.Conv2d(1, 4, 3), nn.ReLU(), nn.Flatten(), nn.Linear(144, 10))
     split = ol.data.load((digits.x.reshape(-1, 8, 8), digits.y)).split()
-    assert fit_task(model, split, None).input_shape == (1, 8, 8)
+    assert Problem.prepare(model, split).split.train.input_shape == (1, 8, 8)
+
+
+def test_a_measurement_is_kept_for_its_problem_alone():
+    problem, calls = Problem.prepare("mlp", ol.data.load(blobs()).split()), []
+    seed_of = kept(lambda each: calls.append(each) or each.seed)
+    assert [seed_of(each) for each in (problem, problem, replace(problem, seed=1))] == [0, 0, 1]
+    assert len(calls) == 2
+
+
+def test_each_purpose_and_seed_has_its_own_random_numbers():
+    problem = Problem.prepare("mlp", ol.data.load(blobs()).split())
+    asked = [(problem, "a"), (problem, "a"), (problem, "b"), (replace(problem, seed=1), "a")]
+    first, again, *others = (each.generator(purpose).random() for each, purpose in asked)
+    assert first == again
+    assert len({first, *others}) == 3
+
+
+def test_more_effort_gives_the_bound_more_rows():
+    split = ol.data.load("gaussian:rows=6000").split()
+    for model, rows in (("mlp", [500, 2000, 4000]), (sampled, [250, 1000, 2000])):
+        problems = [Problem.prepare(model, split, effort=effort) for effort in EFFORTS]
+        assert list(map(bound_rows, problems)) == rows
+
+
+def sampled(input_shape):
+    return nn.Sequential(nn.Linear(*input_shape, 8), nn.LayerNorm(8), nn.Linear(8, 1))
+
+
+def test_a_figure_is_drawn_only_for_the_page_and_a_report_can_be_pickled():
+    drawn = []
+
+    def draw():
+        drawn.append(Figure())
+        return drawn[-1]
+
+    finding = Finding("key", "good", "Fine", "", "")
+    section = Section("Title", {"mine": 1}, [finding], [Plot(draw, "A blank")])
+    report = Report(AUDIT, "Mine", [section], run_summary(0, command=""))
+    assert (report.summary["mine"], report.summary["findings"][0]["key"], drawn) == (1, "key", [])
+    assert "A blank" in pickle.loads(pickle.dumps(report))._repr_html_() == report._repr_html_()
+    assert len(drawn) == 1
+    with pytest.raises(ValueError, match="Two sections give the summary's key 'mine'"):
+        Report(AUDIT, "Mine", [section, section], {})

@@ -8,8 +8,9 @@ import torch
 from torch import nn
 
 import occamlab as ol
-from occamlab.workflows import bounding, trial
-from occamlab.workflows.gaps import GROUPS, Standing, gap, without_each_group
+from occamlab.kernels.network_kernel import NetworkKernel
+from occamlab.workflows import trial
+from occamlab.workflows.compare.gaps import GROUPS, Standing, gap, without_each_group
 
 HE = ol.Gaussian(1.4, 0.1)
 
@@ -34,7 +35,7 @@ def trained(small_effort):
         raise KeyError("no such layer")
 
     models = {"relu": "mlp:depth=1,width=32", "broken": broken, "cnn": pooled(), "typo": "mpl"}
-    return ol.compare(models, "digits", init=HE, m=60, train=True, seed=1)
+    return ol.compare(models, "digits", init=HE, m=60, train=True, effort=small_effort, seed=1)
 
 
 def test_evidence_and_bound_are_those_of_the_public_functions_at_a_shared_delta(trained):
@@ -72,7 +73,9 @@ def test_training_sees_only_the_rows_of_the_evidence(small_effort):
     late = np.random.default_rng(0).permutation(400)[40:]
     y[late] = 1 - y[late]
     models = ["mlp:depth=1,width=32", "mlp:depth=2,width=32"]
-    result = ol.compare(models, (x[:400], y[:400]), test=(x[400:], y[400:]), m=40, train=True)
+    result = ol.compare(
+        models, (x[:400], y[:400]), test=(x[400:], y[400:]), m=40, train=True, effort=small_effort
+    )
     for row in result.summary["ranking"]:
         assert (row["training"]["m"], row["training"]["test_rows"]) == (40, 200)
         assert row["training"]["test_error"] < 0.2
@@ -82,14 +85,14 @@ def test_a_failed_training_run_keeps_the_evidence(monkeypatch):
     def out_of_memory(*_, **__):
         raise MemoryError
 
-    monkeypatch.setattr(trial, "fit", out_of_memory)
+    monkeypatch.setattr(trial, "fit_draw", out_of_memory)
     result = ol.compare(["mlp:depth=1", "mlp:depth=2"], "digits", m=20, train=True)
     assert len(result.summary["ranking"]) == 2
     assert "#2 was not trained: MemoryError" in str(result)
 
 
 def test_scales_that_only_rescale_the_kernel_tie_and_nothing_is_trained(monkeypatch):
-    monkeypatch.setattr(trial, "fit", lambda *_, **__: pytest.fail("trained"))
+    monkeypatch.setattr(trial, "fit_draw", lambda *_, **__: pytest.fail("trained"))
     model = nn.Sequential(nn.Linear(64, 9), nn.ReLU(), nn.Linear(9, 10))
     weights, state = model[0].weight.clone(), torch.get_rng_state()
     result = ol.compare(model, "digits", init=[ol.Gaussian(1), ol.Gaussian(3)], m=50)
@@ -110,9 +113,9 @@ def test_an_ordered_network_is_told_from_a_chaotic_one_unless_it_is_unstable(mon
     assert "sigma_w=1, sigma_b=0.1 has the highest evidence" in titles(result)
     assert result.summary["pairs"][0]["distinguishable"]
     assert "The one to train is #1" in titles(result)
-    real = bounding.model_evidence
+    real = NetworkKernel.evidence
     monkeypatch.setattr(
-        bounding, "model_evidence", lambda *a, **k: replace(real(*a, **k), stable=False)
+        NetworkKernel, "evidence", lambda *a, **k: replace(real(*a, **k), stable=False)
     )
     result = compared()
     assert not result.summary["pairs"][0]["distinguishable"]
@@ -137,6 +140,7 @@ def test_no_candidate_is_chosen_by_uninformative_bounds():
     assert "The one to train" not in titles(result)
 
 
+@pytest.mark.slow
 def test_the_error_of_a_gap_matches_its_spread_over_independent_samples():
     rng, gaps = np.random.default_rng(0), []
     for _ in range(40):

@@ -3,50 +3,52 @@ import torch
 from torch import nn
 
 import occamlab as ol
-from occamlab.workflows.feature_findings import features_finding, features_section
-from occamlab.workflows.feature_survey import survey_trial
-from occamlab.workflows.saved_model import audit_checkpoint, open_checkpoint
-from occamlab.workflows.task import fit_task
-from occamlab.workflows.trial import run_trials
-
-pytestmark = pytest.mark.usefixtures("small_effort")
+from occamlab.workflows.audit import features
+from occamlab.workflows.audit.auditing import audit_problem
+from occamlab.workflows.problem import Problem
+from occamlab.workflows.trial import full_trial
 
 
-def surveyed(model):
-    task = fit_task(model, ol.data.load("digits").split(0), None)
-    trials = run_trials(model, task, 200, None, 0)
-    return task, trials, survey_trial(task, trials, 0)
+@pytest.fixture
+def prepared(small_effort):
+    split = ol.data.load("digits").split(0)
+    return lambda model: Problem.prepare(model, split, effort=small_effort)
 
 
-def test_the_section_is_about_the_run_on_all_classes():
-    task, trials, survey = surveyed("mlp:depth=1,width=24")
-    network, module = trials.full.learned
-    section = features_section(survey)
+def summary_of(problem):
+    return features.section(problem).summary["features"]
+
+
+def test_the_section_is_about_the_run_on_all_classes(prepared):
+    problem = prepared("mlp:depth=1,width=24")
+    network, module = full_trial(problem).learned
+    result = features.section(problem)
+    section = result.summary["features"]
     for part, model in ((section, module), (section["before"], network.draw(0))):
-        expected = ol.features.analyze(model, *task.split)
+        expected = ol.features.analyze(model, *problem.split)
         assert part["kappa_cka"] == pytest.approx(expected.kappa_cka, rel=1e-5)
         assert part["leading_quality"] == pytest.approx(expected.cumulative_quality[9], rel=1e-4)
     assert section["kappa_cka"] < section["before"]["kappa_cka"]
     assert 0.01 < section["kernel_drift"] < 1
-    assert f"{section['leading_quality']:.0%}" in features_finding(survey).detail
+    assert f"{section['leading_quality']:.0%}" in result.findings[0].detail
 
 
-def test_frozen_layers_are_called_coefficient_learning():
-    survey = surveyed(
+def test_frozen_layers_are_called_coefficient_learning(prepared):
+    problem = prepared(
         lambda outputs: nn.Sequential(
             nn.Linear(64, 24).requires_grad_(False), nn.ReLU(), nn.Linear(24, outputs)
         )
-    )[2]
-    assert features_section(survey)["regime"] == "coefficient learning"
+    )
+    assert summary_of(problem)["regime"] == "coefficient learning"
 
 
-def test_a_model_with_one_output_is_analysed_on_two_classes():
-    survey = surveyed(nn.Sequential(nn.Linear(64, 24), nn.ReLU(), nn.Linear(24, 1)))[2]
-    assert survey.after.classes == 2
-    assert "two-class task" in survey.notes[0]
+def test_a_model_with_one_output_is_analysed_on_two_classes(prepared):
+    section = summary_of(prepared(nn.Sequential(nn.Linear(64, 24), nn.ReLU(), nn.Linear(24, 1))))
+    assert section["leading"] == 2
+    assert "two-class task" in section["notes"][0]
 
 
-def test_a_model_without_a_linear_layer_gets_a_reason():
+def test_a_model_without_a_linear_layer_gets_a_reason(prepared):
     class Product(nn.Module):
         def __init__(self, outputs):
             super().__init__()
@@ -55,7 +57,7 @@ def test_a_model_without_a_linear_layer_gets_a_reason():
         def forward(self, x):
             return x @ self.weight
 
-    section = features_section(surveyed(Product)[2])
+    section = summary_of(prepared(Product))
     assert section["kappa_cka"] is None
     assert "no linear layer" in section["kappa_cka_reason"]
 
@@ -64,9 +66,9 @@ def test_a_checkpoint_leaves_the_callers_module_and_generator_alone(tmp_path):
     saved, model = (nn.Sequential(nn.Linear(64, 9), nn.ReLU(), nn.Linear(9, 10)) for _ in range(2))
     torch.save(saved.state_dict(), tmp_path / "a.pt")
     weight, state = model[0].weight.clone(), torch.get_rng_state()
-    opened = open_checkpoint(model, "digits", tmp_path / "a.pt", test=None, seed=0)
-    survey = audit_checkpoint(opened, None, 0)
+    options = {"test": None, "seed": 0, "device": None, "effort": "quick"}
+    section = summary_of(audit_problem(model, "digits", checkpoint=tmp_path / "a.pt", **options))
     assert model[0].weight.equal(weight)
     assert torch.get_rng_state().equal(state)
     expected = ol.features.analyze(saved, *ol.data.load("digits").split(0))
-    assert survey.after.kappa_cka == pytest.approx(expected.kappa_cka, rel=1e-5)
+    assert section["kappa_cka"] == pytest.approx(expected.kappa_cka, rel=1e-5)

@@ -1,11 +1,17 @@
+import ast
+import re
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from occamlab import Estimate
-from occamlab.workflows.bounding import BoundResult
-from occamlab.workflows.findings import bound_finding, training_finding
-from occamlab.workflows.trial import Trial, Trials
+from occamlab.workflows.audit.bound import bound_finding
+from occamlab.workflows.audit.training import training_finding
+from occamlab.workflows.bounding import Bound
+from occamlab.workflows.trial import Trial
+
+CHECKOUT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize(
@@ -14,20 +20,44 @@ from occamlab.workflows.trial import Trial, Trials
 )
 def test_a_bound_is_good_news_only_when_clearly_under_the_majoritys_error(bound, tone, words):
     evidence = SimpleNamespace(conflicts=0, converged=True, stable=True)
-    result = BoundResult(700, evidence, Estimate(bound, None, ""), Estimate(0.40, 0.016, ""))
-    finding = bound_finding(result, Trial(700), classes=2)
+    result = Bound(700, evidence, Estimate(bound, None, ""), Estimate(0.40, 0.016, ""))
+    finding = bound_finding(result, None, "test error")
     assert finding.tone == tone
     assert words in finding.title
 
 
-@pytest.mark.parametrize("classes", [2, 6])
-@pytest.mark.parametrize("error", [0.1, 0.5])
-def test_a_headline_says_when_its_error_is_not_the_full_tasks(classes, error):
+@pytest.mark.parametrize(("error", "key"), [(0.1, "trained-error"), (0.5, "error-above-bound")])
+def test_a_headline_names_its_error(error, key):
     evidence = SimpleNamespace(conflicts=0, converged=True, stable=True)
-    bound = BoundResult(700, evidence, Estimate(0.3, None, ""), Estimate(0.5, 0.01, ""))
-    trial = Trial(700, 100, 200, 0.0, Estimate(error, 0.01, ""))
-    titles = [
-        bound_finding(bound, Trial(700), classes).title,
-        training_finding(Trials(trial, trial), bound, classes).title,
-    ]
-    assert [("two-class" in title) for title in titles] == [classes > 2] * 2
+    bound = Bound(700, evidence, Estimate(0.3, None, ""), Estimate(0.5, 0.01, ""))
+    finding = training_finding(Trial(700, 100, 200, 0.0, Estimate(error, 0.01, "")), bound, "NAME")
+    assert finding.key == key
+    assert "NAME" in finding.title
+    assert "NAME" in bound_finding(bound, None, "NAME").title
+
+
+def keys_in(source):
+    """The literal text in the first argument of each Finding, and in what is assigned to `key`."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "Finding":
+            value = node.args[0]
+        elif isinstance(node, ast.Assign) and ast.unparse(node.targets[0]).lstrip("(") in KEYED:
+            value = node.value.elts[0] if isinstance(node.value, ast.Tuple) else node.value
+        else:
+            continue
+        for part in (value.body, value.orelse) if isinstance(value, ast.IfExp) else [value]:
+            if isinstance(part, ast.Constant):
+                yield part.value
+            elif isinstance(part, ast.JoinedStr):
+                yield from (part.values[0].value + limit for limit in ("nngp", "ntk"))
+
+
+KEYED = ("key", "key, title)")
+
+
+def test_the_manual_lists_every_key():
+    files = (CHECKOUT / "src/occamlab/workflows").rglob("*.py")
+    used = {key for file in files for key in keys_in(file.read_text(encoding="utf-8"))}
+    table = (CHECKOUT / "docs/findings.md").read_text(encoding="utf-8")
+    first_cells = " ".join(re.findall(r"(?m)^\| (`.*?) \|", table))
+    assert used == set(re.findall(r"`([a-z]+(?:-[a-z]+)*)`", first_cells))

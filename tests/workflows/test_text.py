@@ -41,9 +41,10 @@ def mixed():
     return x, x["kind"]
 
 
-def test_the_audit_command_reads_text_and_picks_a_model(reviews, small_effort, tmp_path):
+@pytest.mark.slow
+def test_the_audit_command_reads_text_and_picks_a_model(reviews, tmp_path):
     arguments = ["audit", str(reviews), "--max-tokens", "9", "--out", str(tmp_path), "--json"]
-    result = CliRunner().invoke(app, arguments)
+    result = CliRunner().invoke(app, [*arguments, "--effort", "quick"])
     summary = json.loads(result.stdout)
     assert summary["model"]["description"].startswith("bag")
     assert summary["training"]["test_error"] < 0.2
@@ -53,7 +54,7 @@ def test_the_audit_command_reads_text_and_picks_a_model(reviews, small_effort, t
 
 
 def test_the_audit_of_a_dictionary(mixed, small_effort):
-    summary = ol.audit(Mixed, mixed).summary
+    summary = ol.audit(Mixed, mixed, effort=small_effort).summary
     assert summary["training"]["test_error"] == 0
     assert summary["bound"]["error"] < summary["baseline"]["majority_error"]
     assert summary["features"]["kappa_cka"] is not None

@@ -1,15 +1,18 @@
 """The training runs inside the audit."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
 import occamlab as ol
+from occamlab.data.examples import Arrays
+from occamlab.training import draws
 from occamlab.workflows import trial
-from occamlab.workflows.task import fit_task
-
-pytestmark = pytest.mark.usefixtures("small_effort")
+from occamlab.workflows.problem import Problem
 
 
 def blobs(classes):
@@ -17,25 +20,31 @@ def blobs(classes):
     return (np.random.default_rng(0).normal(size=(150, 4)) + 5 * np.eye(4)[y]).astype("f4"), y
 
 
-def trials(model, data, m, init=None):
-    task = fit_task(model, ol.data.load(data).split(0), init)
-    return trial.run_trials(model, task, m, init, seed=0)
+@pytest.fixture
+def trials(small_effort):
+    def run(model, data, m, init=None, **changes):
+        effort = replace(small_effort, bound_rows=m, **changes)
+        problem = Problem.prepare(model, ol.data.load(data).split(0), init=init, effort=effort)
+        return SimpleNamespace(binary=trial.binary_trial(problem), full=trial.full_trial(problem))
+
+    return run
 
 
 @pytest.fixture
 def fits(monkeypatch):
     """What each run started from: its last weight matrix and its rows."""
-    started, fit = [], trial.fit
+    started, fit = [], draws.fit
 
     def watched(module, optimizer, train, *args, **options):
-        started.append(([p.detach().clone() for p in module.parameters() if p.ndim > 1][-1], train))
+        last = [p.detach().clone() for p in module.parameters() if p.ndim > 1][-1]
+        started.append((last, Arrays(*train.take(np.arange(len(train))))))
         return fit(module, optimizer, train, *args, **options)
 
-    monkeypatch.setattr(trial, "fit", watched)
+    monkeypatch.setattr(draws, "fit", watched)
     return started
 
 
-def test_the_first_run_has_the_bounds_head_labels_rows_and_initialisation(fits):
+def test_the_first_run_has_the_bounds_head_labels_rows_and_initialisation(trials, fits):
     model = nn.Sequential(nn.Linear(4, 400), nn.ReLU(), nn.Linear(400, 4), nn.LogSoftmax(1))
     result = trials(model, blobs(4), m=50, init=ol.Gaussian(3.0))
     train = ol.data.load(blobs(4)).split(0).train
@@ -50,56 +59,56 @@ def test_the_first_run_has_the_bounds_head_labels_rows_and_initialisation(fits):
 
 
 @pytest.mark.parametrize(("m", "runs"), [(120, 1), (50, 2)])
-def test_two_classes_train_again_only_with_more_rows(fits, m, runs):
+def test_two_classes_train_again_only_with_more_rows(trials, fits, m, runs):
     result = trials("mlp:depth=1", blobs(2), m)
     assert (len(fits), result.full.m) == (runs, 120)
 
 
-def test_one_output_has_no_full_task_on_many_classes():
+def test_one_output_has_no_full_task_on_many_classes(trials):
     result = trials(nn.Linear(4, 1), blobs(4), 120)
     assert result.binary.test_error is not None
     assert result.full.test_error is None
     assert "1 output, too few for 4 classes" in result.full.reason
 
 
-def test_runs_use_one_thread_whatever_the_callers_setting(monkeypatch):
-    seen, fit, before = set(), trial.fit, torch.get_num_threads()
+def test_runs_use_one_thread_whatever_the_callers_setting(trials):
+    class Watched(nn.Linear):
+        def forward(self, x):
+            if self.training:
+                seen.add(torch.get_num_threads())
+            return super().forward(x)
 
-    def watched(*args, **options):
-        return fit(*args, **options, on_step=lambda *_: seen.add(torch.get_num_threads()))
-
-    monkeypatch.setattr(trial, "fit", watched)
+    seen, before = set(), torch.get_num_threads()
     torch.set_num_threads(2)
     try:
-        trials("perceptron", blobs(4), 50)
+        trials(Watched(4, 4), blobs(4), 50)
         assert (seen, torch.get_num_threads()) == ({1}, 2)
     finally:
         torch.set_num_threads(before)
 
 
-def test_a_short_run_is_flagged_and_a_costly_one_is_skipped(monkeypatch):
+def test_a_short_run_is_flagged_and_a_costly_one_is_skipped(trials):
     x, y = blobs(2)
     assert not trials("mlp", (x, y), 120).binary.underfitted
     assert trials("perceptron", (x, y[np.argsort(x[:, 3])]), 120).binary.underfitted
-    monkeypatch.setattr(trial, "_MOST_WORK", 1)
-    assert "too costly" in trials("mlp", (x, y), 120).binary.reason
+    assert "too costly" in trials("mlp", (x, y), 120, work=1e-12).binary.reason
 
 
-def test_a_model_that_cannot_be_trained_is_still_audited():
+def test_a_model_that_cannot_be_trained_is_still_audited(small_effort):
     class Detached(nn.Linear):
         def forward(self, x):
             return super().forward(x).detach()
 
-    report = ol.audit(Detached(4, 1), blobs(2))
+    report = ol.audit(Detached(4, 1), blobs(2), effort=small_effort)
     assert report.summary["training"]["test_error"] is None
     assert "does not require grad" in report.summary["training"]["test_error_reason"]
     assert report.summary["bound"]["error"] > 0
     assert "Not trained." in report._repr_html_()
 
 
-def test_an_error_above_the_bound_is_said_to_be():
+def test_an_error_above_the_bound_is_said_to_be(small_effort):
     x, y = blobs(2)
-    summary = ol.audit("mlp", (x, y), test=(x, 1 - y)).summary
+    summary = ol.audit("mlp", (x, y), test=(x, 1 - y), effort=small_effort).summary
     assert summary["training"]["m"] == summary["bound"]["m"]
     assert summary["training"]["test_error"] > 0.9
     assert summary["training"]["full_task"]["same_run"]
@@ -108,9 +117,9 @@ def test_an_error_above_the_bound_is_said_to_be():
     assert (training["tone"], "exceeds the bound" in training["title"]) == ("warning", True)
 
 
-def test_validation_keeps_the_copies_of_a_row_on_one_side(fits):
+def test_validation_keeps_the_copies_of_a_row_on_one_side(fits, small_effort):
     x, y = blobs(2)
-    network = fit_task("perceptron", ol.data.load((x, y)).split(0), None).network
-    twice = trial.Arrays(x.repeat(2, 0), y.repeat(2))
-    trial.validate(network, twice, folds=1, seed=0, label="")
+    problem = Problem.prepare("perceptron", ol.data.load((x, y)).split(0), effort=small_effort)
+    twice = Arrays(x.repeat(2, 0), y.repeat(2))
+    trial.validate(problem, twice, folds=1, label="")
     assert set(np.unique(fits[0][1].x[:, 0], return_counts=True)[1]) == {2}

@@ -3,8 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from occamlab import Estimate
-from occamlab.workflows.findings import prior_finding
-from occamlab.workflows.verdict import zipf_verdict
+from occamlab.workflows.audit.zipf import prior_finding, zipf_verdict
 
 
 def size(m, alpha, stderr, constants, last_rank=5000):

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from occamlab import __version__
 from occamlab._core.errors import InputError
 from occamlab._core.text import printable
+from occamlab._core.version import VERSION
 from occamlab.cli.audit import audit
 from occamlab.cli.compare import compare
 from occamlab.cli.complexity import SETTINGS, complexity
@@ -42,7 +42,7 @@ app.command()(reproduce)
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(f"occamlab {__version__}")
+        print(f"occamlab {VERSION}")
         raise typer.Exit
 
 

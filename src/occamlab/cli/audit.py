@@ -2,11 +2,14 @@
 
 from pathlib import Path
 
+import typer
+
 from occamlab.cli import flags, shared
 from occamlab.report.result_files import AUDIT
 
 
 def audit(
+    context: typer.Context,
     data: flags.Data = "digits",
     model: flags.Model = None,
     target: flags.Target = None,
@@ -18,52 +21,27 @@ def audit(
     checkpoint: flags.Checkpoint = None,
     mean: flags.Mean = None,
     std: flags.Std = None,
+    effort: flags.Effort = "standard",
     seed: flags.Seed = 0,
     device: flags.Device = None,
     out: flags.Out = Path("occamlab-audit"),
     json: flags.Json = False,
 ) -> None:
     """Audit a model on a data set, and write report.html and summary.json."""
-    command = shared.command_line(
-        "audit",
-        data,
-        model=model,
-        target=target,
-        text=text,
-        max_tokens=max_tokens,
-        test=test,
-        sigma_w=sigma_w,
-        sigma_b=sigma_b,
-        checkpoint=checkpoint,
-        mean=mean,
-        std=std,
-        seed=seed,
-        device=device,
-    )
     with shared.working_for(out, AUDIT):
         if checkpoint is None:
             shared.require_checkpoint(mean=mean, std=std)
-        from occamlab.data.readers.text import is_text_file
+        # A transformer may come with a text file, which the audit refuses by name.
+        is_transformer = model and model.strip().lower().startswith("transformer")
+        rows = shared.source(context) if is_transformer else shared.dataset(context)
+        from occamlab.workflows.audit.auditing import audit_problem, audit_report
 
-        # Before a text fails as a table.
-        if is_text_file(data) and model and model.strip().lower().startswith("transformer"):
-            from occamlab.workflows.task import require_classifier
-
-            require_classifier(model)
-        # First, so that a bad file need not wait for torch.
-        dataset = shared.dataset(data, target, text, max_tokens)
-        from occamlab.workflows.audit.auditing import run_audit
-
-        init = shared.initialization(sigma_w, sigma_b)
-        report = run_audit(
+        problem = audit_problem(
             model,
-            dataset,
-            test=test,
-            init=init,
-            seed=seed,
-            device=device,
-            command=command,
-            checkpoint=checkpoint,
+            rows,
+            init=shared.initialization(sigma_w, sigma_b),
             standardize=shared.standardization(mean, std),
+            **shared.options(context),
         )
+        report = audit_report(problem, shared.repeating_command(context))
     shared.show(report, out, json)

@@ -4,15 +4,12 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from occamlab.cli import flags, shared
 from occamlab.report.result_files import COMPARISON
-
-if TYPE_CHECKING:
-    from occamlab.workflows.candidates import Candidate
 
 _UNSET: Sequence[float | None] = [None]
 
@@ -36,7 +33,7 @@ SigmasB = Annotated[
 ]
 Rows = Annotated[
     int | None,
-    typer.Option("--m", metavar="N", help="Training rows for every candidate. Default: up to 500."),
+    typer.Option("--m", metavar="N", help="Training rows for every candidate. Default: by effort."),
 ]
 Train = Annotated[
     bool, typer.Option("--train", help="Also train each on those rows, and measure its error.")
@@ -44,6 +41,7 @@ Train = Annotated[
 
 
 def compare(
+    context: typer.Context,
     data: flags.Data = "digits",
     model: Models = None,
     sigma_w: SigmasW = None,
@@ -54,48 +52,27 @@ def compare(
     test: flags.Test = None,
     m: Rows = None,
     train: Train = False,
+    effort: flags.Effort = "standard",
     seed: flags.Seed = 0,
     device: flags.Device = None,
     out: flags.Out = Path("occamlab-compare"),
     json: flags.Json = False,
 ) -> None:
     """Rank models and initial scales by evidence, without training."""
-    words = [
-        *_repeated("--model", model or []),
-        *_repeated("--sigma-w", sigma_w or []),
-        *_repeated("--sigma-b", sigma_b or []),
-        *["--train"] * train,
-    ]
-    reading = {"target": target, "text": text, "max_tokens": max_tokens, "test": test}
-    command = shared.command_line("compare", data, *words, **reading, m=m, seed=seed, device=device)
-
-    def train_command(candidate: "Candidate") -> str:
-        scales = asdict(candidate.init) if candidate.init else {}
-        options = {"model": candidate.model, **scales, **reading, "seed": seed or None}
-        return shared.local_command_line("train", data, **options, device=device)
-
     with shared.working_for(out, COMPARISON):
-        # First, so that a bad file need not wait for torch.
-        dataset = shared.dataset(data, target, text, max_tokens)
-        from occamlab.workflows.candidates import list_candidates
-        from occamlab.workflows.compare.comparing import run_comparison
+        dataset = shared.dataset(context)
+        from occamlab.workflows.compare.candidates import Candidate, list_candidates
+        from occamlab.workflows.compare.comparing import comparison_report
+
+        def train_command(candidate: Candidate) -> str:
+            scales = asdict(candidate.init) if candidate.init else {}
+            reading = {"target": target, "text": text, "max_tokens": max_tokens, "test": test}
+            options = {"model": candidate.model, **scales, **reading, "seed": seed or None}
+            return shared.local_command_line("train", data, **options, device=device)
 
         scales = product(sigma_w or _UNSET, sigma_b or _UNSET)
         inits = [shared.initialization(weight, bias) for weight, bias in scales]
         candidates = list_candidates(model or [dataset.default_model], inits)
-        result = run_comparison(
-            candidates,
-            dataset,
-            test=test,
-            m=m,
-            train=train,
-            seed=seed,
-            command=command,
-            train_command=train_command,
-            device=device,
-        )
-    shared.show(result, out, json)
-
-
-def _repeated(flag: str, values: Sequence[object]) -> list[str]:
-    return [word for value in values for word in (flag, str(value))]
+        commands = shared.repeating_command(context), train_command
+        report = comparison_report(candidates, dataset, *commands, **shared.options(context))
+    shared.show(report, out, json)

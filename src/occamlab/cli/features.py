@@ -1,7 +1,7 @@
 """`occamlab features`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -30,6 +30,7 @@ Rows = Annotated[
 
 
 def features(
+    context: typer.Context,
     data: Data = "digits",
     checkpoint: flags.Checkpoint = None,
     model: flags.Model = None,
@@ -49,42 +50,34 @@ def features(
     json: flags.Json = False,
 ) -> None:
     """Show what a checkpoint learned, or analyse features saved from any framework."""
-    options: dict[str, Any] = {
-        "model": model,
-        "layer": layer,
-        "pool": pool,
-        "target": target,
-        "text": text,
-        "max_tokens": max_tokens,
-        "test": test,
-        "mean": mean,
-        "std": std,
-        "image_size": image_size,
-        "rows": rows,
-        "device": device,
-    }
-    command = shared.command_line("features", data, checkpoint=checkpoint, **options, seed=seed)
     with shared.working_for(out, FEATURES):
+        from occamlab._core.arguments import seed_number, whole_number
+
+        seed, command = seed_number(seed), shared.repeating_command(context)
         if checkpoint is None:
-            shared.require_checkpoint(**options)
-            from occamlab.workflows.feature_reports import arrays_report
+            unused = context.params.keys() - {"data", "seed", "out", "json"}
+            shared.require_checkpoint(**{key: context.params[key] for key in sorted(unused)})
+            from occamlab.workflows.features.reports import arrays_report
 
             report = arrays_report(data, seed=seed, command=command)
         else:
-            from occamlab.workflows.feature_reports import checkpoint_report
+            rows = None if rows is None else whole_number("rows", rows, 2)
+            from occamlab.workflows.features.reports import checkpoint_report
+            from occamlab.workflows.restoring import open_checkpoint
+            from occamlab.workflows.splits import classifier_data, is_transformer
 
-            report = checkpoint_report(
+            source = shared.source(context)
+            saved = open_checkpoint(
                 model,
-                shared.source(data, target, text, max_tokens),
+                classifier_data(model, source) if is_transformer(model) else source,
                 checkpoint,
-                test=test,
-                layer=layer,
-                pool=pool or "auto",
-                rows=rows,
+                test,
                 standardize=shared.standardization(mean, std),
                 image_size=image_size,
                 seed=seed,
                 device=device,
-                command=command,
+            )
+            report = checkpoint_report(
+                saved, layer=layer, pool=pool or "auto", rows=rows, seed=seed, command=command
             )
     shared.show(report, out, json)

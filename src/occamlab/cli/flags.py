@@ -65,6 +65,12 @@ Std = Annotated[str | None, typer.Option(metavar="S[,S,S]", help="Then divide th
 ImageSize = Annotated[
     int | None, typer.Option(metavar="N", help="The side of a folder's images. Default: 224.")
 ]
+Effort = Annotated[
+    str,
+    typer.Option(
+        metavar="quick|standard|thorough", help="How many rows, draws and steps are used."
+    ),
+]
 Seed = Annotated[int, typer.Option(metavar="N", help="Fixes the split and every draw.")]
 Device = Annotated[
     str | None,

@@ -1,7 +1,7 @@
 """`occamlab posterior`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -28,8 +28,11 @@ Stop = Annotated[
 ]
 MaxSteps = Annotated[int, typer.Option(metavar="N", help="The most steps in a run.")]
 
+_RECIPE = ("optimizer", "lr", "batch_size", "loss", "stop", "max_steps")
+
 
 def posterior(
+    context: typer.Context,
     data: flags.Data = "digits",
     model: flags.Model = None,
     sigma_w: flags.SigmaW = None,
@@ -47,6 +50,7 @@ def posterior(
     loss: Loss = "mse",
     stop: Stop = "fit",
     max_steps: MaxSteps = 4000,
+    effort: flags.Effort = "standard",
     seed: flags.Seed = 0,
     scheduler: flags.Scheduler = None,
     device: flags.Device = None,
@@ -54,30 +58,23 @@ def posterior(
     json: flags.Json = False,
 ) -> None:
     """Compare what training finds with the NNGP posterior and the NTK."""
-    recipe: dict[str, Any] = {"optimizer": optimizer, "lr": lr, "batch_size": batch_size}
-    recipe |= {"loss": loss, "stop": stop, "max_steps": max_steps}
-    sizes: dict[str, Any] = {"test": test, "m": m, "test_size": test_size, "runs": runs}
-    network = {"model": model, "sigma_w": sigma_w, "sigma_b": sigma_b}
-    reading = {"target": target, "text": text, "max_tokens": max_tokens}
-    command = shared.command_line(
-        "posterior", data, **network, **reading, **sizes, **recipe, seed=seed, device=device
-    )
     from occamlab.counts.running.cluster import connect
 
     with shared.working_for(out, POSTERIOR), connect(scheduler) as executor:
-        dataset = shared.dataset(data, target, text, max_tokens)  # before torch, which is slow
-        from occamlab.workflows.posterior.comparing import compare_posteriors
-        from occamlab.workflows.posterior.limits import Training
+        dataset = shared.dataset(context)
+        from occamlab.workflows.audit.auditing import audit_problem
+        from occamlab.workflows.posterior.comparing import posterior_report
 
-        report = compare_posteriors(
-            model,
-            dataset,
-            init=shared.initialization(sigma_w, sigma_b),
-            training=Training(**recipe),
-            seed=seed,
-            command=command,
+        init = shared.initialization(sigma_w, sigma_b)
+        report = posterior_report(
+            audit_problem(
+                model, dataset, test=test, init=init, effort=effort, seed=seed, device=device
+            ),
+            shared.repeating_command(context),
+            m=m,
+            test_size=test_size,
+            runs=runs,
+            recipe={key: context.params[key] for key in _RECIPE},
             executor=executor,
-            device=device,
-            **sizes,
         )
     shared.show(report, out, json)

@@ -15,6 +15,7 @@ _INTERRUPTED = 130
 
 
 def prior(
+    context: typer.Context,
     data: flags.Data = "digits",
     model: flags.Model = None,
     samples: Annotated[
@@ -63,7 +64,7 @@ def prior(
         draws = whole_number("--samples", _number("--samples", samples), 1, MAX_SAMPLES)
         head_count = heads if heads == "auto" else _number("--heads", heads)
         seed, share, budget = seed_number(seed), read_shard(shard), memory_bytes(memory)
-        dataset = shared.dataset(data, target, text, max_tokens)  # before torch, which is slow
+        dataset = shared.dataset(context)
         from occamlab.workflows.long_runs import run_prior
         from occamlab.workflows.saved_results import summarize_counts
 

@@ -69,11 +69,11 @@ def print_summary(summary: dict[str, Any], place: Path, as_data: bool, label: st
     from rich.console import Console
 
     from occamlab.report.page import as_json
-    from occamlab.report.saved import saved_text
+    from occamlab.report.terminal import summary_text
 
     if as_data:
         print(as_json(summary), end="")
         return
-    Console().print(saved_text(kind_of(summary), summary), crop=False)
+    Console().print(summary_text(kind_of(summary), summary), crop=False)
     if label:
         print(f"\n{label}: {printable(str(place.expanduser().resolve()))}")

@@ -5,8 +5,11 @@ import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import typer
 
 from occamlab._core.errors import InputError
 from occamlab._core.files import require_writable_folder
@@ -20,21 +23,29 @@ if TYPE_CHECKING:
     from occamlab.workflows.saved_model import Standardization
 
 
-def dataset(data: str, target: str | None, text: str | None, max_tokens: int | None) -> "Dataset":
+# Flags that say how to read the data and the model, which the functions below turn into arguments.
+_READING = {"data", "model", "target", "text", "max_tokens", "sigma_w", "sigma_b", "mean", "std"}
+_LOCAL = {"out", "json", "scheduler"}  # they change no result
+
+
+def options(context: typer.Context) -> dict[str, Any]:
+    """The other flags, which the workflow takes under the same names."""
+    return {key: value for key, value in context.params.items() if key not in _READING | _LOCAL}
+
+
+def dataset(context: typer.Context) -> "Dataset":
+    """Call it before importing a workflow, so that a bad file need not wait for torch."""
     from occamlab.data import load
 
-    if text is not None and text.lower() == "none":
-        return load(data, target=target, text=False, max_tokens=max_tokens)
-    return load(data, target=target, text=text, max_tokens=max_tokens)
+    data, target, text, most = map(context.params.get, ("data", "target", "text", "max_tokens"))
+    column: Any = False if text and text.lower() == "none" else text
+    return load(data, target=target, text=column, max_tokens=most)
 
 
-def source(
-    data: str, target: str | None, text: str | None, max_tokens: int | None
-) -> "Dataset | str":
+def source(context: typer.Context) -> "Dataset | str":
     """`dataset`, but left as a path where it may be a text or a folder of images."""
-    if (target, text, max_tokens) == (None, None, None):
-        return data
-    return dataset(data, target, text, max_tokens)
+    is_plain = all(context.params[key] is None for key in ("target", "text", "max_tokens"))
+    return context.params["data"] if is_plain else dataset(context)
 
 
 def initialization(sigma_w: float | None, sigma_b: float | None) -> "Gaussian | None":
@@ -82,24 +93,38 @@ def show(report: "Report", out: Path, as_data: bool) -> None:
         print(f"\nReport: {printable(str(page.resolve()))}")
 
 
+def repeating_command(context: typer.Context) -> str:
+    """The command that repeats this run, as a result records it."""
+    words = [str(context.info_name)]
+    for flag in context.command.params:
+        value = context.params[str(flag.name)]
+        if flag.param_type_name == "argument":
+            words.append(value)
+        elif flag.name not in _LOCAL:
+            words += _flag(flag.opts[0], value)
+    return command_line(*words)
+
+
 def command_line(*words: str, **options: object) -> str:
-    """The command that repeats a run, as a result records it."""
-    return _joined(without_paths(_command(words, options)))
+    """A command with no absolute path, for a result that may be passed on."""
+    return _joined(without_paths(_words(words, options)))
 
 
 def local_command_line(*words: str, **options: object) -> str:
     """A command to paste on this machine."""
-    return _joined(_command(words, options))
+    return _joined(_words(words, options))
 
 
-def _command(words: tuple[str, ...], options: dict[str, object]) -> list[str]:
-    flags = [
-        word
-        for name, value in options.items()
-        if value is not None
-        for word in ("--" + name.replace("_", "-"), str(value))
-    ]
-    return ["occamlab", *words, *flags]
+def _words(words: tuple[str, ...], options: dict[str, object]) -> list[str]:
+    flags = (_flag("--" + name.replace("_", "-"), value) for name, value in options.items())
+    return ["occamlab", *words, *chain(*flags)]
+
+
+def _flag(name: str, value: object) -> list[str]:
+    if value is None or isinstance(value, bool):
+        return [name] * bool(value)
+    values = value if isinstance(value, list | tuple) else [value]
+    return [word for each in values for word in (name, str(each))]
 
 
 def _joined(words: list[str]) -> str:

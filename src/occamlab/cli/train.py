@@ -48,6 +48,7 @@ Context = Annotated[
 
 
 def train(
+    command: typer.Context,
     data: Data = "digits",
     model: flags.Model = None,
     target: flags.Target = None,
@@ -67,6 +68,7 @@ def train(
     image_size: flags.ImageSize = None,
     sigma_w: flags.SigmaW = None,
     sigma_b: flags.SigmaB = None,
+    effort: flags.Effort = "standard",
     seed: flags.Seed = 0,
     device: flags.Device = None,
     out: flags.Out = Path("occamlab-train"),
@@ -75,30 +77,12 @@ def train(
     """Train a model, with no learning rate to tune. Run the same command again to resume."""
     checkpoint = out.expanduser() / "checkpoint.pt"
     with shared.working_for(out, TRAINING):
-        source = shared.source(data, target, text, max_tokens)
-        from occamlab.workflows import train as trainer
+        source = shared.source(command)
+        from occamlab.workflows import train as training
 
+        options = {"init": shared.initialization(sigma_w, sigma_b), **shared.options(command)}
         try:
-            result = trainer.train(
-                model,
-                source,
-                optimizer=optimizer,
-                lr=lr,
-                loss=loss,
-                method=method,
-                epochs=epochs,
-                steps=steps,
-                batch_size=batch_size,
-                augment=augment,
-                calibrate=calibrate,
-                test=test,
-                init=shared.initialization(sigma_w, sigma_b),
-                context=context,
-                image_size=image_size,
-                seed=seed,
-                device=device,
-                checkpoint=checkpoint,
-            )
+            result = training.train(model, source, checkpoint=checkpoint, **options)
         except KeyboardInterrupt:
             if checkpoint.exists():
                 print("Stopped. Run the same command again to resume.", file=sys.stderr)

@@ -2,15 +2,23 @@
 
 import base64
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from occamlab._core.text import printable
-from occamlab.report.formatting import estimate_in, percent, power, warnings_first
+from occamlab._core.text import printable, without_paths
+from occamlab.report.formatting import warnings_first
+from occamlab.report.section import Section, Summary
 from occamlab.report.style import as_svg
+
+
+def report_page(command: str, title: str, sections: Sequence[Section], summary: Summary) -> str:
+    findings, run = warnings_first(summary["findings"]), summary["run"]
+    return render(
+        "report.html", command=command, title=title, sections=sections, findings=findings, run=run
+    )
 
 
 def render(template: str, /, **values: Any) -> str:
@@ -21,8 +29,7 @@ def render(template: str, /, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=_number, percent=_percent, count="{:,}".format, power=power)
-    environment.filters.update(warnings_first=warnings_first)
+    environment.filters.update(shared=without_paths, address=image_address)
     return printable(environment.get_template(template).render(values))
 
 
@@ -32,11 +39,3 @@ def image_address(figure: Figure) -> str:
 
 def as_json(values: Mapping[str, Any]) -> str:
     return json.dumps(values, indent=2, allow_nan=False) + "\n"
-
-
-def _number(section: Mapping[str, Any], name: str) -> str:
-    return "none" if section[name] is None else str(estimate_in(section, name))
-
-
-def _percent(section: Mapping[str, Any], name: str) -> str:
-    return percent(estimate_in(section, name))

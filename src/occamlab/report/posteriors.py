@@ -1,20 +1,14 @@
 """The report of `occamlab posterior`: its tables and its plots."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from rich import box
-from rich.console import Group
-from rich.table import Table
 
 from occamlab.report.formatting import estimate_in, percent
+from occamlab.report.section import Summary, Table
 from occamlab.report.style import BLUE, GRAY, GREEN, ORANGE, panels
-from occamlab.report.terminal import finding_lines, literal
-
-Section = Mapping[str, Any]
 
 NAMES = {"trained": "Trained networks", "nngp": "NNGP posterior", "ntk": "NTK"}
 _MEASURES = {
@@ -25,24 +19,15 @@ _MEASURES = {
 }
 
 
-def posterior_text(summary: Section) -> Group:
+def setting(summary: Summary) -> str:
     training = summary["training"]
-    title = f"{summary['model']['description']} on {summary['data']['name']}"
-    setting = (
+    return (
         f"{training['runs']:,} runs of {training['optimizer']} on the same {summary['m']:,} "
         f"rows. A function is the labelling of {len(summary['test_labels']):,} test rows."
     )
-    drawn = []
-    for headings, *rows in tables(summary):
-        drawn.append(Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True))
-        for row in rows:
-            drawn[-1].add_row(*map(literal, row))
-    below = [*map(literal, notes(summary)), *finding_lines(summary)]
-    return Group(literal(title, "bold"), literal(setting), *drawn, *below)
 
 
-def tables(summary: Section) -> list[list[list[str]]]:
-    """Each has its headings in the first row."""
+def tables(summary: Summary) -> list[Table]:
     samplers = [["", "Draws", "Functions", "Commonest", "Test error", "Vote's error"]]
     for key, row in summary["samplers"].items():
         samplers.append(
@@ -60,10 +45,10 @@ def tables(summary: Section) -> list[list[list[str]]]:
     for key, label in _MEASURES.items():
         estimates = [estimate_in(row, key) for row in against.values()]
         measures.append([label, *("none" if e.value is None else str(e) for e in estimates)])
-    return [samplers, measures]
+    return [Table(rows, headings) for headings, *rows in (samplers, measures)]
 
 
-def notes(summary: Section) -> list[str]:
+def notes(summary: Summary) -> list[str]:
     lines = []
     for key, found in summary["against"].items():
         reasons = [found.get(f"{name}_reason") for name in ("slope", "rank_correlation")]
@@ -71,7 +56,7 @@ def notes(summary: Section) -> list[str]:
     return lines
 
 
-def posterior_figure(summary: Section) -> Figure:
+def posterior_figure(summary: Summary) -> Figure:
     samplers = summary["samplers"]
     with panels(3, rows=2, height=3.0) as (figure, flat):
         for key, (chances, ranks, rows) in zip(summary["against"], flat.reshape(2, 3), strict=True):
@@ -90,7 +75,7 @@ def posterior_figure(summary: Section) -> Figure:
     return figure
 
 
-def _probability_panel(axes: Axes, found: Section, runs: int, limit: Section) -> None:
+def _probability_panel(axes: Axes, found: Summary, runs: int, limit: Summary) -> None:
     chances = np.reshape([row["probabilities"] for row in found["functions"]], (-1, 2))
     floors = np.array([0.5 / runs, 0.5 / limit["samples"]])
     shown, both = np.maximum(chances, floors), chances.all(axis=1)
@@ -107,7 +92,7 @@ def _probability_panel(axes: Axes, found: Section, runs: int, limit: Section) ->
     axes.set(title="Each function's probability", xscale="log", yscale="log")
 
 
-def _rank_panel(axes: Axes, found: Section) -> None:
+def _rank_panel(axes: Axes, found: Summary) -> None:
     drawn = [row["ranks"] for row in found["functions"] if all(row["probabilities"])]
     ranks = np.reshape(drawn, (-1, 2))
     ends = [1, ranks.max(initial=10)]

@@ -1,20 +1,14 @@
-"""A comparison's ranking, as a table for the terminal and as a plot."""
+"""A comparison's ranking, as a table and as a plot."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import groupby
-from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
-from rich import box
-from rich.console import Group, RenderableType
-from rich.table import Table
 
+from occamlab.report.section import Summary, Table
 from occamlab.report.style import BLUE, GRAY, GREEN, INK, as_label, panels
-from occamlab.report.terminal import finding_lines, literal
-
-Section = Mapping[str, Any]
 
 _LABEL_LENGTH = 52
 
@@ -32,12 +26,12 @@ def numbered(ranks: Iterable[int]) -> str:
     return ", ".join(parts)
 
 
-def table_cells(summary: Section) -> list[dict[str, str]]:
-    """Each ranked candidate's cells by heading, for the terminal and the page alike."""
-    return [_cells(row) for row in summary["ranking"]]
+def ranking_table(summary: Summary) -> Table:
+    rows = [_cells(row) for row in summary["ranking"]]
+    return Table([list(cells.values()) for cells in rows], list(rows[0]))
 
 
-def _cells(row: Section) -> dict[str, str]:
+def _cells(row: Summary) -> dict[str, str]:
     bound, behind, run = row["bound"], row["behind_first"], row["training"]
     cells = {
         "#": str(row["rank"]),
@@ -59,36 +53,7 @@ def _cells(row: Section) -> dict[str, str]:
     return {**cells, "Notes": "; ".join(note for note, applies in notes.items() if applies)}
 
 
-def ranking_text(summary: Section) -> Group:
-    rows = table_cells(summary)
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for heading in rows[0]:
-        words = heading in ("Candidate", "Notes")
-        table.add_column(
-            heading, justify="left" if words else "right", no_wrap=not words, overflow="fold"
-        )
-    for cells in rows:
-        table.add_row(*map(literal, cells.values()))
-    lines: list[RenderableType] = [
-        literal(f"{summary['candidates']} candidates on {summary['data']['name']}", "bold"),
-        literal(
-            f"The same {summary['m']:,} rows and two-class task for all. The bounds are "
-            f"approximate, and share delta = {summary['delta']}. Always answering the majority "
-            f"class has error {summary['baseline']['majority_error']:.1%}."
-        ),
-        table,
-    ]
-    lines += [literal(f"Failed: {row['name']}: {row['reason']}") for row in summary["failed"]]
-    for row in summary["ranking"]:
-        if warning := row["bound"]["warning"]:
-            lines.append(literal(f"#{row['rank']}: {warning}"))
-        if reason := (row["training"] or {}).get("test_error_reason"):
-            lines.append(literal(f"#{row['rank']} was not trained: {reason}"))
-    findings = finding_lines(summary)
-    return Group(*lines, *findings[lines[-1] is table :])  # a table ends with an empty line
-
-
-def ranking_figure(summary: Section) -> Figure:
+def ranking_figure(summary: Summary) -> Figure:
     rows = summary["ranking"]
     with panels(2, height=1.5 + 0.28 * len(rows)) as (figure, (gaps, errors)):
         _gap_panel(gaps, rows)
@@ -104,7 +69,7 @@ def ranking_figure(summary: Section) -> Figure:
     return figure
 
 
-def _gap_panel(axes: Axes, rows: list[Section]) -> None:
+def _gap_panel(axes: Axes, rows: list[Summary]) -> None:
     axes.axvline(0, color=GRAY, lw=1)
     axes.plot(0, 1, "*", color=INK, ms=8)
     for apart, label in ((True, "Clearly behind"), (False, "Ties #1")):
@@ -122,7 +87,7 @@ def _gap_panel(axes: Axes, rows: list[Section]) -> None:
     axes.set(title="Evidence, with 95% intervals", xlabel="Nats of ln P behind #1")
 
 
-def _error_panel(axes: Axes, rows: list[Section], majority: float) -> None:
+def _error_panel(axes: Axes, rows: list[Summary], majority: float) -> None:
     bounds = [row["bound"]["error"] for row in rows]
     axes.plot(bounds, [row["rank"] for row in rows], "o", color=BLUE, ms=5, label="Bound")
     points = [
@@ -138,5 +103,5 @@ def _error_panel(axes: Axes, rows: list[Section], majority: float) -> None:
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
 
 
-def _label(row: Section) -> str:
+def _label(row: Summary) -> str:
     return f"{as_label(row['name'], _LABEL_LENGTH)}  #{row['rank']}"

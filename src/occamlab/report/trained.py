@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -21,18 +21,11 @@ from occamlab.report.result_files import TRAINING
 from occamlab.report.style import BLUE, ORANGE, as_svg, panels
 from occamlab.report.terminal import training_text
 from occamlab.training.checkpoints import read_checkpoint
+from occamlab.training.courses import Trained
 from occamlab.training.tensor_files import load_tensors, save_tensors
 
 CHECKPOINT_NAME = "checkpoint.pt"
 _ONE_RUN = "A folder holds one run. Choose another, or move that file."
-
-
-@dataclass(frozen=True)
-class Uncalibrated:
-    """The run as its checkpoint holds it: the history, and the tensors that were then changed."""
-
-    history: list[dict[str, Any]]
-    tensors: dict[str, torch.Tensor]
 
 
 class TrainingResult:
@@ -45,11 +38,13 @@ class TrainingResult:
             `train_error`, `test_loss` and `test_error`.
     """
 
-    def __init__(self, model: nn.Module, summary: dict[str, Any], before: Uncalibrated) -> None:
+    def __init__(self, model: nn.Module, summary: dict[str, Any], trained: Trained) -> None:
         self.model = model
         self.summary = summary
         self.history: list[dict[str, Any]] = summary["history"]
-        self._before = before
+        # The run as its checkpoint holds it, before calibration.
+        self._run_history = [asdict(record) for record in trained.history]
+        self._uncalibrated = trained.uncalibrated
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write `weights.pt`, `summary.json` and `curves.svg`, and return the weights' path.
@@ -68,7 +63,7 @@ class TrainingResult:
 
     def _require_own(self, folder: Path, state: dict[str, Any]) -> None:
         """A run is known by its history, whose losses follow from all its settings and data."""
-        earlier, history = TRAINING.require_replaceable(folder), self._before.history
+        earlier, history = TRAINING.require_replaceable(folder), self._run_history
         if earlier and earlier.get("history") not in (self.history, history):
             raise InputError(f"{folder / 'summary.json'} is from another training run. {_ONE_RUN}")
         if (path := folder / CHECKPOINT_NAME).exists():
@@ -81,7 +76,7 @@ class TrainingResult:
         if (path := folder / "weights.pt").exists():
             with reading(path, "this run's weights"):
                 saved = load_tensors(path)
-            if not (_holds(saved, state) or _holds(saved, {**state, **self._before.tensors})):
+            if not (_holds(saved, state) or _holds(saved, {**state, **self._uncalibrated})):
                 raise InputError(f"{path} holds other weights, which would be lost. {_ONE_RUN}")
 
     def __str__(self) -> str:

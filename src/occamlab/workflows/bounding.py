@@ -1,23 +1,24 @@
-"""The audit's PAC-Bayes bound for the two-class task."""
+"""The PAC-Bayes bound on a problem's two-class task."""
 
 from dataclasses import dataclass
 
 from occamlab._core.estimate import Estimate
 from occamlab.bounds import pac_bayes
-from occamlab.kernels.closed_form import has_closed_form
-from occamlab.kernels.evidence import ModelEvidence, model_evidence
-from occamlab.workflows.rates import majority_error
-from occamlab.workflows.task import Task
+from occamlab.kernels.evidence import ModelEvidence
+from occamlab.report.section import Summary
+from occamlab.workflows.problem import Problem, kept
+from occamlab.workflows.summaries import measured
 
 DELTA = 0.01
-_CLOSED_FORM_ROWS = 2000
-# (most multiply-adds for one input, rows): a Monte Carlo kernel's cost grows as the rows squared.
-_MONTE_CARLO_ROWS = ((5e5, 1000), (2e7, 500))
-_FEWEST_ROWS = 250
+# A sampled kernel's cost grows as the rows squared, so the rows halve past each cost of one input.
+_COSTS = (0, 5e5, 2e7)
+_FEWEST_ROWS = 125
 
 
 @dataclass(frozen=True)
-class BoundResult:
+class Bound:
+    """`error` is the bound from m rows, and `majority` the error of always giving one answer."""
+
     m: int
     evidence: ModelEvidence
     error: Estimate
@@ -27,33 +28,55 @@ class BoundResult:
     def informative(self) -> bool:
         return self.error.value < self.majority.value
 
+    @property
+    def settled(self) -> bool:
+        return bool(self.evidence.converged and self.evidence.stable)
 
-def bound_error(task: Task, seed: int, m: int | None = None, delta: float = DELTA) -> BoundResult:
-    train, test = task.split
-    m = m or bound_rows(task)
-    x, y = task.shaped(train.x[:m]), task.binary(train.y[:m])
-    evidence = model_evidence(task.network, x, y, seed=seed)
-    majority = majority_error(task.binary(train.y), task.binary(test.y))
-    return BoundResult(m, evidence, error_bound(evidence.log_evidence, m, delta), majority)
+    @property
+    def summary(self) -> Summary:
+        evidence = self.evidence
+        return {
+            **measured("log_evidence", evidence.log_evidence),
+            **measured("error", self.error),
+            "informative": self.informative,
+            "kernel": evidence.kernel_method,
+            "method": evidence.log_evidence.method,
+            "converged": bool(evidence.converged),
+            "stable": bool(evidence.stable),
+            "noise": float(evidence.noise),
+            "conflicts": int(evidence.conflicts),
+            "warning": evidence.log_evidence.warning,
+            "history": [{"features": n, "log_evidence": value} for n, value in evidence.history],
+        }
 
 
-def error_bound(log_evidence: Estimate, m: int, delta: float = DELTA) -> Estimate:
+def bound_on(problem: Problem, m: int, delta: float = DELTA) -> Bound:
+    """From the first m training rows."""
+    train, test = problem.binary
+    evidence = problem.kernel.evidence(train.x[:m], train.y[:m])
+    error = bound_from(evidence.log_evidence, m, delta)
+    return Bound(m, evidence, error, problem.task.binary().baseline(train.y, test.y))
+
+
+def bound_from(log_evidence: Estimate, m: int, delta: float = DELTA) -> Estimate:
     error = pac_bayes(log_evidence.value, m, delta=delta)
     # The slope of 1 - exp(-(c - ln P) / (m - 1)) in ln P.
     stderr = log_evidence.stderr and log_evidence.stderr * (1 - error) / (m - 1)
     return Estimate(error, stderr, "PAC-Bayes", log_evidence.warning)
 
 
-def bound_rows(task: Task) -> int:
-    return min(len(task.split.train), _row_limit(task))
+@kept
+def audit_bound(problem: Problem) -> Bound:
+    return bound_on(problem, bound_rows(problem))
 
 
-def _row_limit(task: Task) -> int:
+def bound_rows(problem: Problem) -> int:
     """Set by the model's size, before any label is seen."""
-    network = task.network
-    if task.split.train.kind == "features":
+    train, most = problem.split.train, problem.effort.bound_rows
+    if train.kind == "features":
         # With more rows than features a head cannot give every labelling, and ln P falls steeply.
-        return min(_CLOSED_FORM_ROWS, max(_FEWEST_ROWS, task.input_shape[0]))
-    if network.mlp is not None and has_closed_form(network.mlp):
-        return _CLOSED_FORM_ROWS
-    return next((rows for cost, rows in _MONTE_CARLO_ROWS if network.cost <= cost), _FEWEST_ROWS)
+        most = min(most, max(2 * _FEWEST_ROWS, train.input_shape[0]))
+    elif not problem.kernel.cheap:
+        halvings = sum(problem.network.cost > cost for cost in _COSTS)
+        most = max(most >> halvings, min(most, _FEWEST_ROWS))
+    return min(len(train), most)

@@ -6,7 +6,6 @@ dates, lists, remarks or a column that counts the rows.
 
 import re
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,32 +16,26 @@ from occamlab.data.encoding import roles
 from occamlab.data.encoding.categories import Categories
 from occamlab.data.encoding.columns import Column
 from occamlab.data.splitting import TEST_SHARE, random_split
-from occamlab.data.tables import build
-from occamlab.training.checkpoints import read_checkpoint
+from occamlab.data.tabular import Columns, comparable
 
 _REMARKS = re.compile(r"(.* )?(comment|note|remark|description|review|text)s?")
 
 
-def began_in_format_1(checkpoint: Path) -> bool:
-    saved = read_checkpoint(checkpoint) if checkpoint.is_file() else None
-    return saved is not None and (saved["format"] == 1 or "rows" in saved["settings"])
-
-
 def format_1_split(data: Dataset, seed: int, test: Any) -> Split:
-    if data.encoding is not None and data._table is not None:
-        one_hot = {step.column for step in data.encoding.steps if step.method == "one-hot"}
-        first = next(iter(data._table.cells))
+    if isinstance(raw := data.raw, Columns) and raw.encoding:
+        one_hot = {step.column for step in raw.encoding.steps if step.method == "one-hot"}
+        first = next(iter(raw.table.cells))
         kept = {
             name: column
-            for name, column in data._columns.items()
+            for name, column in raw.columns.items()
             if _was_input(name, column, is_first=name == first, is_one_hot=name in one_hot)
         }
-        data = build.encoded(replace(data, _columns=kept), "all rows")
-    if test is not None or data._test_start is not None:
+        data = replace(raw, columns=kept).encode(data, "all rows")
+    if test is not None or data.test_start is not None:
         return data.split(seed, test=test)
     order = np.random.default_rng(seed).permutation(len(data))
     train, held_out = np.split(order, [len(data) - round(TEST_SHARE * len(data))])
-    groups, notes = copy_groups(build.comparable(data)), []
+    groups, notes = copy_groups(comparable(data)), []
     if seen := np.count_nonzero(np.isin(groups[held_out], groups[train])):
         notes.append(
             f"In this run's split, {seen:,} of the test rows repeat training rows, which flatters "

@@ -18,7 +18,7 @@ from occamlab.models import Gaussian
 from occamlab.models.running.devices import Device
 from occamlab.priors.sampling import checked_inputs, choose_sampler, plan_prior
 from occamlab.workflows.format_1 import format_1_split
-from occamlab.workflows.task import Task, fit_task
+from occamlab.workflows.problem import Problem
 from occamlab.workflows.truth_order import LARGEST_WHOLE_CUBE, TRUTH_ORDER, truth_order
 
 DEFAULT_INPUTS = 100
@@ -47,23 +47,24 @@ def run_prior(
         m = m or (len(data.x) if len(data.x) <= LARGEST_WHOLE_CUBE else None)
     else:
         split = data.split(_INPUTS_SEED, test=test)
-    task = fit_task(model, split, init, device)
-    x, order = choose_inputs(task, m)
+    problem = Problem.prepare(model, split, init=init, device=device)
+    x, order = choose_inputs(problem, m)
     begun = plan_begun_in(folder)
     if begun and begun.inputs != inputs_fingerprint(x) and data.kind != "hypercube":
         with suppress(InputError):  # it may have begun on the rows and columns of format 1
-            earlier = fit_task(model, format_1_split(data, _INPUTS_SEED, test), init, device)
+            split = format_1_split(data, _INPUTS_SEED, test)
+            earlier = Problem.prepare(model, split, init=init, device=device)
             if begun.inputs == inputs_fingerprint((chosen := choose_inputs(earlier, m))[0]):
-                task, (x, order) = earlier, chosen
-    sampler = choose_sampler(task.network, x, heads=heads, folder=folder)
-    about = {"data": data.name, "scaling": task.split.train.scaling, "order": order}
-    plan = plan_prior(task.network, x, sampler, samples, seed=seed, shard=shard, about=about)
+                problem, (x, order) = earlier, chosen
+    sampler = choose_sampler(problem.network, x, heads=heads, folder=folder)
+    about = {"data": data.name, "scaling": problem.split.train.scaling, "order": order}
+    plan = plan_prior(problem.network, x, sampler, samples, seed=seed, shard=shard, about=about)
     return count_in_folder(sampler, plan, x, folder, memory=memory, executor=executor)
 
 
-def choose_inputs(task: Task, m: int | None) -> tuple[np.ndarray, str]:
+def choose_inputs(problem: Problem, m: int | None) -> tuple[np.ndarray, str]:
     """A fixed random choice of m distinct rows, and a line on their order."""
-    train, test = (part.x for part in task.split)
+    train, test = (part.x for part in problem.split)
     distinct: dict[bytes, np.ndarray] = {}
     for index in np.random.default_rng(_INPUTS_SEED).permutation(len(train) + len(test)):
         row = train[index] if index < len(train) else test[index - len(train)]
@@ -72,9 +73,9 @@ def choose_inputs(task: Task, m: int | None) -> tuple[np.ndarray, str]:
             break
     if m and len(distinct) < m:
         raise InputError(f"--m is {m:,}, but the data has {len(distinct):,} distinct rows.")
-    x = checked_inputs(task.shaped(np.stack(list(distinct.values()))))
-    if task.split.train.kind == "hypercube":
+    x = checked_inputs(np.stack(list(distinct.values())))
+    if problem.split.train.kind == "hypercube":
         return x[truth_order(x)], TRUTH_ORDER
-    if task.split.train.indexed or len(x) > _MOST_ORDERED:
+    if problem.split.train.indexed or len(x) > _MOST_ORDERED:
         return x, "Inputs are in a fixed random order."
     return x[neighbor_order(x)], NEIGHBOR_ORDER

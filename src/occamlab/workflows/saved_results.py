@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from occamlab._core.errors import InputError
 from occamlab._core.formats import require_known_format, stamp
 from occamlab.report.result_files import kind_of, read_json
-from occamlab.workflows.sections import measured
+from occamlab.workflows.summaries import measured
 
 if TYPE_CHECKING:
     from occamlab.counts.function_counts import FunctionCounts

@@ -6,35 +6,30 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
-from occamlab._core.arguments import one_of, seed_number, true_or_false, whole_number
+from occamlab._core.arguments import one_of, true_or_false, whole_number
 from occamlab._core.errors import InputError
 from occamlab._core.formats import stamp
 from occamlab._core.text import without_paths
+from occamlab.data.examples import Arrays, Examples, Split
 from occamlab.models import Gaussian
-from occamlab.models.running.devices import checked_device
-from occamlab.models.running.failures import ShapeError
+from occamlab.models.reading.model import Trainee
+from occamlab.models.running.devices import checked_device, device_of
 from occamlab.models.running.unpacking import as_given
 from occamlab.optim import scale_inputs
-from occamlab.report.trained import TrainingResult, Uncalibrated, require_no_other_run
+from occamlab.report.section import Summary
+from occamlab.report.trained import TrainingResult, require_no_other_run
 from occamlab.training.checkpoints import Checkpoint
-from occamlab.training.course import Course, Trained
-from occamlab.training.examples import Arrays, Examples
-from occamlab.training.learners import Learner, make_learner
-from occamlab.training.loop import MAX_STEPS, Settings, steps_for
+from occamlab.training.courses import Course, Trained, run_length
 from occamlab.training.optimizers import learning_rate
-from occamlab.training.rehearsals import shorter_lengths
+from occamlab.training.settings import Settings
 from occamlab.training.stages import METHODS
-from occamlab.training.starts import training_signature, weight_sketch
-from occamlab.workflows.format_1 import began_in_format_1
-from occamlab.workflows.material import Material, read_material
-from occamlab.workflows.rates import counted_rate
-from occamlab.workflows.sections import environment
-
-_EPOCHS, _FEWEST_STEPS = 10, 300
+from occamlab.workflows.effort import Effort, checked_effort
+from occamlab.workflows.problem import Problem, too_few_outputs
+from occamlab.workflows.splits import training_split
+from occamlab.workflows.summaries import run_summary
 
 
 def train(
@@ -54,6 +49,7 @@ def train(
     init: Gaussian | str | None = None,
     context: int | None = None,
     image_size: int | None = None,
+    effort: Effort | str = "standard",
     seed: int = 0,
     device: torch.device | str | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
@@ -82,6 +78,7 @@ def train(
         init: "spectral" or a `Gaussian`, to draw the weights again from that.
         context: The characters of text that the model sees at once (64).
         image_size: The side that a folder's images are brought to (224).
+        effort: "quick" has a third of the default length, and "thorough" three times it.
         seed: Fixes the split, fresh weights, the batches, augmentation and dropout.
         device: Where to train. By default, where the model is.
         checkpoint: A file to save to as training goes, and to resume from if it exists.
@@ -90,208 +87,126 @@ def train(
     >>> result.summary["training"]["test_error"] < 0.2
     True
     """
-    seed, lr = seed_number(seed), learning_rate(optimizer, lr)
+    lr, effort = learning_rate(optimizer, lr), checked_effort(effort)
     one_of("method", method, METHODS)
-    calibrate = true_or_false("calibrate", calibrate)
+    calibrate, augment = true_or_false("calibrate", calibrate), true_or_false("augment", augment)
     batch_size = whole_number("batch_size", batch_size, 1)
     if not isinstance(checkpoint, str | os.PathLike | None):
         raise InputError(f"checkpoint must be a file's path, not {checkpoint!r}.")
     device = None if device is None else checked_device(device)
-    format_1 = checkpoint is not None and began_in_format_1(Path(checkpoint).expanduser())
-    material = read_material(
-        model,
-        data,
-        test=test,
-        augment=augment,
-        context=context,
-        image_size=image_size,
-        seed=seed,
-        format_1=format_1,
-    )
-    lengths = _lengths(epochs, steps, material, batch_size)[: None if calibrate else 1]
-    settings = Settings(
-        steps=lengths[0],
-        batch_size=batch_size,
-        loss=loss if loss is not None else "square" if optimizer == "agd" else "cross-entropy",
-        augment=material.augment,
-        seed=seed,
+    saving = None if checkpoint is None else Checkpoint(Path(checkpoint).expanduser())
+    if saving:
+        require_no_other_run(saving.path)
+    options: dict[str, Any] = {"augment": augment, "context": context, "image_size": image_size}
+    format_1 = bool(saving and saving.began_in_format_1)
+    split = training_split(model, data, test, seed, **options, format_1=format_1)
+    usual = effort.epochs, effort.steps
+    steps, may_shorten = run_length(
+        epochs, steps, len(split.train), batch_size, split.train.kind, usual
     )
     with torch.inference_mode(False):
-        learner, material = fitting_learner(material, optimizer, init, seed)
+        # On the CPU, so that a fixed body gives the same rows wherever the run resumes.
+        unfitted = Problem.prepare(model, split, seed=seed, effort=effort)
+        has_body = unfitted.split.train.kind == "features"
+        image = (
+            _image_to_augment((unfitted.split if has_body else split).train) if augment else None
+        )
+        trainee, problem = fitted_trainee(unfitted, optimizer, init)
 
         def build() -> nn.Module:
             with warnings.catch_warnings(action="ignore"):  # the first build gave them
-                return _learner(material, material.shapes[0], optimizer, init, seed).module
+                return fitted_trainee(unfitted, optimizer, init)[0].module
 
-        saving = None
-        if checkpoint is not None:
-            chosen: dict[str, Any] = {
-                "calibrate": calibrate,
-                "length": "chosen" if lengths[1:] else "fixed",
-            }
-            chosen |= {"rows": "format 1"} if format_1 else {}
-            saving = _checkpoint(checkpoint, learner, build(), material, settings, chosen)
+        settings = Settings(
+            steps=steps,
+            batch_size=batch_size,
+            task=problem.task,
+            loss="square" if loss is None and optimizer == "agd" else loss,
+            augment=image,
+            seed=problem.seed,
+        )
+        choices: dict[str, Any] = {"optimizer": optimizer, "lr": lr, "method": method}
         course = Course(
-            build=build,
-            scorer=learner.scorer,
-            method=method,
-            optimizer=optimizer,
-            lr=lr,
-            train=material.train,
-            test=material.test,
-            settings=settings,
-            device=device or learner.home,
+            trainee,
+            build,
+            *problem.split,
+            settings,
+            **choices,
+            calibrate=calibrate,
+            may_shorten=may_shorten,
+            device=device,
             checkpoint=saving,
         )
-        trained = course.run(learner.module, lengths, calibrate=calibrate)
-    choices = {"optimizer": optimizer, "lr": lr, "method": method, "augment": bool(augment)}
-    summary = without_paths(_summary(learner, material, settings, trained, choices))
-    uncalibrated = {
-        name: trained.replaced[parameter]
-        for name, parameter in as_given(learner.module).named_parameters(remove_duplicate=False)
-        if parameter in trained.replaced
-    }
-    earlier = Uncalibrated([asdict(record) for record in trained.history], uncalibrated)
-    return TrainingResult(as_given(learner.module), summary, earlier)
+        trained = course.run()
+    summary = _summary(problem, trainee, settings, trained, choices | {"augment": augment})
+    return TrainingResult(as_given(trainee.module), without_paths(summary), trained)
 
 
-def _lengths(epochs: Any, steps: Any, material: Material, batch_size: int) -> list[int]:
-    """The numbers of steps to choose from, longest first."""
-    if epochs is not None and steps is not None:
-        raise InputError("Give epochs or steps, not both.")
-    if epochs is not None:
-        steps = steps_for(whole_number("epochs", epochs, 1), len(material.train), batch_size)
-    if steps is not None:
-        return [whole_number("steps", steps, 1, MAX_STEPS)]
-    steps = max(_FEWEST_STEPS, steps_for(_EPOCHS, len(material.train), batch_size))
-    # Images and long texts are costly to rehearse, and their errors go on falling.
-    is_long_text = material.kind == "text" and steps > _FEWEST_STEPS
-    if is_long_text or material.kind in ("image", "image folder"):
-        return [steps]
-    return shorter_lengths(steps)
-
-
-def _checkpoint(
-    path: str | os.PathLike[str],
-    learner: Learner,
-    spare: nn.Module,
-    material: Material,
-    settings: Settings,
-    chosen: dict[str, Any],
-) -> Checkpoint:
-    """All that the phases of a course share, so that they can take turns in one file."""
-    path = Path(path).expanduser()
-    require_no_other_run(path)
-    start, sample = weight_sketch(learner.module, spare), _sample(material)
-    fingerprints = {
-        "training data": material.train.fingerprint(),
-        "test data": material.test.fingerprint(),
-        **learner.fingerprints,
-        "operations in training mode": training_signature(spare, learner.scorer, sample),
-    }
-    shared = {"init": learner.start, "steps": settings.steps, "seed": settings.seed, **chosen}
-    return Checkpoint(path, shared, fingerprints, start)
-
-
-def fitting_learner(
-    material: Material, optimizer: str, init: Gaussian | str | None, seed: int
-) -> tuple[Learner, Material]:
-    """The model on the first view of the inputs that it accepts, and the data in that view."""
-    refusals = []
-    for shape in material.shapes:
-        try:
-            learner = _learner(material, shape, optimizer, init, seed)
-        except ShapeError as refusal:
-            refusals.append(refusal)
-            continue
-        material = _for_outputs(replace(material, shapes=[shape]), learner.outputs)
-        return _for_agd(learner, material) if optimizer == "agd" else learner, material
-    raise refusals[0]
-
-
-def _learner(
-    material: Material,
-    shape: tuple[int, ...],
-    optimizer: str,
-    init: Gaussian | str | None,
-    seed: int,
-) -> Learner:
-    return make_learner(
-        material.model,
-        _sample(material).reshape(-1, *shape),
-        len(material.classes),
-        init=init,
-        fresh_init="spectral" if optimizer == "agd" else None,
-        per_position=material.kind == "text",
-        seed=seed,
-    )
-
-
-def _sample(material: Material) -> np.ndarray:
-    return material.train.take(np.arange(min(len(material.train), 8)))[0]
-
-
-def _for_outputs(material: Material, outputs: int) -> Material:
-    classes = len(material.classes)
-    halved = outputs == 1 and classes > 2 and isinstance(material.train, Arrays)
-    if max(outputs, 2) < classes and not halved:
-        raise InputError(f"The model has {outputs} outputs, but the data has {classes} classes.")
-
-    def view(part: Examples) -> Examples:
-        if not isinstance(part, Arrays):
-            return part
-        labels = (part.y >= classes // 2).astype(np.int64) if halved else part.y
-        return Arrays(part.x.reshape(len(part), *material.shapes[0]), labels)
-
-    notes = material.notes
-    if halved:
-        notes += (
-            f"The model has one output, so it learns the audit's two-class task: the first "
-            f"{classes // 2} of the {classes} classes against the rest.",
+def fitted_trainee(
+    problem: Problem, optimizer: str, init: Gaussian | str | None
+) -> tuple[Trainee, Problem]:
+    """A module to train, and the problem with the labels that its outputs can learn."""
+    fresh_init = "spectral" if optimizer == "agd" else None
+    trainee = problem.reading.trainee(problem.seed, init=init, fresh_init=fresh_init)
+    task, train = problem.task, problem.split.train
+    if trainee.outputs == 1 and task.outputs > 2 and isinstance(train, Arrays):
+        note = (
+            "The model has one output, so it learns the audit's two-class task: the first "
+            f"{task.binary().first_positive} of the {task.outputs} classes against the rest."
         )
-        warnings.warn(notes[-1], stacklevel=4)
-    return replace(material, train=view(material.train), test=view(material.test), notes=notes)
+        warnings.warn(note, stacklevel=3)
+        halved = Split(problem.binary.train.noted(note), problem.binary.test)
+        problem = replace(problem, split=halved, task=task.binary())
+    elif max(trainee.outputs, 2) < task.outputs:
+        raise too_few_outputs(trainee.outputs, task)
+    return _for_agd(trainee, train) if optimizer == "agd" else trainee, problem
 
 
-def _for_agd(learner: Learner, material: Material) -> Learner:
-    scorer, notes = learner.scorer, learner.notes
-    if scorer.dtype is not None and scorer.dtype.is_floating_point and not material.indexed:
-        scorer = replace(scorer, prepare=scale_inputs)
+def _for_agd(trainee: Trainee, train: Examples) -> Trainee:
+    runner, notes = trainee.runner, trainee.notes
+    if runner.dtype is not None and runner.dtype.is_floating_point and not train.indexed:
+        runner = replace(runner, prepare=scale_inputs)
         notes += ("For AGD, inputs go through optim.scale_inputs. Do the same to new ones.",)
-    if learner.start != "spectral":
+    if trainee.start != "spectral":
         notes += ("AGD's step size is derived for init='spectral', which was not used.",)
-    return replace(learner, scorer=scorer, notes=notes)
+    return replace(trainee, runner=runner, notes=notes)
+
+
+def _image_to_augment(train: Examples) -> tuple[int, ...] | None:
+    if not isinstance(train, Arrays):  # a folder augments its images as it reads them
+        return None
+    if train.image_shape is None and len(train.input_shape) != 3:
+        raise InputError(
+            "augment crops and flips images of shape (channels, height, width), but each input "
+            f"of {train.name} has shape {train.input_shape}."
+        )
+    return train.image_shape or train.input_shape
 
 
 def _summary(
-    learner: Learner,
-    material: Material,
-    settings: Settings,
-    trained: Trained,
-    choices: dict[str, Any],
-) -> dict[str, Any]:
-    last, rows, plan = trained.last, len(material.test), trained.plan
-    assert last.test_error is not None
+    problem: Problem, trainee: Trainee, settings: Settings, trained: Trained, choices: Summary
+) -> Summary:
+    (train, test), last, decision = problem.split, trained.last, trained.decision
     # A text's neighbouring characters are not independent trials.
-    stderr = None if material.kind == "text" else counted_rate(last.test_error, rows, "").stderr
+    stderr = None if train.kind == "text" else trained.test_error.stderr
     return {
         **stamp("training"),
         "data": {
-            "name": material.name,
-            "kind": material.kind,
-            "train_rows": len(material.train),
-            "test_rows": rows,
-            "input_shape": list(material.shapes[0]),
-            "classes": len(material.classes),
-            "class_names": list(material.classes),
-            "scaling": material.scaling,
-            "notes": list(material.notes),
+            "name": train.name,
+            "kind": train.kind,
+            "train_rows": len(train),
+            "test_rows": len(test),
+            "input_shape": list(problem.reading.input_shape),
+            "classes": len(train.classes),
+            "class_names": list(train.classes),
+            "scaling": train.scaling,
+            "notes": list(train.notes),
         },
         "model": {
-            "description": learner.description,
-            "outputs": learner.outputs,
-            "init": learner.start,
-            "notes": [*learner.notes, *trained.notes],
+            "description": trainee.description,
+            "outputs": trainee.outputs,
+            "init": trainee.start,
+            "notes": [*trainee.notes, *trained.notes],
         },
         "training": {
             **choices,
@@ -306,18 +221,14 @@ def _summary(
             "test_error": last.test_error,
             "test_error_stderr": stderr,
         },
-        "calibration": plan.calibration
+        "calibration": decision.calibration
         and {
-            "scale": plan.calibration.scale,
-            "shift": list(plan.calibration.shift),
-            "held_out": plan.held_out,
-            "held_out_log_loss": plan.log_loss,
-            "reserved": plan.reserve,
+            "scale": decision.calibration.scale,
+            "shift": list(decision.calibration.shift),
+            "held_out": decision.held_out,
+            "held_out_log_loss": decision.log_loss,
+            "reserved": decision.reserve,
         },
         "history": [asdict(record) for record in (*trained.history[:-1], last)],
-        "run": {
-            "seed": settings.seed,
-            "device": str(next(learner.module.parameters()).device),
-            **environment(),
-        },
+        "run": run_summary(settings.seed, device_of(trainee.module), effort=problem.effort.name),
     }

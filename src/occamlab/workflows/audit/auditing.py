@@ -1,30 +1,34 @@
 """The audit: from a model and data to a report."""
 
 import os
-from dataclasses import asdict
+from dataclasses import replace
 from typing import Any
 
-from occamlab._core.arguments import seed_number
-from occamlab._core.formats import stamp
 from occamlab.models import Gaussian
 from occamlab.models.running.devices import CPU, Device, checked_device
-from occamlab.report import plots
-from occamlab.report.reports import AuditReport
-from occamlab.report.spectra import spectrum_plot
-from occamlab.workflows import findings, summary
-from occamlab.workflows.bounding import bound_error
-from occamlab.workflows.feature_findings import features_finding, features_section
-from occamlab.workflows.feature_survey import survey_trial
-from occamlab.workflows.graph_audit import qualified_bound
-from occamlab.workflows.phase_finding import phase_finding, scale_advice
-from occamlab.workflows.phase_survey import survey_phase
-from occamlab.workflows.prior_survey import survey_prior
-from occamlab.workflows.rank_findings import ranks_findings, ranks_section
-from occamlab.workflows.saved_model import Standardization, audit_checkpoint, open_checkpoint
-from occamlab.workflows.sections import run_section, spelled
-from occamlab.workflows.task import classifier_data, fit_task
-from occamlab.workflows.trial import run_trials
-from occamlab.workflows.verdict import zipf_verdict
+from occamlab.report.reports import Report
+from occamlab.report.result_files import AUDIT
+from occamlab.report.section import Section
+from occamlab.workflows import inputs
+from occamlab.workflows.audit import bound, complexity, features, phase, ranks, training, zipf
+from occamlab.workflows.effort import Effort, checked_effort
+from occamlab.workflows.problem import Problem
+from occamlab.workflows.restoring import open_checkpoint
+from occamlab.workflows.saved_model import Standardization
+from occamlab.workflows.splits import classifier_data
+from occamlab.workflows.summaries import python_call, run_summary
+
+# In the order of the page and of the summary's findings.
+SECTIONS = [
+    bound.section,
+    training.section,
+    features.section,
+    phase.section,
+    zipf.section,
+    ranks.section,
+    complexity.section,
+    inputs.section,
+]
 
 
 def audit(
@@ -33,10 +37,11 @@ def audit(
     *,
     test: Any = None,
     init: Gaussian | None = None,
+    effort: Effort | str = "standard",
     seed: int = 0,
     checkpoint: str | os.PathLike[str] | None = None,
     device: Device = "cpu",
-) -> AuditReport:
+) -> Report:
     """Measure which functions the model favours on this data, bound its test error, and train it.
 
     The weights are drawn afresh, so the audit describes the architecture and its initialisation,
@@ -49,95 +54,58 @@ def audit(
         data: A `Dataset`, an `(x, y)` pair, or anything else that `data.load` takes.
         test: Held-out data. By default, the official test set or a random fifth.
         init: A `Gaussian`, or None for the model's own initialisation.
+        effort: "quick", "standard" or "thorough": how many rows, draws and steps are used.
         seed: Fixes the split, the subsets of inputs, every draw and the training runs.
         checkpoint: A file of the model's trained weights. The section on features then describes
             those, in place of the audit's own short run.
         device: Where networks are run and trained, such as "cuda".
     """
-    arguments = [spelled(model, "model"), spelled(data, "data")]
-    if test is not None:
-        arguments.append(f"test={spelled(test, 'test')}")
-    if init is not None:
-        arguments.append(f"init=occamlab.{init!r}")
-    if checkpoint is not None:
-        arguments.append(f"checkpoint={spelled(checkpoint, 'checkpoint')}")
-    if checked_device(device) != CPU:
-        arguments.append(f"device={str(device)!r}")
-    command = f"occamlab.audit({', '.join(arguments)}, seed={seed})"
-    return run_audit(
-        model,
-        data,
-        test=test,
-        init=init,
-        seed=seed,
-        command=command,
-        checkpoint=checkpoint,
-        device=device,
-    )
+    options: dict[str, Any] = {"test": test, "init": init, "checkpoint": checkpoint, "seed": seed}
+    options["effort"] = effort
+    options["device"] = None if checked_device(device) == CPU else str(device)
+    command = python_call("audit", {"model": model, "data": data}, **options)
+    return audit_report(audit_problem(model, data, **options), command)
 
 
-def run_audit(
+def audit_problem(
     model: Any,
     data: Any,
     *,
     test: Any,
-    init: Gaussian | None,
     seed: int,
-    command: str,
+    device: Device,
+    effort: Effort | str,
+    init: Gaussian | None = None,
     checkpoint: Any = None,
     standardize: Standardization | None = None,
-    device: Device = None,
-) -> AuditReport:
-    """`audit`, with the command that the report gives for repeating it."""
-    seed, device = seed_number(seed), checked_device(device)
-    data, features = classifier_data(model, data), None
-    if checkpoint is not None:  # first, so that a file which does not fit costs no wait
-        saved = open_checkpoint(
-            model, data, checkpoint, test=test, standardize=standardize, seed=seed, device=device
-        )
-        features = audit_checkpoint(saved, init, seed)
-        del saved
-    task = fit_task(model, data.split(seed, test=test), init, device)
-    bound = bound_error(task, seed)
-    trials = run_trials(task.model, task, bound.m, init, seed)
-    features = features or survey_trial(task, trials, seed)
-    phase = survey_phase(task.model, task, bound.m, seed)
-    prior = survey_prior(task, seed)
-    verdict = zipf_verdict(prior.sizes)
-    statements = [
-        qualified_bound(findings.bound_finding(bound, trials.binary, len(task.classes)), data),
-        findings.training_finding(trials, bound, len(task.classes)),
-        features_finding(features, head_only=task.split.train.kind == "features"),
-        phase_finding(phase),
-        findings.prior_finding(prior.sizes, verdict, scale_advice(phase)),
-        *ranks_findings(prior.kernel_ranks),
-        findings.complexity_finding(prior.complexity, scale_advice(phase)),
-    ]
-    sections = {
-        **stamp("audit"),
-        "findings": [asdict(finding) for finding in statements],
-        "data": summary.data_section(task),
-        "model": summary.model_section(task),
-        "task": summary.task_section(task),
-        "baseline": summary.baseline_section(task, bound),
-        "bound": summary.bound_section(bound),
-        "training": summary.training_section(trials),
-        "features": features_section(features),
-        "phase": summary.phase_section(phase),
-        "prior": summary.prior_section(prior.sizes, verdict),
-        "ranks": ranks_section(prior.kernel_ranks),
-        "complexity": summary.complexity_section(prior.complexity),
-        "run": run_section(seed, command, device),
-    }
-    figures = {
-        "errors": plots.errors(bound.error, trials.binary.test_error, bound.majority),
-        "ranks": plots.ranks(prior.sizes),
-        "complexity": plots.complexity(prior.complexity),
-    }
-    if not isinstance(prior.kernel_ranks, str):
-        figures["all_ranks"] = plots.all_ranks(prior.kernel_ranks, prior.sizes[-1])
-    if phase.signal:
-        figures["phase"] = plots.phase(phase.signal, phase.check)
-    if features.after:
-        figures["features"] = spectrum_plot(features.after, features.before)
-    return AuditReport(sections, figures)
+) -> Problem:
+    effort, data = checked_effort(effort), classifier_data(model, data)
+    split = data.split(seed, test=test)
+    problem = Problem.prepare(model, split, init=init, seed=seed, device=device, effort=effort)
+    if checkpoint is None:
+        return problem
+    saved = open_checkpoint(
+        model, data, checkpoint, test, standardize=standardize, seed=seed, device=device
+    )
+    return replace(problem, saved=saved)
+
+
+def audit_report(problem: Problem, command: str) -> Report:
+    """`command` is what the report gives for repeating it."""
+    sections = [_opening(problem), *(measure(problem) for measure in SECTIONS)]
+    run = run_summary(problem.seed, problem.device, command=command, effort=problem.effort.name)
+    return Report(AUDIT, inputs.title(problem), sections, run)
+
+
+def _opening(problem: Problem) -> Section:
+    data = inputs.data_summary(problem.split)
+    unit = "tokens" if data["kind"] == "tokens" else "features"
+    drawn = (
+        "The body keeps its trained weights, and only the last layer is drawn afresh."
+        if data["kind"] == "features"
+        else "The weights are drawn afresh: this describes the architecture and its "
+        "initialisation, not a saved model."
+    )
+    saved = " Only what it says of features is about the checkpoint." * bool(problem.saved)
+    sizes = f"{data['rows']:,} rows, {data['features']:,} {unit}, {data['classes']:,} classes."
+    return Section("", body=[f"{sizes} {drawn}{saved} ± is one standard error."])

@@ -1,77 +1,67 @@
 """The posterior report: what training finds, against the NNGP posterior and the NTK."""
 
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from occamlab._core.arguments import seed_number, whole_number
+from occamlab._core.arguments import whole_number
 from occamlab._core.errors import InputError
-from occamlab._core.formats import stamp
 from occamlab.counts.agreement import Agreement, compare_counts
 from occamlab.counts.running.pool import AnyExecutor
-from occamlab.gp.problem import MAX_INPUTS
-from occamlab.models import Gaussian
-from occamlab.models.running.devices import Device
-from occamlab.report.reports import PosteriorReport
+from occamlab.gp.matrices import MAX_INPUTS
+from occamlab.report import posteriors
+from occamlab.report.reports import Report
+from occamlab.report.result_files import POSTERIOR
+from occamlab.report.section import Block, Notes, Plot, Section, Summary
 from occamlab.training.ensembles.sampling import MAX_RUNS
-from occamlab.workflows import summary
-from occamlab.workflows.posterior.limits import FEWEST_RUNS, Learned, Problem, Training, other_seed
-from occamlab.workflows.posterior_findings import posterior_findings
-from occamlab.workflows.sections import Section, measured, run_section
-from occamlab.workflows.task import classifier_data, fit_task
+from occamlab.workflows import inputs
+from occamlab.workflows.posterior.findings import posterior_findings
+from occamlab.workflows.posterior.posteriors import FEWEST_RUNS, Learned, Posteriors
+from occamlab.workflows.problem import Problem
+from occamlab.workflows.summaries import measured, run_summary
 
-DEFAULT_ROWS, DEFAULT_TEST_ROWS, MAX_TEST_ROWS = 200, 100, 1000
-PROCESS_SAMPLES = 100_000
+_ROWS, _TEST_ROWS, _MOST_TEST_ROWS = 200, 100, 1000
 _FUNCTIONS_KEPT = 300
 _MEASURES = ("slope", "boundary", "rank_correlation", "rank_noise_floor", "total_variation")
 
 
-def compare_posteriors(
-    model: Any,
-    data: Any,
+def posterior_report(
+    problem: Problem,
+    command: str,
     *,
-    test: Any,
-    init: Gaussian | None,
     m: int | None,
     test_size: int | None,
     runs: int,
-    training: Training,
-    seed: int,
-    command: str,
-    executor: AnyExecutor | None = None,
-    device: Device = None,
-) -> PosteriorReport:
-    seed, runs = seed_number(seed), whole_number("runs", runs, FEWEST_RUNS, MAX_RUNS)
-    train, held_out = split = classifier_data(model, data).split(seed, test=test)
-    test_size = _rows("test_size", test_size, DEFAULT_TEST_ROWS, MAX_TEST_ROWS, len(held_out))
-    m = _rows("m", m, DEFAULT_ROWS, MAX_INPUTS - test_size, len(train))
-    batch_size = training.recipe(m).batch_size
-    task = fit_task(model, split, init, device)
-    train, held_out = task.split
+    recipe: dict[str, Any],
+    executor: AnyExecutor | None,
+) -> Report:
+    """`recipe` holds options of `sample_trained`."""
+    (train, test), seed = problem.binary, problem.seed
+    runs = whole_number("runs", runs, FEWEST_RUNS, MAX_RUNS)
+    test_size = _rows("test_size", test_size, _TEST_ROWS, _MOST_TEST_ROWS, len(test))
+    m = _rows("m", m, _ROWS, MAX_INPUTS - test_size, len(train))
     # An official test set may be sorted by class.
-    rows = np.random.default_rng(seed).permutation(len(held_out))[:test_size]
-    x = task.shaped(np.concatenate([train.x[:m], held_out.x[rows]]))
-    y = task.binary(np.concatenate([train.y[:m], held_out.y[rows]]))
-    problem = Problem(task.network, x, y, m, executor)
-
-    nngp, ntk = problem.kernel(seed), problem.kernel(seed, tangent=True)
-    samples = max(PROCESS_SAMPLES, runs)
+    rows = problem.generator("test rows").permutation(len(test))[:test_size]
+    x, y = np.concatenate([train.x[:m], test.x[rows]]), np.concatenate([train.y[:m], test.y[rows]])
+    learners = Posteriors(
+        problem.network, x, y, m, seed=seed, executor=executor, device=problem.device
+    )
+    trained = learners.trained(runs, seed=seed, **recipe)  # first, to refuse a bad option at once
+    samples = max(problem.effort.process_samples, runs)
+    first, second = problem.generator("limits").integers(2**63, size=2).tolist()
     limits = {
-        "nngp": problem.bayes(nngp, samples, other_seed(seed, 1)),
-        "ntk": problem.flow(ntk, nngp, samples, other_seed(seed, 2)),
+        "nngp": learners.bayes(samples, seed=first),
+        "ntk": learners.flow(samples, seed=second),
     }
-    trained, ensemble = problem.train(training, runs, seed)
+    ensemble = trained.ensemble
+    assert ensemble is not None
     results = {
-        "data": summary.data_section(task),
-        "model": summary.model_section(task),
-        "task": summary.task_section(task),
         "m": m,
         "test_rows": rows.tolist(),
         "test_labels": y[m:].tolist(),
         "training": {
-            **asdict(training),
-            "batch_size": batch_size,
+            **recipe,
+            "batch_size": min(recipe["batch_size"], m),
             "runs": runs,
             "unfitted": ensemble.unfitted,
             "diverged": ensemble.diverged,
@@ -84,10 +74,51 @@ def compare_posteriors(
             name: _agreement(compare_counts(trained.counts, limit.counts, seed=seed))
             for name, limit in limits.items()
         },
-        "run": run_section(seed, command, task.network.device),
     }
-    findings = [asdict(finding) for finding in posterior_findings(results)]
-    return PosteriorReport({**stamp("posterior"), "findings": findings, **results})
+    sections = [_opening(results), _comparison(results), _guide(results), inputs.section(problem)]
+    run = run_summary(seed, problem.device, command=command, effort=problem.effort.name)
+    return Report(POSTERIOR, inputs.title(problem), sections, run)
+
+
+def _opening(results: Summary) -> Section:
+    caution = "± is one standard error, for these rows: other rows give other figures."
+    return Section("", body=[f"{posteriors.setting(results)} {caution}"])
+
+
+def _comparison(results: Summary) -> Section:
+    body: list[Block] = [
+        Plot(
+            lambda: posteriors.posterior_figure(results),
+            "The trained networks against the NNGP posterior and the NTK: each function's "
+            "probability and rank, and each test row's chance of a wrong label",
+        ),
+        *posteriors.tables(results),
+        *posteriors.notes(results),
+    ]
+    return Section("Training against its limits", results, posterior_findings(results), body)
+
+
+def _guide(results: Summary) -> Section:
+    run = results["training"]
+    rate = f" at rate {run['lr']}" * (run["optimizer"] != "agd")
+    training = (
+        f"Training: {run['optimizer']}{rate}, the {run['loss']} loss, batches of "
+        f"{run['batch_size']:,}, and the stopping rule “{run['stop']}”. The median run made "
+        f"{int(run['median_steps']):,} steps."
+    )
+    samplers = results["samplers"].items()
+    body: list[Block] = [
+        "The NNGP posterior is Bayesian inference with the network's Gaussian process, given "
+        "targets of ±1 without noise. The NTK is endless gradient flow on the square loss, with "
+        "the network's gradients fixed as they start. Neither learns features.",
+        "Total variation is the most by which two samplers disagree about any set of functions. "
+        "The slope is the a of ln P(trained) = a ln P(limit) + c. The noise floor is the rank "
+        "correlation that two samples of one distribution would have at these sizes. Functions "
+        "right of the 90% boundary hold nine tenths of the runs. A vote gives each row its "
+        "likelier label.",
+        Notes([training, *(f"{posteriors.NAMES[key]}: {one['method']}." for key, one in samplers)]),
+    ]
+    return Section("Reading the figures", body=body)
 
 
 def _rows(name: str, given: int | None, default: int, limit: int, available: int) -> int:
@@ -97,7 +128,7 @@ def _rows(name: str, given: int | None, default: int, limit: int, available: int
     return wanted
 
 
-def _sampler(learned: Learned) -> Section:
+def _sampler(learned: Learned) -> Summary:
     counts = learned.counts
     ((function, drawn),) = counts.most_common(1)
     return {
@@ -112,8 +143,8 @@ def _sampler(learned: Learned) -> Section:
     }
 
 
-def _agreement(found: Agreement) -> Section:
-    section: Section = {"intercept": found.intercept, "warnings": []}
+def _agreement(found: Agreement) -> Summary:
+    section: Summary = {"intercept": found.intercept, "warnings": []}
     for name in _MEASURES:
         estimate = getattr(found, name)
         section |= measured(name, estimate, found.reasons.get(name))

@@ -5,8 +5,7 @@ from scipy.stats import binom
 
 from occamlab.report.formatting import estimate_in
 from occamlab.report.posteriors import NAMES
-from occamlab.report.results import Finding
-from occamlab.workflows.sections import Section
+from occamlab.report.section import Finding, Summary
 
 _ERRORS = 2  # a difference counts from this many standard errors
 _CLOSE = 0.1  # in total variation
@@ -14,12 +13,13 @@ _COLLAPSED = 0.9
 _LEVEL, _LARGE_GAP = 0.05, 0.25
 
 
-def posterior_findings(results: Section) -> list[Finding]:
+def posterior_findings(results: Summary) -> list[Finding]:
     findings = [_against(name, results) for name in results["against"]]
     training, samplers = results["training"], results["samplers"]
     if training["warning"]:
         findings.append(
             Finding(
+                "unfinished-runs",
                 "warning",
                 "Some runs did not end as asked",
                 f"{training['warning']}. The figures describe the runs that are counted.",
@@ -29,6 +29,7 @@ def posterior_findings(results: Section) -> list[Finding]:
     if (share := samplers["nngp"]["commonest_share"]) > _COLLAPSED:
         findings.append(
             Finding(
+                "collapsed-posterior",
                 "warning",
                 "The NNGP posterior has collapsed onto one function",
                 f"One labelling has {share:.1%} of it. Either these test rows are easy, or the "
@@ -39,7 +40,7 @@ def posterior_findings(results: Section) -> list[Finding]:
     return findings
 
 
-def _against(key: str, results: Section) -> Finding:
+def _against(key: str, results: Summary) -> Finding:
     name, found = NAMES[key], results["against"][key]
     distance = estimate_in(found, "total_variation")
     margin = _ERRORS * found["total_variation_stderr"]
@@ -63,16 +64,30 @@ def _against(key: str, results: Section) -> Finding:
             if key == "ntk"
             else "See in the report's plots which functions and which rows differ."
         )
-        return Finding("neutral", f"Training differs from the {name}", detail, step)
+        return Finding(
+            f"differs-from-{key}", "neutral", f"Training differs from the {name}", detail, step
+        )
     resolved = not any(warning.startswith("Total") for warning in found["warnings"])
     if resolved and distance.value + margin < _CLOSE:
         step = "Repeat it with another --seed, which picks other rows."
-        return Finding("good", f"No difference from the {name} on these rows", detail, step)
+        return Finding(
+            f"agrees-with-{key}",
+            "good",
+            f"No difference from the {name} on these rows",
+            detail,
+            step,
+        )
     step = "Raise --runs, or lower --test-size so that functions repeat."
-    return Finding("neutral", f"Too few runs to tell training from the {name}", detail, step)
+    return Finding(
+        f"too-few-runs-for-{key}",
+        "neutral",
+        f"Too few runs to tell training from the {name}",
+        detail,
+        step,
+    )
 
 
-def _differing_rows(trained: Section, limit: Section) -> int:
+def _differing_rows(trained: Summary, limit: Summary) -> int:
     """An exact binomial test for each row, with Bonferroni's correction."""
     runs, chance = trained["samples"], np.array(limit["wrong"])
     mistakes = np.rint(runs * np.array(trained["wrong"]))

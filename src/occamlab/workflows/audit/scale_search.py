@@ -1,4 +1,4 @@
-"""The audit's look at order and chaos, and its trial of another initial scale.
+"""Measuring order and chaos, and trying another initial scale.
 
 Nothing here reads a test row. The scale to try is found without labels, and only one is tried, so
 its figure is not the best of several.
@@ -6,24 +6,20 @@ its figure is not the best of several.
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
-from occamlab.diagnostics.propagation import Propagation, propagate
-from occamlab.kernels.evidence import model_evidence
+from occamlab.data.examples import Arrays
+from occamlab.diagnostics.propagation import Propagation, signal_propagation
 from occamlab.models import Gaussian
-from occamlab.models.reading.network import Network
-from occamlab.report.results import PhaseResult, ScaleCheck
-from occamlab.training.examples import Arrays
-from occamlab.workflows.bounding import error_bound
-from occamlab.workflows.graph_audit import NO_PHASE
-from occamlab.workflows.rates import margin
-from occamlab.workflows.task import Task, read_network
+from occamlab.workflows.bounding import bound_from, bound_rows
+from occamlab.workflows.margins import margin
+from occamlab.workflows.problem import Problem, kept
 from occamlab.workflows.trial import validate
 
 # Limits on ln(chi) times the depth. Optimisers rescale a small gradient, but cannot undo chaos.
@@ -33,12 +29,14 @@ _FLAT = 0.1  # of ln(chi) against ln(sigma_w), which is 2 for a ReLU and 0 under
 _LEAST_SHARE, _LEAST_GAIN = 1 / 3, (0.02, 0.05)  # a gain matters from this share, within limits
 _FEWEST_ROWS, _ENOUGH_HELD_OUT, _EVIDENCE_ROWS = 24, 200, 250
 
-# The effort depends on sizes alone, never on timing. Work is in multiply-adds, or their worth.
+# Work is in multiply-adds, or their worth, at the standard effort.
 _ROWS, _FEWEST_INPUTS, _DRAWS, _FEWEST_DRAWS = 32, 8, 8, 2
 _WORK, _EVIDENCE_WORK = 2e10, 1e11
 _ACTIVATION_COST, _DRAWING_COST, _OPERATION_COST = 100, 100, 4e6
 
 _NO_PHASE = {
+    "graph": "The phase is not measured on a graph. It follows each input from layer to layer, "
+    "and a graph network mixes every node with its neighbours.",
     "tokens": "Padding, and pooling over a text, change the gradient's size from layer to layer "
     "whatever the weights are, so it would say little about order or chaos.",
     "dictionary": "The entries of a dictionary may enter at different layers, or be masks, so "
@@ -48,24 +46,48 @@ _NO_PHASE = {
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class ScaleCheck:
+    """The audited initialisation against `init`, by one figure measured on training rows alone.
+
+    The figure is the error on `rows` held-out training rows ("training"), or the bound from `rows`
+    of them ("evidence"). `before` is None where training diverged.
+    """
+
     init: Gaussian
-    network: Network
+    signal: Propagation
+    method: Literal["training", "evidence"]
+    rows: int
+    before: Estimate | None
+    after: Estimate
+    helps: bool
+
+
+@dataclass(frozen=True)
+class PhaseResult:
+    """`reason` says why `check`, or `signal` too, is None."""
+
+    rows: int
+    draws: int
+    signal: Propagation | None = None
+    check: ScaleCheck | None = None
+    reason: str | None = None
+
+
+class _Rescaled(NamedTuple):
+    init: Gaussian
+    problem: Problem
     signal: Propagation
 
 
-def survey_phase(model: Any, task: Task, m: int, seed: int) -> PhaseResult:
-    """`m` is the number of rows that the audit's own training run has."""
-    rows, draws = _effort(task.network)
-    train = task.split.train
-    x = task.shaped(train.x[:rows])
+@kept
+def survey_phase(problem: Problem) -> PhaseResult:
+    (rows, draws), train = _sizes(problem), problem.split.train
+    x = train.x[:rows]
     result = partial(PhaseResult, len(x), draws)
-    if train.kind == "graph":
-        return result(reason=NO_PHASE)
     if train.kind in _NO_PHASE:
         return result(reason=_NO_PHASE[train.kind])
     try:
-        signal = propagate(task.network, x, draws, seed)
+        signal = signal_propagation(problem.network, x, draws=draws, seed=problem.seed)
     except InputError as error:
         return result(reason=str(error))
     if _MILD_ORDER <= _imbalance(signal) <= _MILD_CHAOS:
@@ -74,15 +96,16 @@ def survey_phase(model: Any, task: Task, m: int, seed: int) -> PhaseResult:
         )
     if len(train) < _FEWEST_ROWS:
         return result(signal, reason="There are too few training rows to try another scale.")
-    candidate = _most_balanced(model, task, x, draws, seed)
+    candidate = _most_balanced(problem, x, draws)
     if candidate is None or abs(_imbalance(candidate.signal)) > abs(_imbalance(signal)) / 2:
         reason = "No Gaussian scale was found that changes this much, so none was tried."
         return result(signal, reason=reason)
-    pool = Arrays(task.shaped(train.x[: m * 3 // 2]), task.binary(train.y[: m * 3 // 2]))
-    check = _by_training(task.network, candidate, pool, seed)
+    first = slice(bound_rows(problem) * 3 // 2)  # so that each run has the rows of the audit's own
+    pool = Arrays(train.x[first], problem.task.binary().targets(train.y[first]))
+    check = _by_training(problem, candidate, pool)
     # The evidence sees a loss of simplicity bias, but not a failure to train.
     if signal.phase == "chaotic" and (check is None or _is_undecided(check)):
-        by_evidence = _by_evidence(task.network, candidate, pool, seed)
+        by_evidence = _by_evidence(problem, candidate, pool)
         if check is None or (by_evidence and by_evidence.helps):
             check = by_evidence
     if check is None:
@@ -90,34 +113,32 @@ def survey_phase(model: Any, task: Task, m: int, seed: int) -> PhaseResult:
     return result(signal, check)
 
 
-def _effort(network: Network) -> tuple[int, int]:
+def _sizes(problem: Problem) -> tuple[int, int]:
+    """The rows and the draws that the effort affords."""
+    network, work = problem.network, _WORK * problem.effort.work
     row = 3 * network.cost + _ACTIVATION_COST * network.activations
-    rows = int(np.clip(_WORK / (_FEWEST_DRAWS * row), _FEWEST_INPUTS, _ROWS))
+    rows = int(np.clip(work / (_FEWEST_DRAWS * row), _FEWEST_INPUTS, _ROWS))
     calibration = 0 if network.runner.batch is None else len(network.runner.batch) / 3
-    weights = network.weights
-    draw = (rows + calibration) * row + _DRAWING_COST * weights
+    draw = (rows + calibration) * row + _DRAWING_COST * network.weights
     draw += _OPERATION_COST * len(network.operations)
-    return rows, int(np.clip(_WORK / draw, _FEWEST_DRAWS, _DRAWS))
+    return rows, int(np.clip(work / draw, _FEWEST_DRAWS, _DRAWS))
 
 
 def _imbalance(signal: Propagation) -> float:
     return (len(signal.layers) - 1) * math.log(signal.chi.value)
 
 
-def _most_balanced(
-    model: Any, task: Task, x: np.ndarray, draws: int, seed: int
-) -> _Candidate | None:
+def _most_balanced(problem: Problem, x: np.ndarray, draws: int) -> _Rescaled | None:
     """Solve chi = 1 for sigma_w at sigma_b = 0, by secants between logarithms."""
-    tried: dict[float, _Candidate] = {}
+    tried: dict[float, _Rescaled] = {}
     scale = _FIRST_SCALES[0]
     while scale not in tried and len(tried) < _MOST_SCALES:
-        init = Gaussian(scale)
+        other = replace(problem, init=(init := Gaussian(scale)))
         try:
             with warnings.catch_warnings(action="ignore"):  # the first reading gave them
-                network = read_network(
-                    model, task.split, task.input_shape, init, 1, task.network.device
-                )
-            tried[scale] = _Candidate(init, network, propagate(network, x, draws, seed))
+                network = other.network
+            signal = signal_propagation(network, x, draws=draws, seed=problem.seed)
+            tried[scale] = _Rescaled(init, other, signal)
         except InputError:  # it has no layer that a Gaussian covers, or overflows at this scale
             break
         if abs(_imbalance(tried[scale].signal)) < _BALANCED:
@@ -134,15 +155,13 @@ def _most_balanced(
     return min(tried.values(), key=lambda each: abs(_imbalance(each.signal)), default=None)
 
 
-def _by_training(
-    network: Network, candidate: _Candidate, pool: Arrays, seed: int
-) -> ScaleCheck | None:
+def _by_training(problem: Problem, candidate: _Rescaled, pool: Arrays) -> ScaleCheck | None:
     folds = min(3, math.ceil(3 * _ENOUGH_HELD_OUT / len(pool)))
-    run = partial(validate, train=pool, folds=folds, seed=seed)
-    after = run(candidate.network, label=f"Phase, trying sigma_w = {candidate.init.sigma_w}")
+    run = partial(validate, rows=pool, folds=folds)
+    after = run(candidate.problem, label=f"Phase, trying sigma_w = {candidate.init.sigma_w}")
     if after.test_error is None:
         return None
-    before = run(network, label="Phase, the audited scale").test_error
+    before = run(problem, label="Phase, the audited scale").test_error
     # A run that diverged is no better than always answering the commoner label.
     majority = Estimate(float(min(pool.y.mean(), 1 - pool.y.mean())), None, "counted")
     helps = _helps(before or majority, after.test_error)
@@ -150,19 +169,17 @@ def _by_training(
     return ScaleCheck(candidate.init, candidate.signal, "training", *figures)
 
 
-def _by_evidence(
-    network: Network, candidate: _Candidate, pool: Arrays, seed: int
-) -> ScaleCheck | None:
+def _by_evidence(problem: Problem, candidate: _Rescaled, pool: Arrays) -> ScaleCheck | None:
     x, y = pool.x[:_EVIDENCE_ROWS], pool.y[:_EVIDENCE_ROWS]
     bounds = []
-    for each in (network, candidate.network):
+    for each in (problem, candidate.problem):
         try:
-            found = model_evidence(each, x, y, seed=seed, max_work=_EVIDENCE_WORK)
+            found = replace(each.kernel, max_work=_EVIDENCE_WORK * each.effort.work).evidence(x, y)
         except InputError:  # too costly for this budget
             return None
         if not found.converged:
             return None
-        bounds.append(error_bound(found.log_evidence, len(y)))
+        bounds.append(bound_from(found.log_evidence, len(y)))
     before, after = bounds
     helps = after.value < 0.5 and _helps(before, after)  # above a half, no better than a coin
     return ScaleCheck(candidate.init, candidate.signal, "evidence", len(y), before, after, helps)

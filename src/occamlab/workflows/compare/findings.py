@@ -5,19 +5,18 @@ from collections.abc import Callable, Sequence
 from occamlab._core.estimate import Estimate
 from occamlab.report.formatting import estimate_in, percent
 from occamlab.report.ranking import numbered
-from occamlab.report.results import Finding
-from occamlab.workflows.rates import clearly_above
-from occamlab.workflows.sections import Section
+from occamlab.report.section import Finding, Summary
+from occamlab.workflows.margins import clearly_above
 
 
-def comparison_findings(results: Section, train_commands: Sequence[str] = ()) -> list[Finding]:
+def comparison_findings(results: Summary, train_commands: Sequence[str] = ()) -> list[Finding]:
     """`train_commands` are in the order of the ranking."""
     checks = _leader, _failures, _trained, _unsettled, _noise, _identical, _uninformative, _sampled
     findings = [finding for check in checks if (finding := check(results))]
     return [*findings, _choice(results, train_commands)]
 
 
-def _choice(results: Section, train_commands: Sequence[str]) -> Finding:
+def _choice(results: Summary, train_commands: Sequence[str]) -> Finding:
     """Measured errors decide where there are any, since the evidence ranks only loosely."""
     rows, errors = results["ranking"], _test_errors(results)
     if len(errors) > 1:
@@ -31,6 +30,7 @@ def _choice(results: Section, train_commands: Sequence[str]) -> Finding:
         rank, detail = 1, "No evidence is higher, but no measured errors back the choice."
     else:
         return Finding(
+            "no-choice",
             "neutral",
             "No candidate can be chosen yet",
             "The evidence is no guide where the bounds are uninformative, and nothing was trained.",
@@ -40,11 +40,11 @@ def _choice(results: Section, train_commands: Sequence[str]) -> Finding:
         train_commands[rank - 1] if train_commands else "Pass it to occamlab.train, with its init."
     )
     return Finding(
-        "neutral", f"The one to train is #{rank}, {rows[rank - 1]['name']}", detail, step
+        "choice", "neutral", f"The one to train is #{rank}, {rows[rank - 1]['name']}", detail, step
     )
 
 
-def _test_errors(results: Section) -> dict[int, Estimate]:
+def _test_errors(results: Summary) -> dict[int, Estimate]:
     return {
         row["rank"]: estimate_in(run, "test_error")
         for row in results["ranking"]
@@ -52,12 +52,18 @@ def _test_errors(results: Section) -> dict[int, Estimate]:
     }
 
 
-def _leader(results: Section) -> Finding:
+def _leader(results: Summary) -> Finding:
     first, *others = results["ranking"]
     bound = f"Its approximate bound on the two-class test error is {first['bound']['error']:.1%}."
     if not others:
         detail = f"No other candidate has an evidence to set against it. {bound}"
-        return Finding("warning", f"Only {first['name']} was weighed", detail, "Fix the others.")
+        return Finding(
+            "one-candidate",
+            "warning",
+            f"Only {first['name']} was weighed",
+            detail,
+            "Fix the others.",
+        )
     behind = others[0]["behind_first"]
     lead = f"{behind['gap']:.1f} ± {behind['gap_stderr']:.1f} nats"
     detail = f"On m = {results['m']:,} rows, {first['name']} leads #2 by {lead}. {bound}"
@@ -66,6 +72,7 @@ def _leader(results: Section) -> Finding:
             results["m"] < results["data"]["train_rows"]
         )
         return Finding(
+            "tied-leaders",
             "neutral",
             f"The evidence cannot tell #1 from {numbered(first['tied_with'])}",
             detail,
@@ -73,6 +80,7 @@ def _leader(results: Section) -> Finding:
         )
     check = "Train the leaders too: the evidence describes the prior, not what training does."
     return Finding(
+        "leader",
         "good" if first["bound"]["informative"] else "neutral",
         f"{first['name']} has the highest evidence",
         detail,
@@ -80,10 +88,11 @@ def _leader(results: Section) -> Finding:
     )
 
 
-def _failures(results: Section) -> Finding | None:
+def _failures(results: Summary) -> Finding | None:
     if not (failed := results["failed"]):
         return None
     return Finding(
+        "failed-candidates",
         "warning",
         f"{len(failed)} of the {results['candidates']} candidates failed",
         "They are listed with the reason under the ranking, and keep their share of delta.",
@@ -91,7 +100,7 @@ def _failures(results: Section) -> Finding | None:
     )
 
 
-def _trained(results: Section) -> Finding | None:
+def _trained(results: Summary) -> Finding | None:
     if not results["trained"]:
         return None
     rows, errors = results["ranking"], _test_errors(results)
@@ -106,21 +115,40 @@ def _trained(results: Section) -> Finding | None:
         caveats += " Costlier models got fewer steps."
     advice = "Each error is from one short run. Use occamlab train before deciding a close call."
     if 1 not in errors or len(errors) < 2:
-        return Finding("warning", "Training could not check the leader", caveats.strip(), advice)
+        return Finding(
+            "leader-not-trained",
+            "warning",
+            "Training could not check the leader",
+            caveats.strip(),
+            advice,
+        )
     best = min(errors, key=lambda rank: errors[rank].value)
     detail = f"After training, #1 has a test error of {percent(errors[1])}"
     detail += (
         ", the lowest." if best == 1 else f", and #{best} the lowest, {percent(errors[best])}."
     )
     if clearly_above(errors[1], errors[best]):
-        return Finding("neutral", f"Training favours #{best} over #1", detail + caveats, advice)
-    return Finding("good", "No candidate trained clearly better than #1", detail + caveats, advice)
+        return Finding(
+            "training-disagrees",
+            "neutral",
+            f"Training favours #{best} over #1",
+            detail + caveats,
+            advice,
+        )
+    return Finding(
+        "training-agrees",
+        "good",
+        "No candidate trained clearly better than #1",
+        detail + caveats,
+        advice,
+    )
 
 
-def _unsettled(results: Section) -> Finding | None:
+def _unsettled(results: Summary) -> Finding | None:
     if not (ranks := _ranks(results, lambda bound: not (bound["stable"] and bound["converged"]))):
         return None
     return Finding(
+        "evidence-unsettled",
         "warning",
         f"The evidence of {numbered(ranks)} did not settle",
         "A Monte Carlo kernel ran out of work while the evidence was still moving, or EP did not "
@@ -129,7 +157,7 @@ def _unsettled(results: Section) -> Finding | None:
     )
 
 
-def _noise(results: Section) -> Finding | None:
+def _noise(results: Summary) -> Finding | None:
     if not (noisy := _ranks(results, lambda bound: bound["noise"] > 0)):
         return None
     conflicts = min(row["bound"]["conflicts"] for row in results["ranking"])
@@ -138,6 +166,7 @@ def _noise(results: Section) -> Finding | None:
         cause = f"Equal inputs have different labels: {conflicts:,} would have to change."
     if len(noisy) == len(results["ranking"]):
         return Finding(
+            "noise-in-all",
             "neutral",
             "Every evidence includes a noise term",
             f"{cause} Each candidate has the noise level that suits it best, and pays the same "
@@ -145,6 +174,7 @@ def _noise(results: Section) -> Finding | None:
             "Read the ranking as one of noisy classifiers.",
         )
     return Finding(
+        "noise-in-some",
         "warning",
         f"A noise term makes {numbered(noisy)} hard to compare with the rest",
         f"{cause} Noise can raise P a great deal, and the others have none.",
@@ -152,7 +182,7 @@ def _noise(results: Section) -> Finding | None:
     )
 
 
-def _identical(results: Section) -> Finding | None:
+def _identical(results: Summary) -> Finding | None:
     groups: dict[int, list[int]] = {}
     for upper, lower in (pair["ranks"] for pair in results["pairs"] if pair["identical"]):
         if not any(lower in group for group in groups.values()):
@@ -160,6 +190,7 @@ def _identical(results: Section) -> Finding | None:
     if not groups:
         return None
     return Finding(
+        "equal-evidence",
         "neutral",
         "Some candidates have the same evidence",
         f"These are equal: {'; '.join(map(numbered, groups.values()))}. The evidence ignores a "
@@ -169,10 +200,11 @@ def _identical(results: Section) -> Finding | None:
     )
 
 
-def _uninformative(results: Section) -> Finding | None:
+def _uninformative(results: Summary) -> Finding | None:
     if _ranks(results, lambda bound: bound["informative"]):
         return None
     return Finding(
+        "bounds-uninformative",
         "neutral",
         "No bound is informative",
         f"Always answering the majority class has error {results['baseline']['majority_error']:.1%}"
@@ -182,11 +214,12 @@ def _uninformative(results: Section) -> Finding | None:
     )
 
 
-def _sampled(results: Section) -> Finding | None:
+def _sampled(results: Summary) -> Finding | None:
     if not (sampled := _ranks(results, lambda bound: bound["monte_carlo"])):
         return None
     mixed = len(sampled) < len(results["ranking"])
     return Finding(
+        "sampled-kernel",
         "neutral",
         f"The kernel of {numbered(sampled)} is a Monte Carlo estimate",
         "It is averaged over draws at the model's own width, and its error is part of each gap's."
@@ -195,5 +228,5 @@ def _sampled(results: Section) -> Finding | None:
     )
 
 
-def _ranks(results: Section, chosen: Callable[[Section], bool]) -> list[int]:
+def _ranks(results: Summary, chosen: Callable[[Summary], bool]) -> list[int]:
     return [row["rank"] for row in results["ranking"] if chosen(row["bound"])]

@@ -1,46 +1,15 @@
-"""A saved summary of any kind, for a terminal."""
-
-import json
-from collections.abc import Mapping
-from typing import Any
+"""The summary of a run's counts, for a terminal."""
 
 from rich import box
-from rich.console import Group, RenderableType
+from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from occamlab._core.text import printable
 from occamlab.report.formatting import estimate_in, first_few, percent
-from occamlab.report.posteriors import posterior_text
-from occamlab.report.ranking import ranking_text
-from occamlab.report.terminal import audit_text, features_text, training_text
-
-Summary = Mapping[str, Any]
+from occamlab.report.section import Summary
 
 
-def saved_text(kind: str, summary: Summary) -> RenderableType:
-    summary = _harmless(summary)
-    match kind:
-        case "counts summary":
-            return _counts_text(summary)
-        case "audit":
-            return audit_text(summary)
-        case "features":
-            return features_text(summary)
-        case "training":
-            return Text(training_text(summary))
-        case "comparison":
-            return ranking_text(summary)
-        case "experiment":
-            from occamlab_experiments.panels import claims_text
-
-            return claims_text(summary)
-        case "posterior":
-            return posterior_text(summary)
-    return Text(json.dumps(summary, indent=2, ensure_ascii=False))
-
-
-def _counts_text(summary: Summary) -> Group:
+def counts_text(summary: Summary) -> Group:
     about = summary["about"]
     title = " on ".join(str(about[key]) for key in ("model", "data") if key in about)
     seeds = f", seed {first_few(summary['seeds'])}" if summary["seeds"] else ""
@@ -87,12 +56,3 @@ def _gaps(summary: Summary) -> str:
         where = f"draws {first_few(spans, '; ')}"
     advice = " Running the prior again on this folder draws them." if summary["resumable"] else ""
     return f"Unfinished: {summary['missing_samples']:,} samples are missing ({where}).{advice}"
-
-
-def _harmless(value: Any) -> Any:
-    """A saved file may come from anyone."""
-    if isinstance(value, Mapping):
-        return {printable(key): _harmless(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_harmless, value))
-    return printable(value) if isinstance(value, str) else value
