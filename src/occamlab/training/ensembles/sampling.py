@@ -156,8 +156,15 @@ def effective_prior(
     model, x, _ = adapt(model, x, device=device)
     x = numeric_array("x", x)
     m = whole_number("The number of inputs in x", len(x) if x.ndim else 0, 2, MAX_EFFECTIVE_INPUTS)
-    updates = {"optimizer": optimizer, "lr": lr, "momentum": momentum, "weight_decay": weight_decay}
-    recipe = partial(make_recipe, batch_size=batch_size, loss=loss, **updates)
+    recipe = partial(
+        make_recipe,
+        optimizer=optimizer,
+        lr=lr,
+        momentum=momentum,
+        weight_decay=weight_decay,
+        batch_size=batch_size,
+        loss=loss,
+    )
     recipes = [recipe(1, max_steps=0), *(recipe(k, max_steps=max_steps) for k in range(1, m))]
     sampler = EffectiveSampler(read(model, x, init=init, device=device), x, recipes, shuffle)
     return with_warning(sampler.ensemble(runs, seed, executor))
