@@ -178,6 +178,11 @@ def test_a_cache_watches_every_file_that_its_code_comes_from(dispatchers):
     assert {PACKAGE / "_simd" / name for name in ("lanes.py", "random.py", "tile.py")} <= helpers
 
 
+def test_compiled_files_import_few_others_so_that_few_edits_renew_them(dispatchers):
+    for home in {Path(each.__code__.co_filename) for each in cached(dispatchers)}:
+        assert len(caching.sources(home)) < 20, home
+
+
 @pytest.mark.slow
 def test_a_second_process_compiles_nothing():
     use_all_compiled_code()

@@ -8,6 +8,7 @@ from occamlab._core.arguments import whole_number
 from occamlab._core.estimate import Estimate
 from occamlab.complexity.measures import bits_per_phrase, block_rows, phrase_counts
 from occamlab.counts.function_counts import FunctionCounts, require_counts
+from occamlab.counts.pooling import in_blocks
 from occamlab.counts.replicates import GROUPS, jackknife_stderr, ratio_stderr
 from occamlab.counts.running.pool import ordered_map
 from occamlab.counts.running.progress import progress
@@ -137,23 +138,16 @@ def _upper_line(complexity: np.ndarray, probability: np.ndarray) -> tuple[float,
 def _draws_by_complexity(counts: FunctionCounts) -> tuple[np.ndarray, np.ndarray]:
     """The phrase counts that occur, and the draws of each in each replicate group."""
 
-    def count(block: tuple[Tally, slice]) -> tuple[int, np.ndarray]:
-        shard, rows = block
-        phrases = phrase_counts(shard.words[rows], counts.space)
+    def count(block: Tally) -> np.ndarray:
+        phrases = phrase_counts(block.words, counts.space)
         size = GROUPS * (phrases.max() + 1)
-        draws = np.bincount(GROUPS * phrases + shard.groups[rows], shard.counts[rows], size)
-        return int(draws.sum()), draws.reshape(-1, GROUPS)
+        return np.bincount(GROUPS * phrases + block.groups, block.counts, size).reshape(-1, GROUPS)
 
-    step = 8 * block_rows(counts.m)  # these are packed already
-    blocks = (
-        (shard, slice(start, start + step))
-        for shard in counts.tallies
-        for start in range(0, shard.rows, step)
-    )
+    blocks = in_blocks(counts.tallies, 8 * block_rows(counts.m))  # these are packed already
     totals = np.zeros((2 * counts.m + 1, GROUPS))
     with progress("Complexity", counts.total) as advance:
-        for drawn, draws in ordered_map(count, blocks):
+        for draws in ordered_map(count, blocks):
             totals[: len(draws)] += draws
-            advance(drawn)
+            advance(int(draws.sum()))
     phrases = np.flatnonzero(totals.any(axis=1))
     return phrases, totals[phrases]

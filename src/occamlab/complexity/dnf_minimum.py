@@ -12,9 +12,15 @@ from occamlab._core.arguments import numeric_array, one_of, zero_to_infinity
 from occamlab._core.errors import InputError
 from occamlab._simd.bitsets import add, members
 from occamlab._simd.interrupts import plain_interrupts
-from occamlab.complexity import dnf_search
 from occamlab.complexity.dnf_reductions import total_cost
-from occamlab.complexity.dnf_search import ROUNDING, Search, begin, improve, search_both
+from occamlab.complexity.dnf_search import (
+    ROUNDING,
+    Search,
+    begin,
+    improve,
+    search_both,
+    search_many,
+)
 from occamlab.counts.boolean.formulas import Formula, read_beta
 from occamlab.counts.boolean.truth_tables import (
     check_length,
@@ -156,7 +162,7 @@ def dnf_costs(
     n = variable_count(tables)
 
     def search(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return dnf_search.search_many(block, per_literal, per_clause, WORK)
+        return search_many(block, per_literal, per_clause, WORK)
 
     rows = 1 if n > 8 else 2 ** (16 - n)  # so that an interrupt is heard soon
     blocks = (tables[start : start + rows] for start in range(0, len(tables), rows))

@@ -21,6 +21,7 @@ from occamlab.counts.pairing import (
     fit_line,
     total_variation,
 )
+from occamlab.counts.pooling import in_blocks
 from occamlab.counts.replicates import GROUPS, share_stderr
 
 _FEWEST_GROUPS = 4
@@ -129,15 +130,13 @@ def compare_counts(
 def marginals(counts: FunctionCounts) -> tuple[np.ndarray, np.ndarray]:
     """How often each input gets each label, and the errors, of shape (m, classes)."""
     table = np.zeros((counts.m, counts.classes, GROUPS))
-    step = max(1, _BLOCK_VALUES // max(counts.m, GROUPS))
-    for shard in counts.tallies:
-        for start in range(0, shard.rows, step):
-            words, groups, drawn = (column[start : start + step] for column in shard)
-            labels = counts.space.unpack(words).T
-            weights = np.zeros((len(words), GROUPS))
-            weights[np.arange(len(words)), groups] = drawn
-            for label in range(1, int(labels.max()) + 1):
-                table[:, label] += (labels == label) @ weights
+    rows = max(1, _BLOCK_VALUES // max(counts.m, GROUPS))
+    for words, groups, drawn in in_blocks(counts.tallies, rows):
+        labels = counts.space.unpack(words).T
+        weights = np.zeros((len(words), GROUPS))
+        weights[np.arange(len(words)), groups] = drawn
+        for label in range(1, int(labels.max()) + 1):
+            table[:, label] += (labels == label) @ weights
     table[:, 0] = counts.group_totals - table.sum(axis=1)
     return table.sum(axis=-1) / counts.total, share_stderr(table, counts.group_totals)
 

@@ -40,9 +40,7 @@ class InMemory:
     shards: Sequence[Tally]
 
     def blocks(self, rows: int) -> Iterator[Tally]:
-        for shard in self.shards:
-            for start in range(0, shard.rows, rows):
-                yield shard.select(slice(start, start + rows))
+        return in_blocks(self.shards, rows)
 
     def find(self, function: np.ndarray) -> Tally:
         return rows_of(function, self.shards[shard_of(function)])
@@ -97,6 +95,12 @@ class _Cursor:
         cut = held.rows if limit is None else row_hashes(held.words).searchsorted(np.uint64(limit))
         self.held = held.select(slice(cut, None))
         return held.select(slice(cut))
+
+
+def in_blocks(tallies: Iterable[Tally], rows: int) -> Iterator[Tally]:
+    """Views of at most this many rows, which may cut through a function."""
+    for tally in tallies:
+        yield from (tally.select(slice(at, at + rows)) for at in range(0, tally.rows, rows))
 
 
 def rows_of(function: np.ndarray, tally: Tally) -> Tally:

@@ -4,7 +4,6 @@ from typing import Protocol
 
 import numpy as np
 
-from occamlab._core.seeds import chunk_generator as chunk_generator
 from occamlab.counts.space import Space
 
 MAX_SAMPLES = 10**12
