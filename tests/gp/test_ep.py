@@ -4,6 +4,7 @@ import pytest
 import occamlab as ol
 from occamlab.gp import ep
 from occamlab.gp.evidence import evidence
+from occamlab.gp.likelihoods import Threshold
 
 M = 400  # the fewest outputs that take the shortcut
 X = np.random.default_rng(0).normal(size=(4 * M, 3))
@@ -47,3 +48,13 @@ def test_plain_sweeps_take_over_from_a_shortcut_that_falters(monkeypatch):
     monkeypatch.setattr(ep, "_settled_sites", lambda cavities, sites, likelihood: sites)
     rescued = evidence(SMOOTH, EASY[:M])
     assert (rescued.value, rescued.sweeps) == (plain.value, plain.sweeps + 2)
+
+
+@pytest.mark.parametrize("m", [8, M])
+def test_a_factorisation_that_fails_ends_the_fit_unconverged(m):
+    indefinite = np.eye(m) - 0.9 * (1 - np.eye(m))
+    likelihood = Threshold(np.ones(m), np.zeros(m))
+    start = ep.Sites(np.ones(m), np.ones(m))
+    for fit in (ep.expectation_propagation(indefinite, likelihood, s) for s in (None, start)):
+        assert not fit.converged
+        assert fit.sweeps <= 1

@@ -192,6 +192,19 @@ REFUSED = {
     "sub makes padding": (IMAGES, lambda f, x: F.pad(f[0](x).sigmoid(), (1, 1)) - 0.5, conv()),
     "across the inputs": (VECTORS, lambda f, x: f[0](x.softmax(0)), dense()),
     "constants": (VECTORS, lambda f, x: f[0](x) * torch.arange(W), dense()),
+    "fixed or computed": (VECTORS, lambda f, x: F.linear(f[0](x), torch.ones(4, W)), dense()),
+    "not a product of a signal": (VECTORS, lambda f, x: f[0](x) @ torch.ones(W, 4), dense()),
+    "over neither": (IMAGES, lambda f, x: F.layer_norm(f[0](x), (4,)), conv()),
+    "gain 1 and bias 0": (VECTORS, lambda f, x: F.rms_norm(f[0](x), (W,), torch.ones(W)), dense()),
+    "rounds its input": (VECTORS, lambda f, x: f[0](x).to(torch.float16).float(), dense()),
+    "value other than 0": (IMAGES, lambda f, x: F.pad(f[0](x), (1, 1), value=1.0), conv()),
+    "moves the batch axis": (VECTORS, lambda f, x: f[0](x).T.relu().T, dense()),
+    "on a concatenation": (
+        VECTORS,
+        lambda f, x: F.layer_norm(torch.cat([f[0](x), f[1](x)], 1), (2 * W,)),
+        *(dense(), dense()),
+    ),
+    "channels do not match": (VECTORS, lambda f, x: f[0](x) + f[1](x).flip(1), dense(), dense()),
     "another view": (VECTORS, through_a_view, dense()),
     "custom gradient": (VECTORS, lambda f, x: StraightThrough.apply(f[0](x)), dense()),
     "no gradient reaches": (VECTORS, without_gradient, dense()),
@@ -208,7 +221,9 @@ def test_what_has_no_closed_form_is_named(reason):
     assert re.search(reason, kernel.obstacle(x))
 
 
-@pytest.mark.parametrize("parameterization", ["ntk", "standard"])
+@pytest.mark.parametrize(
+    "parameterization", ["ntk", pytest.param("standard", marks=pytest.mark.slow)]
+)
 def test_the_monte_carlo_ntk_names_the_layer_and_has_honest_errors(parameterization):
     options = {"init": INIT, "parameterization": parameterization}
     exact, sampled = (

@@ -12,9 +12,9 @@ def test_matches_the_whole_jacobian_and_leaves_the_model_alone(memory):
     model = nn.Sequential(*layers, nn.Flatten(), nn.Linear(6, 4), nn.Linear(4, 2)).double().eval()
     model[0].bias.requires_grad_(False)
     x = torch.from_numpy(np.random.default_rng(0).normal(size=(11, 2, 5)))
-    trained = {name: p for name, p in model.named_parameters() if p.requires_grad}
-    pieces = torch.func.jacrev(lambda p: torch.func.functional_call(model, p, x))(trained)
-    jacobian = torch.cat([piece.flatten(2) for piece in pieces.values()], 2).detach().numpy()
+    trained = [p for p in model.parameters() if p.requires_grad]
+    rows = [torch.autograd.grad(f, trained, retain_graph=True) for f in model(x).flatten()]
+    jacobian = np.reshape([np.concatenate([g.ravel() for g in row]) for row in rows], (11, 2, -1))
     expected = np.einsum("aow,bow->oab", jacobian, jacobian)
 
     model.train()

@@ -162,6 +162,7 @@ TABLES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", TABLES.values(), ids=TABLES)
 def test_sparse_matrices_and_tables_are_read_as_arrays(form):
     x = np.random.default_rng(0).normal(size=(40, 3)).clip(min=0)

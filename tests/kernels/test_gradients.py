@@ -150,7 +150,11 @@ GRADIENTS = {
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("middle", [nn.Identity, lambda: nn.BatchNorm1d(3)], ids=["plain", "norm"])
+@pytest.mark.parametrize(
+    "middle",
+    [nn.Identity, pytest.param(lambda: nn.BatchNorm1d(3), marks=pytest.mark.slow)],
+    ids=["plain", "norm"],
+)
 @pytest.mark.parametrize("name", GRADIENTS)
 def test_checkpoints_change_no_gradient(name, middle):
     model = Checkpointed(None, middle)

@@ -1,4 +1,8 @@
-"""The effective prior of a Gaussian process."""
+"""The effective prior of a Gaussian process: it labels inputs in turn, taught the earlier ones.
+
+A learner's `label` takes rows of labels of the first k inputs, and gives a learned function for
+each. That covers the first k + 1 inputs, though only the last is needed where kappa is infinite.
+"""
 
 import math
 import warnings
@@ -6,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from occamlab._core.arguments import (
     one_of,
@@ -17,11 +22,11 @@ from occamlab._core.arguments import (
 )
 from occamlab._core.errors import InputError
 from occamlab._core.fingerprints import fingerprint
+from occamlab._core.seeds import chunk_generator
 from occamlab.counts.function_counts import FunctionCounts
 from occamlab.counts.running.counting import count_functions
 from occamlab.counts.running.pool import AnyExecutor
 from occamlab.counts.sampler import MAX_SAMPLES
-from occamlab.counts.sequential import Learner, SequentialSampler, with_noise
 from occamlab.counts.space import Space
 from occamlab.gp.matrices import Whitener, covariance_matrix, square_matrix
 from occamlab.gp.process import prior
@@ -73,7 +78,7 @@ class RejectionLearner:
         waiting = np.argsort(wanted, kind="stable")
         for _ in range(_MOST_PROPOSALS // _CHUNK):
             drawn = rng.standard_normal((_CHUNK, len(self.root))) @ self.root[:, : k + 1] > 0
-            offered = with_noise(drawn[:, :k], self.kappa, rng) @ powers
+            offered = _with_noise(drawn[:, :k], self.kappa, rng) @ powers
             order = np.argsort(offered, kind="stable")
             offered, keys = offered[order], wanted[waiting]
             # The j-th learner that waits for a labelling takes the j-th draw that has it.
@@ -85,6 +90,31 @@ class RejectionLearner:
             if not len(waiting):
                 return learned
         raise InputError("A labelling is too rare for rejection sampling. Use fewer inputs.")
+
+
+@dataclass(frozen=True)
+class SequentialSampler:
+    """With an infinite `kappa` each new label is appended. Otherwise the labels so far pass through
+    the noise that the likelihood describes, and the learner's function replaces them all.
+    """
+
+    learner: RegressionLearner | RejectionLearner
+    space: Space
+    kappa: float
+    method: str
+    chunk_size, heads = _CHUNK, 1
+
+    def draw(self, seed: int, chunk: int, count: int) -> np.ndarray:
+        rng = chunk_generator(seed, chunk)
+        # Always a whole chunk, so that a draw does not depend on how many were asked for.
+        labels = np.zeros((self.chunk_size, self.space.m), bool)
+        for k in range(self.space.m):
+            learned = self.learner.label(_with_noise(labels[:, :k], self.kappa, rng), rng)
+            if math.isinf(self.kappa):
+                labels[:, k] = learned[:, -1]
+            else:
+                labels[:, : k + 1] = learned
+        return self.space.pack(labels[:count])
 
 
 def effective_prior(
@@ -130,7 +160,7 @@ def effective_prior(
             f"The kernel has {m:,} rows, past the limit of {limit} for the {likelihood} likelihood."
         )
     matrix = covariance_matrix(kernel)
-    learner: Learner
+    learner: RegressionLearner | RejectionLearner
     if likelihood == "gaussian":
         learner = RegressionLearner.of(
             matrix, noise_variance, prior_variance, whole=kappa < math.inf
@@ -144,7 +174,7 @@ def effective_prior(
     method = f"effective prior of a Gaussian process, {likelihood} likelihood, kappa={kappa:g}"
     settings = f"effective {likelihood} {noise_variance!r} {prior_variance!r} {kappa!r}"
     return count_functions(
-        SequentialSampler(learner, Space(m), kappa, method, _CHUNK),
+        SequentialSampler(learner, Space(m), kappa, method),
         samples,
         seed=seed,
         inputs_fingerprint=fingerprint(f"the {m} rows of a kernel"),
@@ -153,6 +183,11 @@ def effective_prior(
         executor=executor,
         label="Sampling the effective prior",
     )
+
+
+def _with_noise(labels: np.ndarray, kappa: float, rng: np.random.Generator) -> np.ndarray:
+    """A likelihood of exp(-kappa errors) flips each label with probability 1 / (1 + exp(kappa))."""
+    return labels if math.isinf(kappa) else labels ^ (rng.random(labels.shape) < expit(-kappa))
 
 
 def _warn_if_labels_are_missed(kernel: np.ndarray) -> None:
