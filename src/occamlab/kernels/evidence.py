@@ -1,7 +1,7 @@
 """The evidence for labels under a model, from a kernel that is grown until it is good enough."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -44,13 +44,6 @@ class ModelEvidence:
     def of(cls, fit: Evidence, method: str) -> Self:
         """From a kernel that is exact."""
         return cls(fit.estimate, method, None, True, fit.converged, fit.noise, fit.conflicts, ())
-
-
-def model_evidence(network: Any, x: Any, y: Any, **settings: Any) -> ModelEvidence:
-    """Goes once the workflows use `NetworkKernel`."""
-    from occamlab.kernels.network_kernel import NetworkKernel
-
-    return NetworkKernel(network, **settings).evidence(x, y)
 
 
 def grown_evidence(

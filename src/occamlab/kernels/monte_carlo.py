@@ -62,7 +62,6 @@ class KernelSampler:
         self._draws = max(1, min(_BLOCK_FEATURES // width, min(wanted, allowed) // 32))
         self.wanted = -(-wanted // (GROUPS * self._draws)) * GROUPS
         self.allowed = allowed // (GROUPS * self._draws) * GROUPS
-        self.plan = self  # goes once the workflows use `NetworkKernel`
 
     def features(self, blocks: int) -> int:
         return blocks * self._draws * self._width
@@ -72,13 +71,11 @@ class KernelSampler:
         over = f"{self.features(blocks):,} {kind} from {blocks * self._draws:,} draws"
         return _method(self._network, over)
 
-    def blocks(
-        self, start: int, stop: int, executor: AnyExecutor | None = None
-    ) -> Iterator[np.ndarray]:
+    def blocks(self, start: int, stop: int, executor: AnyExecutor | None) -> Iterator[np.ndarray]:
         estimates = ordered_map(self._block, range(start, stop), executor)
         return _with_progress("Kernel (draws)", estimates, stop - start, self._draws)
 
-    def kernel(self, executor: AnyExecutor | None = None) -> Kernel:
+    def kernel(self, executor: AnyExecutor | None) -> Kernel:
         blocks = min(self.wanted, self.allowed)
         mean, stderr = _mean_and_stderr(self.blocks(0, blocks, executor))
         return Kernel(mean, self.method(blocks), stderr, _features=self.features(blocks))
