@@ -29,16 +29,6 @@ class Dataset(Arrays):
         feature_names: one name per column of `x`, if they have names.
     """
 
-    # BEGIN until format_1.py has moved over
-    _columns: Any = None
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "_columns", self._columns or getattr(self.raw, "columns", None))
-
-    _table = property(lambda self: getattr(self.raw, "table", None))
-    _test_start = property(lambda self: self.test_start)
-    # END
-
     @property
     def texts(self) -> np.ndarray | None:
         """The text of each row, if `x` holds its tokens."""

@@ -20,7 +20,7 @@ from occamlab.data.labels import CONVENTIONAL_NAMES
 from occamlab.data.readers.cells import is_missing
 from occamlab.data.readers.graph_sheets import NODE_COLUMNS, Sheet, find_file, node_name
 from occamlab.data.readers.layout import Row
-from occamlab.data.readers.table import Table
+from occamlab.data.readers.table import RawTable
 
 _SOURCES = ("source", "src", "from", "u", "node1", "id1", "sourceid", "fromnodeid", "citing")
 _TARGETS = ("target", "dst", "to", "v", "node2", "id2", "targetid", "tonodeid", "cited")
@@ -169,7 +169,7 @@ def _features(sheet: Sheet, nodes: list[str]) -> sparse.csr_array:
     sheet.require_width(rows, "feature")
     columns = enumerate(zip(*(row.cells for row in rows), strict=True), start=1)
     cells = {f"feature {i}": pa.array(column) for i, column in columns if any(column)}
-    table = Table(sheet.name, cells, [row.line for row in rows], delimiter=sheet.delimiter)
+    table = RawTable(sheet.name, cells, [row.line for row in rows], delimiter=sheet.delimiter)
     values = np.array([read_column(table, c, Reading("number", "")).parts[""] for c in cells]).T
     if np.isnan(values).any():
         raise sheet.refusal(rows[np.isnan(values).any(axis=1).argmax()], "lacks a number")

@@ -20,7 +20,7 @@ from occamlab.data.readers.formats import parquet_parts, read_table
 from occamlab.data.readers.graph_sheets import find_file
 from occamlab.data.readers.npz import from_npz
 from occamlab.data.readers.opening import reading
-from occamlab.data.readers.table import Table, from_frame, is_frame
+from occamlab.data.readers.table import RawTable, from_frame, is_frame
 from occamlab.data.readers.torch_datasets import from_torch
 
 NAMES = ("digits", "boolean", "gaussian", *downloads.RELEASES)
@@ -33,7 +33,7 @@ def read(source: Any, target: str | None, text: TextChoice, like: Arrays | None 
         return synthetic.boolean(source, target)
     if isinstance(source, tuple | list) and len(source) == 2:
         data = _read_pair(source[0], source[1], text, like is None)
-    elif isinstance(found := _open(source, wanted), Table):
+    elif isinstance(found := _open(source, wanted), RawTable):
         return tabular.from_table(found, wanted, text, like is None)
     else:
         data = found
@@ -44,7 +44,7 @@ def read(source: Any, target: str | None, text: TextChoice, like: Arrays | None 
     return data
 
 
-def _open(source: Any, target: str | None) -> Table | Arrays:
+def _open(source: Any, target: str | None) -> RawTable | Arrays:
     if isinstance(source, str) and (name := _built_in_name(source)):
         return _read_name(name, source, target)
     if isinstance(source, str | os.PathLike):
@@ -95,12 +95,12 @@ def _read_name(name: str, source: str, target: str | None) -> Arrays:
     return images.read_folder(downloads.fetch(name), target)
 
 
-def _read_path(source: Any, target: str | None) -> Table | Arrays:
+def _read_path(source: Any, target: str | None) -> RawTable | Arrays:
     path = Path(os.path.expanduser(source))
     if not os.fspath(source) or not os.path.exists(path):
         raise InputError(_not_found(os.fspath(source), path))
     if path.suffix.lower() == ".npz":
-        return replace(from_npz(path, target), target=target)
+        return from_npz(path, target)
     if path.is_dir():
         with reading(path, "a folder of data"):
             if edges := find_file(path, "edges"):

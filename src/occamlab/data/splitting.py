@@ -15,7 +15,6 @@ from occamlab.data.packing import require_same_layout
 from occamlab.data.tabular import Columns, comparable, require_inputs
 
 TEST_SHARE = 0.2
-RANDOM_TEST_SET = "The test set is a random"  # until saved_model.py reads test_origin
 _ROWS = "the training rows"
 
 

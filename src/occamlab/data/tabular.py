@@ -21,7 +21,7 @@ from occamlab.data.examples import AnyArrays, Arrays
 from occamlab.data.labels import CONVENTIONAL_NAMES, read_labels
 from occamlab.data.readers import arrays
 from occamlab.data.readers.image_folder import decode_images
-from occamlab.data.readers.table import Table, from_frame, in_parallel
+from occamlab.data.readers.table import RawTable, from_frame, in_parallel
 
 _PROSE_WORDS, _PHRASE_WORDS = 8, 2
 
@@ -30,7 +30,7 @@ _PROSE_WORDS, _PHRASE_WORDS = 8, 2
 class Columns:
     """The `Raw` inputs of some `rows` of a table. `notes` are those that outlast an encoding."""
 
-    table: Table
+    table: RawTable
     rows: np.ndarray
     notes: tuple[str, ...]
     columns: Mapping[str, Column]
@@ -56,7 +56,7 @@ class Columns:
         )
 
 
-def from_table(table: Table, target: str | None, text: TextChoice, encode: bool) -> Arrays:
+def from_table(table: RawTable, target: str | None, text: TextChoice, encode: bool) -> Arrays:
     unnamed = (name for name in table.cells if name.startswith("unnamed "))
     margins = {name for name in unnamed if table.cells[name].unique().to_pylist() in ([""], [None])}
     table = replace(table, cells={n: c for n, c in table.cells.items() if n not in margins})
@@ -102,7 +102,7 @@ def require_inputs(data: Arrays, rows: str) -> None:
 
 
 def _with_inputs(
-    data: Arrays, table: Table, rows: np.ndarray, text: TextChoice, encode: bool
+    data: Arrays, table: RawTable, rows: np.ndarray, text: TextChoice, encode: bool
 ) -> Arrays:
     """Without `encode`, the columns are left for another table's encoding to read."""
     if index := listing(n for n in table.index if n in table.cells and n != data.target):
@@ -147,7 +147,9 @@ def _with_inputs(
     return whole
 
 
-def _as_tokens(data: Arrays, table: Table, rows: np.ndarray, name: str, text: TextChoice) -> Arrays:
+def _as_tokens(
+    data: Arrays, table: RawTable, rows: np.ndarray, name: str, text: TextChoice
+) -> Arrays:
     if pa.types.is_nested(table.cells[name].type):
         raise InputError(f"Column {quoted(name)} holds lists or records, not text.")
     cells, data = Categories.of(table.cells[name])[rows], _only(data, table, name, "text")
@@ -157,7 +159,7 @@ def _as_tokens(data: Arrays, table: Table, rows: np.ndarray, name: str, text: Te
     return with_tokens(data, texts, replace(text, column=name))
 
 
-def _only(data: Arrays, table: Table, name: str, form: str) -> Arrays:
+def _only(data: Arrays, table: RawTable, name: str, form: str) -> Arrays:
     note = f"Read {quoted(name)} as {form}"
     if others := [c for c in table.cells if c != name and not c.startswith(f"{name}.")]:
         note += f", and left out the other columns: {listing(others, 30)}"

@@ -1,6 +1,7 @@
 """Features that another framework saved: an npz file, or a folder of npy files."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from occamlab._core.errors import InputError
 from occamlab._core.files import as_path
 from occamlab._core.messages import listing
-from occamlab.data.readers.npz import open_npz
+from occamlab.data.readers.npz import read_npz
 from occamlab.data.readers.opening import reading
 
 REQUIRED = ("train_features", "test_features", "test_labels", "test_outputs")
@@ -29,8 +30,7 @@ def read_arrays(source: str | os.PathLike[str]) -> dict[str, Any]:
         return {name: _mapped(files[key]) for name, key in _chosen(path, list(files)).items()}
     if path.suffix.lower() != ".npz":
         raise InputError(f"{path} is not an npz file. {_EXPECTED}")
-    with open_npz(path) as saved:
-        return {name: saved.read(key) for name, key in _chosen(path, saved.keys).items()}
+    return read_npz(path, partial(_chosen, path))
 
 
 def _chosen(path: Path, keys: list[str]) -> dict[str, str]:

@@ -16,7 +16,7 @@ from occamlab.data.encoding import dates
 from occamlab.data.encoding.categories import Categories
 from occamlab.data.encoding.numerals import Reading, floats, plain_numbers, written_numbers
 from occamlab.data.readers import cells
-from occamlab.data.readers.table import Table, without_markers
+from occamlab.data.readers.table import RawTable, without_markers
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _LIST = re.compile(r"\[[-+.,\deE\s]*\]")
@@ -30,7 +30,7 @@ class Column(NamedTuple):
     note: str = ""
 
 
-def read_column(table: Table, name: str, like: Reading | None = None) -> Column:
+def read_column(table: RawTable, name: str, like: Reading | None = None) -> Column:
     """A column as its type or its cells suggest, or else `like` that of the training rows."""
     try:
         column = _read(table, name, like)
@@ -45,7 +45,7 @@ def read_column(table: Table, name: str, like: Reading | None = None) -> Column:
     return column
 
 
-def _read(table: Table, name: str, like: Reading | None) -> Column:
+def _read(table: RawTable, name: str, like: Reading | None) -> Column:
     column = table.cells[name]
     if pa.types.is_nested(column.type):
         flat = pc.list_flatten(column, recursive=True)
@@ -80,7 +80,7 @@ def _is_numeric(kind: pa.DataType) -> bool:
 
 
 def _written_dates(
-    table: Table, name: str, text: Categories, like: Reading | None
+    table: RawTable, name: str, text: Categories, like: Reading | None
 ) -> Column | None:
     is_known = bool(like and like.kind == "date")
     if not is_known and sum(map(dates.is_date, sample := text.sample)) <= 0.8 * len(sample):

@@ -21,7 +21,7 @@ from occamlab.data.encoding.steps import InputStep, fit_step
 from occamlab.data.labels import lookalikes
 from occamlab.data.readers.formats import read_table
 from occamlab.data.readers.opening import reading
-from occamlab.data.readers.table import Table, from_frame, in_parallel, is_frame
+from occamlab.data.readers.table import RawTable, from_frame, in_parallel, is_frame
 
 _TREATMENTS = {
     "one-hot": "One-hot encoded",
@@ -72,7 +72,7 @@ class Encoding:
             readings = {name: Reading(**each) for name, each in saved["readings"].items()}
             return cls(readings, [InputStep(*step) for step in saved["steps"]])
 
-    def read(self, table: Table) -> dict[str, Column]:
+    def read(self, table: RawTable) -> dict[str, Column]:
         """The columns that the steps need, read as they were for fitting."""
         columns = {}
         for name, like in self.readings.items():

@@ -14,7 +14,7 @@ from occamlab._core.errors import InputError
 from occamlab._core.messages import quoted
 from occamlab.data.encoding.categories import Categories
 from occamlab.data.readers import cells
-from occamlab.data.readers.table import Table, without_markers
+from occamlab.data.readers.table import RawTable, without_markers
 
 _ADVICE = "Save the table comma-separated, with decimal points and no thousands separators"
 
@@ -34,7 +34,7 @@ def floats(column: Any) -> np.ndarray:
     return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
-def plain_numbers(table: Table, column: Any, like: Reading | None) -> np.ndarray | None:
+def plain_numbers(table: RawTable, column: Any, like: Reading | None) -> np.ndarray | None:
     """Text such as -1.5e3: the usual case, which needs no look at each cell."""
     if column.type != pa.string():
         return None
@@ -66,7 +66,7 @@ def _with_gaps(column: Any) -> np.ndarray:
 
 
 def written_numbers(
-    table: Table, name: str, text: Categories, like: Reading | None
+    table: RawTable, name: str, text: Categories, like: Reading | None
 ) -> tuple[Reading, np.ndarray, str] | None:
     """Numbers with separators, signs or one unit. None if the column holds something else."""
 

@@ -12,13 +12,13 @@ from occamlab.data.encoding import dates
 from occamlab.data.encoding.categories import Categories
 from occamlab.data.examples import Arrays
 from occamlab.data.readers import cells
-from occamlab.data.readers.table import Table
+from occamlab.data.readers.table import RawTable
 
 _ASK = "Name it with --target (target= in Python)."
 _ANSWERS = {"NA", "YES", "NO", "TRUE", "FALSE", "POS", "NEG", "PASS", "FAIL", "LOW", "HIGH"}
 
 
-def choose_target(table: Table, given: str | None) -> tuple[str, list[str]]:
+def choose_target(table: RawTable, given: str | None) -> tuple[str, list[str]]:
     """The label column, and a note if the user did not name it."""
     if given is not None:
         return table.find(given), []
@@ -42,7 +42,7 @@ def choose_target(table: Table, given: str | None) -> tuple[str, list[str]]:
     )
 
 
-def _could_be_label(table: Table, name: str) -> bool:
+def _could_be_label(table: RawTable, name: str) -> bool:
     column = table.cells[name]
     if name in table.index or pa.types.is_nested(column.type) or len(column[:999].unique()) > 99:
         return False
@@ -55,7 +55,7 @@ def _could_be_label(table: Table, name: str) -> bool:
     return not all(map(dates.is_date, levels))
 
 
-def read_classes(table: Table, name: str) -> tuple[np.ndarray, Arrays]:
+def read_classes(table: RawTable, name: str) -> tuple[np.ndarray, Arrays]:
     """The numbers of the rows that have a label, and those rows, as yet without inputs."""
     if pa.types.is_nested(table.cells[name].type):
         raise InputError(f"Column {quoted(name)} holds lists, but a row can have only one label.")

@@ -18,7 +18,7 @@ from occamlab.data import limits
 from occamlab.data.readers.cells import is_missing, is_number, number
 from occamlab.data.readers.layout import SAMPLE_ROWS, Row, find_table
 from occamlab.data.readers.opening import plain_text
-from occamlab.data.readers.table import USUAL_MARKERS, Table, in_parallel, without_markers
+from occamlab.data.readers.table import USUAL_MARKERS, RawTable, in_parallel, without_markers
 
 _FIRST_LINES = re.compile(rb"(?:[^\r\n]*\r?\n){%d}" % SAMPLE_ROWS)
 _QUOTED = r'"(?:[^"]++|"")*+"'
@@ -73,14 +73,14 @@ def split_rows(name: str, text: str, delimiter: str) -> list[Row]:
     return rows[1:]
 
 
-def read_delimited(name: str, content: bytes, notes: list[str]) -> Table:
+def read_delimited(name: str, content: bytes, notes: list[str]) -> RawTable:
     delimiter = find_delimiter(plain_text(content[: 1 << 20].decode(errors="ignore").encode()))
     if table := _read_long(name, content, notes, delimiter):
         return table
     return find_table(name, split_rows(name, plain_text(content), delimiter), notes, delimiter)
 
 
-def _read_long(name: str, content: bytes, notes: list[str], delimiter: str) -> Table | None:
+def _read_long(name: str, content: bytes, notes: list[str], delimiter: str) -> RawTable | None:
     """The table, if only its first and last lines need a look: the others are a full row each."""
     start = head.end() if (head := _FIRST_LINES.match(content)) else len(content)
     stop = content.rfind(b"\n", start, -10_000) + 1
@@ -122,7 +122,7 @@ def _type(ends: pa.Array) -> pa.DataType:
     return pa.string() if "." in "".join(cells) else pa.int64()
 
 
-def _joined(ends: Table, middle: pa.Table) -> Table | None:
+def _joined(ends: RawTable, middle: pa.Table) -> RawTable | None:
     def is_blank(name: str) -> Any:
         if middle[name].type != pa.string():
             return middle[name].is_null()

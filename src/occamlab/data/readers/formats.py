@@ -1,4 +1,4 @@
-"""A file or a folder of parts as a `Table`, by the library for its format."""
+"""A file or a folder of parts as a `RawTable`, by the library for its format."""
 
 import io
 import json
@@ -18,7 +18,7 @@ from occamlab._core.messages import listing
 from occamlab.data import limits
 from occamlab.data.readers.delimited import read_delimited
 from occamlab.data.readers.opening import plain_text, read_utf8, reading
-from occamlab.data.readers.table import Table, from_frame
+from occamlab.data.readers.table import RawTable, from_frame
 from occamlab.data.readers.workbooks import read_workbook
 
 _JSON, _LIBSVM = (".json", ".jsonl", ".ndjson"), (".libsvm", ".svm", ".svmlight")
@@ -33,7 +33,7 @@ _JAVA_DATE = {"yyyy": "%Y", "MM": "%m", "dd": "%d", "HH": "%H", "mm": "%M", "ss"
 _SPLIT = re.compile(r"(?<![a-z])(train|test|val|dev)(?:ing|id|idation)?(?![a-z])")
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path) -> RawTable:
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
     with reading(path, _KINDS):
         if path.is_dir():
@@ -59,7 +59,7 @@ def parquet_parts(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("[!._]*") if path.suffix in (".parquet", ".pq"))
 
 
-def _parts(folder: Path) -> Table:
+def _parts(folder: Path) -> RawTable:
     """The training parts, and then the first of the test and validation parts that is labelled."""
     splits: dict[str, list[Path]] = {}
     for path in parquet_parts(folder):
@@ -81,7 +81,7 @@ def _parts(folder: Path) -> Table:
     return _parquet(first, name)
 
 
-def _parquet(paths: list[Path], name: str) -> Table:
+def _parquet(paths: list[Path], name: str) -> RawTable:
     files = list(map(pq.read_metadata, paths))
     if len({frozenset(file.schema.names) for file in files}) > 1:
         raise InputError(f"The parts of {name} do not all have the same columns.")
@@ -91,7 +91,7 @@ def _parquet(paths: list[Path], name: str) -> Table:
     return from_frame(pq.read_table(paths if len(paths) > 1 else paths[0]), name)
 
 
-def _arff(name: str, text: str) -> Table:
+def _arff(name: str, text: str) -> RawTable:
     layouts = {}
 
     def plain(found: re.Match[str]) -> str:
@@ -112,7 +112,7 @@ def _arff(name: str, text: str) -> Table:
     return replace(table, label=[*table.cells][-1] if frame.columns[-1] in nominal else None)
 
 
-def _json(name: str, text: str) -> Table:
+def _json(name: str, text: str) -> RawTable:
     values, end = [], 0
     while gap := re.compile(r"[^\s,]").search(text, end):  # one document, or one on each line
         value, end = json.JSONDecoder().raw_decode(text, gap.start())
@@ -134,7 +134,7 @@ def _json(name: str, text: str) -> Table:
     return from_frame(frame.set_axis(range(1, len(frame) + 1)), name)
 
 
-def _libsvm(name: str, text: str) -> Table:
+def _libsvm(name: str, text: str) -> RawTable:
     from sklearn.datasets import load_svmlight_file
 
     x, y = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
@@ -144,4 +144,4 @@ def _libsvm(name: str, text: str) -> Table:
     columns = x.toarray(order="F").T
     cells = {f"feature {i}": pa.array(column) for i, column in enumerate(columns) if column.any()}
     lines = range(1, len(y) + 1)
-    return Table(name, {**cells, "label": pa.array(y)}, lines, label="label", sparse=True)
+    return RawTable(name, {**cells, "label": pa.array(y)}, lines, label="label", sparse=True)

@@ -11,7 +11,7 @@ from occamlab._core.errors import InputError
 from occamlab._core.messages import counted
 from occamlab.data.labels import CONVENTIONAL_NAMES
 from occamlab.data.readers.cells import is_missing, is_number
-from occamlab.data.readers.table import Table, named
+from occamlab.data.readers.table import RawTable, named
 
 SAMPLE_ROWS, _SAMPLE_COLUMNS, _TITLE_ROWS = 200, 50, 30
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
@@ -26,7 +26,7 @@ class Row(NamedTuple):
         return len(self.cells) - self.cells.count("")
 
 
-def find_table(name: str, rows: list[Row], notes: list[str], delimiter: str) -> Table:
+def find_table(name: str, rows: list[Row], notes: list[str], delimiter: str) -> RawTable:
     if not (rows := [row for row in rows if row.filled]):
         raise InputError(f"{name} has no rows.")
     if start := _first_row(rows):
@@ -60,7 +60,7 @@ def find_table(name: str, rows: list[Row], notes: list[str], delimiter: str) -> 
     names = _fitted_names(name, names, body, delimiter)
     columns = zip(*(row.cells[: len(names)] for row in body), strict=True)
     cells = named(names, (pa.array(column, pa.string()) for column in columns))
-    return Table(name, cells, np.array([row.line for row in body]), tuple(notes), delimiter)
+    return RawTable(name, cells, np.array([row.line for row in body]), tuple(notes), delimiter)
 
 
 def _is_word(cell: str) -> bool:

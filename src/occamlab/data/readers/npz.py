@@ -2,9 +2,9 @@
 
 import math
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,59 +20,46 @@ from occamlab.data.readers.opening import reading
 
 _INPUT_NAMES = ("x", "data", "inputs", "features", "images", "arr_0")
 _LABEL_NAMES = ("y", "target", "targets", "label", "labels", "arr_1")
+_PARTS = ("x_train", "y_train", "x_test", "y_test")
 
 
-@dataclass(frozen=True)
-class Archive:
-    """An open npz file, whose arrays are checked by their headers before they are read."""
-
-    path: Path
-    file: zipfile.ZipFile
-
-    @property
-    def keys(self) -> list[str]:
-        return [name.removesuffix(".npy") for name in self.file.namelist()]
-
-    def read(self, key: str) -> np.ndarray:
-        what = f"{self.path}: {quoted(key)}"
-        with self.file.open(f"{key}.npy") as member:
-            is_first_version = npy.read_magic(member) == (1, 0)
-            header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-            shape, _, dtype = header(member)
-            if dtype.hasobject:
-                raise InputError(
-                    f"{what} holds Python objects, which are not safe to load. "
-                    "Save numbers or strings, for example with y.astype(str)."
-                )
-            check_values(what, math.prod(shape))
-            limits.check_bytes(what, math.prod(shape) * dtype.itemsize, 8 * MAX_VALUES)
-            member.seek(0)
-            return npy.read_array(member, allow_pickle=False)
+def read_npz(path: Path, choose: Callable[[list[str]], dict[str, str]]) -> dict[str, np.ndarray]:
+    """Some of the file's arrays. Given its keys, `choose` returns one for each name to use."""
+    with reading(path, "an npz file"), zipfile.ZipFile(path) as archive:
+        chosen = choose([name.removesuffix(".npy") for name in archive.namelist()])
+        return {name: _checked_array(path, archive, key) for name, key in chosen.items()}
 
 
-@contextmanager
-def open_npz(path: Path) -> Iterator[Archive]:
-    with reading(path, "an npz file"), zipfile.ZipFile(path) as file:
-        yield Archive(path, file)
+def _checked_array(path: Path, archive: zipfile.ZipFile, key: str) -> np.ndarray:
+    what = f"{path}: {quoted(key)}"
+    with archive.open(f"{key}.npy") as member:
+        is_first_version = npy.read_magic(member) == (1, 0)
+        header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+        shape, _, dtype = header(member)
+        if dtype.hasobject:
+            raise InputError(
+                f"{what} holds Python objects, which are not safe to load. "
+                "Save numbers or strings, for example with y.astype(str)."
+            )
+        check_values(what, math.prod(shape))
+        limits.check_bytes(what, math.prod(shape) * dtype.itemsize, 8 * MAX_VALUES)
+        member.seek(0)
+        return npy.read_array(member, allow_pickle=False)
 
 
 def from_npz(path: Path, target: str | None) -> Arrays:
-    with open_npz(path) as archive:
-        keys = {key.lower(): key for key in archive.keys}
-        parts = ("x_train", "y_train", "x_test", "y_test")
-        if target in (None, keys.get("y_train")) and all(part in keys for part in parts):
-            given = [archive.read(keys[part]) for part in parts]
-        else:
-            given = [archive.read(key) for key in _chosen_keys(path, archive.keys, target)]
+    given = read_npz(path, partial(_chosen_keys, path, target))
     try:
-        if len(given) == len(parts):
-            return _joined(given, path.name)
-        return from_pair(given[0], given[1], path.name)
+        data = from_pair(given["x"], given["y"]) if "x" in given else _joined([*given.values()])
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    return replace(data, name=path.name, target=target)
 
 
-def _chosen_keys(path: Path, keys: list[str], target: str | None) -> tuple[str, str]:
+def _chosen_keys(path: Path, target: str | None, keys: list[str]) -> dict[str, str]:
+    spelled = {key.lower(): key for key in keys}
+    if target in (None, spelled.get("y_train")) and spelled.keys() >= {*_PARTS}:
+        return {part: spelled[part] for part in _PARTS}
     if target is not None and target not in keys:
         raise InputError(f"{path} has no array {quoted(target)}. It holds {listing(keys)}.")
     named = [key for key in keys if key.lower() in (*_LABEL_NAMES, "y_train")]
@@ -84,10 +71,10 @@ def _chosen_keys(path: Path, keys: list[str], target: str | None) -> tuple[str, 
             f"{path} holds {listing(keys) or 'no arrays'}. Save the inputs as x and the labels as "
             "y, or name the label array with --target (target= in Python)."
         )
-    return inputs[0], labels[0]
+    return {"x": inputs[0], "y": labels[0]}
 
 
-def _joined(parts: list[np.ndarray], name: str) -> Arrays:
+def _joined(parts: list[np.ndarray]) -> Arrays:
     x_train, y_train, x_test, y_test = map(np.atleast_1d, parts)
     if (
         not len(x_train) == len(y_train) > 0
@@ -96,5 +83,5 @@ def _joined(parts: list[np.ndarray], name: str) -> Arrays:
     ):
         shapes = ", ".join(str(part.shape) for part in parts)
         raise InputError(f"x_train, y_train, x_test and y_test do not fit together: {shapes}.")
-    data = from_pair(np.concatenate([x_train, x_test]), np.concatenate([y_train, y_test]), name)
+    data = from_pair(np.concatenate([x_train, x_test]), np.concatenate([y_train, y_test]))
     return replace(data, test_start=len(x_train))

@@ -25,7 +25,7 @@ _MARKERS, _NO_TEXT = pa.array(USUAL_MARKERS), pa.scalar(None, pa.string())
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class RawTable:
     name: str
     cells: Mapping[str, Any]
     lines: Any  # where the user finds each row
@@ -95,7 +95,7 @@ def is_frame(source: Any) -> bool:
     return hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns")
 
 
-def from_frame(frame: Any, name: str = "DataFrame") -> Table:
+def from_frame(frame: Any, name: str = "DataFrame") -> RawTable:
     if not len(frame) or not len(frame.columns):
         raise InputError(f"{name} has no {'columns' if len(frame) else 'rows'}.")
     limits.check_cells(name, len(frame) * len(frame.columns))
@@ -124,7 +124,7 @@ def _arrow(series: pd.Series) -> pa.Array:
     return pa.array(spelled, pa.string())  # cells of several types
 
 
-def _from_arrow(table: pa.Table, name: str) -> Table:
+def _from_arrow(table: pa.Table, name: str) -> RawTable:
     about = {
         key: json.loads(value)
         for key, value in (table.schema.metadata or {}).items()
@@ -145,4 +145,4 @@ def _from_arrow(table: pa.Table, name: str) -> Table:
         elif values.type in (pa.large_string(), pa.string_view()):
             cells[column] = values.cast(pa.string())
     cells = {c: values for c, values in cells.items() if not c.startswith("__index_level_")}
-    return Table(name, cells, np.arange(len(table)), classes=classes, index=index)
+    return RawTable(name, cells, np.arange(len(table)), classes=classes, index=index)

@@ -88,12 +88,3 @@ def read_windows(path: str | os.PathLike[str], *, context: int = 64) -> Split[Wi
         default_model="transformer",
     )
     return Split(train, replace(train, tokens=tokens[cut:], origin="official"))
-
-
-def read_text(path, *, context=64):  # until material.py is gone
-    from types import SimpleNamespace
-
-    train, test = (replace(p, context=p.length) for p in read_windows(path, context=context))
-    return SimpleNamespace(
-        train=train, test=test, characters="".join(train.classes), notes=train.notes
-    )

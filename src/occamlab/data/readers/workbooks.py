@@ -17,13 +17,13 @@ from occamlab._core.messages import listing, quoted
 from occamlab.data import limits
 from occamlab.data.labels import spell
 from occamlab.data.readers.layout import Row, find_table
-from occamlab.data.readers.table import Table
+from occamlab.data.readers.table import RawTable
 
 _UNCOMPUTED = re.compile(rb'<c r="(\w+)"(?: s="\d+")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 
-def read_workbook(path: Path) -> Table:
+def read_workbook(path: Path) -> RawTable:
     parts = _checked_parts(path) if zipfile.is_zipfile(path) else {}
     with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
         shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]

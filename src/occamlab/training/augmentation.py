@@ -1,3 +1,0 @@
-"""Until its users import from training/batches.py."""
-
-from occamlab.training.batches import crop_and_flip  # noqa: F401
