@@ -1,5 +1,7 @@
 """Probabilities that can be believed, from the trained weights alone."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +11,7 @@ from sklearn.metrics import log_loss
 from torch import nn
 
 import occamlab as ol
+from occamlab.workflows.effort import EFFORTS
 from tests.training.marks import quick
 
 
@@ -167,6 +170,12 @@ def test_rows_that_the_start_has_seen_do_not_make_it_surer():
     first = ol.train("mlp:depth=1,width=64", TRAIN, test=TEST, **QUICK).model
     further = ol.train(first, TRAIN, test=TEST, optimizer="adam", lr=1e-5, steps=1).model
     assert_believable(further(torch.tensor(TEST[0])), TEST[1])
+
+
+def test_a_very_short_run_is_chosen_from_the_lengths_that_it_has():
+    effort = replace(EFFORTS["standard"], epochs=1, steps=4)
+    result = ol.train("perceptron", TRAIN, effort=effort)
+    assert result.summary["training"]["steps"] in (4, 1)
 
 
 def test_test_rows_decide_nothing():

@@ -1,6 +1,7 @@
 import shutil
 import signal
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +11,16 @@ from torch import nn
 
 import occamlab as ol
 from occamlab.data.examples import Arrays
-from occamlab.training import loop
+from occamlab.training import checkpoints, loop
 from occamlab.training.checkpoints import Checkpoint
 from occamlab.training.settings import Settings
+from occamlab.workflows.effort import EFFORTS
 from tests.training.marks import quick
 
 X = np.sin(np.arange(50 * 16, dtype=np.float64) ** 2).round(3).reshape(50, 1, 4, 4)
 DATA = X, np.arange(50) % 3
 SETTINGS = {"steps": 12, "batch_size": 8, "augment": True}  # five steps an epoch
+SHORT = replace(EFFORTS["standard"], steps=27)
 
 
 def build(dropout=0.3):
@@ -76,12 +79,13 @@ def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(optimizer, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["end-to-end", "layerwise"])
-def test_rehearsals_resume_bit_for_bit_and_repeat_no_step(method, tmp_path, monkeypatch):
+def test_rehearsals_resume_bit_for_bit_and_repeat_no_step(method, tmp_path):
     def train(checkpoint):
         data = X.reshape(50, 16), DATA[1]
-        return ol.train("mlp:depth=2,width=4", data, method=method, checkpoint=checkpoint)
+        return ol.train(
+            "mlp:depth=2,width=4", data, method=method, effort=SHORT, checkpoint=checkpoint
+        )
 
-    monkeypatch.setattr("occamlab.workflows.train._FEWEST_STEPS", 27)
     with signal_during(None, rehearsals=True) as all_steps:
         unbroken = train(None)
     stops = [5, 22, 31, len(all_steps) - 59]
@@ -166,6 +170,13 @@ def test_another_run_is_refused_by_name_and_the_file_is_kept(saved, change, caus
     assert saved.read_bytes() == before
 
 
+def test_a_resume_reads_its_file_once(saved, monkeypatch):
+    load, loads = checkpoints.load_tensors, []
+    monkeypatch.setattr(checkpoints, "load_tensors", lambda path: loads.append(path) or load(path))
+    ol.train(build, DATA, checkpoint=saved, **SETTINGS)
+    assert loads == [saved]
+
+
 def test_other_starting_weights_are_refused(tmp_path):
     ol.train(build(), DATA, steps=1, checkpoint=tmp_path / "run.pt")
     with pytest.raises(ol.InputError, match="different starting weights"):
@@ -219,14 +230,13 @@ def test_weights_that_differ_by_rounding_or_follow_no_seed_still_resume(tmp_path
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["end-to-end", "layerwise"])
-def test_format_1_keeps_its_length_and_knows_its_start(method, tmp_path, monkeypatch):
+def test_format_1_keeps_its_length_and_knows_its_start(method, tmp_path):
     def train(gain, **options):
         def build():
             return nn.Sequential(nn.Linear(16, 16), *builder(gain, head_gain=1.0)())
 
-        return ol.train(build, (X.reshape(50, 16), DATA[1]), method=method, **options)
+        return ol.train(build, (X.reshape(50, 16), DATA[1]), method=method, effort=SHORT, **options)
 
-    monkeypatch.setattr("occamlab.workflows.train._FEWEST_STEPS", 27)
     with signal_during(7), pytest.raises(KeyboardInterrupt):
         train(1.0, steps=27, checkpoint=(path := tmp_path / "run.pt"))
     saved = torch.load(path) | {"format": 1}

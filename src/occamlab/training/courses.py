@@ -27,17 +27,11 @@ from occamlab.training.loop import Record, TrainingRun
 from occamlab.training.measuring import each_batch, measure
 from occamlab.training.optimizers import optimizer_for
 from occamlab.training.output_layer import find_output_layer
-from occamlab.training.rehearsals import (
-    Calibrator,
-    Decision,
-    HeldOut,
-    Rehearsal,
-    best_rehearsal,
-    shorter_lengths,
-)
+from occamlab.training.rehearsals import Calibrator, Decision, HeldOut, best_rehearsal
 from occamlab.training.settings import MAX_STEPS, Settings, steps_for
 from occamlab.training.stages import fit_by
 
+_PARTS = (1, 3, 9, 27)  # each is a whole run, whose rate falls to zero, and no early stop
 _FOLDS, _MOST_FOLDS_USED = 5, 3
 _FEWEST_LABELS, _ENOUGH_LABELS, _MOST_LABELS = 3, 500, 5000  # held out
 _RESERVE_FOLDS = 50  # so few rows are not missed
@@ -67,28 +61,23 @@ class Trained:
 
 
 def run_length(
-    epochs: Any,
-    steps: Any,
-    rows: int,
-    batch_size: int,
-    kind: str,
-    usual: tuple[int, int] = (10, 300),
+    epochs: Any, steps: Any, train: Examples, batch_size: int, usual: tuple[int, int]
 ) -> tuple[int, bool]:
-    """The steps for data of this kind, and whether rehearsals may choose fewer.
+    """The steps to take, and whether rehearsals may choose fewer.
 
     Without `epochs` or `steps`, it takes the `usual` epochs, or those steps if that is more.
     """
     if epochs is not None and steps is not None:
         raise InputError("Give epochs or steps, not both.")
     if epochs is not None:
-        steps = steps_for(whole_number("epochs", epochs, 1), rows, batch_size)
+        steps = steps_for(whole_number("epochs", epochs, 1), len(train), batch_size)
     if steps is not None:
         return whole_number("steps", steps, 1, MAX_STEPS), False
     usual_epochs, fewest_steps = usual
-    steps = max(fewest_steps, steps_for(usual_epochs, rows, batch_size))
+    steps = max(fewest_steps, steps_for(usual_epochs, len(train), batch_size))
     # Images and long texts are costly to rehearse, and their errors go on falling.
-    is_long_text = kind == "text" and steps > fewest_steps
-    return steps, not (is_long_text or kind in ("image", "image folder"))
+    is_long_text = train.kind == "text" and steps > fewest_steps
+    return steps, not (is_long_text or train.kind in ("image", "image folder"))
 
 
 @dataclass
@@ -117,28 +106,27 @@ class Course:
         self._sample, y = self.train.take(np.arange(min(len(self.train), 8)))
         self._labels_a_row = y[0].size
         steps, chooses = self.settings.steps, self.calibrate and self.may_shorten
-        self._lengths = shorter_lengths(steps) if chooses else [steps]
+        self._lengths = [steps // part for part in (_PARTS if chooses else (1,)) if part <= steps]
+        self.checkpoint = self.checkpoint and self._identified(self.checkpoint)
 
     def run(self) -> Trained:
-        module, saving = self.trainee.module, self.checkpoint and self._identified(self.checkpoint)
+        module, train = self.trainee.module, self.train
         layer, calibrator, warnings = None, None, []
-        if self.calibrate and (
-            layer := find_output_layer(self.build(), self._runner, self._sample)
-        ):
+        if self.calibrate:
+            layer = find_output_layer(self.build(), self._runner, self._sample)
+        if layer is not None:
             warnings = [_FLATTERED] * self._already_fits(moved(module, self._device))
             # The square loss leaves scores that are far too small, whatever the start.
             sharpens = self.settings.loss != self._task.loss_name() or not warnings
             calibrator = partial(self._task.calibration, shifts=bool(layer.bias), sharpens=sharpens)
-        decision = self._decision(calibrator, saving)
-        train, reserved = (
-            self._parted(_RESERVE_FOLDS)[0] if decision.reserve else (self.train, None)
-        )
-        run = self._final(module, decision, train, saving)
-        if reserved:
-            rehearsal = Rehearsal(
-                decision.steps, [self._held_out(module, reserved)], self._task, calibrator
-            )
-            decision = replace(rehearsal.decision, reserve=True)
+        decision = self._decision(calibrator)
+        if decision.reserve:
+            train, reserved = self._parted(_RESERVE_FOLDS)[0]
+        run = self._final(decision, train)
+        if decision.reserve:
+            scored = self._held_out(module, reserved)
+            found = best_rehearsal(lambda *_: scored, 1, [decision.steps], self._task, calibrator)
+            decision = replace(found, reserve=True)
         before = {}
         if layer is None:
             decision = replace(decision, calibration=None)
@@ -147,7 +135,7 @@ class Course:
         named = as_given(module).named_parameters(remove_duplicate=False)
         uncalibrated = {name: before[parameter] for name, parameter in named if parameter in before}
         notes = self._notes(decision, scalable=bool(layer)) + warnings if self.calibrate else []
-        measured = self._measured(module, run, train, changed=bool(before))
+        measured = self._measured(run, train, changed=bool(before))
         return Trained(run.history, *measured, decision, uncalibrated, notes)
 
     def _identified(self, checkpoint: Checkpoint) -> Checkpoint:
@@ -168,17 +156,16 @@ class Course:
         return replace(checkpoint, start=start)
 
     def _measured(
-        self, module: nn.Module, run: TrainingRun, train: Examples, *, changed: bool
+        self, run: TrainingRun, train: Examples, *, changed: bool
     ) -> tuple[Record, Estimate, float]:
         """For the module as it now is: the last record, and the test rows' error and log loss."""
         last, settings = run.history[-1], replace(self.settings, loss=None)
         on_log_loss = settings.loss == self.settings.loss
         if on_log_loss and not changed and run.test_error and last.test_loss is not None:
             return last, run.test_error, last.test_loss
-        train_loss, train_error = measure(
-            module, self._runner, train, settings.train_rows, settings
-        )
-        test_loss, test_error = measure(module, self._runner, self.test, None, settings)
+        on = partial(measure, self.trainee.module, self._runner, settings=settings)
+        train_loss, train_error = on(train, settings.train_rows)
+        test_loss, test_error = on(self.test, None)
         last = replace(last, train_error=train_error.value, test_error=test_error.value)
         if on_log_loss and changed:  # another loss means nothing on rescaled scores
             last = replace(last, train_loss=train_loss, test_loss=test_loss)
@@ -195,8 +182,8 @@ class Course:
             state = "not calibrated: no layer that learns scales the model's scores"
         return [shortened] * (steps < longest) + [f"Probabilities are {state}."]
 
-    def _decision(self, calibrator: Calibrator | None, saving: Checkpoint | None) -> Decision:
-        lengths, plain = self._lengths, Decision(self.settings.steps)
+    def _decision(self, calibrator: Calibrator | None) -> Decision:
+        lengths, plain, saving = self._lengths, Decision(self.settings.steps), self.checkpoint
         if not (calibrator or lengths[1:]):
             return plain
         is_large = len(self.train) * self._labels_a_row >= _RESERVE_FOLDS * _ENOUGH_LABELS
@@ -256,16 +243,14 @@ class Course:
             scores, targets = progress[phase]
             return scores.numpy(), targets.numpy()
 
-    def _final(
-        self, module: nn.Module, decision: Decision, train: Examples, saving: Checkpoint | None
-    ) -> TrainingRun:
+    def _final(self, decision: Decision, train: Examples) -> TrainingRun:
         # Measuring a row costs about a third of training on one, so this adds about a sixth.
         measured = min(len(train), self.settings.train_rows or len(train)) + len(self.test)
         cheap, steps = 2 * measured / self.settings.batch_size, decision.steps
         every = math.ceil(np.clip(cheap, steps / _MOST_RECORDS, steps / _FEWEST_RECORDS))
         settings = replace(self.settings, steps=steps, evaluate_every=every)
-        saving = saving and replace(saving, progress={"plan": asdict(decision)})
-        return self._fit(module, train, settings, test=self.test, checkpoint=saving)
+        saving = self.checkpoint and replace(self.checkpoint, progress={"plan": asdict(decision)})
+        return self._fit(self.trainee.module, train, settings, test=self.test, checkpoint=saving)
 
     def _fit(
         self, module: nn.Module, train: Examples, settings: Settings, **options: Any

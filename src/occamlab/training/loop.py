@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from functools import partial
+from itertools import chain, count, islice
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ from occamlab.training.checkpoints import Checkpoint
 from occamlab.training.interrupts import held_interrupts
 from occamlab.training.measuring import Reseed, blaming_the_model, finite, measure, paired, running
 from occamlab.training.optimizers import AnyOptimizer, optimizer_for
-from occamlab.training.settings import MAX_STEPS, Settings, steps_for  # noqa: F401
+from occamlab.training.settings import Settings
 
 _STEP_STREAM = 2
 
@@ -66,21 +67,17 @@ def fit(
     *,
     test: Examples | None = None,
     runner: Runner | None = None,
-    scorer: Runner | None = None,
     checkpoint: Checkpoint | None = None,
-    on_step: Callable[[int, float], object] | None = None,
     label: str = "Training",
 ) -> TrainingRun:
     """Train `module` in place, on its device, and leave it in eval mode.
 
     `optimizer` is a name that `train` takes, a torch optimiser, or a function from the module to an
-    optimiser and its scheduler, which steps with it. `on_step(step, batch_loss)` is called after
-    every update, counting from 1, while the gradients are still there. A run that finds its
-    `checkpoint` goes on from there, and ends as if it had never stopped. The global random state is
-    kept.
+    optimiser and its scheduler, which steps with it. A run that finds its `checkpoint` goes on from
+    there, and ends as if it had never stopped. The global random state is kept.
     """
     stepper, scheduler = optimizer_for(module, optimizer, settings.steps)
-    loop = _Loop(module, stepper, scheduler, runner or scorer or Runner(), train, test, settings)
+    loop = _Loop(module, stepper, scheduler, runner or Runner(), train, test, settings)
     checkpoint, run = checkpoint and loop.resume(checkpoint), loop.run
     with (
         torch.inference_mode(False),
@@ -91,20 +88,7 @@ def fit(
         try:
             while run.step < settings.steps:  # again, if the caller's handler ignored a signal
                 with held_interrupts() if checkpoint else nullcontext(bool) as interrupted:
-                    saved_at = time.monotonic()
-                    for loss in loop.steps(reseed):
-                        advance(1)
-                        if on_step is not None:
-                            on_step(run.step, loss)
-                        loop.record_if_due()
-                        stopping = interrupted() or run.step == settings.steps
-                        if checkpoint and (
-                            stopping or time.monotonic() - saved_at >= checkpoint.seconds
-                        ):
-                            checkpoint.write(loop.state())
-                            saved_at = time.monotonic()
-                        if stopping:
-                            break
+                    loop.go_on(reseed, advance, checkpoint, interrupted)
         except FloatingPointError as error:
             run.diverged = f"Training diverged after {run.step:,} steps: {error}"
     module.zero_grad()
@@ -127,43 +111,60 @@ class _Loop:
         self.steps_an_epoch = batch_count(len(self.train), self.settings.batch_size)
         self._frozen_norms = list(_frozen_norms(self.module))
 
-    def steps(self, reseed: Reseed) -> Iterator[float]:
-        """Take the remaining steps, yielding each batch's loss."""
-        settings, run = self.settings, self.run
+    def go_on(
+        self,
+        reseed: Reseed,
+        advance: Callable[[int], object],
+        checkpoint: Checkpoint | None,
+        interrupted: Callable[[], bool],
+    ) -> None:
+        """Take steps until the last, or until a signal waits."""
+        settings, run, saved_at = self.settings, self.run, time.monotonic()
         self._training_mode()
         if run.step == 0:
-            self.record_if_due()
-        while run.step < settings.steps:
-            epoch, done = divmod(run.step, self.steps_an_epoch)
-            batches = epoch_batches(len(self.train), settings.batch_size, settings.seed, epoch)
-            for rows in batches[done : done + settings.steps - run.step]:
-                rng = generator(settings.seed, _STEP_STREAM, run.step)
-                reseed(rng)
-                x, y = self.train.take(rows, rng)
-                if settings.augment is not None:
-                    x = crop_and_flip(x, settings.augment, rng)
-                loss = self._update(x, y)
-                run.step += 1
-                yield loss
+            self._record_if_due()
+        for rows in self._batches():
+            rng = generator(settings.seed, _STEP_STREAM, run.step)
+            reseed(rng)
+            x, y = self.train.take(rows, rng)
+            if settings.augment is not None:
+                x = crop_and_flip(x, settings.augment, rng)
+            self._update(x, y)
+            run.step += 1
+            advance(1)
+            self._record_if_due()
+            stopping = interrupted() or run.step == settings.steps
+            if checkpoint and (stopping or time.monotonic() - saved_at >= checkpoint.seconds):
+                checkpoint.write(self._state())
+                saved_at = time.monotonic()
+            if stopping:
+                return
 
-    def _update(self, x: np.ndarray, y: np.ndarray) -> float:
+    def _batches(self) -> Iterator[np.ndarray]:
+        """The rows of each step from here on, without end."""
+        first, done = divmod(self.run.step, self.steps_an_epoch)
+        of_epoch = partial(
+            epoch_batches, len(self.train), self.settings.batch_size, self.settings.seed
+        )
+        return islice(chain.from_iterable(map(of_epoch, count(first))), done, None)
+
+    def _update(self, x: np.ndarray, y: np.ndarray) -> None:
         self.module.zero_grad()
         with blaming_the_model():
             scores = self.runner(self.module, x, self.device)
             loss = self.settings.task.loss(self.settings.loss, *paired(scores, y))
             loss.backward()
-        value = finite(loss.item())
+        finite(loss.item())
         self.optimizer.step()
         if self.scheduler is not None:
             self.scheduler.step()
-        return value
 
     def _training_mode(self) -> None:
         self.module.train()
         for layer in self._frozen_norms:
             layer.training = False
 
-    def record_if_due(self) -> None:
+    def _record_if_due(self) -> None:
         step, every = self.run.step, self.settings.evaluate_every
         if step == self.settings.steps or (every and step % every == 0):
             record, self.run.test_error = self._record()
@@ -180,7 +181,7 @@ class _Loop:
         loss, error = on(self.test, settings.test_rows)
         return record(loss, error.value), error
 
-    def state(self) -> dict[str, Any]:
+    def _state(self) -> dict[str, Any]:
         return {
             "step": self.run.step,
             "device": self.device.type,

@@ -40,10 +40,6 @@ def free_parameters(module: nn.Module) -> list[nn.Parameter]:
     return free
 
 
-def make_optimizer(name: str, module: nn.Module, steps: int, lr: float | None = None) -> Scheduled:
-    return optimizer_for(module, name, steps, lr)
-
-
 def optimizer_for(
     module: nn.Module, choice: AnyOptimizer, steps: int, lr: float | None = None
 ) -> Scheduled:

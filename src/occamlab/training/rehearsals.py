@@ -12,7 +12,6 @@ from occamlab.data.tasks import Calibration, Task
 HeldOut = tuple[np.ndarray, np.ndarray]  # scores and targets
 Calibrator = Callable[[np.ndarray, np.ndarray], Calibration]
 
-_LENGTHS, _RATIO = 4, 3
 _CLEARLY_WORSE = 2  # standard errors
 
 
@@ -35,7 +34,7 @@ class Decision:
         return cls(**{**saved, "calibration": calibration})
 
 
-class Rehearsal:
+class _Rehearsal:
     """What runs of `steps` did on their held-out rows, once calibrated."""
 
     def __init__(
@@ -48,18 +47,9 @@ class Rehearsal:
         self.error = task.row_errors(scores, targets).sum()
         self.decision = Decision(steps, False, calibration, len(targets), float(self.losses.mean()))
 
-    def beats(self, other: "Rehearsal", standard_errors: float) -> bool:
+    def beats(self, other: "_Rehearsal", standard_errors: float) -> bool:
         gains = other.losses - self.losses
         return bool(gains.mean() > standard_errors * gains.std() / math.sqrt(len(gains)))
-
-
-def shorter_lengths(steps: int) -> list[int]:
-    """Each is a whole run, whose rate falls to zero, and not an early stop of a longer one.
-
-    >>> shorter_lengths(300)
-    [300, 100, 33, 11]
-    """
-    return [steps // _RATIO**power for power in range(_LENGTHS)]
 
 
 def best_rehearsal(
@@ -77,7 +67,7 @@ def best_rehearsal(
     for fold in range(folds):
         for steps, parts in held_out.items():
             parts.append(rehearse(fold, steps))
-        tried = [Rehearsal(steps, parts, task, calibrator) for steps, parts in held_out.items()]
+        tried = [_Rehearsal(steps, parts, task, calibrator) for steps, parts in held_out.items()]
         leader = min(tried, key=lambda each: each.losses.mean())
         tried = [each for each in tried if not leader.beats(each, _CLEARLY_WORSE)]
         held_out = {each.decision.steps: held_out[each.decision.steps] for each in tried}

@@ -101,9 +101,7 @@ def train(
     format_1 = bool(saving and saving.began_in_format_1)
     split = training_split(model, data, test, seed, **options, format_1=format_1)
     usual = effort.epochs, effort.steps
-    steps, may_shorten = run_length(
-        epochs, steps, len(split.train), batch_size, split.train.kind, usual
-    )
+    steps, may_shorten = run_length(epochs, steps, split.train, batch_size, usual)
     with torch.inference_mode(False):
         # On the CPU, so that a fixed body gives the same rows wherever the run resumes.
         unfitted = Problem.prepare(model, split, seed=seed, effort=effort)
