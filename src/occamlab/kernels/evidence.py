@@ -1,7 +1,6 @@
 """The evidence for labels under a model, from a kernel that is grown until it is good enough."""
 
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from occamlab.bounds import pac_bayes
 from occamlab.counts.replicates import jackknife_stderr
 from occamlab.counts.running.pool import AnyExecutor
 from occamlab.gp.evidence import Evidence, evidence
+from occamlab.kernels.kernel import Kernel
 from occamlab.kernels.monte_carlo import GROUPS, KernelSampler
 
 # How far the bound may move, both in the last doubling and over two standard errors.
@@ -40,14 +40,15 @@ class ModelEvidence:
     conflicts: int
     history: tuple[tuple[int, float], ...]
 
-    @classmethod
-    def of(cls, fit: Evidence, method: str) -> Self:
-        """From a kernel that is exact."""
-        return cls(fit.estimate, method, None, True, fit.converged, fit.noise, fit.conflicts, ())
+
+def exact_evidence(kernel: Kernel, labels: np.ndarray) -> ModelEvidence:
+    fit = evidence(kernel, labels)
+    diagnostics = fit.converged, fit.noise, fit.conflicts
+    return ModelEvidence(fit.estimate, kernel.method, None, True, *diagnostics, ())
 
 
 def grown_evidence(
-    sampler: KernelSampler, labels: np.ndarray, executor: AnyExecutor | None
+    sampler: KernelSampler, labels: np.ndarray, executor: AnyExecutor | None, caveat: str | None
 ) -> ModelEvidence:
     """Double the sampler's kernel until the evidence is stable or its budget is spent."""
     sums = np.zeros((GROUPS, *sampler.shape))  # the evidence ignores scale, so sums will do
@@ -70,18 +71,15 @@ def grown_evidence(
             stable = settled and _is_negligible(2 * stderr, fit, len(labels))
             if stable or spent:
                 break
-    found = replace(
-        ModelEvidence.of(fit, sampler.method(done)),
-        log_evidence=replace(fit.estimate, stderr=stderr),
-        features=sampler.features(done),
-        stable=stable,
-        history=tuple(history),
-    )
-    warning = (
-        f"The kernel's work budget ran out at {found.features:,} features, before the evidence was "
+    features = sampler.features(done)
+    moving = (
+        f"The kernel's work budget ran out at {features:,} features, before the evidence was "
         f"stable: the last doubling moved ln P by {change:+.1f}, and its error is {stderr:.1f}."
     )
-    return found if stable else warned(found, warning)
+    warnings = filter(None, [fit.estimate.warning, None if stable else moving, caveat])
+    estimate = replace(fit.estimate, stderr=stderr, warning=" ".join(warnings) or None)
+    diagnostics = stable, fit.converged, fit.noise, fit.conflicts, tuple(history)
+    return ModelEvidence(estimate, sampler.method(done), features, *diagnostics)
 
 
 def _is_negligible(nats: float, fit: Evidence, m: int) -> bool:
@@ -93,8 +91,3 @@ def _jackknife(sums: np.ndarray, labels: np.ndarray) -> float:
     total = sums.sum(axis=0)
     values = [evidence(total - group, labels).value for group in sums]
     return float(jackknife_stderr(np.array(values)))
-
-
-def warned(found: ModelEvidence, warning: str) -> ModelEvidence:
-    warning = " ".join(filter(None, [found.log_evidence.warning, warning]))
-    return replace(found, log_evidence=replace(found.log_evidence, warning=warning))

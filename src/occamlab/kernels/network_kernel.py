@@ -7,9 +7,8 @@ import numpy as np
 
 from occamlab._core.errors import InputError
 from occamlab.counts.running.pool import AnyExecutor
-from occamlab.gp.evidence import evidence
 from occamlab.gp.signs import binary_labels
-from occamlab.kernels.evidence import ModelEvidence, grown_evidence, warned
+from occamlab.kernels.evidence import ModelEvidence, exact_evidence, grown_evidence
 from occamlab.kernels.kernel import MEMORY, Kernel, kernel_inputs
 from occamlab.kernels.monte_carlo import MAX_WORK, KernelSampler, sampled_ntk
 from occamlab.kernels.rules.signals import NoRuleError
@@ -18,6 +17,8 @@ from occamlab.kernels.tiling import Recursion
 from occamlab.models.drawing.laws import DenseLayer
 from occamlab.models.reading.inspection import ONE_SIDED
 from occamlab.models.reading.network import Network
+
+_OFF_CENTRE = "The last layer starts at a constant other than 0, but is treated as zero-mean."
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,14 +78,10 @@ class NetworkKernel:
             raise InputError(f"The bound needs an output with mean 0. {ONE_SIDED}")
         found = replace(self, parameterization=None)._recursion(x, len(x))
         if isinstance(found, Recursion):
-            kernel = found.kernel(x, None, self.memory, self.executor)
-            return ModelEvidence.of(evidence(kernel, labels), kernel.method)
-        grown = grown_evidence(self._sampler(x), labels, self.executor)
-        if self.network.head is not None and not _centered(self.network.head):
-            grown = warned(
-                grown,
-                "The last layer starts at a constant other than 0, but is treated as zero-mean.",
-            )
+            return exact_evidence(found.kernel(x, None, self.memory, self.executor), labels)
+        head = self.network.head
+        caveat = _OFF_CENTRE if head and not _centered(head) else None
+        grown = grown_evidence(self._sampler(x), labels, self.executor, caveat)
         return replace(grown, kernel_method=_explained(grown.kernel_method, found))
 
     def _recursion(self, x: np.ndarray, inputs: int) -> Recursion | str:
