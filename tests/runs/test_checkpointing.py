@@ -231,7 +231,7 @@ def test_a_changed_plan_is_refused(tmp_path, change, cause):
 def test_shards_divide_a_run_evenly_and_can_be_extended(shards):
     samples = 12_345_678
     shares = [plan_of(samples, shard=(i + 1, shards)).wanted() for i in range(shards)]
-    sizes = list(map(spans.size, shares))
+    sizes = [sum(map(len, share)) for share in shares]
     assert spans.united(span for share in shares for span in share) == [range(samples)]
     assert sum(sizes) == samples
     assert max(sizes) < 1.07 * samples / shards

@@ -233,7 +233,7 @@ def test_another_version_is_refused_and_another_processor_is_reported(client, mo
     with pytest.warns(RuntimeWarning, match=r"processor .* \(here processor z80\)\. ") as caught:
         assert list(ordered_map(abs, [-1, -2], client)) == [1, 2]
     assert len(caught) == 1
-    monkeypatch.setattr(pickling, "__version__", "0.0.0")
+    monkeypatch.setattr(pickling, "VERSION", "0.0.0")
     with pytest.raises(ol.InputError, match=r"this process has occamlab 0\.0\.0"):
         list(ordered_map(abs, [1], client))
 

@@ -88,8 +88,7 @@ def _minimum(table: str, measure: str, time_limit: float) -> dict[str, Any]:
 
 
 def _string_measures(text: str) -> dict[str, Any]:
-    from occamlab.complexity import entropy, lz
-    from occamlab.complexity.phrases import phrases
+    from occamlab.complexity.measures import entropy, lz, phrases
 
     if "-" in text:
         return {"lz": None, "entropy": None}

@@ -92,6 +92,23 @@ def targets_by_lz(n: int, *, samples: int = 1000, seed: int = 0) -> dict[float, 
     }
 
 
+def phrases(text: str) -> list[str]:
+    """The phrases that `lz` counts, for showing. The last may be unfinished.
+
+    >>> phrases("01101001")
+    ['0', '1', '10', '100', '1']
+    """
+    found, start = [], 0
+    while start < len(text):
+        end, copy = start + 1, 0
+        # A copy of a longer block cannot start before the first copy of a shorter one.
+        while end < len(text) and (copy := text.find(text[start:end], copy, end - 1)) >= 0:
+            end += 1
+        found.append(text[start:end])
+        start = end
+    return found
+
+
 def phrase_counts(packed: np.ndarray, space: Space) -> np.ndarray:
     """K for each packed function, as a whole number of `bits_per_phrase`."""
     if space.m > MAX_LENGTH:

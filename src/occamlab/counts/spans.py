@@ -34,7 +34,3 @@ def without(spans: Iterable[range], removed: Iterable[range]) -> list[range]:
             holes.pop()
         result.append(range(start, span.stop))
     return list(filter(None, result))
-
-
-def size(spans: Iterable[range]) -> int:
-    return sum(map(len, spans))

@@ -82,10 +82,19 @@ def sample_prior(
     x = checked_inputs(x)
     network = read(model, x, init=init, device=device)
     sampler = choose_sampler(network, x, heads=heads, path=path, folder=folder)
-    if folder is None and memory is None:
-        return count_prior(network, x, sampler, samples, seed=seed, executor=executor)
-    plan = plan_prior(network, x, sampler, samples, seed=seed)
-    return count_in_folder(sampler, plan, x, folder, memory=memory_bytes(memory), executor=executor)
+    if folder is not None or memory is not None:
+        plan, budget = plan_prior(network, x, sampler, samples, seed=seed), memory_bytes(memory)
+        return count_in_folder(sampler, plan, x, folder, memory=budget, executor=executor)
+    return count_functions(
+        sampler,
+        samples,
+        seed=seed,
+        inputs_fingerprint=inputs_fingerprint(x),
+        sampler_fingerprint=network.fingerprint,
+        rows_fingerprint=rows_fingerprint(x),
+        executor=executor,
+        label="Sampling the prior",
+    )
 
 
 def choose_sampler(
@@ -131,28 +140,6 @@ def choose_sampler(
     elif path == "batched" and (obstacle := why_not_batched(network, x)):
         raise InputError(f"The batched path cannot draw this model: {obstacle}.")
     return TorchSampler(network, x, min(heads, most), path)
-
-
-def count_prior(
-    network: Network,
-    x: np.ndarray,
-    sampler: Sampler,
-    samples: int,
-    *,
-    seed: int,
-    executor: AnyExecutor | None = None,
-    label: str = "Sampling the prior",
-) -> FunctionCounts:
-    return count_functions(
-        sampler,
-        samples,
-        seed=seed,
-        inputs_fingerprint=inputs_fingerprint(x),
-        sampler_fingerprint=network.fingerprint,
-        rows_fingerprint=rows_fingerprint(x),
-        executor=executor,
-        label=label,
-    )
 
 
 def plan_prior(

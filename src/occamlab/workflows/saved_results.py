@@ -10,7 +10,7 @@ from occamlab.workflows.summaries import measured
 
 if TYPE_CHECKING:
     from occamlab.counts.function_counts import FunctionCounts
-    from occamlab.counts.storage.plan import Plan
+    from occamlab.counts.storage.plan import RunPlan
 
 COUNTS_KIND = "counts summary"
 _SHOWN_KINDS = {
@@ -75,28 +75,25 @@ def read_summary(path: Path) -> dict[str, Any]:
 
 
 def summarize_saved(
-    path: Path, top: int, memory: int, merged: "list[Plan] | None" = None
+    path: Path, top: int, memory: int, merged: "list[RunPlan] | None" = None
 ) -> dict[str, Any]:
     """`merged` are the plans of the runs that were just added to make these counts."""
     from occamlab.counts.storage.folder import RunFolder
-    from occamlab.counts.storage.loading import load_path
+    from occamlab.counts.storage.loading import load
 
     plan = RunFolder(path).plan() if path.is_dir() else None
-    return summarize_counts(load_path(path, memory), plan, top, merged)
+    return summarize_counts(load(path, memory=memory), plan, top, merged)
 
 
 def summarize_counts(
-    counts: "FunctionCounts", plan: "Plan | None", top: int, merged: "list[Plan] | None" = None
+    counts: "FunctionCounts",
+    plan: "RunPlan | None",
+    top: int,
+    merged: "list[RunPlan] | None" = None,
 ) -> dict[str, Any]:
-    from occamlab.counts import spans
     from occamlab.counts.origin import GIVEN
-    from occamlab.counts.storage.gaps import incomplete_shards, missing_draws
+    from occamlab.counts.storage.plan import shortfall
 
-    if plan is None:
-        gaps = missing_draws(counts.origin, merged or [])
-    else:
-        gaps = {plan.seed: spans.without(plan.wanted(), counts.origin.draws)}
-    missing = sum(map(spans.size, gaps.values()))
     return {
         **stamp(COUNTS_KIND),
         "about": plan.about if plan else {},
@@ -107,13 +104,7 @@ def summarize_counts(
         "seeds": sorted({run.seed for run in counts.origin.runs if run.method != GIVEN}),
         "shard": "{}/{}".format(*plan.shard) if plan and plan.shard[1] > 1 else None,
         "samples": counts.total,
-        "missing_samples": missing,
-        "gaps": [
-            {"seed": seed, "start": gap.start, "stop": gap.stop}
-            for seed, draws in gaps.items()
-            for gap in draws
-        ],
-        "missing_shards": incomplete_shards(counts.origin, merged or []) if missing else [],
+        **shortfall(counts.origin, plan, merged or ()),
         "resumable": plan is not None,
         "distinct": counts.distinct,
         **_measures(counts, top),

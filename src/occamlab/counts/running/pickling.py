@@ -14,8 +14,8 @@ from typing import Any
 
 import cloudpickle
 
-from occamlab._core import __version__
 from occamlab._core.errors import InputError
+from occamlab._core.version import VERSION
 from occamlab.counts.running.cores import one_core
 
 _LIBRARIES = ("numpy", "scipy", "numba", "torch")
@@ -102,7 +102,7 @@ def _load(parcel: Parcel) -> Callable[[Any], Any]:
 def _versions() -> str:
     """What must match, since pickles hold Python's bytecode and occamlab's private classes."""
     python = ".".join(platform.python_version_tuple()[:2])
-    return f"occamlab {__version__} on Python {python}"
+    return f"occamlab {VERSION} on Python {python}"
 
 
 @cache

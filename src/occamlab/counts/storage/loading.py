@@ -35,10 +35,6 @@ def load(path: str | os.PathLike[str], *, memory: int | str | None = None) -> Fu
     return counts
 
 
-def load_path(path: Path, memory: int) -> FunctionCounts:
-    return load(path, memory=memory)
-
-
 def load_parts(
     parts: Sequence[SavedPart], memory: int, scratch: Path | None = None
 ) -> FunctionCounts:

@@ -12,7 +12,7 @@ from occamlab.models.reading.network import Network
 from occamlab.models.running.devices import CPU
 from occamlab.models.running.threads import single_threaded
 from occamlab.priors.fused import FusedSampler
-from occamlab.priors.sampling import choose_sampler, count_prior
+from occamlab.priors.sampling import choose_sampler, sample_prior
 from occamlab.workflows.problem import Problem, kept
 from occamlab.workflows.trial import row_work
 
@@ -67,10 +67,9 @@ def counted(problem: Problem, x: np.ndarray, y: np.ndarray, label: str) -> Count
     bodies, heads = max(_FEWEST_BODIES, int(share * effort.work)), 1
     if network.head is not None:
         heads = _HEADS if bodies * _HEADS >= effort.prior_samples else _MOST_HEADS
-    sampler = choose_sampler(network, x, heads=heads)
     samples = min(effort.prior_samples, bodies * heads)
     seed = int(problem.generator(label).integers(2**63))
-    return CountedRows(x, y, count_prior(network, x, sampler, samples, seed=seed, label=label))
+    return CountedRows(x, y, sample_prior(network, x, samples, heads=heads, seed=seed))
 
 
 def body_work(network: Network, rows: int) -> float:
