@@ -113,7 +113,7 @@ def test_the_audit_of_a_head_says_what_it_is(folder, small_effort, tmp_path):
     rng = np.random.default_rng(0)
     labels = rng.integers(3, size=60)
     texts = [" ".join([WORDS[6 + y]] * 6 + list(rng.choice(WORDS[5:], 3))) for y in labels]
-    report = ol.audit(f"pretrained:name={folder}", (texts, labels))
+    report = ol.audit(f"pretrained:name={folder}", (texts, labels), effort=small_effort)
     summary = report.summary
     assert (summary["data"]["features"], summary["model"]["parameters"]) == (8, 9)
     assert summary["training"]["full_task"]["test_error"] is not None

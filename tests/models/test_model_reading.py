@@ -36,7 +36,7 @@ def test_the_first_shape_that_fits_serves_networks_and_trainees(model, shape):
     network, trainee = reading.network(outputs=1), reading.trainee(0)
     assert reading.input_shape == network.input_shape == shape
     assert (network.outputs, reading.network().outputs) == (1, 3)
-    assert trainee.runner(trainee.module, reading.shaped(X[:5]), CPU).shape == (5, 3)
+    assert trainee.runner(trainee.module, reading.x[:5], CPU).shape == (5, 3)
 
 
 def test_where_no_shape_fits_the_first_refusal_is_given():

@@ -59,9 +59,6 @@ class ModelReading:
     def input_shape(self) -> Shape:
         return self.x.shape[1:]
 
-    def shaped(self, x: np.ndarray) -> np.ndarray:
-        return x.reshape(len(x), *self.input_shape)
-
     def network(
         self, *, outputs: int | None = None, init: Gaussian | None = None, device: Device = None
     ) -> Network:
