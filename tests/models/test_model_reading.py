@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 import occamlab as ol
+from occamlab.models.reading.adapting import adapt, adapt_split
 from occamlab.models.reading.model import read_model
 from occamlab.models.reading.network import read
 from occamlab.models.running.devices import CPU
@@ -90,3 +91,31 @@ def test_a_narrow_resnet_trains_without_crashing_the_process():
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 0
     assert int(done.stdout) > 0
+
+
+def test_a_fixed_body_is_offered_a_data_sets_flat_images_as_pictures():
+    model = nn.Sequential(nn.Conv2d(1, 3, 8), nn.Flatten(), nn.Linear(3, 10))
+    split = ol.data.load("digits").split(0)
+    head, parts = adapt_split(ol.models.head_only(model), split)
+    for part, given in zip(parts, split, strict=True):
+        expected = model[:2](torch.from_numpy(given.x).view(-1, 1, 8, 8)).detach()
+        np.testing.assert_allclose(part.x, expected, atol=1e-5)
+    assert "keeps its 195 weights" in read(head, parts.train.x).notes[1]
+
+
+class Centered(nn.Linear):
+    def forward(self, x):
+        return super().forward(x - x.mean(0))
+
+
+@pytest.mark.parametrize(
+    ("model", "inputs", "message"),
+    [
+        ("bag", (["a b"], X), "both be texts"),
+        (ol.models.head_only(nn.Linear(16, 1)), (X, X[:, :3]), "two sets of inputs"),
+        (ol.models.head_only(Centered(16, 1)), (X,), "no fixed features"),
+    ],
+)
+def test_inputs_that_cannot_be_adapted_are_named(model, inputs, message):
+    with pytest.raises(ol.InputError, match=message):
+        adapt(model, *inputs)
