@@ -1,3 +1,4 @@
+from occamlab_experiments.harness import judge
 import copy
 from functools import partial
 
@@ -14,11 +15,16 @@ from tests.experiments.running import tiny
 
 
 def error_falls(better, worse):
-    return lambda means, _: means[worse]["test_error"] - means[better]["test_error"]
+    return lambda runs, _: runs[worse]["test_error"] - runs[better]["test_error"]
+
+
+def worst(cases, **limits):
+    """The mean of the case that a claim reports."""
+    return judge("", "", cases, **limits).measured.value
 
 
 def kappa(*places):
-    return lambda means, _: max(means[place]["kappa_cka"] for place in places)
+    return lambda runs, _: worst([runs[place]["kappa_cka"] for place in places], below=0.1)
 
 
 def quality(runs, key, features=slice(10)):
@@ -46,7 +52,7 @@ WORKED_OUT = {
     "fig-6.9": {3: error_falls(0, 1), 4: kappa(0, 1)},
     "fig-6.10": {0: quality_gain(LAST, 0)},
     "fig-6.11": {1: quality_gain(LAST, "block2")},
-    "fig-g.1": {2: lambda runs, _: min(error_falls(at, at - 1)(runs, _) for at in (3, 7))},
+    "fig-g.1": {2: lambda runs, _: worst([error_falls(at, at - 1)(runs, _) for at in (3, 7)], above=0)},
     "fig-g.2": {3: error_falls(3, 2), 7: error_falls(7, 6)},
     "fig-g.3": {2: error_falls(1, 0), 3: error_falls(3, 2)},
     "fig-g.6": {2: lambda _, results: quality(results, "block1", slice(None))},
@@ -77,9 +83,9 @@ def test_claims_follow_from_the_runs_on_the_embedded_digits(name, results):
     assert "digits stand in" in summary["notes"][0]
     assert None not in [each["value"] for each in summary["claims"]]
     pairs = zip(summary["runs"][::2], summary["runs"][1::2], strict=True)
-    means = [{k: (v + b[k]) / 2 for k, v in a.items() if isinstance(v, float)} for a, b in pairs]
+    runs = [{k: np.array([v, b[k]]) for k, v in a.items() if isinstance(v, float)} for a, b in pairs]
     for place, work_out in WORKED_OUT[name].items():
-        expected = work_out(means, results)
+        expected = np.mean(work_out(runs, results))
         assert summary["claims"][place]["value"] == pytest.approx(expected, abs=1e-6), place
 
 
