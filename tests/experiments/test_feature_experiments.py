@@ -1,4 +1,3 @@
-from occamlab_experiments.harness import judge
 import copy
 from functools import partial
 
@@ -7,6 +6,7 @@ import pytest
 import torch
 
 from occamlab_experiments.data.images import Rows, for_features
+from occamlab_experiments.harness import judge
 from occamlab_experiments.harness.lab import Lab
 from occamlab_experiments.setups.features.networks import fcn, stages, standard_resnet, standard_vgg
 from occamlab_experiments.setups.features.recipe import LAST, FeatureRecipe
@@ -52,7 +52,9 @@ WORKED_OUT = {
     "fig-6.9": {3: error_falls(0, 1), 4: kappa(0, 1)},
     "fig-6.10": {0: quality_gain(LAST, 0)},
     "fig-6.11": {1: quality_gain(LAST, "block2")},
-    "fig-g.1": {2: lambda runs, _: worst([error_falls(at, at - 1)(runs, _) for at in (3, 7)], above=0)},
+    "fig-g.1": {
+        2: lambda runs, _: worst([error_falls(at, at - 1)(runs, _) for at in (3, 7)], above=0)
+    },
     "fig-g.2": {3: error_falls(3, 2), 7: error_falls(7, 6)},
     "fig-g.3": {2: error_falls(1, 0), 3: error_falls(3, 2)},
     "fig-g.6": {2: lambda _, results: quality(results, "block1", slice(None))},
@@ -83,7 +85,9 @@ def test_claims_follow_from_the_runs_on_the_embedded_digits(name, results):
     assert "digits stand in" in summary["notes"][0]
     assert None not in [each["value"] for each in summary["claims"]]
     pairs = zip(summary["runs"][::2], summary["runs"][1::2], strict=True)
-    runs = [{k: np.array([v, b[k]]) for k, v in a.items() if isinstance(v, float)} for a, b in pairs]
+    runs = [
+        {k: np.array([v, b[k]]) for k, v in a.items() if isinstance(v, float)} for a, b in pairs
+    ]
     for place, work_out in WORKED_OUT[name].items():
         expected = np.mean(work_out(runs, results))
         assert summary["claims"][place]["value"] == pytest.approx(expected, abs=1e-6), place
@@ -141,6 +145,26 @@ def test_the_frozen_head_is_where_sgd_would_stop(rows):
     mean_loss("square", result.module(x), y).backward()
     for parameter in result.module.head.parameters():
         torch.testing.assert_close(parameter.grad, -1e-3 * parameter, atol=1e-6, rtol=0)
+
+
+def test_at_the_full_scale_sgd_trains_a_frozen_networks_head_on_augmented_images(folder):
+    lab = Lab("full", folder, tiny=True)
+    data = for_features(lab, "cifar-10")
+    recipe = FeatureRecipe(
+        name="",
+        network=partial(fcn, width=4),
+        quick_steps=1,
+        method="frozen",
+        analyse=False,
+        moments=(0,),
+    )
+    run = recipe.run(lab, data, 0)
+    before, after = run.copies[0].state_dict(), run.module.state_dict()
+    assert data.augment
+    assert {key for key in after if not after[key].equal(before[key])} == {
+        "head.weight",
+        "head.bias",
+    }
 
 
 def test_a_run_that_diverges_is_redone_with_adam_and_says_so():

@@ -75,7 +75,9 @@ def test_only_results_of_the_same_settings_are_reused(run, ran, tmp_path, monkey
     (out / "fig-f.9.png").unlink()
     assert runs() == 1
     assert [runs("--data", "."), runs("--data", str(tmp_path))] == [2, 0]
-    monkeypatch.setattr("importlib.metadata.version", lambda _: "99")
+    saved = json.loads((out / "fig-f.8.json").read_text())
+    assert reusable(data=tmp_path)
+    (out / "fig-f.8.json").write_text(json.dumps(saved | {"versions": {"occamlab": "0.0.1"}}))
     assert not reusable(data=tmp_path)
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
-from importlib import metadata
 from json import dumps
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from occamlab._core import __version__
 from occamlab._core.arguments import one_of
 from occamlab._core.errors import InputError
 from occamlab._core.formats import stamp
@@ -138,7 +138,7 @@ def write_gallery(
     from occamlab_experiments import EXPERIMENTS, chapter
     from occamlab_experiments.harness import gallery
 
-    experiments = []
+    experiments: list[Summary] = []
     for name in names:
         found = None if name in errors else _saved(name, chosen, out)
         error = printable(without_paths(errors.get(name, "It has not been run.")))
@@ -157,7 +157,7 @@ def write_gallery(
     summary = {
         **stamp("gallery"),
         **chosen,
-        "version": metadata.version("occamlab"),
+        "version": __version__,
         "counts": {key: sum(each["counts"][key] for each in experiments) for key in STANDINGS},
         "experiments": experiments,
     }
@@ -174,9 +174,10 @@ def _saved(name: str, chosen: Summary, out: Path) -> Summary | None:
     with suppress(InputError, KeyError, TypeError):
         summary = read_summary(out / f"{name}.json")
         if "data_fingerprint" not in summary:  # the first release gave the data's whole path
-            summary = without_paths(summary) | recorded_folder(summary["data"])
+            path = summary["data"]
+            summary = without_paths(summary) | recorded_folder(path and Path(path))
         same = all(summary[key] == value for key, value in {"name": name, **chosen}.items())
-        current = summary["versions"]["occamlab"] == metadata.version("occamlab")
+        current = summary["versions"]["occamlab"] == __version__
         if same and current and (out / f"{name}.png").is_file():
             kept = {key: summary[key] for key in ("command", "notes", "stand_ins")}
             return {"error": None, **kept, "claims": list(map(shown, summary["claims"]))}

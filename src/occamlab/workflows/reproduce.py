@@ -4,13 +4,14 @@ import io
 import os
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module, metadata
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import torch
 from matplotlib.figure import Figure
 
+from occamlab._core import __version__
 from occamlab._core.arguments import one_of, seed_number
 from occamlab._core.errors import InputError
 from occamlab._core.files import as_path
@@ -83,7 +84,7 @@ def reproduce(
         **chosen,
         "device": device,
         "command": None,
-        "versions": {"occamlab": metadata.version("occamlab"), "torch": str(torch.__version__)},
+        "versions": {"occamlab": __version__, "torch": str(torch.__version__)},
         **running.run(name, running.Lab(scale, folder, chosen["seed"], device, executor)),
     }
     return Reproduction(without_paths(summary))
@@ -94,9 +95,9 @@ def settings(scale: str, seed: int, data: Path | None) -> dict[str, Any]:
     chosen = {"scale": one_of("scale", scale, import_module(_PACKAGE).SCALES)}
     if data is not None and not data.is_dir():
         raise InputError(f"The data folder {data} does not exist, or is not a folder.")
-    return {**chosen, "seed": seed_number(seed), **recorded_folder(data and str(data.resolve()))}
+    return {**chosen, "seed": seed_number(seed), **recorded_folder(data and data.resolve())}
 
 
-def recorded_folder(path: str | None) -> dict[str, Any]:
+def recorded_folder(path: Path | None) -> dict[str, Any]:
     """Enough to know a folder again, without giving its path away."""
-    return {"data": path and Path(path).name, "data_fingerprint": path and fingerprint(path)}
+    return {"data": path and path.name, "data_fingerprint": path and fingerprint(str(path))}

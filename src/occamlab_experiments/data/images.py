@@ -10,7 +10,7 @@ from occamlab.data import read_image_folder
 from occamlab.optim import scale_inputs
 from occamlab_experiments.data.pixels import as_images, channel_moments, shrunk
 from occamlab_experiments.data.sources import cifar_or_digits, mnist_or_digits
-from occamlab_experiments.harness.lab import Lab, generator
+from occamlab_experiments.harness import Lab, generator
 
 _OFFICIAL_ROWS = 50_000
 

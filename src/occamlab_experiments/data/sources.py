@@ -7,7 +7,7 @@ import numpy as np
 
 from occamlab import InputError
 from occamlab.data import Dataset, cache_folder, from_edges, load
-from occamlab_experiments.harness.lab import Lab
+from occamlab_experiments.harness import Lab
 
 ROBERTA = "FacebookAI/roberta-base"
 QUICK_TOKENS = 32

@@ -3,9 +3,7 @@
 import numpy as np
 
 from occamlab import dfcn
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Lab, Line, Outcome, Panel, judge
 from occamlab_experiments.setups.dfcn.priors import repeated_priors
 
 FACTORS = 2.0 ** np.linspace(-1, 1, 7)

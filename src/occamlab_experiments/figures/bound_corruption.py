@@ -4,9 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Panel
+from occamlab_experiments.harness import Lab, Outcome, Panel, judge
 from occamlab_experiments.setups.bounds import Y_LABEL, Bench, BoundCase, convolutions
 
 

@@ -4,9 +4,7 @@ import math
 from functools import partial
 
 from occamlab.models import Gaussian
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Panel
+from occamlab_experiments.harness import Lab, Outcome, Panel, judge
 from occamlab_experiments.setups.bounds import Y_LABEL, Bench, BoundCase, convolutions
 
 CHAOTIC = Gaussian(2.5, 0.0005)  # the example of Section E.1.12

@@ -1,7 +1,6 @@
 """The bound and the error of a CNN with each kind of pooling (after arXiv:2012.04115)."""
 
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Lab, Line, Outcome, Panel
 from occamlab_experiments.setups.bounds import Bench, BoundCase
 
 POOLINGS = ("none", "average", "max")

@@ -1,8 +1,6 @@
 """The bound's learning curve beside a trained network's (after arXiv:2012.04115)."""
 
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Panel
+from occamlab_experiments.harness import Lab, Outcome, Panel, judge
 from occamlab_experiments.setups.bounds import Y_LABEL, Bench, BoundCase, curve_exponents
 
 SAME_EXPONENT = 0.1
@@ -24,8 +22,7 @@ def run(lab: Lab) -> Outcome:
             "The two fall at the same rate.",
             "the bound's exponent less the error's",
             bound - error,
-            above=-SAME_EXPONENT,
-            below=SAME_EXPONENT,
+            within=SAME_EXPONENT,
         ),
     ]
     title = f"Two hidden ReLU layers on {bench.name}"

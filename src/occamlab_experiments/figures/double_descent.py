@@ -4,9 +4,7 @@ import numpy as np
 from scipy.linalg import lstsq
 
 from occamlab import gp
-from occamlab_experiments.harness.claims import Claim, judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Claim, Lab, Line, Outcome, Panel, judge
 from occamlab_experiments.setups.kernels import digit_samples, one_layer_kernel
 
 # Belkin, Hsu and Xu's Gaussian model (arXiv:1903.07571), with a signal of norm 1 spread evenly.

@@ -7,8 +7,7 @@ import numpy as np
 
 from occamlab.features import FeatureAnalysis
 from occamlab_experiments.data.images import for_features
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness import Lab, Outcome, judge
 from occamlab_experiments.setups.features.networks import standard_resnet
 from occamlab_experiments.setups.features.recipe import FeatureRecipe, Spectra, study
 from occamlab_experiments.setups.features.spectra import last_layers, minimum
@@ -40,8 +39,7 @@ def run(lab: Lab) -> Outcome:
             "The eigenvalues drop after the first C.",
             "where the largest ratio of neighbours from k = 2 to 2C lies, less C",
             [each.of(partial(_cliff, classes=c)) - c for c, each in pairs],
-            above=-0.5,
-            below=0.5,
+            within=0.5,
         ),
     ]
     return Outcome(claims, [last_layers(results, data.name)])

@@ -10,9 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from occamlab import two_layer
-from occamlab_experiments.harness.claims import Claim, judge
-from occamlab_experiments.harness.lab import Lab, Outcome, progress
-from occamlab_experiments.harness.panels import Line, Panel, averaged
+from occamlab_experiments.harness import Claim, Lab, Line, Outcome, Panel, averaged, judge, progress
 
 ONSET_OVERLAP, ARD_SHAPE, REPEATS, TEST_ROWS = 0.25, 4.0, 3, 1000
 NETWORK, PLAIN, ARD, ARD_NETWORK, FROZEN = range(5)
@@ -96,7 +94,7 @@ def _overlap_claims(size: SimpleNamespace, overlaps: np.ndarray) -> list[Claim]:
     def agreement(statement: str, theory: int, network: int) -> Claim:
         gap = coldest[theory] - coldest[network]
         quantity = "its test overlap minus the network's, at κ_c²/8"
-        return judge(statement, quantity, gap, above=-0.05, below=0.05)
+        return judge(statement, quantity, gap, within=0.05)
 
     return [
         judge(
@@ -162,7 +160,7 @@ def _kernel_claims(size: SimpleNamespace, growth: np.ndarray) -> list[Claim]:
     quantity = "log2 of its growth from the highest noise to κ_c²/4"
     return [
         judge("The kernel gains an outlier eigenvalue along the task.", quantity, task, above=2),
-        judge("That of another parity barely moves.", quantity, other, above=-1, below=1),
+        judge("That of another parity barely moves.", quantity, other, within=1),
     ]
 
 

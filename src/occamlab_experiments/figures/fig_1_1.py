@@ -7,9 +7,7 @@ from numpy.polynomial.polynomial import polyvander
 from torch import nn
 
 from occamlab.models import mlp, repeatable
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Lab, Line, Outcome, Panel, judge
 
 GRID = np.linspace(-1, 1, 201)
 WIDTH, RATE = 62, 3e-3

@@ -6,9 +6,7 @@ import numpy as np
 
 from occamlab import dfcn
 from occamlab.dfcn import bounds, targets
-from occamlab_experiments.harness.claims import judge_exact
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel, scatter
+from occamlab_experiments.harness import Lab, Line, Outcome, Panel, judge_exact, scatter
 from occamlab_experiments.setups.dfcn.priors import exact_ranked, extremes
 
 PUBLISHED_DRAWS, PUBLISHED_UNSEEN = 1e8, 631
@@ -53,8 +51,7 @@ def run(lab: Lab) -> Outcome:
             f"1e8 draws may well miss {PUBLISHED_UNSEEN} functions.",
             f"standard deviations from the expected {missed.sum():.1f}",
             (PUBLISHED_UNSEEN - missed.sum()) / math.sqrt(missed @ (1 - missed)),
-            above=-2,
-            below=2,
+            within=2,
         ),
         judge_exact(
             "k-parity falls faster with n than t-entropy.",

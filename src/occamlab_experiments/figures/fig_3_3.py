@@ -4,9 +4,7 @@ import numpy as np
 from scipy import stats
 
 from occamlab import dfcn
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Lab, Line, Outcome, Panel, judge
 from occamlab_experiments.setups.dfcn import learning as runs
 
 SIZE, PARITY_SIZE = 64, 96

@@ -1,7 +1,6 @@
 """Fig. 3.4: k-parity learned by chains with and without weight decay, and by the oracle."""
 
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness import Lab, Outcome, judge
 from occamlab_experiments.setups.dfcn import learning as runs
 
 CLOSE = 5.0  # points from the oracle

@@ -3,9 +3,7 @@
 import numpy as np
 
 from occamlab.occam import JointLaw
-from occamlab_experiments.harness.claims import Claim, judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Claim, Lab, Line, Outcome, Panel, judge
 from occamlab_experiments.setups.occam import caps, priors
 from occamlab_experiments.setups.occam import learning as runs
 from occamlab_experiments.setups.occam.priors import CHAOTIC, COLORS, ORDERED, Net, Prior

@@ -5,9 +5,7 @@ from itertools import product
 import numpy as np
 
 from occamlab import occam
-from occamlab_experiments.harness.claims import Claim, judge, judge_exact
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Claim, Lab, Line, Outcome, Panel, judge, judge_exact
 from occamlab_experiments.setups.occam import learning as runs
 from occamlab_experiments.setups.occam.priors import Net, Prior
 

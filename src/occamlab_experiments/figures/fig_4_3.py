@@ -12,9 +12,7 @@ from occamlab.data import Dataset
 from occamlab.diagnostics import critical_sample_ratio, prior_critical_ratios
 from occamlab.models import Gaussian, draw, repeatable
 from occamlab_experiments.data.sources import cifar_or_digits, mnist_or_digits
-from occamlab_experiments.harness.claims import Claim, judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Claim, Lab, Line, Outcome, Panel, judge
 from occamlab_experiments.setups.occam.learning import ERROR, by_repeat
 
 DEPTHS, PAIR, CORRUPTIONS = (2, 5, 10), (1.0, 2.0), (0.0, 0.25, 0.5)

@@ -6,9 +6,15 @@ from sklearn.metrics.pairwise import rbf_kernel
 from occamlab.data import Dataset
 from occamlab.models import for_data
 from occamlab_experiments.data import sources
-from occamlab_experiments.harness.claims import Claim, judge_estimate
-from occamlab_experiments.harness.lab import Lab, Outcome, other_seed
-from occamlab_experiments.harness.panels import Panel, in_rows
+from occamlab_experiments.harness import (
+    Claim,
+    Lab,
+    Outcome,
+    Panel,
+    in_rows,
+    judge_estimate,
+    other_seed,
+)
 from occamlab_experiments.setups.posteriors import images
 from occamlab_experiments.setups.zipf import architectures, effective
 from occamlab_experiments.setups.zipf.architectures import COSTLY, MIDDLING, Architecture, Curves

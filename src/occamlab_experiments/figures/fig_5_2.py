@@ -8,9 +8,18 @@ from occamlab import bounds, gp
 from occamlab.gp import Placement, rank_curve
 from occamlab.kernels import nngp
 from occamlab.models import Gaussian
-from occamlab_experiments.harness.claims import THIN, Claim, judge, judge_counted, untested
-from occamlab_experiments.harness.lab import Lab, Outcome, other_seed
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import (
+    THIN,
+    Claim,
+    Lab,
+    Line,
+    Outcome,
+    Panel,
+    judge,
+    judge_counted,
+    other_seed,
+    untested,
+)
 from occamlab_experiments.setups.bounds import Y_LABEL, Bench, BoundCase, BoundSweep
 from occamlab_experiments.setups.zipf.ranks import (
     ZIPFIAN,
@@ -93,13 +102,11 @@ def run(lab: Lab) -> Outcome:
             "The true labelling's rank does not depend on σ_w, as it also assumes.",
             f"ln rank at σ_w = {scales[-1]:g} less that at {scales[0]:g}",
             ranks[-1] - ranks[0],
-            above=-0.1 * m * _BIT,
-            below=0.1 * m * _BIT,
+            within=0.1 * m * _BIT,
         ),
     ]
-    rank_panel = _rank_panel(
-        dict(sorted((by_size | {m: places[0][0]}).items())), ranks[-1], m, scales
-    )
+    by_size = dict(sorted((by_size | {m: places[0][0]}).items()))
+    rank_panel = _rank_panel(by_size, ranks[-1], m, scales)
     return Outcome(claims, [[prior_panel, spectrum_panel], [bound_panel, rank_panel]])
 
 
@@ -127,8 +134,7 @@ def _priors(ranker: Ranker, m: int, draws: int) -> tuple[np.ndarray, list[Claim]
             "An equicorrelated kernel approximates the chaotic prior.",
             f"its alpha less the network's at σ_w = {scales[-1]:g}",
             equal - alpha[-1],
-            above=-0.1,
-            below=0.1,
+            within=0.1,
         ),
     ]
     return alpha, claims, Panel(f"m = {m}; dotted: equicorrelated", "Rank", "P(f)", lines, "xy")

@@ -7,9 +7,15 @@ from occamlab.diagnostics import critical_sample_ratio
 from occamlab.models import draw
 from occamlab_experiments.data.images import Rows
 from occamlab_experiments.data.sources import mnist_or_digits
-from occamlab_experiments.harness.claims import judge, judge_estimate
-from occamlab_experiments.harness.lab import Lab, Outcome, other_seed
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import (
+    Lab,
+    Line,
+    Outcome,
+    Panel,
+    judge,
+    judge_estimate,
+    other_seed,
+)
 from occamlab_experiments.setups.bounds import HE, fit_labels
 from occamlab_experiments.setups.posteriors import (
     STRONG,
@@ -87,8 +93,7 @@ def run(lab: Lab) -> Outcome:
             "Their test errors are similar.",
             "points by which SGD's is higher",
             difference(sgd.error, bayes.error, 100),
-            above=-3,
-            below=3,
+            within=3,
         ),
         judge_estimate(
             "SGD is further from the NTK than from the posterior.",

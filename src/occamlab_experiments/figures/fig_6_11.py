@@ -4,8 +4,7 @@ from torch import nn
 
 from occamlab.models import parameterize
 from occamlab_experiments.data.images import for_features
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness import Lab, Outcome, judge
 from occamlab_experiments.setups.features.gradients import gradient_row, log_gradient, vgg_recipe
 from occamlab_experiments.setups.features.networks import standard_vgg
 from occamlab_experiments.setups.features.recipe import study

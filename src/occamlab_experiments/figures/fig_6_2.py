@@ -6,9 +6,16 @@ from scipy.stats import beta
 from occamlab import Estimate, Learned, compare_counts
 from occamlab.models import Gaussian
 from occamlab_experiments.data.sources import cifar_or_digits, mnist_or_digits
-from occamlab_experiments.harness.claims import Claim, judge_estimate, judge_exact
-from occamlab_experiments.harness.lab import Lab, Outcome, other_seed
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import (
+    Claim,
+    Lab,
+    Line,
+    Outcome,
+    Panel,
+    judge_estimate,
+    judge_exact,
+    other_seed,
+)
 from occamlab_experiments.setups.bounds import HE
 from occamlab_experiments.setups.posteriors import (
     STRONG,

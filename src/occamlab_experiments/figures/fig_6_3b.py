@@ -3,8 +3,7 @@
 from functools import partial
 
 from occamlab_experiments.data.images import for_features
-from occamlab_experiments.harness.claims import denial
-from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness import Lab, Outcome, denial
 from occamlab_experiments.setups.features.networks import cnn
 from occamlab_experiments.setups.features.recipe import FeatureRecipe
 from occamlab_experiments.setups.features.spectra import fits, generalises_better

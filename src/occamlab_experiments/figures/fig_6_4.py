@@ -9,9 +9,7 @@ from torch import nn
 
 from occamlab.features import FeatureAnalysis, analyze
 from occamlab_experiments.data.images import Images, Rows
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Lab, Line, Outcome, Panel, judge
 from occamlab_experiments.setups.features.networks import fcn
 from occamlab_experiments.setups.features.recipe import FeatureRecipe, study
 from occamlab_experiments.setups.features.spectra import Curve, spectrum_row

@@ -9,9 +9,7 @@ import numpy as np
 from occamlab import gp
 from occamlab.kernels import nngp
 from occamlab_experiments.data.images import Images, for_features
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Panel, averaged
+from occamlab_experiments.harness import Lab, Outcome, Panel, averaged, judge
 from occamlab_experiments.setups.bounds import HE, convolutions, curve_exponents
 from occamlab_experiments.setups.features.networks import standard_resnet
 from occamlab_experiments.setups.features.recipe import FeatureRecipe, scored, study, targets

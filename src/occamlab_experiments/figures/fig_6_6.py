@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from occamlab_experiments.data.images import for_features
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness import Lab, Outcome, judge
 from occamlab_experiments.setups.features.networks import standard_resnet
 from occamlab_experiments.setups.features.recipe import FeatureRecipe, study
 from occamlab_experiments.setups.features.spectra import (

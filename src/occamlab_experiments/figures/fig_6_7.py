@@ -1,8 +1,7 @@
 """Fig. 6.7: BatchNorm lets the middle layers learn."""
 
 from occamlab_experiments.data.images import for_features
-from occamlab_experiments.harness.claims import Claim, judge
-from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness import Claim, Lab, Outcome, judge
 from occamlab_experiments.setups.features.networks import (
     RESNET_BLOCKS,
     VGG_BLOCKS,

@@ -1,8 +1,7 @@
 """Fig. 6.8: BatchNorm brings larger gradients to the middle of a VGG-16."""
 
 from occamlab_experiments.data.images import for_features
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness import Lab, Outcome, judge
 from occamlab_experiments.setups.features.gradients import gradient_row, log_gradient, vgg_recipe
 from occamlab_experiments.setups.features.networks import VGG_BLOCKS, standard_vgg
 from occamlab_experiments.setups.features.recipe import study

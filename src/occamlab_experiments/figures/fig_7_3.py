@@ -3,16 +3,9 @@
 from dataclasses import replace
 
 from occamlab_experiments.data.images import cifar
-from occamlab_experiments.harness.claims import denial, judge, too_large
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Lab, Line, Outcome, Panel, denial, judge, too_large
 from occamlab_experiments.setups.optimizers import imagenet
-from occamlab_experiments.setups.optimizers.claims import (
-    COMPARABLE,
-    leads,
-    reaches,
-    trains,
-)
+from occamlab_experiments.setups.optimizers.claims import COMPARABLE, leads, reaches, trains
 from occamlab_experiments.setups.optimizers.recipe import (
     RATES,
     OptimizerRecipe,
@@ -27,13 +20,10 @@ ACCURACY = "Accuracy (%): train solid, test dotted"
 
 def run(lab: Lab) -> Outcome:
     trainer = Trainer(lab, cifar(lab, "cifar-10"))
-    fcn = lab.choose(
-        quick=OptimizerRecipe("FCN", 32, 64, 5), full=OptimizerRecipe("FCN", 32, 256, 200)
-    )
-    resnet = lab.choose(
-        quick=OptimizerRecipe("ResNet", 10, 8, 2), full=OptimizerRecipe("ResNet", 18, 64, 200)
-    )
-    resnet = replace(resnet, records=1)
+    width, epochs = lab.choose(quick=(64, 5), full=(256, 200))
+    fcn = OptimizerRecipe("FCN", 32, width, epochs)
+    depth, width, epochs = lab.choose(quick=(10, 8, 2), full=(18, 64, 200))
+    resnet = OptimizerRecipe("ResNet", depth, width, epochs, records=1)
     grids: dict[str, tuple[float, ...]] = lab.choose(
         quick={"Adam": RATES[2:], "SGD": (*RATES[3:], 1.0)},
         full={"Adam": RATES, "SGD": (*RATES, 1.0)},

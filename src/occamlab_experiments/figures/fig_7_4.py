@@ -3,20 +3,10 @@
 from dataclasses import replace
 
 from occamlab_experiments.data.images import cifar
-from occamlab_experiments.harness.claims import too_large
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Panel
+from occamlab_experiments.harness import Lab, Outcome, Panel, too_large
 from occamlab_experiments.setups.optimizers import imagenet
-from occamlab_experiments.setups.optimizers.claims import (
-    COMPARABLE,
-    leads,
-    reaches,
-)
-from occamlab_experiments.setups.optimizers.recipe import (
-    RATES,
-    OptimizerRecipe,
-    tuned,
-)
+from occamlab_experiments.setups.optimizers.claims import COMPARABLE, leads, reaches
+from occamlab_experiments.setups.optimizers.recipe import RATES, OptimizerRecipe, tuned
 from occamlab_experiments.training.trainer import Repeats, Trainer
 
 PUBLISHED = (52.7, 91.2, 67.4)

@@ -5,25 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from occamlab_experiments.data.images import cifar
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Panel
-from occamlab_experiments.setups.optimizers.claims import (
-    fits_better,
-)
-from occamlab_experiments.setups.optimizers.recipe import (
-    RATES,
-    OptimizerRecipe,
-)
+from occamlab_experiments.harness import Lab, Outcome, Panel, judge
+from occamlab_experiments.setups.optimizers.claims import fits_better
+from occamlab_experiments.setups.optimizers.recipe import RATES, OptimizerRecipe
 from occamlab_experiments.training.trainer import Trainer
 
 
 def run(lab: Lab) -> Outcome:
     trainer = Trainer(lab, cifar(lab, "cifar-10"))
-    recipe = lab.choose(
-        quick=OptimizerRecipe("FCN", 8, 96, 6), full=OptimizerRecipe("FCN", 8, 256, 200)
-    )
-    recipe = replace(recipe, track_updates=True)
+    width, epochs = lab.choose(quick=(96, 6), full=(256, 200))
+    recipe = OptimizerRecipe("FCN", 8, width, epochs, track_updates=True)
     trials, best_rates = {"AGD": trainer.one(recipe)}, []
     for name in ("Adam", "SGD"):
         sweep = trainer.repeat([replace(recipe, optimizer=name, rate=rate) for rate in RATES])

@@ -5,18 +5,9 @@ from itertools import pairwise
 import numpy as np
 
 from occamlab_experiments.data.images import cifar
-from occamlab_experiments.harness.claims import Claim, judge, untested
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Panel
-from occamlab_experiments.setups.optimizers.claims import (
-    fits_better,
-    leads,
-    reaches,
-    trains,
-)
-from occamlab_experiments.setups.optimizers.recipe import (
-    OptimizerRecipe,
-)
+from occamlab_experiments.harness import Claim, Lab, Outcome, Panel, judge, untested
+from occamlab_experiments.setups.optimizers.claims import fits_better, leads, reaches, trains
+from occamlab_experiments.setups.optimizers.recipe import OptimizerRecipe
 from occamlab_experiments.training.trainer import Repeats, Trainer
 
 DEPTHS = (2, 4, 8, 16, 32)

@@ -3,16 +3,9 @@
 import numpy as np
 
 from occamlab_experiments.data.images import cifar
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Panel
-from occamlab_experiments.setups.optimizers.claims import (
-    leads,
-    trains,
-)
-from occamlab_experiments.setups.optimizers.recipe import (
-    OptimizerRecipe,
-)
+from occamlab_experiments.harness import Lab, Outcome, Panel, judge
+from occamlab_experiments.setups.optimizers.claims import leads, trains
+from occamlab_experiments.setups.optimizers.recipe import OptimizerRecipe
 from occamlab_experiments.training.trainer import Repeats, Trainer
 
 BATCH_SIZES = (32, 256, 1024, 4096)

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from occamlab_experiments.harness.claims import judge, judge_exact
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Panel, scatter
+from occamlab_experiments.harness import Lab, Outcome, Panel, judge, judge_exact, scatter
 from occamlab_experiments.setups.dfcn.priors import MEASURES, extremes, repeated_priors
 
 

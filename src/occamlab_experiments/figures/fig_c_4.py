@@ -3,9 +3,7 @@
 import numpy as np
 
 from occamlab.dfcn import targets
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Lab, Line, Outcome, Panel, judge
 
 FUNCTIONS = 20
 

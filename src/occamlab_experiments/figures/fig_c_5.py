@@ -1,7 +1,6 @@
 """Fig. C.5: Metropolis-Hastings on parities, sparse truth tables and repeated patterns."""
 
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness import Lab, Outcome, judge
 from occamlab_experiments.setups.dfcn import learning as runs
 
 

@@ -1,7 +1,6 @@
 """Fig. C.7: greedy descent, with and without its preference for lighter networks."""
 
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness import Lab, Outcome, judge
 from occamlab_experiments.setups.dfcn import learning as runs
 
 PROBABILITY = 0.3
@@ -23,15 +22,13 @@ def run(lab: Lab) -> Outcome:
             f"It makes little difference to those of {COMPLEX} or more.",
             "gain in points of test accuracy",
             runs.mean_where(gains, literals >= COMPLEX),
-            above=-SIMILAR,
-            below=SIMILAR,
+            within=SIMILAR,
         ),
         judge(
             "Without weight decay, it learns each parity as Metropolis-Hastings does.",
             "difference in points of test accuracy",
             (plain.on(runs.PARITIES) - chain.test).mean(1),
-            above=-SIMILAR,
-            below=SIMILAR,
+            within=SIMILAR,
         ),
         runs.parity_gets_worse([plain, decayed]),
     ]

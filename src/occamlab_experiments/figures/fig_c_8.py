@@ -7,8 +7,7 @@ import numpy as np
 
 from occamlab import sample_trained
 from occamlab.data import hypercube
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness import Lab, Outcome, judge
 from occamlab_experiments.setups.dfcn import learning as runs
 
 SIMILAR = 5.0  # points of accuracy
@@ -31,7 +30,7 @@ def run(lab: Lab) -> Outcome:
             above=runs.GAIN,
         ),
         *(
-            judge(f"On {name} they are alike.", quantity, lead(t), above=-SIMILAR, below=SIMILAR)
+            judge(f"On {name} they are alike.", quantity, lead(t), within=SIMILAR)
             for name, t in {
                 "smaller k": runs.PARITIES[:4],
                 "t-entropy": runs.ENTROPIES,

@@ -8,9 +8,7 @@ import numpy as np
 from occamlab import FunctionCounts, dfcn, sample_prior
 from occamlab.data import hypercube
 from occamlab.models import Gaussian, mlp
-from occamlab_experiments.harness.claims import Claim, denial, judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Claim, Lab, Line, Outcome, Panel, denial, judge
 from occamlab_experiments.setups.complexity import SYMBOLS, commonest, measured
 
 N, LENGTH, WIDTH = 7, 128, 64

@@ -6,9 +6,7 @@ from operator import add
 
 from occamlab.bounds import pac_bayes
 from occamlab.data import hypercube
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Lab, Line, Outcome, Panel, judge
 from occamlab_experiments.setups.complexity import digits
 from occamlab_experiments.setups.occam import caps
 from occamlab_experiments.setups.occam.learning import TanhNetworks

@@ -1,6 +1,6 @@
 """Fig. E.2: learners with a cap on complexity, and their bounds, at n = 7."""
 
-from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness import Lab, Outcome
 from occamlab_experiments.setups.occam import caps
 from occamlab_experiments.setups.occam.learning import TanhNetworks
 from occamlab_experiments.setups.occam.priors import ORDERED

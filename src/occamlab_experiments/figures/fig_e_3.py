@@ -5,9 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from occamlab.occam import ClassSizes, extrapolate
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Lab, Line, Outcome, Panel, judge
 from occamlab_experiments.setups.occam import priors
 from occamlab_experiments.setups.occam.priors import CHAOTIC, INPUTS, ORDERED, REPEATS, Net, Prior
 

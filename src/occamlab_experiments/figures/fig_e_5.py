@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Lab, Line, Outcome, Panel, judge
 from occamlab_experiments.setups.occam import priors
 from occamlab_experiments.setups.occam.priors import (
     CHAOTIC,
@@ -29,8 +27,7 @@ def run(lab: Lab) -> Outcome:
             "The ReLU prior's bias barely changes with σ_w.",
             "mean K at σ_w=8, less that at √2",
             relu[1].means - relu[0].means,
-            above=-14,
-            below=14,
+            within=14,
         ),
         judge(
             "Even the chaotic prior favours simple functions.",

@@ -1,7 +1,6 @@
 """Fig. E.6: the prior of a tanh network against σ_w and depth."""
 
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Panel
+from occamlab_experiments.harness import Lab, Outcome, Panel
 from occamlab_experiments.setups.occam import priors
 from occamlab_experiments.setups.occam.priors import Net, Prior
 

@@ -5,9 +5,7 @@ from scipy.stats import wasserstein_distance
 
 from occamlab.complexity import entropy
 from occamlab.data import hypercube
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Lab, Line, Outcome, Panel, judge
 from occamlab_experiments.setups.complexity import commonest, measured
 from occamlab_experiments.setups.occam.priors import CHAOTIC, INPUTS, ORDERED, REPEATS, N, Net
 

@@ -4,9 +4,7 @@ import numpy as np
 
 from occamlab.bounds import pac_bayes
 from occamlab.complexity import Distribution
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line
+from occamlab_experiments.harness import Lab, Line, Outcome, judge
 from occamlab_experiments.setups.occam import learning as runs
 from occamlab_experiments.setups.occam import priors
 from occamlab_experiments.setups.occam.priors import Net, Prior

@@ -6,9 +6,7 @@ import numpy as np
 from scipy.special import entr, ndtr
 
 from occamlab import gp
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel, averaged
+from occamlab_experiments.harness import Lab, Line, Outcome, Panel, averaged, judge
 from occamlab_experiments.setups.kernels import digit_samples, one_layer_kernel
 
 VARIANCES = np.logspace(3, -4, 8)

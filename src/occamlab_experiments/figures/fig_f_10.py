@@ -5,9 +5,7 @@ import math
 import numpy as np
 
 from occamlab import FunctionCounts
-from occamlab_experiments.harness.claims import judge_counted
-from occamlab_experiments.harness.lab import Lab, Outcome, other_seed
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Lab, Line, Outcome, Panel, judge_counted, other_seed
 from occamlab_experiments.setups.zipf.ranks import fitted_points, process_counts, rank_line
 
 MODES, REPEATS = (1, 2, 5), 3

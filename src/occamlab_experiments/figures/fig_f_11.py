@@ -7,9 +7,17 @@ import numpy as np
 from occamlab import FunctionCounts, gp, zipf
 from occamlab.data import hypercube
 from occamlab.kernels import nngp
-from occamlab_experiments.harness.claims import Claim, judge, judge_counted, judge_exact
-from occamlab_experiments.harness.lab import Lab, Outcome, other_seed
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import (
+    Claim,
+    Lab,
+    Line,
+    Outcome,
+    Panel,
+    judge,
+    judge_counted,
+    judge_exact,
+    other_seed,
+)
 from occamlab_experiments.setups.bounds import HE
 from occamlab_experiments.setups.kernels import digit_samples
 from occamlab_experiments.setups.zipf.ranks import (

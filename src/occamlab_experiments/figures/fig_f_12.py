@@ -3,9 +3,7 @@
 import numpy as np
 
 from occamlab import FunctionCounts, zipf
-from occamlab_experiments.harness.claims import judge_counted
-from occamlab_experiments.harness.lab import Lab, Outcome, other_seed
-from occamlab_experiments.harness.panels import Panel, averaged
+from occamlab_experiments.harness import Lab, Outcome, Panel, averaged, judge_counted, other_seed
 from occamlab_experiments.setups.zipf.ranks import (
     ZIPFIAN,
     counted_exponent,

@@ -3,9 +3,7 @@
 import numpy as np
 
 from occamlab.zipf import PowerLaw
-from occamlab_experiments.harness.claims import judge_exact
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Lab, Line, Outcome, Panel, judge_exact
 from occamlab_experiments.setups.zipf.ranks import DECADE
 
 INPUTS, ALPHAS = 100, np.linspace(0.8, 1.2, 81)

@@ -6,9 +6,17 @@ import numpy as np
 from scipy.special import ndtr
 
 from occamlab import FunctionCounts, gp
-from occamlab_experiments.harness.claims import Claim, judge, judge_counted
-from occamlab_experiments.harness.lab import Lab, Outcome, other_seed
-from occamlab_experiments.harness.panels import Line, Panel, averaged
+from occamlab_experiments.harness import (
+    Claim,
+    Lab,
+    Line,
+    Outcome,
+    Panel,
+    averaged,
+    judge,
+    judge_counted,
+    other_seed,
+)
 from occamlab_experiments.setups.kernels import digit_samples, one_layer_kernel
 from occamlab_experiments.setups.zipf.ranks import counted_exponent, process_counts, rank_line
 
@@ -70,7 +78,7 @@ def _claims(
     strong = "By a variance of 0.1 it is super-Zipfian."
     quantity = "its exponent less the prior's"
     return [
-        judge_counted(weak, quantity, steepening[WEAK], above=-0.1, below=0.1),
+        judge_counted(weak, quantity, steepening[WEAK], within=0.1),
         judge_counted(strong, quantity, steepening[STRONG], above=0.1),
         judge(
             "There it is more concentrated than the prior.",

@@ -4,24 +4,20 @@ import numpy as np
 
 from occamlab import compare_counts, sample_prior
 from occamlab_experiments.data.sources import mnist_or_digits
-from occamlab_experiments.harness.claims import Claim, judge_estimate
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel
-from occamlab_experiments.setups.posteriors import (
-    STRONG,
-    difference,
-    images,
-)
+from occamlab_experiments.harness import Claim, Lab, Line, Outcome, Panel, judge_estimate
+from occamlab_experiments.setups.posteriors import STRONG, difference, images
 from occamlab_experiments.setups.zipf import effective
 from occamlab_experiments.setups.zipf.effective import INIT, NAMES
 from occamlab_experiments.setups.zipf.ranks import ZIPFIAN, rank_line
 
-RATES: dict[str, tuple[float, ...]] = {"adam": (0.001, 0.01, 0.1), "sgd": (0.01, 0.1, 1.0)}
+Grids = dict[str, tuple[float, ...]]
+
+RATES: Grids = {"adam": (0.001, 0.01, 0.1), "sgd": (0.01, 0.1, 1.0)}
 
 
 def run(lab: Lab) -> Outcome:
     runs = lab.choose(quick=1500, full=10**6, tiny=150)
-    grids = lab.choose(quick=RATES, tiny={"adam": (0.003, 0.1)})
+    grids: Grids = lab.choose(quick=RATES, tiny={"adam": (0.003, 0.1)})
     model = effective.model(lab)
     claims: list[Claim] = []
     figure = []

@@ -4,9 +4,7 @@ import numpy as np
 
 from occamlab.models import Gaussian, for_data
 from occamlab_experiments.data import sources
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import in_rows
+from occamlab_experiments.harness import Lab, Outcome, in_rows, judge
 from occamlab_experiments.setups.zipf import architectures
 from occamlab_experiments.setups.zipf.architectures import (
     CHEAP,
@@ -28,19 +26,15 @@ def run(lab: Lab) -> Outcome:
 
     def fcn(label: str, width: int = 128, init: Gaussian | None = None) -> tuple[str, Curves]:
         bodies = CHEAP if width <= 128 else MIDDLING
-        return label, Architecture(
-            f"FCN, {label}", f"mlp:width={width}", fashion.x, bodies, init
-        ).curves(lab, m)
+        prior = Architecture(f"FCN, {label}", f"mlp:width={width}", fashion.x, bodies, init)
+        return label, prior.curves(lab, m)
 
     biases = dict(fcn(f"σ_b = {bias:g}", init=Gaussian(2**0.5, bias)) for bias in BIASES)
+    many = Architecture(f"FCN on {cifar}, 5 classes", architectures.five_classes, pictures)
     found = {
         **_counted(lab, Architecture(f"FCN on {mnist.name}", "mlp", mnist.x)),
         **_counted(lab, Architecture(f"FCN on {cifar}, 2 classes", "mlp", pictures)),
-        **_counted(
-            lab,
-            Architecture(f"FCN on {cifar}, 5 classes", architectures.five_classes, pictures),
-            MANY_CLASS_INPUTS,
-        ),
+        **_counted(lab, many, MANY_CLASS_INPUTS),
         f"FCN on {fashion.name} by width": dict(fcn(f"width {each}", each) for each in WIDTHS),
         f"FCN on {fashion.name} by bias": biases,
         **_counted(lab, Architecture("FCN in 8 dimensions", "mlp", sources.gaussian(lab, 8)), m),

@@ -3,9 +3,7 @@
 import numpy as np
 
 from occamlab_experiments.data import sources
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Panel
+from occamlab_experiments.harness import Lab, Outcome, Panel, judge
 from occamlab_experiments.setups.zipf import architectures
 from occamlab_experiments.setups.zipf.architectures import MIDDLING, SKIPS, Architecture
 

@@ -6,9 +6,7 @@ from itertools import combinations, product
 import numpy as np
 
 from occamlab import Agreement, compare_counts
-from occamlab_experiments.harness.claims import judge_counted
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel, in_rows
+from occamlab_experiments.harness import Lab, Line, Outcome, Panel, in_rows, judge_counted
 from occamlab_experiments.setups.zipf import architectures
 from occamlab_experiments.setups.zipf.architectures import CHEAP, MIDDLING, Architecture
 

@@ -8,9 +8,17 @@ from occamlab.data import hypercube
 from occamlab.kernels import nngp
 from occamlab.models import Gaussian
 from occamlab_experiments.data import sources
-from occamlab_experiments.harness.claims import Claim, judge_counted, judge_exact
-from occamlab_experiments.harness.lab import Lab, Outcome, other_seed
-from occamlab_experiments.harness.panels import Line, Panel, in_rows
+from occamlab_experiments.harness import (
+    Claim,
+    Lab,
+    Line,
+    Outcome,
+    Panel,
+    in_rows,
+    judge_counted,
+    judge_exact,
+    other_seed,
+)
 from occamlab_experiments.setups.zipf import architectures
 from occamlab_experiments.setups.zipf.architectures import (
     Architecture,
@@ -25,7 +33,7 @@ FCN_BITS, COMPARED = (5, 7), 7
 PUBLISHED = {7: 0.83, 8: 0.84}
 DIMENSIONS = (2, 16)
 _PROCESS_BIAS = 0.01
-_CLOSE = {"above": -0.05, "below": 0.05}
+_CLOSE = 0.05
 
 
 def run(lab: Lab) -> Outcome:
@@ -72,7 +80,7 @@ def run(lab: Lab) -> Outcome:
             "A Gaussian process with a linear kernel has almost the perceptron's prior.",
             "its exponent less the perceptron's",
             np.array([exponents(process[size]) - exponents(linear[size]) for size in process]),
-            **_CLOSE,
+            within=_CLOSE,
         ),
         *zipf_claims(on_images.name, pictured),
         *zipf_claims("Perceptron on Gaussian inputs", clouds),
@@ -114,7 +122,7 @@ def _boolean_claims(n: int, alphas: np.ndarray) -> list[Claim]:
             f"Its exponent is {PUBLISHED[n]}.",
             "exponent less that",
             alphas - PUBLISHED[n],
-            **_CLOSE,
+            within=_CLOSE,
         ),
     ]
 

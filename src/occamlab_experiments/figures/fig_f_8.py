@@ -3,9 +3,7 @@
 import numpy as np
 
 from occamlab.bounds import flat_prior
-from occamlab_experiments.harness.claims import judge_exact
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Lab, Line, Outcome, Panel, judge_exact
 
 SHOWN = (0.1, 0.3, 0.5, 0.7, 0.9)
 _EDGE = 1e-6

@@ -5,9 +5,7 @@ import math
 import numpy as np
 
 from occamlab.bounds import flat_prior
-from occamlab_experiments.harness.claims import judge_exact
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Lab, Line, Outcome, Panel, judge_exact
 
 TRAIN_FRACTION = 0.5
 ALPHAS, KAPPAS = np.linspace(0, 1, 201), np.logspace(-1, 1, 41)

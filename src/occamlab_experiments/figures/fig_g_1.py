@@ -3,9 +3,7 @@
 from functools import partial
 
 from occamlab_experiments.data.images import for_features
-from occamlab_experiments.harness.claims import denial, judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Panel
+from occamlab_experiments.harness import Lab, Outcome, Panel, denial, judge
 from occamlab_experiments.setups.features.networks import flat_cnn
 from occamlab_experiments.setups.features.recipe import FeatureRecipe, Spectra, study
 from occamlab_experiments.setups.features.spectra import fits, generalises_better

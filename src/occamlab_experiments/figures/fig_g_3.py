@@ -1,6 +1,6 @@
 """Fig. G.3: a ResNet and a VGG on CIFAR-100, trained and frozen, as the last layer widens."""
 
-from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness import Lab, Outcome
 from occamlab_experiments.setups.features.widths import on_cifar
 
 

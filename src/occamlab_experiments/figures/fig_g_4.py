@@ -3,9 +3,7 @@
 import numpy as np
 
 from occamlab.features import from_arrays
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Lab, Line, Outcome, Panel, judge
 
 EXPONENTS, REPEATS = (0.5, 1.0, 2.0), 5
 SIZES = {"rows": (2000, 10_000, 100), "features": (200, 1000, 10)}

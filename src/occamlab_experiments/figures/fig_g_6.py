@@ -8,9 +8,7 @@ from scipy.linalg import orth
 
 from occamlab.features import extract
 from occamlab_experiments.data.images import Images, for_features
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Lab, Line, Outcome, Panel, judge
 from occamlab_experiments.setups.features.networks import RESNET_BLOCKS, standard_resnet
 from occamlab_experiments.setups.features.recipe import LAST, FeatureRecipe, FeatureRun, study
 from occamlab_experiments.setups.features.spectra import ranked
@@ -42,8 +40,7 @@ def run(lab: Lab) -> Outcome:
             "For the leading features the step hardly matters.",
             "the change in the quality of the last layer's first C",
             results.quality(c) - [each[LAST][0][:c][-1] if each else math.nan for each in plain],
-            above=-0.05,
-            below=0.05,
+            within=0.05,
         ),
         judge(
             "With it, a layer wider than the test set reaches 1 for no real reason.",

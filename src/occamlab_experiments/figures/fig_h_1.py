@@ -1,11 +1,8 @@
 """Fig. H.1: the best initial step size d0 of Prodigy, on two-layer FCNs of several widths."""
 
 from occamlab_experiments.data.images import cifar
-from occamlab_experiments.harness.claims import denial
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.setups.optimizers.recipe import (
-    OptimizerRecipe,
-)
+from occamlab_experiments.harness import Lab, Outcome, denial
+from occamlab_experiments.setups.optimizers.recipe import OptimizerRecipe
 from occamlab_experiments.setups.optimizers.width_sweeps import WidthSweep
 from occamlab_experiments.training.trainer import Trainer
 

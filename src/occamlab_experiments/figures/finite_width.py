@@ -12,9 +12,7 @@ from occamlab.data import hypercube
 from occamlab.gp import log_evidence
 from occamlab.kernels import nngp
 from occamlab.models import Gaussian
-from occamlab_experiments.harness.claims import Claim, judge, untested
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Claim, Lab, Line, Outcome, Panel, judge, untested
 
 INIT = Gaussian(1.41, 0.3)
 
@@ -61,8 +59,7 @@ def run(lab: Lab) -> Outcome:
             "the gain in ln P",
             gains[-1, :1],
             gain_errors[-1, :1],
-            above=-1,
-            below=1,
+            within=1,
         ),
     ]
     names = [*(f"width {width}" for width in size.widths), "infinite width"]

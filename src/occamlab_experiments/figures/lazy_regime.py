@@ -7,8 +7,7 @@ from functools import partial
 import numpy as np
 
 from occamlab_experiments.data.images import for_features
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness import Lab, Outcome, judge
 from occamlab_experiments.setups.features.networks import Lazy, fcn
 from occamlab_experiments.setups.features.recipe import (
     FeatureRecipe,

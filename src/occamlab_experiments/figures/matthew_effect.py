@@ -3,9 +3,7 @@
 import numpy as np
 
 from occamlab_experiments.data.images import for_features
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Panel, averaged
+from occamlab_experiments.harness import Lab, Outcome, Panel, averaged, judge
 from occamlab_experiments.setups.features.networks import standard_resnet
 from occamlab_experiments.setups.features.recipe import FeatureRecipe, study
 from occamlab_experiments.setups.features.spectra import Curve, spectrum_row

@@ -3,10 +3,8 @@
 import math
 
 from occamlab_experiments.data.images import cifar
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.setups.optimizers.recipe import (
-    OptimizerRecipe,
-)
+from occamlab_experiments.harness import Lab, Outcome
+from occamlab_experiments.setups.optimizers.recipe import OptimizerRecipe
 from occamlab_experiments.setups.optimizers.width_sweeps import STEADY, WidthSweep
 from occamlab_experiments.training.trainer import Trainer
 

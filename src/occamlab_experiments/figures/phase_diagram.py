@@ -4,9 +4,7 @@ import numpy as np
 
 from occamlab.diagnostics import Propagation, critical_sigma_w, phase_diagram, signal_propagation
 from occamlab.models import Gaussian
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel, averaged
+from occamlab_experiments.harness import Lab, Line, Outcome, Panel, averaged, judge
 from occamlab_experiments.setups.bounds import Y_LABEL, Bench, BoundCase
 
 ACTIVATIONS = {"tanh": "tanh", "erf": "erf", "relu": "ReLU", "gelu": "GELU"}
@@ -61,15 +59,13 @@ def run(lab: Lab) -> Outcome:
             "Deep in chaos the kernel is diagonal (E.21).",
             "last correlation at σ_w = 8, σ_b = 1.6",
             biased,
-            above=-0.05,
-            below=0.05,
+            within=0.05,
         ),
         judge(
             "That correlation is the mean field's fixed point.",
             "measured less predicted",
             biased - phase_diagram("tanh", 8, 1.6).correlation.item(),
-            above=-0.05,
-            below=0.05,
+            within=0.05,
         ),
         judge(
             "A ReLU network has no chaotic phase.",

@@ -6,15 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from occamlab_experiments.data.images import for_features
-from occamlab_experiments.harness.claims import judge
-from occamlab_experiments.harness.lab import Lab, Outcome
+from occamlab_experiments.harness import Lab, Outcome, judge
 from occamlab_experiments.setups.features.networks import standard_resnet
-from occamlab_experiments.setups.features.recipe import (
-    LAST,
-    FeatureRecipe,
-    analysis,
-    study,
-)
+from occamlab_experiments.setups.features.recipe import LAST, FeatureRecipe, analysis, study
 from occamlab_experiments.setups.features.spectra import Curve, fits, minimum, spectrum_row
 
 NEAR_CHANCE = 0.05

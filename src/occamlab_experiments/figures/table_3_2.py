@@ -5,9 +5,7 @@ import math
 import numpy as np
 
 from occamlab.dfcn import bounds
-from occamlab_experiments.harness.claims import judge_exact
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Lab, Line, Outcome, Panel, judge_exact
 
 SIZES, ONES = np.arange(4, 61), (1, 4, 16)
 

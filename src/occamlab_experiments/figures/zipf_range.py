@@ -10,9 +10,7 @@ from occamlab import gp, zipf
 from occamlab.gp import RankCurve, rank_curve
 from occamlab.kernels import nngp
 from occamlab.models import Gaussian
-from occamlab_experiments.harness.claims import Claim, judge
-from occamlab_experiments.harness.lab import Lab, Outcome, other_seed
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Claim, Lab, Line, Outcome, Panel, judge, other_seed
 from occamlab_experiments.setups.bounds import HE
 from occamlab_experiments.setups.kernels import digit_samples
 from occamlab_experiments.setups.zipf.ranks import DECADE, slope

@@ -1,1 +1,38 @@
 """What every experiment is given and returns, and how one or several are run and shown."""
+
+from occamlab_experiments.harness.claims import (
+    THIN,
+    Claim,
+    denial,
+    judge,
+    judge_counted,
+    judge_estimate,
+    judge_exact,
+    too_large,
+    untested,
+)
+from occamlab_experiments.harness.lab import MAX_SEED, Lab, Outcome, generator, other_seed, progress
+from occamlab_experiments.harness.panels import Line, Panel, averaged, in_rows, scatter
+
+__all__ = [
+    "MAX_SEED",
+    "THIN",
+    "Claim",
+    "Lab",
+    "Line",
+    "Outcome",
+    "Panel",
+    "averaged",
+    "denial",
+    "generator",
+    "in_rows",
+    "judge",
+    "judge_counted",
+    "judge_estimate",
+    "judge_exact",
+    "other_seed",
+    "progress",
+    "scatter",
+    "too_large",
+    "untested",
+]

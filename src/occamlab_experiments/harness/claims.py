@@ -40,11 +40,13 @@ def judge(
     *,
     above: float = -math.inf,
     below: float = math.inf,
+    within: float = math.inf,
     noise: float = 0.0,
     missing: str = "a run diverged",
 ) -> Claim:
     """Decide a claim from `values`, of shape (repeats,) or (cases, repeats).
 
+    `within` is the range from minus to plus that much.
     `noise` is a standard error that the repeats share, such as the test set's. It widens Student's
     interval in quadrature. The case reported is the one least favourable to the claim.
     `missing` is the reason given if a value is not finite.
@@ -54,6 +56,7 @@ def judge(
     >>> judge("It gains.", "gain", [-2.0, 1.0, 4.0], above=0).verdict
     'inconclusive'
     """
+    above, below = max(above, -within), min(below, within)
     cases = np.atleast_2d(np.asarray(values, float))
     count, repeats = cases.shape
     if not np.isfinite(cases).all():

@@ -16,9 +16,7 @@ from occamlab.models import Gaussian, draw, repeatable
 from occamlab_experiments.data.images import Rows
 from occamlab_experiments.data.pixels import as_images, shrunk
 from occamlab_experiments.data.sources import mnist_or_digits
-from occamlab_experiments.harness.claims import Claim, judge
-from occamlab_experiments.harness.lab import Lab
-from occamlab_experiments.harness.panels import Line, averaged
+from occamlab_experiments.harness import Claim, Lab, Line, averaged, judge
 from occamlab_experiments.training.loop import Loop, batches_in
 
 HE = Gaussian(2**0.5, 0.1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from occamlab import FunctionCounts, zipf
 from occamlab.complexity import dnf_costs, lz
-from occamlab_experiments.harness.lab import Lab
+from occamlab_experiments.harness import Lab
 
 SYMBOLS = {"lz": "K_LZ", "literals": "K_DNF", "weights": "K_θ", "clauses": "K_C"}
 

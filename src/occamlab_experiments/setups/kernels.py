@@ -5,7 +5,7 @@ import numpy as np
 from occamlab.kernels import nngp
 from occamlab.models import Gaussian
 from occamlab_experiments.data.sources import mnist_or_digits
-from occamlab_experiments.harness.lab import Lab
+from occamlab_experiments.harness import Lab
 
 
 def digit_samples(lab: Lab, rows: int, repeats: int) -> list[tuple[np.ndarray, np.ndarray]]:

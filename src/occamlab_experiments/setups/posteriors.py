@@ -9,8 +9,7 @@ from occamlab import Agreement, Estimate, Learned, Posteriors
 from occamlab.data import Dataset
 from occamlab.models import Gaussian
 from occamlab_experiments.data.pixels import as_images, shrunk
-from occamlab_experiments.harness.lab import Lab, other_seed
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Lab, Line, Panel, other_seed
 
 STRONG = 0.7  # a rank correlation
 _POINTS = 300

@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn import functional
 
 from occamlab_experiments.data.images import Rows
-from occamlab_experiments.harness.lab import generator, progress
+from occamlab_experiments.harness import generator, progress
 
 History = dict[int, dict[str, float]]  # by step: "train_loss", "test_error" and so on
 

@@ -8,8 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from occamlab_experiments.data.images import Images
-from occamlab_experiments.harness.lab import Lab
-from occamlab_experiments.harness.panels import Line
+from occamlab_experiments.harness import Lab, Line
 
 Trace = dict[str, np.ndarray]  # "mean", against "epoch" or "step"
 

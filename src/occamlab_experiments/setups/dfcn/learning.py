@@ -11,9 +11,7 @@ from numpy.typing import ArrayLike
 
 from occamlab import dfcn, ordered_map
 from occamlab.complexity import dnf
-from occamlab_experiments.harness.claims import Claim, judge
-from occamlab_experiments.harness.lab import MAX_SEED, Lab
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import MAX_SEED, Claim, Lab, Line, Panel, judge
 
 N, WIDTH, KAPPA = 7, 128, 1000
 SIZES = (16, 32, 64, 96)

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from occamlab import complexity, dfcn
-from occamlab_experiments.harness.lab import Lab
-from occamlab_experiments.harness.panels import Line
+from occamlab_experiments.harness import Lab, Line
 from occamlab_experiments.setups.complexity import commonest
 
 REPEATS = 3

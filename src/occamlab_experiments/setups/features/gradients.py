@@ -6,8 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from torch import nn
 
-from occamlab_experiments.harness.lab import Lab
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Lab, Line, Panel
 from occamlab_experiments.setups.features.networks import VGG_BLOCKS
 from occamlab_experiments.setups.features.recipe import FeatureRecipe, Spectra
 

@@ -12,7 +12,7 @@ from itertools import pairwise
 import torch
 from torch import nn
 
-from occamlab_experiments.harness.lab import Lab
+from occamlab_experiments.harness import Lab
 from occamlab_experiments.training.layers import Residual, Shape
 
 RESNET_BLOCKS = ("block1", "block2", "block3", "block4")

@@ -15,7 +15,7 @@ from torch.optim.lr_scheduler import LambdaLR
 from occamlab.features import FeatureAnalysis, FiniteSizeWarning, analyze, extract
 from occamlab.models import repeatable
 from occamlab_experiments.data.images import Images, Rows
-from occamlab_experiments.harness.lab import Lab, generator
+from occamlab_experiments.harness import Lab, generator
 from occamlab_experiments.setups.features.networks import Lazy, stages
 from occamlab_experiments.training.loop import History, Loop, batches_in, loss_and_error
 from occamlab_experiments.training.trainer import Repeats, TrainedRun, Trainer
@@ -212,7 +212,7 @@ def _trained(
         history = loop.run(part, optimizer, train, images.test, after_step)
         if steps not in history:
             return run, {}
-    return run, history
+    return run, {(len(parts) - 1) * steps + step: found for step, found in history.items()}
 
 
 def _optimizer(recipe: FeatureRecipe, free: list[nn.Parameter]) -> torch.optim.Optimizer:

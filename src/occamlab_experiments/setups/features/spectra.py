@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from occamlab_experiments.data.images import Images
-from occamlab_experiments.harness.claims import Claim, judge
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Claim, Line, Panel, judge
 from occamlab_experiments.setups.features.recipe import LAST, Spectra
 
 MINIMUM_REGIME = 0.1  # the κ_CKA below which the thesis speaks of it

@@ -8,9 +8,7 @@ import numpy as np
 from torch import nn
 
 from occamlab_experiments.data.images import Images, for_features
-from occamlab_experiments.harness.claims import Claim, judge
-from occamlab_experiments.harness.lab import Lab, Outcome
-from occamlab_experiments.harness.panels import Line, Panel, averaged
+from occamlab_experiments.harness import Claim, Lab, Line, Outcome, Panel, averaged, judge
 from occamlab_experiments.setups.features.networks import standard_resnet, standard_vgg
 from occamlab_experiments.setups.features.recipe import FeatureRecipe, Spectra, study
 from occamlab_experiments.setups.features.spectra import fits, generalises_better, shared_noise
@@ -76,8 +74,7 @@ def on_cifar(lab: Lab, classes: int, *, width_matters: bool) -> Outcome:
                 "Trained, its test error does not depend on the width.",
                 "that of the narrowest less that of the widest",
                 ends[0] - ends[1],
-                above=-SAME_ERROR,
-                below=SAME_ERROR,
+                within=SAME_ERROR,
                 noise=shared_noise(data, ends),
             )
         )

@@ -8,9 +8,7 @@ import numpy as np
 from occamlab import occam
 from occamlab.complexity import lz
 from occamlab.dfcn import targets
-from occamlab_experiments.harness.claims import Claim, judge
-from occamlab_experiments.harness.lab import Lab
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Claim, Lab, Line, Panel, judge
 from occamlab_experiments.setups.complexity import digits
 from occamlab_experiments.setups.occam import learning as runs
 from occamlab_experiments.setups.occam.priors import CHAOTIC, ORDERED, REPEATS, UNIFORM_COLOR

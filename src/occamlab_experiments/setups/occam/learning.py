@@ -13,8 +13,7 @@ from occamlab import occam, sample_trained
 from occamlab.complexity import targets_by_lz
 from occamlab.data import hypercube
 from occamlab.models import Gaussian
-from occamlab_experiments.harness.lab import Lab
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Lab, Line, Panel
 from occamlab_experiments.setups.occam.priors import (
     CHAOTIC,
     COLORS,

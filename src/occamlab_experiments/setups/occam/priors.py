@@ -13,9 +13,7 @@ from occamlab.complexity import Distribution, distribution, lz
 from occamlab.data import hypercube
 from occamlab.models import Gaussian
 from occamlab.occam import ClassSizes, class_sizes, extrapolate
-from occamlab_experiments.harness.claims import Claim, judge
-from occamlab_experiments.harness.lab import Lab
-from occamlab_experiments.harness.panels import Line, scatter
+from occamlab_experiments.harness import Claim, Lab, Line, judge, scatter
 from occamlab_experiments.setups.complexity import commonest
 from occamlab_experiments.setups.dfcn.priors import REPEATS, zipf_law
 

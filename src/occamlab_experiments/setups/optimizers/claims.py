@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from occamlab_experiments.harness.claims import Claim, judge, too_large
+from occamlab_experiments.harness import Claim, judge, too_large
 from occamlab_experiments.setups.optimizers.recipe import TRAIN_ROWS
 from occamlab_experiments.training.trainer import Repeats
 
@@ -43,7 +43,7 @@ def reaches(statement: str, trials: Sequence[Repeats], published: Sequence[float
     values = [t.final("test_accuracy") - value for t, value in zip(trials, published, strict=True)]
     noise = max(_noise(trial) for trial in trials)
     quantity = "points from the published test accuracy"
-    return judge(statement, quantity, values, above=-REPRODUCED, below=REPRODUCED, noise=noise)
+    return judge(statement, quantity, values, within=REPRODUCED, noise=noise)
 
 
 def _noise(trial: Repeats, part: str = "test") -> float:

@@ -3,10 +3,8 @@
 from dataclasses import replace
 
 from occamlab_experiments.data.images import imagenet
-from occamlab_experiments.harness.lab import Lab
-from occamlab_experiments.setups.optimizers.recipe import (
-    OptimizerRecipe,
-)
+from occamlab_experiments.harness import Lab
+from occamlab_experiments.setups.optimizers.recipe import OptimizerRecipe
 from occamlab_experiments.training.trainer import Repeats, Trainer
 
 RECIPE = OptimizerRecipe("ResNet", 50, 64, epochs=350, batch_size=1024, loss="cross-entropy")

@@ -12,7 +12,7 @@ from occamlab import InputError
 from occamlab.models import parameterize, repeatable
 from occamlab.optim import AGD, initialize
 from occamlab_experiments.data.images import Images
-from occamlab_experiments.harness.lab import MAX_SEED, Lab
+from occamlab_experiments.harness import MAX_SEED, Lab
 from occamlab_experiments.setups.optimizers.networks import NETWORKS
 from occamlab_experiments.training.loop import Loop, batches_in
 from occamlab_experiments.training.trainer import Repeats, Trace, TrainedRun, Trainer
@@ -67,7 +67,7 @@ def first_accuracies(
 
 def tuned(trainer: Trainer, recipe: OptimizerRecipe, rates: Sequence[float]) -> Repeats:
     """At the rate that is best on the test set, which favours a baseline."""
-    best = rates[first_accuracies(trainer, recipe, rates).argmax()]
+    best = rates[int(first_accuracies(trainer, recipe, rates).argmax())]
     return trainer.one(replace(recipe, rate=best))
 
 

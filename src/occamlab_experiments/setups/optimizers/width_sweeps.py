@@ -5,11 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from occamlab_experiments.harness.claims import Claim, judge, untested
-from occamlab_experiments.harness.panels import Panel, averaged
-from occamlab_experiments.setups.optimizers.recipe import (
-    OptimizerRecipe,
-)
+from occamlab_experiments.harness import Claim, Panel, averaged, judge, untested
+from occamlab_experiments.setups.optimizers.recipe import OptimizerRecipe
 from occamlab_experiments.training.trainer import Trainer
 
 # A best rate that scales as a smaller power of the width than this counts as staying put.

@@ -12,9 +12,7 @@ from occamlab import FunctionCounts, sample_prior, zipf
 from occamlab.models import Gaussian, mlp
 from occamlab_experiments.data.pixels import as_images, channel_moments, shrunk
 from occamlab_experiments.data.sources import cifar_or_digits
-from occamlab_experiments.harness.claims import Claim, judge_counted
-from occamlab_experiments.harness.lab import Lab, other_seed
-from occamlab_experiments.harness.panels import Line, Panel
+from occamlab_experiments.harness import Claim, Lab, Line, Panel, judge_counted, other_seed
 from occamlab_experiments.setups.zipf.ranks import ZIPFIAN, fitted_points
 
 SKIPS = (2, 10, 100)
@@ -207,8 +205,7 @@ def line_claim(repeats: Curves) -> Claim:
         "Zipf's line, with nothing fitted, is within a factor of 2 of that prior.",
         "mean log2 of P over the line",
         [curve.height for curve in repeats],
-        above=-1,
-        below=1,
+        within=1,
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from occamlab import Estimate, FunctionCounts, effective_prior, zipf
 from occamlab.models import Gaussian
-from occamlab_experiments.harness.lab import Lab, other_seed
+from occamlab_experiments.harness import Lab, other_seed
 
 NAMES = {"adam": "Adam", "sgd": "SGD"}
 INIT = Gaussian([2**0.5, 1.0])

@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from occamlab import FunctionCounts, gp, zipf
-from occamlab_experiments.harness.lab import Lab
-from occamlab_experiments.harness.panels import Line
+from occamlab_experiments.harness import Lab, Line
 
 ZIPFIAN = {"above": 0.8, "below": 1.2}  # for counted ranks, which are low and so blocky
 DECADE = math.log(10)
