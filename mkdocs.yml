@@ -95,6 +95,7 @@ nav:
   - Reference:
       - Public interface: api.md
       # manual/generated_pages.py adds the command line and a page for each package here.
+      - Findings and their keys: findings.md
       - Limits: limits.md
       - File formats: formats.md
       - Changelog: CHANGELOG.md

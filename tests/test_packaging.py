@@ -37,7 +37,12 @@ def imported(folder, nodes):
                 modules |= {alias.name.partition(".")[0] for alias in node.names}
             elif isinstance(node, ast.ImportFrom):
                 modules.add(node.module.partition(".")[0])
-    return modules - sys.stdlib_module_names - {"occamlab", "tests", "benchmarks"} - PEERS
+    return (
+        modules
+        - sys.stdlib_module_names
+        - {"occamlab", "occamlab_experiments", "tests", "benchmarks"}
+        - PEERS
+    )
 
 
 @pytest.fixture(scope="module")

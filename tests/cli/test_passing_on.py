@@ -51,8 +51,7 @@ def assert_no_path_in(out, private):
 @pytest.mark.parametrize(
     "command",
     [
-        "audit '{}/pages.csv' --model '{}/net.py:build' --test '{}/pages.csv' "
-        "--effort quick",
+        "audit '{}/pages.csv' --model '{}/net.py:build' --test '{}/pages.csv' --effort quick",
         "posterior '{}/pages.csv' --model '{}/net.py:build' --m 10 --runs 16 --lr 0.1 --effort quick",
         "prior '{}/pages.csv' --model '{}/net.py:build' --m 8 --samples 100",
         "features '{}/table.csv' --target big --model perceptron --checkpoint '{}/'",

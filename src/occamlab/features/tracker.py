@@ -20,7 +20,7 @@ from occamlab.features.drift import kernel_drift
 from occamlab.features.fixed_sample import sampled
 from occamlab.features.measuring import FiniteSizeWarning, Observed
 from occamlab.features.reader import Reader
-from occamlab.features.result import FeatureAnalysis
+from occamlab.features.result import MINIMUM_REGIME, FeatureAnalysis
 from occamlab.features.tensorboard import Board
 from occamlab.models.running.copying import private_copy, unwrapped
 
@@ -121,7 +121,7 @@ class Tracker:
         """The measures against the step, over the first and the last spectrum."""
         from occamlab.report.spectra import tracking_plot
 
-        return tracking_plot(self.history, self.first, self.last)
+        return tracking_plot(self.history, self.first, self.last, MINIMUM_REGIME)
 
     def _record(self, gradients_expected: bool = True) -> None:
         norms = gradient_norms(unwrapped(self._model))

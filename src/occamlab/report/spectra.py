@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
-from occamlab.features.result import MINIMUM_REGIME, FeatureAnalysis
 from occamlab.report.style import BLUE, GRAY, INK, ORANGE, as_label, panels
+
+FeatureAnalysis = Any  # that class loads this file to plot itself
 
 _NAMED = 6  # layers in a legend
 _LABEL_LENGTH = 20
@@ -25,7 +26,10 @@ def spectrum_plot(after: FeatureAnalysis, before: FeatureAnalysis | None = None)
 
 
 def tracking_plot(
-    history: Sequence[Mapping[str, Any]], first: FeatureAnalysis, last: FeatureAnalysis
+    history: Sequence[Mapping[str, Any]],
+    first: FeatureAnalysis,
+    last: FeatureAnalysis,
+    minimum_regime: float,
 ) -> Figure:
     steps = [record["step"] for record in history]
     last_step = max(record["step"] for record in history if record["reason"] is None)
@@ -33,7 +37,7 @@ def tracking_plot(
         kappa, drift, gradients = all_axes[:3]
         for axes, key in ((kappa, "kappa_cka"), (drift, "kernel_drift")):
             axes.plot(steps, np.array([record[key] for record in history], float), ".-")
-        kappa.axhline(MINIMUM_REGIME, color=INK, ls=":", lw=1, label="Below: minimum regime")
+        kappa.axhline(minimum_regime, color=INK, ls=":", lw=1, label="Below: minimum regime")
         kappa.set(title=r"$\kappa_\mathrm{CKA}$", ylim=(0, 1))
         kappa.legend(loc="upper right")
         drift.set(title="Kernel drift")
