@@ -5,10 +5,10 @@ Names load on first use, so that importing the package does not import torch or 
 
 from typing import TYPE_CHECKING
 
-from occamlab._core import __version__ as __version__
 from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
 from occamlab._core.lazy import lazy_names
+from occamlab._core.version import VERSION
 
 if TYPE_CHECKING:
     from occamlab import (
@@ -40,6 +40,8 @@ if TYPE_CHECKING:
     from occamlab.workflows.posterior.posteriors import Learned, Posteriors
     from occamlab.workflows.reproduce import reproduce
     from occamlab.workflows.train import train
+
+__version__ = VERSION
 
 __all__ = [
     "Agreement",

@@ -152,7 +152,10 @@ def test_state_that_stacking_misses_is_caught_by_the_trial():
         shift = torch.randn(3)
         return Wrapped(nn.Linear(3, 3), lambda f, x: f(x + shift))
 
-    assert "differ" in why_not_batched(read(build, X), X)
+    network = read(build, X)
+    assert choose_sampler(network, X).method == "loop"
+    with pytest.raises(InputError, match=r"batched path cannot draw .* differ"):
+        choose_sampler(network, X, path="batched")
 
 
 def test_batching_pays_only_for_small_networks():

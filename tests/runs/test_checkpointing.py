@@ -237,3 +237,19 @@ def test_shards_divide_a_run_evenly_and_can_be_extended(shards):
     assert max(sizes) < 1.07 * samples / shards
     longer = plan_of(2 * samples, shard=(1, shards)).wanted()
     assert spans.without(longer, [range(samples, 2 * samples)]) == shares[0]
+
+
+def test_loading_tries_again_if_a_live_run_merges_its_files_meanwhile(tmp_path, monkeypatch):
+    with pytest.raises(ol.InputError, match="holds no function counts"):
+        ol.load(tmp_path)
+    interrupted(tmp_path, 1000, chunk=5, pace=EVERY_CHUNK)
+    parts = RunFolder.parts
+
+    def listed_and_then_merged(folder):
+        listed = parts(folder)
+        monkeypatch.undo()
+        in_folder(tmp_path, 1000)
+        return listed
+
+    monkeypatch.setattr(RunFolder, "parts", listed_and_then_merged)
+    assert ol.load(tmp_path) == in_memory(1000)

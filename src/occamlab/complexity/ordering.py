@@ -7,9 +7,6 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import pdist
 
 from occamlab._core.arguments import numeric_array
-from occamlab._core.errors import InputError
-
-MAX_INPUTS = 2048  # ordering the leaves can take time in proportion to the cube of their number
 
 NEIGHBOR_ORDER = (
     "Inputs are ordered so that similar ones are adjacent, without looking at their labels: "
@@ -18,19 +15,13 @@ NEIGHBOR_ORDER = (
 
 
 def neighbor_order(x: Any) -> np.ndarray:
-    """Indices that put the inputs in `NEIGHBOR_ORDER`.
+    """Indices that put the inputs in `NEIGHBOR_ORDER`. The time can grow as their number cubed.
 
     >>> x = np.array([[5.0], [0.0], [6.0], [1.0]])
     >>> x[neighbor_order(x), 0]
     array([0., 1., 5., 6.])
     """
     inputs = numeric_array("x", x)
-    if inputs.ndim == 0 or inputs.size == 0:
-        raise InputError(f"x must hold at least one input, not shape {inputs.shape}.")
-    if len(inputs) > MAX_INPUTS:
-        raise InputError(
-            f"x has {len(inputs):,} inputs to order, past the limit of {MAX_INPUTS:,}."
-        )
     points = inputs.reshape(len(inputs), -1).astype(np.float64)
     # Files are often sorted by label. Sorting by value keeps that from breaking the ties.
     order = np.lexsort(points.T[::-1])

@@ -242,13 +242,14 @@ def greedy_steps(
     scores = np.empty((len(theta), 2 * n + 1), np.int32)
     flat = scores.reshape(-1)
     place = np.searchsorted(records.steps, start + 1)
-    stale, unit = True, np.int64(0)  # a plain 0 would compile `_score_moves` a second time
+    stale, unit = True, 0
     for step in range(start + 1, stop + 1):
         if batch_size < size:
             _draw_batch(batch, size, batch_size, rng)
             stale = True
         first, last = (0, len(theta) - 1) if stale else (unit, unit)
-        _score_moves(allowed, wanted, batch, theta, cover, scores, first, last)
+        # Without the cast, the plain 0 above would compile this a second time.
+        _score_moves(allowed, wanted, batch, theta, cover, scores, np.int64(first), last)
         limit = flat[0]
         for move in range(len(flat)):
             limit = min(limit, flat[move])
