@@ -9,11 +9,11 @@ from typing import Annotated, Any
 
 import typer
 
-from occamlab._core import __version__
 from occamlab._core.arguments import one_of
 from occamlab._core.errors import InputError
 from occamlab._core.formats import stamp
 from occamlab._core.text import printable, without_paths
+from occamlab._core.version import VERSION
 from occamlab.cli import flags, shared
 from occamlab.report.result_files import GALLERY, experiment_files
 
@@ -157,7 +157,7 @@ def write_gallery(
     summary = {
         **stamp("gallery"),
         **chosen,
-        "version": __version__,
+        "version": VERSION,
         "counts": {key: sum(each["counts"][key] for each in experiments) for key in STANDINGS},
         "experiments": experiments,
     }
@@ -177,7 +177,7 @@ def _saved(name: str, chosen: Summary, out: Path) -> Summary | None:
             path = summary["data"]
             summary = without_paths(summary) | recorded_folder(path and Path(path))
         same = all(summary[key] == value for key, value in {"name": name, **chosen}.items())
-        current = summary["versions"]["occamlab"] == __version__
+        current = summary["versions"]["occamlab"] == VERSION
         if same and current and (out / f"{name}.png").is_file():
             kept = {key: summary[key] for key in ("command", "notes", "stand_ins")}
             return {"error": None, **kept, "claims": list(map(shown, summary["claims"]))}

@@ -11,13 +11,13 @@ from typing import Any
 import torch
 from matplotlib.figure import Figure
 
-from occamlab._core import __version__
 from occamlab._core.arguments import one_of, seed_number
 from occamlab._core.errors import InputError
 from occamlab._core.files import as_path
 from occamlab._core.fingerprints import fingerprint
 from occamlab._core.formats import stamp
 from occamlab._core.text import without_paths
+from occamlab._core.version import VERSION
 from occamlab.counts.running.pool import AnyExecutor
 from occamlab.models.running.devices import checked_device
 from occamlab.report.page import as_json
@@ -84,7 +84,7 @@ def reproduce(
         **chosen,
         "device": device,
         "command": None,
-        "versions": {"occamlab": __version__, "torch": str(torch.__version__)},
+        "versions": {"occamlab": VERSION, "torch": str(torch.__version__)},
         **running.run(name, running.Lab(scale, folder, chosen["seed"], device, executor)),
     }
     return Reproduction(without_paths(summary))

@@ -1,6 +1,7 @@
 """What an experiment is given, and what it returns."""
 
 import hashlib
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, nullcontext
 from copy import copy
@@ -146,4 +147,5 @@ def other_seed(seed: int, number: int) -> int:
 
 def progress(items: Any, label: str, total: int) -> Any:
     """The items, with a bar on stderr if they turn out to be slow."""
-    return tqdm(items, label, total, leave=False, delay=2, mininterval=1)
+    interval = 0.2 if sys.stderr.isatty() else 5  # spare log files
+    return tqdm(items, label, total, leave=False, delay=2, mininterval=interval)
