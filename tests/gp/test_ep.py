@@ -27,8 +27,13 @@ CASES = [
 
 
 def by_plain_sweeps(*problem, **options):
+    sweeps, refused = ep._sweeps, ep.EPFit(-np.inf, False, 0, None, np.inf)
+
+    def plain_only(*args, settle):
+        return refused if settle else sweeps(*args, settle)
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ep, "_settled_sweeps", lambda *_: None)
+        patch.setattr(ep, "_sweeps", plain_only)
         return evidence(*problem, **options)
 
 

@@ -218,7 +218,7 @@ def test_what_has_no_closed_form_is_named(reason):
     x = REFUSED[reason][0]
     network = read(built(*REFUSED[reason]), x, init=INIT)
     kernel = NetworkKernel(network, parameterization="ntk" if "gradient" in reason else None)
-    assert re.search(reason, kernel.obstacle(x))
+    assert re.search(reason, kernel.closed_form(x, len(x)))
 
 
 @pytest.mark.parametrize(

@@ -105,10 +105,11 @@ def test_a_pooled_network_uses_the_closed_form_only_where_it_is_affordable():
 
 def test_an_mlp_is_exact_whatever_the_budget_and_others_say_why_not():
     exact, sampled = (NetworkKernel(read(m, X), max_work=0) for m in (dense, convolution))
-    assert (exact.cheap, exact.obstacle(X), exact.on(X).stderr) == (True, None, None)
-    assert (sampled.cheap, sampled.obstacle(X)) == (False, "MaxPool1d (max_pool1d) has no rule")
-    assert sampled.obstacle(X) in sampled.on(X[:3], X[3:5]).method
-    assert "past memory=8" in replace(exact, memory=8).obstacle(X)
+    assert (exact.cheap, exact.on(X).stderr) == (True, None)
+    reason = sampled.closed_form(X, len(X))
+    assert (sampled.cheap, reason) == (False, "MaxPool1d (max_pool1d) has no rule")
+    assert reason in sampled.on(X[:3], X[3:5]).method
+    assert "past memory=8" in replace(exact, memory=8).closed_form(X, len(X))
 
 
 def test_a_last_layer_that_is_not_centred_is_flagged():

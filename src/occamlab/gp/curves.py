@@ -71,8 +71,7 @@ def bound_curve(
     repeats = whole_number("repeats", repeats, 1, MAX_REPEATS)
     delta = open_fraction("delta", delta)
     rng = generator(seed_number(seed))
-    options: dict[str, Any] = {"likelihood": likelihood, "flip": flip}
-    whole = evidence(matrix, labels, **options) if counts[-1] == len(matrix) else None
+    whole = evidence(matrix, labels, likelihood, flip) if counts[-1] == len(matrix) else None
     fits = []
     for _ in range(repeats):
         order = rng.permutation(len(matrix))
@@ -81,7 +80,7 @@ def bound_curve(
             if whole is not None and m == len(matrix):
                 fits.append(whole)
             else:
-                fits.append(evidence(matrix[np.ix_(rows, rows)], labels[rows], **options))
+                fits.append(evidence(matrix[np.ix_(rows, rows)], labels[rows], likelihood, flip))
     values = np.reshape([fit.value for fit in fits], (repeats, -1))
     if not values.all():
         raise InputError("These labels are certain under this kernel, so there is no curve.")

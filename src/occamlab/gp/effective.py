@@ -1,12 +1,14 @@
 """The effective prior of a Gaussian process: it labels inputs in turn, taught the earlier ones.
 
-A learner's `label` takes rows of labels of the first k inputs, and gives a learned function for
-each. That covers the first k + 1 inputs, though only the last is needed where kappa is infinite.
+A learner takes rows of labels of the first k inputs, and gives a learned function for each.
+That covers the first k + 1 inputs, though only the last is needed where kappa is infinite.
 """
 
 import math
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,60 +38,49 @@ MAX_INPUTS = {"gaussian": 200, "error": 10}
 _CHUNK, _TRIAL_LABELLINGS = 4096, 64
 _MOST_PROPOSALS = 2**28
 
+Learn = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
-@dataclass(frozen=True)
-class RegressionLearner:
+
+def _regression(kernel: np.ndarray, noise: float, scale: float, whole: bool) -> Learn:
     """Fits targets of ±1. Taught k of them, it draws targets @ gains[k] + normal @ roots[k]."""
+    gains, roots = [np.zeros((0, 1))], [np.sqrt(scale * kernel[:1, :1])]
+    for k in range(1, len(kernel)):
+        # The mean is linear in the targets, and the covariance does not depend on them.
+        whiten = Whitener(kernel[:k, :k], noise / scale)
+        fit = conditioned(kernel[: k + 1, : k + 1], whiten, np.arange(k), np.eye(k), noise, scale)
+        gains.append(fit.mean.T if whole else fit.mean[-1:].T.copy())
+        roots.append(fit._sampler.root if whole else np.sqrt(fit.covariance[-1:, -1:]))
 
-    gains: list[np.ndarray]
-    roots: list[np.ndarray]
-
-    @classmethod
-    def of(
-        cls, kernel: np.ndarray, noise_variance: float, prior_variance: float, whole: bool
-    ) -> "RegressionLearner":
-        gains, roots = [np.zeros((0, 1))], [np.sqrt(prior_variance * kernel[:1, :1])]
-        for k in range(1, len(kernel)):
-            # The mean is linear in the targets, and the covariance does not depend on them.
-            whiten = Whitener(kernel[:k, :k], noise_variance / prior_variance)
-            seen = kernel[: k + 1, : k + 1]
-            fit = conditioned(seen, whiten, np.arange(k), np.eye(k), noise_variance, prior_variance)
-            gains.append(fit.mean.T if whole else fit.mean[-1:].T.copy())
-            roots.append(fit._sampler.root if whole else np.sqrt(fit.covariance[-1:, -1:]))
-        return cls(gains, roots)
-
-    def label(self, taught: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def learn(taught: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         rows, k = taught.shape
-        noise = rng.standard_normal((rows, len(self.roots[k]))) @ self.roots[k]
-        return (2.0 * taught - 1) @ self.gains[k] + noise > 0
+        spread = rng.standard_normal((rows, len(roots[k]))) @ roots[k]
+        return (2.0 * taught - 1) @ gains[k] + spread > 0
+
+    return learn
 
 
-@dataclass(frozen=True)
-class RejectionLearner:
+def _rejection(
+    root: np.ndarray, kappa: float, taught: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """Exact Bayes: it keeps the first draw from the prior whose noisy labels are those taught."""
-
-    root: np.ndarray
-    kappa: float
-
-    def label(self, taught: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        rows, k = taught.shape
-        powers = 1 << np.arange(k)
-        wanted, learned = taught @ powers, np.zeros((rows, k + 1), bool)
-        waiting = np.argsort(wanted, kind="stable")
-        for _ in range(_MOST_PROPOSALS // _CHUNK):
-            drawn = rng.standard_normal((_CHUNK, len(self.root))) @ self.root[:, : k + 1] > 0
-            offered = _with_noise(drawn[:, :k], self.kappa, rng) @ powers
-            order = np.argsort(offered, kind="stable")
-            offered, keys = offered[order], wanted[waiting]
-            # The j-th learner that waits for a labelling takes the j-th draw that has it.
-            turn = np.arange(len(keys)) - np.searchsorted(keys, keys)
-            place = np.searchsorted(offered, keys) + turn
-            served = place < np.searchsorted(offered, keys, side="right")
-            learned[waiting[served]] = drawn[order[place[served]]]
-            waiting = waiting[~served]
-            if not len(waiting):
-                return learned
-        raise InputError("A labelling is too rare for rejection sampling. Use fewer inputs.")
+    rows, k = taught.shape
+    powers = 1 << np.arange(k)
+    wanted, learned = taught @ powers, np.zeros((rows, k + 1), bool)
+    waiting = np.argsort(wanted, kind="stable")
+    for _ in range(_MOST_PROPOSALS // _CHUNK):
+        drawn = rng.standard_normal((_CHUNK, len(root))) @ root[:, : k + 1] > 0
+        offered = _with_noise(drawn[:, :k], kappa, rng) @ powers
+        order = np.argsort(offered, kind="stable")
+        offered, keys = offered[order], wanted[waiting]
+        # The j-th learner that waits for a labelling takes the j-th draw that has it.
+        turn = np.arange(len(keys)) - np.searchsorted(keys, keys)
+        place = np.searchsorted(offered, keys) + turn
+        served = place < np.searchsorted(offered, keys, side="right")
+        learned[waiting[served]] = drawn[order[place[served]]]
+        waiting = waiting[~served]
+        if not len(waiting):
+            return learned
+    raise InputError("A labelling is too rare for rejection sampling. Use fewer inputs.")
 
 
 @dataclass(frozen=True)
@@ -98,7 +89,7 @@ class SequentialSampler:
     the noise that the likelihood describes, and the learner's function replaces them all.
     """
 
-    learner: RegressionLearner | RejectionLearner
+    learn: Learn
     space: Space
     kappa: float
     method: str
@@ -109,7 +100,7 @@ class SequentialSampler:
         # Always a whole chunk, so that a draw does not depend on how many were asked for.
         labels = np.zeros((self.chunk_size, self.space.m), bool)
         for k in range(self.space.m):
-            learned = self.learner.label(_with_noise(labels[:, :k], self.kappa, rng), rng)
+            learned = self.learn(_with_noise(labels[:, :k], self.kappa, rng), rng)
             if math.isinf(self.kappa):
                 labels[:, k] = learned[:, -1]
             else:
@@ -160,21 +151,18 @@ def effective_prior(
             f"The kernel has {m:,} rows, past the limit of {limit} for the {likelihood} likelihood."
         )
     matrix = covariance_matrix(kernel)
-    learner: RegressionLearner | RejectionLearner
     if likelihood == "gaussian":
-        learner = RegressionLearner.of(
-            matrix, noise_variance, prior_variance, whole=kappa < math.inf
-        )
+        learn = _regression(matrix, noise_variance, prior_variance, whole=kappa < math.inf)
         if not noise_variance:
             _warn_if_labels_are_missed(matrix)
     elif noise_variance:
         raise InputError('noise_variance does not apply to likelihood="error". Use kappa.')
     else:
-        learner = RejectionLearner(prior(matrix)._sampler.root, kappa)
+        learn = partial(_rejection, prior(matrix)._sampler.root, kappa)
     method = f"effective prior of a Gaussian process, {likelihood} likelihood, kappa={kappa:g}"
     settings = f"effective {likelihood} {noise_variance!r} {prior_variance!r} {kappa!r}"
     return count_functions(
-        SequentialSampler(learner, Space(m), kappa, method),
+        SequentialSampler(learn, Space(m), kappa, method),
         samples,
         seed=seed,
         inputs_fingerprint=fingerprint(f"the {m} rows of a kernel"),

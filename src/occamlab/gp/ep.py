@@ -72,26 +72,27 @@ def expectation_propagation(
 
     A sweep takes 2m³/3 operations, in one more matrix of the kernel's size.
     """
-    if len(kernel) < _MANY_OUTPUTS:
-        return _damped_sweeps(kernel, likelihood, start, on_sweep)
-    shortcut = _settled_sweeps(kernel, likelihood, start, on_sweep)
-    if shortcut is not None and shortcut.converged:
-        return shortcut
-    fit = _damped_sweeps(kernel, likelihood, start, on_sweep)
-    return replace(fit, sweeps=fit.sweeps + (shortcut.sweeps if shortcut else 0))
+    spent = 0
+    if len(kernel) >= _MANY_OUTPUTS and (guess := start or _sites_from_subset(kernel, likelihood)):
+        if (shortcut := _sweeps(kernel, likelihood, guess, on_sweep, settle=True)).converged:
+            return shortcut
+        spent = shortcut.sweeps
+    fit = _sweeps(kernel, likelihood, start, on_sweep, settle=False)
+    return replace(fit, sweeps=fit.sweeps + spent)
 
 
-def _damped_sweeps(
+def _sweeps(
     kernel: np.ndarray,
     likelihood: Likelihood,
     start: Sites | None,
     on_sweep: Callable[[int], object],
+    settle: bool,
 ) -> EPFit:
+    """Damped sweeps, or undamped ones that `settle` the means while each halves the mismatch."""
     workspace = np.empty(kernel.shape, order="F")
     sites = start or Sites(_WEAKEST_SITE / kernel.diagonal(), np.zeros(len(kernel)))
-    step, last_residual = FIRST_STEP, np.zeros(2 * len(kernel))
-    fit = EPFit(-np.inf, False, 0, sites, np.inf)
-    mismatches: list[float] = []
+    step, last_residual = FIRST_STEP, None
+    fit, mismatches = EPFit(-np.inf, False, 0, sites, np.inf), [np.inf]
     for sweep in range(1, MAX_SWEEPS + 1):
         prior = Cavities(sites.shift, kernel.diagonal())
         cavities = _cavities(kernel, sites, workspace) if start or sweep > 1 else prior
@@ -102,39 +103,17 @@ def _damped_sweeps(
         residual = moment_residual(cavities, sites, tilted)
         mismatches.append(float(residual @ residual))
         value = cavities.log_normalizer + float(tilted.log_mass.sum())
-        converged = _has_converged(mismatches)
+        slack = min((_SETTLED_SHARE * value) ** 2, _SETTLED_LIMIT) if settle and sweep > 1 else 0
+        converged = mismatches[-1] < max(_TOLERANCE, slack) or _has_stalled(mismatches)
         fit = EPFit(value, converged, sweep, sites, cavities.diagonal_slope)
-        if converged:
+        if converged or (settle and not mismatches[-1] < mismatches[-2] / 2):
             break
-        if sweep > 1:
-            step = next_step(step, last_residual, residual)
-        last_residual = residual
-        sites = sites.towards(matching_sites(cavities, tilted), step)
-    return fit
-
-
-def _settled_sweeps(
-    kernel: np.ndarray,
-    likelihood: Likelihood,
-    start: Sites | None,
-    on_sweep: Callable[[int], object],
-) -> EPFit | None:
-    """Undamped sweeps, for as long as each one halves the mismatch."""
-    sites = start or _sites_from_subset(kernel, likelihood)
-    workspace = np.empty(kernel.shape, order="F")
-    fit, mismatches = None, [np.inf]
-    while sites is not None and (cavities := _cavities(kernel, sites, workspace)) is not None:
-        on_sweep(1)
-        tilted = likelihood(cavities.mean, cavities.variance)
-        residual = moment_residual(cavities, sites, tilted)
-        mismatches.append(float(residual @ residual))
-        value = cavities.log_normalizer + float(tilted.log_mass.sum())
-        allowance = min((_SETTLED_SHARE * value) ** 2, _SETTLED_LIMIT) if fit else 0.0
-        converged = mismatches[-1] < max(_TOLERANCE, allowance)
-        fit = EPFit(value, converged, len(mismatches) - 1, sites, cavities.diagonal_slope)
-        if converged or not mismatches[-1] < mismatches[-2] / 2:
-            break
-        sites = _settled_sites(cavities, sites, likelihood)
+        if settle:
+            sites = _settled_sites(cavities, sites, likelihood)
+        else:
+            if last_residual is not None:
+                step = next_step(step, last_residual, residual)
+            sites, last_residual = sites.towards(matching_sites(cavities, tilted), step), residual
     return fit
 
 
@@ -247,10 +226,9 @@ def moment_residual(cavities: Cavities, sites: Sites, tilted: Tilted) -> np.ndar
     )
 
 
-def _has_converged(mismatches: list[float]) -> bool:
+def _has_stalled(mismatches: list[float]) -> bool:
     recent, earlier = mismatches[-_STALLED_SWEEPS:], mismatches[:-_STALLED_SWEEPS]
-    stalled = min(recent) > 0.9 * min(earlier, default=np.inf)
-    return recent[-1] < _TOLERANCE or (stalled and max(recent) < _STALLED_TOLERANCE)
+    return min(recent) > 0.9 * min(earlier, default=np.inf) and max(recent) < _STALLED_TOLERANCE
 
 
 def next_step(step: Any, before: np.ndarray, after: np.ndarray) -> Any:

@@ -33,53 +33,24 @@ class Evidence:
     """ln P(labels = y), and how it was reached.
 
     Attributes:
-        value: ln P. With noise, it includes the price of choosing the noise level.
+        estimate: ln P. With noise, it includes the price of choosing the noise level.
         converged: Whether EP converged.
         sweeps: The sweeps of EP, over all the noise levels tried.
         noise: The variance of the noise as a share of the output's, or 0.
         conflicts: The fewest labels to change so that equal inputs have equal labels.
         jitter: What was added to the diagonal, as a share of it.
-        likelihood: "heaviside" or "probit".
-        flip: The probability that a label is flipped.
     """
 
-    value: float
+    estimate: Estimate
     converged: bool
     sweeps: int
     noise: float
     conflicts: int
     jitter: float
-    likelihood: str
-    flip: float
 
     @property
-    def estimate(self) -> Estimate:
-        model, warnings = self.describe()
-        if not self.converged:
-            warnings.append(f"EP did not converge in {self.sweeps} sweeps.")
-        method = f"expectation propagation, {model}"
-        return Estimate(self.value, None, method, " ".join(warnings) or None)
-
-    def describe(self) -> tuple[str, list[str]]:
-        """The model whose evidence this is, and warnings about it."""
-        likelihood = "probit likelihood" if self.likelihood == "probit" else "Heaviside likelihood"
-        warnings = []
-        if self.flip:
-            likelihood += f" with labels flipped with probability {self.flip:g}"
-        if self.noise:
-            likelihood = (
-                f"output noise of variance {self.noise:.2g} x the diagonal "
-                f"(one of {len(NOISE_LEVELS)} levels, at a cost of ln {len(NOISE_LEVELS)})"
-            )
-        if self.conflicts:
-            labels = counted(self.conflicts, "label")
-            likelihood += f" for {labels} in conflict on equal or zero-variance inputs"
-        elif self.noise:
-            warnings.append(
-                "Without noise these labels are impossible under this kernel, or too improbable "
-                "to resolve at its precision. The value is for outputs with added noise."
-            )
-        return f"{likelihood}, jitter {self.jitter:g} x the diagonal", warnings
+    def value(self) -> float:
+        return self.estimate.value
 
 
 def log_evidence(
@@ -128,21 +99,20 @@ def log_evidence(
     seed = seed_number(seed)
     if method == "tilting" and real_number("flip", flip, 0):
         raise InputError('Tilting cannot flip labels. Use method="ep" or likelihood="probit".')
-    found = evidence(kernel, y, likelihood=likelihood, flip=flip)
-    estimate = found.estimate
-    if method == "tilting":
-        estimate = _tilted(found, read_signs(kernel, y, _WHITE_NOISE[likelihood]), seed)
+    estimate = evidence(kernel, y, likelihood, flip, seed if method == "tilting" else None).estimate
     if getattr(kernel, "stderr", None) is None:
         return estimate
     return replace(estimate, method=f"{estimate.method}; the kernel's sampling error is left out")
 
 
-def evidence(kernel: Any, y: Any, *, likelihood: str = "heaviside", flip: float = 0.0) -> Evidence:
-    """`log_evidence`, with its diagnostics as fields."""
+def evidence(
+    kernel: Any, y: Any, likelihood: str = "heaviside", flip: float = 0.0, seed: int | None = None
+) -> Evidence:
+    """`log_evidence` with its diagnostics. With a seed, tilting samples the model EP chose."""
     one_of("likelihood", likelihood, _WHITE_NOISE)
     flip = real_number("flip", flip, 0, 0.5)
     signs = read_signs(kernel, y, _WHITE_NOISE[likelihood])
-    sweeps, noise, conflicts = 0, 0.0, 0 if flip else signs.conflicts
+    sweeps, noise, price, conflicts = 0, 0.0, 0.0, 0 if flip else signs.conflicts
     with progress("Evidence (EP sweeps)", None) as advance:
 
         def run(noise: float, start: Sites | None) -> EPFit:
@@ -161,40 +131,60 @@ def evidence(kernel: Any, y: Any, *, likelihood: str = "heaviside", flip: float 
             value = min(fit.log_evidence, 0.0)
         else:
             noise, fit = _best_noise(signs, run)
-            value = fit.log_evidence - _noise_price(signs)
+            # The prior is an even mixture over the levels, and any one term is a lower bound on its
+            # evidence. An output that is always zero leaves its label to the noise: a fair coin.
+            price = math.log(len(NOISE_LEVELS)) + signs.silent * math.log(2)
+            value = fit.log_evidence - price
+
+    model = "probit likelihood" if likelihood == "probit" else "Heaviside likelihood"
+    warnings = []
     if flip:
         ones = signs.silent_ones
         value += ones * math.log(flip) + (signs.silent - ones) * math.log1p(-flip)
-    return Evidence(value, fit.converged, sweeps, noise, conflicts, signs.jitter, likelihood, flip)
+        model += f" with labels flipped with probability {flip:g}"
+    if noise:
+        model = (
+            f"output noise of variance {noise:.2g} x the diagonal "
+            f"(one of {len(NOISE_LEVELS)} levels, at a cost of ln {len(NOISE_LEVELS)})"
+        )
+    if conflicts:
+        model += f" for {counted(conflicts, 'label')} in conflict on equal or zero-variance inputs"
+    elif noise:
+        warnings.append(
+            "Without noise these labels are impossible under this kernel, or too improbable "
+            "to resolve at its precision. The value is for outputs with added noise."
+        )
+
+    if seed is None:
+        stderr, method = None, "expectation propagation"
+        if not fit.converged:
+            warnings.append(f"EP did not converge in {sweeps} sweeps.")
+    elif not len(signs.correlation):
+        stderr, method = 0.0, "exact"
+    else:
+        orthant = log_orthant(_label_covariance(signs, noise), seed)
+        value, stderr = orthant.value - price, orthant.stderr
+        method = f"tilted sampling, {REPEATS} repeats of {orthant.particles:,} particles"
+        if stderr > _TRUSTED_STDERR:
+            warnings.append(
+                f"About {orthant.effective:.0f} of {REPEATS} repeats carry the estimate, so it is "
+                "probably too low and its error too small. A kernel of low rank does this."
+            )
+    method += f", {model}, jitter {signs.jitter:g} x the diagonal"
+    estimate = Estimate(value, stderr, method, " ".join(warnings) or None)
+    return Evidence(estimate, fit.converged, sweeps, noise, conflicts, signs.jitter)
 
 
-def _tilted(found: Evidence, signs: Signs, seed: int) -> Estimate:
-    """Sample the model that EP settled on, its noise included."""
-    model, warnings = found.describe()
-    if not len(signs.correlation):
-        return Estimate(found.value, 0.0, f"exact, {model}", " ".join(warnings) or None)
+def _label_covariance(signs: Signs, noise: float) -> np.ndarray:
+    """Of a noisy output for each label, signed so that the labels ask all to be positive."""
     counts = np.concatenate([signs.positives, signs.negatives])
-    if not found.noise:  # the labels of one output then say the same thing
+    if not noise:  # the labels of one output then say the same thing
         counts = np.minimum(counts, 1)
     below, output = np.divmod(np.repeat(np.arange(len(counts)), counts), len(signs.correlation))
     sides = 1 - 2 * below
     covariance = signs.correlation[np.ix_(output, output)] * sides * sides[:, None]
-    np.fill_diagonal(covariance, 1 + signs.jitter + found.noise)
-    orthant = log_orthant(covariance, seed)
-    if orthant.stderr > _TRUSTED_STDERR:
-        warnings.append(
-            f"About {orthant.effective:.0f} of {REPEATS} repeats carry the estimate, so it is "
-            "probably too low and its error too small. A kernel of low rank does this."
-        )
-    value = orthant.value - (_noise_price(signs) if found.noise else 0.0)
-    method = f"tilted sampling, {REPEATS} repeats of {orthant.particles:,} particles, {model}"
-    return Estimate(value, orthant.stderr, method, " ".join(warnings) or None)
-
-
-def _noise_price(signs: Signs) -> float:
-    # The prior is an even mixture over the levels, and any one term is a lower bound on its
-    # evidence. An output that is always zero leaves its label to the noise: a fair coin.
-    return math.log(len(NOISE_LEVELS)) + signs.silent * math.log(2)
+    np.fill_diagonal(covariance, 1 + signs.jitter + noise)
+    return covariance
 
 
 def _best_noise(signs: Signs, run: Callable[[float, Sites | None], EPFit]) -> tuple[float, EPFit]:

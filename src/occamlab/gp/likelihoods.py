@@ -7,9 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import erfcx, log_ndtr
 
-from occamlab._core.quadrature import panel_rule
-
-_NEGLIGIBLE = 36.0  # nats below the peak of a density
+from occamlab.zipf.staircase import noisy_signs
 
 
 class Tilted(NamedTuple):
@@ -36,13 +34,8 @@ class Threshold:
         tilted = one_label(np.where(self.positives > 0, 1.0, -1.0), mean, variance, self.noise)
         several = self.positives + self.negatives > 1
         if self.noise and several.any():
-            integrals = _several_labels(
-                self.positives[several, None],
-                self.negatives[several, None],
-                mean[several, None],
-                variance[several, None],
-                self.noise,
-            )
+            counts = np.stack([self.positives, self.negatives])[:, several]
+            integrals = noisy_signs(counts, mean[several], variance[several], self.noise)
             for moment, integral in zip(tilted, integrals, strict=True):
                 moment[several] = integral
         return tilted
@@ -89,44 +82,3 @@ def one_label(sign: np.ndarray, mean: np.ndarray, variance: np.ndarray, noise: f
         mean + sign * hazard * variance / np.sqrt(total),
         variance * (noise + kept * variance) / total,
     )
-
-
-def _several_labels(
-    positives: np.ndarray,
-    negatives: np.ndarray,
-    mean: np.ndarray,
-    variance: np.ndarray,
-    noise: float,
-) -> Tilted:
-    """By quadrature. The arguments are columns."""
-    blur, deviation = math.sqrt(noise), np.sqrt(variance)
-
-    def log_density(f: np.ndarray) -> np.ndarray:
-        likelihood = positives * log_ndtr(f / blur) + negatives * log_ndtr(-f / blur)
-        return likelihood - (f - mean) ** 2 / (2 * variance) - np.log(2 * np.pi * variance) / 2
-
-    # The density is log-concave, so a coarse grid can zoom in on where its mass lies.
-    low = np.minimum(mean, -6 * blur) - 9 * deviation
-    high = np.maximum(mean, 6 * blur) + 9 * deviation
-    steps = np.linspace(0, 1, 17)
-    for _ in range(30):
-        grid = low + (high - low) * steps
-        height = log_density(grid)
-        matters = height > height.max(axis=1, keepdims=True) - _NEGLIGIBLE
-        step = (high - low) * steps[1]
-        low = np.where(matters, grid, np.inf).min(axis=1, keepdims=True) - step
-        high = np.where(matters, grid, -np.inf).max(axis=1, keepdims=True) + step
-        if matters.sum(axis=1).min() >= 8:
-            break
-
-    # The likelihood's edge may be far sharper than the Gaussian, so it gets panels of its own.
-    edge = np.clip(blur * np.array([-8, -4, -2, 0, 2, 4, 8]), low, high)
-    knots = np.sort(np.hstack([low + (high - low) * steps[::2], edge]), axis=1)
-    f, weight = (part.reshape(len(knots), -1) for part in panel_rule(knots, 12))
-    height = log_density(f)
-    peak = height.max(axis=1)
-    weight *= np.exp(height - peak[:, None])
-    mass = weight.sum(axis=1)
-    centre = (weight * f).sum(axis=1) / mass
-    spread = (weight * (f - centre[:, None]) ** 2).sum(axis=1) / mass
-    return Tilted(peak + np.log(mass), centre, spread)

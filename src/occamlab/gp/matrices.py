@@ -31,9 +31,9 @@ def covariance_matrix(kernel: Any) -> np.ndarray:
     return matrix
 
 
-def correlations(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The correlations among the outputs that vary, and a mask of those. Signs ignore scale."""
-    variance = matrix.diagonal()
+def correlations(matrix: np.ndarray, noise: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+    """The correlations among the outputs that vary, and a mask of those, after adding noise."""
+    variance = matrix.diagonal() + noise
     varies = variance > 0
     if matrix[~varies].any() or matrix[:, ~varies].any():
         raise InputError(

@@ -22,22 +22,13 @@ MAX_VALUES = 2**28  # 2 GB
 _CHUNK_VALUES, _SMALLEST_CHUNK, _LARGEST_CHUNK = 2**20, 16, 2**14
 
 
-@dataclass(frozen=True)
 class ProcessSampler:
     """Draws mean + z @ root, for standard normal z. `mean` has a row for each output."""
 
-    mean: np.ndarray
-    root: np.ndarray
-    method: str
-    heads: int = 1
-
-    @property
-    def space(self) -> Space:
-        return Space(len(self.root), max(2, len(self.mean)))
-
-    @property
-    def chunk_size(self) -> int:
-        return min(max(_CHUNK_VALUES // self.mean.size, _SMALLEST_CHUNK), _LARGEST_CHUNK)
+    def __init__(self, mean: np.ndarray, root: np.ndarray, method: str) -> None:
+        self.mean, self.root, self.method, self.heads = mean, root, method, 1
+        self.space = Space(len(root), max(2, len(mean)))
+        self.chunk_size = min(max(_CHUNK_VALUES // mean.size, _SMALLEST_CHUNK), _LARGEST_CHUNK)
 
     def values(self, seed: int, chunk: int, count: int) -> np.ndarray:
         """Real outputs, of shape (count, outputs, m)."""

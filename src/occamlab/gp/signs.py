@@ -43,8 +43,7 @@ def read_signs(kernel: Any, y: Any, white_noise: float = 0.0) -> Signs:
     correlation, varies = correlations(matrix)
     jitter = smallest_jitter(correlation)
     if white_noise:
-        correlation = _diluted(correlation, varies, matrix.diagonal(), white_noise)
-        varies = np.ones_like(varies)
+        correlation, varies = correlations(matrix, white_noise)
     first, flipped = _first_proportional(correlation)
     distinct, output = np.unique(first, return_inverse=True)
     above = labels[varies] != flipped
@@ -70,20 +69,6 @@ def binary_labels(y: Any, m: int) -> np.ndarray:
         advice = "For labels ±1, pass y > 0" if (others == -1).all() else "Split the classes in two"
         raise InputError(f"y must hold only 0 and 1, not {others[0]}. {advice}.")
     return labels == 1
-
-
-def _diluted(
-    correlation: np.ndarray, varies: np.ndarray, variance: np.ndarray, noise: float
-) -> np.ndarray:
-    """The correlations among all the outputs, once each has independent noise added."""
-    if not varies.all():
-        correlation, varying = np.zeros((len(varies), len(varies))), correlation
-        correlation[np.ix_(varies, varies)] = varying
-    share = np.sqrt(variance / (variance + noise))
-    correlation *= share
-    correlation *= share[:, None]
-    np.fill_diagonal(correlation, 1)
-    return correlation
 
 
 def _first_proportional(correlation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

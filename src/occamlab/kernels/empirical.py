@@ -1,7 +1,6 @@
 """The tangent kernel of one finite network: the products of its gradients."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -77,14 +76,14 @@ def empirical_ntk(
         rates = {name: 1.0 for name, p in module.named_parameters() if p.requires_grad}
         total = np.zeros((len(x), len(x if x2 is None else x2)))
         for index in chosen:
-            total += Gradients(module, runner, rates, index, device).products(x, x2, memory)
+            total += gradient_products(module, runner, rates, index, x, x2, memory, device)
     which = f"output {chosen[0]}" if len(chosen) == 1 else f"the mean over {len(chosen)} outputs"
     method = f"{named_method('gradients', device)} at the model's own weights, for {which}"
     method += "; each list of inputs is one batch" * runner.mixes_inputs
     return Kernel(total / len(chosen), method)
 
 
-def gradient_rates(network: Network, module: nn.Module, parameterization: str) -> dict[str, float]:
+def gradient_rates(network: Network, module: nn.Module, scheme: str | None) -> dict[str, float]:
     """The weight of each trainable parameter's gradient in the tangent kernel.
 
     In the "ntk" parameterisation a random parameter is its initial deviation times the variable
@@ -97,7 +96,7 @@ def gradient_rates(network: Network, module: nn.Module, parameterization: str) -
             continue
         law, owner = rows[name].law, module.get_submodule(name.rpartition(".")[0])
         weighted = isinstance(owner, nn.Linear | Convolution)
-        if parameterization == "standard" or (law and law.kind == "constant" and not weighted):
+        if scheme == "standard" or (law and law.kind == "constant" and not weighted):
             rates[name] = 1.0
         else:
             values = real_parts(parameter.detach())
@@ -107,95 +106,78 @@ def gradient_rates(network: Network, module: nn.Module, parameterization: str) -
     return rates
 
 
-class Gradients:
-    """The gradients of one output of a private module, one input at a time, on a device.
+def gradient_products(
+    module: nn.Module,
+    runner: Runner,
+    rates: dict[str, float],
+    output: int,
+    x: np.ndarray,
+    x2: np.ndarray | None,
+    memory: int,
+    device: torch.device,
+) -> np.ndarray:
+    """The tangent kernel of one output of a private module. A complex parameter counts as two.
 
     If the runner mixes inputs, a list of them is one batch, and each pass starts from the module's
-    present state. A complex parameter counts as two real ones.
+    present state.
     """
+    scales = {name: rate**0.5 for name, rate in rates.items() if rate}
+    if not scales:
+        raise InputError(_NOTHING_TO_TRAIN)
+    sizes = [real_parts(module.get_parameter(name)).numel() for name in scales]
+    if (fitting := memory // (8 * sum(sizes))) < 2:
+        raise InputError(f"Two gradients take {16 * sum(sizes):,} bytes, past memory={memory:,}.")
+    together, store = runner.mixes_inputs, device if has_float64(device) else CPU
+    module = module if together else moved(module, device)
+    left = input_tensor(x, runner.dtype)
+    right = left if x2 is None else input_tensor(x2, runner.dtype)
 
-    def __init__(
-        self,
-        module: nn.Module,
-        runner: Runner,
-        rates: dict[str, float],
-        output: int,
-        device: torch.device,
-    ) -> None:
-        self._runner, self._output, self._device = runner, output, device
-        self._together = runner.mixes_inputs
-        self._module = module if self._together else moved(module, device)
-        self._store = device if has_float64(device) else CPU
-        self._names = [name for name, rate in rates.items() if rate]
-        self._scales = [rates[name] ** 0.5 for name in self._names]
-        self._sizes = [real_parts(module.get_parameter(name)).numel() for name in self._names]
-        if not self._names:
-            raise InputError(_NOTHING_TO_TRAIN)
-
-    def products(self, x: np.ndarray, x2: np.ndarray | None, memory: int) -> np.ndarray:
-        """Holds a chunk of rows and a smaller one of columns, which is computed again for each."""
-        fitting = memory // (8 * sum(self._sizes))
-        if fitting < 2:
+    def forward(own: nn.Module, batch: torch.Tensor, rows: slice) -> tuple[torch.Tensor, ...]:
+        try:
+            with torch.enable_grad():
+                return runner.logits(own, batch)[rows, output].unbind()
+        except (ValueError, RuntimeError, IndexError) as error:
             raise InputError(
-                f"Two gradients take {16 * sum(self._sizes):,} bytes, past memory={memory:,}."
-            )
-        batches = Batches(self._device, 8 * sum(self._sizes), fitting, fewest=2)
-        rows = input_tensor(x, self._runner.dtype)
-        columns = None if x2 is None else input_tensor(x2, self._runner.dtype)
-        return batches.run(partial(self._products, rows, columns))
+                f"The model failed on a batch of shape {tuple(batch.shape)}: {explain(error)}."
+            ) from error
 
-    def _products(self, x: torch.Tensor, x2: torch.Tensor | None, fitting: int) -> np.ndarray:
-        step = max(1, min(256, fitting // 4))
-        height = fitting - step
-        matrix = np.empty((len(x), len(x if x2 is None else x2)))
-        for top in range(0, len(x), height):
+    def jacobian(inputs: torch.Tensor, rows: slice) -> torch.Tensor:
+        own = private_copy(module, device) if together else module
+        if device != CPU:
+            allow_gradients(own)
+        parameters = [own.get_parameter(name) for name in scales]
+        result = torch.zeros((len(inputs[rows]), sum(sizes)), dtype=torch.float64, device=store)
+        values: Iterable[torch.Tensor]
+        if together:
+            with borrowed_generators(generator(0)):
+                values = forward(own, inputs.to(device, copy=True), rows)
+        else:  # each twice, since a model may squeeze away a batch of one
+            singles = inputs[rows].to(device).split(1)
+            values = (forward(own, torch.cat([one, one]), slice(1))[0] for one in singles)
+        for row, value in zip(result, values, strict=True):
+            own.zero_grad()
+            if value.requires_grad:  # not autograd.grad, which a nested backward pass never reaches
+                value.backward(inputs=parameters, retain_graph=together)
+            for piece, p, scale in zip(row.split(sizes), parameters, scales.values(), strict=True):
+                if p.grad is not None:
+                    piece.copy_(real_parts(p.grad.to_dense()).reshape(-1).to(store)).mul_(scale)
+        own.zero_grad()
+        return result
+
+    def products(held: int) -> np.ndarray:
+        """Holds a chunk of rows and a smaller one of columns, which is computed again for each."""
+        step = max(1, min(256, held // 4))
+        height, matrix = held - step, np.empty((len(left), len(right)))
+        for top in range(0, len(left), height):
             band = slice(top, top + height)
-            rows = self._jacobian(x, band)
+            rows = jacobian(left, band)
             if x2 is None:
                 matrix[band, band] = (rows @ rows.T).cpu().numpy()
-            for first in range(top + height if x2 is None else 0, matrix.shape[1], step):
+            for first in range(top + height if x2 is None else 0, len(right), step):
                 span = slice(first, first + step)
-                columns = self._jacobian(x if x2 is None else x2, span)
-                matrix[band, span] = (rows @ columns.T).cpu().numpy()
-                del columns
+                matrix[band, span] = (rows @ jacobian(right, span).T).cpu().numpy()
             del rows
         require_finite(torch.from_numpy(np.triu(matrix) if x2 is None else matrix))
         return np.triu(matrix) + np.triu(matrix, 1).T if x2 is None else matrix
 
-    def _jacobian(self, x: torch.Tensor, rows: slice) -> torch.Tensor:
-        module = private_copy(self._module, self._device) if self._together else self._module
-        if self._device != CPU:
-            allow_gradients(module)
-        parameters = [module.get_parameter(name) for name in self._names]
-        shape = len(x[rows]), sum(self._sizes)
-        jacobian = torch.zeros(shape, dtype=torch.float64, device=self._store)
-        for row, value in zip(jacobian, self._values(module, x, rows), strict=True):
-            module.zero_grad()
-            if value.requires_grad:  # not autograd.grad, which a nested backward pass never reaches
-                value.backward(inputs=parameters, retain_graph=self._together)
-            pieces = zip(row.split(self._sizes), parameters, self._scales, strict=True)
-            for piece, parameter, scale in pieces:
-                if parameter.grad is not None:
-                    gradient = real_parts(parameter.grad.to_dense()).reshape(-1)
-                    piece.copy_(gradient.to(self._store)).mul_(scale)
-        module.zero_grad()
-        return jacobian
-
-    def _values(self, module: nn.Module, x: torch.Tensor, rows: slice) -> Iterator[torch.Tensor]:
-        if self._together:
-            with borrowed_generators(generator(0)):
-                values = self._forward(module, x.to(self._device, copy=True), rows)
-            yield from values
-        else:
-            for single in x[rows].to(self._device).split(1):
-                twice = torch.cat([single, single])  # a model may squeeze away a batch of one
-                yield self._forward(module, twice, slice(1))[0]
-
-    def _forward(self, module: nn.Module, x: torch.Tensor, rows: slice) -> tuple[torch.Tensor, ...]:
-        try:
-            with torch.enable_grad():
-                return self._runner.logits(module, x)[rows, self._output].unbind()
-        except (ValueError, RuntimeError, IndexError) as error:
-            raise InputError(
-                f"The model failed on a batch of shape {tuple(x.shape)}: {explain(error)}."
-            ) from error
+    return Batches(device, 8 * sum(sizes), fitting, fewest=2).run(products)

@@ -1,17 +1,18 @@
-"""Gaussian expectations of an elementwise function: exact forms, and how they are recognised."""
+"""Activations whose Gaussian expectations are exact, and how they are recognised."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 import torch
 
+from occamlab._core.errors import InputError
 from occamlab.kernels import loops
+from occamlab.kernels.nodes import Moments, Node, Summary, Tile, reciprocal
 
 Array = np.ndarray
 Function = Callable[[torch.Tensor], torch.Tensor]
+OVERFLOW = "The kernel overflows. Scale the inputs or the initial weights down."
 
 # The logistic law is a scale mixture of normals. This eight-point rule for the mixing law is
 # Monahan and Stefanski's (1992). It gives tanh to 5e-9 everywhere, and so for any variance.
@@ -27,89 +28,89 @@ _FAR = 2.0**60
 _SIZES = np.r_[np.geomspace(1e-9, 1e12, 300), np.linspace(0.01, 12, 500)]
 
 
-class Expectation(Protocol):
-    """E[f(u) f(v)] and E[f'(u) f'(v)] for centred Gaussians. Shapes are as in `loops`."""
+class Activation(Node):
+    """K -> E[f(u) f(v)] and T -> T E[f'(u) f'(v)], for Gaussian u and v. Shapes are `loops`'."""
 
-    @property
-    def work(self) -> float:
-        """The time for one entry, in multiply-adds of a matrix product."""
-
-    def summarize(self, variance: Array, tangent: bool) -> tuple[Array, Array]:
+    def numbers(self, variance: Array) -> Summary:
         """E[f(u)], and the numbers that `fill` needs for each variance along a new first axis."""
+        raise NotImplementedError
 
-    def fill(self, k: Array, left: Array, right: Array, value: Array, slope: Array) -> float:
+    def fill(self, k: Array, left: Array, right: Array, value: Array, slope: Array) -> float | None:
         """Write both expectations, and return a bound on their relative error if not exact."""
+        raise NotImplementedError
+
+    def summarize(self, x: Array, means: list[Array], variances: list[Array]) -> Summary:
+        if not np.isfinite(variances[0]).all():
+            raise InputError(OVERFLOW)
+        return self.numbers(variances[0])
+
+    def apply(self, tile: Tile, *given: Moments) -> Moments:
+        nngp, ntk = given[0]
+        k, left, right = nngp, tile.left, tile.right
+        if tile.pairs:
+            left, right = (side.reshape(len(side), 1, -1) for side in (left, right))
+            k = k.reshape(1, left.shape[2], right.shape[2])
+        value, slope = np.empty(k.shape), np.empty(k.shape if tile.tangent else (0, 0, 0))
+        tile.errors.add(self.fill(np.ascontiguousarray(k), left, right, value, slope) or 0.0)
+        if tile.tangent:
+            slope = slope.reshape(nngp.shape)
+            slope *= ntk
+        return Moments(value.reshape(nngp.shape), slope if tile.tangent else None)
 
 
-@dataclass(frozen=True)
-class Rectifier:
+class Rectifier(Activation):
     """Two half-lines (Cho and Saul, 2009). `at_zero` is the derivative that torch gives at 0."""
 
-    above: float
-    below: float
-    at_zero: float
     work = 80.0
 
-    def summarize(self, variance: Array, tangent: bool) -> tuple[Array, Array]:
+    def __init__(self, node: Node, above: float, below: float, at_zero: float) -> None:
+        super().__init__(node)
+        self.above, self.below, self.at_zero = above, below, at_zero
+
+    def numbers(self, variance: Array) -> Summary:
         deviation = np.sqrt(variance)
         mean = (self.above - self.below) / math.sqrt(2 * math.pi) * deviation
         return mean, np.stack([deviation, reciprocal(deviation)])
 
-    def fill(self, k: Array, left: Array, right: Array, value: Array, slope: Array) -> float:
+    def fill(self, k: Array, left: Array, right: Array, value: Array, slope: Array) -> None:
         loops.rectifier(k, left, right, self.above, self.below, value, slope)
         if slope.size and not (left[0].all() and right[0].all()):
             rows, columns = left[0][:, :, None] == 0, right[0][:, None] == 0
             mean = (self.above + self.below) / 2
             product = np.where(rows, self.at_zero, mean) * np.where(columns, self.at_zero, mean)
             np.copyto(slope, product, where=rows | columns)
-        return 0.0
 
 
-@dataclass(frozen=True, eq=False)
-class ErfMixture:
+class ErfMixture(Activation):
     """The sum of weights[s] erf(scales[s] u), by the arcsine law (Williams, 1997)."""
 
-    weights: Array
-    scales: Array
+    def __init__(self, node: Node, weights: Array, scales: Array) -> None:
+        super().__init__(node)
+        self.weights, self.scales, self.work = weights, scales, 70.0 * len(weights) ** 2
 
-    @property
-    def work(self) -> float:
-        return 70.0 * len(self.weights) ** 2
-
-    def summarize(self, variance: Array, tangent: bool) -> tuple[Array, Array]:
+    def numbers(self, variance: Array) -> Summary:
         scales = self.scales[:, None, None]
         rest = 1 / (1 + 2 * scales**2 * variance)
         return np.zeros_like(variance), np.concatenate([scales * np.sqrt(2 * rest), rest])
 
-    def fill(self, k: Array, left: Array, right: Array, value: Array, slope: Array) -> float:
+    def fill(self, k: Array, left: Array, right: Array, value: Array, slope: Array) -> None:
         loops.erf_mixture(k, left, right, self.weights, value, slope)
-        return 0.0
 
 
-class Gelu:
+class Gelu(Activation):
     """u Phi(u) (Tsuchida and others, 2021)."""
 
-    work = 200.0
+    work, fill = 200.0, staticmethod(loops.gelu)
 
-    def summarize(self, variance: Array, tangent: bool) -> tuple[Array, Array]:
+    def numbers(self, variance: Array) -> Summary:
         return variance / np.sqrt(2 * math.pi * (1 + variance)), variance[None]
 
-    def fill(self, k: Array, left: Array, right: Array, value: Array, slope: Array) -> float:
-        loops.gelu(k, left, right, value, slope)
-        return 0.0
 
+def exact_form(function: Function, node: Node) -> tuple[Node, float, float] | None:
+    """The function of the node as scale * core + shift, where the core may be the node itself.
 
-@dataclass(frozen=True)
-class Form:
-    """scale * core(u) + shift. Without a core it is affine."""
-
-    core: Expectation | None
-    scale: float = 1.0
-    shift: float = 0.0
-
-
-def exact_form(function: Function) -> Form | None:
-    """Recognise a function by its values from 1e-9 to 1e12, so that every spelling is found."""
+    It is recognised by its values from 1e-9 to 1e12, so that every spelling is found.
+    """
     x = np.r_[0.0, _FAR, -_FAR, _SIZES, -_SIZES]
     values, slopes = with_derivative(function, x)
     shift, at_zero = float(values[0]), float(slopes[0])
@@ -127,17 +128,17 @@ def exact_form(function: Function) -> Form | None:
     above, below, height = float(slopes[1]), float(slopes[2]), float(values[1]) - shift
     if matches(lambda u: torch.where(u > 0, above * u, below * u)):
         if above == below:
-            return Form(None, above, shift)
-        return Form(Rectifier(above, below, at_zero), 1.0, shift)
+            return node, above, shift
+        return Rectifier(node, above, below, at_zero), 1.0, shift
     if matches(lambda u: above * torch.nn.functional.gelu(u)):
-        return Form(Gelu(), above, shift)
+        return Gelu(node), above, shift
     rate = at_zero / height if height else 0.0
     if matches(lambda u: height * torch.tanh(rate * u)):
         scales = math.sqrt(2) * rate * np.array(_TANH_SCALES)
-        return Form(ErfMixture(height * np.array(_TANH_WEIGHTS), scales), 1.0, shift)
+        return ErfMixture(node, height * np.array(_TANH_WEIGHTS), scales), 1.0, shift
     rate *= math.sqrt(math.pi) / 2
     if matches(lambda u: height * torch.erf(rate * u)):
-        return Form(ErfMixture(np.array([height]), np.array([rate])), 1.0, shift)
+        return ErfMixture(node, np.array([height]), np.array([rate])), 1.0, shift
     return None
 
 
@@ -149,8 +150,3 @@ def with_derivative(function: Function, x: Array) -> tuple[Array, Array]:
             return values.numpy(), np.zeros_like(x)
         (slopes,) = torch.autograd.grad(values.sum(), points)
     return values.detach().numpy(), slopes.numpy()
-
-
-def reciprocal(values: Array) -> Array:
-    """With 0 for 0."""
-    return np.divide(1.0, values, out=np.zeros_like(values), where=values > 0)

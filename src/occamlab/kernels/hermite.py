@@ -16,7 +16,8 @@ import numpy as np
 from occamlab._core.errors import InputError
 from occamlab._core.quadrature import normal_rule
 from occamlab.kernels import loops
-from occamlab.kernels.expectations import Function, reciprocal, with_derivative
+from occamlab.kernels.expectations import Activation, Function, with_derivative
+from occamlab.kernels.nodes import Node, Summary, reciprocal
 
 Array = np.ndarray
 _FEWEST_TERMS, _MOST_TERMS = 32, 2048
@@ -28,21 +29,24 @@ _MOST_KINKS = 32
 _AT_ONCE = 128
 
 
-class HermiteSeries:
-    """An `Expectation`. Its numbers are 1 / deviation, then the series of f and f' interleaved."""
+class HermiteSeries(Activation):
+    """Its numbers are 1 / deviation, then the series of f and f' interleaved."""
 
     work = 5000.0
 
-    def __init__(self, function: Function) -> None:
-        self._function, self._terms = function, _MOST_TERMS
+    def __init__(self, node: Node, function: Function) -> None:
+        super().__init__(node)
+        self._function, self._terms, self._orders = function, _MOST_TERMS, 2
         self._breaks = np.unique(np.r_[0.0, _GRADED, _kinks(function)])
         self._errors = {0.0}  # threads add to it
 
-    def shorten_for(self, variances: int) -> None:
-        """Keep as many terms as fit in memory for this many variances."""
-        self._terms = min(_MOST_TERMS, max(_FEWEST_TERMS, _SERIES_NUMBERS // variances)) // 2 * 2
+    def shorten_for(self, inputs: int, tangent: bool) -> None:
+        """Keep as many terms as fit in memory for this many inputs, and f' only if it is needed."""
+        fitting = _SERIES_NUMBERS // (inputs * self.positions)
+        self._terms = min(_MOST_TERMS, max(_FEWEST_TERMS, fitting)) // 2 * 2
+        self._orders = 1 + tangent
 
-    def summarize(self, variance: Array, tangent: bool) -> tuple[Array, Array]:
+    def numbers(self, variance: Array) -> Summary:
         deviations, inverse = np.unique(np.sqrt(variance).ravel(), return_inverse=True)
         series = np.zeros((self._terms + 2, 2, len(deviations)))
         longest = 1
@@ -50,7 +54,7 @@ class HermiteSeries:
             some = slice(start, start + _AT_ONCE)
             z, weights = self._fitting_rule(deviations[some])
             both = with_derivative(self._function, z * deviations[some, None])
-            for order in range(1 + tangent):
+            for order in range(self._orders):
                 longest = max(longest, _expand(z, weights, both[order], series[:, order, some]))
         series = series[: len(series) if longest == self._terms else longest]
         numbers = np.vstack([reciprocal(deviations), series.reshape(-1, len(deviations))])

@@ -1,6 +1,7 @@
 """The kernels of any module, averaged over independent draws of its parameters."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,8 @@ from occamlab._core.fingerprints import first_equal_rows
 from occamlab._core.seeds import child_seeds, generator
 from occamlab.counts.running.pool import AnyExecutor, ordered_map
 from occamlab.counts.running.progress import progress
-from occamlab.kernels.empirical import Gradients, gradient_rates
-from occamlab.kernels.kernel import Kernel
+from occamlab.kernels.empirical import gradient_products, gradient_rates
+from occamlab.kernels.kernel import MEMORY, Kernel
 from occamlab.models.drawing.randomness import borrowed_generators
 from occamlab.models.reading.network import Network
 from occamlab.models.running.devices import CPU, named_method
@@ -29,24 +30,37 @@ _WORK_PER_ACTIVATION = 50  # pooling and elementwise layers, which wait on memor
 _WORK_PER_PARAMETER = 100  # drawing a random number, likewise
 
 
+@dataclass(frozen=True, eq=False)
+class KernelSettings:
+    """Which kernel of a network is wanted, and what it may cost.
+
+    Attributes:
+        parameterization: None for the NNGP kernel; "ntk" or "standard" for the tangent kernel.
+        max_work: Multiply-adds for Monte Carlo draws.
+        exact_work: The most for a closed form that is not cheap; by default half of `max_work`.
+    """
+
+    network: Network
+    _: KW_ONLY
+    parameterization: str | None = None
+    seed: int = 0
+    max_work: float = MAX_WORK
+    exact_work: float | None = None
+    memory: int = MEMORY
+    executor: AnyExecutor | None = None
+
+
 class KernelSampler:
     """Independent estimates of the NNGP kernel between x and x2, or of x with itself.
 
     Each is from a block of draws. `wanted` blocks give enough features; `allowed` fit the budget.
     """
 
-    def __init__(
-        self,
-        network: Network,
-        x: np.ndarray,
-        x2: np.ndarray | None = None,
-        *,
-        seed: int,
-        max_work: float,
-    ) -> None:
+    def __init__(self, settings: KernelSettings, x: np.ndarray, x2: np.ndarray | None) -> None:
+        network = settings.network
         self.shape = len(x), len(x if x2 is None else x2)
         x = x if x2 is None else np.concatenate([x, x2])
-        self._network, self._seed, self._pieces = network, seed, network.arrange(x)
+        self._network, self._seed, self._pieces = network, settings.seed, network.arrange(x)
         self._placement = None if network.device == CPU else network.place(x)
         head = network.head
         self._head = head if head is not None and head.weight.centered else None
@@ -57,7 +71,7 @@ class KernelSampler:
         work = len(x) * (network.cost + _WORK_PER_ACTIVATION * network.activations)
         work += _WORK_PER_PARAMETER * network.weights + _DRAW_OVERHEAD
         work += 2 * self.shape[0] * self.shape[1] * width  # in double precision
-        allowed = max(GROUPS, int(max_work // work))
+        allowed = max(GROUPS, int(settings.max_work // work))
         wanted = max(_FEWEST_DRAWS, -(-FEATURES_PER_INPUT * max(self.shape) // width))
         self._draws = max(1, min(_BLOCK_FEATURES // width, min(wanted, allowed) // 32))
         self.wanted = -(-wanted // (GROUPS * self._draws)) * GROUPS
@@ -98,30 +112,20 @@ class KernelSampler:
         return self._placement.evaluate(network.drawer.draw(generator(seed)), features=features)
 
 
-def sampled_ntk(
-    network: Network,
-    x: np.ndarray,
-    x2: np.ndarray | None,
-    parameterization: str,
-    *,
-    seed: int,
-    max_work: float,
-    memory: int,
-    executor: AnyExecutor | None,
-) -> Kernel:
+def sampled_ntk(settings: KernelSettings, x: np.ndarray, x2: np.ndarray | None) -> Kernel:
     """The mean of the tangent kernels of fresh draws, which take the outputs in turn."""
-    runner, size = network.runner, network.weights
+    network, memory, executor = settings.network, settings.memory, settings.executor
+    runner, size, device = network.runner, network.weights, network.device
     shape = len(x), len(x if x2 is None else x2)
     work = sum(shape) * (6 * network.cost + _CALL_OVERHEAD) + 2 * shape[0] * shape[1] * size
-    draws = int(np.clip(max_work // work, _FEWEST_GRADIENT_DRAWS, _MOST_GRADIENT_DRAWS))
-    seeds = child_seeds(draws, seed)
+    draws = int(np.clip(settings.max_work // work, _FEWEST_GRADIENT_DRAWS, _MOST_GRADIENT_DRAWS))
+    seeds = child_seeds(draws, settings.seed)
 
     def one(number: int) -> np.ndarray:
         with single_threaded(), torch.inference_mode(False):
-            module = network.draw(seeds[number])
-            rates = gradient_rates(network, module, parameterization)
-            gradients = Gradients(module, runner, rates, number % network.outputs, network.device)
-            return gradients.products(x, x2, memory)
+            module, output = network.draw(seeds[number]), number % network.outputs
+            rates = gradient_rates(network, module, settings.parameterization)
+            return gradient_products(module, runner, rates, output, x, x2, memory, device)
 
     def alone(number: int) -> np.ndarray:
         with borrowed_generators(generator(0)):  # whose lock admits one draw in each process

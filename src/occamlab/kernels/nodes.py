@@ -7,7 +7,7 @@ over the channels, for a tile of inputs a and b: at [p, a, b] for equal position
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -15,15 +15,12 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from occamlab._core.errors import InputError
 from occamlab.kernels import loops
-from occamlab.kernels.expectations import Expectation, reciprocal
 
 Array = np.ndarray
-OVERFLOW = "The kernel overflows. Scale the inputs or the initial weights down."
+Summary = tuple[Array, Any]
 ABSENT = 0.0, 0.0  # the weight or the bias of a `Dense` that has none
 _WORK_PER_PASS = 25.0  # one pass over an entry, in multiply-adds of a matrix product
-_NOTHING = np.empty((0, 0, 0))
 
 
 class Moments(NamedTuple):
@@ -34,21 +31,15 @@ class Moments(NamedTuple):
         return Moments(function(self.nngp), None if self.ntk is None else function(self.ntk))
 
 
-@dataclass
-class InputBlock:
-    """A few inputs, with what each node knows of them one by one, at [..., position, input]."""
-
-    x: Array
-    means: dict["Node", Array] = field(default_factory=dict)
-    summaries: dict["Node", Any] = field(default_factory=dict)
-
-
 @dataclass(frozen=True)
 class Tile:
-    left: InputBlock
-    right: InputBlock
+    """`left` and `right` are what the node's `summarize` kept of the rows and of the columns."""
+
+    left: Any
+    right: Any
     pairs: bool
     tangent: bool
+    errors: set[float]  # a node that is not exact adds its relative error
 
     def outer(self, rows: Array, columns: Array) -> tuple[Array, Array]:
         """Numbers at [position, input], shaped to broadcast over the moments."""
@@ -68,7 +59,7 @@ class Node:
     """
 
     gaussian = False
-    work = _WORK_PER_PASS
+    work = _WORK_PER_PASS  # the time for one entry
 
     def __init__(self, *inputs: "Node") -> None:
         self.inputs = inputs
@@ -77,15 +68,12 @@ class Node:
         self.alike: bool = all(node.alike for node in inputs)
         self.has_mean: bool = all(node.has_mean for node in inputs)
 
-    def needs_pairs(self, gives_pairs: bool) -> bool:
-        return gives_pairs
+    def summarize(self, x: Array, means: list[Array], variances: list[Array]) -> Summary:
+        """The node's mean at [position, input], and what `apply` needs of the inputs x.
 
-    def summarize(self, block: InputBlock, variances: list[Array], tangent: bool) -> Array:
-        """The node's mean at [position, input], from its inputs' second moments there.
-
-        Their means are in `block.means`. What `apply` needs goes in `block.summaries[self]`.
+        `means` and `variances` are the first and second moments of the nodes that it reads.
         """
-        raise NotImplementedError
+        return means[0], None
 
     def apply(self, tile: Tile, *given: Moments) -> Moments:
         """The node's two kernels on a tile, from those of its inputs, which it must not change."""
@@ -100,12 +88,12 @@ class Input(Node):
         self._arrange, self.positions, self.work = arrange, positions, _WORK_PER_PASS + channels
         self.sources, self.alike = frozenset(["input"]), False
 
-    def summarize(self, block: InputBlock, variances: list[Array], tangent: bool) -> Array:
-        values = block.summaries[self] = self._arrange(block.x).contiguous()
-        return values.mean(dim=2).numpy()
+    def summarize(self, x: Array, means: list[Array], variances: list[Array]) -> Summary:
+        values = self._arrange(x).contiguous()
+        return values.mean(dim=2).numpy(), values
 
     def apply(self, tile: Tile, *given: Moments) -> Moments:
-        rows, columns = tile.left.summaries[self], tile.right.summaries[self]
+        rows, columns = tile.left, tile.right
         channels = rows.shape[2]
         if channels == 1:
             k = tile.product(rows.numpy()[:, :, 0], columns.numpy()[:, :, 0])
@@ -169,8 +157,8 @@ class Dense(Node):
         self.sources, self.alike, self.has_mean = frozenset([self]), True, True
         self.work = _WORK_PER_PASS / 2 * (1 + sum(len(taps.table) for taps in self._taps))
 
-    def summarize(self, block: InputBlock, variances: list[Array], tangent: bool) -> Array:
-        return np.broadcast_to(0.0, (self.positions, len(block.x)))
+    def summarize(self, x: Array, means: list[Array], variances: list[Array]) -> Summary:
+        return np.broadcast_to(0.0, (self.positions, len(x))), None
 
     def apply(self, tile: Tile, *given: Moments) -> Moments:
         (weight, weight_rate), (bias, bias_rate) = self._weight, self._bias
@@ -198,18 +186,15 @@ class Sum(Node):
         self.positions = self._taps[0].table.shape[1]
         self.gaussian = all(node.gaussian for node in self.inputs)
 
-    def summarize(self, block: InputBlock, variances: list[Array], tangent: bool) -> Array:
-        means = [t.sum(block.means[n]) for n, t in zip(self.inputs, self._taps, strict=True)]
-        if not any(node.gaussian for node in self.inputs):
-            block.summaries[self] = means
-        return means[0] + means[1]
+    def summarize(self, x: Array, means: list[Array], variances: list[Array]) -> Summary:
+        means = [taps.sum(mean) for taps, mean in zip(self._taps, means, strict=True)]
+        return means[0] + means[1], None if any(n.gaussian for n in self.inputs) else means
 
     def apply(self, tile: Tile, *given: Moments) -> Moments:
         one, other = (m.map(taps.sum) for m, taps in zip(given, self._taps, strict=True))
         nngp = one.nngp + other.nngp
-        if self in tile.left.summaries:
-            rows, columns = tile.left.summaries[self], tile.right.summaries[self]
-            nngp += tile.product(rows[0], columns[1]) + tile.product(rows[1], columns[0])
+        if rows := tile.left:
+            nngp += tile.product(rows[0], tile.right[1]) + tile.product(rows[1], tile.right[0])
         return Moments(nngp, one.ntk + other.ntk if tile.tangent else None)
 
 
@@ -220,11 +205,8 @@ class Pool(Node):
         super().__init__(node)
         self._matrix, self.positions, self.gaussian = matrix, matrix.shape[0], node.gaussian
 
-    def needs_pairs(self, gives_pairs: bool) -> bool:
-        return True
-
-    def summarize(self, block: InputBlock, variances: list[Array], tangent: bool) -> Array:
-        return self._matrix @ block.means[self.inputs[0]]
+    def summarize(self, x: Array, means: list[Array], variances: list[Array]) -> Summary:
+        return self._matrix @ means[0], None
 
     def apply(self, tile: Tile, *given: Moments) -> Moments:
         return given[0].map(lambda k: self._half(self._half(k)))
@@ -246,18 +228,18 @@ class Affine(Node):
     def coefficients(self, mean: Array, second: Array) -> tuple[Array, Array]:
         return np.broadcast_to(self._scale, mean.shape), np.broadcast_to(self._shift, mean.shape)
 
-    def summarize(self, block: InputBlock, variances: list[Array], tangent: bool) -> Array:
-        mean = block.means[self.inputs[0]]
-        scale, shift = block.summaries[self] = self.coefficients(mean, variances[0])
-        return scale * mean + shift
+    def summarize(self, x: Array, means: list[Array], variances: list[Array]) -> Summary:
+        scale, shift = self.coefficients(means[0], variances[0])
+        mean = scale * means[0] + shift
+        return mean, (scale, shift, mean)
 
     def apply(self, tile: Tile, *given: Moments) -> Moments:
-        (scale, shift), (scale2, shift2) = tile.left.summaries[self], tile.right.summaries[self]
+        (scale, shift, mean), (scale2, shift2, mean2) = tile.left, tile.right
         factor = tile.product(scale, scale2)
         nngp, ntk = given[0].map(lambda k: k * factor)
         if shift.any() or shift2.any():
-            nngp += tile.product(shift, tile.right.means[self])
-            nngp += tile.product(tile.left.means[self] - shift, shift2)
+            nngp += tile.product(shift, mean2)
+            nngp += tile.product(mean - shift, shift2)
         return Moments(nngp, ntk)
 
 
@@ -286,9 +268,6 @@ class Gradient(Node):
         super().__init__(*filter(None, [node, factor]))
         self._shared, self.gaussian = shared, node.gaussian and factor is None
 
-    def summarize(self, block: InputBlock, variances: list[Array], tangent: bool) -> Array:
-        return block.means[self.inputs[0]]
-
     def apply(self, tile: Tile, *given: Moments) -> Moments:
         term = given[1].nngp if len(given) > 1 else 1.0
         if tile.pairs and not self._shared:
@@ -296,29 +275,6 @@ class Gradient(Node):
         return Moments(given[0].nngp, given[0].ntk + term)
 
 
-class Activation(Node):
-    """K -> E[f(u) f(v)] and T -> T E[f'(u) f'(v)], for Gaussian u and v."""
-
-    def __init__(self, node: Node, expectation: Expectation) -> None:
-        super().__init__(node)
-        self.expectation, self.work = expectation, expectation.work
-        self.errors = {0.0}  # threads add to it
-
-    def summarize(self, block: InputBlock, variances: list[Array], tangent: bool) -> Array:
-        if not np.isfinite(variances[0]).all():
-            raise InputError(OVERFLOW)
-        mean, block.summaries[self] = self.expectation.summarize(variances[0], tangent)
-        return mean
-
-    def apply(self, tile: Tile, *given: Moments) -> Moments:
-        nngp, ntk = given[0]
-        k, left, right = nngp, tile.left.summaries[self], tile.right.summaries[self]
-        if tile.pairs:
-            left, right = (side.reshape(len(side), 1, -1) for side in (left, right))
-            k = k.reshape(1, left.shape[2], right.shape[2])
-        value, slope = np.empty(k.shape), np.empty(k.shape) if tile.tangent else _NOTHING
-        self.errors.add(self.expectation.fill(np.ascontiguousarray(k), left, right, value, slope))
-        if tile.tangent:
-            slope = slope.reshape(nngp.shape)
-            slope *= ntk
-        return Moments(value.reshape(nngp.shape), slope if tile.tangent else None)
+def reciprocal(values: Array) -> Array:
+    """With 0 for 0."""
+    return np.divide(1.0, values, out=np.zeros_like(values), where=values > 0)

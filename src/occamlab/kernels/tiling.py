@@ -15,9 +15,10 @@ from occamlab._core.fingerprints import first_equal_rows
 from occamlab.counts.running.cores import available_cores
 from occamlab.counts.running.pool import AnyExecutor, ordered_map, shares_memory
 from occamlab.counts.running.progress import progress
+from occamlab.kernels.expectations import OVERFLOW
 from occamlab.kernels.hermite import HermiteSeries
 from occamlab.kernels.kernel import Kernel
-from occamlab.kernels.nodes import OVERFLOW, Activation, InputBlock, Moments, Node, Tile
+from occamlab.kernels.nodes import Moments, Node, Pool, Tile
 from occamlab.models.running.threads import single_threaded
 
 Array = np.ndarray
@@ -35,19 +36,18 @@ class Recursion:
     """
 
     def __init__(self, output: Node, inputs: int, notes: set[str], *, tangent: bool) -> None:
-        self.nodes, self._notes, self._tangent = _in_order(output), notes, tangent
-        self._has_series = False
-        for node in self.nodes:
-            if isinstance(node, Activation) and isinstance(node.expectation, HermiteSeries):
-                node.expectation.shorten_for(inputs * node.positions)
-                self._has_series = True
-        self._gives_pairs: set[Node] = set()
+        self.nodes, self._tangent = _in_order(output), tangent
+        self._notes, self._errors = notes, {0.0}  # threads add to the errors
+        self._series = [node for node in self.nodes if isinstance(node, HermiteSeries)]
+        for series in self._series:
+            series.shorten_for(inputs, tangent)
+        gives_pairs: set[Node] = set()
         self._reads_pairs: set[Node] = set()
         self._last_reader: dict[Node, Node] = {}
         for node in reversed(self.nodes):
-            if node.needs_pairs(node in self._gives_pairs and node.positions > 1):
+            if isinstance(node, Pool) or (node in gives_pairs and node.positions > 1):
                 self._reads_pairs.add(node)
-                self._gives_pairs.update(node.inputs)
+                gives_pairs.update(node.inputs)
             for source in node.inputs:
                 self._last_reader.setdefault(source, node)
         sizes = {n: n.positions ** (1 + (n in self._reads_pairs)) for n in self.nodes}
@@ -60,21 +60,14 @@ class Recursion:
             most = max(most, held)
             held -= sum(sizes[n] for n in set(node.inputs) if self._last_reader[n] is node)
         self.bytes_per_pair = 8 * (1 + tangent) * (most + _TEMPORARIES * self._entries // 2)
-        self._reported_error = 0.0
-
-    @property
-    def error(self) -> float:
-        """The worst error of an activation's quadrature so far, as a share of the variance."""
-        own = (max(node.errors.copy()) for node in self.nodes if isinstance(node, Activation))
-        return max([self._reported_error, *own])
 
     def kernel(
         self, x: Array, x2: Array | None, memory: int, executor: AnyExecutor | None
     ) -> Kernel:
         matrix, notes = self._matrix(x, x2, memory, executor), set(self._notes)
-        if (error := self.error) > _STATED_ERROR:
+        if (error := max(self._errors)) > _STATED_ERROR:
             notes.add(f"activations by quadrature, each to {error:.0e} of the variance or better")
-        elif self._has_series:
+        elif self._series:
             notes.add("activations by quadrature")
         if error > _WARNED_ERROR:
             warnings.warn(
@@ -114,34 +107,29 @@ class Recursion:
         self, x: Array, x2: Array | None, side: int, executor: AnyExecutor | None
     ) -> tuple[Array, Array]:
         """The matrix, and the kernel of each row with itself."""
-        left = [InputBlock(x[i : i + side]) for i in range(0, len(x), side)]
-        right = (
-            left if x2 is None else [InputBlock(x2[i : i + side]) for i in range(0, len(x2), side)]
-        )
+        columns = x if x2 is None else x2
+        left, right = (np.split(each, range(side, len(each), side)) for each in (x, columns))
         blocks = left if x2 is None else left + right
-        matrix, variances = np.empty((len(x), len(x if x2 is None else x2))), np.empty(len(x))
+        first_column = len(blocks) - len(right)
+        summaries: list[list[Any]] = []  # by block and by node, as other processes copy the nodes
+        matrix, variances = np.empty((len(x), len(columns))), np.empty(len(x))
 
         def span(i: int) -> slice:
             return slice(i * side, (i + 1) * side)
 
-        def summarize(i: int) -> tuple[Array, list[tuple[Array, Any]]]:
-            block = InputBlock(blocks[i].x)
-            tile = self._tile(block, block)
-            # By position, since another process has its own copies of the nodes.
-            return tile, [(block.means[n], block.summaries.get(n)) for n in self.nodes]
+        def summarize(i: int) -> tuple[Array, list[Any]]:
+            known: list[Any] = []
+            return self._tile(known, known, blocks[i]), known
 
         def fill(pair: tuple[int, int]) -> Array:
-            return self._tile(left[pair[0]], right[pair[1]])
+            return self._tile(summaries[pair[0]], summaries[first_column + pair[1]])
 
         count = math.comb(len(left), 2) if x2 is None else len(left) * len(right)
         pairs = product(range(len(left)), range(len(right)))
         wanted = (pair for pair in pairs if x2 is not None or pair[0] < pair[1])
         with single_threaded(), progress("Kernel (tiles)", len(blocks) + count) as advance:
             for i, (tile, known) in self._each(summarize, range(len(blocks)), side, executor):
-                for node, (mean, summary) in zip(self.nodes, known, strict=True):
-                    blocks[i].means[node] = mean
-                    if summary is not None:
-                        blocks[i].summaries[node] = summary
+                summaries.append(known)
                 if i < len(left):
                     variances[span(i)] = tile.diagonal()
                 if x2 is None:
@@ -166,26 +154,29 @@ class Recursion:
         size = 1 if shares_memory(executor) else max(1, int(entries / side**2))
 
         def task(some: list[Any]) -> tuple[list[tuple[Any, Any]], float]:
-            return [(place, compute(place)) for place in some], self.error
+            return [(place, compute(place)) for place in some], max(self._errors.copy())
 
         remaining = iter(places)
         batches = iter(lambda: list(islice(remaining, size)), [])
         with closing(ordered_map(task, batches, executor)) as replies:
             for results, error in replies:
-                self._reported_error = max(self._reported_error, error)
+                self._errors.add(error)
                 yield from results
 
-    def _tile(self, left: InputBlock, right: InputBlock) -> Array:
-        """A block meets itself first, which is when the nodes summarise it."""
+    def _tile(self, left: list[Any], right: list[Any], x: Array | None = None) -> Array:
+        """From two blocks' summaries. A block x meets itself first, and its list is filled then."""
         held: dict[Node, Moments] = {}
+        means: dict[Node, Array] = {}
         with single_threaded(), np.errstate(over="ignore", invalid="ignore"):
-            for node in self.nodes:
+            for i, node in enumerate(self.nodes):
                 pairs = node in self._reads_pairs
                 given = [held[n].map(_paired if pairs else _unpaired) for n in node.inputs]
-                if left is right:
-                    variances = [np.einsum("paa->pa", _unpaired(k)).copy() for k, _ in given]
-                    left.means[node] = node.summarize(left, variances, self._tangent)
-                held[node] = node.apply(Tile(left, right, pairs, self._tangent), *given)
+                if x is not None:
+                    second = [np.einsum("paa->pa", _unpaired(k)).copy() for k, _ in given]
+                    means[node], kept = node.summarize(x, [means[n] for n in node.inputs], second)
+                    left.append(kept)
+                tile = Tile(left[i], right[i], pairs, self._tangent, self._errors)
+                held[node] = node.apply(tile, *given)
                 for source in set(node.inputs):
                     if self._last_reader[source] is node:
                         del held[source]

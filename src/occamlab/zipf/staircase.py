@@ -1,18 +1,18 @@
 """The exact prior of Gaussian outputs that all have the same correlation."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaln, log_ndtr, logsumexp, roots_legendre
+from scipy.special import gammaln, log_ndtr
 
 from occamlab._core.arguments import real_number, whole_number
 from occamlab._core.errors import InputError
+from occamlab._core.quadrature import panel_rule
 
 MAX_INPUTS = 10_000
-_NODES, _HALVINGS = 128, 64
-_NEGLIGIBLE = 40.0  # nats under the integrand's peak
+_NEGLIGIBLE = 36.0  # nats below the peak of a density
+_LEAST_RHO = 1e-24  # below it, P is that of rho = 0 but for rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,41 +50,47 @@ def equicorrelated(m: int, rho: float) -> Staircase:
     log_ranks = np.logaddexp.accumulate(log_sizes + math.log(2) * (2 * minority < m))
     log_ranks[-1] = m * math.log(2)
     step = np.minimum(np.arange(m + 1), np.arange(m, -1, -1))
-    return Staircase(_integrals(m, minority, math.sqrt(rho / (1 - rho)))[step], log_ranks[step])
+    counts, rho = np.stack([m - minority, minority]), max(rho, _LEAST_RHO)
+    log_masses = noisy_signs(counts, np.zeros(1), np.array([rho]), 1 - rho, order=24)[0]
+    return Staircase(log_masses[step], log_ranks[step])
 
 
-def _integrals(m: int, t: np.ndarray, s: float) -> np.ndarray:
-    """The integrand is log-concave but can be very lopsided, so each side has its own nodes."""
+def noisy_signs(
+    counts: np.ndarray, mean: np.ndarray, variance: np.ndarray, noise: float, order: int = 12
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """ln P of the signs of noisy copies of a Gaussian f, and the mean and variance of f given them.
 
-    def log_integrand(y: np.ndarray) -> np.ndarray:
-        return (m - t) * log_ndtr(s * y) + t * log_ndtr(-s * y) - y**2 / 2
+    Each column of `counts` holds the numbers of positive and of negative signs for one f.
+    """
+    (positives, negatives), mean, variance = counts[..., None], mean[:, None], variance[:, None]
+    blur, deviation = math.sqrt(noise), np.sqrt(variance)
 
-    def rising(y: np.ndarray) -> np.ndarray:
-        up, down = (np.exp(_log_density(s * y) - log_ndtr(sign * s * y)) for sign in (1, -1))
-        return s * ((m - t) * up - t * down) > y
+    def log_density(f: np.ndarray) -> np.ndarray:
+        likelihood = positives * log_ndtr(f / blur) + negatives * log_ndtr(-f / blur)
+        return likelihood - (f - mean) ** 2 / (2 * variance) - np.log(2 * np.pi * variance) / 2
 
-    # The integrand is 2^-m at 0, and is under exp(-y² / 2) everywhere.
-    far = np.full(len(t), math.sqrt(2 * (m * math.log(2) + _NEGLIGIBLE)))
-    peak = _boundary(rising, np.zeros(len(t)), np.minimum(far, 20 / s))
-    floor = log_integrand(peak) - _NEGLIGIBLE
-    nodes, weights = roots_legendre(_NODES)
-    sides = []
-    for limit in (-far, far):
-        half = (_boundary(lambda y: log_integrand(y) > floor, peak, limit) - peak) / 2
-        values = log_integrand(peak + half * (1 + nodes[:, None]))
-        sides.append(logsumexp(values, axis=0, b=weights[:, None] * np.abs(half)))
-    return np.logaddexp(*sides) - math.log(2 * math.pi) / 2
+    # The density is log-concave, so a coarse grid can zoom in on where its mass lies.
+    low = np.minimum(mean, -6 * blur) - 9 * deviation
+    high = np.maximum(mean, 6 * blur) + 9 * deviation
+    steps = np.linspace(0, 1, 17)
+    for _ in range(30):
+        grid = low + (high - low) * steps
+        height = log_density(grid)
+        matters = height > height.max(axis=1, keepdims=True) - _NEGLIGIBLE
+        step = (high - low) * steps[1]
+        low = np.where(matters, grid, np.inf).min(axis=1, keepdims=True) - step
+        high = np.where(matters, grid, -np.inf).max(axis=1, keepdims=True) + step
+        if matters.sum(axis=1).min() >= 8:
+            break
 
-
-def _log_density(z: np.ndarray) -> np.ndarray:
-    return -(z**2 + math.log(2 * math.pi)) / 2
-
-
-def _boundary(
-    holds: Callable[[np.ndarray], np.ndarray], inside: np.ndarray, outside: np.ndarray
-) -> np.ndarray:
-    for _ in range(_HALVINGS):
-        middle = (inside + outside) / 2
-        kept = holds(middle)
-        inside, outside = np.where(kept, middle, inside), np.where(kept, outside, middle)
-    return inside
+    # The likelihood's edge may be far sharper than the Gaussian, so it gets panels of its own.
+    edge = np.clip(blur * np.array([-8, -4, -2, 0, 2, 4, 8]), low, high)
+    knots = np.sort(np.hstack([low + (high - low) * steps[::2], edge]), axis=1)
+    f, weight = (part.reshape(len(knots), -1) for part in panel_rule(knots, order))
+    height = log_density(f)
+    peak = height.max(axis=1)
+    weight *= np.exp(height - peak[:, None])
+    mass = weight.sum(axis=1)
+    centre = (weight * f).sum(axis=1) / mass
+    spread = (weight * (f - centre[:, None]) ** 2).sum(axis=1) / mass
+    return peak + np.log(mass), centre, spread

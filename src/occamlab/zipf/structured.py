@@ -1,7 +1,6 @@
 """A prior over classes of growing capacity, which can be steeper than Zipf's law."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,20 +20,12 @@ _CHUNK_VALUES, _LARGEST_CHUNK = 2**20, 2**14
 _BLOCK = 4  # frequencies added by one matrix product
 
 
-@dataclass(frozen=True)
 class TrigonometricSampler:
-    x: np.ndarray
-    decay: float
-    method: str = "trigonometric polynomials of random degree"
-    heads: int = 1
+    method, heads = "trigonometric polynomials of random degree", 1
 
-    @property
-    def space(self) -> Space:
-        return Space(len(self.x), 2)
-
-    @property
-    def chunk_size(self) -> int:
-        return min(_CHUNK_VALUES // len(self.x), _LARGEST_CHUNK)
+    def __init__(self, x: np.ndarray, decay: float) -> None:
+        self.x, self.decay, self.space = x, decay, Space(len(x), 2)
+        self.chunk_size = min(_CHUNK_VALUES // len(x), _LARGEST_CHUNK)
 
     def draw(self, seed: int, chunk: int, count: int) -> np.ndarray:
         # The whole chunk is drawn, so that a shorter run is a prefix of a longer one.

@@ -8,14 +8,12 @@ from torch import nn
 from torch.overrides import wrap_torch_function
 
 from occamlab._core.errors import InputError
-from occamlab.kernels.nodes import InputBlock, Moments, Node, Tile
+from occamlab.kernels.nodes import Moments, Node, Summary, Tile
 from occamlab.kernels.rules.calls import Call, rule
 from occamlab.kernels.rules.signals import NoRuleError, Signal
 
 Array = np.ndarray
 UserRule = Callable[[Any, Array, Array, Array, Array], tuple[Array, Array]]
-
-
 _REGISTERED: dict[type, tuple[UserRule, bool]] = {}
 
 
@@ -77,13 +75,12 @@ class _Registered(Node):
         self._rule, self.gaussian = _REGISTERED[type(layer)]
         self._layer, self.has_mean = layer, self.gaussian
 
-    def summarize(self, block: InputBlock, variances: list[Array], tangent: bool) -> Array:
-        block.summaries[self] = variances[0]
-        return np.zeros_like(variances[0])
+    def summarize(self, x: Array, means: list[Array], variances: list[Array]) -> Summary:
+        return np.zeros_like(variances[0]), variances[0]
 
     def apply(self, tile: Tile, *given: Moments) -> Moments:
         k, t = given[0]
-        left, right = tile.outer(tile.left.summaries[self], tile.right.summaries[self])
+        left, right = tile.outer(tile.left, tile.right)
         result = self._rule(self._layer, k, np.zeros_like(k) if t is None else t, left, right)
         if not (isinstance(result, tuple) and [np.shape(r) for r in result] == [k.shape] * 2):
             raise InputError(

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from occamlab.kernels import nodes
-from occamlab.kernels.expectations import Form, Function, exact_form
+from occamlab.kernels.expectations import Function, exact_form
 from occamlab.kernels.hermite import HermiteSeries
 from occamlab.kernels.nodes import Node, Taps
 from occamlab.models.drawing.laws import Law
@@ -66,16 +66,13 @@ class SignalPart:
     def _applied(self, function: Function | None) -> Node:
         if function is None:
             return self.base
-        form = exact_form(function) or Form(HermiteSeries(function))
-        node = self.base
-        if form.core is not None:
-            if not node.gaussian:
-                raise NoRuleError(f"follows {self.label} of a signal that is not Gaussian")
-            node = nodes.Activation(node, form.core)
-        if form.shift:
+        exact = exact_form(function, self.base)
+        node, scale, shift = exact or (HermiteSeries(self.base, function), 1.0, 0.0)
+        if node is not self.base and not self.base.gaussian:
+            raise NoRuleError(f"follows {self.label} of a signal that is not Gaussian")
+        if shift:
             require_means(node)
-        same = (form.scale, form.shift) == (1, 0)
-        return node if same else nodes.Affine(node, form.scale, form.shift)
+        return node if (scale, shift) == (1, 0) else nodes.Affine(node, scale, shift)
 
 
 @dataclass(frozen=True, eq=False)

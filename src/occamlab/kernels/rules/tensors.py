@@ -25,6 +25,9 @@ from occamlab.models.running.runner import DROPOUTS
 
 RESHAPES = {"view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze"}
 COPIES = {*DROPOUTS, "contiguous", "clone", "float", "double", "to", "type_as", "cpu", "detach"}
+# Elementwise, though torch has no operator of the name or, as of 2.7, does not tag it as pointwise.
+_UNTAGGED = {"log_sigmoid", "softsign", "tanhshrink", "hardswish", "prelu", "leaky_relu", "rdiv"}
+_UNTAGGED |= {"rpow", "truediv", "rtruediv", "special_erf", "special_expit", "special_ndtr"}
 _SIGNS = {"add": (1, 1), "sub": (1, -1), "subtract": (1, -1), "rsub": (-1, 1)}
 
 
@@ -104,13 +107,9 @@ def concatenation(call: Call) -> Signal:
 
 @cache
 def is_elementwise(name: str) -> bool:
-    if name in {"log_sigmoid", "softsign", "tanhshrink", "hardswish", "prelu", "rdiv", "rpow"}:
-        return True
-    if name == "leaky_relu":  # which torch 2.7 does not tag as pointwise
-        return True
     names = (name, f"special_{name}", f"{name}_")
     packets: list[Any] = [getattr(torch.ops.aten, other, None) for other in names]
-    return name in {"truediv", "rtruediv", "special_erf", "special_expit", "special_ndtr"} or any(
+    return name in _UNTAGGED or any(
         torch.Tag.pointwise in getattr(packet, overload).tags
         for packet in packets
         if hasattr(packet, "overloads")

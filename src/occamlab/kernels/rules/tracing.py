@@ -1,7 +1,6 @@
 """From the tape of a user's module to the recursion for its kernel."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -151,21 +150,15 @@ def _computed(call: Call, input_shape: tuple[int, ...]) -> Data | torch.Tensor:
         alone = run({source: v[[row] * PROBE_ROWS] for source, v in values.items()})
         if not torch.allclose(alone[row], together[row], rtol=1e-9, equal_nan=True):
             raise NoRuleError("acts across the inputs")
-    return Data(_in_traced_batches(run, sources), call.shape[1:])
-
-
-def _in_traced_batches(
-    run: Callable[[dict[Data, torch.Tensor]], torch.Tensor], sources: list[Data]
-) -> Callable[[np.ndarray], torch.Tensor]:
-    """The tape may hold the batch's size among its arguments."""
 
     def compute(x: np.ndarray) -> torch.Tensor:
+        """In batches of the traced size, which the tape may hold among its arguments."""
         order = torch.arange(math.ceil(len(x) / PROBE_ROWS) * PROBE_ROWS) % len(x)
         values = {source: source.compute(x) for source in sources}
         pieces = [run({s: v[rows] for s, v in values.items()}) for rows in order.split(PROBE_ROWS)]
         return torch.cat(pieces)[: len(x)]
 
-    return compute
+    return Data(compute, call.shape[1:])
 
 
 def _record_with_layers(module: nn.Module, probe: torch.Tensor) -> tuple[Tape, dict[int, str]]:
