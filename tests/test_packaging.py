@@ -59,6 +59,7 @@ def distributions():
         pytest.param("benchmarks", ast.walk, ["benchmarks"], id="by benchmarks"),
     ],
 )
+@pytest.mark.slow
 def test_every_imported_package_is_declared(folder, nodes, extras, distributions):
     modules, declared = imported(folder, nodes), requirements(*extras)
     assert "numpy" in modules

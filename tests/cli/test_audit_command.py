@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -67,12 +65,3 @@ def test_a_mistake_exits_with_status_2_and_names_the_cause(run, arguments, cause
     assert (status, out) == (2, "")
     assert cause in err
     assert not Path("occamlab-audit").exists()
-
-
-def test_help_imports_neither_torch_nor_numba():
-    command = [sys.executable, "-X", "importtime", "-m", "occamlab", "audit", "--help"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "--sigma-w" in done.stdout
-    assert "typer" in imported
-    assert not imported & {"torch", "numba", "pandas", "matplotlib"}

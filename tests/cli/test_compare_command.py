@@ -12,6 +12,7 @@ def build(input_shape):
 """
 
 
+@pytest.mark.slow
 def test_the_reported_command_repeats_the_comparison(run):
     rows = "".join(f"{i % 7},{i % 11},{'yes' if i % 7 > 2 else 'no'}\n" for i in range(60))
     Path("my table.csv").write_text("size,age,is big\n" + rows)

@@ -132,6 +132,7 @@ def test_a_mistake_exits_with_status_2(run, trained, arguments, message):
     assert not list(Path().glob("occamlab-*"))
 
 
+@pytest.mark.slow
 def test_a_text_run_is_read_back_with_the_flags_that_trained_it(run):
     rows = "".join(f"a {'fine' if i % 2 else 'poor'} film number {i},{i % 2}\n" for i in range(60))
     Path("films.csv").write_text("review,liked\n" + rows)
@@ -142,6 +143,7 @@ def test_a_text_run_is_read_back_with_the_flags_that_trained_it(run):
 
 
 @pytest.mark.parametrize("file", ["run", "run/checkpoint.pt"])
+@pytest.mark.slow
 def test_training_rows_are_never_scored_as_test_rows(run, file):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(60, 3)), columns=[*"abc"]).assign(label=[0, 1] * 30)

@@ -42,6 +42,7 @@ def saved(folder):
     return 0
 
 
+@pytest.mark.slow
 def test_threads_shards_and_a_killed_run_give_identical_counts(run):
     command = [sys.executable, "-m", *shlex.split(f"{PRIOR} --samples 1e11 --out killed")]
     environment = os.environ | {"OMP_NUM_THREADS": "2"}
@@ -67,6 +68,7 @@ def test_threads_shards_and_a_killed_run_give_identical_counts(run):
     assert np.array_equal(np.load("merged/inputs.npy"), ol.data.hypercube(5))
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_a_run_that_the_same_command_resumes(run, monkeypatch):
     add, command = Writer.add, f"{PRIOR} --samples 1e6 --out run"
 
@@ -175,6 +177,7 @@ def test_merge_neither_counts_twice_nor_loses_anything(run):
     assert ol.load("b") == in_memory(500, seed=1)
 
 
+@pytest.mark.slow
 def test_merge_and_show_never_import_torch_and_help_not_numba(tmp_path):
     in_folder(tmp_path / "a", 500)
     script = """

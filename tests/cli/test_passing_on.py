@@ -58,6 +58,7 @@ def assert_no_path_in(out, private):
         "reproduce f.13 --data '{}/old'",
     ],
 )
+@pytest.mark.slow
 def test_a_result_holds_no_absolute_path(run, private, command):
     if command.startswith("features"):
         private = shutil.copytree(KEPT / "training", private / "run").parent

@@ -23,6 +23,7 @@ def test_the_reported_command_repeats_the_report(run):
     assert json.loads(out) == first
 
 
+@pytest.mark.slow
 def test_a_linear_model_trained_to_convergence_is_both_of_its_limits(run):
     command = (
         "occamlab posterior digits --model perceptron:bias=false --sigma-w 3 --m 6 --test-size 4 "
@@ -39,6 +40,7 @@ def test_a_linear_model_trained_to_convergence_is_both_of_its_limits(run):
     assert summary["findings"][0]["title"] == "Training differs from the NNGP posterior"
 
 
+@pytest.mark.slow
 def test_a_model_with_many_outputs_and_no_closed_form(run):
     Path("net.py").write_text(
         "from torch import nn\n"

@@ -33,6 +33,7 @@ def ctrl_c():
     signal.signal(signal.SIGINT, previous)
 
 
+@pytest.mark.slow
 def test_the_same_command_resumes_after_ctrl_c(run, ctrl_c):
     Path("net.py").write_text(STOPS_ONCE)
     command = "occamlab train --model net.py:Net --epochs 2 --json"
@@ -51,6 +52,7 @@ def test_the_same_command_resumes_after_ctrl_c(run, ctrl_c):
     assert "batch_size was 128 and is now 64" in err
 
 
+@pytest.mark.slow
 def test_the_transformer_learns_a_text(run):
     Path("a.txt").write_text("the cat sat on the mat. " * 40)
     status, out, _ = run("occamlab train a.txt --model transformer:width=16 --context 8 --steps 60")

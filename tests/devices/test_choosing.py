@@ -61,6 +61,7 @@ def test_running_out_of_memory_is_recognised_under_a_message():
 
 
 @pytest.mark.skipif(not simulated.AVAILABLE, reason="needs a torch with backends in Python")
+@pytest.mark.slow
 def test_everything_on_the_simulated_device():
     """In a process of its own, since the backend would change torch for the other tests."""
     here = Path(__file__).parent

@@ -192,6 +192,7 @@ def test_running_out_of_memory_is_a_message(monkeypatch, capsys):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory is Linux's")
+@pytest.mark.slow
 def test_sizes_past_their_limits_are_refused(tmp_path):
     child = subprocess.run(
         [sys.executable, Path(__file__).with_name("capped.py")],

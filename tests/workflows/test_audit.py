@@ -109,6 +109,7 @@ def test_random_labels_get_an_uninformative_bound(brief):
     assert "does not clearly beat" in summary["findings"][1]["title"]
 
 
+@pytest.mark.slow
 def test_a_chaotic_network_has_no_exponent_and_says_why(brief):
     model = "mlp:depth=10,width=40,activation=tanh"
     summary = brief(model, "boolean:n=7", init=ol.Gaussian(8.0))

@@ -67,6 +67,7 @@ def test_stock_models_get_a_phase_and_no_warning(model, prepared):
     assert is_quiet(problem)
 
 
+@pytest.mark.slow
 def test_a_deep_batch_norm_network_is_not_offered_a_scale_that_it_ignores(prepared):
     blocks = ([nn.Linear(64, 64), nn.BatchNorm1d(64), nn.ReLU()] for _ in range(16))
     problem = prepared(nn.Sequential(*chain(*blocks), nn.Linear(64, 10)))

@@ -61,6 +61,7 @@ def test_the_audit_of_a_dictionary(mixed, small_effort):
 
 
 @pytest.mark.parametrize("model", ["lstm:width=8", "transformer:width=8,depth=1"])
+@pytest.mark.slow
 def test_text_models_train(reviews, model):
     assert ol.train(model, reviews, steps=60).summary["training"]["test_error"] < 0.2
 
