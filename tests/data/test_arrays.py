@@ -113,6 +113,9 @@ def test_npz(tmp_path):
     np.savez_compressed(path, x_train=X, y_train=Y, x_test=-X[:2], y_test=Y[:2])
     train, test = load(path).split()
     assert (len(train), test.x.tolist(), test.y.tolist()) == (6, [[0, -1], [-2, -3]], [2, 1])
+    np.savez(path, x_train=X, y_train=Y, x_test=X[:2], y_test=Y[:3])
+    with pytest.raises(InputError, match="do not fit together"):
+        load(path)
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(InputError, match="truncated"):
         load(path)

@@ -91,10 +91,11 @@ def test_cifar_100_has_two_sets_of_labels(folder):
     assert_is_the_sample(load(path, target="coarse"), 3, "101303")
 
 
-@pytest.mark.parametrize("protocol", [2, 4, 5])
-def test_cifar_pickles(folder, protocol):
+@pytest.mark.parametrize(("protocol", "order"), [(2, "C"), (4, "F"), (5, "C"), (5, "F")])
+def test_cifar_pickles(folder, protocol, order):
     def batch(rows):
-        return {b"data": PIXELS.reshape(6, -1)[rows], b"labels": LABELS[rows].tolist()}
+        pixels = PIXELS.reshape(6, -1)[rows].copy(order)
+        return {b"data": pixels, b"labels": LABELS[rows].tolist()}
 
     contents = {
         "data_batch_1": batch(slice(4)),
@@ -131,6 +132,7 @@ def test_truncated_files(folder, files, name, keep):
     ("files", "cause"),
     [
         (MNIST | {"t10k-labels-idx1-ubyte": idx(LABELS)}, "2 images but 6 labels"),
+        ({"test_batch": pickle.dumps({b"data": PIXELS.view("i1")})}, "'i1', not of bytes"),
         (dict(list(MNIST.items())[:3]), "not its labels, t10k-labels"),
         (CIFAR | {"test_batch.bin": records(slice(2), LABELS + 10)}, "labels outside 0-9"),
         ({f"{copy}/{name}": MNIST[name] for copy in "ab" for name in MNIST}, "several data sets"),

@@ -118,7 +118,7 @@ def from_edges(
     >>> data.x.ravel().tolist(), data.context["graph"]
     ([0, 1, 3], Graph(4 nodes, 3 edges, 4 features))
     """
-    return _checked(graphs.assemble("graph", edges, y, features, train, test))
+    return _checked(graphs.assemble(edges, y, features, train, test, []))
 
 
 def _checked(data: Arrays) -> Dataset:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, permutations
 from pathlib import Path
 
 import numpy as np
@@ -46,9 +46,9 @@ def read_graph(folder: Path, edge_file: Path, target: str | None) -> Arrays:
     pairs = np.array([[number[end] for end in row.cells] for row in sheets[0].lines]).T
     y = [None if is_missing(label := labels.get(node, "")) else label for node in nodes]
     names = None if nodes == list(map(str, range(len(nodes)))) else tuple(nodes)
-    notes = tuple(note for sheet in sheets for note in sheet.notes)
-    data = assemble(folder.resolve().name, pairs, y, features, *masks, names=names, notes=notes)
-    return replace(data, target=target)
+    notes = [note for sheet in sheets for note in sheet.notes]
+    data = assemble(pairs, y, features, masks[0], masks[1], notes, names)
+    return replace(data, name=folder.resolve().name, target=target)
 
 
 def _edges(sheet: Sheet) -> list[Row]:
@@ -83,15 +83,10 @@ def _labels(sheet: Sheet, edges: Sheet, ends: set[str], target: str | None) -> d
     if not ends & labels.keys():
         raise InputError(f"{sheet.name} and {edges.name} have no node in common.")
     # Beside plain numbers, 1,000 or NaN is a slip that would make a new node.
-    odd = {
-        s.name: [n for n in nodes if not n.isdecimal()]
-        for s, nodes in ((edges, ends), (sheet, labels))
-    }
-    plain, named = sorted(odd, key=odd.__getitem__)
-    if odd[named] and not odd[plain]:
-        raise InputError(
-            f"{named} has the nodes {listing(odd[named], 3)}, but {plain} has only numbers."
-        )
+    for (file, nodes), (other, others) in permutations([(edges.name, ends), (sheet.name, labels)]):
+        odd = listing((node for node in nodes if not node.isdecimal()), 3)
+        if odd and all(map(str.isdecimal, others)):
+            raise InputError(f"{file} has the nodes {odd}, but {other} has only numbers.")
     return labels
 
 
@@ -100,13 +95,10 @@ def _split(sheet: Sheet, nodes: list[str]) -> list:
     if isinstance(parts, list):
         parts = dict(zip(nodes, _in_order(sheet, parts, nodes), strict=True))
     odd = [part for part in parts.values() if part.lower() not in _PARTS and not is_missing(part)]
-    if odd := [*odd, *parts.keys() - nodes]:
-        raise InputError(
-            f"{sheet.name} holds {listing(odd, 3)}: no node, nor train, test, val or none."
-        )
-    return [
-        [parts.get(n, "").lower().startswith(word) for n in nodes] for word in ("train", "test")
-    ]
+    if shown := listing([*odd, *parts.keys() - nodes], 3):
+        raise InputError(f"{sheet.name} holds {shown}: no node, nor train, test, val or none.")
+    words = [parts.get(node, "").lower() for node in nodes]
+    return [[word.startswith(part) for word in words] for part in ("train", "test")]
 
 
 def _values(
@@ -122,11 +114,8 @@ def _values(
             raise sheet.refusal(gap, "is empty, but each line stands for a node. Write NA there")
         return [" ".join(row.cells).strip() for row in rows]
     is_phrase = sheet.delimiter == " " and len(sheet.header) <= 2
-    if (
-        is_phrase
-        or sheet.require_width(sheet.rows) == 2
-        or not any(any(r.cells[2:]) for r in pairs)
-    ):
+    has_more = any(any(row.cells[2:]) for row in pairs)
+    if is_phrase or sheet.require_width(sheet.rows) == 2 or not has_more:
         return {node: " ".join(row.cells).strip() for node, row in sheet.by_node().items()}
     if (column := sheet.header.index(chosen) if chosen else sheet.column(names)) < 0:
         raise InputError(f"{sheet.name} has several columns. Head one of them {names[0]!r}.")
@@ -147,9 +136,8 @@ def _features(sheet: Sheet, nodes: list[str]) -> sparse.csr_array:
     """From lines of values, or lists of the features that are 1."""
     rows, firsts = sheet.rows, {node_name(row.cells[0]) for row in sheet.rows}
     names_nodes = len(firsts) == len(rows) and 2 * len(firsts & {*nodes}) > len(nodes)
-    names_nodes &= (firsts >= {*nodes} or len(rows) != len(nodes)) and any(
-        r.filled > 1 for r in rows
-    )
+    names_nodes &= firsts >= {*nodes} or len(rows) != len(nodes)
+    names_nodes &= any(row.filled > 1 for row in rows)
     if names_nodes or sheet.column(NODE_COLUMNS) >= 0:
         if absent := listing({*nodes} - (by_node := sheet.by_node()).keys(), 5):
             raise InputError(f"{sheet.name} has no line for the nodes {absent}.")

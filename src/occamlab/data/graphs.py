@@ -72,25 +72,17 @@ def from_geometric(source: Any) -> Arrays:
     )
     if y is None:
         raise InputError("The graph has no y. Give it a label for each node.")
-    notes = () if weights is None else ("The edges' weights are ignored.",)
-    return assemble("graph", source.edge_index, y, x, train, test, notes=notes)
+    notes = [] if weights is None else ["The edges' weights are ignored."]
+    return assemble(source.edge_index, y, x, train, test, notes)
 
 
 def assemble(
-    name: str,
-    edges: Any,
-    y: Any,
-    features: Any,
-    train: Any,
-    test: Any,
-    *,
-    names: tuple[str, ...] | None = None,
-    notes: tuple[str, ...] = (),
+    edges: Any, y: Any, features: Any, train: Any, test: Any, notes: list[str], names: Any = None
 ) -> Arrays:
+    """`from_edges`, with `notes` on how its arguments were read, to which it adds."""
     labels, labeled = _labels(y)
-    adjacency, edge_notes = _adjacency(edges, len(labels))
-    graph = Graph(adjacency, _features(features, len(labels)), names)
-    nodes, test_start, split_notes = _chosen_nodes(labeled, train, test)
+    graph = Graph(_adjacency(edges, len(labels), notes), _features(features, len(labels)), names)
+    nodes, test_start = _chosen_nodes(labeled, train, test, notes)
     data = read_labels(labels[nodes], len(nodes))
     scaling = "Each input is a node of the graph. Node features were used as given."
     if features is None:
@@ -98,10 +90,10 @@ def assemble(
     return replace(
         data,
         x=nodes[:, None],
-        name=name,
+        name="graph",
         kind="graph",
         scaling=scaling,
-        notes=(*_census(graph, labeled), *notes, *edge_notes, *data.notes, *split_notes),
+        notes=(*_census(graph, labeled), *notes, *data.notes),
         context={"graph": graph},
         default_model="gcn",
         test_start=test_start,
@@ -110,8 +102,7 @@ def assemble(
 
 def _labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     """The labels, and which nodes have one."""
-    given = y.detach().cpu().numpy() if hasattr(y, "detach") else y
-    labels = np.asarray(given, dtype=object)
+    labels = np.asarray(y.detach().cpu().numpy() if hasattr(y, "detach") else y, dtype=object)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:
@@ -134,8 +125,7 @@ def _node_numbers(name: str, values: np.ndarray, count: int) -> np.ndarray:
     return values.astype(np.int64)
 
 
-def _adjacency(edges: Any, count: int) -> tuple[sparse.csr_array, list[str]]:
-    notes = []
+def _adjacency(edges: Any, count: int, notes: list[str]) -> sparse.csr_array:
     if sparse.issparse(edges):
         if edges.shape != (count, count):
             raise InputError(f"The adjacency has shape {edges.shape}, but y has {count:,} labels.")
@@ -154,7 +144,7 @@ def _adjacency(edges: Any, count: int) -> tuple[sparse.csr_array, list[str]]:
         notes.append(f"Dropped {counted(repeats, 'repeated edge')}.")
     adjacency = ((one_way + one_way.T) > 0).astype(np.float32)
     adjacency.sort_indices()
-    return adjacency, notes
+    return adjacency
 
 
 def _features(features: Any, count: int) -> sparse.csr_array:
@@ -190,12 +180,10 @@ def _mask(name: str, chosen: Any, count: int) -> np.ndarray:
     return np.isin(np.arange(count), _node_numbers(name, numeric_array(name, values), count))
 
 
-def _chosen_nodes(
-    labeled: np.ndarray, train: Any, test: Any
-) -> tuple[np.ndarray, int | None, list[str]]:
+def _chosen_nodes(labeled: np.ndarray, train: Any, test: Any, notes: list[str]) -> tuple[Any, Any]:
     """The data set's nodes, and where the test nodes begin among them."""
     if train is None and test is None:
-        return np.flatnonzero(labeled), None, []
+        return np.flatnonzero(labeled), None
     count = len(labeled)
     in_train = ~_mask("test", test, count) if train is None else _mask("train", train, count)
     in_test = ~in_train if test is None else _mask("test", test, count)
@@ -204,10 +192,10 @@ def _chosen_nodes(
     first, second = np.flatnonzero(in_train & labeled), np.flatnonzero(in_test & labeled)
     if not len(first) or not len(second):
         raise InputError(f"The split has no labelled {'test' if len(first) else 'training'} node.")
-    note = f"The given split has {len(first):,} training and {len(second):,} test nodes."
+    notes.append(f"The given split has {len(first):,} training and {len(second):,} test nodes.")
     if unused := int(labeled.sum()) - len(first) - len(second):
-        note += f" It leaves the labels of {counted(unused, 'other node')} unused."
-    return np.concatenate([first, second]), len(first), [note]
+        notes[-1] += f" It leaves the labels of {counted(unused, 'other node')} unused."
+    return np.concatenate([first, second]), len(first)
 
 
 def _census(graph: Graph, labeled: np.ndarray) -> list[str]:

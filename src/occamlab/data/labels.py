@@ -27,13 +27,8 @@ def spell(value: Any) -> str:
     """A cell as text. Whole floats lose their `.0`, which often only shows how they were stored."""
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace").strip()
-    if (
-        isinstance(value, float | np.floating)
-        and float(value).is_integer()
-        and abs(float(value)) < 1e15
-    ):
-        return str(int(value))
-    return str(value).strip()
+    is_whole = isinstance(value, float | np.floating) and float(value).is_integer()
+    return str(int(value)) if is_whole and abs(float(value)) < 1e15 else str(value).strip()
 
 
 def plain_whole(text: str) -> str:
@@ -77,26 +72,29 @@ def read_labels(y: Any, rows: int) -> Arrays:
         raise InputError(f"y has a missing label (NaN or None) at index {codes.argmin()}.")
     if labels.dtype.kind == "f":
         distinct = distinct.astype(labels.dtype)  # float32's 0.1 is spelled 0.1
-    indices, classes = index_classes(codes, [spell(label) for label in distinct])
-    notes += lookalike_notes(classes)
-    return Arrays(np.empty((rows, 0)), indices, classes=classes, notes=tuple(notes))
+    return labelled(codes, [spell(label) for label in distinct]).noted(*notes)
 
 
 def _is_one_hot(labels: np.ndarray) -> bool:
-    if labels.dtype.kind not in "biuf":
-        return False
-    return bool(np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all())
+    is_binary = labels.dtype.kind in "biuf" and np.isin(labels, (0, 1)).all()
+    return bool(is_binary and (labels.sum(axis=1) == 1).all())
 
 
-def index_classes(codes: np.ndarray, names: Sequence[str]) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Class indices and sorted class names for the labels `names[codes]`."""
+def labelled(codes: np.ndarray, names: Sequence[str], *, declared: bool = False) -> Arrays:
+    """Rows labelled `names[codes]`. Unless `declared`, the classes are those in use, sorted."""
+    y, classes = (codes.astype(np.int64), tuple(names)) if declared else _sorted(codes, names)
+    alike = listing(lookalikes(classes))
+    notes = (f"These labels look alike, but are separate classes: {alike}.",) if alike else ()
+    return Arrays(np.empty((len(y), 0)), y, classes=classes, notes=notes)
+
+
+def _sorted(codes: np.ndarray, names: Sequence[str]) -> tuple[np.ndarray, tuple[str, ...]]:
     rows, used = pd.factorize(codes)
     spelled = [names[code] for code in used]
     finite = [name for name in spelled if name.lower().lstrip("+-") not in ("inf", "infinity")]
     if len(finite) < len(spelled) and _values(finite) is not None:
         raise InputError("The labels hold an infinite value.")
-    values = _values(spelled)
-    if values is None:
+    if (values := _values(spelled)) is None:
         classes = sorted(set(spelled))
     else:
         if all(value.is_integer() for value in values):  # 1.0 is the class 1, but 007 is not 7
@@ -113,11 +111,6 @@ def lookalikes(names: Iterable[str]) -> list[str]:
         folded = unicodedata.normalize("NFKC", name).casefold()
         groups[" ".join(folded.split()).rstrip(".").removeprefix("+")].append(name)
     return [name for group in groups.values() if len(group) > 1 for name in group]
-
-
-def lookalike_notes(classes: Sequence[str]) -> list[str]:
-    alike = listing(lookalikes(classes))
-    return [f"These labels look alike, but are separate classes: {alike}."] if alike else []
 
 
 def is_continuous(classes: Sequence[str], rows: int) -> bool:

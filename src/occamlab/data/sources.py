@@ -21,7 +21,6 @@ from occamlab.data.readers.graph_sheets import find_file
 from occamlab.data.readers.npz import from_npz
 from occamlab.data.readers.opening import reading
 from occamlab.data.readers.table import RawTable, from_frame, is_frame
-from occamlab.data.readers.torch_datasets import from_torch
 
 NAMES = ("digits", "boolean", "gaussian", *downloads.RELEASES)
 
@@ -31,12 +30,10 @@ def read(source: Any, target: str | None, text: TextChoice, like: Arrays | None 
     wanted = target or (like.target if like else None)
     if isinstance(source, str) and _built_in_name(source) == "boolean":
         return synthetic.boolean(source, target)
-    if isinstance(source, tuple | list) and len(source) == 2:
-        data = _read_pair(source[0], source[1], text, like is None)
-    elif isinstance(found := _open(source, wanted), RawTable):
-        return tabular.from_table(found, wanted, text, like is None)
-    else:
-        data = found
+    is_pair = isinstance(source, tuple | list) and len(source) == 2
+    data = _read_pair(source[0], source[1], text, not like) if is_pair else _open(source, wanted)
+    if isinstance(data, RawTable):
+        return tabular.from_table(data, wanted, text, not like)
     if target not in (None, data.target):
         raise InputError(
             f"The target {quoted(target)} does not apply: {data.name} already has its labels."
@@ -46,7 +43,11 @@ def read(source: Any, target: str | None, text: TextChoice, like: Arrays | None 
 
 def _open(source: Any, target: str | None) -> RawTable | Arrays:
     if isinstance(source, str) and (name := _built_in_name(source)):
-        return _read_name(name, source, target)
+        if name == "gaussian":
+            return synthetic.gaussian(source)
+        if source.partition(":")[2].strip():
+            raise InputError(f"{name} takes no options, but got {quoted(source)}.")
+        return images.digits() if name == "digits" else _read_path(downloads.fetch(name), target)
     if isinstance(source, str | os.PathLike):
         return _read_path(source, target)
     if isinstance(source, Arrays):
@@ -59,7 +60,7 @@ def _open(source: Any, target: str | None) -> RawTable | Arrays:
     if torch is not None and isinstance(source, torch.utils.data.DataLoader):
         raise InputError("Pass the DataLoader's data set, `loader.dataset`, not the loader.")
     if torch is not None and isinstance(source, torch.utils.data.Dataset):
-        return from_torch(source)
+        return arrays.from_torch(source)
     raise InputError(
         f"Cannot read data from an object of type {type(source).__name__}. Pass a name, a path, "
         "a pandas, Polars or Arrow table, an (x, y) pair or a torch Dataset."
@@ -80,19 +81,7 @@ def _built_in_name(source: str) -> str | None:
     spelled = re.sub(r"[-_ ]", "", source.partition(":")[0].lower())
     name = next((name for name in NAMES if name.replace("-", "") == spelled), None)
     # Someone who types the name of a folder of MNIST files means that folder, not a download.
-    if name in downloads.RELEASES and images.holds_images(Path(source)):
-        return None
-    return name
-
-
-def _read_name(name: str, source: str, target: str | None) -> Arrays:
-    if name == "gaussian":
-        return synthetic.gaussian(source)
-    if source.partition(":")[2].strip():
-        raise InputError(f"{name} takes no options, but got {quoted(source)}.")
-    if name == "digits":
-        return images.digits()
-    return images.read_folder(downloads.fetch(name), target)
+    return None if name in downloads.RELEASES and images.find_sets(Path(source)) else name
 
 
 def _read_path(source: Any, target: str | None) -> RawTable | Arrays:
@@ -101,24 +90,24 @@ def _read_path(source: Any, target: str | None) -> RawTable | Arrays:
         raise InputError(_not_found(os.fspath(source), path))
     if path.suffix.lower() == ".npz":
         return from_npz(path, target)
-    if path.is_dir():
-        with reading(path, "a folder of data"):
-            if edges := find_file(path, "edges"):
-                return graph_folder.read_graph(path, edges, target)
-            if images.holds_images(path):
-                return images.read_folder(path, target)
-            if not parquet_parts(path):
-                raise InputError(_unread_folder(path))
-    return read_table(path)
-
-
-def _unread_folder(path: Path) -> str:
-    if any(file.suffix.lower() in image_folder.SUFFIXES for file in path.rglob("*")):
-        return (
-            f"{path} is a folder of image files. Only train and features read those, laid out as "
-            "train/CLASS/ and val/CLASS/. For the other commands, save arrays in an npz file."
-        )
-    return (
+    if not path.is_dir():
+        return read_table(path)
+    with reading(path, "a folder of data"):
+        if edges := find_file(path, "edges"):
+            return graph_folder.read_graph(path, edges, target)
+        if len(sets := images.find_sets(path)) > 1:
+            raise InputError(f"{path} holds several data sets; pass one of {listing(sets)}.")
+        if sets:
+            return images.read_set(sets[0], target)
+        if parquet_parts(path):
+            return read_table(path)
+        if any(file.suffix.lower() in image_folder.SUFFIXES for file in path.rglob("*")):
+            raise InputError(
+                f"{path} is a folder of image files. Only train and features read those, laid out "
+                "as train/CLASS/ and val/CLASS/. For the other commands, save arrays in an npz "
+                "file."
+            )
+    raise InputError(
         f"The folder {path} holds no Parquet parts, graph (edges.txt), MNIST files or CIFAR files. "
         "For a table, pass the file itself."
     )

@@ -22,10 +22,10 @@ def split(data: AnyArrays, seed: int, test: AnyArrays | None) -> Split[AnyArrays
     order = np.random.default_rng(seed_number(seed)).permutation(data.test_start or len(data))
     origin: TestOrigin = "official" if test is None else "given"
     if test is not None:
-        test = _matched(_official_rows(test), data)
+        test = _matched(_take(test, slice(test.test_start, None)), data)
         note = f"The test set is {counted(len(test), 'row')} given separately ({test.name})."
     elif data.test_start is not None:
-        test = _official_rows(data)
+        test = _take(data, slice(data.test_start, None))
         note = f"The test set is the {counted(len(test), 'row')} that the source sets aside."
     else:
         is_test, notes = _held_out(data, order)
@@ -65,10 +65,6 @@ def _take(data: AnyArrays, rows: np.ndarray | slice) -> AnyArrays:
     x = data.x[:, :0] if data.raw else data.x  # which will be encoded again
     raw = data.raw and data.raw[rows]
     return replace(data, x=x[rows], y=data.y[rows], raw=raw, test_start=None)
-
-
-def _official_rows(data: AnyArrays) -> AnyArrays:
-    return _take(data, slice(data.test_start, None))
 
 
 def _fitted(train: AnyArrays, test: AnyArrays, notes: list[str]) -> Split[AnyArrays]:

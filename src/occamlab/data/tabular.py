@@ -109,9 +109,8 @@ def _with_inputs(
         data = data.noted(
             f"Left out as the pandas index: {index}. To use it, call reset_index first."
         )
-    if not (
-        cells := {n: c for n, c in table.cells.items() if n not in (data.target, *table.index)}
-    ):
+    cells = {n: c for n, c in table.cells.items() if n not in (data.target, *table.index)}
+    if not cells:
         raise InputError(f"{table.name} has only one column; a label and an input are needed.")
     table, start = replace(table, cells=cells), int(np.sum(rows < (table.test_start or 0)))
     test_start = start if 0 < start < len(rows) else None

@@ -16,7 +16,7 @@ from occamlab._core.seeds import generator
 from occamlab.data.examples import Examples
 from occamlab.features.arrays import differ, sampling_options
 from occamlab.features.batches import batches
-from occamlab.features.measuring import Observed, measure, warn_if_crowded
+from occamlab.features.measuring import Observed, measure
 from occamlab.features.reader import Reader
 from occamlab.features.result import FeatureAnalysis
 from occamlab.features.spectrum import fit_spectrum
@@ -68,22 +68,19 @@ def analyze(
     subsample, seed = sampling_options(subsample, seed)
     if train is test and isinstance(train, Iterator):
         raise InputError("train and test are the same iterator, which can be read only once.")
-    options: dict[str, Any] = {"pool": pool, "batch_size": batch_size, "device": device}
+    reader_of = partial(Reader, pool=pool, batch_size=batch_size, device=device, seed=seed)
     built = callable(model) and not isinstance(model, nn.Module)
-    reader = Reader(
-        _build(model, test, seed) if built else model, layer=layer, seed=seed, **options
-    )
+    reader = reader_of(_build(model, test, seed) if built else model, layer=layer)
     if built:
         reader.notes["The model was built for this analysis, and has not been trained."] = None
     if initial is not None and not isinstance(initial, nn.Module):
         raise InputError(f"initial must be a torch.nn.Module, not {type(initial).__name__}.")
-    before = None if initial is None else Reader(initial, layer=reader.layer, seed=seed, **options)
+    before = None if initial is None else reader_of(initial, layer=reader.layer)
     read = partial(_features_of, reader, _checksum(reader.model))
     changed: bool | None = None
     with reader.reading("test", test, settles=False) as test_batches:
         # The first test batch goes first, so that a fault in it costs no pass over `train`.
-        head = next(test_batches, None)
-        if head is None:
+        if (head := next(test_batches, None)) is None:
             raise InputError("The test data holds no examples. An iterator can be read only once.")
         first = reader.block(head)
         with reader.reading("train", train) as train_batches:
@@ -104,8 +101,7 @@ def analyze(
                         changed = differ(before.features(batch), block.features)
                 yield block
 
-        result = measure(spectrum, test_blocks(), read, subsample=subsample, seed=seed)
-    warn_if_crowded(result)
+        result = measure(spectrum, test_blocks(), read, subsample, seed)
     notes = (*result.warnings, *reader.notes)
     return replace(result, layer=reader.description, warnings=notes, features_changed=changed)
 

@@ -1,7 +1,7 @@
 """The analysis of features that were computed elsewhere."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from occamlab._core.arguments import numeric_array, seed_number, whole_number
 from occamlab._core.errors import InputError
 from occamlab.features.geometry import norm
-from occamlab.features.measuring import Observed, measure, warn_if_crowded
+from occamlab.features.measuring import Observed, measure
 from occamlab.features.result import FeatureAnalysis
 from occamlab.features.spectrum import fit_spectrum
 from occamlab.features.targets import label_array
@@ -70,10 +70,8 @@ def from_arrays(
                 f"initial_features must have test_features' shape, {tuple(test.shape)}, "
                 f"not {tuple(initial.shape)}."
             )
-        pairs = zip(
-            _blocks("initial_features", initial), _blocks("test_features", test), strict=True
-        )
-        changed = any(differ(*pair) for pair in pairs)
+        blocks = _blocks("initial_features", initial), _blocks("test_features", test)
+        changed = any(map(differ, *blocks))
 
     def test_blocks() -> Iterator[Observed]:
         start = 0
@@ -82,8 +80,7 @@ def from_arrays(
             yield Observed(features, as_rows("test_outputs", outputs[rows]), labels[rows])
 
     spectrum = fit_spectrum(_blocks("train_features", train), subsample, seed)
-    result = measure(spectrum, test_blocks(), partial(_blocks, "x"), subsample=subsample, seed=seed)
-    warn_if_crowded(result)
+    result = measure(spectrum, test_blocks(), partial(_blocks, "x"), subsample, seed)
     return replace(result, features_changed=changed)
 
 
@@ -120,9 +117,8 @@ def _width(values: Any) -> int:
     return math.prod(values.shape[1:])
 
 
-def _blocks(name: str, values: Any) -> Iterable[np.ndarray]:
+def _blocks(name: str, values: Any) -> Iterator[np.ndarray]:
     values = _table(name, values)
     step = min(max(_BLOCK_VALUES // _width(values), 1), _BLOCK_ROWS)
     for start in range(0, values.shape[0], step):
-        block = values[start : start + step]
-        yield as_rows(name, block.toarray() if hasattr(block, "toarray") else block)
+        yield as_rows(name, values[start : start + step])

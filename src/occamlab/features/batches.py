@@ -78,13 +78,13 @@ def joined(stream: Iterable[Batch], rows: int, values: int) -> Batch:
 
     Batches of other shapes than the first are passed over.
     """
-    kept: list[Batch] = []
+    kept, first = [], None
     for batch in stream:
         batch = batch._replace(labels=None)
-        leaves = tree_leaves((batch.args, batch.kwargs))
-        if not kept or _layout(batch) == _layout(kept[0]):
+        shapes = tree_map(lambda leaf: _is_array(leaf) and tuple(leaf.shape[1:]), batch)
+        if shapes == (first := first or shapes):
             kept.append(batch)
-            values -= sum(math.prod(leaf.shape) for leaf in leaves if _is_array(leaf))
+            values -= sum(math.prod(leaf.shape) for leaf in tree_leaves(batch) if _is_array(leaf))
         rows -= length(batch)
         if min(rows, values) <= 0:
             break
@@ -101,10 +101,6 @@ def _groups(count: int, size: int, pick: Pick | None) -> list[np.ndarray]:
     rows = pick(count) if pick else np.arange(count)
     parts = -(-len(rows) // size)
     return np.split(rows, -(-len(rows) * np.arange(1, parts) // parts)) if parts else []
-
-
-def _layout(batch: Batch) -> Any:
-    return tree_map(lambda leaf: _is_array(leaf) and tuple(leaf.shape[1:]), batch)
 
 
 def _concatenated(*parts: Any) -> Any:
@@ -128,7 +124,8 @@ def _is_columns(name: str, data: Any) -> bool:
     if isinstance(data[0], Mapping):
         return len(data) == 2 and not isinstance(data[1], Mapping)
     if isinstance(data, tuple):
-        return not isinstance(data[0], tuple) and not _is_batch_list(data[0])
+        is_batch = isinstance(data[0], list) and len(data[0]) == 2 and _is_array(data[0][0])
+        return not is_batch and not isinstance(data[0], tuple)
     if not all(map(_is_array, data)):
         return len(data) == 2 and _is_array(data[0])
     if len(data) == 2 and data[0].shape == data[1].shape:
@@ -144,10 +141,6 @@ def _is_nested(value: Any) -> bool:
     if isinstance(value, list):
         return bool(value) and _is_nested(value[0]) and type(value[0]) is type(value[-1])
     return isinstance(value, int | float)
-
-
-def _is_batch_list(value: Any) -> bool:
-    return isinstance(value, list) and len(value) == 2 and _is_array(value[0])
 
 
 def _holds_examples(data: Any) -> bool:

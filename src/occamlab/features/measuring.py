@@ -9,15 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from occamlab._core.errors import InputError
-from occamlab.features.geometry import (
-    compress,
-    misalignment,
-    norm,
-    orthonormalize,
-    remove,
-    shares,
-    span,
-)
+from occamlab.features import geometry
+from occamlab.features.geometry import norm, shares, span
 from occamlab.features.result import MINIMUM_REGIME, FeatureAnalysis
 from occamlab.features.spectrum import Eigenbasis, inner, sample_size
 from occamlab.features.streams import Factor, Reservoir
@@ -38,12 +31,15 @@ class Observed(NamedTuple):
     outputs: np.ndarray
     labels: np.ndarray
 
+    @classmethod
+    def joined(cls, blocks: Iterable["Observed"]) -> "Observed":
+        return cls(*map(np.concatenate, zip(*blocks, strict=True)))
+
 
 def measure(
     spectrum: Eigenbasis,
     blocks: Iterable[Observed],
     read: Callable[[Any], Iterable[np.ndarray]],
-    *,
     subsample: int | None,
     seed: int,
 ) -> FeatureAnalysis:
@@ -69,10 +65,11 @@ def measure(
 
     edges = np.cumsum([1, spectrum.rank if wide else spectrum.width, output_count])
     ones, features, outputs, columns = np.split(factor.matrix(), edges, axis=1)
-    constant, outputs = ones[:, 0] / norm(ones), compress(outputs)
+    constant, outputs = ones[:, 0] / norm(ones), geometry.compress(outputs)
     columns = targets.spanning(columns, constant)
     rounding = max(spectrum.rounding, float(np.finfo(first.features.dtype).eps))
-    basis = orthonormalize(features if wide else spectrum.project(features), rounding * size)
+    projected = features if wide else spectrum.project(features)
+    basis = geometry.orthonormalize(projected, rounding * size)
     ties, padding = spectrum.ties(), (0, len(spectrum.eigenvalues) - spectrum.rank)
     leading = basis[:, : ties[1] if len(ties) > 1 else None]
 
@@ -82,18 +79,23 @@ def measure(
         kernel = inner(sample, sample, center=True) / (size or 1) ** 2
         learned = span(sampled, without=np.full(len(sampled), len(sampled) ** -0.5))
     else:
-        centered = remove(constant, features) / (size or 1)
+        centered = geometry.remove(constant, features) / (size or 1)
         kernel, learned = centered @ centered.T, span(outputs, without=constant)
     varies = np.trace(kernel) > rounding**2
-    kappa = misalignment(kernel, learned[:, :directions]) if varies else math.nan
+    kappa = geometry.misalignment(kernel, learned[:, :directions]) if varies else math.nan
 
-    counts = targets.class_counts
-    notes = [
-        *_on_size(spectrum.rank, factor.count),
-        *_on_rank(spectrum),
-        *_on_classes(counts, output_count),
-        *_on_kappa(bool(varies), directions, learned.shape[1]),
-    ]
+    counts, notes = targets.class_counts, []
+    if spectrum.rank >= _CROWDED * factor.count:
+        notes.append(
+            f"There are {spectrum.rank:,} eigenfunctions and only {factor.count:,} test examples, "
+            "so unrelated features would take the cumulative curves to about "
+            f"{min(spectrum.rank / factor.count, 1):.2g}. Read the curves only at k far below "
+            f"{factor.count:,}, or use more test data."
+        )
+        warnings.warn(notes[0], FiniteSizeWarning, stacklevel=3)  # at the public function's caller
+    notes += _on_rank(spectrum)
+    notes += () if counts is None else _on_classes(counts, output_count)
+    notes += _on_kappa(bool(varies), directions, learned.shape[1])
     return FeatureAnalysis(
         eigenvalues=spectrum.eigenvalues,
         quality=np.pad(shares(basis, span(columns), ties), padding),
@@ -113,12 +115,6 @@ def measure(
     )
 
 
-def warn_if_crowded(result: FeatureAnalysis) -> None:
-    """For a public function to call: the warning points at that function's caller."""
-    for note in _on_size(result.rank, result.test_rows):
-        warnings.warn(note, FiniteSizeWarning, stacklevel=3)
-
-
 def _gathered(blocks: Iterable[Observed]) -> Iterator[Observed]:
     """Small batches joined, since each block costs a pass over a wide layer's sample."""
     waiting: list[Observed] = []
@@ -127,10 +123,10 @@ def _gathered(blocks: Iterable[Observed]) -> Iterator[Observed]:
         waiting.append(block)
         rows += len(block.features)
         if rows >= _GATHERED_ROWS or rows * block.features.shape[1] >= _GATHERED_VALUES:
-            yield Observed(*map(np.concatenate, zip(*waiting, strict=True)))
+            yield Observed.joined(waiting)
             waiting, rows = [], 0
     if rows:
-        yield Observed(*map(np.concatenate, zip(*waiting, strict=True)))
+        yield Observed.joined(waiting)
 
 
 def _method(spectrum: Eigenbasis, test_rows: int, kept: int) -> str:
@@ -143,16 +139,6 @@ def _method(spectrum: Eigenbasis, test_rows: int, kept: int) -> str:
         train = f"a random {kept:,} of {spectrum.rows:,} training examples"
     kappa = f" (kappa_CKA on a random {kept:,})" if test_rows > kept else ""
     return f"Subsampled: the Gram form on {train}, measured on {test}{kappa}."
-
-
-def _on_size(rank: int, test_rows: int) -> Iterator[str]:
-    if rank >= _CROWDED * test_rows:
-        yield (
-            f"There are {rank:,} eigenfunctions and only {test_rows:,} test examples, so "
-            f"unrelated features would take the cumulative curves to about "
-            f"{min(rank / test_rows, 1):.2g}. Read the curves only at k far below "
-            f"{test_rows:,}, or use more test data."
-        )
 
 
 def _on_rank(spectrum: Eigenbasis) -> Iterator[str]:
@@ -168,9 +154,7 @@ def _on_rank(spectrum: Eigenbasis) -> Iterator[str]:
         )
 
 
-def _on_classes(counts: np.ndarray | None, outputs: int) -> Iterator[str]:
-    if counts is None:
-        return
+def _on_classes(counts: np.ndarray, outputs: int) -> Iterator[str]:
     classes = len(counts)
     if classes < max(outputs, 2):
         yield (

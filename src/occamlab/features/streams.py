@@ -20,7 +20,7 @@ class Factor:
     def __init__(self) -> None:
         self.count = 0
         self._width = 0
-        self._triangle: np.ndarray | None = None
+        self._triangle = np.zeros((0, 0))
         self._waiting: list[np.ndarray] = []
         self._waiting_rows = 0
 
@@ -34,25 +34,22 @@ class Factor:
                 self._fold()
 
     def matrix(self) -> np.ndarray:
-        if self._triangle is None and self.count <= self._width:
-            return self._stack(self._waiting)
+        if not self._triangle.size and self.count <= self._width:
+            return self._stack(self._waiting, self.count)
         return self._fold()
 
     def _fold(self) -> np.ndarray:
-        width, triangle = self._width, self._triangle
-        if triangle is None or len(triangle) < width:
-            triangle = np.zeros((width, width), order="F")
-            if self._triangle is not None:
-                triangle[: len(self._triangle), : len(self._triangle)] = self._triangle
+        if len(triangle := self._triangle) < self._width:
+            triangle = self._stack([triangle], self._width)
         if self._waiting:
-            block = self._stack(self._waiting)
-            panel = min(_PANEL, width)
+            block, panel = self._stack(self._waiting, self._waiting_rows), min(_PANEL, self._width)
             triangle = lapack.dtpqrt(0, panel, triangle, block, overwrite_a=1, overwrite_b=1)[0]
         self._triangle, self._waiting, self._waiting_rows = triangle, [], 0
         return triangle
 
-    def _stack(self, blocks: list[np.ndarray]) -> np.ndarray:
-        stacked, start = np.zeros((self._waiting_rows, self._width), order="F"), 0
+    def _stack(self, blocks: list[np.ndarray], rows: int) -> np.ndarray:
+        """One block under another, padded with 0 to this many rows and the full width."""
+        stacked, start = np.zeros((rows, self._width), order="F"), 0
         for block in blocks:
             stacked[start : start + len(block), : block.shape[1]] = block
             start += len(block)

@@ -3,7 +3,6 @@
 import os
 import weakref
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from occamlab._core.errors import InputError
@@ -12,33 +11,13 @@ from occamlab._core.seeds import generator
 from occamlab.models.drawing.randomness import borrowed_generators
 
 
-class Board:
-    """Writes to a folder, or to a writer that stays its owner's to close."""
-
-    def __init__(self, target: Any) -> None:
-        if isinstance(target, str | os.PathLike):
-            self._writer = _open(as_path("tensorboard", target))
-            weakref.finalize(self, self._writer.close)
-        elif hasattr(target, "add_scalar"):
-            self._writer = target
-        else:
-            raise InputError(f"tensorboard must be a folder or a SummaryWriter, not {target!r}.")
-
-    def write(self, record: Mapping[str, Any]) -> None:
-        for key, value in record.items():
-            if isinstance(value, Mapping):
-                scalars = {f"{key}/{name}": each for name, each in value.items()}
-            elif isinstance(value, int | float) and key != "step":
-                scalars = {f"features/{key}": value}
-            else:
-                continue
-            for tag, scalar in scalars.items():
-                self._writer.add_scalar(tag, scalar, record["step"])
-        self._writer.flush()
-
-
-def _open(folder: Path) -> Any:
-    require_writable_folder(folder)
+def open_writer(target: Any, owner: object) -> Any:
+    """A folder's writer closes once `owner` is gone. The user's own stays theirs to close."""
+    if hasattr(target, "add_scalar"):
+        return target
+    if not isinstance(target, str | os.PathLike):
+        raise InputError(f"tensorboard must be a folder or a SummaryWriter, not {target!r}.")
+    require_writable_folder(folder := as_path("tensorboard", target))
     with borrowed_generators(generator(0)):  # whatever its imports draw is not training's loss
         try:
             from torch.utils.tensorboard import SummaryWriter
@@ -46,4 +25,16 @@ def _open(folder: Path) -> Any:
             raise InputError(
                 "Logging to TensorBoard needs it installed: pip install 'occamlab[tensorboard]'"
             ) from None
-        return SummaryWriter(str(folder))
+        writer = SummaryWriter(str(folder))
+    weakref.finalize(owner, writer.close)
+    return writer
+
+
+def write_record(writer: Any, record: Mapping[str, Any]) -> None:
+    for key, value in record.items():
+        if isinstance(value, Mapping):
+            for name, each in value.items():
+                writer.add_scalar(f"{key}/{name}", each, record["step"])
+        elif isinstance(value, int | float) and key != "step":
+            writer.add_scalar(f"features/{key}", value, record["step"])
+    writer.flush()

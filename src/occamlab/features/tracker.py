@@ -6,6 +6,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -21,7 +22,7 @@ from occamlab.features.fixed_sample import sampled
 from occamlab.features.measuring import FiniteSizeWarning, Observed
 from occamlab.features.reader import Reader
 from occamlab.features.result import MINIMUM_REGIME, FeatureAnalysis
-from occamlab.features.tensorboard import Board
+from occamlab.features.tensorboard import open_writer, write_record
 from occamlab.models.running.copying import private_copy, unwrapped
 
 if TYPE_CHECKING:
@@ -87,23 +88,22 @@ class Tracker:
         tensorboard: str | os.PathLike[str] | Any = None,
         seed: int = 0,
     ) -> None:
-        self._every, self._seed = whole_number("every", every, 1), seed_number(seed)
+        self._every, seed = whole_number("every", every, 1), seed_number(seed)
         rows = whole_number("rows", rows, 2)
-        self._model, self._pool = model, pool
-        self._layer = self._reader(model, layer).layer
+        self._reader = partial(Reader, pool=pool, batch_size=1, device=None, seed=seed)
+        self._model, self._layer = model, self._reader(model, layer=layer).layer
         reader = self._private_reader()
         with reader.evaluating():
             train, test = reader.shaped(train), reader.shaped(test)
-        self._train = _held("train", train, rows, self._seed)
-        self._test = _held("test", test, rows, self._seed)
+        self._train, self._test = _held("train", train, rows, seed), _held("test", test, rows, seed)
         self._steps = 0
         self._warned: set[str] = set()
         self._initial: np.ndarray | None = None
         self.history: list[dict[str, Any]] = []
-        self.first, drift = self._analyze()
-        self.last = self.first
-        self._board = None if tensorboard is None else Board(tensorboard)
-        self._keep({"gradient_norms": {}, **_measures(self.first), "kernel_drift": drift})
+        measures = self._measure()
+        self.first = self.last
+        self._writer = None if tensorboard is None else open_writer(tensorboard, owner=self)
+        self._keep({}, measures)
 
     def step(self) -> None:
         """Count one step of the optimiser, and make a record if one is due."""
@@ -131,47 +131,41 @@ class Tracker:
                 "zero_grad()."
             )
         try:
-            self.last, drift = self._analyze()
-            measures = {**_measures(self.last), "kernel_drift": drift}
+            measures = self._measure()
         except (InputError, np.linalg.LinAlgError) as error:  # a measure must not end a long run
             self._warn(f"The tracker could not measure the features: {error}")
             measures = dict.fromkeys((*_MEASURES, *_CURVES, "kernel_drift"))
             measures["reason"] = str(error)
-        self._keep({"gradient_norms": norms, **measures})
+        self._keep(norms, measures)
 
-    def _keep(self, values: dict[str, Any]) -> None:
-        self.history.append({"step": self._steps, "reason": None, **values})
-        if self._board is not None:
-            self._board.write(self.history[-1])
+    def _keep(self, norms: dict[str, float], measures: dict[str, Any]) -> None:
+        record = {"step": self._steps, "reason": None, "gradient_norms": norms, **measures}
+        self.history.append(record)
+        if self._writer is not None:
+            write_record(self._writer, record)
 
-    def _analyze(self) -> tuple[FeatureAnalysis, float | None]:
+    def _measure(self) -> dict[str, Any]:
+        """A record's measures, from a new analysis that becomes `last`."""
         with torch.inference_mode(False), torch.no_grad(), warnings.catch_warnings():
             if self.history:  # once is enough
                 warnings.simplefilter("ignore", FiniteSizeWarning)
             reader = self._private_reader()
             with reader.evaluating():
                 reader.settle(self._train[0], self._train)
-                test = Observed(
-                    *map(np.concatenate, zip(*map(reader.block, self._test), strict=True))
-                )
+                test, outputs, labels = Observed.joined(map(reader.block, self._test))
                 train = np.concatenate([reader.features(batch) for batch in self._train])
-            result = from_arrays(
-                train, test.features, test.labels, test.outputs, initial_features=self._initial
-            )
+            result = from_arrays(train, test, labels, outputs, initial_features=self._initial)
         if self._initial is None:
-            self._initial = test.features
-        notes = (*result.warnings, *reader.notes)
-        result = replace(result, layer=reader.description, warnings=notes)
-        return result, kernel_drift(self._initial, test.features)
-
-    def _reader(self, model: nn.Module, layer: Any) -> Reader:
-        return Reader(
-            model, layer=layer, pool=self._pool, batch_size=1, device=None, seed=self._seed
-        )
+            self._initial = test
+        notes, summary = (*result.warnings, *reader.notes), result.summary
+        self.last: FeatureAnalysis = replace(result, layer=reader.description, warnings=notes)
+        measures = {key: summary[key] for key in _MEASURES}
+        measures |= {key: getattr(result, key) for key in _CURVES}
+        return measures | {"kernel_drift": kernel_drift(self._initial, test)}
 
     def _private_reader(self) -> Reader:
         """A copy runs, since some layers keep state even in eval mode."""
-        return self._reader(private_copy(unwrapped(self._model)), self._layer)
+        return self._reader(private_copy(unwrapped(self._model)), layer=self._layer)
 
     def _warn(self, message: str) -> None:
         if message not in self._warned:
@@ -217,8 +211,3 @@ def gradient_norms(model: nn.Module) -> dict[str, float]:
         layer = name.rpartition(".")[0] or name
         norms[layer] = math.hypot(norms.get(layer, 0.0), torch.linalg.vector_norm(values).item())
     return norms
-
-
-def _measures(result: FeatureAnalysis) -> dict[str, Any]:
-    summary = result.summary
-    return {key: summary[key] for key in _MEASURES} | {key: getattr(result, key) for key in _CURVES}

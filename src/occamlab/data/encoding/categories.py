@@ -34,10 +34,8 @@ class Categories:
             levels = pa.array(map(cells.tidy, spelled), pa.string())
         trimmed = pc.ascii_trim_whitespace(levels)
         codes = np.asarray(coded.indices.cast(pa.int32()).fill_null(-1))
-        if (
-            not len(markers := _markers(trimmed, kept, pa.types.is_dictionary(column.type)))
-            and trimmed == coded.dictionary
-        ):
+        markers = _markers(trimmed, kept, pa.types.is_dictionary(column.type))
+        if not len(markers) and trimmed == coded.dictionary:
             return cls(codes, levels)
         merged = pc.if_else(pc.is_in(trimmed, markers), None, trimmed).dictionary_encode()
         return cls(np.append(merged.indices.fill_null(-1), np.int32(-1))[codes], merged.dictionary)

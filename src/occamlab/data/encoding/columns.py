@@ -61,9 +61,7 @@ def _read(table: RawTable, name: str, like: Reading | None) -> Column:
         with suppress(pa.ArrowInvalid):
             column = without_markers(column).cast(pa.timestamp("us"))
     if pa.types.is_temporal(column.type):
-        return Column(
-            Reading("date"), _with_absence(dates.parts(dates.seconds(column), bool(like)))
-        )
+        return Column(Reading("date"), dates.parts(dates.seconds(column), bool(like)))
     values = floats(column) if _is_numeric(column.type) else plain_numbers(table, column, like)
     if values is not None:
         return Column(Reading("number"), {"": values})
@@ -102,12 +100,8 @@ def _written_dates(
     if not is_known and sum(map(dates.is_date, unread)) > 0.02 * len(seconds):
         return None  # seasons such as 2012-13, or lap times
     parts = {part: text.spread(each) for part, each in dates.parts(seconds, is_known).items()}
-    return Column(Reading("date", day_first=day_first), _with_absence(parts), note)
-
-
-def _with_absence(parts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """No date, as in "never" or "ongoing", is not the median date."""
-    return {**parts, " (no date)": np.isnan(parts[""]).astype(float)}
+    parts[dates.ABSENT] = np.nan_to_num(parts[dates.ABSENT], nan=1)
+    return Column(Reading("date", day_first=day_first), parts, note)
 
 
 def _written_lists(name: str, text: Categories) -> Column | None:
@@ -124,9 +118,8 @@ def _written_lists(name: str, text: Categories) -> Column | None:
 def _lists(name: str, column: Any, flat: Any) -> Column:
     lengths = np.nan_to_num(floats(pc.list_value_length(column))).astype(int)
     if lengths.sum() != len(flat):  # lists of lists
-        lengths = np.array(
-            [len(pc.list_flatten(column[i : i + 1], True)) for i in range(len(column))]
-        )
+        rows = (column[i : i + 1] for i in range(len(column)))
+        lengths = np.array([len(pc.list_flatten(row, True)) for row in rows])
     check_values(f"Column {quoted(name)}", len(lengths) * lengths.max())
     padded = np.full((len(lengths), lengths.max()), np.nan)
     padded[np.arange(lengths.max()) < lengths[:, None]] = floats(flat)

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+ABSENT = " (no date)"  # "never" or "ongoing" is not the median date
 _DAY = 86_400
 _CYCLES = {"year": 365.2425 * _DAY, "week": 7 * _DAY, "day": _DAY}
 _YEAR_2040 = 25_567 * _DAY  # two digits stand for the years from 1940 to 2039
@@ -65,4 +66,4 @@ def parts(seconds: np.ndarray, every_cycle: bool) -> dict[str, np.ndarray]:
         if every_cycle or span > period / 4:
             angle = 2 * np.pi * (seconds / period - np.floor(seconds / period))
             found |= {f" ({cycle}, {f.__name__})": f(angle).round(9) for f in (np.sin, np.cos)}
-    return found
+    return found | {ABSENT: np.isnan(seconds).astype(float)}

@@ -106,10 +106,8 @@ class Encoding:
         for step, count in zip(self.steps, counts, strict=True):
             if count:
                 filled[_IMPUTED if step.method == "scale" else _UNSEEN][step.column] = count
-        notes = (
-            note.format(counted(n.total(), "cell"), listing(n)) for note, n in filled.items() if n
-        )
-        return x, list(notes)
+        used = [(note, cells) for note, cells in filled.items() if cells]
+        return x, [note.format(counted(n.total(), "cell"), listing(n)) for note, n in used]
 
 
 def fit_encoding(columns: Mapping[str, Column], rows: np.ndarray) -> tuple[Encoding, list[str]]:

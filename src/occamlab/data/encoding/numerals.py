@@ -42,11 +42,8 @@ def plain_numbers(table: RawTable, column: Any, like: Reading | None) -> np.ndar
         values = _with_gaps(column[:200])  # Arrow is slow to give up on many words
         is_whole = not (values > np.floor(values)).any()
         values = _with_gaps(column) if len(column) > 200 else values
-        if (
-            is_whole
-            and (np.asarray(pc.starts_with(column, "0").fill_null(False)) & (values >= 1)).any()
-        ):
-            return None
+        if is_whole and pc.any(pc.and_(pc.starts_with(column, "0"), values >= 1)).as_py():
+            return None  # codes with leading zeros
         dotted = (cell for cell in map(str, column[:200]) if "." in cell)
         if any(cells.number(cell, ",") is None for cell in dotted):
             return values
@@ -98,11 +95,8 @@ def written_numbers(
         return None
     # 950 beside 1.2K, 12 beside 12A, or None beside 5 mg, is not one measurement.
     is_mixed = "" in units and re.fullmatch("[A-Zk]|bn|.* .*", unit)
-    if (
-        is_suffix
-        and not like
-        and (is_mixed or (len(levels) <= 10 and "none" in map(str.lower, levels)))
-    ):
+    has_none = len(levels) <= 10 and "none" in map(str.lower, levels)
+    if is_suffix and not like and (is_mixed or has_none):
         return None
     unit = like.unit if like and like.unit else unit
     if len({*units, unit} - {""}) > 1 or ("%" in units and len(units) > 1):
@@ -127,6 +121,5 @@ def written_numbers(
 
 def _unit(cell: str) -> str:
     """The same for "1 year" and "2 years"."""
-    return (
-        re.sub(r"(?<=\w\w\w)s$", "", found[0].strip()) if (found := cells.UNIT.search(cell)) else ""
-    )
+    found = cells.UNIT.search(cell)
+    return re.sub(r"(?<=\w\w\w)s$", "", found[0].strip()) if found else ""

@@ -29,10 +29,8 @@ def is_identifier(name: str, column: Column, is_first: bool) -> bool:
     is_nameless = is_first and name == "column 1"
     if not (as_id or as_counter or is_nameless) or column.reading.kind not in ("number", "text"):
         return False
-    values = column.parts[""]
-    numbers = (
-        values.spread(np.arange(len(values.levels))) if isinstance(values, Categories) else values
-    )
+    if isinstance(numbers := column.parts[""], Categories):
+        numbers = numbers.spread(np.arange(len(numbers.levels)))
     numbers = numbers[~np.isnan(numbers)]
     if len(numbers) < 3 or (numbers != numbers.round()).any() or column.reading.unit:
         return False
@@ -41,15 +39,11 @@ def is_identifier(name: str, column: Column, is_first: bool) -> bool:
         return distinct > min(max(20, len(numbers) / 10), len(numbers) - 1)
     if distinct <= 0.9 * len(numbers):
         return False
-    is_serial = abs(np.sign(steps).mean()) > 0.7 and (
-        numbers.min() <= 1 or np.median(numbers) > 1e4
-    )
+    is_ordered = abs(np.sign(steps).mean()) > 0.7
+    is_serial = is_ordered and (numbers.min() <= 1 or np.median(numbers) > 1e4)
     if as_counter:
-        return (
-            is_serial
-            or np.ptp(numbers) < 3 * len(numbers)
-            or words(name).startswith(("unnamed", "row"))
-        )
+        is_dense = np.ptp(numbers) < 3 * len(numbers)
+        return is_serial or is_dense or words(name).startswith(("unnamed", "row"))
     return column.reading.kind == "number" and distinct > 9 and (is_serial or counts_rows(column))
 
 

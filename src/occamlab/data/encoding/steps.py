@@ -44,9 +44,8 @@ class InputStep(NamedTuple):
         Numbers are overwritten.
         """
         if isinstance(values, Categories):
-            return (_write_words if self.method == "words" else _write_categories)(
-                self, values, out
-            )
+            write = _write_words if self.method == "words" else _write_categories
+            return write(self, values, out)
         median, mean, deviation = self.fitted
         values[gaps := np.isnan(values)] = median
         with np.errstate(over="ignore"):
@@ -72,9 +71,8 @@ def fit_step(name: str, part: str, values: np.ndarray | Categories) -> InputStep
     median = np.median(present / size, overwrite_input=True)
     values /= size
     values[gaps] = median
-    return InputStep(
-        name, part, "scale", (size * np.array([median, values.mean(), values.std()])).tolist()
-    )
+    moments = size * np.array([median, values.mean(), values.std()])
+    return InputStep(name, part, "scale", moments.tolist())
 
 
 def _fit_text(name: str, text: Categories) -> InputStep | str:
@@ -106,9 +104,8 @@ def _write_categories(step: InputStep, text: Categories, out: np.ndarray) -> int
     index = {value: position for position, value in enumerate(step.fitted)}
     # Another program may write a known category as TRUE for true, or 1.0 for 1.
     loose = {plain_whole(value or "NA").casefold(): index[value] for value in index}
-    found = [
-        index.get(v, loose.get(plain_whole(v).casefold(), -1)) for v in text.levels.to_pylist()
-    ]
+    levels = text.levels.to_pylist()
+    found = [index.get(v, loose.get(plain_whole(v).casefold(), -1)) for v in levels]
     positions = text.spread(np.array(found, int), index.get(None, -1))
     known = np.flatnonzero(positions >= 0)
     if step.method == "one-hot":
@@ -131,9 +128,8 @@ def _write_words(step: InputStep, text: Categories, out: np.ndarray) -> int:
     coded = pieces.flatten().dictionary_encode()
     found = ([index[w] for w in _words(p) if w in index] for p in coded.dictionary.to_pylist())
     words = pa.array(found, pa.list_(pa.int32()))
-    by_level = incidence(pieces, coded.indices, len(words)) @ incidence(
-        words, words.values, len(index)
-    )
+    by_piece = incidence(words, words.values, len(index))
+    by_level = incidence(pieces, coded.indices, len(words)) @ by_piece
     present = np.flatnonzero(text.codes >= 0)
     rows, columns = by_level[text.codes[present]].nonzero()
     out[present[rows], columns] = 1

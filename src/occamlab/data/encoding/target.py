@@ -60,34 +60,26 @@ def read_classes(table: RawTable, name: str) -> tuple[np.ndarray, Arrays]:
     if pa.types.is_nested(table.cells[name].type):
         raise InputError(f"Column {quoted(name)} holds lists, but a row can have only one label.")
     text = Categories.of(table.cells[name])
-    if "NA" in (names := text.levels.to_pylist()) and set(names) <= _ANSWERS:  # as R writes them
-        text = replace(text, codes=np.where(text.codes == names.index("NA"), -1, text.codes))
-    if name in table.classes:
-        text, names = (
-            replace(text, codes=np.asarray(table.cells[name].indices.fill_null(-1))),
-            table.classes[name],
-        )
-    if not len(rows := np.flatnonzero(text.codes >= 0)):
+    codes, names = text.codes, text.levels.to_pylist()
+    if declared := name in table.classes:
+        codes, names = np.asarray(table.cells[name].indices.fill_null(-1)), table.classes[name]
+    elif "NA" in names and set(names) <= _ANSWERS:  # as R writes them
+        codes = np.where(codes == names.index("NA"), -1, codes)
+    if not len(rows := np.flatnonzero(codes >= 0)):
         raise InputError(f"{table.name} has no rows with a label in {quoted(name)}.")
-    y, classes = text.codes[rows].astype(np.int64), tuple(names)
-    if name not in table.classes:
-        y, classes = labels.index_classes(y, names)
-    notes = labels.lookalike_notes(classes)
-    if dropped := len(text.codes) - len(rows):
+    data = labels.labelled(codes[rows], names, declared=declared)
+    y, classes, notes = data.y, data.classes, []
+    if dropped := len(codes) - len(rows):
         notes.append(f"Dropped {counted(dropped, 'row')} with no label.")
     if kept := listing(name for name in classes if cells.is_missing(name)):
         notes.append(f"Kept {kept} as a class, not as a missing label.")
     sizes = np.bincount(y)
     for lone in np.flatnonzero((sizes == 1) & (sizes @ sizes >= 5 * len(y)))[:5]:
         stray, row = classes[lone], rows[(y == lone).argmax()]
-        is_last = table.delimiter and row == len(text.codes) - 1 and name == [*table.cells][-1]
-        if (
-            is_last
-            and not cells.is_number(stray)
-            and any(c[:-1].startswith(stray) for c in classes)
-        ):
-            raise InputError(
-                f"The file looks truncated: {table.place(row)} stops at {quoted(stray)}."
-            )
-        notes.append(f"Only {table.place(row)} has the label {quoted(stray)}. Is it a slip?")
-    return rows, Arrays(np.empty((len(y), 0)), y, classes=classes, target=name, notes=tuple(notes))
+        is_last = table.delimiter and row == len(codes) - 1 and name == [*table.cells][-1]
+        is_cut = not cells.is_number(stray) and any(c[:-1].startswith(stray) for c in classes)
+        place = table.place(row)
+        if is_last and is_cut:
+            raise InputError(f"The file looks truncated: {place} stops at {quoted(stray)}.")
+        notes.append(f"Only {place} has the label {quoted(stray)}. Is it a slip?")
+    return rows, replace(data, target=name).noted(*notes)

@@ -35,14 +35,11 @@ def tokenize(text: str, most: int | None = None) -> list[str]:
 
 def as_texts(x: Any) -> np.ndarray | None:
     """`x` as an array of texts, if it is a list of strings. A missing one is empty."""
-    x = (
-        x.to_pandas() if hasattr(x, "to_pandas") and not hasattr(x, "columns") else x
-    )  # Polars, Arrow
-    if not isinstance(x, list | tuple | np.ndarray | pd.Series) or getattr(x, "ndim", 1) != 1:
-        return None
-    if getattr(x, "dtype", np.dtype(object)).kind not in "OUT":
-        return None
-    if not any(isinstance(item, str) for item in x):
+    if hasattr(x, "to_pandas") and not hasattr(x, "columns"):  # Polars, Arrow
+        x = x.to_pandas()
+    is_list = isinstance(x, list | tuple | np.ndarray | pd.Series) and getattr(x, "ndim", 1) == 1
+    may_hold_text = is_list and getattr(x, "dtype", np.dtype(object)).kind in "OUT"
+    if not may_hold_text or not any(isinstance(item, str) for item in x):
         return None
     for row, item in enumerate(x):
         if not isinstance(item, str) and pd.isna(item) is not True:

@@ -28,11 +28,8 @@ _NUMBER = {
 
 def tidy(text: str) -> str:
     """One spelling for texts that look the same."""
-    return (
-        unicodedata.normalize("NFC", text)
-        .translate({0x200B: None, 0xFEFF: None, 0xA0: " "})
-        .strip()
-    )
+    invisible = {0x200B: None, 0xFEFF: None, 0xA0: " "}
+    return unicodedata.normalize("NFC", text).translate(invisible).strip()
 
 
 def number(text: str, mark: str) -> float | None:

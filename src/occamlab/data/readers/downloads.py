@@ -5,8 +5,8 @@ import shutil
 import sys
 import tarfile
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from occamlab._core.errors import InputError
 from occamlab._core.files import replacing
@@ -15,8 +15,7 @@ from occamlab.data.readers.opening import reading
 TIMEOUT_SECONDS = 30
 
 
-@dataclass(frozen=True)
-class Release:
+class Release(NamedTuple):
     mirrors: tuple[str, ...]
     md5: Mapping[str, str]
 
@@ -66,8 +65,7 @@ def cache_folder() -> Path:
 
 def fetch(name: str) -> Path:
     """The folder that holds this data set, after downloading whatever is missing or damaged."""
-    cache = cache_folder()
-    folder = cache / name
+    folder = cache_folder() / name
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -91,10 +91,8 @@ class Sheet:
             if not (node := node_name(cells.pop(min(position, len(cells) - 1)))):
                 raise self.refusal(row, "names no node")
             if (earlier := found.setdefault(node, Row(row.line, cells)).cells) != cells:
-                cause = (
-                    f"has the node {quoted(node)}, but an earlier line gave it {listing(earlier)}"
-                )
-                raise self.refusal(row, cause)
+                cause = f"an earlier line gave it {listing(earlier)}"
+                raise self.refusal(row, f"has the node {quoted(node)}, but {cause}")
         return found
 
 

@@ -34,7 +34,9 @@ def read_cifar(path: Path, label_keys: tuple[str, ...], key: str) -> tuple[np.nd
     if ".bin" not in path.suffixes:
         batch = read_pickle(path)
         with reading(path, "a CIFAR batch"):
-            return batch["data"].pixels.reshape(-1, *CIFAR_SHAPE), np.array(batch[key], np.int64)
+            _, shape, _, fortran, stored = batch["data"].state
+            pixels = np.frombuffer(stored, np.uint8).reshape(shape, order="F" if fortran else "C")
+            return pixels.reshape(-1, *CIFAR_SHAPE), np.array(batch[key], np.int64)
     content = read_bytes(path)
     length = len(label_keys) + math.prod(CIFAR_SHAPE)
     if not content or len(content) % length:
@@ -54,40 +56,32 @@ def read_pickle(path: Path) -> dict[str, Any]:
         return {k.decode() if isinstance(k, bytes) else k: v for k, v in content.items()}
 
 
-class _ByteType:
-    """Stands in for `numpy.dtype`."""
+class _StandIn:
+    """Keeps the state of an array or its type, so that the file never drives NumPy's unpickling."""
 
-    def __init__(self, code: str | bytes, *_: object) -> None:
-        if code not in ("u1", b"u1"):
-            raise pickle.UnpicklingError(f"it holds an array of {code!r}, not of bytes")
+    def __init__(self, *_: object, state: object = None) -> None:
+        self.state = state
 
     def __setstate__(self, state: object) -> None:
-        pass
+        self.state = state
 
 
-class _ByteArray:
-    """Stands in for `numpy.ndarray`, so that the file never drives NumPy's own unpickling."""
-
-    def __init__(self, *_: object) -> None:
-        pass
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        _, shape, _, fortran, content = state
-        self.pixels = np.frombuffer(content, np.uint8).reshape(shape, order="F" if fortran else "C")
+def _byte_type(code: str | bytes, *_: object) -> _StandIn:
+    if code not in ("u1", b"u1"):
+        raise pickle.UnpicklingError(f"it holds an array of {code!r}, not of bytes")
+    return _StandIn()
 
 
-def _from_buffer(content: bytes, dtype: object, shape: tuple[int, ...], order: str) -> _ByteArray:
-    array = _ByteArray()
-    array.__setstate__((1, shape, dtype, order == "F", content))
-    return array
+def _from_buffer(content: bytes, dtype: object, shape: tuple[int, ...], order: str) -> _StandIn:
+    return _StandIn(state=(1, shape, dtype, order == "F", content))
 
 
 class _DataUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         stand_ins = {
-            ("numpy", "dtype"): _ByteType,
-            ("numpy", "ndarray"): _ByteArray,
-            ("numpy", "_reconstruct"): _ByteArray,
+            ("numpy", "dtype"): _byte_type,
+            ("numpy", "ndarray"): _StandIn,
+            ("numpy", "_reconstruct"): _StandIn,
             ("numpy", "_frombuffer"): _from_buffer,
             ("_codecs", "encode"): lambda text, _: text.encode("latin-1"),
             ("__builtin__", "bytes"): lambda: b"",

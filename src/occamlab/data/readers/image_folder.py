@@ -89,39 +89,35 @@ def read_image_folder(
     """
     augment = true_or_false("augment", augment)
     root, size = as_path("path", path), whole_number("image_size", size, 4, MAX_SIZE)
-    train, held_out = _files_by_class(root / "train"), _files_by_class(root / "val")
-    classes = tuple(train)
-    if len(classes) < 2:
-        raise InputError(f"{root / 'train'} has images of only one class, {listing(classes)}.")
-    if unknown := [name for name in held_out if name not in train]:
+    train, held_out = _list_images(root / "train"), _list_images(root / "val")
+    index = {label: number for number, label in enumerate(dict(train))}
+    if len(index) < 2:
+        raise InputError(f"{root / 'train'} has images of only one class, {listing(index)}.")
+    if unknown := [label for label in dict(held_out) if label not in index]:
         raise InputError(f"{root / 'val'} has classes that train/ lacks: {listing(unknown)}.")
 
-    def part(name: str, found: dict[str, list[str]], **more: Any) -> ImageFolder:
-        files = tuple(file for label in classes for file in found.get(label, ()))
-        y = np.repeat(np.arange(len(classes)), [len(found.get(label, ())) for label in classes])
+    def part(name: str, found: list[tuple[str, str]], **more: Any) -> ImageFolder:
+        labels, files = zip(*found, strict=True)
+        y = np.array([index[label] for label in labels])
         more |= {"name": root.resolve().name, "kind": "image folder", "scaling": SCALING}
-        return ImageFolder(root / name, files, y, size, classes=classes, **more)
+        return ImageFolder(root / name, files, y, size, classes=tuple(index), **more)
 
     return Split(part("train", train, augment=augment), part("val", held_out, origin="official"))
 
 
-def _files_by_class(folder: Path) -> dict[str, list[str]]:
-    found = {}
-    if folder.is_dir():
-        with reading(folder, "a folder of images"):
-            for name in sorted(os.listdir(folder)):
-                files = (file.relative_to(folder) for file in (folder / name).rglob("*"))
-                if images := sorted(file.as_posix() for file in files if _is_image(file)):
-                    found[name] = images
+def _list_images(folder: Path) -> list[tuple[str, str]]:
+    """Each image's class and its path within the folder, in order."""
+    with reading(folder, "a folder of images"):
+        entries = folder.iterdir() if folder.is_dir() else ()
+        inside = (file for entry in entries for file in entry.rglob("*"))
+        files = (file.relative_to(folder) for file in inside if file.suffix.lower() in SUFFIXES)
+        shown = (file for file in files if not any(part[0] == "." for part in file.parts))
+        found = sorted((file.parts[0], file.as_posix()) for file in shown)
     if not found:
         raise InputError(
             f"{folder} must hold a folder of images for each class ({', '.join(SUFFIXES)})."
         )
     return found
-
-
-def _is_image(file: Path) -> bool:
-    return file.suffix.lower() in SUFFIXES and not any(part[0] == "." for part in file.parts)
 
 
 def open_image(file: Path | BinaryIO) -> Image.Image:

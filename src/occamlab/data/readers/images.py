@@ -49,16 +49,9 @@ def digits() -> Arrays:
     )
 
 
-def holds_images(folder: Path) -> bool:
-    return bool(_image_folders(folder))
-
-
-def read_folder(folder: Path, target: str | None) -> Arrays:
-    found = _image_folders(folder)
-    if len(found) > 1:
-        raise InputError(f"{folder} holds several data sets; pass one of {listing(found)}.")
-    files = _files(found[0])
-    return _idx(found[0], files) if files.keys() & _IDX else _cifar(files, target)
+def read_set(folder: Path, target: str | None) -> Arrays:
+    files = _files(folder)
+    return _idx(folder, files) if files.keys() & _IDX else _cifar(files, target)
 
 
 def _files(folder: Path) -> Files:
@@ -71,15 +64,15 @@ def _files(folder: Path) -> Files:
     }
 
 
-def _image_folders(folder: Path, depth: int = 2) -> list[Path]:
-    """Archives and torchvision put the files one or two folders down, as in `MNIST/raw`."""
+def find_sets(folder: Path, depth: int = 2) -> list[Path]:
+    """The folders with such files. Archives and torchvision put them lower, as in `MNIST/raw`."""
     try:
         if not _files(folder).keys().isdisjoint((*_IDX, *_CIFAR_10, *_CIFAR_100)):
             return [folder]
         children = sorted(child for child in folder.iterdir() if depth and child.is_dir())
     except (OSError, ValueError):
         return []
-    return [found for child in children for found in _image_folders(child, depth - 1)]
+    return [found for child in children for found in find_sets(child, depth - 1)]
 
 
 def _idx(folder: Path, files: Files) -> Arrays:
@@ -89,10 +82,8 @@ def _idx(folder: Path, files: Files) -> Arrays:
         if labels not in files:
             raise InputError(f"{folder} has {files[images].name} but not its labels, {labels}.")
         batches[images] = read_idx(files[images], 3)[:, None], read_idx(files[labels], 1)
-    first_labels = next(iter(batches.values()))[1]
-    name = _KNOWN_LABELS.get(
-        hashlib.sha256(first_labels.data).hexdigest()[:16], folder.resolve().name
-    )
+    digest = hashlib.sha256(next(iter(batches.values()))[1].data).hexdigest()
+    name = _KNOWN_LABELS.get(digest[:16], folder.resolve().name)
     if name == "fashion-mnist":
         return _assemble(name, _IDX, batches, FASHION_CLASSES)
     present = np.unique(np.concatenate([labels for _, labels in batches.values()]))
@@ -131,18 +122,15 @@ def _assemble(
     """Join the batches that were found. The last expected one is the official test set."""
     shape = next(iter(batches.values()))[0].shape[1:]
     for key, (pixels, labels) in batches.items():
+        what, last = f"{name}: {key}", len(classes) - 1
         if not pixels.size:
-            raise InputError(f"{name}: {key} has no rows.")
+            raise InputError(f"{what} has no rows.")
         if labels.shape != (len(pixels),):
-            raise InputError(
-                f"{name}: {key} has {len(pixels):,} images but {labels.size:,} labels."
-            )
+            raise InputError(f"{what} has {len(pixels):,} images but {labels.size:,} labels.")
         if pixels.shape[1:] != shape:
-            raise InputError(f"{name}: {key} has images of shape {pixels.shape[1:]}, not {shape}.")
-        if labels.min() < 0 or labels.max() >= len(classes):
-            raise InputError(
-                f"{name}: {key} is damaged: it has labels outside 0-{len(classes) - 1}."
-            )
+            raise InputError(f"{what} has images of shape {pixels.shape[1:]}, not {shape}.")
+        if labels.min() < 0 or labels.max() > last:
+            raise InputError(f"{what} is damaged: it has labels outside 0-{last}.")
     check_values(name, sum(pixels.size for pixels, _ in batches.values()))
     x = np.concatenate([pixels for pixels, _ in batches.values()], dtype=np.float32)
     x /= 255

@@ -98,11 +98,8 @@ def _is_footer(first: Row, body: list[Row]) -> bool:
     is_note = row.filled == 1 < first.filled and (set_apart or (first.filled > 2 and is_remark))
     is_note |= set_apart and row.filled == 2 and first.filled > 4
     is_odd = _is_word(text) and bool(is_note or _TOTAL.fullmatch(text))
-    return (
-        is_odd
-        and not any(first.cells[: position * is_note])
-        and text not in _column(body[:-1], position)
-    )
+    is_indented = is_note and any(first.cells[:position])
+    return is_odd and not is_indented and text not in _column(body[:-1], position)
 
 
 def _is_header(first: list[str], body: list[Row], numeric: list[int]) -> bool:

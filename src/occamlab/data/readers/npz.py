@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -23,10 +24,10 @@ _LABEL_NAMES = ("y", "target", "targets", "label", "labels", "arr_1")
 _PARTS = ("x_train", "y_train", "x_test", "y_test")
 
 
-def read_npz(path: Path, choose: Callable[[list[str]], dict[str, str]]) -> dict[str, np.ndarray]:
+def read_npz(path: Path, choose: Callable[[Path, list[str]], dict[str, str]]) -> dict[str, Any]:
     """Some of the file's arrays. Given its keys, `choose` returns one for each name to use."""
     with reading(path, "an npz file"), zipfile.ZipFile(path) as archive:
-        chosen = choose([name.removesuffix(".npy") for name in archive.namelist()])
+        chosen = choose(path, [name.removesuffix(".npy") for name in archive.namelist()])
         return {name: _checked_array(path, archive, key) for name, key in chosen.items()}
 
 
@@ -48,15 +49,15 @@ def _checked_array(path: Path, archive: zipfile.ZipFile, key: str) -> np.ndarray
 
 
 def from_npz(path: Path, target: str | None) -> Arrays:
-    given = read_npz(path, partial(_chosen_keys, path, target))
+    given = read_npz(path, partial(_chosen_keys, target))
     try:
-        data = from_pair(given["x"], given["y"]) if "x" in given else _joined([*given.values()])
+        data = from_pair(**given) if "x" in given else _joined(*map(np.atleast_1d, given.values()))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return replace(data, name=path.name, target=target)
 
 
-def _chosen_keys(path: Path, target: str | None, keys: list[str]) -> dict[str, str]:
+def _chosen_keys(target: str | None, path: Path, keys: list[str]) -> dict[str, str]:
     spelled = {key.lower(): key for key in keys}
     if target in (None, spelled.get("y_train")) and spelled.keys() >= {*_PARTS}:
         return {part: spelled[part] for part in _PARTS}
@@ -74,14 +75,11 @@ def _chosen_keys(path: Path, target: str | None, keys: list[str]) -> dict[str, s
     return {"x": inputs[0], "y": labels[0]}
 
 
-def _joined(parts: list[np.ndarray]) -> Arrays:
-    x_train, y_train, x_test, y_test = map(np.atleast_1d, parts)
-    if (
-        not len(x_train) == len(y_train) > 0
-        or not len(x_test) == len(y_test) > 0
-        or (x_train.shape[1:], y_train.shape[1:]) != (x_test.shape[1:], y_test.shape[1:])
-    ):
+def _joined(*parts: np.ndarray) -> Arrays:
+    x, y, x_test, y_test = parts
+    has_rows = len(x) == len(y) > 0 and len(x_test) == len(y_test) > 0
+    if not has_rows or (x.shape[1:], y.shape[1:]) != (x_test.shape[1:], y_test.shape[1:]):
         shapes = ", ".join(str(part.shape) for part in parts)
         raise InputError(f"x_train, y_train, x_test and y_test do not fit together: {shapes}.")
-    data = from_pair(np.concatenate([x_train, x_test]), np.concatenate([y_train, y_test]))
-    return replace(data, test_start=len(x_train))
+    data = from_pair(np.concatenate([x, x_test]), np.concatenate([y, y_test]))
+    return replace(data, test_start=len(x))

@@ -46,9 +46,8 @@ def read_workbook(path: Path) -> RawTable:
             # Spread sideways, a title would pass for a header.
             filled = [len(row) - row.count("") for row in (*grid[: min(top, 30)], grid[top])]
             right = right if 1 < filled[-1] < max(filled) else left
-            for row, place in product(
-                grid[top : bottom + 1], range(len(grid[0]))[left : right + 1]
-            ):
+            places = range(left, min(right + 1, len(grid[0])))
+            for row, place in product(grid[top : bottom + 1], places):
                 row[place] = grid[top][left]
     lines = [Row(line, list(map(spell, row))) for line, row in enumerate(grid, start=1)]
     notes = [f"Read the largest sheet, {quoted(title)}, not {listing(others)}."] if others else []
@@ -74,15 +73,12 @@ def _checked_parts(path: Path) -> dict[str, bytes]:
 
 def _merged_in_ods(content: bytes, sheet: int) -> Iterator[tuple[tuple[int, int], tuple[int, int]]]:
     """Calamine reports merged cells for Excel's formats alone."""
-    top = 0
-    for row in [*ElementTree.fromstring(content).iter(f"{_ODS}table")][sheet].iter(
-        f"{_ODS}table-row"
-    ):
+    top, tables = 0, [*ElementTree.fromstring(content).iter(f"{_ODS}table")]
+    for row in tables[sheet].iter(f"{_ODS}table-row"):
         left = 0
         for cell in row:
-            down, across = (
-                int(cell.get(f"{_ODS}number-{n}-spanned", 1)) for n in ("rows", "columns")
-            )
+            down = int(cell.get(f"{_ODS}number-rows-spanned", 1))
+            across = int(cell.get(f"{_ODS}number-columns-spanned", 1))
             if down * across > 1:
                 yield (top, left), (top + down - 1, left + across - 1)
             left += int(cell.get(f"{_ODS}number-columns-repeated", 1))
