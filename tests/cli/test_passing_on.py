@@ -52,7 +52,8 @@ def assert_no_path_in(out, private):
     "command",
     [
         "audit '{}/pages.csv' --model '{}/net.py:build' --test '{}/pages.csv' --effort quick",
-        "posterior '{}/pages.csv' --model '{}/net.py:build' --m 10 --runs 16 --lr 0.1 --effort quick",
+        "posterior '{}/pages.csv' --model '{}/net.py:build' --m 10 --runs 16 --lr 0.1 "
+        "--effort quick",
         "prior '{}/pages.csv' --model '{}/net.py:build' --m 8 --samples 100",
         "features '{}/table.csv' --target big --model perceptron --checkpoint '{}/'",
         "reproduce f.13 --data '{}/old'",
