@@ -6,7 +6,7 @@ from scipy.special import logsumexp, ndtr
 from scipy.stats import norm
 
 import occamlab as ol
-from occamlab.gp.likelihoods import Flipped
+from occamlab.gp.likelihoods import Threshold
 
 
 def shared_part_integral(m, zeros, rho, scale, likelihood, flip):
@@ -76,7 +76,7 @@ def test_flipped_moments_against_a_fine_grid(mean):
     weight = norm.pdf(f, mean, 0.8) * np.where(f > 0, 0.9**2 * 0.1, 0.1**2 * 0.9) * 1e-4
     center = weight @ f / weight.sum()
     spread = min(weight @ (f - center) ** 2 / weight.sum(), 0.64)
-    found = Flipped(np.array([2]), np.array([1]), 0.1)(np.array([mean]), np.array([0.64]))
+    found = Threshold(np.array([2]), np.array([1]), flip=0.1)(np.array([mean]), np.array([0.64]))
     np.testing.assert_allclose(np.ravel(found), [np.log(weight.sum()), center, spread], rtol=1e-6)
 
 

@@ -17,9 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from occamlab.gp.likelihoods import Tilted
-
-Likelihood = Callable[[np.ndarray, np.ndarray], Tilted]
+from occamlab.gp.likelihoods import Threshold, Tilted
 
 MAX_SWEEPS = 150
 _TOLERANCE = 1e-5  # nats, summed over sites, between the matched and the current marginals
@@ -64,7 +62,7 @@ class Cavities(NamedTuple):
 
 def expectation_propagation(
     kernel: np.ndarray,
-    likelihood: Likelihood,
+    likelihood: Threshold,
     start: Sites | None = None,
     on_sweep: Callable[[int], object] = lambda sweeps: None,
 ) -> EPFit:
@@ -83,7 +81,7 @@ def expectation_propagation(
 
 def _sweeps(
     kernel: np.ndarray,
-    likelihood: Likelihood,
+    likelihood: Threshold,
     start: Sites | None,
     on_sweep: Callable[[int], object],
     settle: bool,
@@ -117,15 +115,11 @@ def _sweeps(
     return fit
 
 
-def _sites_from_subset(kernel: np.ndarray, likelihood: Likelihood) -> Sites | None:
+def _sites_from_subset(kernel: np.ndarray, likelihood: Threshold) -> Sites | None:
     """Fit every fourth output, and take its predictions as the cavities of the others."""
-    m, some = len(kernel), slice(None, None, _THINNING)
-
-    def thinned(mean: np.ndarray, variance: np.ndarray) -> Tilted:
-        means, variances = np.zeros(m), np.ones(m)
-        means[some], variances[some] = mean, variance
-        return Tilted(*(moment[some] for moment in likelihood(means, variances)))
-
+    some = slice(None, None, _THINNING)
+    positives, negatives = likelihood.positives[some], likelihood.negatives[some]
+    thinned = replace(likelihood, positives=positives, negatives=negatives)
     fit = expectation_propagation(kernel[some, some].copy(), thinned)
     root = np.sqrt(fit.sites.precision)
     cross = kernel[some] * root[:, None]
@@ -142,7 +136,7 @@ def _sites_from_subset(kernel: np.ndarray, likelihood: Likelihood) -> Sites | No
     return sites
 
 
-def _settled_sites(cavities: Cavities, sites: Sites, likelihood: Likelihood) -> Sites:
+def _settled_sites(cavities: Cavities, sites: Sites, likelihood: Threshold) -> Sites:
     """Match the means by moving the shifts alone, at 2m² operations a step; then match it all."""
     tilted = likelihood(cavities.mean, cavities.variance)
     m, step = len(sites.shift), FIRST_STEP

@@ -13,7 +13,7 @@ from occamlab._core.estimate import Estimate
 from occamlab._core.messages import counted
 from occamlab.counts.running.progress import progress
 from occamlab.gp.ep import EPFit, Sites, expectation_propagation
-from occamlab.gp.likelihoods import Flipped, Threshold
+from occamlab.gp.likelihoods import Threshold
 from occamlab.gp.signs import Signs, read_signs
 from occamlab.gp.tilting import REPEATS, log_orthant
 
@@ -119,8 +119,7 @@ def evidence(
             nonlocal sweeps
             if not len(signs.correlation):
                 return EPFit(0.0, True, 0, Sites(np.zeros(0), np.zeros(0)), 0.0)
-            counts = signs.positives, signs.negatives
-            factors = Flipped(*counts, flip) if flip else Threshold(*counts, noise)
+            factors = Threshold(signs.positives, signs.negatives, noise, flip)
             fit = expectation_propagation(signs.correlation, factors, start, advance)
             sweeps += fit.sweeps
             return fit

@@ -20,17 +20,21 @@ class Tilted(NamedTuple):
 
 @dataclass(frozen=True)
 class Threshold:
-    """Each label is `output + e > 0`, for an independent e ~ N(0, noise).
+    """Each label is `output + e > 0`, for an independent e ~ N(0, noise); or else it is
+    `output > 0`, flipped independently with probability `flip`.
 
     An output may carry several labels. They form one factor, because EP treats repeated factors as
-    fresh information. Without noise, the labels of one output must agree.
+    fresh information. Without noise or flips, the labels of one output must agree.
     """
 
     positives: np.ndarray
     negatives: np.ndarray
     noise: float = 0.0
+    flip: float = 0.0
 
     def __call__(self, mean: np.ndarray, variance: np.ndarray) -> Tilted:
+        if self.flip:
+            return self._flipped(mean, variance)
         tilted = one_label(np.where(self.positives > 0, 1.0, -1.0), mean, variance, self.noise)
         several = self.positives + self.negatives > 1
         if self.noise and several.any():
@@ -40,16 +44,7 @@ class Threshold:
                 moment[several] = integral
         return tilted
 
-
-@dataclass(frozen=True)
-class Flipped:
-    """Each label is `output > 0`, flipped independently with probability `flip`."""
-
-    positives: np.ndarray
-    negatives: np.ndarray
-    flip: float
-
-    def __call__(self, mean: np.ndarray, variance: np.ndarray) -> Tilted:
+    def _flipped(self, mean: np.ndarray, variance: np.ndarray) -> Tilted:
         # The likelihood is constant on each side of 0, so the result mixes two truncated normals.
         above, below = (one_label(np.array(sign), mean, variance, 0.0) for sign in (1.0, -1.0))
         right, wrong = math.log1p(-self.flip), math.log(self.flip)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from occamlab._core.lazy import lazy_names
 from occamlab.kernels.covariance import model_evidence, nngp, ntk
 from occamlab.kernels.empirical import empirical_ntk
-from occamlab.kernels.evidence import ModelEvidence
 from occamlab.kernels.kernel import Kernel
+from occamlab.kernels.network_kernel import ModelEvidence
 from occamlab.kernels.rules.registry import register
 
 if TYPE_CHECKING:  # scikit-learn is slow to import

@@ -8,10 +8,9 @@ from typing import Any
 from occamlab._core.arguments import one_of, real_number, seed_number, whole_number
 from occamlab._core.fingerprints import rows_fingerprint
 from occamlab.counts.running.pool import AnyExecutor
-from occamlab.kernels.evidence import ModelEvidence
 from occamlab.kernels.kernel import MEMORY, Kernel, kernel_inputs
 from occamlab.kernels.monte_carlo import FEATURES_PER_INPUT, MAX_WORK
-from occamlab.kernels.network_kernel import NetworkKernel
+from occamlab.kernels.network_kernel import ModelEvidence, NetworkKernel
 from occamlab.models import Gaussian
 from occamlab.models.reading.adapting import adapt
 from occamlab.models.reading.network import read

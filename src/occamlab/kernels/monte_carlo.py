@@ -57,7 +57,7 @@ class KernelSampler:
     """
 
     def __init__(self, settings: KernelSettings, x: np.ndarray, x2: np.ndarray | None) -> None:
-        network = settings.network
+        network, self._executor = settings.network, settings.executor
         self.shape = len(x), len(x if x2 is None else x2)
         x = x if x2 is None else np.concatenate([x, x2])
         self._network, self._seed, self._pieces = network, settings.seed, network.arrange(x)
@@ -85,13 +85,13 @@ class KernelSampler:
         over = f"{self.features(blocks):,} {kind} from {blocks * self._draws:,} draws"
         return _method(self._network, over)
 
-    def blocks(self, start: int, stop: int, executor: AnyExecutor | None) -> Iterator[np.ndarray]:
-        estimates = ordered_map(self._block, range(start, stop), executor)
+    def blocks(self, start: int, stop: int) -> Iterator[np.ndarray]:
+        estimates = ordered_map(self._block, range(start, stop), self._executor)
         return _with_progress("Kernel (draws)", estimates, stop - start, self._draws)
 
-    def kernel(self, executor: AnyExecutor | None) -> Kernel:
+    def kernel(self) -> Kernel:
         blocks = min(self.wanted, self.allowed)
-        mean, stderr = _mean_and_stderr(self.blocks(0, blocks, executor))
+        mean, stderr = _mean_and_stderr(self.blocks(0, blocks))
         return Kernel(mean, self.method(blocks), stderr, _features=self.features(blocks))
 
     def _block(self, number: int) -> np.ndarray:

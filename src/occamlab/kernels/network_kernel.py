@@ -1,22 +1,52 @@
 """The kernel of a network that has been read: its closed form, or else Monte Carlo."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from occamlab._core.errors import InputError
+from occamlab._core.estimate import Estimate
+from occamlab.bounds import pac_bayes
+from occamlab.counts.replicates import jackknife_stderr
+from occamlab.gp.evidence import evidence
 from occamlab.gp.signs import binary_labels
-from occamlab.kernels.evidence import ModelEvidence, exact_evidence, grown_evidence
 from occamlab.kernels.kernel import Kernel, kernel_inputs
-from occamlab.kernels.monte_carlo import KernelSampler, KernelSettings, sampled_ntk
+from occamlab.kernels.monte_carlo import GROUPS, KernelSampler, KernelSettings, sampled_ntk
 from occamlab.kernels.rules.signals import NoRuleError
 from occamlab.kernels.rules.tracing import trace
 from occamlab.kernels.tiling import Recursion
 from occamlab.models.drawing.laws import DenseLayer
 from occamlab.models.reading.inspection import ONE_SIDED
 
+# How far the bound may move, both in the last doubling and over two standard errors.
+BOUND_TOLERANCE = 0.005
 _OFF_CENTRE = "The last layer starts at a constant other than 0, but is treated as zero-mean."
+
+
+@dataclass(frozen=True)
+class ModelEvidence:
+    """ln P(labels = y) for one output of a model, and how far to trust it.
+
+    Attributes:
+        log_evidence: With the Monte Carlo error, if any; that leaves out EP's own error.
+        kernel_method: How the kernel was obtained.
+        features: The size of a Monte Carlo kernel, or None for a closed form.
+        stable: False if the budget ran out while the evidence was still moving.
+        converged: Whether EP converged on the final kernel.
+        noise: The variance of the noise on the output as a share of its own, or 0.
+        conflicts: The fewest labels to change so that equal inputs have equal labels.
+        history: (features, ln P) at each size of a Monte Carlo kernel.
+    """
+
+    log_evidence: Estimate
+    kernel_method: str
+    features: int | None
+    stable: bool
+    converged: bool
+    noise: float
+    conflicts: int
+    history: tuple[tuple[int, float], ...]
 
 
 class NetworkKernel(KernelSettings):
@@ -32,10 +62,8 @@ class NetworkKernel(KernelSettings):
         found = self.closed_form(x, len(x) + (0 if x2 is None else len(x2)))
         if isinstance(found, Recursion):
             return found.kernel(x, x2, self.memory, self.executor)
-        if self.parameterization is None:
-            kernel = KernelSampler(self, x, x2).kernel(self.executor)
-        else:
-            kernel = sampled_ntk(self, x, x2)
+        tangent = self.parameterization is not None
+        kernel = sampled_ntk(self, x, x2) if tangent else KernelSampler(self, x, x2).kernel()
         return replace(kernel, method=_explained(kernel.method, found))
 
     def evidence(self, x: Any, y: Any) -> ModelEvidence:
@@ -45,12 +73,12 @@ class NetworkKernel(KernelSettings):
         if self.network.runner.one_sided:
             raise InputError(f"The bound needs an output with mean 0. {ONE_SIDED}")
         found = replace(self, parameterization=None).closed_form(x, len(x))
-        if isinstance(found, Recursion):
-            return exact_evidence(found.kernel(x, None, self.memory, self.executor), labels)
-        head = self.network.head
-        caveat = _OFF_CENTRE if head and not _centered(head) else None
-        grown = grown_evidence(KernelSampler(self, x, None), labels, self.executor, caveat)
-        return replace(grown, kernel_method=_explained(grown.kernel_method, found))
+        if not isinstance(found, Recursion):
+            return self._grown(KernelSampler(self, x, None), labels, found)
+        kernel = found.kernel(x, None, self.memory, self.executor)
+        fit = evidence(kernel, labels)
+        diagnostics = fit.converged, fit.noise, fit.conflicts
+        return ModelEvidence(fit.estimate, kernel.method, None, True, *diagnostics, ())
 
     def closed_form(self, x: np.ndarray, inputs: int) -> Recursion | str:
         """The closed form for this many inputs, or why there is none."""
@@ -64,6 +92,49 @@ class NetworkKernel(KernelSettings):
         if not self.cheap and recursion.work > affordable:
             return f"it would take too long for {inputs:,} inputs"
         return recursion
+
+    def _grown(self, sampler: KernelSampler, labels: np.ndarray, reason: str) -> ModelEvidence:
+        """Double the sampler's kernel until the evidence is stable or its budget is spent."""
+        sums = np.zeros((GROUPS, *sampler.shape))  # the evidence ignores scale, so sums will do
+        history: list[tuple[int, float]] = []
+        # A tight budget starts lower, so that there are always two sizes to compare.
+        done, target = 0, min(sampler.wanted, sampler.allowed // 2)
+        while True:
+            for number, block in enumerate(sampler.blocks(done, target), done):
+                sums[number % GROUPS] += block
+            total, features = sums.sum(axis=0), sampler.features(target)
+            fit = evidence(total, labels)
+            history.append((features, fit.value))
+            done, target = target, 2 * target
+            if len(history) == 1:
+                continue
+            change, spent = fit.value - history[-2][1], target > sampler.allowed
+            settled = done >= sampler.wanted and _is_negligible(change, fit.value, len(labels))
+            if settled or spent:
+                others = np.array([evidence(total - group, labels).value for group in sums])
+                stderr = float(jackknife_stderr(others))
+                stable = settled and _is_negligible(2 * stderr, fit.value, len(labels))
+                if stable or spent:
+                    break
+        warnings = [fit.estimate.warning]
+        if not stable:
+            warnings.append(
+                f"The kernel's work budget ran out at {features:,} features, before the evidence "
+                f"was stable: the last doubling moved ln P by {change:+.1f}, and its error is "
+                f"{stderr:.1f}."
+            )
+        if (head := self.network.head) and not _centered(head):
+            warnings.append(_OFF_CENTRE)
+        warning = " ".join(filter(None, warnings)) or None
+        estimate = replace(fit.estimate, stderr=stderr, warning=warning)
+        diagnostics = stable, fit.converged, fit.noise, fit.conflicts, tuple(history)
+        method = _explained(sampler.method(done), reason)
+        return ModelEvidence(estimate, method, features, *diagnostics)
+
+
+def _is_negligible(nats: float, value: float, m: int) -> bool:
+    m = max(m, 2)
+    return pac_bayes(value - abs(nats), m) - pac_bayes(value, m) <= BOUND_TOLERANCE
 
 
 def _centered(layer: DenseLayer) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from occamlab._core.estimate import Estimate
 from occamlab.bounds import pac_bayes
-from occamlab.kernels.evidence import ModelEvidence
+from occamlab.kernels.network_kernel import ModelEvidence
 from occamlab.report.section import Summary
 from occamlab.workflows.problem import Problem, kept
 from occamlab.workflows.summaries import measured
