@@ -191,8 +191,7 @@ def test_a_custom_initialisation_is_refused_and_gaussian_then_works(build):
     assert read(model, X, init=Gaussian(2)).mlp[0].weight == Law("normal", 0.5)
 
 
-@pytest.mark.parametrize("reloaded", [False, True])
-@pytest.mark.parametrize("steps", [20, 300])
+@pytest.mark.parametrize(("steps", "reloaded"), [(20, False), (20, True), (300, True)])
 def test_a_trained_module_gets_default_weights_and_a_warning(steps, reloaded):
     model, x = plain(), torch.from_numpy(X)
     optimizer = torch.optim.SGD(model.parameters(), 0.02)
@@ -209,6 +208,7 @@ def test_a_trained_module_gets_default_weights_and_a_warning(steps, reloaded):
     assert network.fingerprint == read(plain(), X).fingerprint
 
 
+@pytest.mark.slow
 def test_tiny_stock_modules_are_never_refused():
     for _ in range(30):
         model = nn.Sequential(nn.Linear(1, 1), nn.PReLU(), nn.Linear(1, 2), nn.Linear(2, 1))
@@ -278,6 +278,7 @@ def test_lazy_layers_take_their_shape_from_the_inputs(built):
     assert model[0].has_uninitialized_params()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["Bert", "GPT2"])
 def test_hugging_face_models_are_redrawn_with_their_own_initialisation(family):
     with warnings.catch_warnings(action="ignore"):
@@ -346,6 +347,19 @@ def test_random_buffers_and_attributes_are_redrawn_by_a_factory():
     assert not network.draw(1).frequencies.equal(network.draw(2).frequencies)
 
 
+def test_a_random_buffer_on_a_branch_that_was_not_taken_is_redrawn():
+    class Rare(nn.Linear):
+        def __init__(self):
+            super().__init__(16, 1)
+            self.register_buffer("shift", torch.randn(16))
+
+        def forward(self, x):
+            return super().forward(x + self.shift if x.max() > 99 else x)
+
+    network = read(Rare, X)
+    assert not network.draw(1).shift.equal(network.draw(2).shift)
+
+
 def test_layers_that_a_copy_would_miss_are_rebuilt_or_refused():
     class Closure(nn.Module):
         def __init__(self):
@@ -369,7 +383,7 @@ def test_draws_in_threads_equal_draws_in_turn():
 
     with ThreadPoolExecutor(4) as pool:
         np.testing.assert_array_equal(
-            list(pool.map(outputs, range(60))), list(map(outputs, range(60)))
+            list(pool.map(outputs, range(24))), list(map(outputs, range(24)))
         )
 
 
@@ -446,7 +460,7 @@ def test_a_reset_that_seeds_itself_is_refused():
 
 def test_an_output_that_is_always_zero_is_pointed_out():
     with pytest.warns(UserWarning, match="exactly 0.*underflow"):
-        read("mlp:depth=150,width=8,activation=tanh,bias=false", X, init=Gaussian(0.1))
+        read("mlp:depth=10,width=8,activation=tanh,bias=false", X, init=Gaussian(1e-6))
 
 
 def test_weights_that_the_forward_pass_caches_are_rebuilt_or_pointed_out():

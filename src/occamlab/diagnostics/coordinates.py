@@ -18,7 +18,7 @@ from occamlab.models.drawing.randomness import borrowed_generators
 from occamlab.models.reading.roles import require_real, takes_tokens
 from occamlab.models.running.copying import working_dtype
 from occamlab.models.running.devices import cpu_float64, without_autocast
-from occamlab.models.running.failures import explain
+from occamlab.models.running.failures import blamed_on_user
 from occamlab.models.running.unpacking import scores_of
 from occamlab.models.torch_private import BatchNorm
 
@@ -161,18 +161,12 @@ def coordinate_check(
 def _built(
     build: Callable[[int], Any], optimizer: Callable[[nn.Module], Any], width: int
 ) -> tuple[nn.Module, torch.optim.Optimizer]:
-    try:
+    with blamed_on_user(f"Building the model or its optimizer at width {width:,} failed"):
         model = build(width)
         if not isinstance(model, nn.Module) or not list(model.parameters()):
             raise InputError("build must return an nn.Module that has parameters.")
         require_real(model.named_parameters())
         stepper = optimizer(model)
-    except InputError:
-        raise
-    except Exception as error:  # whatever the user's code raises
-        raise InputError(
-            f"Building the model or its optimizer at width {width:,} failed: {explain(error)}."
-        ) from error
     if not hasattr(stepper, "step"):
         raise InputError(f"optimizer must return an optimiser, not {type(stepper).__name__}.")
     return model, stepper
@@ -188,20 +182,17 @@ def measure(
 ) -> dict[str, tuple[float, float]]:
     """For each layer with parameters, the root mean squares of h_0 and of h_t - h_0."""
     inputs, targets = _tensor(x, model, takes_tokens(model)), _tensor(y, model, True)
-    try:
-        with torch.enable_grad(), without_autocast(inputs.device):
-            before = _outputs(model, inputs)
+    blame = blamed_on_user("The model cannot be trained on x and y")
+    with blame, torch.enable_grad(), without_autocast(inputs.device):
+        before = _outputs(model, inputs)
+        try:
             for _ in range(steps):
                 optimizer.zero_grad()
                 (loss or _default_loss)(model(inputs.clone()), targets).backward()
                 optimizer.step()
-            after = _outputs(model, inputs)
-    except FloatingPointError:  # AGD and Modular refuse a gradient that is not finite
-        return {name: (_rms(start), np.inf) for name, start in before.items()}
-    except InputError:
-        raise
-    except Exception as error:  # whatever the user's code raises
-        raise InputError(f"The model cannot be trained on x and y: {explain(error)}.") from error
+        except FloatingPointError:  # AGD and Modular refuse a gradient that is not finite
+            return {name: (_rms(start), np.inf) for name, start in before.items()}
+        after = _outputs(model, inputs)
     return {name: (_rms(start), _rms(after[name] - start)) for name, start in before.items()}
 
 

@@ -10,10 +10,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from occamlab._core.errors import InputError
 from occamlab.models.drawing.randomness import borrowed_generators
 from occamlab.models.running.devices import cpu_float64
-from occamlab.models.running.failures import explain
+from occamlab.models.running.failures import blamed_on_user
 from occamlab.models.running.runner import Interceptor, Runner
 from occamlab.models.torch_private import tensors_in, view_base, write_count
 
@@ -39,18 +38,14 @@ def layer_inputs(
     """One pass forwards and one back, through a private module, whose weights it freezes."""
     module.requires_grad_(False)
     watcher = _InputWatcher(module, runner.squash, len(x))
-    try:
-        with borrowed_generators(rng), torch.enable_grad():
-            inputs = runner.copy_of(x.clone().requires_grad_(x.is_floating_point()))
-            logits = runner.logits(module, inputs, watcher)
-            # With random signs, the squared gradient is on average the Jacobian's, per output.
-            signs = rng.choice([-1.0, 1.0], logits.shape) / math.sqrt(logits.shape[1])
-            if logits.requires_grad:
-                logits.backward(torch.from_numpy(signs).to(logits))
-    except InputError:
-        raise
-    except Exception as error:  # whatever the user's code raises
-        raise InputError(f"The model cannot be differentiated: {explain(error)}.") from error
+    blame = blamed_on_user("The model cannot be differentiated")
+    with blame, borrowed_generators(rng), torch.enable_grad():
+        inputs = runner.copy_of(x.clone().requires_grad_(x.is_floating_point()))
+        logits = runner.logits(module, inputs, watcher)
+        # With random signs, the squared gradient is on average the Jacobian's, per output.
+        signs = rng.choice([-1.0, 1.0], logits.shape) / math.sqrt(logits.shape[1])
+        if logits.requires_grad:
+            logits.backward(torch.from_numpy(signs).to(logits))
     return watcher.layers
 
 

@@ -108,11 +108,6 @@ def signal_propagation(
     return Propagation(layers, *profiles, chi, growth, phase)
 
 
-def propagate(network: Any, x: np.ndarray, draws: int, seed: int) -> Propagation:
-    """Going: call `signal_propagation`."""
-    return signal_propagation(network, x, draws=draws, seed=seed)
-
-
 def _phase(chi: float, growth: float, depth: int) -> Phase:
     band = min(_CRITICAL_RATE, _DEPTH_SCALES / depth)
     if abs(math.log(chi)) <= band:

@@ -21,7 +21,7 @@ from occamlab._core.seeds import generator
 from occamlab.models.drawing.randomness import borrowed_generators
 from occamlab.models.running.copying import private_copy
 from occamlab.models.running.devices import CPU
-from occamlab.models.running.failures import explain
+from occamlab.models.running.failures import blamed_on_user
 from occamlab.models.zoo.architectures import ACTIVATIONS
 
 _ORDER = 10
@@ -114,14 +114,12 @@ class Nonlinearity:
 
     def _require_elementwise(self) -> None:
         h = np.linspace(-3, 3, 32)
-        try:
-            with borrowed_generators(generator(0)):
-                together, apart = self.value(h), [self.value(part) for part in np.split(h, 4)]
-                self.slope(h)
-        except Exception as error:  # whatever the user's function raises
-            raise InputError(
-                "The activation must map a torch tensor to one of the same shape, in a way that "
-                f"torch can differentiate: {explain(error).rstrip('.')}."
-            ) from error
+        blame = blamed_on_user(
+            "The activation must map a torch tensor to one of the same shape, in a way that torch "
+            "can differentiate"
+        )
+        with blame, borrowed_generators(generator(0)):
+            together, apart = self.value(h), [self.value(part) for part in np.split(h, 4)]
+            self.slope(h)
         if not np.allclose(together, np.concatenate(apart), equal_nan=True):
             raise InputError("The activation must act on each entry alone, and not at random.")

@@ -1,7 +1,7 @@
 """What it takes to be a torch optimiser that knows the layers behind its parameters."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -29,7 +29,6 @@ class Stepped(NamedTuple):
 class LayerwiseOptimizer(torch.optim.Optimizer):
     """Counters and settings live in the groups, the one place that `state_dict` keeps exactly."""
 
-    _stored: Sequence[torch.Size] = ()
     _found: tuple[set[torch.Tensor], FrozenBody] | None = None
 
     def __init__(self, model: nn.Module, params: Params | None, defaults: dict[str, Any]) -> None:

@@ -13,8 +13,8 @@ from torch import nn
 from occamlab._core.errors import InputError
 from occamlab._core.messages import listing
 from occamlab._core.seeds import generator
-from occamlab.models.drawing.drawers import DirectDrawer, Drawer, Overrides, RebuildingDrawer
-from occamlab.models.drawing.gaussian import Gaussian
+from occamlab.models.drawing.drawers import DirectDrawer, Drawer, RebuildingDrawer
+from occamlab.models.drawing.gaussian import Gaussian, gaussian_laws
 from occamlab.models.drawing.laws import Law
 from occamlab.models.drawing.mismatch import require_reset_weights
 from occamlab.models.drawing.randomness import borrowed_generators, host_state
@@ -37,14 +37,12 @@ def choose_drawer(model: nn.Module | Factory, init: Gaussian | None, probe: Prob
     module = unwrapped(model)
     held = {name: p for name, p in module.named_parameters() if not nn.parameter.is_lazy(p)}
     reset = Resetter.of(module, held, probe)
-    replaced = Overrides.of(init, reset.template).parameters
+    replaced = gaussian_laws(init, reset.template)
     own = [name for name in held if name not in replaced]
     kept, sample = reset.missed(own), _Build(reset, 1)
     drawer, notes = _choose(reset, sample, init, probe, kept)
     if kept:
-        notes.append(
-            f"No reset draws {listing(kept)}: constant or frozen, these keep their values."
-        )
+        notes += [f"No reset draws {listing(kept)}: constant or frozen, these keep their values."]
     drawn = {name: drawer.laws[name] for name in own if name not in kept}
     notes += require_reset_weights(held, drawn, sample.module)
     return drawer, notes + reset.unrepeated(sample.module, [held[name] for name in own], probe)
@@ -67,8 +65,8 @@ class _Build:
             return self.recorder.laws(self.module)
         with self.recorder:  # the laws must follow the weights back from a device
             self.module.cpu()
-        watch = self.recorder if self.lazy else nullcontext()
-        with borrowed_generators(self._rng), watch, self.recorder.ignoring_reads():
+        self.recorder.reads_count = False
+        with borrowed_generators(self._rng), self.recorder if self.lazy else nullcontext():
             probe.run(settle(self.module))
         return self.recorder.laws(self.module)
 
@@ -90,10 +88,10 @@ def _choose(
         end not in (start, other_end)
         for start, end, other_end in zip(second.before, second.after, first.after, strict=True)
     )
-    overrides = Overrides.of(init, first.module)
+    replaced = gaussian_laws(init, first.module)
     laws = {name: law if law == again[name] and not steered else None for name, law in laws.items()}
-    laws |= kept | overrides.parameters
-    varied = [name for name in a if name not in overrides.parameters and not constant_law(a[name])]
+    laws |= kept | replaced
+    varied = [name for name in a if name not in replaced and not constant_law(a[name])]
     repeated = [name for name in varied if a[name].equal(b[name])]
     seeded = [name for name in repeated if first.recorder.is_random(a[name])]
     if all(laws.values()) and not steered and _only_parameters_vary(build, first, second, probe):
@@ -105,17 +103,17 @@ def _choose(
             "be the same. Remove the manual_seed call or the seeded generator from it."
         )
     if isinstance(build, Resetter):
-        return _repeatable(build.name, RebuildingDrawer(build, overrides, laws), probe), []
+        return _repeatable(build.name, RebuildingDrawer(build, init, laws), probe), []
     # An orthogonal parametrization starts at a fixed point, and has its randomness in a buffer.
     loaded = [name for name in repeated if "parametrizations." not in name]
-    if loaded and loaded == varied and not overrides.parameters:
+    if loaded and loaded == varied and not replaced:
         return _as_built(build.name, "the same weights", first.module, init, probe)
     notes = []
     if loaded:
         notes.append(f"{build.name} gives {listing(loaded)} the same values in every draw.")
         warnings.warn(notes[0], stacklevel=5)
     rebuild = partial(_settled, build, probe.tensor if first.lazy else None)
-    return _repeatable(build.name, RebuildingDrawer(rebuild, overrides, laws), probe), notes
+    return _repeatable(build.name, RebuildingDrawer(rebuild, init, laws), probe), notes
 
 
 def _settled(factory: Factory, lazy_input: torch.Tensor | None) -> nn.Module:
@@ -150,7 +148,10 @@ def _only_parameters_vary(build: Builder, first: _Build, second: _Build, probe: 
         twin = private_copy(first.module)
     except InputError:
         return False
-    return record(twin, probe.tensor).signature == record(second.module, probe.tensor).signature
+    tape = record(second.module, probe.tensor)
+    if tape.branches and any(map(second.recorder.is_random, second.module.buffers())):
+        return False  # a branch that was not taken may read it
+    return tape.signature == record(twin, probe.tensor).signature
 
 
 def _repeatable(name: str, drawer: Drawer, probe: Probe) -> Drawer:

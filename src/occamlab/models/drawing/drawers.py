@@ -1,53 +1,16 @@
 """Fresh weights for a model: straight from their laws where possible, else from its own code."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from torch import nn
 
-from occamlab.models.drawing.gaussian import Gaussian, gaussian_laws
+from occamlab.models.drawing.gaussian import Gaussian, draw_gaussian
 from occamlab.models.drawing.laws import Law
 from occamlab.models.drawing.randomness import borrowed_generators, fill
 from occamlab.models.reading.structure import Linear
 from occamlab.models.running.copying import private_copy
-from occamlab.models.running.reparametrized import computed_tensors, plain_weights
-
-
-@dataclass(frozen=True)
-class Overrides:
-    """What a `Gaussian` replaces: laws by layer and attribute, and the parameters behind them.
-
-    A parameter has the law None where the layer's weight is only computed from it.
-    """
-
-    tensors: dict[tuple[str, str], Law] = field(default_factory=dict)
-    parameters: dict[str, Law | None] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, init: Gaussian | None, module: nn.Module) -> "Overrides":
-        if init is None:
-            return cls()
-        tensors = gaussian_laws(init, module)
-        names = {parameter: name for name, parameter in module.named_parameters()}
-        parameters: dict[str, Law | None] = {}
-        for (path, attribute), law in tensors.items():
-            layer = module.get_submodule(path)
-            computed = attribute in computed_tensors(layer)
-            prefixes = (f"{attribute}_", f"parametrizations.{attribute}.original")
-            for key, parameter in layer.named_parameters():
-                if key.startswith(prefixes) if computed else key == attribute:
-                    parameters[names[parameter]] = None if computed else law
-        return cls(tensors, parameters)
-
-    def apply(self, module: nn.Module, rng: np.random.Generator) -> None:
-        for (path, attribute), law in self.tensors.items():
-            layer = module.get_submodule(path)
-            if attribute in computed_tensors(layer):
-                with borrowed_generators(rng), plain_weights(layer):
-                    fill(getattr(layer, attribute), law, rng)
-            else:
-                fill(getattr(layer, attribute), law, rng)
 
 
 @dataclass(frozen=True)
@@ -74,14 +37,14 @@ class RebuildingDrawer:
     """Some law is unknown: really run the model's own code, on the global generators."""
 
     build: Callable[[], nn.Module]
-    overrides: Overrides
+    init: Gaussian | None
     laws: dict[str, Law | None]
     cut: Linear | None = None
 
     def draw(self, rng: np.random.Generator, spent: nn.Module | None = None) -> nn.Module:
         with borrowed_generators(rng):
             module = self.build()
-        self.overrides.apply(module, rng)
+        draw_gaussian(self.init, module, rng)
         return _cut(module, self.cut) if self.cut else module
 
     def with_one_output(self, head: Linear) -> "RebuildingDrawer":

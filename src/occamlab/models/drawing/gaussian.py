@@ -1,17 +1,20 @@
 """The Gaussian initialisation of the theory, for any module."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
 from occamlab._core.arguments import real_number
 from occamlab._core.errors import InputError
 from occamlab.models.drawing.laws import Law
-from occamlab.models.reading.roles import fans, layer_role
+from occamlab.models.drawing.randomness import borrowed_generators, fill
+from occamlab.models.reading.roles import fans, layer_role, linear_layers
+from occamlab.models.running.reparametrized import computed_tensors, plain_weights
 
 
 @dataclass(frozen=True)
@@ -35,19 +38,37 @@ class Gaussian:
             raise InputError("sigma_w must be above 0, or the network ignores its input.")
 
 
-def gaussian_laws(init: Gaussian, module: nn.Module) -> dict[tuple[str, str], Law]:
-    """The law of each tensor that `init` covers, by the layer's name and "weight" or "bias"."""
-    layers = [
-        (name, layer)
-        for name, layer in module.named_modules()
-        if layer_role(layer) in ("linear", "convolution")
-    ]
+def draw_gaussian(init: Gaussian | None, module: nn.Module, rng: np.random.Generator) -> None:
+    """Overwrite the weights and biases that `init` covers."""
+    for layer, attribute, law in list(_laws(init, module)):  # all are checked before any is drawn
+        if attribute in computed_tensors(layer):
+            with borrowed_generators(rng), plain_weights(layer):
+                fill(getattr(layer, attribute), law, rng)
+        else:
+            fill(getattr(layer, attribute), law, rng)
+
+
+def gaussian_laws(init: Gaussian | None, module: nn.Module) -> dict[str, Law | None]:
+    """Of the parameters that `init` covers; None where a weight is only computed from them."""
+    names, laws = {parameter: name for name, parameter in module.named_parameters()}, {}
+    for layer, attribute, law in _laws(init, module):
+        computed = attribute in computed_tensors(layer)
+        prefixes = (f"{attribute}_", f"parametrizations.{attribute}.original")
+        for key, parameter in layer.named_parameters():
+            if key.startswith(prefixes) if computed else key == attribute:
+                laws[names[parameter]] = None if computed else law
+    return laws
+
+
+def _laws(init: Gaussian | None, module: nn.Module) -> Iterator[tuple[nn.Module, str, Law]]:
+    if init is None:
+        return
+    layers = linear_layers(module)
     if not layers:
         raise InputError("Gaussian applies to linear and convolutional layers; the model has none.")
     sigma_w = _per_layer("sigma_w", init.sigma_w, len(layers))
     sigma_b = _per_layer("sigma_b", init.sigma_b, len(layers))
-    laws = {}
-    for (name, layer), weight, bias in zip(layers, sigma_w, sigma_b, strict=True):
+    for (name, layer), weight, bias in zip(layers.items(), sigma_w, sigma_b, strict=True):
         assert isinstance(layer.weight, torch.Tensor)
         if layer.weight.is_complex():
             raise InputError(
@@ -55,10 +76,9 @@ def gaussian_laws(init: Gaussian, module: nn.Module) -> dict[tuple[str, str], La
                 "Leave init out, to use the model's own initialisation."
             )
         fan_in, _ = fans(layer, layer_role(layer), tuple(layer.weight.shape))
-        laws[name, "weight"] = _normal(weight / math.sqrt(max(fan_in, 1)))
+        yield layer, "weight", _normal(weight / math.sqrt(max(fan_in, 1)))
         if layer.bias is not None:
-            laws[name, "bias"] = _normal(bias)
-    return laws
+            yield layer, "bias", _normal(bias)
 
 
 def _normal(scale: float) -> Law:

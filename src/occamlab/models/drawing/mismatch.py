@@ -15,11 +15,10 @@ from torch import nn
 
 from occamlab._core.errors import InputError
 from occamlab._core.messages import listing
-from occamlab.models.drawing.drawers import Overrides
-from occamlab.models.drawing.gaussian import Gaussian
+from occamlab.models.drawing.gaussian import Gaussian, gaussian_laws
 from occamlab.models.drawing.laws import Law
 from occamlab.models.drawing.recording import constant_law
-from occamlab.models.reading.roles import layer_role
+from occamlab.models.reading.roles import linear_layers
 from occamlab.models.running.devices import cpu_float64
 from occamlab.models.torch_private import write_count
 
@@ -50,14 +49,14 @@ def require_reset_weights(
         )
         warnings.warn(note, stacklevel=5)
         return [note]
-    has_layers = any(layer_role(m) in ("linear", "convolution") for m in sample.modules())
-    covered, name = Overrides.of(Gaussian() if has_layers else None, sample), next(iter(odd))
+    covered = gaussian_laws(Gaussian() if linear_layers(sample) else None, sample)
+    name = next(iter(odd))
     raise InputError(
         "The model seems to have a custom initialisation (or to be trained), which cannot be "
         f"repeated from the built module: {listing(odd)} did not come from reset_parameters "
         f"({name!r} has scale {root_mean_square(held[name]):.3g}; a reset gives "
         f"{root_mean_square(fresh[name]):.3g}). {ASK_FOR_BUILDER}"
-        + (", or choose init=Gaussian(...)." if odd.keys() <= covered.parameters.keys() else ".")
+        + (", or choose init=Gaussian(...)." if odd.keys() <= covered.keys() else ".")
     )
 
 

@@ -1,8 +1,6 @@
 """Learning the exact law of each parameter by watching the code that initialises it."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -47,17 +45,8 @@ class LawRecorder(Watcher):
         super().__init__()
         self._contents: dict[int, _Content] = {}
         self._entangled: set[object] = set()
-        self._reads_count = True
+        self.reads_count = True  # not in a forward pass, whose use of the weights leaves them alone
         self._steered = False  # a random number reached Python, where it may have decided anything
-
-    @contextmanager
-    def ignoring_reads(self) -> Iterator[None]:
-        """For a forward pass, whose use of the weights does not feed back into them."""
-        self._reads_count = False
-        try:
-            yield
-        finally:
-            self._reads_count = True
 
     def is_random(self, tensor: torch.Tensor) -> bool:
         return _address(tensor) in self._contents
@@ -106,7 +95,7 @@ class LawRecorder(Watcher):
             draw = None
         if draw and read and read[0].numel() != result.numel():  # broadcast, so entries repeat
             draw = None
-        if read and not draw and self._reads_count:
+        if read and not draw and self.reads_count:
             self._entangled.update(d.source for d in map(self._draw, read) if d)
             self._steered |= name == torch_private.ITEM_OPERATION
         random = bool(read) or torch.Tag.nondeterministic_seeded in func.tags

@@ -112,11 +112,8 @@ class Resetter:
             for layer in module.modules():
                 stack.enter_context(plain_weights(layer))
             for name, layer in _children_first(module, "", set()):
-                muted = {
-                    key: parameter
-                    for key, parameter in layer.named_parameters("", False, remove_duplicate=False)
-                    if f"{name}.{key}".lstrip(".") in self.muted
-                }
+                own = layer.named_parameters(recurse=False, remove_duplicate=False)
+                muted = {key: p for key, p in own if f"{name}.{key}".lstrip(".") in self.muted}
                 for key, parameter in muted.items():
                     setattr(layer, key, nn.Parameter(torch.empty_like(parameter)))
                 try:

@@ -13,11 +13,9 @@ from occamlab._core.errors import InputError
 from occamlab.counts.running.pool import ordered_map
 from occamlab.counts.running.progress import progress
 from occamlab.models.drawing.laws import Law
-from occamlab.models.drawing.recording import LawRecorder
-from occamlab.models.drawing.resetting import is_hugging_face
+from occamlab.models.drawing.resetting import layer_laws
 from occamlab.models.reading.probing import explaining_failures, input_array, input_tensor
 from occamlab.models.reading.specimen import Specimen, read_held
-from occamlab.models.running.copying import private_copy
 from occamlab.models.running.devices import CPU
 from occamlab.models.running.placement import DeviceInputs
 from occamlab.models.running.runner import require_finite
@@ -101,21 +99,7 @@ def last_layer(features: int, weight: Law, bias: Law | None, *, outputs: int) ->
 
 
 def _laws(module: nn.Module, path: str) -> tuple[Law, Law | None]:
-    """Those of the layer's reset, or of the initialiser of a Hugging Face model around it."""
-    original: Any = module.get_submodule(path)
-    layer = private_copy(original)
-    for item in (layer, *layer.parameters()):
-        vars(item).pop("_is_hf_initialized", None)
-    owners: list[Any] = [
-        each for each in module.modules() if is_hugging_face(each) and original in each.modules()
-    ]
-    laws = {}
-    if isinstance(layer, nn.Linear):
-        with torch.no_grad(), LawRecorder() as recorder:
-            layer.reset_parameters()
-            if owners:
-                owners[-1]._init_weights(layer)
-        laws = recorder.laws(layer)
+    laws = layer_laws(module, path) if isinstance(module.get_submodule(path), nn.Linear) else {}
     if (weight := laws.get("weight")) is None or not all(laws.values()):
         raise InputError(
             f"The last layer, {path!r}, must be an nn.Linear that starts normal or uniform."

@@ -11,8 +11,7 @@ from torch import nn
 from occamlab._core.errors import InputError
 from occamlab._core.fingerprints import fingerprint
 from occamlab._core.seeds import generator
-from occamlab.models.drawing.drawers import Overrides
-from occamlab.models.drawing.gaussian import Gaussian
+from occamlab.models.drawing.gaussian import Gaussian, draw_gaussian
 from occamlab.models.drawing.randomness import awake_devices, borrowed_generators
 from occamlab.models.reading.network import Network, read
 from occamlab.models.reading.probing import Probe, Shape, TextProbe, first_accepted
@@ -85,7 +84,7 @@ class ModelReading:
             faster = specimen.takes_channels_last()
             init = init or (None if built else fresh_init)
             if isinstance(init, Gaussian):
-                Overrides.of(init, module).apply(module, rng)
+                draw_gaussian(init, module, rng)
             elif init is not None:
                 initialize(module, seed=seed)
         squashed = ("The loss takes the scores before the final softmax or sigmoid.",)

@@ -132,3 +132,8 @@ def _role(layer: nn.Module, attribute: str, dimensions: int) -> Role:
 
 def takes_tokens(model: nn.Module) -> bool:
     return any(layer_role(layer) == "embedding" for layer in model.modules())
+
+
+def linear_layers(module: nn.Module) -> dict[str, nn.Module]:
+    """By name, convolutions included."""
+    return {n: m for n, m in module.named_modules() if layer_role(m) in ("linear", "convolution")}

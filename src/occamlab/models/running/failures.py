@@ -2,6 +2,8 @@
 
 import sysconfig
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -28,3 +30,14 @@ def explain(error: BaseException) -> str:
         if not frame.filename.startswith(libraries):
             return f"{text} ({Path(frame.filename).name}, line {frame.lineno})"
     return text
+
+
+@contextmanager
+def blamed_on_user(what: str) -> Iterator[None]:
+    """Whatever the user's code raises becomes an InputError that says `what`, then the cause."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{what}: {explain(error).rstrip('.')}.") from error

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import nn
@@ -12,7 +12,7 @@ from occamlab._core.arguments import MAX_SEED, one_of, positive_number
 from occamlab._core.errors import InputError
 from occamlab._core.messages import listing
 from occamlab.models.reading.readouts import find_readouts, readout_width
-from occamlab.models.reading.roles import Role, layer_role, parameter_roles, require_real
+from occamlab.models.reading.roles import Role, linear_layers, parameter_roles, require_real
 from occamlab.models.running.copying import require_built
 from occamlab.models.running.reparametrized import computed_tensors
 from occamlab.models.scaling.multipliers import Multiplier, hook_queries, multiply, query_steps
@@ -191,11 +191,10 @@ def _uses(model: nn.Module) -> list[_Use]:
 def _readouts(
     model: nn.Module, readout: str | Sequence[str] | None, scheme: str, optimizer: str
 ) -> list[nn.Module]:
-    layers = {n: m for n, m in model.named_modules() if layer_role(m) in ("linear", "convolution")}
-    if not layers:
+    if not (layers := linear_layers(model)):
         raise InputError("The model has no linear or convolutional layer to be its readout.")
     if readout is not None:
-        names = readout if isinstance(readout, list | tuple) else [readout]
+        names: Sequence[Any] = readout if isinstance(readout, list | tuple) else [readout]
         if not names or any(name not in layers for name in names):
             raise InputError(
                 f"readout must name linear or convolutional layers, such as "
