@@ -1,4 +1,4 @@
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -45,6 +45,7 @@ MODELS = {
 }
 
 
+@cache
 def check(name, scheme, optimizer):
     build, x, y, widths = MODELS[name]
     return coordinate_check(
@@ -58,13 +59,16 @@ def check(name, scheme, optimizer):
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adam"])
-@pytest.mark.parametrize("name", ["mlp", "resnet", "transformer"])
+@pytest.mark.parametrize(
+    "name", ["mlp", *(pytest.param(n, marks=pytest.mark.slow) for n in ("resnet", "transformer"))]
+)
 def test_mup_is_flat_and_the_standard_scheme_is_not(name, optimizer):
     flat, standard = check(name, "mup", optimizer), check(name, "standard", optimizer)
     assert flat.flat, str(flat)
     assert not standard.flat, str(standard)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "scheme", "optimizer"),
     [("mlp", "spectral", o) for o in OPTIMIZERS] + [("tied", "mup", o) for o in ("sgd", "adam")],

@@ -75,6 +75,7 @@ def test_the_model_and_the_random_state_are_untouched():
     assert torch.get_rng_state().equal(state)
 
 
+@pytest.mark.slow
 def test_the_prior_of_a_perceptron_follows_the_angle_that_the_box_covers():
     # The boundary is a uniform line through 0; the box around (1, 0) spans 2 atan(r / (1 - r)).
     x, draws = [[1.0, 0.0]], 400

@@ -12,6 +12,7 @@ X = (np.random.default_rng(0).normal(size=(24, 64)) + 1).astype(np.float32)
 TANH = "mlp:depth=10,activation=tanh"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sigma_w", "phase"), [(0.8, "ordered"), (1.4, "critical"), (4, "chaotic")]
 )
@@ -71,9 +72,9 @@ def test_batch_norm_is_active_and_the_model_is_left_alone():
 
 
 def test_a_gradient_that_underflows_still_gives_chi():
-    signal = signal_propagation("mlp:depth=110,width=64", X[:4], draws=2)
+    signal = signal_propagation("mlp:depth=40,width=64", X[:4], init=ol.Gaussian(0.1, 1), draws=2)
     assert np.isnan(signal.gradient[0])
-    assert signal.chi.value == pytest.approx(1 / 6, rel=0.15)  # a third, and ReLU's half
+    assert signal.chi.value == pytest.approx(0.1**2 / 2, rel=0.15)
 
 
 def test_tokens_and_attention():

@@ -196,6 +196,7 @@ def test_attention_scores_are_divided_by_the_size_of_a_head():
     torch.testing.assert_close(query(x), x @ query.weight.T / 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["mup", "ntk"])
 def test_the_prior_of_a_factory_is_that_of_its_builds(scheme):
     def build():

@@ -42,6 +42,7 @@ def test_the_posterior_is_exact_where_decoupling_is():
     np.testing.assert_allclose(found, expected / expected.sum())
 
 
+@pytest.mark.slow
 def test_the_search_finds_all_that_three_flips_of_128_can():
     target = np.isin(np.arange(128), [3, 17, 40, 41, 90, 101, 126]).astype(np.uint8)
     flips = np.array(list(combinations(range(130), 3)))  # 128 and 129 flip nothing

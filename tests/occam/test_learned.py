@@ -28,6 +28,7 @@ def test_the_table_and_the_caps():
     assert law.capped().complexity.tolist() == [4, 8]
 
 
+@pytest.mark.slow
 def test_each_target_keeps_its_own_runs_when_some_do_not_fit():
     targets, options = [X[:, 0], PARITY, 0 * PARITY], {"lr": 0.02, "max_steps": 20}
     with pytest.warns(RuntimeWarning, match="did not fit"):

@@ -26,6 +26,7 @@ def test_enumerated_class_sizes_are_exact(everything):
     assert not found.stderr.any()
 
 
+@pytest.mark.slow
 def test_sampled_class_sizes_are_unbiased_and_their_errors_honest():
     exact = class_sizes(18)
     runs = [class_sizes(18, limit=1, particles=30, seed=seed) for seed in range(30)]
@@ -38,6 +39,7 @@ def test_sampled_class_sizes_are_unbiased_and_their_errors_honest():
     np.testing.assert_allclose(np.sqrt((errors**2).mean(axis=0)), spread, rtol=0.5)
 
 
+@pytest.mark.slow
 def test_class_sizes_of_128_inputs_reach_from_the_constants_to_random_strings():
     found = class_sizes(128, particles=100)
     assert (found.complexity[0], found.size[0]) == (7, 2)

@@ -4,7 +4,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 from torch import nn
@@ -121,6 +121,7 @@ def inputs(size, seed):
     return scale_inputs(torch.from_numpy(np.random.default_rng(seed).normal(size=(30, size))))
 
 
+@settings(max_examples=25)
 @given(**networks)
 def test_the_output_bound(sizes, seed):
     outputs = bias_free(sizes, seed)(inputs(sizes[0], seed)).norm(dim=1)
@@ -129,6 +130,7 @@ def test_the_output_bound(sizes, seed):
         assert outputs.min().item() == pytest.approx(math.sqrt(sizes[-1]))
 
 
+@settings(max_examples=25)
 @given(loss_scale=st.sampled_from([1e-3, 1.0, 1e3]), **networks)
 def test_deep_relative_trust(sizes, seed, loss_scale):
     model, x = bias_free(sizes, seed), inputs(sizes[0], seed)

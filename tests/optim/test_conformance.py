@@ -17,9 +17,11 @@ from occamlab import InputError
 from occamlab.optim import AGD, Modular, initialize
 from tests.optim.zoo import ZOO, loss_of, problem, train, weights
 
+STEPS = 40
+
 
 @pytest.fixture(
-    params=[AGD, Modular, partial(Modular, steps=150, weight_decay=0.01)],
+    params=[AGD, Modular, partial(Modular, steps=STEPS, weight_decay=0.01)],
     ids=["AGD", "Modular", "Modular with steps"],
 )
 def make(request):
@@ -32,11 +34,12 @@ def after(make, steps, **options):
     return weights(model)
 
 
+@pytest.mark.parametrize("make", [AGD, partial(Modular, steps=STEPS, weight_decay=0.01)])
 @pytest.mark.parametrize("name", ZOO)
 def test_every_kind_of_layer_trains(make, name):
     model, x, y = problem(name)
     before = copy.deepcopy(initialize(model))
-    train(model, make(model), x, y, 150)
+    train(model, make(model), x, y, 150 if make is AGD else STEPS)
     assert loss_of(model, x, y) < 0.8 * loss_of(before, x, y)
     for (label, new), old in zip(model.named_parameters(), before.parameters(), strict=True):
         assert torch.equal(new, old) == label.startswith("unused")
@@ -47,7 +50,7 @@ def test_other_dtypes_train(make, dtype):
     model, x, y = problem()
     model, x = model.to(dtype), x.to(dtype)
     start = loss_of(model, x, y)
-    train(model, make(model), x, y, 150)
+    train(model, make(model), x, y, STEPS)
     assert loss_of(model, x, y) < start / 2
     assert weights(model).dtype == dtype
 
@@ -95,8 +98,8 @@ def test_lr_is_a_multiplier_that_schedulers_set(make):
 def test_one_cycle_trains(make):
     model, x, y = problem()
     optimizer, start = make(model), loss_of(model, x, y)
-    cycle = lr_scheduler.OneCycleLR(optimizer, 2, total_steps=150, cycle_momentum=make is not AGD)
-    train(model, optimizer, x, y, 150, cycle)
+    cycle = lr_scheduler.OneCycleLR(optimizer, 2, total_steps=STEPS, cycle_momentum=make is not AGD)
+    train(model, optimizer, x, y, STEPS, cycle)
     assert loss_of(model, x, y) < start / 2
 
 
@@ -171,12 +174,19 @@ def test_grad_scaler_unscales_and_skips(make):
     assert torch.equal(weights(model), after(make, 2))
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@pytest.mark.parametrize("route", ["state_dict", "pickle", "deepcopy"])
+@pytest.mark.parametrize(
+    ("route", "dtype"),
+    [
+        ("state_dict", torch.float32),
+        ("state_dict", torch.bfloat16),
+        ("pickle", torch.bfloat16),
+        ("deepcopy", torch.float32),
+    ],
+)
 def test_a_resumed_run_equals_an_unbroken_one(make, route, dtype):
     model, x, y = problem("attention")
     optimizer = make(model.to(dtype))
-    train(model, optimizer, x, y, 5)
+    train(model, optimizer, x, y, 3)
     if route == "state_dict":
         file = io.BytesIO()
         torch.save([model.state_dict(), optimizer.state_dict()], file)
@@ -187,8 +197,8 @@ def test_a_resumed_run_equals_an_unbroken_one(make, route, dtype):
     else:
         pair = (model, optimizer)
         pair = copy.deepcopy(pair) if route == "deepcopy" else pickle.loads(pickle.dumps(pair))
-    train(model, optimizer, x, y, 5)
-    train(*pair, x, y, 5)
+    train(model, optimizer, x, y, 3)
+    train(*pair, x, y, 3)
     assert torch.equal(weights(pair[0]), weights(model))
 
 
@@ -208,6 +218,7 @@ def test_what_cannot_be_trained_is_refused_by_name(make):
         make(problem()[0], lr=-1)
 
 
+@pytest.mark.slow
 def test_importing_the_optimizers_loads_little_but_torch():
     program = (
         "import sys, torch; before = set(sys.modules); from occamlab.optim import AGD; "

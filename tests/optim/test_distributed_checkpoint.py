@@ -15,7 +15,7 @@ from occamlab.optim import AGD, Modular
 from tests.optim.adapters import ADAPT, adapted, pretrained
 from tests.optim.zoo import loss_of, problem, train, weights
 
-pytestmark = pytest.mark.filterwarnings("ignore:torch.distributed is")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:torch.distributed is")]
 each_optimizer = pytest.mark.parametrize("make", [AGD, partial(Modular, steps=12)])
 
 

@@ -10,6 +10,7 @@ from torch.utils.data import DataLoader, TensorDataset
 from occamlab.optim import AGD, Modular
 from tests.optim.zoo import loss_of, problem, train, weights
 
+pytestmark = pytest.mark.slow
 STEPS = 6
 MAKERS = {"AGD": AGD, "Modular": lambda model: Modular(model, steps=STEPS)}
 each_optimizer = pytest.mark.parametrize("name", MAKERS)

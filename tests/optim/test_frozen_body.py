@@ -39,14 +39,16 @@ def adamw(model):
     return torch.optim.AdamW(model.parameters())
 
 
-@pytest.mark.parametrize("make", [partial(Modular, steps=STEPS), Modular, AGD])
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ADAPT)
-def test_tuning_is_as_steady_as_adamw(name, make):
+def test_tuning_is_as_steady_as_adamw(name):
     worst = max(errors(name, adamw))
     stderr = math.sqrt(worst * (1 - worst) / len(pretrained().test[1]))
-    assert max(errors(name, make)) < worst + 3 * stderr
+    for make in (partial(Modular, steps=STEPS), Modular, AGD):
+        assert max(errors(name, make)) < worst + 3 * stderr
 
 
+@pytest.mark.slow
 def test_adapters_still_learn_a_new_task_as_fast_as_adamw():
     shifted = partial(torch.roll, shifts=1, dims=1)
     modular = errors("low rank", partial(Modular, steps=STEPS), shifted)

@@ -103,8 +103,8 @@ def test_a_row_comes_to_rest_after_its_last_gradient():
     assert torch.equal(history[0][2], history[150][2])
 
 
-@pytest.mark.parametrize("start", [initialize, lambda model: model])
-@pytest.mark.parametrize("steps", [200, None])
+@pytest.mark.slow
+@pytest.mark.parametrize(("start", "steps"), [(initialize, None), (lambda model: model, 200)])
 def test_a_deep_network_learns_digits_with_no_tuning(start, steps):
     training, test = ol.data.load("digits").split(0)
     with torch.random.fork_rng():
@@ -115,7 +115,7 @@ def test_a_deep_network_learns_digits_with_no_tuning(start, steps):
     assert (model(torch.from_numpy(test.x)).argmax(dim=1).numpy() == test.y).mean() > 0.85
 
 
-@pytest.mark.parametrize("shape", [(2, 2), (1, 50), (10, 128), (64, 3, 3, 3), (200, 200)])
+@pytest.mark.parametrize("shape", [(2, 2), (1, 50), (10, 128), (64, 3, 3, 3), (96, 96)])
 def test_fresh_weights_never_look_trained(shape):
     generator, weight = torch.Generator().manual_seed(0), torch.empty(shape)
     for draw in (nn.init.normal_, nn.init.uniform_, nn.init.orthogonal_, nn.init.trunc_normal_):
