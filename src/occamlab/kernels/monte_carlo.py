@@ -57,7 +57,7 @@ class KernelSampler:
     """
 
     def __init__(self, settings: KernelSettings, x: np.ndarray, x2: np.ndarray | None) -> None:
-        network, self._executor = settings.network, settings.executor
+        network = settings.network  # the settings are not kept: their executor cannot be pickled
         self.shape = len(x), len(x if x2 is None else x2)
         x = x if x2 is None else np.concatenate([x, x2])
         self._network, self._seed, self._pieces = network, settings.seed, network.arrange(x)
@@ -85,13 +85,13 @@ class KernelSampler:
         over = f"{self.features(blocks):,} {kind} from {blocks * self._draws:,} draws"
         return _method(self._network, over)
 
-    def blocks(self, start: int, stop: int) -> Iterator[np.ndarray]:
-        estimates = ordered_map(self._block, range(start, stop), self._executor)
+    def blocks(self, start: int, stop: int, executor: AnyExecutor | None) -> Iterator[np.ndarray]:
+        estimates = ordered_map(self._block, range(start, stop), executor)
         return _with_progress("Kernel (draws)", estimates, stop - start, self._draws)
 
-    def kernel(self) -> Kernel:
+    def kernel(self, executor: AnyExecutor | None) -> Kernel:
         blocks = min(self.wanted, self.allowed)
-        mean, stderr = _mean_and_stderr(self.blocks(0, blocks))
+        mean, stderr = _mean_and_stderr(self.blocks(0, blocks, executor))
         return Kernel(mean, self.method(blocks), stderr, _features=self.features(blocks))
 
     def _block(self, number: int) -> np.ndarray:
@@ -115,6 +115,7 @@ class KernelSampler:
 def sampled_ntk(settings: KernelSettings, x: np.ndarray, x2: np.ndarray | None) -> Kernel:
     """The mean of the tangent kernels of fresh draws, which take the outputs in turn."""
     network, memory, executor = settings.network, settings.memory, settings.executor
+    parameterization = settings.parameterization  # tasks must not hold the executor
     runner, size, device = network.runner, network.weights, network.device
     shape = len(x), len(x if x2 is None else x2)
     work = sum(shape) * (6 * network.cost + _CALL_OVERHEAD) + 2 * shape[0] * shape[1] * size
@@ -124,7 +125,7 @@ def sampled_ntk(settings: KernelSettings, x: np.ndarray, x2: np.ndarray | None) 
     def one(number: int) -> np.ndarray:
         with single_threaded(), torch.inference_mode(False):
             module, output = network.draw(seeds[number]), number % network.outputs
-            rates = gradient_rates(network, module, settings.parameterization)
+            rates = gradient_rates(network, module, parameterization)
             return gradient_products(module, runner, rates, output, x, x2, memory, device)
 
     def alone(number: int) -> np.ndarray:

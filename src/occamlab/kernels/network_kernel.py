@@ -62,8 +62,10 @@ class NetworkKernel(KernelSettings):
         found = self.closed_form(x, len(x) + (0 if x2 is None else len(x2)))
         if isinstance(found, Recursion):
             return found.kernel(x, x2, self.memory, self.executor)
-        tangent = self.parameterization is not None
-        kernel = sampled_ntk(self, x, x2) if tangent else KernelSampler(self, x, x2).kernel()
+        if self.parameterization is None:
+            kernel = KernelSampler(self, x, x2).kernel(self.executor)
+        else:
+            kernel = sampled_ntk(self, x, x2)
         return replace(kernel, method=_explained(kernel.method, found))
 
     def evidence(self, x: Any, y: Any) -> ModelEvidence:
@@ -100,7 +102,7 @@ class NetworkKernel(KernelSettings):
         # A tight budget starts lower, so that there are always two sizes to compare.
         done, target = 0, min(sampler.wanted, sampler.allowed // 2)
         while True:
-            for number, block in enumerate(sampler.blocks(done, target), done):
+            for number, block in enumerate(sampler.blocks(done, target, self.executor), done):
                 sums[number % GROUPS] += block
             total, features = sums.sum(axis=0), sampler.features(target)
             fit = evidence(total, labels)
