@@ -31,7 +31,7 @@ def cached_jit(function: Callable[..., Any] | None = None, /, **options: Any) ->
     try:
         dispatcher = jit(cache=True)
         if is_jitted(dispatcher):  # not under NUMBA_DISABLE_JIT
-            _make_room(Path(dispatcher.stats.cache_path), file)
+            _make_room(Path(str(dispatcher.stats.cache_path)), file)
     except (RuntimeError, OSError):  # no folder can be written to, or the disk is full
         _warn_once()
         return jit()
