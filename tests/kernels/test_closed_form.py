@@ -218,7 +218,9 @@ def test_what_has_no_closed_form_is_named(reason):
     x = REFUSED[reason][0]
     network = read(built(*REFUSED[reason]), x, init=INIT)
     kernel = NetworkKernel(network, parameterization="ntk" if "gradient" in reason else None)
-    assert re.search(reason, kernel.closed_form(x, len(x)))
+    found = kernel.closed_form(x, len(x))
+    assert isinstance(found, str), "It has a closed form."
+    assert re.search(reason, found)
 
 
 @pytest.mark.parametrize(

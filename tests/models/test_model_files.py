@@ -1,5 +1,6 @@
 """A model in a Python file, with the files beside it."""
 
+import pickle
 import shutil
 import subprocess
 import sys
@@ -155,3 +156,32 @@ def test_a_neighbor_that_the_callers_own_import_hides_is_pointed_out(tmp_path, m
     monkeypatch.setitem(sys.modules, "layers", SimpleNamespace(WIDTH=3))
     with pytest.warns(UserWarning, match="'layers' that this process had imported"):
         assert read(f"{write_project(tmp_path, 5)}:Model", X).head.fan_in == 3
+
+
+def test_a_neighbor_serves_forward_and_pickle_until_its_name_is_ambiguous(tmp_path):
+    def project(name, scale):
+        (folder := tmp_path / name).mkdir()
+        (folder / "late_parts.py").write_text(
+            f"from torch import nn\nSCALE = {scale}\nclass Block(nn.Linear):\n"
+            "    def forward(self, x):\n        from late_parts import SCALE\n"
+            "        return super().forward(x) * SCALE\n"
+        )
+        (folder / "net.py").write_text(
+            f"import late_parts\ndef build(): return late_parts.Block({X.shape[1]}, 1)"
+        )
+        return f"{folder / 'net.py'}:build"
+
+    module, x = read_model(project("a", 2), X, 1).trainee(0).module, torch.ones(1, X.shape[1])
+    expected = 2 * (module.weight.sum() + module.bias).item()
+    assert pickle.loads(pickle.dumps(module))(x).item() == pytest.approx(expected)
+    read_model(project("b", 3), X, 1)
+    with pytest.raises(ModuleNotFoundError):
+        module(x)
+
+
+def test_a_function_that_works_with_one_output_alone_is_read_in_any_view():
+    def build(outputs):
+        return torch.nn.Sequential(torch.nn.Linear(4, outputs), torch.nn.Flatten(0))
+
+    reading = read_model(build, np.ones((9, 2, 2), "f4"), 10, shapes=[(2, 2), (4,)])
+    assert reading.network(outputs=1).input_shape == (4,)

@@ -478,3 +478,14 @@ def test_weights_that_the_forward_pass_caches_are_rebuilt_or_pointed_out():
     assert_redrawn(read(Cached, X))
     with pytest.warns(UserWarning, match="tensors 'cache' are not drawn again"):
         read(Cached(), X)
+
+
+def test_a_reset_that_uses_numpy_leaves_the_other_layers_their_laws():
+    class Layer(nn.Linear):
+        def reset_parameters(self):
+            self.weight.data.copy_(torch.tensor(np.random.randn(*self.weight.shape)))  # noqa: NPY002
+
+    model = nn.Sequential(Layer(8, 16, bias=False), nn.ReLU(), nn.Linear(16, 1))
+    network = read(model, np.eye(8))
+    assert [row.law is None for row in network.parameters] == [True, False, False]
+    assert network.head is not None

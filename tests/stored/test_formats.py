@@ -1,6 +1,6 @@
 """Files that earlier releases wrote. Never write them again: add a folder for a new format.
 
-A file of counts is also kept in tests/functions.
+A file of counts is also kept in tests/counts.
 """
 
 import json

@@ -1,7 +1,9 @@
+import gc
 import json
 import math
 import pickle
 import random
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +16,8 @@ import occamlab as ol
 from occamlab.report.reports import Report
 from occamlab.report.result_files import AUDIT
 from occamlab.report.section import Finding, Plot, Section
-from occamlab.workflows.audit.prior_counts import body_work
+from occamlab.workflows.audit.auditing import audit_report
+from occamlab.workflows.audit.prior_counts import body_work, prior_counts
 from occamlab.workflows.bounding import bound_rows
 from occamlab.workflows.effort import EFFORTS
 from occamlab.workflows.problem import Problem, kept
@@ -229,3 +232,14 @@ def test_a_figure_is_drawn_only_for_the_page_and_a_report_can_be_pickled():
     assert len(drawn) == 1
     with pytest.raises(ValueError, match="Two sections give the summary's key 'mine'"):
         Report(AUDIT, "Mine", [section, section], {})
+
+
+def test_a_report_keeps_neither_the_counts_nor_the_problem_alive(small_effort):
+    problem = Problem.prepare("mlp:depth=1", ol.data.load(blobs()).split(), effort=small_effort)
+    report = audit_report(problem, "")
+    held = [weakref.ref(each.counts) for size in prior_counts(problem) for each in size]
+    held.append(weakref.ref(problem))
+    del problem
+    gc.collect()
+    assert [each() for each in held] == [None] * 9
+    assert report.summary["prior"]["samples"] > 0

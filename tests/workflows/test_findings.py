@@ -40,7 +40,7 @@ def keys_in(source):
     """The literal text in the first argument of each Finding, and in what is assigned to `key`."""
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Call) and ast.unparse(node.func) == "Finding":
-            value = node.args[0]
+            value = [*node.args, *(word.value for word in node.keywords if word.arg == "key")][0]
         elif isinstance(node, ast.Assign) and ast.unparse(node.targets[0]).lstrip("(") in KEYED:
             value = node.value.elts[0] if isinstance(node.value, ast.Tuple) else node.value
         else:

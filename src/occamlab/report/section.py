@@ -1,6 +1,6 @@
 """A report is a list of sections, and this is all that one may hold.
 
-Text is plain: the page and the terminal show it as it is written, whatever it looks like.
+Text is plain, and never read as markup. Absolute paths in it are shortened, except in `Names`.
 """
 
 from collections.abc import Callable, Sequence

@@ -77,7 +77,7 @@ def training_text(summary: Summary) -> str:
 
 
 def _audit(summary: Summary) -> Lines:
-    data, model, task, features = (summary[key] for key in ("data", "model", "task", "features"))
+    data, model, task = summary["data"], summary["model"], summary["task"]
     unit = "tokens" if data.get("kind") == "tokens" else "features"
     zeros, ones = ("{" + first_few(task[label]) + "}" for label in ("label_0", "label_1"))
     yield Text(f"{model['description']} on {data['name']}", "bold")
@@ -87,7 +87,8 @@ def _audit(summary: Summary) -> Lines:
     )
     yield from _findings(summary)
     notes = [data["scaling"], *data["notes"], *model["notes"]]
-    notes += features.get("notes", []) if features["source"] == "checkpoint" else []
+    if (features := summary.get("features", {})).get("source") == "checkpoint":
+        notes += features.get("notes", [])
     yield from _notes("How the data and the model were read", notes)
 
 

@@ -19,14 +19,13 @@ from occamlab.kernels.monte_carlo import MAX_WORK
 from occamlab.kernels.network_kernel import NetworkKernel
 from occamlab.models import Gaussian
 from occamlab.models.reading.adapting import adapt_split
-from occamlab.models.reading.model import ModelReading, read_model
+from occamlab.models.reading.model import SAMPLE_ROWS, ModelReading, read_model
 from occamlab.models.reading.network import Network
 from occamlab.models.running.devices import Device, checked_device
 from occamlab.workflows.effort import Effort, checked_effort
 from occamlab.workflows.saved_model import SavedModel
 
 Result = TypeVar("Result")
-_SAMPLE_ROWS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +68,7 @@ class Problem:
             x = split.train.x
         else:
             model = split.train.default_model if model is None else model
-            x = split.train.take(np.arange(min(len(split.train), _SAMPLE_ROWS)))[0]
+            x = split.train.take(np.arange(min(len(split.train), SAMPLE_ROWS)))[0]
         task, is_text = Classification(split.train.classes), split.train.kind == "text"
         reading = read_model(model, x, task.outputs, shapes=split.train.views, per_position=is_text)
         split = Split(*(part.viewed(reading.input_shape) for part in split))

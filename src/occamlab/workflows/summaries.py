@@ -3,6 +3,7 @@
 import os
 import platform
 from importlib.metadata import version
+from numbers import Integral
 from typing import Any
 
 from occamlab._core.estimate import Estimate
@@ -32,7 +33,8 @@ def run_summary(seed: int, device: object = "cpu", **more: str) -> Summary:
 def python_call(function: str, given: dict[str, Any], **options: Any) -> str:
     """The call that repeats a run. What cannot be spelled out stands as a variable.
 
-    >>> python_call("audit", {"model": "mlp", "data": object()}, test=None, seed=1)
+    >>> import numpy as np
+    >>> python_call("audit", {"model": "mlp", "data": object()}, test=None, seed=np.int64(1))
     "occamlab.audit('mlp', data, seed=1)"
     """
     words = [_spelled(value, name) for name, value in given.items()]
@@ -47,5 +49,7 @@ def python_call(function: str, given: dict[str, Any], **options: Any) -> str:
 def _spelled(value: Any, name: str) -> str:
     if isinstance(value, str | os.PathLike):
         return repr(without_paths(os.fspath(value)))
+    if isinstance(value, Integral):
+        return str(value)
     are_names = isinstance(value, list | tuple) and all(isinstance(one, str) for one in value)
-    return repr(value) if are_names or isinstance(value, int) else name
+    return repr(value) if are_names else name

@@ -1,6 +1,7 @@
 """The rules of layers with parameters, and of pooling."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -113,25 +114,23 @@ def _is_trained(call: Call, parameter: Any, start: float) -> bool:
 
 @rule(*(f"{kind}avg_pool{n}d" for kind in ("", "adaptive_") for n in (1, 2, 3)))
 def average_pool(call: Call) -> Signal:
-    rank = len(call.shape) - 1
-    return _pooled(call, list(range(rank - int(call.name[-2]), rank)))
+    return _pooled(call, range(-int(call.name[-2]), 0))
 
 
 @rule("interpolate")
 def interpolate(call: Call) -> Signal:
-    return _pooled(call, list(range(1, len(call.shape) - 1)))
+    return _pooled(call, range(2, len(call.shape)))
 
 
 @rule("mean", "sum")
 def reduction(call: Call) -> Signal:
-    rank = call.input(0).ids.ndim + 1
-    dims = call.argument(1, "dim", call.kwargs.get("axis", 0))
-    return _pooled(call, [dim % rank - 1 for dim in np.atleast_1d(dims)])
+    return _pooled(call, np.atleast_1d(call.argument(1, "dim", call.kwargs.get("axis", 0))))
 
 
-def _pooled(call: Call, axes: list[int]) -> Signal:
-    """Any fixed linear map of these axes. Its matrix is what it does to each unit vector."""
+def _pooled(call: Call, dims: Iterable[int]) -> Signal:
+    """Any fixed linear map of these dimensions. Its matrix is what it does to each unit vector."""
     signal = call.input(0)
+    axes = [dim % (signal.ids.ndim + 1) - 1 for dim in dims]  # a signal has no batch axis
     if min(axes, default=-1) < 0:
         raise NoRuleError("acts across the inputs")
     axis, rows = _channel_axis(signal, axes)

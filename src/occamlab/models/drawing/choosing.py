@@ -82,9 +82,10 @@ def _choose(
     a, b = dict(first.module.named_parameters()), dict(second.module.named_parameters())
     if [(n, p.shape) for n, p in a.items()] != [(n, p.shape) for n, p in b.items()]:
         raise InputError(f"{build.name} builds a different architecture each time it is called.")
-    # NumPy's and Python's random numbers cannot be followed, so they may have decided anything.
+    # NumPy's and Python's random numbers cannot be followed, so they may have decided anything
+    # in a factory; a reset sets only its own layer.
     # A generator that ends in the same state both times was only seeded.
-    steered = any(
+    steered = not isinstance(build, Resetter) and any(
         end not in (start, other_end)
         for start, end, other_end in zip(second.before, second.after, first.after, strict=True)
     )

@@ -1,7 +1,9 @@
 """The one reading of a user's model, from which come networks to draw and modules to train."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +27,7 @@ from occamlab.models.running.threads import isolated
 from occamlab.models.scaling.spectral import initialize
 
 # Stored runs have fingerprints of passes on these rows.
-REFERENCE_ROWS, _SAMPLE_ROWS = 128, 8
+REFERENCE_ROWS, SAMPLE_ROWS = 128, 8
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ class ModelReading:
         )
 
     def _probe(self) -> Probe:
-        return (TextProbe if self.per_position else Probe)(self.x[:_SAMPLE_ROWS])
+        return (TextProbe if self.per_position else Probe)(self.x[:SAMPLE_ROWS])
 
 
 def read_model(
@@ -122,14 +124,19 @@ def read_model(
     """
     named = locate(model)
 
-    def attempt(shape: Shape) -> ModelReading:
+    def attempt(count: int, shape: Shape) -> ModelReading:
         reading = ModelReading(named, x.reshape(len(x), *shape), outputs, per_position)
         if len(shapes) > 1:
             with isolated():
-                reading._probe().run(_private(named.at(shape, outputs), 0)[0].eval())
+                reading._probe().run(_private(named.at(shape, count), 0)[0].eval())
         return reading
 
-    return first_accepted(shapes or [x.shape[1:]], attempt)
+    try:
+        return first_accepted(shapes or [x.shape[1:]], partial(attempt, outputs))
+    except InputError:
+        with suppress(InputError):  # a function may work with one output alone
+            return first_accepted(shapes, partial(attempt, 1))
+        raise
 
 
 def _private(model: nn.Module | Factory, seed: int) -> tuple[nn.Module, bool, torch.device]:

@@ -3,12 +3,15 @@
 The file gets a name of its own, and the modules that it imports from its folder are its own too,
 since two projects may each have a layers.py. All of them go to workers by value, as a script's
 classes do, so a worker needs no file unless a function imports it when called.
+
+Between calls a neighbour can be imported, as `forward` and pickle may need, unless its name could
+mean two files. Then such an import fails, and never finds the wrong one.
 """
 
 import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from importlib import invalidate_caches
@@ -58,9 +61,12 @@ class ModelFile:
 
     @contextmanager
     def neighbors(self) -> Iterator[None]:
-        """While the file's code runs, and only then, the files beside it can be imported."""
+        """While the file's code runs, the names of the files beside it mean those files."""
         folder = self.path.parent
         with GLOBAL_STATE_LOCK:
+            for name, module in _shown.items():
+                if sys.modules.get(name) is module and module is not self.modules.get(name):
+                    del sys.modules[name]
             others, setting = dict(sys.modules), sys.dont_write_bytecode
             sys.modules.update(self.modules)
             sys.path.insert(0, str(folder))
@@ -72,6 +78,7 @@ class ModelFile:
                 if str(folder) in sys.path:
                     sys.path.remove(str(folder))
                 self._take_back(others)
+                _show_unambiguous({**_imported, self.path: self}.values())
 
     def _take_back(self, others: dict[str, ModuleType]) -> None:
         """Leave the process the modules that it had, and any libraries that were loaded since."""
@@ -93,6 +100,24 @@ class ModelFile:
 
 
 _imported: dict[Path, ModelFile] = {}
+_shown: dict[str, ModuleType] = {}  # the neighbours that are in sys.modules between calls
+
+
+def _show_unambiguous(files: Collection[ModelFile]) -> None:
+    for name, module in _shown.items():
+        if sys.modules.get(name) is module:
+            del sys.modules[name]
+    _shown.clear()
+    folders = {file.path.parent for file in files}
+    for file in files:
+        for name, module in file.modules.items():
+            top = name.partition(".")[0]
+            rivals = (_is_beside(folder, top) for folder in folders - {file.path.parent})
+            if top not in sys.modules and not any(rivals):
+                _shown[name] = module
+    sys.modules.update(_shown)
+    for module in _shown.values():
+        cloudpickle.register_pickle_by_value(module)
 
 
 def import_file(path: Path) -> ModelFile:
@@ -123,15 +148,18 @@ def _execute(path: Path, text: bytes) -> ModelFile:
     except (Exception, SystemExit) as error:
         raise InputError(f"Importing {path.name} failed: {explain(error)}.") from error
     for imported in {each.decode() for each in _IMPORTS.findall(b"\n".join(file.texts.values()))}:
-        is_beside = (path.parent / f"{imported}.py").is_file()
-        is_beside |= (path.parent / imported / "__init__.py").is_file()
-        if is_beside and imported in sys.modules and not _lies_in(path.parent, imported):
+        is_foreign = imported in sys.modules and not _lies_in(path.parent, imported)
+        if is_foreign and _is_beside(path.parent, imported):
             warnings.warn(
                 f"{path.name} gets the {imported!r} that this process had imported already, not "
                 "the one beside it. Rename one of the two.",
                 stacklevel=2,
             )
     return file
+
+
+def _is_beside(folder: Path, name: str) -> bool:
+    return (folder / f"{name}.py").is_file() or (folder / name / "__init__.py").is_file()
 
 
 def _lies_in(folder: Path, name: str) -> bool:

@@ -79,14 +79,13 @@ def audit_problem(
     checkpoint: Any = None,
     standardize: Standardization | None = None,
 ) -> Problem:
-    effort, data = checked_effort(effort), classifier_data(model, data)
+    effort, data, saved = checked_effort(effort), classifier_data(model, data), None
+    if checkpoint is not None:  # first, so that a file which does not fit costs no wait
+        saved = open_checkpoint(
+            model, data, checkpoint, test, standardize=standardize, seed=seed, device=device
+        )
     split = data.split(seed, test=test)
     problem = Problem.prepare(model, split, init=init, seed=seed, device=device, effort=effort)
-    if checkpoint is None:
-        return problem
-    saved = open_checkpoint(
-        model, data, checkpoint, test, standardize=standardize, seed=seed, device=device
-    )
     return replace(problem, saved=saved)
 
 

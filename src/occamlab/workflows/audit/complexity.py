@@ -56,8 +56,8 @@ def _ordered_rows(problem: Problem) -> tuple[CountedRows, str]:
     if train.kind == "hypercube":
         x, y = distinct_rows(problem)
         if len(x) <= LARGEST_WHOLE_CUBE:
-            rows = truth_order(x)
-            return counted(problem, x[rows], y[rows], "Prior, whole hypercube"), TRUTH_ORDER
+            rows, rng = truth_order(x), problem.generator("hypercube")
+            return counted(problem, x[rows], y[rows], rng), TRUTH_ORDER
     return prior_counts(problem)[-1][0], NEIGHBOR_ORDER + _BY_FEATURES * train.indexed
 
 

@@ -42,8 +42,7 @@ def prior_counts(problem: Problem) -> list[list[CountedRows]]:
     sizes = []
     for m in sorted({max(1, min(_SIZES[0], largest // 2)), largest}):
         subsets = [rows[_order(problem, x[rows])] for rows in _subsets(len(x), m, rng)]
-        labels = (f"Prior, m = {m}, subset {n} of {_SUBSETS}" for n in range(1, _SUBSETS + 1))
-        sizes.append([counted(problem, x[rows], y[rows], next(labels)) for rows in subsets])
+        sizes.append([counted(problem, x[rows], y[rows], rng) for rows in subsets])
     return sizes
 
 
@@ -54,8 +53,10 @@ def distinct_rows(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     return x[rows], y[rows]
 
 
-def counted(problem: Problem, x: np.ndarray, y: np.ndarray, label: str) -> CountedRows:
-    """With as many draws as the effort affords. Each `label` has draws of its own."""
+def counted(
+    problem: Problem, x: np.ndarray, y: np.ndarray, rng: np.random.Generator
+) -> CountedRows:
+    """With as many draws as the effort affords."""
     network, effort = problem.network, problem.effort
     if network.mlp is not None:  # the fused path affords more draws than any device
         network = replace(network, device=CPU)
@@ -68,7 +69,7 @@ def counted(problem: Problem, x: np.ndarray, y: np.ndarray, label: str) -> Count
     if network.head is not None:
         heads = _HEADS if bodies * _HEADS >= effort.prior_samples else _MOST_HEADS
     samples = min(effort.prior_samples, bodies * heads)
-    seed = int(problem.generator(label).integers(2**63))
+    seed = int(rng.integers(2**63))
     return CountedRows(x, y, sample_prior(network, x, samples, heads=heads, seed=seed))
 
 

@@ -10,7 +10,6 @@ from threadpoolctl import threadpool_limits
 from occamlab import gp, zipf
 from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
-from occamlab.counts.function_counts import FunctionCounts
 from occamlab.gp import Placement, RankCurve
 from occamlab.report.formatting import estimate_in, power
 from occamlab.report.section import Block, Finding, Plot, Section, Summary, Table
@@ -41,6 +40,7 @@ def section(problem: Problem) -> Section:
         summary = measured("labels_log_rank", None, str(error))
         return Section(_TITLE, {"ranks": summary}, body=[f"The kernel gives no curve. {error}"])
     summary = _summary(curve, labels, kernel.method)
+    counted, total = zipf.rank_probabilities(rows.counts), rows.counts.total
     body: list[Block] = [
         "Counting sees only functions that repeat. The green curve is for the infinite-width "
         f"limit: a Gaussian process with the model's kernel, on the first subset of {curve.m} "
@@ -48,7 +48,7 @@ def section(problem: Problem) -> Section:
         "curve covers the ranks that hold the probability. Any wide spread of probabilities gives "
         "α near 1 there, so read α together with the range of ranks.",
         Plot(
-            lambda: _plot(curve, labels, rows.counts),
+            lambda: _plot(curve, labels, *counted, total),
             "Probability against rank, with the true labels marked, and the local exponent",
         ),
         _table(summary),
@@ -128,14 +128,16 @@ def _table(summary: Summary) -> Table:
     )
 
 
-def _plot(curve: RankCurve, labels: Placement, counts: FunctionCounts) -> Figure:
+def _plot(
+    curve: RankCurve, labels: Placement, ranks: np.ndarray, shares: np.ndarray, total: int
+) -> Figure:
     """The counted curve and the kernel's on the same inputs, over every rank. Axes are in bits."""
-    (ranks, shares), bit = zipf.rank_probabilities(counts), np.log(2)
+    bit = np.log(2)
     rank, probability = curve.log_rank / bit, curve.log_probability / bit
     with panels(2) as (figure, (left, right)):
         left.plot([0, curve.m], [0, -curve.m], ":", color=GRAY, lw=1, label="Limit: P = 1 / rank")
         # A function drawn a few times is mostly one of many rarer ones that was lucky.
-        if (repeated := shares * counts.total >= _FEWEST_REPEATS).any():
+        if (repeated := shares * total >= _FEWEST_REPEATS).any():
             points = np.log2(ranks[repeated]), np.log2(shares[repeated])
             left.plot(*points, color=BLUE, lw=2, zorder=3, label="Counted, from the network")
         band = curve.log_rank_low / bit, curve.log_rank_high / bit

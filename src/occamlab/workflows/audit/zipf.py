@@ -30,10 +30,16 @@ _HEADINGS = ("m", "α", "α in each subset (ranks fitted)", "Draws in each subse
 
 @dataclass(frozen=True)
 class ZipfAtSize:
-    """The prior on several subsets of m inputs. Where `alpha` is None, `reason` says why."""
+    """The prior on several subsets of m inputs. Where `alpha` is None, `reason` says why.
+
+    A report keeps this until it draws its page, so it holds no counts, which can be large.
+    """
 
     m: int
-    subsets: Sequence[FunctionCounts]
+    samples: int
+    heads: int
+    path: str
+    curves: Sequence[tuple[np.ndarray, np.ndarray]]
     fits: Sequence[zipf.ZipfFit]
     alpha: Estimate | None
     reason: str | None
@@ -80,7 +86,10 @@ def _fit_subsets(subsets: list[FunctionCounts]) -> ZipfAtSize:
     reason = next((fit.reason for fit in fits if fit.alpha is None), None)
     return ZipfAtSize(
         m=m,
-        subsets=subsets,
+        samples=subsets[0].total,
+        heads=subsets[0].heads,
+        path=subsets[0].method,
+        curves=list(map(zipf.rank_probabilities, subsets)),
         fits=fits,
         alpha=None if reason else _across_subsets([fit.alpha for fit in fits if fit.alpha]),
         reason=reason,
@@ -183,12 +192,11 @@ def prior_finding(sizes: Sequence[ZipfAtSize], verdict: Verdict, scale_advice: s
 
 
 def _summary(size: ZipfAtSize) -> Summary:
-    counts = size.subsets[0]
     return {
         "m": size.m,
-        "samples": counts.total,
-        "heads": counts.heads,
-        "path": counts.method,
+        "samples": size.samples,
+        "heads": size.heads,
+        "path": size.path,
         **measured("zipf_alpha", size.alpha, size.reason),
         **measured("normalization", size.normalization, "there is only one input"),
         **measured("constant_mass", size.constant_mass),
@@ -201,13 +209,12 @@ def _subset(fit: zipf.ZipfFit) -> Summary:
 
 
 def _row(size: ZipfAtSize) -> list[str]:
-    counts = size.subsets[0]
     fits = [
         f"{fit.alpha} ({fit.ranks[0]} to {fit.ranks[1]:,})" if fit.alpha and fit.ranks else "none"
         for fit in size.fits
     ]
-    heads = "independent" if counts.heads == 1 else f"{counts.heads:,} heads a body"
-    draws = f"{counts.total:,}\n{counts.method} path, {heads}"
+    heads = "independent" if size.heads == 1 else f"{size.heads:,} heads a body"
+    draws = f"{size.samples:,}\n{size.path} path, {heads}"
     alpha = str(size.alpha or "none")
     return [str(size.m), alpha, "\n".join(fits), draws, percent(size.unseen_mass)]
 
@@ -220,7 +227,7 @@ def _plot(sizes: Sequence[ZipfAtSize]) -> Figure:
 
 
 def _rank_panel(axes: Axes, size: ZipfAtSize) -> None:
-    curves = list(map(zipf.rank_probabilities, size.subsets))
+    curves = size.curves
     for number, (ranks, probabilities) in enumerate(curves):
         label = None if number else f"Counted, on {len(curves)} subsets of inputs"
         style = ".-" if len(ranks) < 10 else "-"
@@ -237,5 +244,5 @@ def _rank_panel(axes: Axes, size: ZipfAtSize) -> None:
         axes.plot(span, line, "--", color=INK, lw=1, label="Zipf's law, with nothing fitted")
     exponent = f"α = {size.alpha}" if size.alpha else "too few repeats to fit"
     axes.set(title=f"m = {size.m}:  {exponent}", xlabel="Rank", ylabel="P(f)")
-    axes.set_ylim(0.4 / size.subsets[0].total, 1.5)
+    axes.set_ylim(0.4 / size.samples, 1.5)
     axes.legend(loc="upper right")
