@@ -30,7 +30,7 @@ def files(folder: Path) -> set[Path]:
 
 def check_contents() -> None:
     assert INSTALLED.is_relative_to(sys.prefix), INSTALLED
-    assert {Path("py.typed"), Path("report/templates/audit.html")} <= files(INSTALLED)
+    assert {Path("py.typed"), Path("report/templates/report.html")} <= files(INSTALLED)
     assert files(INSTALLED) == files(SOURCE), files(INSTALLED) ^ files(SOURCE)
     for module in pkgutil.walk_packages(occamlab.__path__, "occamlab."):
         if module.name != "occamlab.__main__":

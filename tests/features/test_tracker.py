@@ -10,6 +10,7 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset, SubsetRandomS
 
 import occamlab as ol
 from occamlab.features import Tracker
+from occamlab.features.fixed_sample import sampled
 
 Y = torch.arange(240) % 3
 X = torch.randn(240, 5, generator=torch.Generator().manual_seed(0)) + 2 * torch.eye(5)[Y]
@@ -163,8 +164,8 @@ def test_a_sample_of_sorted_data_holds_every_class_and_respects_the_sampler():
     assert Tracker(small(), TRAIN, two_classes).first.classes == 2
 
 
-@pytest.mark.parametrize("size", [40, 120])
-def test_of_batches_the_first_rows_are_kept_with_their_own_labels(size):
+@pytest.mark.parametrize("size", [25, 100])
+def test_of_batches_the_first_ones_are_kept_with_their_own_labels(size):
     test = [(x, y.tolist()) for x, y in zip(*(part.split(size) for part in TEST), strict=True)]
     first = Tracker(small(), TRAIN, test, rows=100).first
     expected = Tracker(small(), TRAIN, (TEST[0][:100], TEST[1][:100]), rows=100).first
@@ -249,3 +250,11 @@ def test_the_plots_draw_the_records():
 def test_a_mistake_is_named_before_training_starts(changes, message):
     with pytest.raises(ol.InputError, match=message):
         Tracker(**{"model": small(), "train": TRAIN, "test": TEST} | changes)
+
+
+def test_rows_of_one_large_batch_are_picked_at_random_with_their_labels():
+    y = np.arange(600) // 200
+    batch = torch.tensor(y[:, None], dtype=torch.float32), y.tolist()
+    (picked,) = sampled("test", [batch], 150, seed=0)
+    assert sorted(set(np.asarray(picked.labels).tolist())) == [0, 1, 2]
+    assert picked.args[0][:, 0].tolist() == np.asarray(picked.labels).tolist()

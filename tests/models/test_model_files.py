@@ -1,17 +1,16 @@
 """A model in a Python file, with the files beside it."""
 
 import pickle
-import shutil
 import subprocess
 import sys
 from types import SimpleNamespace
 
-import cloudpickle
 import numpy as np
 import pytest
 import torch
 
 from occamlab import InputError
+from occamlab.counts.running.pickling import pack
 from occamlab.models.reading.model import read_model
 from occamlab.models.reading.network import read
 
@@ -104,13 +103,14 @@ def test_another_process_agrees_and_loads_little(tmp_path):
     script = f"""
 import pickle, sys
 import occamlab.models.reading.roles
+from occamlab.counts.running.pickling import pack
 from occamlab.models.reading.network import read
 network, x, expected = pickle.load(sys.stdin.buffer)
 assert (network.forward(network.draw(7), x) == expected).all()
 assert read({name!r}, x).fingerprint == network.fingerprint
 assert not {{"numba", "pandas", "sklearn", "scipy", "torch._dynamo"}} & set(sys.modules)
 """
-    payload = cloudpickle.dumps((network, X, network.forward(network.draw(7), X)))
+    payload = pack((network, X, network.forward(network.draw(7), X)))
     subprocess.run([sys.executable, "-c", script], input=payload, check=True)
 
 
@@ -134,22 +134,28 @@ def test_a_file_runs_again_only_after_an_edit_which_an_earlier_reading_ignores(t
     assert earlier.trainee(0).module.a.out_features == 5
 
 
-def test_a_pickle_needs_neither_the_file_nor_its_neighbors(tmp_path):
-    network = read(f"{write_project(tmp_path / 'a', 5)}:late", X)
-    payload = cloudpickle.dumps(network)
-    shutil.rmtree(tmp_path / "a")
-    read(f"{write_project(tmp_path / 'a', 9)}:late", X)
-    both = network, cloudpickle.loads(payload)
+def test_a_worker_runs_the_file_as_it_was_read_with_its_unpicklable_globals(tmp_path):
+    text = "import threading\nfrom torch import nn\nLOCK = threading.Lock()\n"
+    text += "class Net(nn.Linear):\n    def forward(self, x):\n        with LOCK:\n"
+    text += f"            return super().forward(x)\ndef build(): return Net({X.shape[1]}, 1)"
+    (path := tmp_path / "net.py").write_text(text)
+    reading = read_model(f"{path}:build", X, 1)
+    payload, network = pack(reading), reading.network()
+    path.unlink()
+    del sys.modules[reading.model.file.name]  # as on a worker
+    both = network, pickle.loads(payload).network()
+    assert type(both[0].draw(1)) is not type(both[1].draw(1))
     np.testing.assert_array_equal(*(each.forward(each.draw(1), X) for each in both))
 
 
 def test_a_worker_refuses_a_neighbor_that_was_edited_before_it_imported_it(tmp_path):
     reading = read_model(f"{write_project(tmp_path, 5)}:late", X, 1)
-    sent = cloudpickle.loads(cloudpickle.dumps(reading))
+    payload = pack(reading)
     write_project(tmp_path, 9)
+    del sys.modules[reading.model.file.name]
     for _ in range(2):
         with pytest.raises(InputError, match=r"layers.py has been edited"):
-            sent.trainee(0)
+            pickle.loads(payload).trainee(0)
 
 
 def test_a_neighbor_that_the_callers_own_import_hides_is_pointed_out(tmp_path, monkeypatch):

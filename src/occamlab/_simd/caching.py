@@ -26,13 +26,13 @@ def cached_jit(function: Callable[..., Any] | None = None, /, **options: Any) ->
     if function is None:
         return partial(cached_jit, **options)
     file = Path(function.__code__.co_filename)
-    function.__qualname__ += f"_{_digest(file)}"
     jit = partial(njit, function, nogil=True, **options)
     try:
+        function.__qualname__ += f"_{_digest(file)}"
         dispatcher = jit(cache=True)
         if is_jitted(dispatcher):  # not under NUMBA_DISABLE_JIT
             _make_room(Path(str(dispatcher.stats.cache_path)), file)
-    except (RuntimeError, OSError):  # no folder can be written to, or the disk is full
+    except (RuntimeError, OSError):  # no folder can be written to, the disk is full, or a zip
         _warn_once()
         return jit()
     return dispatcher

@@ -56,7 +56,7 @@ def batches(name: str, data: Any, size: int, pick: Pick | None = None) -> Iterat
     return (_parse(name, batch) for batch in data)
 
 
-def cut(batch: Batch, rows: slice) -> Batch | None:
+def cut(batch: Batch, rows: slice | np.ndarray) -> Batch | None:
     """Some of its rows, if its inputs are arrays and all have as many."""
     lengths = {tuple(leaf.shape[:1]) for leaf in tree_leaves(batch) if _is_array(leaf)}
     if len(lengths) != 1 or lengths == {()} or not any(map(_is_array, tree_leaves(batch[:2]))):

@@ -16,14 +16,15 @@ _BATCH_SIZE, _STREAM = 64, 8
 
 
 def sampled(name: str, data: Any, rows: int, seed: int) -> Iterator[Batch]:
-    """Copies of `rows` examples: random ones where they can be indexed, and else the first.
+    """Copies of `rows` examples: random ones where they can be indexed, and else the first batches.
 
     The generators are put back once it ends or is closed.
     """
     rng, left = generator(seed, _STREAM), rows
     with borrowed_generators(rng), own_generators_kept(data):
         for batch in batches(name, data, _BATCH_SIZE, lambda count: rng.permutation(count)[:rows]):
-            yield copied(cut(batch, slice(left)) or batch)
+            kept = rng.permutation(length(batch))[:left] if length(batch) > left else slice(None)
+            yield copied(cut(batch, kept) or batch)
             if (left := left - length(batch)) <= 0:
                 break
 

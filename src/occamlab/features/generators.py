@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 _PLAIN = {str, bytes, int, float, bool, type(None), np.ndarray, torch.Tensor}
+_MOST_HELD = 1000  # a longer container holds rows, which would take seconds to walk
 
 
 @contextmanager
@@ -36,7 +37,7 @@ def _held_by(root: Any) -> list[Any]:
     for each in found:
         is_shared = issubclass(type(each), type) or (type(each) is dict and "__spec__" in each)
         held = [] if is_shared else gc.get_referents(each)
-        if not _PLAIN.issuperset(map(type, held)):  # as a row of tokens or a file's name is
+        if len(held) <= _MOST_HELD:
             new = {id(one): one for one in held if id(one) not in seen and type(one) not in _PLAIN}
             seen.update(new)
             found += new.values()

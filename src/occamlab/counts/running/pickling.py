@@ -1,5 +1,6 @@
 """A function packed for other processes, which each unpack it once."""
 
+import io
 import pickle
 import platform
 import sys
@@ -10,6 +11,7 @@ from collections.abc import Callable
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import cloudpickle
@@ -18,15 +20,28 @@ from occamlab._core.errors import InputError
 from occamlab._core.version import VERSION
 from occamlab.counts.running.cores import one_core
 
+# A module that cannot be imported by its name holds, under this one, an object that imports it
+# when unpickled, and has `find_in(module, name)`.
+IMPORTER = "__occamlab_importer__"
 _LIBRARIES = ("numpy", "scipy", "numba", "torch")
 _unpacking = threading.Lock()
 _latest: dict[str, Callable[[Any], Any]] = {}
 
 
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type | FunctionType):
+            names = getattr(sys.modules.get(value.__module__), "__dict__", {})
+            if IMPORTER in names and names.get(value.__name__) is value:
+                return names[IMPORTER].find_in, (value.__module__, value.__name__)
+        return super().reducer_override(value)
+
+
 def pack(value: object) -> bytes:
     """Unlike pickle, this carries the code of lambdas, local classes and `__main__`."""
     try:
-        return cloudpickle.dumps(value)
+        _Pickler(file := io.BytesIO()).dump(value)
+        return file.getvalue()
     except Exception as error:  # a user's __reduce__ may raise anything
         raise InputError(
             f"The model cannot be sent to another process ({error}). Remove what cannot be "

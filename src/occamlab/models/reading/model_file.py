@@ -1,8 +1,8 @@
 """Importing the Python file that holds a user's model.
 
 The file gets a name of its own, and the modules that it imports from its folder are its own too,
-since two projects may each have a layers.py. All of them go to workers by value, as a script's
-classes do, so a worker needs no file unless a function imports it when called.
+since two projects may each have a layers.py. A worker is sent the file's text and runs it, so
+what the file sets up need not be picklable.
 
 Between calls a neighbour can be imported, as `forward` and pickle may need, unless its name could
 mean two files. Then such an import fails, and never finds the wrong one.
@@ -14,18 +14,18 @@ import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
-from importlib import invalidate_caches
+from importlib import import_module, invalidate_caches
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import cloudpickle
 from torch import nn
 
 from occamlab._core.errors import InputError
 from occamlab._core.fingerprints import fingerprint
 from occamlab._core.messages import listing
 from occamlab._core.seeds import generator
+from occamlab.counts.running.pickling import IMPORTER
 from occamlab.models.drawing.randomness import GLOBAL_STATE_LOCK, borrowed_generators
 from occamlab.models.running.failures import explain
 
@@ -42,7 +42,11 @@ class ModelFile:
     texts: dict[Path, bytes] = field(default_factory=dict, repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ModelFile, (self.path, self.name, {}, self.texts)
+        return _received, (self.path, self.name, self.texts)
+
+    def find_in(self, module: str, name: str) -> Any:
+        with self.neighbors():
+            return getattr(import_module(module), name)
 
     def find(self, name: str) -> Any:
         names = vars(sys.modules[self.name])
@@ -89,6 +93,8 @@ class ModelFile:
             if _lies_in(self.path.parent, top)
         }
         self.modules.update(new)
+        for module in new.values():
+            vars(module)[IMPORTER] = self
         for name in self.modules:
             sys.modules.pop(name, None)
         sys.modules.update({name: others[name] for name in self.modules if name in others})
@@ -116,8 +122,6 @@ def _show_unambiguous(files: Collection[ModelFile]) -> None:
             if top not in sys.modules and not any(rivals):
                 _shown[name] = module
     sys.modules.update(_shown)
-    for module in _shown.values():
-        cloudpickle.register_pickle_by_value(module)
 
 
 def import_file(path: Path) -> ModelFile:
@@ -130,22 +134,29 @@ def import_file(path: Path) -> ModelFile:
     with borrowed_generators(generator(0)):  # scripts often seed themselves
         texts = _imported[path].texts if path in _imported else {}
         if not texts or not all(p.is_file() and p.read_bytes() == texts[p] for p in texts):
-            _imported[path] = _execute(path, text)
+            _imported[path] = _execute(path, {path: text})
         return _imported[path]
 
 
-def _execute(path: Path, text: bytes) -> ModelFile:
-    file = ModelFile(
-        path, "_occamlab_model_" + fingerprint(str(path), text.hex()), {}, {path: text}
-    )
+def _received(path: Path, name: str, texts: dict[Path, bytes]) -> ModelFile:
+    """The file as the sender read it, whatever is on the disk now."""
+    with borrowed_generators(generator(0)):
+        known = getattr(sys.modules.get(name), IMPORTER, None)
+        return known if known and known.texts == texts else _execute(path, texts)
+
+
+def _execute(path: Path, texts: dict[Path, bytes]) -> ModelFile:
+    text = texts[path]
+    file = ModelFile(path, "_occamlab_model_" + fingerprint(str(path), text.hex()), {}, texts)
     module = sys.modules[file.name] = ModuleType(file.name)
     module.__file__ = str(path)
-    cloudpickle.register_pickle_by_value(module)
+    vars(module)[IMPORTER] = file
     invalidate_caches()
     try:
         with file.neighbors(), redirect_stdout(sys.stderr):
             exec(compile(text, path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
+        del vars(module)[IMPORTER]
         raise InputError(f"Importing {path.name} failed: {explain(error)}.") from error
     for imported in {each.decode() for each in _IMPORTS.findall(b"\n".join(file.texts.values()))}:
         is_foreign = imported in sys.modules and not _lies_in(path.parent, imported)
