@@ -145,6 +145,7 @@ def stop(*_):
 
 if __name__ == "__main__":
     signal.signal(signal.SIGPROF, stop)
+    ol.data.load("boolean:n=2")  # loads Arrow, which reserves a gigabyte that it does not use
     used = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_DATA, (used + SPARE_BYTES,) * 2)
     for line in sys.stdin:
