@@ -32,8 +32,9 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type | FunctionType):
             names = getattr(sys.modules.get(value.__module__), "__dict__", {})
-            if IMPORTER in names and names.get(value.__name__) is value:
-                return names[IMPORTER].find_in, (value.__module__, value.__name__)
+            place = value.__module__, value.__name__
+            if IMPORTER in names and names.get(place[1]) is value:
+                return names[IMPORTER].find_in, place
         return super().reducer_override(value)
 
 

@@ -91,7 +91,7 @@ def _gap(found: Gap) -> Summary:
 
 def _details(entry: Weighed, rank: int) -> Notes:
     network, evidence, trial = entry.problem.network, entry.bound.evidence, entry.trial
-    found, training = evidence.log_evidence, trial and f"Not trained. {trial.reason}"
+    found, training = evidence.log_evidence, f"Not trained. {trial.reason}" if trial else None
     if trial and trial.test_error:
         training = (
             f"After {trial.steps:,} steps of {OPTIMIZER}, the training error is "
