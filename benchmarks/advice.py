@@ -4,7 +4,8 @@ import argparse
 
 import occamlab as ol
 from benchmarks.timing import describe_machine
-from occamlab.report.formatting import estimate_in, percent
+from occamlab._core.estimate import percent
+from occamlab.report.formatting import estimate_in
 from occamlab.workflows.audit.phase import scale_flags
 from occamlab.workflows.audit.scale_search import survey_phase
 from occamlab.workflows.problem import Problem

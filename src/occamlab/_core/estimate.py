@@ -40,3 +40,15 @@ class Estimate:
             precision = min(max(100, abs(self.value) / self.stderr), 1e11)
             return f"{self.value:.{1 + math.ceil(math.log10(precision))}g} ± {self.stderr:.2g}"
         return f"{self.value:.{decimals}f} ± {self.stderr:.{decimals}f}"
+
+
+def percent(share: Estimate) -> str:
+    """A share and its error.
+
+    >>> percent(Estimate(0.2312, 0.0041, "counted"))
+    '23.1% ± 0.4%'
+    """
+    if not share.stderr:
+        return f"{share.value:.1%}"
+    decimals = 1 if share.stderr >= 0.0005 else 2
+    return f"{share.value:.{decimals}%} ± {max(share.stderr, 1e-4):.{decimals}%}"

@@ -11,6 +11,7 @@ from typing import Any, Generic, Literal, NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 
 from occamlab._core.fingerprints import fingerprint
+from occamlab._core.messages import counted
 from occamlab.data.copies import copy_groups
 from occamlab.data.packing import Layout
 
@@ -20,10 +21,12 @@ TestOrigin = Literal["given", "official", "random"]
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Examples(ABC):
-    """Inputs with class indices, one for each input or for each of its positions.
+    """Inputs with class indices, one for each input or for each of its positions, or with numbers.
 
     Attributes:
         classes: the labels as text; in numerical order where they are numbers.
+        targets: the names of the numbers to predict, in a regression, which has no classes. Its
+            labels are float64, of shape (rows,) for one target and (rows, targets) for several.
         kind: "table", "image", "hypercube", "array", "tokens", "graph", "dictionary", "features",
             "text" or "image folder".
         scaling: one sentence on how the inputs were scaled.
@@ -38,6 +41,7 @@ class Examples(ABC):
     """
 
     classes: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
     name: str = "arrays"
     kind: str = "array"
     scaling: str = "Inputs were used as given, without scaling."
@@ -63,6 +67,16 @@ class Examples(ABC):
     @abstractmethod
     def groups(self) -> Pair:
         """For each row, a number shared by the rows to hold out with it, and its stratum."""
+
+    @property
+    def task(self) -> Literal["classification", "regression"]:
+        return "regression" if self.targets else "classification"
+
+    @property
+    def labels_in_words(self) -> str:
+        if self.targets:
+            return counted(len(self.targets), "target")
+        return f"{len(self.classes):,} classes"
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -115,7 +129,7 @@ class Arrays(Examples):
         return len(self.y)
 
     def __repr__(self) -> str:
-        sizes = f"x: {self.x.shape}, {len(self.classes)} classes"
+        sizes = f"x: {self.x.shape}, {self.labels_in_words}"
         return f"{type(self).__name__}({self.name!r}, {sizes})"
 
     def take(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> Pair:
@@ -125,7 +139,7 @@ class Arrays(Examples):
         return fingerprint(np.asarray(self.x), np.asarray(self.y))
 
     def groups(self) -> Pair:
-        return copy_groups(self.x), self.y
+        return copy_groups(self.x), np.zeros(len(self), np.int64) if self.targets else self.y
 
     @property
     def views(self) -> list[tuple[int, ...]]:
@@ -139,7 +153,8 @@ class Arrays(Examples):
     def with_inputs(self, x: np.ndarray, *, layout: Layout, scaling: str) -> Self:
         """The same rows as a tokenizer's dictionary, or as a body's features."""
         kind = "dictionary" if layout else "features"
-        kept = {key: getattr(self, key) for key in ("classes", "name", "target", "notes", "origin")}
+        names = ("classes", "targets", "name", "target", "notes", "origin")
+        kept = {key: getattr(self, key) for key in names}
         return type(self)(x, self.y, kind=kind, scaling=scaling, layout=layout, **kept)
 
 

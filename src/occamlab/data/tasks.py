@@ -1,6 +1,7 @@
 """What is to be learned: the outputs, the losses, the error and the baseline of a kind of target.
 
-`scores` are a model's outputs, (rows, outputs), and `targets` has one value for each row.
+`scores` are a model's outputs, (rows, outputs), and `targets` has one value for each row, or
+one row of values where a regression has several.
 """
 
 from __future__ import annotations
@@ -8,18 +9,21 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import entr, log_softmax
 
 from occamlab._core.arguments import one_of
-from occamlab._core.estimate import Estimate
+from occamlab._core.estimate import Estimate, percent
 
 if TYPE_CHECKING:
     import torch
 
+    from occamlab.data.examples import Examples
+
+_SAMPLED_TARGETS = 2000
 _IMAGINED_MISTAKES = 0.5  # without any, rows that are all right would ask for certainty
 _UNEQUAL = 1.3  # classes closer in size gain under 0.01 from a shift, and keep their predictions
 _SMALLEST_SPREAD = 0.01  # of scores that tell nothing, so that their order is kept
@@ -27,13 +31,15 @@ _SMALLEST_SPREAD = 0.01  # of scores that tell nothing, so that their order is k
 
 @dataclass(frozen=True)
 class Calibration:
-    """Scores become `scale * scores + shift`, with one shift for each output or none at all."""
+    """Scores become `scale * scores + shift`. A tuple has a number for each output, or none."""
 
-    scale: float = 1.0
+    scale: float | tuple[float, ...] = 1.0
     shift: tuple[float, ...] = ()
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
-        return self.scale * scores + (np.array(self.shift) if self.shift else 0)
+        return np.asarray(self.scale, scores.dtype) * scores + (
+            np.array(self.shift) if self.shift else 0
+        )
 
 
 class Task(ABC):
@@ -94,8 +100,8 @@ class Task(ABC):
         """What makes these held-out scores believable. Unless it `sharpens`, it scales by <= 1."""
 
     @abstractmethod
-    def binary(self) -> TwoClasses:
-        """The task that priors and bounds are measured on. It looks at no input and no result."""
+    def show(self, error: Estimate | float) -> str:
+        """An error as reports print it."""
 
 
 @dataclass(frozen=True)
@@ -209,8 +215,11 @@ class Classification(Task):
         shift = pull * (np.diff(prior) if scores.shape[1] == 1 else prior)
         return Calibration(float(scale / spread), tuple(shift.tolist()) if shifts else ())
 
+    def show(self, error: Estimate | float) -> str:
+        return percent(error) if isinstance(error, Estimate) else f"{error:.1%}"
+
     def binary(self) -> TwoClasses:
-        """The first half of the classes against the rest."""
+        """The first half of the classes against the rest, on which priors are measured."""
         first = len(self.classes) // 2
         halves = (", ".join(self.classes[:first]), ", ".join(self.classes[first:]))
         return TwoClasses(halves, first)
@@ -233,6 +242,107 @@ class TwoClasses(Classification):
         return self
 
 
+@dataclass(frozen=True)
+class Regression(Task):
+    """Targets are numbers, and the error is the root mean square over all of them, in their unit.
+
+    `mean` and `spread` are the training rows', for each of `names`. The loss is in units of the
+    spread, so targets weigh alike. If `standardized`, a model's outputs are standard scores too.
+
+    >>> task = Regression.fit(("price",), np.array([10.0, 30.0]))
+    >>> task.predictions(np.array([[0.0], [2.0]]))
+    array([20., 40.])
+    >>> task.error(task.row_errors(np.zeros((2, 1)), np.array([17.0, 23.0]))).value
+    3.0
+    """
+
+    names: tuple[str, ...]
+    mean: tuple[float, ...]
+    spread: tuple[float, ...]
+    standardized: bool = True
+
+    name = "regression"
+    losses: ClassVar[Mapping[str, str]] = {"square": "square", "mse": "square"}
+
+    @classmethod
+    def fit(cls, names: tuple[str, ...], y: np.ndarray) -> Self:
+        columns = y.reshape(len(y), -1).astype(np.float64)
+        spread = np.where(np.ptp(columns, axis=0) > 0, columns.std(0), 1)
+        return cls(names, tuple(columns.mean(0).tolist()), tuple(spread.tolist()))
+
+    def in_own_unit(self) -> Self:
+        """The task of a model whose outputs are in the targets' unit."""
+        return replace(self, standardized=False)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.names)
+
+    def standard_scores(self, y: Any) -> Any:
+        """(rows, targets), with mean 0 and deviation 1 on the training rows."""
+        return (y.reshape(len(y), -1) - _like(y, self.mean)) / _like(y, self.spread)
+
+    def loss(
+        self, name: str, scores: torch.Tensor, targets: torch.Tensor, reduction: str = "mean"
+    ) -> torch.Tensor:
+        """|f - y|^2 / (2 outputs), in standard scores."""
+        import torch
+
+        scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
+        terms = self._misses(scores, targets.to(scores.dtype)) ** 2 / 2
+        return terms.mean() if reduction == "mean" else terms.mean(1)
+
+    def predictions(self, scores: Any) -> Any:
+        """One number for each row, or a row of them for several targets."""
+        scores = scores.float() if getattr(scores, "itemsize", 4) < 4 else scores
+        if self.standardized:
+            scores = scores * _like(scores, self.spread) + _like(scores, self.mean)
+        return scores[..., 0] if self.outputs == 1 else scores
+
+    def row_errors(self, scores: Any, targets: Any) -> Any:
+        return ((self.predictions(scores) - targets) ** 2).reshape(len(targets), -1).mean(1)
+
+    def error(self, row_errors: np.ndarray, rows: str = "test rows") -> Estimate:
+        squares = row_errors.astype(np.float64)
+        value = math.sqrt(squares.mean())
+        stderr = squares.std() / math.sqrt(len(squares)) / (2 * value) if value else 0.0
+        return Estimate(value, float(stderr), f"root mean square on {rows}")
+
+    def baseline(self, train_targets: np.ndarray, test_targets: np.ndarray) -> Estimate:
+        """On the test rows alone: with heavy tails, other rows would not be comparable."""
+        squares = (test_targets - train_targets.mean(0)) ** 2
+        return self.error(squares.reshape(len(squares), -1).mean(1))
+
+    def log_losses(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Those of a Gaussian with the targets' spread, less its constant."""
+        return (self._misses(scores.astype(np.float64), targets) ** 2).mean(1) / 2
+
+    def baseline_log_loss(self, targets: np.ndarray) -> float:
+        return float(self.standard_scores(targets).var(0).mean() / 2)
+
+    def calibration(
+        self, scores: np.ndarray, targets: np.ndarray, *, shifts: bool, sharpens: bool = True
+    ) -> Calibration:
+        """Numbers need none: held-out misses give their intervals."""
+        return Calibration()
+
+    def show(self, error: Estimate | float) -> str:
+        return str(error) if isinstance(error, Estimate) else f"{error:,.{_decimals(error)}f}"
+
+    def _misses(self, scores: Any, targets: Any) -> Any:
+        found = scores if self.standardized else self.standard_scores(scores)
+        return found - self.standard_scores(targets)
+
+
+def task_of(train: Examples) -> Task:
+    """The task that these training rows set. Rows that are not in memory give a sample."""
+    if not train.targets:
+        return Classification(train.classes)
+    known = getattr(train, "y", None)
+    sample = np.arange(min(len(train), _SAMPLED_TARGETS))
+    return Regression.fit(train.targets, train.take(sample)[1] if known is None else known)
+
+
 def counted_rate(share: float, total: int, rows: str) -> Estimate:
     """A share of `total` rows with its binomial error, which is never less than one row's."""
     mistakes = round(share * total)
@@ -244,3 +354,12 @@ def _logits(scores: np.ndarray) -> np.ndarray:
     """A column for each class, even from one output."""
     scores = scores.astype(np.float64)
     return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores
+
+
+def _like(values: Any, numbers: tuple[float, ...]) -> Any:
+    return np.array(numbers) if isinstance(values, np.ndarray) else values.new_tensor(numbers)
+
+
+def _decimals(value: float) -> int:
+    """Enough for three significant digits."""
+    return max(0, 2 - math.floor(math.log10(value))) if 0 < value < math.inf else 0

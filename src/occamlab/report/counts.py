@@ -5,7 +5,8 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from occamlab.report.formatting import estimate_in, first_few, percent
+from occamlab._core.estimate import percent
+from occamlab.report.formatting import estimate_in, first_few
 from occamlab.report.section import Summary
 
 

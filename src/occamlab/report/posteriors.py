@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from occamlab.report.formatting import estimate_in, percent
+from occamlab._core.estimate import percent
+from occamlab.report.formatting import estimate_in
 from occamlab.report.section import Summary, Table
 from occamlab.report.style import BLUE, GRAY, GREEN, ORANGE, panels
 

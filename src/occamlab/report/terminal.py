@@ -9,11 +9,12 @@ from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
+from occamlab._core.estimate import percent
 from occamlab._core.text import printable
 from occamlab.report import posteriors
 from occamlab.report.claims import claims_text
 from occamlab.report.counts import counts_text
-from occamlab.report.formatting import estimate_in, first_few, percent, warnings_first
+from occamlab.report.formatting import estimate_in, first_few, warnings_first
 from occamlab.report.ranking import ranking_table
 from occamlab.report.section import Summary, Table
 

@@ -63,8 +63,9 @@ def each_batch(
 
 def paired(scores: torch.Tensor, y: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
     """Scores and targets as a task takes them: each position of a text becomes a row."""
-    dtype = torch.float32 if y.dtype.kind == "f" else torch.int64
-    return scores.reshape(y.size, -1), torch.as_tensor(y).to(scores.device, dtype).flatten()
+    if y.dtype.kind == "f":
+        return scores.reshape(len(y), -1), torch.as_tensor(y).to(scores.device, torch.float32)
+    return scores.reshape(y.size, -1), torch.as_tensor(y).to(scores.device, torch.int64).flatten()
 
 
 def finite(loss: float) -> float:

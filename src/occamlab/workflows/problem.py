@@ -14,7 +14,7 @@ from occamlab._core.arguments import seed_number
 from occamlab._core.errors import InputError
 from occamlab._core.seeds import generator
 from occamlab.data.examples import Arrays, Split
-from occamlab.data.tasks import Classification, Task
+from occamlab.data.tasks import Task, task_of
 from occamlab.kernels.monte_carlo import MAX_WORK
 from occamlab.kernels.network_kernel import NetworkKernel
 from occamlab.models import Gaussian
@@ -69,7 +69,7 @@ class Problem:
         else:
             model = split.train.default_model if model is None else model
             x = split.train.take(np.arange(min(len(split.train), SAMPLE_ROWS)))[0]
-        task, is_text = Classification(split.train.classes), split.train.kind == "text"
+        task, is_text = task_of(split.train), split.train.kind == "text"
         reading = read_model(model, x, task.outputs, shapes=split.train.views, per_position=is_text)
         split = Split(*(part.viewed(reading.input_shape) for part in split))
         return cls(split, task, reading, init, seed, device, effort)

@@ -6,8 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from occamlab._core.estimate import Estimate
-from occamlab.report.formatting import percent
+from occamlab._core.estimate import Estimate, percent
 from occamlab.report.section import Block, Finding, Plot, Section, Table
 from occamlab.report.style import BLUE, GRAY, GREEN, INK, panels
 from occamlab.workflows.bounding import DELTA, Bound, audit_bound

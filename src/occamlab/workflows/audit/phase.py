@@ -6,10 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from occamlab._core.estimate import Estimate
+from occamlab._core.estimate import Estimate, percent
 from occamlab.diagnostics import Propagation
 from occamlab.models import Gaussian
-from occamlab.report.formatting import percent
 from occamlab.report.section import Block, Finding, Plot, Section, Summary, Table
 from occamlab.report.style import BLUE, GRAY, GREEN, panels
 from occamlab.workflows.audit.scale_search import PhaseResult, ScaleCheck, survey_phase

@@ -1,6 +1,6 @@
 """The errors that short training runs reach, against the bound and the baseline."""
 
-from occamlab.report.formatting import percent
+from occamlab._core.estimate import percent
 from occamlab.report.section import Block, Finding, Section, Table
 from occamlab.workflows.audit.bound import error_name
 from occamlab.workflows.bounding import Bound, audit_bound

@@ -10,9 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from occamlab import zipf
-from occamlab._core.estimate import Estimate
+from occamlab._core.estimate import Estimate, percent
 from occamlab.counts.function_counts import FunctionCounts
-from occamlab.report.formatting import percent
 from occamlab.report.section import Block, Finding, Plot, Section, Summary, Table
 from occamlab.report.style import BLUE, INK, ORANGE, panels
 from occamlab.workflows.audit.phase import scale_advice

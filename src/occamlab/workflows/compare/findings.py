@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from occamlab._core.estimate import Estimate
-from occamlab.report.formatting import estimate_in, percent
+from occamlab._core.estimate import Estimate, percent
+from occamlab.report.formatting import estimate_in
 from occamlab.report.ranking import numbered
 from occamlab.report.section import Finding, Summary
 from occamlab.workflows.margins import clearly_above

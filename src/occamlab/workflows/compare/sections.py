@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 import numpy as np
 
-from occamlab.report.formatting import percent
+from occamlab._core.estimate import percent
 from occamlab.report.ranking import ranking_figure, ranking_table
 from occamlab.report.section import Block, Notes, Plot, Section, Summary
 from occamlab.workflows import inputs

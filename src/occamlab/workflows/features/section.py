@@ -1,8 +1,8 @@
 """A survey of features as a section, for the audit and for `occamlab features`."""
 
+from occamlab._core.estimate import percent
 from occamlab.features import FeatureAnalysis
 from occamlab.features.result import MINIMUM_REGIME
-from occamlab.report.formatting import percent
 from occamlab.report.section import Block, Finding, Notes, Plot, Section, Summary, Table
 from occamlab.report.spectra import spectrum_plot
 from occamlab.workflows.features.survey import FeatureSurvey
