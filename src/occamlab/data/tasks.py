@@ -94,12 +94,6 @@ class Task(ABC):
         """The least mean log loss of a constant answer."""
 
     @abstractmethod
-    def calibration(
-        self, scores: np.ndarray, targets: np.ndarray, *, shifts: bool, sharpens: bool = True
-    ) -> Calibration:
-        """What makes these held-out scores believable. Unless it `sharpens`, it scales by <= 1."""
-
-    @abstractmethod
     def show(self, error: Estimate | float) -> str:
         """An error as reports print it."""
 
@@ -182,6 +176,7 @@ class Classification(Task):
 
         A temperature alone takes doubt towards equal odds, which is worse than guessing where the
         classes are unequal. The pull multiplies the log frequencies, with a standard normal prior.
+        Unless it `sharpens`, it scales by at most 1.
 
         >>> scores, labels = np.array([[-8.0], [8.0]]).repeat(500, 0), np.arange(1000) // 500
         >>> labels[::4] ^= 1  # right three times in four, so the odds should be 3 to 1
@@ -319,12 +314,6 @@ class Regression(Task):
 
     def baseline_log_loss(self, targets: np.ndarray) -> float:
         return float(self.standard_scores(targets).var(0).mean() / 2)
-
-    def calibration(
-        self, scores: np.ndarray, targets: np.ndarray, *, shifts: bool, sharpens: bool = True
-    ) -> Calibration:
-        """Numbers need none: held-out misses give their intervals."""
-        return Calibration()
 
     def show(self, error: Estimate | float) -> str:
         return str(error) if isinstance(error, Estimate) else f"{error:,.{_decimals(error)}f}"

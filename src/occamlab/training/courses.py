@@ -16,6 +16,7 @@ from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
 from occamlab._core.seeds import generator
 from occamlab.data.examples import Examples
+from occamlab.data.tasks import Calibration, Classification, Regression
 from occamlab.models.drawing.randomness import borrowed_generators
 from occamlab.models.reading.model import Trainee
 from occamlab.models.reading.tape import Tape, record
@@ -23,13 +24,15 @@ from occamlab.models.running.devices import CPU, moved
 from occamlab.models.running.unpacking import as_given
 from occamlab.training.checkpoints import Checkpoint, weight_sketch
 from occamlab.training.folds import deal_folds
+from occamlab.training.intervals import Intervals
 from occamlab.training.loop import Record, TrainingRun
 from occamlab.training.measuring import each_batch, measure
 from occamlab.training.optimizers import optimizer_for
-from occamlab.training.output_layer import find_output_layer
+from occamlab.training.output_layer import OutputLayer, find_output_layer
 from occamlab.training.rehearsals import Calibrator, Decision, HeldOut, best_rehearsal
 from occamlab.training.settings import MAX_STEPS, Settings, steps_for
 from occamlab.training.stages import fit_by
+from occamlab.training.units import learnable
 
 _PARTS = (1, 3, 9, 27)  # each is a whole run, whose rate falls to zero, and no early stop
 _FOLDS, _MOST_FOLDS_USED = 5, 3
@@ -40,7 +43,11 @@ _FITS = 0.9  # of the log loss of guessing
 _FEWEST_RECORDS, _MOST_RECORDS = 5, 20
 _FLATTERED = (
     "The starting weights already fit the training rows. If they learned from these rows, none is "
-    "truly held out, and probabilities may be too sure."
+    "truly held out, and probabilities or intervals may be too sure."
+)
+_UNSCALED = (
+    "No layer that learns scales the model's outputs, so it learned the target in its own unit. "
+    "That is slow unless the target's size is near 1: end the model with a linear layer."
 )
 
 
@@ -58,6 +65,10 @@ class Trained:
     decision: Decision
     uncalibrated: dict[str, torch.Tensor]
     notes: list[str]
+
+    @property
+    def intervals(self) -> Intervals | None:
+        return self.decision.intervals
 
 
 def run_length(
@@ -104,7 +115,7 @@ class Course:
         self._runner, self._task = self.trainee.runner, self.settings.task
         self._device = self.device or self.trainee.home
         self._sample, y = self.train.take(np.arange(min(len(self.train), 8)))
-        self._labels_a_row = y[0].size
+        self._labels_a_row = 1 if self.train.targets else y[0].size
         steps, chooses = self.settings.steps, self.calibrate and self.may_shorten
         self._lengths = [steps // part for part in (_PARTS if chooses else (1,)) if part <= steps]
         self.checkpoint = self.checkpoint and self._identified(self.checkpoint)
@@ -112,10 +123,11 @@ class Course:
     def run(self) -> Trained:
         module, train = self.trainee.module, self.train
         layer, calibrator, warnings = None, None, []
-        if self.calibrate:
+        if self.calibrate or train.targets:
             layer = find_output_layer(self.build(), self._runner, self._sample)
-        if layer is not None:
-            warnings = [_FLATTERED] * self._already_fits(moved(module, self._device))
+        if layer or train.targets:
+            warnings = self._look_at_start(moved(module, self._device), layer)
+        if layer and isinstance(self._task, Classification):
             # The square loss leaves scores that are far too small, whatever the start.
             sharpens = self.settings.loss != self._task.loss_name() or not warnings
             calibrator = partial(self._task.calibration, shifts=bool(layer.bias), sharpens=sharpens)
@@ -127,16 +139,27 @@ class Course:
             scored = self._held_out(module, reserved)
             found = best_rehearsal(lambda *_: scored, 1, [decision.steps], self._task, calibrator)
             decision = replace(found, reserve=True)
-        before = {}
-        if layer is None:
-            decision = replace(decision, calibration=None)
-        elif decision.calibration:
-            before = layer.calibrate(module, decision.calibration)
+        decision = decision if layer else replace(decision, calibration=None)
+        change = decision.calibration
+        if isinstance(task := self._task, Regression) and task.standardized:
+            change = Calibration(task.spread, task.mean)
+            self.settings = replace(self.settings, task=task.in_own_unit())
+        before = layer.calibrate(module, change) if layer and change else {}
         named = as_given(module).named_parameters(remove_duplicate=False)
         uncalibrated = {name: before[parameter] for name, parameter in named if parameter in before}
         notes = self._notes(decision, scalable=bool(layer)) + warnings if self.calibrate else []
+        notes += [_UNSCALED] * bool(train.targets and not layer)
         measured = self._measured(run, train, changed=bool(before))
         return Trained(run.history, *measured, decision, uncalibrated, notes)
+
+    def _look_at_start(self, module: nn.Module, layer: OutputLayer | None) -> list[str]:
+        """Settle a regression's unit. Warn if it may have seen the rows that will be held out."""
+        scores, targets = self._scores(module, self.train, _ENOUGH_LABELS)
+        if isinstance(self._task, Regression):
+            self._task = learnable(self._task, layer, scores, targets)
+            self.settings = replace(self.settings, task=self._task)
+        guessing = self._task.baseline_log_loss(targets)
+        return [_FLATTERED] * bool(self._task.log_losses(scores, targets).mean() < _FITS * guessing)
 
     def _identified(self, checkpoint: Checkpoint) -> Checkpoint:
         """All that the phases share, so that they can take turns in one file."""
@@ -174,17 +197,18 @@ class Course:
     def _notes(self, decision: Decision, *, scalable: bool) -> list[str]:
         steps, longest = decision.steps, self.settings.steps
         shortened = f"On held-out training rows, {steps:,} steps did better than {longest:,}."
-        if decision.calibration:
+        subject = "Intervals" if self.train.targets else "Probabilities"
+        if decision.calibration or decision.intervals:
             state = f"calibrated on {decision.held_out:,} held-out labels"
-        elif scalable:
+        elif scalable or self.train.targets:
             state = "not calibrated: too few training rows could be held out"
         else:
             state = "not calibrated: no layer that learns scales the model's scores"
-        return [shortened] * (steps < longest) + [f"Probabilities are {state}."]
+        return [shortened] * (steps < longest) + [f"{subject} are {state}."]
 
     def _decision(self, calibrator: Calibrator | None) -> Decision:
         lengths, plain, saving = self._lengths, Decision(self.settings.steps), self.checkpoint
-        if not (calibrator or lengths[1:]):
+        if not (calibrator or lengths[1:] or (self.calibrate and self.train.targets)):
             return plain
         is_large = len(self.train) * self._labels_a_row >= _RESERVE_FOLDS * _ENOUGH_LABELS
         if saving and (saved := saving.saved()):
@@ -262,12 +286,6 @@ class Course:
             scales = "Check the scale of the inputs and of the starting weights."
             raise InputError(f"{run.diverged} {'Lower lr.' if self.lr else scales}")
         return run
-
-    def _already_fits(self, module: nn.Module) -> bool:
-        """Whether it may have seen the training rows, which would then flatter it if held out."""
-        scores, targets = self._scores(module, self.train, _ENOUGH_LABELS)
-        guessing = self._task.baseline_log_loss(targets)
-        return bool(self._task.log_losses(scores, targets).mean() < _FITS * guessing)
 
     def _held_out(self, module: nn.Module, rows: Examples) -> HeldOut:
         scores, targets = self._scores(module, rows, _MOST_LABELS)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,10 +23,14 @@ _TOLERANCE = 1e-4
 
 @dataclass(frozen=True)
 class OutputLayer:
-    """Scaling the parameters `scaled` scales the scores. Adding to `bias` adds to them."""
+    """Scaling the parameters `scaled` scales the scores. Adding to `bias` adds to them.
+
+    With `each_output`, scaling their i-th rows scales the i-th score alone.
+    """
 
     scaled: tuple[str, ...]
     bias: str | None
+    each_output: bool = False
 
     @torch.no_grad()
     def calibrate(
@@ -34,7 +39,7 @@ class OutputLayer:
         """Returns what each changed parameter held before."""
         before = {p: p.to(CPU, copy=True) for p in map(module.get_parameter, self.scaled)}
         for parameter in before:
-            parameter.mul_(calibration.scale)
+            _scale(parameter, calibration.scale if self.each_output else np.max(calibration.scale))
         if self.bias and calibration.shift:
             bias = module.get_parameter(self.bias)
             bias.add_(bias.new_tensor(calibration.shift).view_as(bias))
@@ -82,14 +87,27 @@ def find_output_layer(spare: nn.Module, runner: Runner, x: np.ndarray) -> Output
             scaled = names
     else:
         return None
+    factors = np.arange(2.0, 2 + plain[0].numel())
+    each_output = all(parameters[name].shape[:1] == factors.shape for name in names) and _close(
+        scores(names, partial(_scale, factors=factors)).reshape(len(plain), -1),
+        plain.reshape(len(plain), -1) * torch.tensor(factors),
+    )
     for name in names:
         bias = parameters[name]
         if bias.numel() in (plain.shape[-1], plain[0].numel()):
             shift = _LARGE * torch.linspace(-1, 2, bias.numel())
             moved = scores([name], partial(torch.Tensor.add_, other=shift.view_as(bias)))
             if _close((moved - plain).reshape(-1, len(shift)), shift):
-                return OutputLayer(tuple(names), name)
-    return OutputLayer(tuple(names), None)
+                return OutputLayer(tuple(names), name, each_output)
+    return OutputLayer(tuple(names), None, each_output)
+
+
+def _scale(parameter: torch.Tensor, factors: Any) -> None:
+    """By one number, or by one for each row."""
+    if np.ndim(factors):
+        parameter.movedim(0, -1).mul_(parameter.new_tensor(factors))
+    else:
+        parameter.mul_(float(factors))
 
 
 def _last_first(module: nn.Module, x: torch.Tensor) -> Iterator[list[str]]:

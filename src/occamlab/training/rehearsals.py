@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from occamlab.data.tasks import Calibration, Task
+from occamlab.data.tasks import Calibration, Regression, Task
+from occamlab.training.intervals import Intervals
 
 HeldOut = tuple[np.ndarray, np.ndarray]  # scores and targets
 Calibrator = Callable[[np.ndarray, np.ndarray], Calibration]
@@ -27,11 +28,22 @@ class Decision:
     calibration: Calibration | None = None
     held_out: int = 0
     log_loss: float | None = None
+    intervals: Intervals | None = None
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Decision":
         calibration = saved["calibration"] and Calibration(**saved["calibration"])
-        return cls(**{**saved, "calibration": calibration})
+        intervals = saved.get("intervals") and Intervals(**saved["intervals"])
+        return cls(**{**saved, "calibration": calibration, "intervals": intervals})
+
+    @classmethod
+    def from_held_out(
+        cls, steps: int, scores: np.ndarray, targets: np.ndarray, task: Task
+    ) -> "Decision":
+        log_loss = float(task.log_losses(scores, targets).mean())
+        numbers = isinstance(task, Regression)
+        intervals = Intervals.fit(task.predictions(scores), targets) if numbers else None
+        return cls(steps, held_out=len(targets), log_loss=log_loss, intervals=intervals)
 
 
 class _Rehearsal:
@@ -45,7 +57,9 @@ class _Rehearsal:
         scores = calibration(scores) if calibration else scores
         self.losses = task.log_losses(scores, targets)
         self.error = task.row_errors(scores, targets).sum()
-        self.decision = Decision(steps, False, calibration, len(targets), float(self.losses.mean()))
+        self.decision = replace(
+            Decision.from_held_out(steps, scores, targets, task), calibration=calibration
+        )
 
     def beats(self, other: "_Rehearsal", standard_errors: float) -> bool:
         gains = other.losses - self.losses

@@ -12,8 +12,9 @@ from torch import nn
 from occamlab._core.arguments import one_of, true_or_false, whole_number
 from occamlab._core.errors import InputError
 from occamlab._core.formats import stamp
+from occamlab._core.messages import counted
 from occamlab._core.text import without_paths
-from occamlab.data.examples import Arrays, Examples, Split
+from occamlab.data.examples import Arrays, Examples
 from occamlab.models import Gaussian
 from occamlab.models.reading.model import Trainee
 from occamlab.models.running.devices import checked_device, device_of
@@ -147,16 +148,16 @@ def fitted_trainee(
     fresh_init = "spectral" if optimizer == "agd" else None
     trainee = problem.reading.trainee(problem.seed, init=init, fresh_init=fresh_init)
     task, train = problem.task, problem.split.train
-    if trainee.outputs == 1 and task.outputs > 2 and isinstance(train, Arrays):
-        note = (
-            "The model has one output, so it learns the audit's two-class task: the first "
-            f"{task.binary().first_positive} of the {task.outputs} classes against the rest."
+    if train.targets and trainee.outputs != task.outputs:
+        raise InputError(
+            f"The model has {counted(trainee.outputs, 'output')}, but the data has "
+            f"{train.labels_in_words}."
         )
-        warnings.warn(note, stacklevel=3)
-        halved = Split(problem.binary.train.noted(note), problem.binary.test)
-        problem = replace(problem, split=halved, task=task.binary())
-    elif max(trainee.outputs, 2) < task.outputs:
+    if max(trainee.outputs, 2) < task.outputs:
         raise too_few_outputs(trainee.outputs, task)
+    if train.targets:  # a final sigmoid is then part of the model
+        runner = replace(trainee.runner, squash=0)
+        trainee = replace(trainee, runner=runner, notes=problem.reading.model.notes)
     return _for_agd(trainee, train) if optimizer == "agd" else trainee, problem
 
 
@@ -192,6 +193,8 @@ def _summary(
         "data": {
             "name": train.name,
             "kind": train.kind,
+            "task": train.task,
+            "targets": list(train.targets),
             "train_rows": len(train),
             "test_rows": len(test),
             "input_shape": list(problem.reading.input_shape),
@@ -215,7 +218,7 @@ def _summary(
             "train_loss": last.train_loss,
             "train_error": last.train_error,
             "test_loss": last.test_loss,
-            "test_log_loss": trained.test_log_loss,
+            "test_log_loss": None if train.targets else trained.test_log_loss,
             "test_error": last.test_error,
             "test_error_stderr": stderr,
         },

@@ -1,0 +1,29 @@
+"""A regression is learned in standard scores, which the last layer then turns into the unit."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from occamlab.data.tasks import Regression
+from occamlab.training.output_layer import OutputLayer
+
+_CLEARLY_LOWER = 0.9
+
+
+def learnable(
+    task: Regression, layer: OutputLayer | None, scores: np.ndarray, targets: np.ndarray
+) -> Regression:
+    """The task, standardised only as far as `layer` can undo. `scores` are the starting model's.
+
+    A model that already answers in the targets' unit goes on doing so.
+    """
+    own = task.in_own_unit()
+    standard, as_given = (each.log_losses(scores, targets).mean() for each in (task, own))
+    if layer is None or as_given < _CLEARLY_LOWER * standard:
+        return own
+    mean, spread = np.array(task.mean), np.array(task.spread)
+    if not layer.bias:
+        mean, spread = 0 * mean, np.hypot(mean, spread)
+    if not layer.each_output:
+        spread[:] = np.sqrt((spread**2).mean())
+    return replace(task, mean=tuple(mean.tolist()), spread=tuple(spread.tolist()))
