@@ -18,7 +18,6 @@ from occamlab.data.examples import Arrays, Examples
 from occamlab.models import Gaussian
 from occamlab.models.reading.model import Trainee
 from occamlab.models.running.devices import checked_device, device_of
-from occamlab.models.running.unpacking import as_given
 from occamlab.optim import scale_inputs
 from occamlab.report.section import Summary
 from occamlab.report.trained import TrainingResult, require_no_other_run
@@ -28,6 +27,7 @@ from occamlab.training.optimizers import learning_rate
 from occamlab.training.settings import Settings
 from occamlab.training.stages import METHODS
 from occamlab.workflows.effort import Effort, checked_effort
+from occamlab.workflows.predict.assembling import training_result
 from occamlab.workflows.problem import Problem, too_few_outputs
 from occamlab.workflows.splits import training_split
 from occamlab.workflows.summaries import run_summary
@@ -138,7 +138,7 @@ def train(
         )
         trained = course.run()
     summary = _summary(problem, trainee, settings, trained, choices | {"augment": augment})
-    return TrainingResult(as_given(trainee.module), without_paths(summary), trained)
+    return training_result(problem, trainee, model, split, trained, without_paths(summary))
 
 
 def fitted_trainee(
