@@ -35,6 +35,7 @@ class Examples(ABC):
         target: the name of the label column, if there was one.
         context: what a model must know of the data, such as the size of the vocabulary. A
             function that builds a model is passed each entry that it has an argument for.
+        source_size: how many rows this part has in the source, if these are a sample of them.
         default_model: the built-in model that the commands use if none is named.
         layout: how a row is cut into entries, if the inputs came as a dictionary.
         origin: how these rows were chosen, if they are a test set.
@@ -49,6 +50,7 @@ class Examples(ABC):
     image_shape: tuple[int, int, int] | None = None
     target: str | None = None
     context: Mapping[str, Any] = field(default_factory=dict)
+    source_size: int | None = None
     default_model: str = "mlp"
     layout: Layout = ()
     origin: TestOrigin = "given"
@@ -153,7 +155,7 @@ class Arrays(Examples):
     def with_inputs(self, x: np.ndarray, *, layout: Layout, scaling: str) -> Self:
         """The same rows as a tokenizer's dictionary, or as a body's features."""
         kind = "dictionary" if layout else "features"
-        names = ("classes", "targets", "name", "target", "notes", "origin")
+        names = ("classes", "targets", "name", "target", "notes", "origin", "source_size")
         kept = {key: getattr(self, key) for key in names}
         return type(self)(x, self.y, kind=kind, scaling=scaling, layout=layout, **kept)
 

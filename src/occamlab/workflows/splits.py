@@ -1,12 +1,16 @@
 """From what a user names as data to training and test rows: of a table, a text or a folder."""
 
 import os
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from occamlab._core.arguments import seed_number
 from occamlab._core.errors import InputError
 from occamlab.data import Dataset, Split, load
+from occamlab.data.examples import Examples
 from occamlab.data.readers.image_folder import is_image_folder, read_image_folder
 from occamlab.data.readers.text import is_text_file, read_windows
 from occamlab.models import transformer
@@ -22,6 +26,34 @@ def classifier_data(model: Any, data: Any) -> Dataset:
         require_classifier(model)
     require_classifier(model, data := load(data))
     return data
+
+
+def sampled_split(
+    model: Any,
+    data: Any,
+    test: Any,
+    seed: int,
+    *,
+    most_rows: int,
+    group: Any = None,
+    time: Any = None,
+    image_size: int | None = None,
+) -> Split[Dataset]:
+    """Rows in memory, of any source. Arrays and tables come whole.
+
+    Of a source that is read row by row, both parts together are a random sample of at most
+    `most_rows`, and each has its true size in `source_size`.
+    """
+    if isinstance(data, str | os.PathLike) and is_image_folder(data):
+        split = training_split(model, data, test, seed, image_size=image_size or 64)
+        parts = []
+        for part, share in zip(split, (0.8, 0.2), strict=True):
+            rows = np.random.default_rng(seed).permutation(len(part))[: int(share * most_rows)]
+            known = {each.name: getattr(part, each.name) for each in fields(Examples)}
+            parts.append(Dataset(*part.take(rows), **known | {"source_size": len(part)}))
+        return Split(*parts)
+    tags = {name: tag for name, tag in (("group", group), ("time", time)) if tag is not None}
+    return load(classifier_data(model, data), **tags).split(seed, test=test)
 
 
 def training_split(
