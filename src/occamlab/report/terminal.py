@@ -1,16 +1,18 @@
 """A summary of any kind, fresh or saved, for a terminal."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from rich import box, table
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from occamlab._core.estimate import percent
+from occamlab._core.estimate import Estimate
 from occamlab._core.text import printable
+from occamlab.data.tasks import Classification, Regression
 from occamlab.report import posteriors
 from occamlab.report.claims import claims_text
 from occamlab.report.counts import counts_text
@@ -25,6 +27,7 @@ _METHODS = {
     "frozen": ["Frozen features: only the last layer was trained."],
     "layerwise": ["Layerwise: the blocks were trained in turn, and shared the steps equally."],
 }
+_ANY_REGRESSION = Regression((), (), ())  # all print their errors alike
 _WORDS = ("", "Candidate", "Notes", "Trained networks against")  # headings of columns that wrap
 
 
@@ -57,9 +60,13 @@ def plain_text(text: RenderableType) -> str:
 
 def training_text(summary: Summary) -> str:
     data, model, run = summary["data"], summary["model"], summary["training"]
-    error = percent(estimate_in(run, "test_error"))
+    show = _ANY_REGRESSION.show if data.get("task") == "regression" else Classification().show
     is_text = data["kind"] == "text"
     unit = " nats a character" if is_text and run["loss"] == "cross-entropy" else ""
+    errors = [
+        ["Test error", show(estimate_in(run, "test_error")), f"loss {run['test_loss']:.4g}{unit}"],
+        ["Training error", show(run["train_error"]), f"loss {run['train_loss']:.4g}"],
+    ]
     lines = [
         f"{model['description']} on {data['name']}",
         f"{run['steps']:,} steps ({run['epochs']:.1f} epochs of {data['train_rows']:,} "
@@ -67,14 +74,48 @@ def training_text(summary: Summary) -> str:
         f"Start: {model['init']}.",
         *_METHODS.get(run["method"], ()),
         "",
-        f"Test error      {error:<15} loss {run['test_loss']:.4g}{unit}",
-        f"Training error  {run['train_error']:<15.1%} loss {run['train_loss']:.4g}",
+        *_aligned(errors),
         "",
+        *(_beside_baselines(summary, show) if summary.get("baselines") else ()),
         data["scaling"],
         *data["notes"],
         *model["notes"],
     ]
     return printable("\n".join(lines))
+
+
+def _beside_baselines(summary: Summary, show: Callable[[Estimate | float], str]) -> list[str]:
+    """A column for the model and for each baseline, and a row for each measure that matters."""
+    data, run, linear = summary["data"], summary["training"], summary["baselines"]["linear"]
+    own = {key.removeprefix("test_"): value for key, value in run.items()} | {"name": "this model"}
+    models = [own, *filter(None, [linear, summary["baselines"]["constant"]])]
+    rows = [
+        ["On the test rows", *(each["name"].capitalize() for each in models)],
+        ["Error", *(show(estimate_in(each, "error")) for each in models)],
+    ]
+    notes = []
+    if data.get("task") == "regression":
+        names = data["targets"]
+        for index, name in enumerate(names if len(names) > 1 else ()):
+            rows.append([f"  {name}", *(show(each["target_errors"][index]) for each in models)])
+        unit = f"the unit of {names[0]}" if len(names) == 1 else "the targets' own units"
+        notes.append(f"Errors are root mean squares, in {unit}.")
+    else:
+        further = {"log_loss": ("Log loss", ".3f")}
+        if run["unequal_classes"]:
+            further |= {"balanced_error": ("Balanced error", ".1%"), "auc": ("AUC", ".3f")}
+        for key, (title, style) in further.items():
+            if all(each[key] is not None for each in models):
+                rows.append([title, *(format(each[key], style) for each in models)])
+    for part, verb in (("train", "fitted"), ("test", "tested")) if linear else ():
+        if (used := linear[f"{part}_rows"]) < (whole := data[f"{part}_rows"]):
+            notes.append(f"The {linear['name']} was {verb} on {used:,} of {whole:,} rows.")
+    return [*_aligned(rows), "", *notes]
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(14, *map(cell_len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(set_cell_size, row, widths)).rstrip() for row in rows]
 
 
 def _audit(summary: Summary) -> Lines:
