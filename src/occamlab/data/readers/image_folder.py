@@ -4,6 +4,7 @@ import io
 import math
 import os
 import statistics
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,11 +49,9 @@ class ImageFolder(Examples):
 
     def take(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> Pair:
         # Drawn here, so that the order in which threads finish does not matter.
-        draws = rng.random((len(rows), 5)) if self.augment and rng else [None] * len(rows)
-        with ThreadPoolExecutor(min(_READERS, os.cpu_count() or 1)) as pool:
-            pixels = np.stack(list(pool.map(self._read, rows, draws)))
-        x = (pixels / np.float32(255) - _MEAN) / _DEVIATION
-        return np.ascontiguousarray(x.transpose(0, 3, 1, 2)), self.y[rows]
+        draws = rng.random((len(rows), 5)) if self.augment and rng else None
+        paths = [self.root / self.files[row] for row in rows]
+        return load_images(paths, self.size, draws), self.y[rows]
 
     def fingerprint(self) -> str:
         """From the files' names and lengths: reading them all could take hours."""
@@ -63,13 +62,37 @@ class ImageFolder(Examples):
     def groups(self) -> Pair:
         return np.arange(len(self)), self.y
 
-    def _read(self, row: int, draw: np.ndarray | None) -> np.ndarray:
-        path = self.root / self.files[row]
-        with reading(path, "an image"):
-            image = open_image(path)
-        box = _centre(*image.size) if draw is None else _random_part(*image.size, draw)
-        pixels = np.asarray(image.resize((self.size, self.size), Image.Resampling.BILINEAR, box))
-        return pixels[:, ::-1] if draw is not None and draw[4] < 0.5 else pixels
+
+def image_files(source: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[Path]:
+    """The images at any depth under a folder, in order of path; or one file; or those listed."""
+    if not isinstance(source, str | os.PathLike):
+        files = [as_path("An image's path", each) for each in source]
+    elif (path := as_path("path", source)).is_dir():
+        files = [path / file for file in sorted(_images_under(path))]
+    else:
+        files = [path]
+    if missing := [os.fspath(file) for file in files if not file.is_file()]:
+        raise InputError(f"No such image: {listing(missing)}.")
+    if not files:
+        raise InputError(f"{source} holds no images ({', '.join(SUFFIXES)}).")
+    return files
+
+
+def load_images(paths: Sequence[Path], size: int, draws: np.ndarray | None = None) -> np.ndarray:
+    """As `ImageFolder` gives them: their middles, or the parts that five draws for each choose."""
+    x = np.empty((len(paths), 3, size, size), np.float32)
+
+    def read(row: int) -> None:
+        with reading(paths[row], "an image"):
+            image = open_image(paths[row])
+        box = _centre(*image.size) if draws is None else _random_part(*image.size, draws[row])
+        pixels = np.asarray(image.resize((size, size), Image.Resampling.BILINEAR, box))
+        pixels = pixels[:, ::-1] if draws is not None and draws[row, 4] < 0.5 else pixels
+        x[row] = ((pixels / np.float32(255) - _MEAN) / _DEVIATION).transpose(2, 0, 1)
+
+    with ThreadPoolExecutor(min(_READERS, os.cpu_count() or 1)) as pool:
+        list(pool.map(read, range(len(paths))))
+    return x
 
 
 def is_image_folder(path: str | os.PathLike[str]) -> bool:
@@ -120,13 +143,30 @@ def _list_images(folder: Path) -> list[tuple[str, str]]:
     return found
 
 
+def _images_under(folder: Path) -> Iterator[str]:
+    """Their paths within it, less hidden ones."""
+    for place, folders, files in os.walk(folder, onerror=_unreadable, followlinks=True):
+        above = Path(place).resolve() / "_"  # a link back up would never end
+        shown = (name for name in folders if not name.startswith((".", "__MACOSX")))
+        folders[:] = [name for name in shown if Path(place, name).resolve() not in above.parents]
+        within = "".join(f"{part}/" for part in Path(place).relative_to(folder).parts)
+        yield from (within + f for f in files if f[0] != "." and f.lower().endswith(SUFFIXES))
+
+
+def _unreadable(error: OSError) -> None:
+    raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
+
+
 def open_image(file: Path | BinaryIO) -> Image.Image:
     """Upright, and in RGB."""
     with Image.open(file) as stored:
-        image = ImageOps.exif_transpose(stored)
+        return eight_bit(ImageOps.exif_transpose(stored)).convert("RGB")
+
+
+def eight_bit(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I;16"):  # Pillow would clip these at 255
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    return image.convert("RGB")
+        return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    return image
 
 
 def decode_images(name: str, files: Any) -> np.ndarray:
