@@ -301,10 +301,12 @@ def test_choosing_the_label():
     ("frame", "target", "cause"),
     [
         (table(target=[0, 1, 1]), None, "--target .target= in Python.*: 'label', 'target'"),
-        (table(label=None, b=np.linspace(0, 1, ROWS)), None, "No column .* looks like a label"),
+        (
+            table(label=None, b=np.linspace(0, 1, ROWS)),
+            None,
+            "Which column .* Columns: 'size', 'b'",
+        ),
         (table(), "lable", "Did you mean 'label'"),
-        (table(), "size", "'size' looks continuous"),
-        (table(label=range(20, 50)), None, "looks continuous: 30 different numbers from 20 to 49"),
         (table(label=["a"]), None, "only one class, 'a'"),
         (table(label=[None]), None, "no rows with a label"),
         (table(label=[0, 1, np.inf]), None, "infinite"),

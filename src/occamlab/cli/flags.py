@@ -24,7 +24,27 @@ Model = Annotated[
         "class that builds a module. Default: mlp, or what suits the data.",
     ),
 ]
-Target = Annotated[str | None, typer.Option(metavar="COLUMN", help="A table's label column.")]
+Target = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="A table's label column. Repeat it for several numbers."),
+]
+Task = Annotated[
+    str | None,
+    typer.Option(
+        metavar="classification|regression", help="Default: regression if the target is continuous."
+    ),
+]
+Group = Annotated[
+    str | None,
+    typer.Option(
+        metavar="COLUMN",
+        help="Rows that share a value here, such as one patient's, stay on one side of the split.",
+    ),
+]
+Time = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN", help="Test on the latest rows, by these dates or numbers."),
+]
 Text = Annotated[
     str | None,
     typer.Option(

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 
 # Flags that say how to read the data and the model, which the functions below turn into arguments.
-_READING = {"data", "model", "target", "text", "max_tokens", "sigma_w", "sigma_b", "mean", "std"}
+_LOADING = ("target", "task", "group", "time", "text", "max_tokens")
+_READING = {"data", "model", *_LOADING, "sigma_w", "sigma_b", "mean", "std"}
 _LOCAL = {"out", "json", "scheduler"}  # they change no result
 
 
@@ -37,15 +38,21 @@ def dataset(context: typer.Context) -> "Dataset":
     """Call it before importing a workflow, so that a bad file need not wait for torch."""
     from occamlab.data import load
 
-    data, target, text, most = map(context.params.get, ("data", "target", "text", "max_tokens"))
-    column: Any = False if text and text.lower() == "none" else text
-    return load(data, target=target, text=column, max_tokens=most)
+    given = loading(context)
+    if given.get("text", "").lower() == "none":
+        given["text"] = False
+    return load(context.params["data"], **given)
+
+
+def loading(context: typer.Context) -> dict[str, Any]:
+    """The flags that were given on how to read the data."""
+    values = {key: context.params.get(key) for key in _LOADING}
+    return {key: value for key, value in values.items() if value not in (None, (), [])}
 
 
 def source(context: typer.Context) -> "Dataset | str":
     """`dataset`, but left as a path where it may be a text or a folder of images."""
-    is_plain = all(context.params[key] is None for key in ("target", "text", "max_tokens"))
-    return context.params["data"] if is_plain else dataset(context)
+    return dataset(context) if loading(context) else context.params["data"]
 
 
 def initialization(sigma_w: float | None, sigma_b: float | None) -> "Gaussian | None":

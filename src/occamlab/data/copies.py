@@ -1,6 +1,8 @@
 """Rows that are copies of one another, and so must not stand on both sides of a split."""
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from occamlab._core.fingerprints import first_equal_rows
 
@@ -30,3 +32,19 @@ def copy_groups(x: np.ndarray) -> np.ndarray:
         if chance < _CHANCE_SHARE * np.sum(size[copied] * (size[copied] - 1.0)):
             return np.where(copied[group], first[group], own)
     return own
+
+
+def with_copies(groups: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """Groups, numbered from 0 in order of appearance, with those that share a copy as one.
+
+    Copies that would chain most rows into one group are ordinary inputs, and join nothing.
+
+    >>> with_copies(np.array([7, 7, 5, 3, 3, 4]), np.array([0, 1, 1, 3, 4, 5])).tolist()
+    [0, 0, 0, 1, 1, 2]
+    """
+    _, first, group = np.unique(groups, return_index=True, return_inverse=True)
+    group = np.argsort(np.argsort(first))[group]
+    links = sparse.coo_array((np.ones(len(group)), (group, group[copies])), (len(first),) * 2)
+    joined = connected_components(links, directed=False)[1].astype(np.int64)[group]
+    is_chained = np.bincount(joined).max() > np.bincount(group).max() + len(group) / 2
+    return group if is_chained else joined

@@ -12,11 +12,12 @@ import numpy as np
 
 from occamlab._core.fingerprints import fingerprint
 from occamlab._core.messages import counted
-from occamlab.data.copies import copy_groups
+from occamlab.data.copies import copy_groups, with_copies
 from occamlab.data.packing import Layout
 
 Pair = tuple[np.ndarray, np.ndarray]
-TestOrigin = Literal["given", "official", "random"]
+TaskName = Literal["classification", "regression"]
+TestOrigin = Literal["given", "official", "random", "groups", "latest", "latest groups"]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -70,8 +71,12 @@ class Examples(ABC):
     def groups(self) -> Pair:
         """For each row, a number shared by the rows to hold out with it, and its stratum."""
 
+    def times(self) -> np.ndarray | None:
+        """For each row its time, if the rows to hold out are the latest."""
+        return None
+
     @property
-    def task(self) -> Literal["classification", "regression"]:
+    def task(self) -> TaskName:
         return "regression" if self.targets else "classification"
 
     @property
@@ -116,9 +121,25 @@ class Raw(Protocol):
         """`data` with its x, as fitted for `like`, or else on these `rows` (named for notes)."""
 
 
+@dataclass(frozen=True, eq=False)
+class Tag:
+    """Each row's group, as a hash of its name, or its time, in seconds since 1970 if a date."""
+
+    values: np.ndarray
+    column: str | None = None
+    is_date: bool = False
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        return replace(self, values=self.values[rows])
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Arrays(Examples):
-    """Examples that are all in memory. From `test_start` on, they are the official test set."""
+    """Examples that are all in memory. From `test_start` on, they are the official test set.
+
+    `table` is the whole `RawTable` that they were read from, if any, and `source_rows` their
+    positions in it or in the arrays.
+    """
 
     x: np.ndarray
     y: np.ndarray
@@ -126,6 +147,10 @@ class Arrays(Examples):
     feature_names: tuple[str, ...] | None = None
     test_start: int | None = None
     raw: Raw | None = None
+    table: Any = None
+    source_rows: np.ndarray | None = None
+    group: Tag | None = None
+    time: Tag | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -141,7 +166,21 @@ class Arrays(Examples):
         return fingerprint(np.asarray(self.x), np.asarray(self.y))
 
     def groups(self) -> Pair:
-        return copy_groups(self.x), np.zeros(len(self), np.int64) if self.targets else self.y
+        strata = np.zeros(len(self), np.int64) if self.targets else self.y
+        if self.group:
+            return with_copies(self.group.values, copy_groups(self.x)), strata
+        if (times := self.times()) is not None:
+            return np.unique(times, return_inverse=True)[1], strata
+        return copy_groups(self.x), strata
+
+    def times(self) -> np.ndarray | None:
+        return self.time.values if self.time and np.ptp(self.time.values) else None
+
+    def select(self, rows: np.ndarray | slice) -> Self:
+        """Some of the rows, with all that is known of each."""
+        names = ("x", "y", "raw", "source_rows", "group", "time")
+        known = {name: each for name in names if (each := getattr(self, name)) is not None}
+        return replace(self, test_start=None, **{name: known[name][rows] for name in known})
 
     @property
     def views(self) -> list[tuple[int, ...]]:
@@ -156,7 +195,7 @@ class Arrays(Examples):
         """The same rows as a tokenizer's dictionary, or as a body's features."""
         kind = "dictionary" if layout else "features"
         names = ("classes", "targets", "name", "target", "notes", "origin", "source_size")
-        kept = {key: getattr(self, key) for key in names}
+        kept = {key: getattr(self, key) for key in (*names, "source_rows", "group", "time")}
         return type(self)(x, self.y, kind=kind, scaling=scaling, layout=layout, **kept)
 
 
@@ -178,6 +217,9 @@ class _Subset(Examples):
         groups, strata = self.whole.groups()
         return groups[self.rows], strata[self.rows]
 
+    def times(self) -> np.ndarray | None:
+        return None if (times := self.whole.times()) is None else times[self.rows]
+
     @property
     def views(self) -> list[tuple[int, ...]]:
         return self.whole.views
@@ -198,5 +240,9 @@ class Split(NamedTuple, Generic[Part_co]):
 
     @property
     def test_origin(self) -> TestOrigin:
-        """Whether the test rows were "given", set aside by the source ("official") or "random"."""
+        """How the test rows were chosen.
+
+        They were "given", set aside by the source ("official"), drawn as "random" rows or as whole
+        "groups", or they are the "latest" rows or the "latest groups".
+        """
         return self.test.origin

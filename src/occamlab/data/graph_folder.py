@@ -14,7 +14,7 @@ from occamlab._core.errors import InputError
 from occamlab._core.messages import counted, listing, quoted
 from occamlab.data.encoding.columns import read_column
 from occamlab.data.encoding.numerals import Reading
-from occamlab.data.examples import Arrays
+from occamlab.data.examples import Arrays, TaskName
 from occamlab.data.graphs import assemble
 from occamlab.data.labels import CONVENTIONAL_NAMES
 from occamlab.data.readers.cells import is_missing
@@ -27,7 +27,7 @@ _TARGETS = ("target", "dst", "to", "v", "node2", "id2", "targetid", "tonodeid", 
 _PARTS = ("train", "training", "test", "testing", "val", "valid", "validation", "dev", "none")
 
 
-def read_graph(folder: Path, edge_file: Path, target: str | None) -> Arrays:
+def read_graph(folder: Path, edge_file: Path, target: str | None, task: TaskName | None) -> Arrays:
     if not (label_file := find_file(folder, "labels")):
         raise InputError(f"{folder} has edges but no labels. Add labels.txt, .csv or .tsv.")
     listed = {row.cells[0] for row in Sheet.read(label_file, NODE_COLUMNS).rows}
@@ -47,8 +47,9 @@ def read_graph(folder: Path, edge_file: Path, target: str | None) -> Arrays:
     y = [None if is_missing(label := labels.get(node, "")) else label for node in nodes]
     names = None if nodes == list(map(str, range(len(nodes)))) else tuple(nodes)
     notes = [note for sheet in sheets for note in sheet.notes]
-    data = assemble(pairs, y, features, masks[0], masks[1], notes, names)
-    return replace(data, name=folder.resolve().name, target=target)
+    data = assemble(pairs, y, features, masks[0], masks[1], notes, names, task)
+    targets = (target,) if target and data.targets else data.targets
+    return replace(data, name=folder.resolve().name, target=target, targets=targets)
 
 
 def _edges(sheet: Sheet) -> list[Row]:

@@ -13,7 +13,7 @@ from occamlab._core.arguments import check_values, numeric_array
 from occamlab._core.errors import InputError
 from occamlab._core.fingerprints import fingerprint
 from occamlab._core.messages import counted
-from occamlab.data.examples import Arrays
+from occamlab.data.examples import Arrays, TaskName
 from occamlab.data.labels import read_labels, spell
 
 _ZEROS = re.compile(r"[.,]0+(e\+00)?$")
@@ -65,7 +65,7 @@ class Graph:
         return fingerprint(str(self.features.shape), self.edge_index, places, self.features.data)
 
 
-def from_geometric(source: Any) -> Arrays:
+def from_geometric(source: Any, task: TaskName | None = None) -> Arrays:
     """PyTorch Geometric's `Data`, or anything with its attributes."""
     x, y, train, test, weights = (
         getattr(source, key, None) for key in ("x", "y", "train_mask", "test_mask", "edge_weight")
@@ -73,17 +73,24 @@ def from_geometric(source: Any) -> Arrays:
     if y is None:
         raise InputError("The graph has no y. Give it a label for each node.")
     notes = [] if weights is None else ["The edges' weights are ignored."]
-    return assemble(source.edge_index, y, x, train, test, notes)
+    return assemble(source.edge_index, y, x, train, test, notes, task=task)
 
 
 def assemble(
-    edges: Any, y: Any, features: Any, train: Any, test: Any, notes: list[str], names: Any = None
+    edges: Any,
+    y: Any,
+    features: Any,
+    train: Any,
+    test: Any,
+    notes: list[str],
+    names: Any = None,
+    task: TaskName | None = None,
 ) -> Arrays:
     """`from_edges`, with `notes` on how its arguments were read, to which it adds."""
-    labels, labeled = _labels(y)
+    labels, labeled = _labels(y, task)
     graph = Graph(_adjacency(edges, len(labels), notes), _features(features, len(labels)), names)
     nodes, test_start = _chosen_nodes(labeled, train, test, notes)
-    data = read_labels(labels[nodes], len(nodes))
+    data = read_labels(labels[nodes], len(nodes), task)
     scaling = "Each input is a node of the graph. Node features were used as given."
     if features is None:
         scaling = "Each input is a node of the graph. With no features given, each has its own."
@@ -97,10 +104,11 @@ def assemble(
         context={"graph": graph},
         default_model="gcn",
         test_start=test_start,
+        source_rows=nodes,
     )
 
 
-def _labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
+def _labels(y: Any, task: TaskName | None) -> tuple[np.ndarray, np.ndarray]:
     """The labels, and which nodes have one."""
     labels = np.asarray(y.detach().cpu().numpy() if hasattr(y, "detach") else y, dtype=object)
     if labels.ndim == 2 and labels.shape[1] == 1:
@@ -109,7 +117,8 @@ def _labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
         raise InputError(f"y must hold one label for each node, but has shape {labels.shape}.")
     labeled = ~pd.isna(labels)
     spelled = np.array([_ZEROS.sub("", spell(label)) for label in labels], dtype=object)
-    if set(spelled[labeled]) not in ({"-1", "1"}, {"-1", "+1"}):
+    task = task or read_labels(labels[labeled], int(labeled.sum())).task
+    if task != "regression" and set(spelled[labeled]) not in ({"-1", "1"}, {"-1", "+1"}):
         labeled &= spelled != "-1"
     if not labeled.any():
         raise InputError("No node of the graph has a label.")

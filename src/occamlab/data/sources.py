@@ -14,7 +14,7 @@ from occamlab._core.messages import listing, quoted
 from occamlab.data import graph_folder, graphs, tabular
 from occamlab.data.encoding.tokens import TextChoice, as_texts, with_tokens
 from occamlab.data.examples import Arrays
-from occamlab.data.labels import read_labels
+from occamlab.data.labels import LabelChoice, as_task, read_labels
 from occamlab.data.readers import arrays, downloads, image_folder, images, synthetic
 from occamlab.data.readers.formats import parquet_parts, read_table
 from occamlab.data.readers.graph_sheets import find_file
@@ -25,56 +25,62 @@ from occamlab.data.readers.table import RawTable, from_frame, is_frame
 NAMES = ("digits", "boolean", "gaussian", *downloads.RELEASES)
 
 
-def read(source: Any, target: str | None, text: TextChoice, like: Arrays | None = None) -> Arrays:
+def read(source: Any, labels: LabelChoice, text: TextChoice, like: Arrays | None = None) -> Arrays:
     """`load` without the checks that a small test set may fail. `like` is its training set."""
-    wanted = target or (like.target if like else None)
+    asked = labels.columns
+    if like is not None:
+        several = like.targets if like.table and {*like.targets} <= like.table.cells.keys() else ()
+        labels = LabelChoice((like.target,) if like.target else several, like.task)
     if isinstance(source, str) and _built_in_name(source) == "boolean":
-        return synthetic.boolean(source, target)
+        return as_task(synthetic.boolean(source, None if like else labels.column), labels.task)
     is_pair = isinstance(source, tuple | list) and len(source) == 2
-    data = _read_pair(source[0], source[1], text, not like) if is_pair else _open(source, wanted)
+    if is_pair:
+        data: RawTable | Arrays = _read_pair(source[0], source[1], labels, text, not like)
+    else:
+        data = _open(source, labels)
     if isinstance(data, RawTable):
-        return tabular.from_table(data, wanted, text, not like)
-    if target not in (None, data.target):
+        return tabular.from_table(data, labels, text, like)
+    if asked not in ((), (data.target,), data.targets):
         raise InputError(
-            f"The target {quoted(target)} does not apply: {data.name} already has its labels."
+            f"The target {listing(asked)} does not apply: {data.name} already has its labels."
         )
-    return data
+    return as_task(data, labels.task)
 
 
-def _open(source: Any, target: str | None) -> RawTable | Arrays:
+def _open(source: Any, labels: LabelChoice) -> RawTable | Arrays:
     if isinstance(source, str) and (name := _built_in_name(source)):
         if name == "gaussian":
             return synthetic.gaussian(source)
         if source.partition(":")[2].strip():
             raise InputError(f"{name} takes no options, but got {quoted(source)}.")
-        return images.digits() if name == "digits" else _read_path(downloads.fetch(name), target)
+        return images.digits() if name == "digits" else _read_path(downloads.fetch(name), labels)
     if isinstance(source, str | os.PathLike):
-        return _read_path(source, target)
+        return _read_path(source, labels)
     if isinstance(source, Arrays):
         return source
     if is_frame(source):
         return from_frame(source)
     if hasattr(source, "edge_index"):
-        return graphs.from_geometric(source)
+        return graphs.from_geometric(source, labels.task)
     torch = sys.modules.get("torch")  # if it was never imported, this is no torch object
     if torch is not None and isinstance(source, torch.utils.data.DataLoader):
         raise InputError("Pass the DataLoader's data set, `loader.dataset`, not the loader.")
     if torch is not None and isinstance(source, torch.utils.data.Dataset):
-        return arrays.from_torch(source)
+        return arrays.from_torch(source, labels.task)
     raise InputError(
         f"Cannot read data from an object of type {type(source).__name__}. Pass a name, a path, "
         "a pandas, Polars or Arrow table, an (x, y) pair or a torch Dataset."
     )
 
 
-def _read_pair(x: Any, y: Any, text: TextChoice, encode: bool) -> Arrays:
+def _read_pair(x: Any, y: Any, labels: LabelChoice, text: TextChoice, encode: bool) -> Arrays:
     if is_frame(x):
-        return tabular.from_pair(x, y, text, encode)
+        return tabular.from_pair(x, y, labels, text, encode)
     if isinstance(x, Mapping):
-        return arrays.from_dictionary(x, y)
+        return arrays.from_dictionary(x, y, labels.task)
     if text.column is False or (texts := as_texts(x)) is None:
-        return arrays.from_pair(x, y)
-    return with_tokens(replace(read_labels(y, len(texts)), name="texts"), texts, text)
+        return arrays.from_pair(x, y, task=labels.task)
+    return with_tokens(replace(read_labels(y, len(texts), labels.task), name="texts"), texts, text)
 
 
 def _built_in_name(source: str) -> str | None:
@@ -84,21 +90,21 @@ def _built_in_name(source: str) -> str | None:
     return None if name in downloads.RELEASES and images.find_sets(Path(source)) else name
 
 
-def _read_path(source: Any, target: str | None) -> RawTable | Arrays:
+def _read_path(source: Any, labels: LabelChoice) -> RawTable | Arrays:
     path = Path(os.path.expanduser(source))
     if not os.fspath(source) or not os.path.exists(path):
         raise InputError(_not_found(os.fspath(source), path))
     if path.suffix.lower() == ".npz":
-        return from_npz(path, target)
+        return from_npz(path, labels)
     if not path.is_dir():
         return read_table(path)
     with reading(path, "a folder of data"):
         if edges := find_file(path, "edges"):
-            return graph_folder.read_graph(path, edges, target)
+            return graph_folder.read_graph(path, edges, labels.column, labels.task)
         if len(sets := images.find_sets(path)) > 1:
             raise InputError(f"{path} holds several data sets; pass one of {listing(sets)}.")
         if sets:
-            return images.read_set(sets[0], target)
+            return images.read_set(sets[0], labels.column)
         if parquet_parts(path):
             return read_table(path)
         if any(file.suffix.lower() in image_folder.SUFFIXES for file in path.rglob("*")):

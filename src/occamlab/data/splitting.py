@@ -8,13 +8,15 @@ from occamlab._core.arguments import seed_number
 from occamlab._core.errors import InputError
 from occamlab._core.fingerprints import first_equal_rows
 from occamlab._core.messages import counted, listing, quoted
-from occamlab.data.copies import copy_groups
+from occamlab.data import holding_out
+from occamlab.data.copies import copy_groups, with_copies
 from occamlab.data.encoding.tokens import Texts
 from occamlab.data.examples import AnyArrays, Arrays, Split, TestOrigin
+from occamlab.data.holding_out import TEST_SHARE
+from occamlab.data.labels import require_varied
 from occamlab.data.packing import require_same_layout
 from occamlab.data.tabular import Columns, comparable, require_inputs
 
-TEST_SHARE = 0.2
 _ROWS = "the training rows"
 
 
@@ -27,15 +29,33 @@ def split(data: AnyArrays, seed: int, test: AnyArrays | None) -> Split[AnyArrays
     elif data.test_start is not None:
         test = _take(data, slice(data.test_start, None))
         note = f"The test set is the {counted(len(test), 'row')} that the source sets aside."
+    elif data.group or data.time:
+        is_train, is_test, origin, notes = _by_tags(data, seed)
+        test = replace(_take(data, np.flatnonzero(is_test)), origin=origin)
+        return _with_repeats_noted(_fitted(_take(data, order[is_train[order]]), test, notes))
     else:
         is_test, notes = _held_out(data, order)
         return random_split(data, order[~is_test], order[is_test], notes)
-    train, test = _fitted(_take(data, order), replace(test, origin=origin), [note])
+    train = _take(data, order)
+    notes = [note, *holding_out.overlaps(train, test)]
+    return _with_repeats_noted(_fitted(train, replace(test, origin=origin), notes))
+
+
+def _by_tags(data: Arrays, seed: int) -> holding_out.Parting:
+    groups = data.group and data.group.values
+    if data.time:
+        return holding_out.latest(data.time, groups)
+    groups = with_copies(np.asarray(groups), copy_groups(comparable(data)))
+    return holding_out.whole_groups(groups, None if data.targets else data.y, seed)
+
+
+def _with_repeats_noted(split: Split[AnyArrays]) -> Split[AnyArrays]:
+    train, test = split
     repeats = np.count_nonzero(first_equal_rows(train.x, test.x)[len(train) :] < len(train))
     if repeats and copy_groups(np.concatenate([train.x, test.x]))[len(train) :].min() < len(train):
         note = f"{repeats:,} of the test rows repeat training rows, which flatters the test error."
         return Split(train.noted(note), test.noted(note))
-    return Split(train, test)
+    return split
 
 
 def random_split(
@@ -52,7 +72,8 @@ def _held_out(data: Arrays, order: np.ndarray) -> tuple[np.ndarray, list[str]]:
         raise InputError(f"{data.name} has {len(data)} rows; a split needs at least 3.")
     groups = copy_groups(comparable(data))
     place = np.argsort(order)[groups[order]]  # a copy takes the place of its original
-    place[np.isin(place, place[np.unique(data.y[order], return_index=True)[1]])] = -1
+    if not data.targets:
+        place[np.isin(place, place[np.unique(data.y[order], return_index=True)[1]])] = -1
     if not (is_test := place >= max(0, np.sort(place)[-round(TEST_SHARE * len(data))])).any():
         raise InputError(f"{data.name} has too few rows to train on each class and test on others.")
     notes = []
@@ -63,16 +84,17 @@ def _held_out(data: Arrays, order: np.ndarray) -> tuple[np.ndarray, list[str]]:
 
 def _take(data: AnyArrays, rows: np.ndarray | slice) -> AnyArrays:
     x = data.x[:, :0] if data.raw else data.x  # which will be encoded again
-    raw = data.raw and data.raw[rows]
-    return replace(data, x=x[rows], y=data.y[rows], raw=raw, test_start=None)
+    return replace(data, x=x).select(rows)
 
 
 def _fitted(train: AnyArrays, test: AnyArrays, notes: list[str]) -> Split[AnyArrays]:
     """Both parts, with an encoding or a vocabulary from the training rows."""
-    if len(present := np.unique(train.y)) < 2:
+    if train.targets:
+        require_varied(train, f"all training rows of {train.name}")
+    elif len(present := np.unique(train.y)) < 2:
         only = quoted(train.classes[present[0]])
         raise InputError(f"All training rows of {train.name} have one class, {only}.")
-    if absent := listing(np.delete(train.classes, present)):
+    elif absent := listing(np.delete(train.classes, present)):
         notes = [*notes, f"These classes have no training row: {absent}."]
     if train.raw and test.raw:
         train = train.raw.encode(train, _ROWS)
@@ -98,6 +120,8 @@ def _matched(test: AnyArrays, train: Arrays) -> AnyArrays:
         test = test.noted(
             "The test set came in another form than the training set: check its scale."
         )
+    if train.targets:
+        return _with_same_targets(test, train)
     index = {name: i for i, name in enumerate(train.classes)}
     if unknown := [test.classes[i] for i in np.unique(test.y) if test.classes[i] not in index]:
         raise InputError(
@@ -106,3 +130,14 @@ def _matched(test: AnyArrays, train: Arrays) -> AnyArrays:
         )
     renumbered = np.array([index.get(name, -1) for name in test.classes], dtype=np.int64)
     return replace(test, y=renumbered[test.y], classes=train.classes)
+
+
+def _with_same_targets(test: AnyArrays, train: Arrays) -> AnyArrays:
+    if len(test.targets) != len(train.targets):
+        raise InputError(
+            f"The test set has {test.labels_in_words}, but the training set has "
+            f"{train.labels_in_words}."
+        )
+    if test.targets != train.targets and {*test.targets} == {*train.targets}:
+        test = replace(test, y=test.y[:, [test.targets.index(name) for name in train.targets]])
+    return replace(test, targets=train.targets)

@@ -1,6 +1,6 @@
 """A table as labelled rows: which column is the label, and which are the inputs."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -15,13 +15,13 @@ from occamlab.data.encoding import roles
 from occamlab.data.encoding.categories import Categories
 from occamlab.data.encoding.columns import Column, read_column
 from occamlab.data.encoding.encoding import Encoding, fit_encoding
-from occamlab.data.encoding.target import choose_target, read_classes
+from occamlab.data.encoding.target import read_target
 from occamlab.data.encoding.tokens import TextChoice, with_tokens
 from occamlab.data.examples import AnyArrays, Arrays
-from occamlab.data.labels import CONVENTIONAL_NAMES, read_labels
+from occamlab.data.labels import CONVENTIONAL_NAMES, LabelChoice, read_labels
 from occamlab.data.readers import arrays
 from occamlab.data.readers.image_folder import decode_images
-from occamlab.data.readers.table import RawTable, from_frame, in_parallel
+from occamlab.data.readers.table import RawTable, from_frame, in_parallel, is_frame
 
 _PROSE_WORDS, _PHRASE_WORDS = 8, 2
 
@@ -56,34 +56,49 @@ class Columns:
         )
 
 
-def from_table(table: RawTable, target: str | None, text: TextChoice, encode: bool) -> Arrays:
+def from_table(
+    table: RawTable, choice: LabelChoice, text: TextChoice, like: Arrays | None
+) -> Arrays:
+    """A test set is read `like` its training set, and left for that one's encoding."""
     unnamed = (name for name in table.cells if name.startswith("unnamed "))
     margins = {name for name in unnamed if table.cells[name].unique().to_pylist() in ([""], [None])}
     table = replace(table, cells={n: c for n, c in table.cells.items() if n not in margins})
-    label, notes = choose_target(table, target)
-    rows, data = read_classes(table, label)
-    data = replace(data, notes=(*table.notes, *notes, *data.notes))
-    return _with_inputs(data, table, rows, text, encode)
+    data = read_target(table, choice, like)
+    labels = data.targets or (data.target,)
+    return _with_inputs(data, table, labels, choice, text, not like)
 
 
-def from_pair(frame: Any, labels: Any, text: TextChoice, encode: bool) -> Arrays:
+def from_pair(
+    frame: Any, labels: Any, choice: LabelChoice, text: TextChoice, encode: bool
+) -> Arrays:
     table, label = from_frame(frame), getattr(labels, "name", getattr(labels, "_name", None))
-    data = read_labels(labels, len(frame))
-    is_indexed = isinstance(labels, pd.Series) and isinstance(frame, pd.DataFrame)
-    if is_indexed and not labels.index.equals(frame.index) and labels.index.isin(frame.index).all():
-        raise InputError(
-            "x and y have the same index in different orders. Pass y.loc[x.index] to match "
-            "rows by index, or y.to_numpy() to match them by position."
-        )
+    data = read_labels(labels, len(frame), choice.task)
+    require_same_order(table, labels, "y")
     name = None if label is None else str(label)
-    for column in table.cells.keys() & ({name} if name else set(CONVENTIONAL_NAMES)):
-        codes = Categories.of(table.cells[column]).codes
-        if np.array_equal(pd.factorize(codes)[0], pd.factorize(data.y)[0]):
-            data = data.noted(f"Left out {quoted(name := column)}: it is the label.")
-            break
-    else:
-        name = None if name in table.cells else name
-    return _with_inputs(replace(data, target=name), table, np.arange(len(data)), text, encode)
+    names = {*data.targets} if is_frame(labels) else {name} if name else {*CONVENTIONAL_NAMES}
+    wanted = [pd.factorize(each)[0] for each in data.y.reshape(len(data), -1).T]
+    repeated = [c for c in table.cells if c in names and _is_among(table, c, wanted)]
+    if repeated:
+        data = data.noted(f"Left out {listing(repeated)}: it is the label.")
+    name = repeated[0] if repeated else None if name in table.cells else name
+    data = replace(data, target=None if data.targets[1:] else name)
+    data = replace(data, source_rows=np.arange(len(data)))
+    return _with_inputs(data, table, repeated, choice, text, encode)
+
+
+def _is_among(table: RawTable, name: str, wanted: list[np.ndarray]) -> bool:
+    codes = pd.factorize(Categories.of(table.cells[name]).codes)[0]
+    return any(np.array_equal(codes, each) for each in wanted)
+
+
+def require_same_order(table: RawTable, values: Any, name: str) -> None:
+    """Refuse values from pandas that matching by position would give to the wrong rows."""
+    is_indexed = isinstance(values, pd.Series | pd.DataFrame) and isinstance(table.lines, pd.Index)
+    if is_indexed and not values.index.equals(table.lines) and values.index.isin(table.lines).all():
+        raise InputError(
+            f"x and {name} have the same index in different orders. Pass {name}.loc[x.index] to "
+            f"match rows by index, or {name}.to_numpy() to match them by position."
+        )
 
 
 def comparable(data: Arrays) -> np.ndarray:
@@ -93,6 +108,8 @@ def comparable(data: Arrays) -> np.ndarray:
     steps = (s for s in raw.encoding.steps if not s.part.endswith(("sin)", "cos)", "(no date)")))
     parts = (raw.columns[step.column].parts[step.part] for step in steps)
     values = [part.codes if isinstance(part, Categories) else part for part in parts]
+    if not values:
+        return data.x
     return np.nan_to_num(np.column_stack(values)[raw.rows], copy=False, nan=np.inf)
 
 
@@ -102,16 +119,26 @@ def require_inputs(data: Arrays, rows: str) -> None:
 
 
 def _with_inputs(
-    data: Arrays, table: RawTable, rows: np.ndarray, text: TextChoice, encode: bool
+    data: Arrays,
+    table: RawTable,
+    labels: Collection[str | None],
+    choice: LabelChoice,
+    text: TextChoice,
+    encode: bool,
 ) -> Arrays:
     """Without `encode`, the columns are left for another table's encoding to read."""
-    if index := listing(n for n in table.index if n in table.cells and n != data.target):
+    group, time = (name and table.find(name) for name in (choice.group, choice.time))
+    aside, rows = (*labels, group), np.asarray(data.source_rows)
+    small = {n: c for n, c in table.cells.items() if not pa.types.is_binary(c.type)}
+    data = replace(data, table=replace(table, cells=small))
+    if index := listing(n for n in table.index if n in table.cells and n not in (*aside, time)):
         data = data.noted(
             f"Left out as the pandas index: {index}. To use it, call reset_index first."
         )
-    cells = {n: c for n, c in table.cells.items() if n not in (data.target, *table.index)}
+    cells = {n: c for n, c in table.cells.items() if n not in (*aside, *table.index)}
     if not cells:
-        raise InputError(f"{table.name} has only one column; a label and an input are needed.")
+        count = "only one column" if len(table.cells) == 1 else "no other column"
+        raise InputError(f"{table.name} has {count}; a label and an input are needed.")
     table, start = replace(table, cells=cells), int(np.sum(rows < (table.test_start or 0)))
     test_start = start if 0 < start < len(rows) else None
     data = replace(data, name=table.name, kind="table", test_start=test_start)
@@ -120,7 +147,7 @@ def _with_inputs(
     for name, files in cells.items():
         if name.endswith(".bytes") and pa.types.is_binary(files.type):  # Hugging Face's images
             data = _only(data, table, name.removesuffix(".bytes"), "images")
-            images = arrays.from_pair(decode_images(name, files.take(rows)), data.y)
+            images = arrays.from_pair(decode_images(name, files.take(rows)), np.zeros(len(rows)))
             scaling = "Pixels were divided by 255, and images brought to the commonest size."
             data = replace(data, x=images.x, kind=images.kind, image_shape=images.image_shape)
             return replace(data, scaling=scaling).noted(*images.notes)
@@ -140,7 +167,7 @@ def _with_inputs(
         notes.append(f"{quoted(first)} rises by 1 in each row. If it only numbers them, remove it.")
     columns = {name: column for name, column in columns.items() if name not in ids}
     whole: Any = Columns(table, rows, tuple(notes), columns).encode(data, "all rows")
-    has_only_prose = whole.raw.encoding.readings.keys() <= {*prose}
+    has_only_prose = whole.raw.encoding.readings.keys() <= {*prose, time}
     if has_only_prose and prose and lengths[prose[0]] >= _PHRASE_WORDS:
         return _as_tokens(data, table, rows, prose[0], text)
     return whole

@@ -1,4 +1,4 @@
-"""Training rows to hold out: a like share of each class, with all the copies of a row together."""
+"""Training rows to hold out: a like share of each class, with copies and groups kept together."""
 
 import numpy as np
 
@@ -10,6 +10,8 @@ _FOLD_STREAM = 5
 
 def deal_folds(examples: Examples, folds: int, seed: int) -> np.ndarray:
     """Each row's fold. The only row of a class gets -1, and so is never held out.
+
+    Rows that have times are dealt in blocks of time, and fold 0 is the latest.
 
     >>> from occamlab.data.examples import Arrays
     >>> labels = np.array([0, 0, 0, 0, 1, 1, 2])
@@ -25,5 +27,14 @@ def deal_folds(examples: Examples, folds: int, seed: int) -> np.ndarray:
     alone = pair_group[np.bincount(pair_label)[pair_label] == 1]
     dealt = by_class[~np.isin(by_class, alone)]
     fold_of_group = np.full(len(first), -1)
-    fold_of_group[dealt] = np.arange(len(dealt)) % folds
+    if (times := examples.times()) is None:
+        fold_of_group[dealt] = np.arange(len(dealt)) % folds
+    else:
+        starts = np.full(len(first), np.inf)
+        np.minimum.at(starts, group_of_row, times)
+        dealt = dealt[np.lexsort((shuffled[dealt], -starts[dealt]))]
+        sizes = np.bincount(group_of_row)[dealt]
+        # Going by its middle, a long block does not join the short one before it.
+        blocks = (2 * np.cumsum(sizes) - sizes) * folds // max(1, 2 * sizes.sum())
+        fold_of_group[dealt] = np.unique(blocks, return_inverse=True)[1]
     return fold_of_group[group_of_row]

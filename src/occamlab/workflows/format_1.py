@@ -15,7 +15,8 @@ from occamlab.data.copies import copy_groups
 from occamlab.data.encoding import roles
 from occamlab.data.encoding.categories import Categories
 from occamlab.data.encoding.columns import Column
-from occamlab.data.splitting import TEST_SHARE, random_split
+from occamlab.data.holding_out import TEST_SHARE
+from occamlab.data.splitting import random_split
 from occamlab.data.tabular import Columns, comparable
 
 _REMARKS = re.compile(r"(.* )?(comment|note|remark|description|review|text)s?")

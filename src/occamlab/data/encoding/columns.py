@@ -45,6 +45,26 @@ def read_column(table: RawTable, name: str, like: Reading | None = None) -> Colu
     return column
 
 
+def read_measurements(table: RawTable, name: str, like: Reading | None = None) -> Column:
+    """A column that must hold numbers, however few its values."""
+    if table.cells[name].type == pa.bool_():
+        return Column(Reading("number"), {"": floats(table.cells[name])})
+    column = read_column(table, name, like)
+    if column.reading.kind in ("text", "category"):  # this raises at the first word
+        like = Reading("number", "")
+        column = read_column(table, name, like)
+    if (kind := column.reading.kind) != "number":
+        raise InputError(f"Column {quoted(name)} of {table.name} holds {kind}s, not numbers.")
+    if like and (unit := column.reading.unit) != like.unit and not cells.is_number(f"1{unit}"):
+        text = Categories.of(table.cells[name])  # 1.2K beside 950 must not become 1.2
+        row = text.spread(np.asarray(pc.match_substring(text.levels, unit)), False).argmax()
+        raise InputError(
+            f"Column {quoted(name)}, {table.place(row)}, holds "
+            f"{quoted(text.levels[text.codes[row]])}, in another unit than the others."
+        )
+    return column
+
+
 def _read(table: RawTable, name: str, like: Reading | None) -> Column:
     column = table.cells[name]
     if pa.types.is_nested(column.type):

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 ABSENT = " (no date)"  # "never" or "ongoing" is not the median date
 _DAY = 86_400
-_CYCLES = {"year": 365.2425 * _DAY, "week": 7 * _DAY, "day": _DAY}
+CYCLES = {"year": 365.2425 * _DAY, "week": 7 * _DAY, "day": _DAY}
 _YEAR_2040 = 25_567 * _DAY  # two digits stand for the years from 1940 to 2039
 _SHORT = r"^(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.](?P<year>\d\d)"
 # pandas would also make dates of "May", "1.2.3" and "7".
@@ -62,7 +62,7 @@ def seconds(column: Any) -> np.ndarray:
 def parts(seconds: np.ndarray, every_cycle: bool) -> dict[str, np.ndarray]:
     """Unless asked for, a cycle is left out if the times cover little of it."""
     found, span = {"": seconds}, np.fmax.reduce(seconds) - np.fmin.reduce(seconds)
-    for cycle, period in _CYCLES.items():
+    for cycle, period in CYCLES.items():
         if every_cycle or span > period / 4:
             angle = 2 * np.pi * (seconds / period - np.floor(seconds / period))
             found |= {f" ({cycle}, {f.__name__})": f(angle).round(9) for f in (np.sin, np.cos)}

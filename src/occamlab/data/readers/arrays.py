@@ -10,14 +10,14 @@ import numpy as np
 from occamlab._core.arguments import check_values, numeric_array
 from occamlab._core.errors import InputError
 from occamlab.counts.running.progress import progress
-from occamlab.data.examples import Arrays
+from occamlab.data.examples import Arrays, TaskName
 from occamlab.data.labels import read_labels
 from occamlab.data.packing import pack
 
 _CHANNELS = (1, 3, 4)
 
 
-def from_pair(x: Any, y: Any, name: str = "arrays") -> Arrays:
+def from_pair(x: Any, y: Any, name: str = "arrays", task: TaskName | None = None) -> Arrays:
     check_values("x", math.prod(getattr(x, "shape", ())))
     given, notes = numeric_array("x", x), []
     if given.ndim == 0:
@@ -31,7 +31,7 @@ def from_pair(x: Any, y: Any, name: str = "arrays") -> Arrays:
         raise InputError(f"x holds {np.abs(given).max():g}, which is too large for float32.")
     if _rounding_matters(given, inputs):
         notes.append("Rounding to float32 changed the inputs noticeably: centre and scale them.")
-    data, image_shape = read_labels(y, len(inputs)), None
+    data, image_shape = read_labels(y, len(inputs), task), None
     if inputs.ndim == 4:
         _, channels, height, width = inputs.shape
         if width in _CHANNELS and channels > max(_CHANNELS):
@@ -45,19 +45,19 @@ def from_pair(x: Any, y: Any, name: str = "arrays") -> Arrays:
     return replace(data, x=inputs, name=name, kind=kind, image_shape=image_shape, notes=(*notes,))
 
 
-def from_dictionary(x: Mapping[str, Any], y: Any) -> Arrays:
+def from_dictionary(x: Mapping[str, Any], y: Any, task: TaskName | None = None) -> Arrays:
     packed, layout = pack(x)
-    data = read_labels(y, len(packed))
+    data = read_labels(y, len(packed), task)
     scaling = f"Inputs were used as given: {', '.join(map(str, layout))}."
     return replace(data, x=packed, kind="dictionary", scaling=scaling, layout=layout)
 
 
-def from_torch(source: Any) -> Arrays:
+def from_torch(source: Any, task: TaskName | None = None) -> Arrays:
     import torch
 
     name = type(source).__name__
     if type(source) is torch.utils.data.TensorDataset and len(source.tensors) == 2:
-        return from_pair(source.tensors[0], source.tensors[1], name)
+        return from_pair(source.tensors[0], source.tensors[1], name, task)
     # Random transforms get a fixed seed, and leave the caller's generator as it was.
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
@@ -69,7 +69,7 @@ def from_torch(source: Any) -> Arrays:
             raise InputError(f"Reading {name} raised {type(error).__name__}: {error}") from error
     if not inputs:
         raise InputError(f"{name} has no rows.")
-    return from_pair(np.stack(inputs), labels, name)
+    return from_pair(np.stack(inputs), labels, name, task)
 
 
 def _items(source: Any, streamed: bool) -> tuple[list[np.ndarray], list[Any]]:

@@ -4,7 +4,6 @@ import math
 import zipfile
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +14,11 @@ from occamlab._core.arguments import MAX_VALUES, check_values
 from occamlab._core.errors import InputError
 from occamlab._core.messages import listing, quoted
 from occamlab.data import limits
-from occamlab.data.examples import Arrays
+from occamlab.data.examples import Arrays, TaskName
+from occamlab.data.labels import LabelChoice
 from occamlab.data.readers.arrays import from_pair
 from occamlab.data.readers.opening import reading
+from occamlab.data.readers.table import from_vectors
 
 _INPUT_NAMES = ("x", "data", "inputs", "features", "images", "arr_0")
 _LABEL_NAMES = ("y", "target", "targets", "label", "labels", "arr_1")
@@ -48,13 +49,28 @@ def _checked_array(path: Path, archive: zipfile.ZipFile, key: str) -> np.ndarray
         return npy.read_array(member, allow_pickle=False)
 
 
-def from_npz(path: Path, target: str | None) -> Arrays:
-    given = read_npz(path, partial(_chosen_keys, target))
+def from_npz(path: Path, labels: LabelChoice) -> Arrays:
+    """The arrays that name each row's group or time become the data's `table`."""
+    aside = [name for name in (labels.group, labels.time) if name]
+
+    def choose(path: Path, keys: list[str]) -> dict[str, str]:
+        if absent := listing(name for name in aside if name not in keys):
+            raise InputError(f"{path} has no array {absent}. It holds {listing(keys)}.")
+        return _chosen_keys(labels.column, path, [key for key in keys if key not in aside])
+
+    given = read_npz(path, choose)
     try:
-        data = from_pair(**given) if "x" in given else _joined(*map(np.atleast_1d, given.values()))
+        if "x" in given:
+            data = from_pair(**given, task=labels.task)
+        else:
+            data = _joined(labels.task, *map(np.atleast_1d, given.values()))
+        if aside:
+            tags = read_npz(path, lambda *_: {name: name for name in aside})
+            data = replace(data, table=from_vectors(tags, [len(data)], path.name))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return replace(data, name=path.name, target=target)
+    targets = (labels.column,) if labels.column and len(data.targets) == 1 else data.targets
+    return replace(data, name=path.name, target=labels.column, targets=targets)
 
 
 def _chosen_keys(target: str | None, path: Path, keys: list[str]) -> dict[str, str]:
@@ -75,11 +91,11 @@ def _chosen_keys(target: str | None, path: Path, keys: list[str]) -> dict[str, s
     return {"x": inputs[0], "y": labels[0]}
 
 
-def _joined(*parts: np.ndarray) -> Arrays:
+def _joined(task: TaskName | None, *parts: np.ndarray) -> Arrays:
     x, y, x_test, y_test = parts
     has_rows = len(x) == len(y) > 0 and len(x_test) == len(y_test) > 0
     if not has_rows or (x.shape[1:], y.shape[1:]) != (x_test.shape[1:], y_test.shape[1:]):
         shapes = ", ".join(str(part.shape) for part in parts)
         raise InputError(f"x_train, y_train, x_test and y_test do not fit together: {shapes}.")
-    data = from_pair(np.concatenate([x, x_test]), np.concatenate([y, y_test]))
+    data = from_pair(np.concatenate([x, x_test]), np.concatenate([y, y_test]), task=task)
     return replace(data, test_start=len(x))

@@ -109,6 +109,23 @@ def from_frame(frame: Any, name: str = "DataFrame") -> RawTable:
     return replace(table, lines=frame.index, index=list(map(str, index)))
 
 
+def from_vectors(vectors: Mapping[str, Any], lengths: Sequence[int], name: str) -> RawTable:
+    """Arrays, tensors, lists or Series as columns. Each must have one of these `lengths`."""
+    columns = {}
+    for key, given in vectors.items():
+        values = given.detach().cpu().numpy() if hasattr(given, "detach") else given
+        if not isinstance(values, pd.Series | pd.Index):
+            values = np.asarray(values, object if isinstance(values, list | tuple) else None)
+            values = values[:, 0] if values.shape[1:] == (1,) else values
+        if values.ndim != 1 or len(values) not in lengths:
+            raise InputError(
+                f"{key} must name a column, or have an entry for each of the {lengths[-1]:,} rows, "
+                f"but its shape is {values.shape}."
+            )
+        columns[key] = pd.Series(values).reset_index(drop=True).infer_objects()
+    return from_frame(pd.DataFrame(columns), name)
+
+
 def _arrow(series: pd.Series) -> pa.Array:
     if isinstance(series.dtype, pd.CategoricalDtype):
         codes, levels = series.cat.codes.to_numpy(), list(map(spell, series.cat.categories))
