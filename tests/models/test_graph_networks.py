@@ -143,7 +143,7 @@ def test_the_audit_runs_and_says_that_nodes_are_dependent(small_effort, model):
     assert "Nodes of one graph are not" in summary["findings"][0]["detail"]
     assert summary["data"]["features"] == 50
     assert summary["bound"]["log_evidence"] < 0
-    assert summary["training"]["full_task"]["train_error"] < 0.3
+    assert summary["training"]["train_error"] < 0.3
     assert "graph" in summary["phase"]["name_reason"]
 
 

@@ -116,6 +116,6 @@ def test_the_audit_of_a_head_says_what_it_is(folder, small_effort, tmp_path):
     report = ol.audit(f"pretrained:name={folder}", (texts, labels), effort=small_effort)
     summary = report.summary
     assert (summary["data"]["features"], summary["model"]["parameters"]) == (8, 9)
-    assert summary["training"]["full_task"]["test_error"] is not None
+    assert summary["training"]["test_error"] is not None
     assert "Only the head" in summary["phase"]["name_reason"]
     assert "The body keeps its trained weights" in report.save(tmp_path).read_text()

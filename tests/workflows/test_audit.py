@@ -42,11 +42,17 @@ def brief(small_effort):
 
 
 def test_the_summary_describes_the_data_and_the_task(digits):
-    assert (digits["kind"], digits["format"], digits["run"]["effort"]) == ("audit", 1, "quick")
+    assert (digits["kind"], digits["format"], digits["run"]["effort"]) == ("audit", 2, "quick")
     assert [digits["data"][key] for key in ("rows", "features", "classes")] == [1797, 64, 10]
-    assert digits["task"] == {"label_0": list("01234"), "label_1": list("56789")}
-    assert digits["baseline"]["majority_error"] == pytest.approx(0.5, abs=3 / 1797)
-    assert all("two-class" in finding["title"] for finding in digits["findings"][:2])
+    assert digits["baseline"]["majority_error"] == pytest.approx(0.9, abs=0.005)
+    assert digits["findings"][0]["key"] == "trained-error"
+    for key in (digits["training"]["test_error"], digits["baseline"]["linear_error"]):
+        assert f"{key:.1%}" in digits["findings"][0]["title"]
+    assert not any(
+        "label" in each["title"].replace("labellings", "") for each in digits["findings"]
+    )
+    halved = [each["key"] for each in digits["findings"] if "two halves" in each["detail"]]
+    assert halved == [each["key"] for each in digits["findings"][-2:]]
     assert "divided by 16" in digits["data"]["scaling"]
     assert "drawn afresh" in digits["model"]["notes"][0]
     assert json.loads(json.dumps(digits, allow_nan=False)) == digits
@@ -107,9 +113,10 @@ def test_random_labels_get_an_uninformative_bound(brief):
     x, y = blobs(300)
     summary = brief("mlp", (x, np.random.default_rng(1).permutation(y)))
     assert not summary["bound"]["informative"]
-    assert "uninformative" in summary["findings"][0]["title"]
-    assert f"{summary['training']['test_error']:.1%}" in summary["findings"][0]["next_step"]
-    assert "does not clearly beat" in summary["findings"][1]["title"]
+    training, bound = summary["findings"][:2]
+    assert "uninformative" in bound["title"]
+    assert f"{summary['training']['test_error']:.1%}" in bound["next_step"]
+    assert "does not clearly beat" in training["title"]
 
 
 @pytest.mark.slow
@@ -165,7 +172,7 @@ def test_real_tables_are_audited(brief, real_data, name, target, classes):
         ("transformer", blobs(), "language model"),
         (nn.Linear(4, 2), blobs(classes=4), "2 outputs, but the data has 4"),
         ("mlp", (blobs()[0], np.zeros(120, int)), "class"),
-        ("mlp", (blobs()[0], np.linspace(0, 1, 120)), "continuous"),
+        (nn.Linear(4, 1), blobs(classes=4), "1 output, but the data has 4"),
         ("mlp", (np.full((120, 4), np.inf), blobs()[1]), "infinite"),
     ],
 )

@@ -7,9 +7,7 @@ import pytest
 
 from occamlab import Estimate
 from occamlab.workflows.audit.bound import bound_finding
-from occamlab.workflows.audit.training import training_finding
 from occamlab.workflows.bounding import Bound
-from occamlab.workflows.trial import Trial
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -21,19 +19,9 @@ CHECKOUT = Path(__file__).parents[2]
 def test_a_bound_is_good_news_only_when_clearly_under_the_majoritys_error(bound, tone, words):
     evidence = SimpleNamespace(conflicts=0, converged=True, stable=True)
     result = Bound(700, evidence, Estimate(bound, None, ""), Estimate(0.40, 0.016, ""))
-    finding = bound_finding(result, None, "test error")
+    finding = bound_finding(result, None)
     assert finding.tone == tone
     assert words in finding.title
-
-
-@pytest.mark.parametrize(("error", "key"), [(0.1, "trained-error"), (0.5, "error-above-bound")])
-def test_a_headline_names_its_error(error, key):
-    evidence = SimpleNamespace(conflicts=0, converged=True, stable=True)
-    bound = Bound(700, evidence, Estimate(0.3, None, ""), Estimate(0.5, 0.01, ""))
-    finding = training_finding(Trial(700, 100, 200, 0.0, Estimate(error, 0.01, "")), bound, "NAME")
-    assert finding.key == key
-    assert "NAME" in finding.title
-    assert "NAME" in bound_finding(bound, None, "NAME").title
 
 
 def keys_in(source):

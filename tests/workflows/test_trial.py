@@ -1,7 +1,6 @@
 """The training runs inside the audit."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ import torch
 from torch import nn
 
 import occamlab as ol
-from occamlab.data.examples import Arrays
+from occamlab.data.examples import Arrays, Split
 from occamlab.training import draws
 from occamlab.workflows import trial
 from occamlab.workflows.problem import Problem
@@ -25,7 +24,7 @@ def trials(small_effort):
     def run(model, data, m, init=None, **changes):
         effort = replace(small_effort, bound_rows=m, **changes)
         problem = Problem.prepare(model, ol.data.load(data).split(0), init=init, effort=effort)
-        return SimpleNamespace(binary=trial.binary_trial(problem), full=trial.full_trial(problem))
+        return trial.full_trial(problem)
 
     return run
 
@@ -44,31 +43,25 @@ def fits(monkeypatch):
     return started
 
 
-def test_the_first_run_has_the_bounds_head_labels_rows_and_initialisation(trials, fits):
-    model = nn.Sequential(nn.Linear(4, 400), nn.ReLU(), nn.Linear(400, 4), nn.LogSoftmax(1))
-    result = trials(model, blobs(4), m=50, init=ol.Gaussian(3.0))
-    train = ol.data.load(blobs(4)).split(0).train
-    (head, rows), (full_head, all_rows) = fits
-    assert (len(head), len(full_head)) == (1, 4)
+@pytest.mark.parametrize(("outputs", "classes"), [(4, 4), (2, 2), (1, 2), (7, 3)])
+def test_a_module_is_trained_with_the_outputs_that_it_has(trials, fits, outputs, classes):
+    model = nn.Sequential(nn.Linear(4, 400), nn.ReLU(), nn.Linear(400, outputs))
+    result = trials(model, blobs(classes), m=50, init=ol.Gaussian(3.0))
+    ((head, rows),) = fits
+    assert len(head) == outputs
     assert head.std().item() == pytest.approx(3 / 20, rel=0.15)
-    assert np.array_equal(rows.x, train.x[:50])
-    assert np.array_equal(rows.y, train.y[:50] >= 2)
-    assert np.array_equal(all_rows.y, train.y)
-    assert (result.binary.m, result.full.m) == (50, 120)
-    assert max(result.binary.test_error.value, result.full.test_error.value) < 0.2
+    assert np.array_equal(rows.y, ol.data.load(blobs(classes)).split(0).train.y)
+    assert result.test_error.value < 0.2
 
 
-@pytest.mark.parametrize(("m", "runs"), [(120, 1), (50, 2)])
-def test_two_classes_train_again_only_with_more_rows(trials, fits, m, runs):
-    result = trials("mlp:depth=1", blobs(2), m)
-    assert (len(fits), result.full.m) == (runs, 120)
+def test_a_function_that_works_with_one_output_alone_gets_it_for_two_classes(trials):
+    def build(outputs):
+        assert outputs == 1
+        return nn.Linear(4, 1)
 
-
-def test_one_output_has_no_full_task_on_many_classes(trials):
-    result = trials(nn.Linear(4, 1), blobs(4), 120)
-    assert result.binary.test_error is not None
-    assert result.full.test_error is None
-    assert "1 output, too few for 4 classes" in result.full.reason
+    assert trials(build, blobs(2), 120).learned[0].outputs == 1
+    with pytest.raises(ol.InputError, match="With 3 outputs: Building build"):
+        trials(build, blobs(3), 120)
 
 
 def test_runs_use_one_thread_whatever_the_callers_setting(trials):
@@ -89,9 +82,9 @@ def test_runs_use_one_thread_whatever_the_callers_setting(trials):
 
 def test_a_short_run_is_flagged_and_a_costly_one_is_skipped(trials):
     x, y = blobs(2)
-    assert not trials("mlp", (x, y), 120).binary.underfitted
-    assert trials("perceptron", (x, y[np.argsort(x[:, 3])]), 120).binary.underfitted
-    assert "too costly" in trials("mlp", (x, y), 120, work=1e-12).binary.reason
+    assert not trials("mlp", (x, y), 120).underfitted
+    assert trials("perceptron", (x, y[np.argsort(x[:, 3])]), 120).underfitted
+    assert "too costly" in trials("mlp", (x, y), 120, work=1e-12).reason
 
 
 def test_a_model_that_cannot_be_trained_is_still_audited(small_effort):
@@ -109,17 +102,15 @@ def test_a_model_that_cannot_be_trained_is_still_audited(small_effort):
 def test_an_error_above_the_bound_is_said_to_be(small_effort):
     x, y = blobs(2)
     summary = ol.audit("mlp", (x, y), test=(x, 1 - y), effort=small_effort).summary
-    assert summary["training"]["m"] == summary["bound"]["m"]
     assert summary["training"]["test_error"] > 0.9
-    assert summary["training"]["full_task"]["same_run"]
-    bound, training = summary["findings"][:2]
+    training, bound = summary["findings"][:2]
     assert "does not cover" in bound["title"]
     assert (training["tone"], "exceeds the bound" in training["title"]) == ("warning", True)
 
 
 def test_validation_keeps_the_copies_of_a_row_on_one_side(fits, small_effort):
     x, y = blobs(2)
-    problem = Problem.prepare("perceptron", ol.data.load((x, y)).split(0), effort=small_effort)
-    twice = Arrays(x.repeat(2, 0), y.repeat(2))
-    trial.validate(problem, twice, folds=1, label="")
+    twice = Arrays(x.repeat(2, 0), y.repeat(2), classes=("a", "b"))
+    problem = Problem.prepare("perceptron", Split(twice, twice), effort=small_effort)
+    trial.validate(problem, 300, folds=1, label="")
     assert set(np.unique(fits[0][1].x[:, 0], return_counts=True)[1]) == {2}

@@ -6,7 +6,7 @@ from typing import Any
 from occamlab._core.errors import InputError
 
 NEWEST = {
-    "audit": 1,
+    "audit": 2,
     "comparison": 1,
     "complexity": 1,
     "counts summary": 1,

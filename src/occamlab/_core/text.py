@@ -12,7 +12,8 @@ _ROOT = re.compile(r"""(?<![^\s'"`=(\[,])(?:/|[A-Za-z]:[\\/]|\\\\)(?=[^\s/])""")
 _BEFORE_A_NAME = re.compile(r"""[\\/]+(?=[^\s'"\\/])""")
 _FOLDERS = re.compile(r"""^[^\s'",]*[\\/](?=[^\s'"\\/])""")
 _SURELY_A_PATH = re.compile(r"""[^/]|/[^\s'",]+/[^\s'",]+\.[A-Za-z]""")  # a drive, share or suffix
-_NAMES = {"class_names", "label_0", "label_1", "target"}  # the data's own, whatever they look like
+# The data's own, whatever they look like.
+_NAMES = {"class_names", "label_0", "label_1", "target", "targets"}
 
 
 def printable(text: str) -> str:

@@ -1,11 +1,20 @@
 """`occamlab audit`."""
 
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
 from occamlab.cli import flags, shared
 from occamlab.report.result_files import AUDIT
+
+Trainer = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE.py:FUNCTION",
+        help="Your own training code, a function of (module, x, y), in place of the short run.",
+    ),
+]
 
 
 def audit(
@@ -18,6 +27,7 @@ def audit(
     test: flags.Test = None,
     sigma_w: flags.SigmaW = None,
     sigma_b: flags.SigmaB = None,
+    trainer: Trainer = None,
     checkpoint: flags.Checkpoint = None,
     mean: flags.Mean = None,
     std: flags.Std = None,

@@ -3,12 +3,16 @@
 import math
 
 from occamlab.data import Split
+from occamlab.data.tasks import Classification
+from occamlab.models.reading.network import Network
+from occamlab.report.formatting import first_few
 from occamlab.report.section import Names, Notes, Section, Summary, Table
 from occamlab.workflows.problem import Problem
 
 
-def section(problem: Problem) -> Section:
-    data, model = data_summary(problem.split), model_summary(problem)
+def section(problem: Problem, network: Network | None = None) -> Section:
+    """`network` is the one that the report is about, by default that with all its outputs."""
+    data, model = data_summary(problem.split), model_summary(problem, network)
     data["input_shape"] = list(problem.reading.input_shape)
     summary = {"data": data, "model": model, "task": task_summary(problem)}
     return Section(
@@ -18,8 +22,8 @@ def section(problem: Problem) -> Section:
     )
 
 
-def title(problem: Problem) -> str:
-    return f"{problem.network.description} on {problem.split.train.name}"
+def title(problem: Problem, network: Network | None = None) -> str:
+    return f"{(network or problem.full_network).description} on {problem.split.train.name}"
 
 
 def data_summary(split: Split) -> Summary:
@@ -35,29 +39,42 @@ def data_summary(split: Split) -> Summary:
         "classes": len(train.classes),
         "class_names": list(train.classes),
         "target": train.target,
+        "targets": list(train.targets),
         "scaling": train.scaling,
         "notes": list(train.notes),
     }
 
 
-def model_summary(problem: Problem) -> Summary:
-    network = problem.network
+def model_summary(problem: Problem, network: Network | None = None) -> Summary:
+    network = network or problem.full_network
     notes = list(network.notes)
     return {"description": network.description, "parameters": network.weights, "notes": notes}
 
 
 def task_summary(problem: Problem) -> Summary:
-    classes, first = problem.split.train.classes, problem.task.binary().first_positive
-    return {"label_0": list(classes[:first]), "label_1": list(classes[first:])}
+    """The labels are the two halves of the classes, on which a prior is measured."""
+    task, train = problem.task, problem.split.train
+    first = task.binary().first_positive if isinstance(task, Classification) else 0
+    halves = {"label_0": list(train.classes[:first]), "label_1": list(train.classes[first:])}
+    return {"name": task.name, **halves}
+
+
+def halves_in_words(problem: Problem) -> str:
+    """A sentence to follow any figure about the labels of `problem.binary`, if it needs one."""
+    task = task_summary(problem)
+    if problem.task.outputs == 2:
+        return ""
+    zeros, ones = (first_few(task[label]) for label in ("label_0", "label_1"))
+    return f" Here the classes are split into two halves: {{{zeros}}} against {{{ones}}}."
 
 
 def data_blocks(data: Summary, task: Summary) -> list[Table | Notes]:
     size = " x ".join(f"{side:,}" for side in data.get("input_shape") or [data["features"]])
+    columns = data["targets"] or [data["target"]] * (data["target"] is not None)
     facts = [
         ("Rows", f"{data['train_rows']:,} for training, and {data['test_rows']:,} for testing"),
         ("Each input", f"{size} {'tokens' if data['kind'] == 'tokens' else 'features'}"),
-        ("The label's column", None if data["target"] is None else Names([data["target"]])),
-        ("Two-class task, label 0", Names(task["label_0"])),
-        ("Two-class task, label 1", Names(task["label_1"])),
+        ("Task", task["name"].capitalize()),
+        ("Column to predict", Names(columns) if columns else None),
     ]
     return [Table(facts), Notes([data["scaling"], *data["notes"]])]

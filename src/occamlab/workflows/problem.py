@@ -1,10 +1,11 @@
 """A model and a data set, prepared once for all that is measured on them."""
 
+import re
 import warnings
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, wraps
+from functools import cached_property, partial, wraps
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -12,20 +13,28 @@ import torch
 
 from occamlab._core.arguments import seed_number
 from occamlab._core.errors import InputError
+from occamlab._core.messages import counted
 from occamlab._core.seeds import generator
 from occamlab.data.examples import Arrays, Split
-from occamlab.data.tasks import Task, task_of
+from occamlab.data.tasks import Classification, Task, task_of
 from occamlab.kernels.monte_carlo import MAX_WORK
 from occamlab.kernels.network_kernel import NetworkKernel
 from occamlab.models import Gaussian
 from occamlab.models.reading.adapting import adapt_split
+from occamlab.models.reading.inspection import ONE_SIDED
 from occamlab.models.reading.model import SAMPLE_ROWS, ModelReading, read_model
 from occamlab.models.reading.network import Network
 from occamlab.models.running.devices import Device, checked_device
 from occamlab.workflows.effort import Effort, checked_effort
 from occamlab.workflows.saved_model import SavedModel
+from occamlab.workflows.trainer import Trainer
 
 Result = TypeVar("Result")
+
+_SQUASH_KEPT = (
+    "The final sigmoid or softmax is trained as part of the model. The kernel and the phase are "
+    "those of its input."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +47,7 @@ class Problem:
         reading: The one reading of the user's model. For a fixed body, it is of the head alone.
         init: What the weights are drawn from, or None for the model's own initialisation.
         saved: A checkpoint's trained weights, if any were given.
+        trainer: The user's own training code, which then makes every trained figure.
     """
 
     split: Split
@@ -48,6 +58,7 @@ class Problem:
     device: torch.device
     effort: Effort
     saved: SavedModel | None = None
+    trainer: Trainer | None = None
     _kept: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -60,9 +71,11 @@ class Problem:
         seed: int = 0,
         device: Device = None,
         effort: Effort | str = "standard",
+        trainer: Any = None,
     ) -> Self:
         """`model` is anything that `audit` takes. None is the data's default."""
         seed, device, effort = seed_number(seed), checked_device(device), checked_effort(effort)
+        trainer = None if trainer is None else Trainer.of(trainer)
         if isinstance(split.train, Arrays):
             model, split = adapt_split(model, split, device)
             x = split.train.x
@@ -72,7 +85,7 @@ class Problem:
         task, is_text = task_of(split.train), split.train.kind == "text"
         reading = read_model(model, x, task.outputs, shapes=split.train.views, per_position=is_text)
         split = Split(*(part.viewed(reading.input_shape) for part in split))
-        return cls(split, task, reading, init, seed, device, effort)
+        return cls(split, task, reading, init, seed, device, effort, trainer=trainer)
 
     def generator(self, purpose: str) -> np.random.Generator:
         """Random numbers that depend on the seed and the purpose, and on no other section."""
@@ -80,40 +93,55 @@ class Problem:
 
     @cached_property
     def binary(self) -> Split[Arrays]:
-        """The rows with the labels of the two-class task, which priors and bounds are about."""
+        """The first half of the classes against the rest, since priors are over two labels."""
+        assert isinstance(self.task, Classification)
         labels = self.task.binary().targets
         return Split(*(replace(part, y=labels(part.y)) for part in self.split))
 
     @cached_property
     def network(self) -> Network:
-        """The model with one output, as a distribution to draw modules from."""
-        network = self.reading.network(outputs=1, init=self.init, device=self.device)
-        if 1 < network.own_outputs < self.task.outputs:
-            raise too_few_outputs(network.own_outputs, self.task)
-        return network
+        """The distribution of one output, before any final softmax or sigmoid: the prior's."""
+        return self._read(1)
 
     @cached_property
     def full_network(self) -> Network:
-        """The model with all of the task's outputs. For two classes that is `network`."""
-        wanted = self.task.outputs
-        if wanted <= 2:
-            return self.network
-        try:
-            with warnings.catch_warnings(action="ignore"):  # `network` gave them
-                network = self.reading.network(init=self.init, device=self.device)
-        except InputError as error:
-            raise InputError(f"With {wanted} outputs: {error}") from error
-        if network.outputs < wanted:
+        """The model that is trained: with the outputs that it has, which must suit the task."""
+        task, is_regression = self.task, bool(self.split.train.targets)
+        network = self.network
+        if max(task.outputs, network.own_outputs) > 1:
+            try:
+                with warnings.catch_warnings(action="ignore"):  # `network` gave them
+                    network = self._read(max(task.outputs, network.own_outputs))
+            except InputError as error:
+                if is_regression or task.outputs > 2 or network.own_outputs > 1:
+                    raise InputError(f"With {task.outputs} outputs: {error}") from error
+        if is_regression and network.outputs != task.outputs:
             raise InputError(
-                f"The model has {network.outputs} output{'s' * (network.outputs > 1)}, too few for "
-                f"{wanted} classes. Pass a function that takes `outputs`."
+                f"The model has {counted(network.outputs, 'output')}, but the data has "
+                f"{self.split.train.labels_in_words}."
             )
+        if not is_regression and max(network.outputs, 2) < task.outputs:
+            raise too_few_outputs(network.outputs, task)
+        if is_regression and network.runner.squash:  # it is then part of the model
+            runner = replace(network.runner, squash=0, head=None)
+            return replace(network, runner=runner, head=None, mlp=None)
         return network
 
     @cached_property
     def kernel(self) -> NetworkKernel:
-        """The NNGP kernel of `network`, on any rows."""
+        """The NNGP kernel of each output, on any rows."""
+        _ = self.full_network  # evidence for outputs that the model lacks would not be its own
         return NetworkKernel(self.network, seed=self.seed, max_work=MAX_WORK * self.effort.work)
+
+    def _read(self, outputs: int) -> Network:
+        read = partial(self.reading.network, outputs=outputs, init=self.init, device=self.device)
+        if not self.split.train.targets:
+            return read()
+        with warnings.catch_warnings():  # an output of one sign is no fault in a regression
+            warnings.filterwarnings("ignore", re.escape(ONE_SIDED))
+            network = read()
+        notes = [note for note in network.notes if not note.startswith((ONE_SIDED, "The final "))]
+        return replace(network, notes=(*notes, *[_SQUASH_KEPT] * bool(network.runner.squash)))
 
 
 def kept(measure: Callable[[Problem], Result]) -> Callable[[Problem], Result]:
@@ -129,4 +157,7 @@ def kept(measure: Callable[[Problem], Result]) -> Callable[[Problem], Result]:
 
 
 def too_few_outputs(outputs: int, task: Task) -> InputError:
-    return InputError(f"The model has {outputs} outputs, but the data has {task.outputs} classes.")
+    return InputError(
+        f"The model has {counted(outputs, 'output')}, but the data has {task.outputs} classes. "
+        "Give it one for each class, or pass a function that takes `outputs`."
+    )

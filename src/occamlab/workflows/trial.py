@@ -1,27 +1,33 @@
-"""Short training runs: on the bound's own task, and on the task with all classes."""
+"""Training a draw on the user's own task: by a short run of ours, or by the user's trainer."""
 
 import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import torch
 from torch import nn
 
 from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
-from occamlab.data.copies import copy_groups
-from occamlab.data.examples import Arrays, Examples
-from occamlab.data.tasks import counted_rate
+from occamlab.data.examples import Examples, Pair
+from occamlab.data.tasks import Regression, Task
+from occamlab.models.reading.model import REFERENCE_ROWS, SAMPLE_ROWS
 from occamlab.models.reading.network import Network
+from occamlab.models.running.devices import cpu_float64, using
+from occamlab.models.running.threads import single_threaded
 from occamlab.report.section import Summary
 from occamlab.training.draws import fit_draw
+from occamlab.training.measuring import each_batch
+from occamlab.training.output_layer import find_output_layer
 from occamlab.training.settings import Settings, steps_for
+from occamlab.training.units import learnable
 from occamlab.workflows.bounding import bound_rows
 from occamlab.workflows.problem import Problem, kept
 from occamlab.workflows.summaries import measured
 
-OPTIMIZER, LOSS, BATCH_SIZE = "modular", "cross-entropy", 64
-RECIPE = {"optimizer": OPTIMIZER, "loss": LOSS, "batch_size": BATCH_SIZE}
-_FITTED = 0.02  # a run with more training error than this is underfitted
+OPTIMIZER, BATCH_SIZE = "modular", 64
+RECIPE = {"optimizer": OPTIMIZER, "loss": "cross-entropy", "batch_size": BATCH_SIZE}
+_FITTED = 0.02  # a run with more of its training rows wrong than this is underfitted
 
 # Work is in multiply-adds, or their worth, at the standard effort.
 _FEWEST_STEPS, _STEPS_AN_EPOCH = 24, 10
@@ -35,20 +41,27 @@ _FEWEST_TEST_ROWS, _MOST_TEST_ROWS = 500, 10_000
 class Trial:
     """One run on `m` training rows. Where the errors are None, `reason` says why.
 
-    `learned` is the network that was drawn from, and the trained module.
+    `steps` is None for a user's trainer. `learned` is the network that was drawn from, and the
+    trained module, whose outputs `task` reads: a regression's may be standard scores. `tested` has
+    the outputs and targets of the rows `training.batches.spread_rows(len(test), test_rows)`.
     """
 
     m: int
-    steps: int = 0
+    steps: int | None = 0
     test_rows: int = 0
     train_error: float | None = None
     test_error: Estimate | None = None
     reason: str | None = None
+    task: Task | None = None
+    tested: Pair | None = field(default=None, compare=False, repr=False)
     learned: tuple[Network, nn.Module] | None = field(default=None, compare=False, repr=False)
 
     @property
     def underfitted(self) -> bool | None:
-        return None if self.train_error is None else self.train_error > _FITTED
+        """None for a regression too, whose noise is not known."""
+        if self.train_error is None or isinstance(self.task, Regression):
+            return None
+        return self.train_error > _FITTED
 
     @property
     def summary(self) -> Summary:
@@ -62,74 +75,121 @@ class Trial:
         }
 
 
-@kept
-def binary_trial(problem: Problem) -> Trial:
-    """With the bound's one output, two-class labels and rows."""
-    return trial_on(problem, bound_rows(problem))
+def recipe(problem: Problem) -> Summary:
+    """How the problem's trials are trained."""
+    ours = {"optimizer": OPTIMIZER, "loss": problem.task.loss_name(), "batch_size": BATCH_SIZE}
+    if problem.trainer:
+        return {"trainer": problem.trainer.name, **dict.fromkeys(ours)}
+    return {"trainer": None, **ours}
 
 
 @kept
 def full_trial(problem: Problem) -> Trial:
-    """On as many rows as its steps can reach. It is `binary_trial` where that is the same run."""
-    try:
-        network = problem.full_network
-    except InputError as error:
-        return Trial(0, reason=str(error))
-    (train, test), m = problem.split, bound_rows(problem)
-    rows = min(len(train), max(m, _affordable_steps(problem, network) * BATCH_SIZE))
-    if network is problem.network and rows == m:
-        return binary_trial(problem)
-    return _trial(problem, network, train.subset(np.arange(rows)), test, "Training, all classes")
+    """On as many training rows as its steps can reach. A user's trainer gets them all."""
+    rows = len(problem.split.train)
+    if not problem.trainer:
+        reached = _affordable_steps(problem, problem.full_network) * BATCH_SIZE
+        rows = min(rows, max(bound_rows(problem), reached))
+    return trial_on(problem, rows)
+
+
+binary_trial = full_trial
 
 
 def trial_on(problem: Problem, m: int) -> Trial:
-    """On the two-class labels of the first m training rows."""
-    train, test = problem.binary
-    first = train.subset(np.arange(m))
-    return _trial(problem, problem.network, first, test, "Training, two classes")
+    """On the first m training rows. The failure of a user's trainer is raised."""
+    train, test = problem.split
+    return _trial(problem, train.subset(np.arange(m)), test, "Training")
 
 
-def validate(problem: Problem, rows: Arrays, *, folds: int, label: str) -> Trial:
-    """Hold out a third of these rows and train on the rest, for `folds` of the thirds."""
-    runs, fold_of_row = [], np.unique(copy_groups(rows.x), return_inverse=True)[1] % 3
+def validate(problem: Problem, m: int, *, folds: int, label: str) -> Trial:
+    """Hold out a third of the first m training rows and train on the rest, `folds` times."""
+    rows = problem.split.train
+    groups = rows.subset(np.arange(m)).groups()[0]
+    runs, fold_of_row = [], np.unique(groups, return_inverse=True)[1] % 3
     for held in (fold_of_row == fold for fold in range(folds)):
         train, test = (rows.subset(np.flatnonzero(chosen)) for chosen in (~held, held))
-        runs.append(_trial(problem, problem.network, train, test, label))
+        if not (len(train) and len(test)):
+            return Trial(m, reason="The rows fall into too few groups to hold any out.")
+        runs.append(_trial(problem, train, test, label))
         if runs[-1].test_error is None:
             return runs[-1]
-    total = sum(run.test_rows for run in runs)
-    mistakes = sum(run.test_error.value * run.test_rows for run in runs if run.test_error)
-    error = counted_rate(mistakes / total, total, "held-out training rows")
-    return replace(runs[0], test_rows=total, test_error=error)
+    errors = [run.task.row_errors(*run.tested) for run in runs if run.task and run.tested]
+    error = problem.task.error(np.concatenate(errors), "held-out training rows")
+    return Trial(m, test_rows=sum(map(len, errors)), test_error=error)
 
 
-def _trial(
-    problem: Problem, network: Network, train: Examples, test: Examples, label: str
-) -> Trial:
-    m, effort = len(train), problem.effort
+def _trial(problem: Problem, train: Examples, test: Examples, label: str) -> Trial:
+    network, task, m = problem.full_network, problem.task, len(train)
+    if problem.trainer:
+        rng = problem.generator("trainer")
+        module, runner = problem.trainer.fit(network, train, problem.seed, rng)
+        task = task.in_own_unit() if isinstance(task, Regression) else task
+        run = Trial(m, None, task=task, learned=(replace(network, runner=runner), module))
+    else:
+        run = _short_run(problem, train, label)
+    return _measured(run, problem, train, test)
+
+
+def _short_run(problem: Problem, train: Examples, label: str) -> Trial:
+    network, effort, m = problem.full_network, problem.effort, len(train)
     if _FEWEST_STEPS * _step_work(network) > _MOST_WORK * effort.work:
         reason = "The model is too costly to train at this effort. Use occamlab train."
         return Trial(m, reason=reason)
     wanted = effort.trial_epochs * max(_STEPS_AN_EPOCH, steps_for(1, m, BATCH_SIZE))
-    affordable = _TEST_WORK * effort.work / row_work(network)
-    rows = int(np.clip(affordable, _FEWEST_TEST_ROWS, _MOST_TEST_ROWS))
-    settings = Settings(
-        steps=min(wanted, _affordable_steps(problem, network)),
-        batch_size=BATCH_SIZE,
-        task=problem.task,
-        loss=LOSS,
-        train_rows=min(rows // 2, 2000),
-        test_rows=(test_rows := min(len(test), rows)),
-        seed=problem.seed,
-    )
+    steps = min(wanted, _affordable_steps(problem, network))
     try:
-        module, run = fit_draw(network, OPTIMIZER, train, settings, test=test, label=label)
+        task = _learnable(problem, train)
+        settings = Settings(
+            steps=steps, batch_size=BATCH_SIZE, task=task, train_rows=BATCH_SIZE, seed=problem.seed
+        )
+        module, run = fit_draw(network, OPTIMIZER, train, settings, label=label)
     except InputError as error:
         return Trial(m, reason=str(error))
     if run.diverged:
         return Trial(m, reason=run.diverged)
-    errors = run.history[-1].train_error, run.test_error
-    return Trial(m, settings.steps, test_rows, *errors, learned=(network, module))
+    return Trial(m, steps, task=task, learned=(network, module))
+
+
+def _learnable(problem: Problem, train: Examples) -> Task:
+    """As in `train`, a regression is learned in standard scores if its last layer can undo that."""
+    if not isinstance(task := problem.task, Regression):
+        return task
+    network, (x, y) = problem.full_network, train.take(np.arange(min(len(train), REFERENCE_ROWS)))
+    with single_threaded(), torch.inference_mode(False):
+        scores = network.forward(spare := network.draw(problem.seed), x)
+        return learnable(task, find_output_layer(spare, network.runner, x[:SAMPLE_ROWS]), scores, y)
+
+
+def _measured(run: Trial, problem: Problem, train: Examples, test: Examples) -> Trial:
+    if run.learned is None or (task := run.task) is None:
+        return run
+    network, module = run.learned
+    affordable = _TEST_WORK * problem.effort.work / row_work(network)
+    rows = int(np.clip(affordable, _FEWEST_TEST_ROWS, _MOST_TEST_ROWS))
+    settings = Settings(steps=1, batch_size=BATCH_SIZE, seed=problem.seed)
+
+    def outputs(part: Examples, most: int) -> Pair:
+        with single_threaded(), using(network.device):
+            batches = each_batch(_as_arrays, module, network.runner, part, most, settings)
+        scores, targets = map(np.concatenate, zip(*batches, strict=True))
+        if not np.isfinite(scores).all():
+            raise InputError("Training diverged: some of the model's outputs are NaN or infinite.")
+        return scores, targets
+
+    try:
+        seen, held = outputs(train, min(rows // 2, 2000)), outputs(test, rows)
+    except InputError as error:
+        whose = f"The trainer was {problem.trainer.name}. " if problem.trainer else ""
+        return Trial(run.m, reason=f"{whose}{error}")
+    fit, found = (task.error(task.row_errors(*each)) for each in (seen, held))
+    return replace(
+        run, test_rows=len(held[1]), train_error=fit.value, test_error=found, tested=held
+    )
+
+
+def _as_arrays(scores: torch.Tensor, targets: torch.Tensor) -> Pair:
+    return cpu_float64(scores).numpy(), targets.cpu().numpy()
 
 
 def _affordable_steps(problem: Problem, network: Network) -> int:

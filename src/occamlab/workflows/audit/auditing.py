@@ -1,6 +1,7 @@
 """The audit: from a model and data to a report."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -15,13 +16,14 @@ from occamlab.workflows.effort import Effort, checked_effort
 from occamlab.workflows.problem import Problem
 from occamlab.workflows.restoring import open_checkpoint
 from occamlab.workflows.saved_model import Standardization
-from occamlab.workflows.splits import classifier_data
+from occamlab.workflows.splits import sampled_split
 from occamlab.workflows.summaries import python_call, run_summary
+from occamlab.workflows.trainer import Trainer
 
 # In the order of the page and of the summary's findings.
 SECTIONS = [
-    bound.section,
     training.section,
+    bound.section,
     features.section,
     phase.section,
     zipf.section,
@@ -29,6 +31,8 @@ SECTIONS = [
     complexity.section,
     inputs.section,
 ]
+_ONLY_FOR = {part.section: "classification" for part in (bound, zipf, ranks, complexity)}
+_SAMPLED_ROWS = 5  # of a source that is read row by row, for each of the bound's rows
 
 
 def audit(
@@ -39,10 +43,13 @@ def audit(
     init: Gaussian | None = None,
     effort: Effort | str = "standard",
     seed: int = 0,
+    trainer: Callable[..., Any] | str | None = None,
+    group: Any = None,
+    time: Any = None,
     checkpoint: str | os.PathLike[str] | None = None,
     device: Device = "cpu",
 ) -> Report:
-    """Measure which functions the model favours on this data, bound its test error, and train it.
+    """Train the model, bound its test error, and measure which functions it favours on this data.
 
     The weights are drawn afresh, so the audit describes the architecture and its initialisation,
     not the weights that the model holds. The model and the global random state are left as they
@@ -51,17 +58,23 @@ def audit(
     Args:
         model: An `nn.Module`, a function that builds one, or a name such as "mlp:depth=2".
             None is the data's default model.
-        data: A `Dataset`, an `(x, y)` pair, or anything else that `data.load` takes.
+        data: A `Dataset`, an `(x, y)` pair, or anything else that `data.load` takes; or a
+            torch Dataset, a DataLoader or a folder of images, of which a sample is read.
         test: Held-out data. By default, the official test set or a random fifth.
         init: A `Gaussian`, or None for the model's own initialisation.
         effort: "quick", "standard" or "thorough": how many rows, draws and steps are used.
         seed: Fixes the split, the subsets of inputs, every draw and the training runs.
+        trainer: Your own training code, which then makes every trained figure.
+            `trainer(module, x, y)` gets a freshly drawn module and tensors of the training rows,
+            and trains it in place or returns the trained one.
+        group: A column, or a value for each row. One group's rows stay on one side of the split.
+        time: A column, or a value for each row. The latest rows are the test set.
         checkpoint: A file of the model's trained weights. The section on features then describes
             those, in place of the audit's own short run.
         device: Where networks are run and trained, such as "cuda".
     """
     options: dict[str, Any] = {"test": test, "init": init, "checkpoint": checkpoint, "seed": seed}
-    options["effort"] = effort
+    options |= {"effort": effort, "trainer": trainer, "group": group, "time": time}
     options["device"] = None if checked_device(device) == CPU else str(device)
     command = python_call("audit", {"model": model, "data": data}, **options)
     return audit_report(audit_problem(model, data, **options), command)
@@ -76,22 +89,31 @@ def audit_problem(
     device: Device,
     effort: Effort | str,
     init: Gaussian | None = None,
+    trainer: Any = None,
+    group: Any = None,
+    time: Any = None,
+    image_size: int | None = None,
     checkpoint: Any = None,
     standardize: Standardization | None = None,
 ) -> Problem:
-    effort, data, saved = checked_effort(effort), classifier_data(model, data), None
-    if checkpoint is not None:  # first, so that a file which does not fit costs no wait
+    effort, saved = checked_effort(effort), None
+    trainer = None if trainer is None else Trainer.of(trainer)  # a bad one costs no wait
+    reading = {"group": group, "time": time, "image_size": image_size}
+    most_rows = _SAMPLED_ROWS * effort.bound_rows
+    split = sampled_split(model, data, test, seed, most_rows=most_rows, **reading)
+    if checkpoint is not None:
         saved = open_checkpoint(
             model, data, checkpoint, test, standardize=standardize, seed=seed, device=device
         )
-    split = data.split(seed, test=test)
     problem = Problem.prepare(model, split, init=init, seed=seed, device=device, effort=effort)
-    return replace(problem, saved=saved)
+    return replace(problem, saved=saved, trainer=trainer)
 
 
 def audit_report(problem: Problem, command: str) -> Report:
     """`command` is what the report gives for repeating it."""
-    sections = [_opening(problem), *(measure(problem) for measure in SECTIONS)]
+    task = problem.task.name
+    chosen = [measure for measure in SECTIONS if _ONLY_FOR.get(measure, task) == task]
+    sections = [_opening(problem), *(measure(problem) for measure in chosen)]
     run = run_summary(problem.seed, problem.device, command=command, effort=problem.effort.name)
     return Report(AUDIT, inputs.title(problem), sections, run)
 
@@ -106,5 +128,7 @@ def _opening(problem: Problem) -> Section:
         "initialisation, not a saved model."
     )
     saved = " Only what it says of features is about the checkpoint." * bool(problem.saved)
-    sizes = f"{data['rows']:,} rows, {data['features']:,} {unit}, {data['classes']:,} classes."
-    return Section("", body=[f"{sizes} {drawn}{saved} ± is one standard error."])
+    own = f" All training is by {problem.trainer.name}." if problem.trainer else ""
+    labels = problem.split.train.labels_in_words
+    sizes = f"{data['rows']:,} rows, {data['features']:,} {unit}, {labels}."
+    return Section("", body=[f"{sizes} {drawn}{own}{saved} ± is one standard error."])

@@ -1,19 +1,13 @@
-"""The PAC-Bayes bound on the two-class error, beside the measured error and the baseline."""
+"""The PAC-Bayes bound on the test error, with all classes."""
 
 from dataclasses import replace
 
-import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
-
 from occamlab._core.estimate import Estimate, percent
-from occamlab.report.section import Block, Finding, Plot, Section, Table
-from occamlab.report.style import BLUE, GRAY, GREEN, INK, panels
+from occamlab.report.section import Block, Finding, Section, Table
 from occamlab.workflows.bounding import DELTA, Bound, audit_bound
 from occamlab.workflows.margins import clearly_above
 from occamlab.workflows.problem import Problem
-from occamlab.workflows.summaries import measured
-from occamlab.workflows.trial import binary_trial
+from occamlab.workflows.trial import full_trial
 
 _DEPENDENCE = (
     "The bound assumes that training and test rows are independent draws from one source. Nodes of "
@@ -23,29 +17,17 @@ _DEPENDENCE = (
 
 
 def section(problem: Problem) -> Section:
-    bound, trained = audit_bound(problem), binary_trial(problem).test_error
-    finding = bound_finding(bound, trained, error_name(problem))
-    train, test = problem.split
-    summary = {
-        "bound": {"m": bound.m, "delta": DELTA, **bound.summary},
-        "baseline": {
-            **measured("majority_error", bound.majority),
-            **measured("full_task_majority_error", problem.task.baseline(train.y, test.y)),
-        },
-    }
-    findings = [_for_a_graph(finding) if train.kind == "graph" else finding]
-    return Section("Test error, bounded and measured", summary, findings, _body(bound, trained))
+    bound = audit_bound(problem)
+    finding = bound_finding(bound, full_trial(problem).test_error)
+    summary = {"bound": {"m": bound.m, "delta": DELTA, **bound.summary}}
+    findings = [_for_a_graph(finding) if problem.split.train.kind == "graph" else finding]
+    return Section("A bound on the test error", summary, findings, _body(bound))
 
 
-def error_name(problem: Problem) -> str:
-    """With more classes, a bare "test error" would be read as the full task's, which is higher."""
-    return "test error" if problem.task.outputs == 2 else "two-class test error"
-
-
-def bound_finding(bound: Bound, trained: Estimate | None, name: str) -> Finding:
+def bound_finding(bound: Bound, trained: Estimate | None) -> Finding:
     error, majority = percent(bound.error), percent(bound.majority)
     detail = (
-        f"Learning from m = {bound.m:,} rows, the approximate PAC-Bayes bound on the two-class "
+        f"Learning from m = {bound.m:,} rows, the approximate PAC-Bayes bound on the "
         f"test error is {error}. Always answering the majority class has error {majority}."
     )
     if bound.evidence.conflicts:
@@ -75,7 +57,7 @@ def bound_finding(bound: Bound, trained: Estimate | None, name: str) -> Finding:
         return Finding(
             "bound",
             "good",
-            f"The {name} is bounded by about {bound.error.value:.0%}, before any training",
+            f"The test error is bounded by about {bound.error.value:.0%}, before any training",
             detail,
             "It is an upper bound, often several times the real error, and not a forecast. Use it "
             "to shortlist models on this data at the same m, and confirm with occamlab compare "
@@ -102,14 +84,12 @@ def _for_a_graph(finding: Finding) -> Finding:
     return replace(finding, tone="neutral", title=f"Were nodes independent, {claim}")
 
 
-def _body(bound: Bound, trained: Estimate | None) -> list[Block]:
-    rates = {"Measured, after training": trained} if trained else {}
-    rates |= {"PAC-Bayes bound": bound.error, "Majority class": bound.majority}
-    bars = "; ".join(f"{name}, {percent(rate)}" for name, rate in rates.items())
+def _body(bound: Bound) -> list[Block]:
     evidence = bound.evidence
     growth = "; ".join(f"{value:.1f} at {size:,} features" for size, value in evidence.history)
     facts = [
-        ("Training rows, m", f"{bound.m:,}"),
+        ("Bound", percent(bound.error)),
+        ("Training rows, m", f"{bound.m:,}, fixed beforehand"),
         ("Evidence, ln P", str(evidence.log_evidence)),
         ("Formula", f"1 - exp(-(-ln P + ln(2m/δ)) / (m - 1)), with δ = {DELTA}"),
         ("Kernel", evidence.kernel_method),
@@ -118,26 +98,9 @@ def _body(bound: Bound, trained: Estimate | None) -> list[Block]:
         ("Warning", evidence.log_evidence.warning),
     ]
     return [
-        Plot(lambda: _bars(rates), f"Bars of error: {bars}"),
-        "The bound is for the model with one output, telling the first half of the sorted classes "
-        "from the rest. That split and m were fixed beforehand.",
-        "It is a theorem about a Bayesian learner with exact evidence. For a finite network "
+        "The bound is a theorem about a Bayesian learner with exact evidence. For a finite network "
         "trained by gradients, with a Gaussian process for its prior and approximate evidence, it "
         "is an approximate upper bound: often several times the real error, and more use for "
         "ranking models than as a forecast. Above the majority class's error it is uninformative.",
         Table(facts),
     ]
-
-
-def _bars(rates: dict[str, Estimate]) -> Figure:
-    values = [rate.value for rate in rates.values()]
-    colors = [GREEN, BLUE, GRAY][-len(values) :]
-    with panels(1, height=0.7 + 0.42 * len(values)) as (figure, (axes,)):
-        spreads = [rate.stderr or 0.0 for rate in rates.values()]
-        bars = axes.barh(list(rates), values, xerr=spreads, color=colors, height=0.62, ecolor=INK)
-        axes.bar_label(bars, [percent(rate) for rate in rates.values()], padding=6)
-        axes.invert_yaxis()
-        axes.set(xlim=(0, 1.25 * max(np.add(values, spreads))), xlabel="Two-class test error")
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
-        axes.tick_params(axis="y", length=0)
-    return figure

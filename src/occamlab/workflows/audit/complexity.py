@@ -10,6 +10,7 @@ from occamlab.report.section import Block, Finding, Plot, Section
 from occamlab.report.style import BLUE, GRAY, ORANGE, RED, panels
 from occamlab.workflows.audit.phase import scale_advice
 from occamlab.workflows.audit.prior_counts import CountedRows, counted, distinct_rows, prior_counts
+from occamlab.workflows.inputs import halves_in_words
 from occamlab.workflows.problem import Problem
 from occamlab.workflows.summaries import measured
 from occamlab.workflows.truth_order import LARGEST_WHOLE_CUBE, TRUTH_ORDER, truth_order
@@ -24,7 +25,7 @@ _BY_FEATURES = (
 
 
 def section(problem: Problem) -> Section:
-    rows, order = _ordered_rows(problem)
+    (rows, order), halves = _ordered_rows(problem), halves_in_words(problem)
     m, labels, fit = len(rows.y), float(lz(rows.y)), envelope(rows.counts)
     flips = problem.generator("coin flips").integers(2, size=(_COIN_FLIPS, m), dtype=np.uint8)
     prior, random = distribution(rows.counts), distribution(FunctionCounts.from_labels(flips))
@@ -38,7 +39,7 @@ def section(problem: Problem) -> Section:
         **measured("envelope_b", fit.b if fit else None, _NO_ENVELOPE),
     }
     body: list[Block] = [
-        f"Lempel-Ziv complexity of the labels of {m} inputs. {order}",
+        f"Lempel-Ziv complexity of the labels of {m} inputs.{halves} {order}",
         Plot(
             lambda: _plot(prior, random, labels, fit),
             "The distribution of complexity, and probability against complexity",
@@ -47,7 +48,7 @@ def section(problem: Problem) -> Section:
         if fit
         else f"No envelope was fitted: {_NO_ENVELOPE}.",
     ]
-    finding = _finding(prior, random, labels, m, scale_advice(problem))
+    finding = _finding(prior, random, labels, m, scale_advice(problem), halves)
     return Section("Simplicity bias", {"complexity": summary}, [finding], body)
 
 
@@ -62,14 +63,15 @@ def _ordered_rows(problem: Problem) -> tuple[CountedRows, str]:
 
 
 def _finding(
-    prior: Distribution, random: Distribution, labels: float, m: int, scale_advice: str
+    prior: Distribution, random: Distribution, labels: float, m: int, scale_advice: str, halves: str
 ) -> Finding:
+    """Halves of the classes are not what the user asked about, so they stay out of the title."""
     as_simple = random.probability[random.complexity <= labels + 1e-9].sum()
     share = f"{as_simple:.1%}" if as_simple >= 0.001 else "under 0.1%"
     detail = (
         f"On {m} inputs, the network's functions have a mean Lempel-Ziv complexity of "
         f"{prior.mean} bits, against {random.mean} for coin flips. The true labels have "
-        f"{labels:.1f}, and {share} of coin-flip labellings are as simple."
+        f"{labels:.1f}, and {share} of coin-flip labellings are as simple.{halves}"
     )
     spread = (random.probability @ (random.complexity - random.mean.value) ** 2) ** 0.5
     if prior.mean.value >= random.mean.value - spread:
@@ -84,7 +86,8 @@ def _finding(
         return Finding(
             "simple-labels",
             "good",
-            "The network favours simple functions, and the true labels are simple",
+            "The network favours simple functions"
+            + ", and the true labels are simple" * (not halves),
             detail,
             "Nothing to change. Complexity depends on the order of the inputs, so compare it "
             "only between audits of the same data and seed.",
@@ -92,7 +95,7 @@ def _finding(
     return Finding(
         "complex-labels",
         "neutral",
-        "The network favours simple functions; these labels do not look simple",
+        "The network favours simple functions" + "; these labels do not look simple" * (not halves),
         detail,
         f"{m} inputs may be too few to show the labels' structure. The measured error and "
         "the bound do not depend on an order of the inputs.",

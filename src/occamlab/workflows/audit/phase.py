@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from occamlab._core.estimate import Estimate, percent
+from occamlab._core.estimate import Estimate
 from occamlab.diagnostics import Propagation
 from occamlab.models import Gaussian
 from occamlab.report.section import Block, Finding, Plot, Section, Summary, Table
@@ -55,7 +55,7 @@ def _finding(result: PhaseResult) -> Finding:
             "neutral",
             f"{title}, but another scale did not clearly help",
             detail,
-            "No change of scale is advised for these labels. The check is one short trial, and a "
+            "No change of scale is advised for this data. The check is one short trial, and a "
             "small gain would not show in it.",
         )
     return Finding(
@@ -89,15 +89,16 @@ def _description(signal: Propagation) -> str:
 
 def _figure(check: ScaleCheck) -> str:
     if check.method == "training":
-        return f"a short run's error on {check.rows:,} held-out training rows"
+        whose = f"the error after {check.trainer}" if check.trainer else "a short run's error"
+        return f"{whose} on {check.rows:,} held-out training rows"
     return f"the bound from {check.rows:,} training rows"
 
 
 def _comparison(check: ScaleCheck) -> str:
-    before = "a run that diverged" if check.before is None else percent(check.before)
+    before = "a run that diverged" if check.before is None else check.task.show(check.before)
     return (
         f"With {scale_flags(check.init)}, where chi = {check.signal.chi}, {_figure(check)} is "
-        f"{percent(check.after)}, against {before} as audited. No test row was used."
+        f"{check.task.show(check.after)}, against {before} as audited. No test row was used."
     )
 
 
@@ -153,9 +154,9 @@ def _body(result: PhaseResult) -> list[Block]:
         verdict = "recommended" if check.helps else "not clearly better"
         facts |= {
             "Scale tried": f"{scale_flags(check.init)}, which is {check.signal.phase}",
-            "Judged by": _figure(check).capitalize(),
-            "As audited": percent(check.before) if check.before else "Training diverged",
-            "At that scale": f"{percent(check.after)}, {verdict}",
+            "Judged by": _figure(check),
+            "As audited": check.task.show(check.before) if check.before else "Training diverged",
+            "At that scale": f"{check.task.show(check.after)}, {verdict}",
         }
     return [
         "At initialisation, each layer multiplies the squared gradient by about χ. An ordered "

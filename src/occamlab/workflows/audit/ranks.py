@@ -15,6 +15,7 @@ from occamlab.report.formatting import estimate_in, power
 from occamlab.report.section import Block, Finding, Plot, Section, Summary, Table
 from occamlab.report.style import BLUE, GRAY, GREEN, INK, RED, panels
 from occamlab.workflows.audit.prior_counts import prior_counts
+from occamlab.workflows.inputs import halves_in_words
 from occamlab.workflows.problem import Problem
 from occamlab.workflows.summaries import measured
 
@@ -39,21 +40,21 @@ def section(problem: Problem) -> Section:
     except InputError as error:
         summary = measured("labels_log_rank", None, str(error))
         return Section(_TITLE, {"ranks": summary}, body=[f"The kernel gives no curve. {error}"])
-    summary = _summary(curve, labels, kernel.method)
+    summary, halves = _summary(curve, labels, kernel.method), halves_in_words(problem)
     counted, total = zipf.rank_probabilities(rows.counts), rows.counts.total
     body: list[Block] = [
         "Counting sees only functions that repeat. The green curve is for the infinite-width "
         f"limit: a Gaussian process with the model's kernel, on the first subset of {curve.m} "
         "inputs. A narrow network can give complex labellings far more probability than this. The "
         "curve covers the ranks that hold the probability. Any wide spread of probabilities gives "
-        "α near 1 there, so read α together with the range of ranks.",
+        f"α near 1 there, so read α together with the range of ranks.{halves}",
         Plot(
             lambda: _plot(curve, labels, *counted, total),
             "Probability against rank, with the true labels marked, and the local exponent",
         ),
         _table(summary),
     ]
-    return Section(_TITLE, {"ranks": summary}, [_finding(curve, labels)], body)
+    return Section(_TITLE, {"ranks": summary}, [_finding(curve, labels, halves)], body)
 
 
 def _summary(curve: RankCurve, labels: Placement, kernel: str) -> Summary:
@@ -79,7 +80,7 @@ def _summary(curve: RankCurve, labels: Placement, kernel: str) -> Summary:
     }
 
 
-def _finding(curve: RankCurve, labels: Placement) -> Finding:
+def _finding(curve: RankCurve, labels: Placement, halves: str) -> Finding:
     median, last = _log_rank_holding(curve, 50), f"2^{curve.m}"
     detail = (
         f"On {curve.m} inputs there are {last} labellings. At infinite width, the likeliest "
@@ -95,6 +96,9 @@ def _finding(curve: RankCurve, labels: Placement) -> Finding:
         place = f"{'at most' if rank.stderr is None else 'about'} {power(rank.value)}"
         key, title = "labels-rank", f"The true labels rank {place} of {last} labellings"
         detail += f" The true labels have probability {power(labels.log_probability)}."
+    if halves:  # which nobody asked about, so they stay out of the title
+        detail += f" {title}.{halves}"
+        title = f"Half of the prior's probability is on {power(median)} of {last} labellings"
     advice = (
         "A lower rank means that the prior favours these labels more: coin flips rank near "
         f"2^{curve.m - 1}. The measured error and the bound rest on more rows."

@@ -14,12 +14,13 @@ import numpy as np
 
 from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
-from occamlab.data.examples import Arrays
+from occamlab.data.tasks import Task
 from occamlab.diagnostics.propagation import Propagation, signal_propagation
 from occamlab.models import Gaussian
 from occamlab.workflows.bounding import bound_from, bound_rows
 from occamlab.workflows.margins import margin
 from occamlab.workflows.problem import Problem, kept
+from occamlab.workflows.trainer import TrainerError
 from occamlab.workflows.trial import validate
 
 # Limits on ln(chi) times the depth. Optimisers rescale a small gradient, but cannot undo chaos.
@@ -27,6 +28,7 @@ _MILD_ORDER, _MILD_CHAOS, _BALANCED = -14.0, 3.0, 0.5
 _FIRST_SCALES, _SCALE_LIMITS, _MOST_SCALES = (1.0, 1.4), (0.1, 16.0), 5
 _FLAT = 0.1  # of ln(chi) against ln(sigma_w), which is 2 for a ReLU and 0 under BatchNorm
 _LEAST_SHARE, _LEAST_GAIN = 1 / 3, (0.02, 0.05)  # a gain matters from this share, within limits
+_COIN = 0.5  # those limits are for this error of a constant answer, and scale for a regression's
 _FEWEST_ROWS, _ENOUGH_HELD_OUT, _EVIDENCE_ROWS = 24, 200, 250
 
 # Work is in multiply-adds, or their worth, at the standard effort.
@@ -50,7 +52,7 @@ class ScaleCheck:
     """The audited initialisation against `init`, by one figure measured on training rows alone.
 
     The figure is the error on `rows` held-out training rows ("training"), or the bound from `rows`
-    of them ("evidence"). `before` is None where training diverged.
+    of them ("evidence"). `before` is None where training diverged. `trainer` names the user's.
     """
 
     init: Gaussian
@@ -60,6 +62,8 @@ class ScaleCheck:
     before: Estimate | None
     after: Estimate
     helps: bool
+    task: Task
+    trainer: str | None = None
 
 
 @dataclass(frozen=True)
@@ -100,12 +104,14 @@ def survey_phase(problem: Problem) -> PhaseResult:
     if candidate is None or abs(_imbalance(candidate.signal)) > abs(_imbalance(signal)) / 2:
         reason = "No Gaussian scale was found that changes this much, so none was tried."
         return result(signal, reason=reason)
-    first = slice(bound_rows(problem) * 3 // 2)  # so that each run has the rows of the audit's own
-    pool = Arrays(train.x[first], problem.task.binary().targets(train.y[first]))
-    check = _by_training(problem, candidate, pool)
-    # The evidence sees a loss of simplicity bias, but not a failure to train.
-    if signal.phase == "chaotic" and (check is None or _is_undecided(check)):
-        by_evidence = _by_evidence(problem, candidate, pool)
+    try:
+        check = _by_training(problem, candidate)
+    except TrainerError as error:
+        return result(signal, reason=f"Another scale could not be checked. {error}")
+    # The evidence sees a loss of simplicity bias, but not a failure to train, nor a user's recipe.
+    has_bound = not (train.targets or problem.trainer)
+    if signal.phase == "chaotic" and has_bound and (check is None or _is_undecided(check)):
+        by_evidence = _by_evidence(problem, candidate)
         if check is None or (by_evidence and by_evidence.helps):
             check = by_evidence
     if check is None:
@@ -155,22 +161,26 @@ def _most_balanced(problem: Problem, x: np.ndarray, draws: int) -> _Rescaled | N
     return min(tried.values(), key=lambda each: abs(_imbalance(each.signal)), default=None)
 
 
-def _by_training(problem: Problem, candidate: _Rescaled, pool: Arrays) -> ScaleCheck | None:
-    folds = min(3, math.ceil(3 * _ENOUGH_HELD_OUT / len(pool)))
-    run = partial(validate, rows=pool, folds=folds)
+def _by_training(problem: Problem, candidate: _Rescaled) -> ScaleCheck | None:
+    task, train = problem.task, problem.split.train
+    y = train.y[: bound_rows(problem) * 3 // 2]  # so that each run has the bound's rows
+    run = partial(validate, m=len(y), folds=min(3, math.ceil(3 * _ENOUGH_HELD_OUT / len(y))))
     after = run(candidate.problem, label=f"Phase, trying sigma_w = {candidate.init.sigma_w}")
     if after.test_error is None:
         return None
     before = run(problem, label="Phase, the audited scale").test_error
-    # A run that diverged is no better than always answering the commoner label.
-    majority = Estimate(float(min(pool.y.mean(), 1 - pool.y.mean())), None, "counted")
-    helps = _helps(before or majority, after.test_error)
+    constant = replace(task.baseline(y, y), stderr=None)  # what a run that diverged is worth
+    unit = constant.value / _COIN if train.targets else 1.0
+    helps = _helps(before or constant, after.test_error, unit)
     figures = after.test_rows, before, after.test_error, helps
-    return ScaleCheck(candidate.init, candidate.signal, "training", *figures)
+    trainer = problem.trainer.name if problem.trainer else None
+    return ScaleCheck(candidate.init, candidate.signal, "training", *figures, task, trainer)
 
 
-def _by_evidence(problem: Problem, candidate: _Rescaled, pool: Arrays) -> ScaleCheck | None:
-    x, y = pool.x[:_EVIDENCE_ROWS], pool.y[:_EVIDENCE_ROWS]
+def _by_evidence(problem: Problem, candidate: _Rescaled) -> ScaleCheck | None:
+    task, train = problem.task, problem.split.train
+    rows = min(_EVIDENCE_ROWS, bound_rows(problem) * 3 // 2)
+    x, y = train.x[:rows], train.y[:rows]
     bounds = []
     for each in (problem, candidate.problem):
         try:
@@ -181,16 +191,17 @@ def _by_evidence(problem: Problem, candidate: _Rescaled, pool: Arrays) -> ScaleC
             return None
         bounds.append(bound_from(found.log_evidence, len(y)))
     before, after = bounds
-    helps = after.value < 0.5 and _helps(before, after)  # above a half, no better than a coin
-    return ScaleCheck(candidate.init, candidate.signal, "evidence", len(y), before, after, helps)
+    helps = after.value < task.baseline(y, y).value and _helps(before, after)
+    figures = len(y), before, after, helps
+    return ScaleCheck(candidate.init, candidate.signal, "evidence", *figures, task)
 
 
-def _least_gain(before: Estimate) -> float:
-    return float(np.clip(_LEAST_SHARE * before.value, *_LEAST_GAIN))
+def _least_gain(before: Estimate, unit: float = 1.0) -> float:
+    return float(np.clip(_LEAST_SHARE * before.value, *np.multiply(_LEAST_GAIN, unit)))
 
 
-def _helps(before: Estimate, after: Estimate) -> bool:
-    return before.value - after.value > max(_least_gain(before), margin(before, after))
+def _helps(before: Estimate, after: Estimate, unit: float = 1.0) -> bool:
+    return before.value - after.value > max(_least_gain(before, unit), margin(before, after))
 
 
 def _is_undecided(check: ScaleCheck) -> bool:

@@ -1,60 +1,79 @@
-"""The errors that short training runs reach, against the bound and the baseline."""
+"""The trained model's error on the user's own task, beside a constant answer and a linear model."""
 
-from occamlab._core.estimate import percent
-from occamlab.report.section import Block, Finding, Section, Table
-from occamlab.workflows.audit.bound import error_name
-from occamlab.workflows.bounding import Bound, audit_bound
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from occamlab._core.estimate import Estimate
+from occamlab.data.tasks import Regression, Task
+from occamlab.report.section import Block, Finding, Names, Plot, Section, Table
+from occamlab.report.style import BLUE, GRAY, INK, panels
+from occamlab.workflows.baselines import LinearBaseline, linear_baseline
+from occamlab.workflows.bounding import audit_bound
 from occamlab.workflows.margins import clearly_above
 from occamlab.workflows.problem import Problem
-from occamlab.workflows.trial import (
-    BATCH_SIZE,
-    LOSS,
-    OPTIMIZER,
-    RECIPE,
-    Trial,
-    binary_trial,
-    full_trial,
-)
+from occamlab.workflows.summaries import measured
+from occamlab.workflows.trial import BATCH_SIZE, OPTIMIZER, Trial, full_trial, recipe
 
-_HEADINGS = ("Task", "Training rows", "Steps", "Training error", "Test error", "Test rows")
+_TRAINED = "This model, trained"
+_NO_LINEAR = "a linear model does not suit these inputs, or would cost too much"
 
 
 def section(problem: Problem) -> Section:
-    binary, full, classes = binary_trial(problem), full_trial(problem), problem.task.outputs
-    same = full is binary
-    summary = {**RECIPE, **binary.summary, "full_task": {**full.summary, "same_run": same}}
-    also = "" if same else _full_task(full, binary, classes)
-    finding = training_finding(binary, audit_bound(problem), error_name(problem), also)
-    runs = {"The bound's": binary} | ({} if same else {f"All {classes:,} classes": full})
-    body: list[Block] = [
-        "The first run has the bound's one output, two-class task, initialisation and rows. "
-        + "That is also the full task. " * same
-        + f"Runs use the {OPTIMIZER} optimiser and {LOSS}, in batches of {BATCH_SIZE}. They are "
-        "short, and ± counts the choice of test rows but not of the seed.",
-        Table([[name, *_cells(run)] for name, run in runs.items()], _HEADINGS),
-    ]
-    return Section("Training", {"training": summary}, [finding], body)
+    trial, task, (train, test) = full_trial(problem), problem.task, problem.split
+    constant = task.baseline(train.y, test.y)
+    linear = linear_baseline(problem.split, task, problem.seed)
+    bound = None if train.targets else audit_bound(problem).error
+    trainer = problem.trainer.name if problem.trainer else None
+    by_target = _target_errors(problem, trial, linear)
+    summary = {
+        "training": {**recipe(problem), **trial.summary, "target_errors": by_target.get(_TRAINED)},
+        "baseline": {
+            **measured("mean_error" if train.targets else "majority_error", constant),
+            **measured("linear_error", linear.error if linear else None, _NO_LINEAR),
+            "linear_model": linear.name if linear else None,
+        },
+    }
+    errors = {_TRAINED: trial.test_error} if trial.test_error else {}
+    errors |= {linear.name.capitalize(): linear.error} if linear else {}
+    errors[_constant_name(task).capitalize()] = constant
+    bars = "; ".join(f"{name}, {task.show(error)}" for name, error in errors.items())
+    body: list[Block] = [Plot(lambda: _bars(errors, task), f"Bars of error: {bars}")]
+    if by_target:
+        columns = zip(train.targets, *by_target.values(), strict=True)
+        rows = [[Names([name]), *map(task.show, each)] for name, *each in columns]
+        body.append(Table(rows, ["Target", *by_target]))
+    finding = training_finding(trial, task, trainer, constant, linear, bound)
+    return Section("Test error", summary, [finding], [*body, *_run(trial, task, trainer)])
 
 
-def training_finding(trial: Trial, bound: Bound, name: str, full: str = "") -> Finding:
-    """`full` is a sentence on the run with all classes."""
+def training_finding(
+    trial: Trial,
+    task: Task,
+    trainer: str | None,
+    constant: Estimate,
+    linear: LinearBaseline | None,
+    bound: Estimate | None,
+) -> Finding:
+    rivals = f"Always answering {_constant_name(task)} has error {task.show(constant)}"
+    rivals += f", and {linear.name} {task.show(linear.error)}." if linear else "."
     if (error := trial.test_error) is None:
         return Finding(
             "not-trained",
             "neutral",
             "The model was not trained",
-            f"{trial.reason}{full}",
-            "The bound and the prior need no training, but no measured error stands beside them.",
+            f"{trial.reason} {rivals}",
+            "The other findings need no training, but no measured error stands beside them.",
         )
+    how = f"Trained by {trainer}" if trainer else f"After {trial.steps:,} steps"
+    misfit = f" (underfitted: the training error is {trial.train_error:.1%})"
     detail = (
-        f"After {trial.steps:,} steps on the bound's {trial.m:,} rows, with the same one output "
-        f"and initialisation, the two-class error on {trial.test_rows:,} test rows is "
-        f"{percent(error)}{_underfitting(trial)}. That is "
-        f"{'above' if error.value > bound.error.value else 'within'} the bound of "
-        f"{percent(bound.error)}.{full}"
+        f"{how} on {trial.m:,} rows, the {_error_name(task)} on {trial.test_rows:,} test rows is "
+        f"{task.show(error)}{misfit * bool(trial.underfitted)}. {rivals}"
     )
-    longer = "For a longer run, use occamlab train."
-    if clearly_above(error, bound.error):
+    shown = task.show(error.value)
+    more = "" if trainer else " For a longer run, use occamlab train, or give your own trainer."
+    if bound and clearly_above(error, bound):
         cause = (
             "This run did not fit its training rows, as the bound's learner does. "
             if trial.underfitted
@@ -63,48 +82,80 @@ def training_finding(trial: Trial, bound: Bound, name: str, full: str = "") -> F
         return Finding(
             "error-above-bound",
             "warning",
-            f"The measured {name} of {error.value:.1%} exceeds the bound",
+            f"The measured test error of {shown} exceeds the bound of {bound.value:.1%}",
             detail,
-            f"{cause}The bound is for a Bayesian learner; gradient training can do worse. {longer}",
+            f"{cause}The bound is for a Bayesian learner; gradient training can do worse.{more}",
         )
-    if not clearly_above(bound.majority, error):
+    if not clearly_above(constant, error):
         return Finding(
-            "no-better-than-majority",
+            "no-better-than-mean" if isinstance(task, Regression) else "no-better-than-majority",
             "neutral",
-            f"Its {name} of {error.value:.1%} does not clearly beat the majority class",
+            f"Its test error of {shown} does not clearly beat {_constant_name(task)}",
             detail,
-            f"There may be too few rows or steps, or little in the inputs to learn from. {longer}",
+            f"There may be too few rows or steps, or little in the inputs to learn from.{more}",
         )
+    beside = f", against {task.show(linear.error.value)} for {linear.name}" if linear else ""
+    trails = bool(linear and error.value > linear.error.value)
     return Finding(
         "trained-error",
-        "neutral" if trial.underfitted else "good",
-        f"Trained on the same rows, its {name} is {error.value:.1%}",
+        "neutral" if trial.underfitted or trails else "good",
+        f"Trained{' by your trainer' * bool(trainer)}, its test error is {shown}{beside}",
         detail,
-        f"This is one short run, and its ± counts only the choice of test rows. {longer}",
+        f"This is one run, and its ± counts only the choice of test rows.{more}",
     )
 
 
-def _full_task(full: Trial, binary: Trial, classes: int) -> str:
-    if full.test_error is None:
-        repeated = full.reason == binary.reason
-        return "" if repeated else f" The full task was not trained. {full.reason}"
-    task = f"On all {classes:,} classes" if classes > 2 else "With more rows"
-    return (
-        f" {task}, {full.steps:,} steps on {full.m:,} rows give {percent(full.test_error)}"
-        f"{_underfitting(full)}."
+def _constant_name(task: Task) -> str:
+    return "the mean" if isinstance(task, Regression) else "the majority class"
+
+
+def _error_name(task: Task) -> str:
+    if not isinstance(task, Regression):
+        return "error"
+    return "root mean square error" + f" over all {task.outputs:,} targets" * (task.outputs > 1)
+
+
+def _target_errors(
+    problem: Problem, trial: Trial, linear: LinearBaseline | None
+) -> dict[str, list[float]]:
+    """Several targets may each have a unit of their own."""
+    train, test = problem.split
+    if len(train.targets) < 2:
+        return {}
+    misses = {}
+    if trial.task and trial.tested:
+        misses[_TRAINED] = trial.task.predictions(trial.tested[0]) - trial.tested[1]
+    if linear:
+        misses[linear.name.capitalize()] = linear.scores - linear.targets
+    misses["The mean"] = train.y.mean(0) - test.y
+    return {name: np.sqrt((each**2).mean(0)).tolist() for name, each in misses.items()}
+
+
+def _run(trial: Trial, task: Task, trainer: str | None) -> list[Block]:
+    if trial.train_error is None:
+        return [f"Not trained. {trial.reason}"]
+    how = (
+        f"Your trainer, {trainer}"
+        if trainer
+        else f"{trial.steps:,} steps of the {OPTIMIZER} optimiser, with the {task.loss_name()} "
+        f"loss and batches of {BATCH_SIZE}"
     )
+    fit = task.show(trial.train_error) + " (underfitted)" * bool(trial.underfitted)
+    rows = f"{trial.m:,} for training, and {trial.test_rows:,} for testing"
+    return [Table([("Trained by", how), ("Rows", rows), ("Training error", fit)])]
 
 
-def _underfitting(trial: Trial) -> str:
-    return (
-        f" (underfitted: the training error is {trial.train_error:.1%})"
-        if trial.underfitted
-        else ""
-    )
-
-
-def _cells(run: Trial) -> list[str]:
-    if run.test_error is None:
-        return [f"Not trained. {run.reason}"]
-    fit = f"{run.train_error:.1%}" + " (underfitted)" * bool(run.underfitted)
-    return [f"{run.m:,}", f"{run.steps:,}", fit, percent(run.test_error), f"{run.test_rows:,}"]
+def _bars(errors: dict[str, Estimate], task: Task) -> Figure:
+    values = [error.value for error in errors.values()]
+    spreads = [error.stderr or 0.0 for error in errors.values()]
+    colors = [BLUE if name == _TRAINED else GRAY for name in errors]
+    with panels(1, height=0.7 + 0.42 * len(values)) as (figure, (axes,)):
+        bars = axes.barh(list(errors), values, xerr=spreads, color=colors, height=0.62, ecolor=INK)
+        axes.bar_label(bars, list(map(task.show, errors.values())), padding=6)
+        axes.invert_yaxis()
+        axes.set_xlim(0, 1.25 * max(np.add(values, spreads)) or 1)
+        axes.set_xlabel(f"Test {_error_name(task)}")
+        if not isinstance(task, Regression):
+            axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.tick_params(axis="y", length=0)
+    return figure

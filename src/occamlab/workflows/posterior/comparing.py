@@ -36,16 +36,16 @@ def posterior_report(
     executor: AnyExecutor | None,
 ) -> Report:
     """`recipe` holds options of `sample_trained`."""
-    (train, test), seed = problem.binary, problem.seed
+    if problem.split.train.targets:
+        raise InputError("posterior counts labellings, so it needs classes: this is a regression.")
+    (train, test), seed, network = problem.binary, problem.seed, problem.network
     runs = whole_number("runs", runs, FEWEST_RUNS, MAX_RUNS)
     test_size = _rows("test_size", test_size, _TEST_ROWS, _MOST_TEST_ROWS, len(test))
     m = _rows("m", m, _ROWS, MAX_INPUTS - test_size, len(train))
     # An official test set may be sorted by class.
     rows = problem.generator("test rows").permutation(len(test))[:test_size]
     x, y = np.concatenate([train.x[:m], test.x[rows]]), np.concatenate([train.y[:m], test.y[rows]])
-    learners = Posteriors(
-        problem.network, x, y, m, seed=seed, executor=executor, device=problem.device
-    )
+    learners = Posteriors(network, x, y, m, seed=seed, executor=executor, device=problem.device)
     trained = learners.trained(runs, seed=seed, **recipe)  # first, to refuse a bad option at once
     samples = max(problem.effort.process_samples, runs)
     first, second = problem.generator("limits").integers(2**63, size=2).tolist()
@@ -75,14 +75,15 @@ def posterior_report(
             for name, limit in limits.items()
         },
     }
-    sections = [_opening(results), _comparison(results), _guide(results), inputs.section(problem)]
+    opening = _opening(results, inputs.halves_in_words(problem))
+    sections = [opening, _comparison(results), _guide(results), inputs.section(problem, network)]
     run = run_summary(seed, problem.device, command=command, effort=problem.effort.name)
-    return Report(POSTERIOR, inputs.title(problem), sections, run)
+    return Report(POSTERIOR, inputs.title(problem, network), sections, run)
 
 
-def _opening(results: Summary) -> Section:
+def _opening(results: Summary, halves: str) -> Section:
     caution = "± is one standard error, for these rows: other rows give other figures."
-    return Section("", body=[f"{posteriors.setting(results)} {caution}"])
+    return Section("", body=[f"{posteriors.setting(results)}{halves} {caution}"])
 
 
 def _comparison(results: Summary) -> Section:
