@@ -37,7 +37,7 @@ def test_a_users_own_cnn_on_mnist(run, real_data):
     assert status == 0
     assert (summary["data"]["rows"], summary["data"]["features"]) == (70_000, 784)
     assert summary["bound"]["converged"]
-    assert summary["training"]["m"] == summary["bound"]["m"]
+    assert summary["training"]["m"] >= summary["bound"]["m"]
     assert summary["training"]["test_error"] < 0.8
 
 

@@ -22,9 +22,13 @@ def audit(
     data: flags.Data = "digits",
     model: flags.Model = None,
     target: flags.Target = None,
+    task: flags.Task = None,
     text: flags.Text = None,
     max_tokens: flags.MaxTokens = None,
+    image_size: flags.ImageSize = None,
     test: flags.Test = None,
+    group: flags.Group = None,
+    time: flags.Time = None,
     sigma_w: flags.SigmaW = None,
     sigma_b: flags.SigmaB = None,
     trainer: Trainer = None,
@@ -41,9 +45,7 @@ def audit(
     with shared.working_for(out, AUDIT):
         if checkpoint is None:
             shared.require_checkpoint(mean=mean, std=std)
-        # A transformer may come with a text file, which the audit refuses by name.
-        is_transformer = model and model.strip().lower().startswith("transformer")
-        rows = shared.source(context) if is_transformer else shared.dataset(context)
+        rows = shared.source(context)
         from occamlab.workflows.audit.auditing import audit_problem, audit_report
 
         problem = audit_problem(

@@ -28,6 +28,7 @@ Stop = Annotated[
 ]
 MaxSteps = Annotated[int, typer.Option(metavar="N", help="The most steps in a run.")]
 
+_PROBLEM = ("test", "image_size", "effort", "seed", "device")
 _RECIPE = ("optimizer", "lr", "batch_size", "loss", "stop", "max_steps")
 
 
@@ -38,9 +39,13 @@ def posterior(
     sigma_w: flags.SigmaW = None,
     sigma_b: flags.SigmaB = None,
     target: flags.Target = None,
+    task: flags.Task = None,
     text: flags.Text = None,
     max_tokens: flags.MaxTokens = None,
+    image_size: flags.ImageSize = None,
     test: flags.Test = None,
+    group: flags.Group = None,
+    time: flags.Time = None,
     m: Rows = None,
     test_size: TestSize = None,
     runs: Runs = 500,
@@ -61,15 +66,14 @@ def posterior(
     from occamlab.counts.running.cluster import connect
 
     with shared.working_for(out, POSTERIOR), connect(scheduler) as executor:
-        dataset = shared.dataset(context)
+        rows = shared.source(context)
         from occamlab.workflows.audit.auditing import audit_problem
         from occamlab.workflows.posterior.comparing import posterior_report
 
         init = shared.initialization(sigma_w, sigma_b)
+        options = {key: context.params[key] for key in _PROBLEM}
         report = posterior_report(
-            audit_problem(
-                model, dataset, test=test, init=init, effort=effort, seed=seed, device=device
-            ),
+            audit_problem(model, rows, init=init, **options),
             shared.repeating_command(context),
             m=m,
             test_size=test_size,

@@ -9,10 +9,10 @@ from occamlab.workflows.margins import clearly_above
 from occamlab.workflows.problem import Problem
 from occamlab.workflows.trial import full_trial
 
-_DEPENDENCE = (
-    "The bound assumes that training and test rows are independent draws from one source. Nodes of "
-    "one graph are not: they share neighbours, the model sees the test nodes' features, and a "
-    "given split may be balanced by class. So it is a score for ranking models, not a guarantee."
+_ASSUMPTION = "The bound assumes that training and test rows are independent draws from one source."
+_NODES = (
+    "Nodes of one graph are not: they share neighbours, the model sees the test nodes' features, "
+    "and a given split may be balanced by class."
 )
 
 
@@ -20,8 +20,11 @@ def section(problem: Problem) -> Section:
     bound = audit_bound(problem)
     finding = bound_finding(bound, full_trial(problem).test_error)
     summary = {"bound": {"m": bound.m, "delta": DELTA, **bound.summary}}
-    findings = [_for_a_graph(finding) if problem.split.train.kind == "graph" else finding]
-    return Section("A bound on the test error", summary, findings, _body(bound))
+    if (train := problem.split.train).kind == "graph":
+        finding = _were_independent(finding, "nodes", _NODES)
+    elif train.group or train.time:
+        finding = _were_independent(finding, "rows", "Rows that come in groups or in time are not.")
+    return Section("A bound on the test error", summary, [finding], _body(bound))
 
 
 def bound_finding(bound: Bound, trained: Estimate | None) -> Finding:
@@ -74,14 +77,15 @@ def bound_finding(bound: Bound, trained: Estimate | None) -> Finding:
     )
 
 
-def _for_a_graph(finding: Finding) -> Finding:
-    finding = replace(finding, detail=f"{finding.detail} {_DEPENDENCE}")
+def _were_independent(finding: Finding, rows: str, why_not: str) -> Finding:
+    worth = "So it is a score for ranking models, not a guarantee."
+    finding = replace(finding, detail=f"{finding.detail} {_ASSUMPTION} {why_not} {worth}")
     if finding.tone != "good":
         return finding
     claim = (
         finding.title.removeprefix("The ").partition(", before")[0].replace(" is ", " would be ")
     )
-    return replace(finding, tone="neutral", title=f"Were nodes independent, {claim}")
+    return replace(finding, tone="neutral", title=f"Were {rows} independent, {claim}")
 
 
 def _body(bound: Bound) -> list[Block]:
