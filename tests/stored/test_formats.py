@@ -67,7 +67,7 @@ def test_kept_weights_have_their_test_error(tmp_path):
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda text: text.replace('"format": 1', '"format": 2'), "Upgrade"),
+        (lambda text: text.replace('"format": 1', '"format": 99'), "Upgrade"),
         (lambda text: text[: len(text) // 2], "damaged"),
         (lambda text: text.replace('"tone"', '"hue"'), "damaged"),
         (lambda text: "[" * 100_000, "damaged"),

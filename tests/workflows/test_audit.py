@@ -62,7 +62,7 @@ def test_the_bound_is_the_public_functions_composed(digits):
     train, bound = ol.data.load("digits").split(0).train, digits["bound"]
     m = bound["m"]
     kernel = ol.kernels.nngp(ol.models.mlp((64,), 1), train.x[:m])
-    log_evidence = ol.gp.log_evidence(kernel, train.y[:m] >= 5).value
+    log_evidence = ol.gp.log_evidence(kernel, train.y[:m]).value
     assert bound["log_evidence"] == pytest.approx(log_evidence)
     assert bound["error"] == pytest.approx(
         1 - math.exp((log_evidence - math.log(2 * m / 0.01)) / (m - 1))

@@ -89,7 +89,7 @@ def test_the_evidence_decides_where_the_model_cannot_be_trained(digits, prepared
     monkeypatch.setattr(scale_search, "validate", lambda *_, **__: Trial(0, reason="Too costly."))
     check = scale_search.survey_phase(prepared(TANH.replace("tanh", "erf"), CHAOTIC)).check
     assert (check.method, check.helps) == ("evidence", True)
-    x, y = digits.train.x[: check.rows], digits.train.y[: check.rows] >= 5
+    x, y = digits.train.x[: check.rows], digits.train.y[: check.rows]
     kernel = ol.kernels.nngp(TANH.replace("tanh", "erf"), x, init=check.init)
     bound = ol.bounds.pac_bayes(ol.gp.log_evidence(kernel, y), check.rows)
     assert check.after.value == pytest.approx(bound, abs=1e-4)

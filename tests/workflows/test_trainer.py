@@ -100,9 +100,9 @@ def test_the_trainer_is_seeded_and_the_callers_generators_are_restored(prepared)
         torch.manual_seed(5)
         module.bias.data += 1
 
-    draws, state = [], torch.get_rng_state()
+    draws, model, state = [], nn.Linear(4, 3), torch.get_rng_state()
     for seed in (0, 0, 1):
-        trial.full_trial(prepared(nn.Linear(4, 3), CLASSES, trainer, seed=seed))
+        trial.full_trial(prepared(model, CLASSES, trainer, seed=seed))
     assert draws[0] == draws[1]
     assert not set(draws[0]) & set(draws[2])
     assert torch.equal(state, torch.get_rng_state())
@@ -136,7 +136,7 @@ def test_a_trainer_that_diverges_leaves_no_figure(prepared):
 def test_advice_on_scale_is_checked_with_the_trainer_on_training_rows_alone(prepared):
     def trainer(module, x, y):
         seen.append(set(x[:, 0].tolist()))
-        next(module.parameters()).data += 1e-6
+        module[-1].bias.data[0] = 1e3
 
     seen, model = [], "mlp:depth=10,width=40,activation=tanh"
     problem = prepared(model, CLASSES, trainer, init=ol.Gaussian(4))
@@ -144,7 +144,8 @@ def test_advice_on_scale_is_checked_with_the_trainer_on_training_rows_alone(prep
     assert [len(rows) for rows in seen] == [80] * 6
     assert set().union(*seen) == set(problem.split.train.x[:, 0].tolist())
     assert "the error after trainer" in section.findings[0].detail
-    assert not section.summary["phase"]["check"]["helps"]
+    check, answered = section.summary["phase"]["check"], np.mean(problem.split.train.y != 0)
+    assert (check["before"], check["after"], check["helps"]) == (answered, answered, False)
 
 
 def test_the_whole_audit_names_the_trainer_and_runs_it_once(tmp_path, small_effort):

@@ -171,7 +171,8 @@ def _by_training(problem: Problem, candidate: _Rescaled) -> ScaleCheck | None:
     before = run(problem, label="Phase, the audited scale").test_error
     constant = replace(task.baseline(y, y), stderr=None)  # what a run that diverged is worth
     unit = constant.value / _COIN if train.targets else 1.0
-    helps = _helps(before or constant, after.test_error, unit)
+    learned = after.test_error.value < constant.value
+    helps = learned and _helps(before or constant, after.test_error, unit)
     figures = after.test_rows, before, after.test_error, helps
     trainer = problem.trainer.name if problem.trainer else None
     return ScaleCheck(candidate.init, candidate.signal, "training", *figures, task, trainer)
