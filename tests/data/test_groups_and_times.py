@@ -68,6 +68,22 @@ def test_a_giant_group_trains():
     train, test = load((X, Y), group=who).split()
     assert (len(test), test.source_rows.min() >= 140) == (40, True)
     assert "One group has 140 of the 200 rows" in said(train)
+    np.testing.assert_array_equal(deal_folds(train, 2, seed=0) < 0, train.source_rows < 140)
+
+
+def test_copies_that_would_chain_all_groups_are_only_counted():
+    x, who = X.copy(), np.arange(ROWS) // 4
+    x[4::4] = x[3:-1:4]
+    train, test = load((x, Y), group=who).split()
+    seen = sum(row in train.x.tolist() for row in test.x.tolist())
+    assert (len(test), f"{seen} of the test rows repeat" in said(test)) == (40, True)
+
+
+@pytest.mark.parametrize("form", ["%m.%Y", "%m/%Y", "%Y-%m", "%b %Y", "%YQ%q", "Q%q %Y"])
+def test_months_and_quarters_are_in_order_of_time(form):
+    quarters = pd.period_range("2001", periods=60, freq="Q").strftime(form)[DAYS]
+    train, test = load(FRAME.assign(when=quarters), time="when").split()
+    assert DAYS[train.source_rows].max() < DAYS[test.source_rows].min()
 
 
 @pytest.mark.parametrize("column", [WHEN, WHEN.strftime("%d.%m.%Y"), DAYS, pd.Categorical(DAYS)])
@@ -89,6 +105,7 @@ def test_only_the_cycles_that_training_covers_are_inputs():
     later = FRAME.assign(when=WHEN + pd.Timedelta(weeks=500))
     np.testing.assert_allclose(train.encoding.apply(later)[train.source_rows], train.x, atol=1e-6)
     assert load(FRAME.assign(when=DAYS), time="when").feature_names == ("a", "b", "who")
+    assert "beyond the training range in 'when'," in said(load(FRAME, time=DAYS).split().test)
 
 
 def test_texts_have_groups_and_times():
@@ -132,6 +149,7 @@ def test_a_given_test_set_is_checked_and_folds_keep_groups():
         ("group", np.minimum(np.arange(ROWS), 2), "One group has 198 of the 200 rows"),
         ("time", [*WHEN.astype(str)[:-1], "soon"], "no time for 1 row, first in row 199"),
         ("time", ["early", "late"] * 100, "must be a date or a number.*holds 'early'"),
+        ("time", WHEN.strftime("%d%m%Y"), "with the year last"),
         ("time", [2020] * ROWS, "200 of the 200 rows have one time, 2020"),
         ("time", ["01/02/2024", "02/01/2024"] * 100, "day/month or month/day"),
     ],

@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from typer.testing import CliRunner
 
 from occamlab import InputError
+from occamlab.cli import app
 from occamlab.data import from_edges, load
 from occamlab.data.labels import task_of_sample
 
@@ -98,6 +100,7 @@ def test_counts_are_told_from_class_numbers_and_codes():
     assert task(visits=counts) == "regression"
     assert task(label=counts) == task(kind=np.arange(600) % 50) == "classification"
     assert task(code=[f"{row % 50 * 7:04}" for row in range(600)]) == "classification"
+    assert task(label=[*(100 + np.arange(598) % 30), "other", "other"]) == "classification"
     assert task_of_sample(np.arange(0, 999, 9)) == "classification"
     assert task_of_sample(np.arange(0, 999, 9.0)) == task_of_sample(X) == "regression"
 
@@ -145,6 +148,8 @@ def test_a_test_set_has_the_task_and_the_decimal_mark_of_its_training_set():
         (FRAME, {"target": ["a", "b"], "task": "classification"}, "only one class"),
         (FRAME, {"target": ["a", "b", "price"]}, "no other column"),
         (FRAME, {"task": "ranking"}, "task must be one of"),
+        ((X, [*PRICES[1:], "ask"]), {}, "holds 'ask' at index 39"),
+        ((X, PRICES * 1e200), {}, "too large"),
         ((X, X > 0), {}, "not one-hot"),
         ((X, ["u", "v"] * 20), {"task": "regression"}, "holds 'u' at index 0"),
         ((X, [*PRICES[1:], np.inf]), {}, r"infinite value at index \[39\]"),
@@ -153,3 +158,10 @@ def test_a_test_set_has_the_task_and_the_decimal_mark_of_its_training_set():
 def test_bad_targets(source, options, message):
     with pytest.raises(InputError, match=message):
         load(source, **options)
+
+
+def test_the_prior_command_refuses_several_targets_as_numbers(tmp_path):
+    FRAME.to_csv(file := tmp_path / "a.csv", index=False)
+    words = ["prior", str(file), "--target", "a", "--target", "b", "--out", str(tmp_path / "out")]
+    with pytest.raises(InputError, match="The prior counts labellings"):
+        CliRunner().invoke(app, words, catch_exceptions=False)

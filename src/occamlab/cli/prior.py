@@ -31,6 +31,7 @@ def prior(
         ),
     ] = None,
     target: flags.Target = None,
+    task: flags.Task = None,
     text: flags.Text = None,
     max_tokens: flags.MaxTokens = None,
     test: flags.Test = None,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from occamlab._core.errors import InputError
-from occamlab._core.messages import counted
+from occamlab._core.messages import counted, listing
 from occamlab.data.examples import Arrays, Tag, TestOrigin
 
 TEST_SHARE = 0.2
@@ -133,6 +133,16 @@ def overlaps(train: Arrays, test: Arrays) -> list[str]:
     elif train.time:
         notes.append("The test rows have no times to compare, so they may not be the latest.")
     return notes
+
+
+def drifts(train: Arrays, test: Arrays) -> list[str]:
+    """A note on the columns that tell the time in another way, such as a year or a counter."""
+    if not train.feature_names:
+        return []
+    is_beyond = (test.x < train.x.min(axis=0)) | (test.x > train.x.max(axis=0))
+    names = listing(np.compress(is_beyond.mean(axis=0) > 0.5, train.feature_names))
+    note = f"Most test rows lie beyond the training range in {names}, so a model must extrapolate."
+    return [note] if names else []
 
 
 def _few(groups: int) -> list[str]:

@@ -87,13 +87,7 @@ def read_labels(y: Any, rows: int, task: TaskName | None = None) -> Arrays:
     if task == "regression" or is_several or (task is None and _is_measured(labels)):
         data = measured(_numbers(labels), _target_names(y, labels))
         return data if task or is_several else data.noted(guess_note("y", data.y))
-    try:
-        codes, distinct = pd.factorize(labels.astype(object))
-    except TypeError:
-        raise InputError("y must hold one number or name per row.") from None
-    if labels.dtype.kind == "f":
-        distinct = distinct.astype(labels.dtype)  # float32's 0.1 is spelled 0.1
-    return labelled(codes, [spell(label) for label in distinct]).noted(*notes)
+    return labelled(*_factorized(labels)).noted(*notes)
 
 
 def task_of_sample(y: Any) -> TaskName:
@@ -126,10 +120,25 @@ def _as_array(y: Any) -> np.ndarray:
 def _is_measured(labels: np.ndarray) -> bool:
     if labels.dtype.kind in "biuf":
         return is_continuous(labels)
-    names = list(map(spell, labels))
-    if any(re.match(r"0\d", name) for name in names) or (values := _values(names)) is None:
+    codes, names = _factorized(labels)
+    numbers = [name if _NUMBER.fullmatch(name) else "nan" for name in names]
+    if any(re.match(r"0\d", name) for name in numbers):
         return False  # with leading zeros, they are codes
-    return is_continuous(np.array(values))
+    values = np.array([float(number.replace(",", ".")) for number in numbers])[codes]
+    values = values[~(words := np.isnan(values))]
+    if words.any() and (words.mean() >= 0.5 or (values == values.round()).all()):
+        return False  # among fractions, a word is a slip
+    return is_continuous(values)
+
+
+def _factorized(labels: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    try:
+        codes, distinct = pd.factorize(labels.astype(object))
+    except TypeError:
+        raise InputError("y must hold one number or name per row.") from None
+    if labels.dtype.kind == "f":
+        distinct = distinct.astype(labels.dtype)  # float32's 0.1 is spelled 0.1
+    return codes, [spell(label) for label in distinct]
 
 
 def _numbers(labels: np.ndarray) -> np.ndarray:
@@ -154,6 +163,8 @@ def _target_names(y: Any, labels: np.ndarray) -> tuple[str, ...]:
 
 def measured(y: np.ndarray, names: tuple[str, ...]) -> Arrays:
     """The rows of a regression, as yet without inputs."""
+    if (largest := np.abs(y).max(initial=0)) > np.finfo(np.float32).max:
+        raise InputError(f"The target holds {largest:g}, which is too large for float32.")
     return Arrays(np.empty((len(y), 0)), y, targets=names)
 
 

@@ -18,6 +18,7 @@ from occamlab.data.packing import require_same_layout
 from occamlab.data.tabular import Columns, comparable, require_inputs
 
 _ROWS = "the training rows"
+_REPEATS = "{:,} of the test rows repeat training rows, which flatters the test error."
 
 
 def split(data: AnyArrays, seed: int, test: AnyArrays | None) -> Split[AnyArrays]:
@@ -30,32 +31,34 @@ def split(data: AnyArrays, seed: int, test: AnyArrays | None) -> Split[AnyArrays
         test = _take(data, slice(data.test_start, None))
         note = f"The test set is the {counted(len(test), 'row')} that the source sets aside."
     elif data.group or data.time:
-        is_train, is_test, origin, notes = _by_tags(data, seed)
-        test = replace(_take(data, np.flatnonzero(is_test)), origin=origin)
-        return _with_repeats_noted(_fitted(_take(data, order[is_train[order]]), test, notes))
+        return _by_tags(data, order, seed)
     else:
         is_test, notes = _held_out(data, order)
         return random_split(data, order[~is_test], order[is_test], notes)
     train = _take(data, order)
     notes = [note, *holding_out.overlaps(train, test)]
-    return _with_repeats_noted(_fitted(train, replace(test, origin=origin), notes))
-
-
-def _by_tags(data: Arrays, seed: int) -> holding_out.Parting:
-    groups = data.group and data.group.values
-    if data.time:
-        return holding_out.latest(data.time, groups)
-    groups = with_copies(np.asarray(groups), copy_groups(comparable(data)))
-    return holding_out.whole_groups(groups, None if data.targets else data.y, seed)
-
-
-def _with_repeats_noted(split: Split[AnyArrays]) -> Split[AnyArrays]:
-    train, test = split
+    train, test = _fitted(train, replace(test, origin=origin), notes)
     repeats = np.count_nonzero(first_equal_rows(train.x, test.x)[len(train) :] < len(train))
     if repeats and copy_groups(np.concatenate([train.x, test.x]))[len(train) :].min() < len(train):
-        note = f"{repeats:,} of the test rows repeat training rows, which flatters the test error."
-        return Split(train.noted(note), test.noted(note))
-    return split
+        return Split(train.noted(note := _REPEATS.format(repeats)), test.noted(note))
+    return Split(train, test)
+
+
+def _by_tags(data: AnyArrays, order: np.ndarray, seed: int) -> Split[AnyArrays]:
+    copies, groups = copy_groups(comparable(data)), data.group.values if data.group else None
+    if data.time:
+        is_train, is_test, origin, notes = holding_out.latest(data.time, groups)
+    else:
+        joined, classes = with_copies(np.asarray(groups), copies), None if data.targets else data.y
+        is_train, is_test, origin, notes = holding_out.whole_groups(joined, classes, seed)
+        if joined.max() + 1 < len(np.unique(np.asarray(groups))):
+            notes.append("Groups that hold copies of one row were counted as one.")
+    if repeats := np.count_nonzero(np.isin(copies[is_test], copies[is_train])):
+        notes.append(_REPEATS.format(repeats))
+    test = replace(_take(data, np.flatnonzero(is_test)), origin=origin)
+    train, test = _fitted(_take(data, order[is_train[order]]), test, notes)
+    notes = holding_out.drifts(train, test) if data.time else []
+    return Split(train.noted(*notes), test.noted(*notes))
 
 
 def random_split(

@@ -105,11 +105,11 @@ def comparable(data: Arrays) -> np.ndarray:
     """Rows that are equal where the inputs are. Encoding would make some others equal too."""
     if not isinstance(raw := data.raw, Columns) or raw.encoding is None:
         return data.x
-    steps = (s for s in raw.encoding.steps if not s.part.endswith(("sin)", "cos)", "(no date)")))
+    dated = {step.column for step in raw.encoding.steps if not step.part}
+    derived = ("sin)", "cos)", "(no date)")
+    steps = (s for s in raw.encoding.steps if not (s.column in dated and s.part.endswith(derived)))
     parts = (raw.columns[step.column].parts[step.part] for step in steps)
     values = [part.codes if isinstance(part, Categories) else part for part in parts]
-    if not values:
-        return data.x
     return np.nan_to_num(np.column_stack(values)[raw.rows], copy=False, nan=np.inf)
 
 

@@ -1,5 +1,6 @@
 """Each row's group and time, from a column or an array. They steer the split, and are no inputs."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +21,16 @@ from occamlab.data.labels import plain_whole
 from occamlab.data.readers.table import RawTable, from_vectors
 from occamlab.data.tabular import Columns, require_inputs, require_same_order
 
+# Spellings that a table's inputs do not take as dates. As a number, 10.2004 would follow 01.2020.
+_YEAR = r"(?P<year>(?:19|20)\d\d)"
+_PERIODS = {
+    rf"(?P<part>0?[1-9]|1[0-2])[-./]{_YEAR}": 1,
+    rf"{_YEAR}[-/M](?P<part>0?[1-9]|1[0-2])": 1,
+    rf"{_YEAR}[- ]?Q(?P<part>[1-4])": 3,
+    rf"Q(?P<part>[1-4])[- /]?{_YEAR}": 3,
+}
+_YEAR_LAST = re.compile(rf"(?!{_YEAR}[01]\d[0-3]\d$)[0-3]?\d[0-3]\d(19|20)\d\d")
+
 
 def tagged(data: AnyArrays, group: Any, time: Any) -> AnyArrays:
     """`data` with these groups and times: each a column's name, an array or None."""
@@ -35,7 +46,7 @@ def tagged(data: AnyArrays, group: Any, time: Any) -> AnyArrays:
 def tagged_like(test: Arrays, train: Arrays) -> Arrays:
     """A test set with its training set's groups and times, if it has their columns."""
     for role, tag in (("group", train.group), ("time", train.time)):
-        if tag and tag.column and test.table and tag.column in test.table.cells:
+        if tag and tag.column and train.table and test.table and tag.column in test.table.cells:
             like = _time_column(train.table, tag.column).reading if role == "time" else None
             found: dict[str, Any] = {role: _read(test, role, tag.column, like)}
             test = replace(test, **found)
@@ -107,6 +118,8 @@ def _from_column(
 def _time_column(table: RawTable, name: str, like: Reading | None = None) -> Column:
     if pa.types.is_dictionary(table.cells[name].type):
         table = replace(table, cells={**table.cells, name: _spelled(table, name)})
+    if (periods := _periods(table, name)) is not None:
+        return Column(Reading("date"), {"": periods})
     if (column := read_column(table, name, like)).reading.kind != "date":
         try:
             return read_measurements(table, name, like)
@@ -122,6 +135,24 @@ def _time_column(table: RawTable, name: str, like: Reading | None = None) -> Col
                 "which rows are the latest. Write them as 2024-01-31."
             )
     return column
+
+
+def _periods(table: RawTable, name: str) -> np.ndarray | None:
+    """The start of each row's month or quarter, if the column is written as those."""
+    if not (shown := Categories.of(table.cells[name][:: 1 + len(table.lines) // 200]).sample):
+        return None
+    if all(map(_YEAR_LAST.fullmatch, shown)):
+        raise InputError(
+            f"{quoted(name)} holds {quoted(shown[0])}, like a date with the year last, which does "
+            "not sort as a number. Write the dates as 2024-01-31."
+        )
+    for pattern, months in _PERIODS.items():
+        if all(re.fullmatch(pattern, cell) for cell in shown):
+            text = Categories.of(table.cells[name])
+            found = (re.fullmatch(pattern, level) for level in text.levels.to_pylist())
+            starts = [m and f"{m['year']}-{(int(m['part']) - 1) * months + 1:02}" for m in found]
+            return text.spread(dates.seconds(pa.array(np.array(starts, "datetime64[s]"))))
+    return None
 
 
 def _without(data: AnyArrays, tag: Tag, role: str) -> AnyArrays:
@@ -148,7 +179,7 @@ def _without(data: AnyArrays, tag: Tag, role: str) -> AnyArrays:
 
 def _cycles(column: Column, tag: Tag) -> dict[str, Any]:
     """The parts of a date that the earlier rows go all the way through, and so can teach."""
-    if not tag.is_date:
+    if column.reading.kind != "date":
         return {}
     span = np.quantile(tag.values, 1 - TEST_SHARE) - tag.values.min()
     whole = tuple(f" ({cycle}," for cycle, period in dates.CYCLES.items() if period <= span)

@@ -6,12 +6,14 @@ from occamlab._core.seeds import generator
 from occamlab.data.examples import Examples
 
 _FOLD_STREAM = 5
+_MANY_ROWS = 10
 
 
 def deal_folds(examples: Examples, folds: int, seed: int) -> np.ndarray:
     """Each row's fold. The only row of a class gets -1, and so is never held out.
 
-    Rows that have times are dealt in blocks of time, and fold 0 is the latest.
+    Nor is a group that has most of the rows. Rows with times are dealt in blocks of time, and
+    fold 0 is the latest.
 
     >>> from occamlab.data.examples import Arrays
     >>> labels = np.array([0, 0, 0, 0, 1, 1, 2])
@@ -25,7 +27,9 @@ def deal_folds(examples: Examples, folds: int, seed: int) -> np.ndarray:
     by_class = np.lexsort((shuffled, labels[first]))
     pair_label, pair_group = np.divmod(np.unique(labels * len(first) + group_of_row), len(first))
     alone = pair_group[np.bincount(pair_label)[pair_label] == 1]
-    dealt = by_class[~np.isin(by_class, alone)]
+    sizes = np.bincount(group_of_row)
+    is_giant = sizes > max(_MANY_ROWS, len(groups) / 2)
+    dealt = by_class[~np.isin(by_class, alone) & ~is_giant[by_class]]
     fold_of_group = np.full(len(first), -1)
     if (times := examples.times()) is None:
         fold_of_group[dealt] = np.arange(len(dealt)) % folds
@@ -33,7 +37,7 @@ def deal_folds(examples: Examples, folds: int, seed: int) -> np.ndarray:
         starts = np.full(len(first), np.inf)
         np.minimum.at(starts, group_of_row, times)
         dealt = dealt[np.lexsort((shuffled[dealt], -starts[dealt]))]
-        sizes = np.bincount(group_of_row)[dealt]
+        sizes = sizes[dealt]
         # Going by its middle, a long block does not join the short one before it.
         blocks = (2 * np.cumsum(sizes) - sizes) * folds // max(1, 2 * sizes.sum())
         fold_of_group[dealt] = np.unique(blocks, return_inverse=True)[1]

@@ -32,7 +32,7 @@ def format_1_split(data: Dataset, seed: int, test: Any) -> Split:
             if _was_input(name, column, is_first=name == first, is_one_hot=name in one_hot)
         }
         data = replace(raw, columns=kept).encode(data, "all rows")
-    if test is not None or data.test_start is not None:
+    if test is not None or data.test_start is not None or data.group or data.time:
         return data.split(seed, test=test)
     order = np.random.default_rng(seed).permutation(len(data))
     train, held_out = np.split(order, [len(data) - round(TEST_SHARE * len(data))])

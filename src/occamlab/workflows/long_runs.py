@@ -14,6 +14,7 @@ from occamlab.counts.running.checkpointing import count_in_folder
 from occamlab.counts.running.pool import AnyExecutor
 from occamlab.counts.storage.folder import plan_begun_in
 from occamlab.data import Dataset, Split
+from occamlab.data.labels import IF_CLASSES
 from occamlab.models import Gaussian
 from occamlab.models.running.devices import Device
 from occamlab.priors.sampling import checked_inputs, choose_sampler, plan_prior
@@ -42,6 +43,8 @@ def run_prior(
     executor: AnyExecutor | None,
     device: Device = None,
 ) -> FunctionCounts:
+    if data.targets:
+        raise InputError(f"The prior counts labellings, but the target is numbers. {IF_CLASSES}")
     if data.kind == "hypercube" and test is None:  # nothing to encode, and maybe too small to split
         split = Split(data, data)
         m = m or (len(data.x) if len(data.x) <= LARGEST_WHOLE_CUBE else None)

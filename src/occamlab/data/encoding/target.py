@@ -104,7 +104,8 @@ def _is_measured(table: RawTable, name: str) -> bool:
         found = np.array([_rough_number(level) for level in text.levels.to_pylist()], float)
         values = text.spread(found)
         are_codes = column and all(map(str.isdecimal, text.levels.to_pylist()))
-        if are_codes or np.isfinite(values).sum() <= np.sum(text.codes >= 0) / 2:
+        are_named = _names_classes(table, name) and not (found > np.floor(found)).any()
+        if are_codes or are_named or np.isfinite(values).sum() <= np.sum(text.codes >= 0) / 2:
             return False
     values = values[np.isfinite(values)]
     return labels.is_continuous(values) or (not _names_classes(table, name) and _are_counts(values))

@@ -114,7 +114,7 @@ def from_vectors(vectors: Mapping[str, Any], lengths: Sequence[int], name: str) 
     columns = {}
     for key, given in vectors.items():
         values = given.detach().cpu().numpy() if hasattr(given, "detach") else given
-        if not isinstance(values, pd.Series | pd.Index):
+        if not isinstance(values, pd.Series | pd.DatetimeIndex):
             values = np.asarray(values, object if isinstance(values, list | tuple) else None)
             values = values[:, 0] if values.shape[1:] == (1,) else values
         if values.ndim != 1 or len(values) not in lengths:
