@@ -7,7 +7,7 @@ from occamlab._core.seeds import generator
 from occamlab.models.reading.network import Network, as_numpy
 from occamlab.priors.batched import why_not_batched
 from occamlab.priors.torch_sampler import ACTIVATION_WORK, calling_work
-from occamlab.training.ensembles.jobs import TASK, Finish, Job
+from occamlab.training.ensembles.jobs import Finish, Job
 from occamlab.training.ensembles.recipe import (
     ADVSGD,
     AT_CONVERGENCE,
@@ -25,7 +25,7 @@ from occamlab.training.ensembles.schedule import (
     record_losses,
 )
 from occamlab.training.ensembles.stack import Stack
-from occamlab.training.ensembles.torch_trainer import TorchTrainer
+from occamlab.training.ensembles.torch_trainer import TorchTrainer, fits
 
 # The most slots, and the most numbers that they hold together, on a CPU and on an accelerator.
 _CPU_LIMITS, _DEVICE_LIMITS = (64, 2**22), (1024, 2**30)
@@ -123,7 +123,7 @@ class _Shift:
         (gradient,) = torch.autograd.grad(losses, theta, torch.from_numpy(shares).to(losses))
 
         endings = np.where(steps == recipe.max_steps, UNCONVERGED, -1)
-        endings[self._stopping(steps, _all_right(scores, labels))] = FINISHED
+        endings[self._stopping(steps, fits(scores, labels).cpu().numpy())] = FINISHED
         endings[~scores.isfinite().flatten(1).all(1).cpu().numpy()] = DIVERGED
         free = np.flatnonzero(endings >= 0).tolist()
         if free:
@@ -152,7 +152,7 @@ class _Shift:
             return slots[:0]
         numbers = [self.running[slot] for slot in slots]
         scores = self.stack.evaluate(self.train[numbers], slots.tolist())
-        stops = _all_right(scores, self.labels[numbers])
+        stops = fits(scores, self.labels[numbers]).cpu().numpy()
         if recipe.stop == AT_CONVERGENCE:
             objectives = self.trainer.losses(scores, self.labels[numbers]).mean(1)
             if recipe.weight_decay:
@@ -163,7 +163,3 @@ class _Shift:
                 for number, objective in zip(numbers, objectives.tolist(), strict=True)
             ]
         return slots[stops]
-
-
-def _all_right(scores: torch.Tensor, labels: torch.Tensor) -> np.ndarray:
-    return ~TASK.row_errors(scores, labels).any(1).cpu().numpy()

@@ -14,6 +14,8 @@ from occamlab.training.ensembles.jobs import Finish, Job
 from occamlab.training.ensembles.recipe import SGLD, Recipe
 
 _CHUNK_WORK, _MAX_CHUNK = 2**34, 64  # about a second, if every run takes all its steps
+# Both tasks pass arrays of the same types, so that the run is compiled once.
+_NO_LABELS, _NO_NUMBERS = np.empty(0, np.int64), np.empty((0, 0), np.float32)
 
 
 class FusedTrainer:
@@ -72,7 +74,10 @@ class FusedTrainer:
                 noise = job.rng.integers(2**32, size=len(noise), dtype=np.uint32)
             outputs = np.empty((len(self._inputs), len(matrices[-1])), np.float32)
             network = self._layers, self._first, weights
-            task = self._inputs, job.train, job.labels
+            targets = (
+                (job.labels, _NO_NUMBERS) if job.labels.ndim == 1 else (_NO_LABELS, job.labels)
+            )
+            task = self._inputs, job.train, *targets
             ending, steps = run(*network, *task, self._recipe, job.schedule, noise, outputs)
             finishes.append(Finish(ending, steps, outputs))
         return finishes

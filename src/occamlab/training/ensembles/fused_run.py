@@ -42,13 +42,17 @@ _WITH_SLOPES, _WITHOUT_SLOPES = np.bool_(True), np.bool_(False)
 
 
 class TrainedPart(NamedTuple):
-    """The layers that train, with what the first of them is given for each training example."""
+    """The layers that train, with what the first of them is given for each training example.
+
+    Its targets are `labels`, or `numbers` with a column for each output. The other is empty.
+    """
 
     layers: np.ndarray
     weights: np.ndarray
     work: Workspace
     inputs: np.ndarray
     labels: np.ndarray
+    numbers: np.ndarray
 
 
 @compiled
@@ -59,6 +63,7 @@ def run(
     x: np.ndarray,
     train: np.ndarray,
     labels: np.ndarray,
+    numbers: np.ndarray,
     recipe: Recipe,
     schedule: Schedule,
     noise: np.ndarray,
@@ -74,7 +79,7 @@ def run(
         for column in range(0 if first else entry.fan_in):
             table[row, column] = x[example, column]
     result = _train(
-        TrainedPart(layers[first:], weights, work, inputs, labels), recipe, schedule, noise
+        TrainedPart(layers[first:], weights, work, inputs, labels, numbers), recipe, schedule, noise
     )
     _evaluate(layers, weights, work, x.ravel(), np.arange(len(x)), outputs)
     return result
@@ -84,7 +89,7 @@ def run(
 def _train(
     part: TrainedPart, recipe: Recipe, schedule: Schedule, noise: np.ndarray
 ) -> tuple[int, int]:
-    weights, size = part.weights, len(part.labels)
+    weights, size = part.weights, len(schedule.order)
     trained = weights[part.layers[0].at :]
     gradient, moments = zeros(len(weights)), (zeros(len(trained)), zeros(len(trained) + BLOCK))
     suspects, losses = np.arange(size), np.empty(size)
@@ -114,16 +119,22 @@ def _train(
 @in_place
 def _differentiate(part: TrainedPart, batch: np.ndarray, square: bool, gradient: np.ndarray) -> int:
     """Write the mean loss's gradient. Return the mistakes, or -1 if an output is not finite."""
-    layers, weights, work, inputs, labels = part
+    layers, weights, work, inputs, labels, numbers = part
     start, outputs, mistakes = layers[-1].outputs_at, layers[-1].fan_out, 0
     for first in range(0, len(batch), LANES):
         examples = batch[first : first + LANES]
         forward(layers, weights, work, inputs, examples, _WITH_SLOPES)
         for lane, example in enumerate(examples):
-            at, label = start + lane, labels[example]
+            at = start + lane
             for output in range(outputs):
                 if not math.isfinite(work.values[at + output * LANES]):
                     return -1
+            if len(numbers):
+                for output in range(outputs):
+                    miss = work.values[at + output * LANES] - numbers[example, output]
+                    work.deltas[at + output * LANES] = miss / (outputs * len(batch))
+                continue
+            label = labels[example]
             mistakes += is_wrong(work.values, at, outputs, label)
             write_loss_slopes(work.values, work.deltas, at, outputs, label, square, 1 / len(batch))
         backward(layers, weights, work, len(examples), gradient, first > 0)
@@ -133,8 +144,10 @@ def _differentiate(part: TrainedPart, batch: np.ndarray, square: bool, gradient:
 @in_place
 def _fits(part: TrainedPart, suspects: np.ndarray) -> bool:
     """Whether no example is wrong. Those found wrong move up, to be tried first next time."""
-    layers, weights, work, inputs, labels = part
+    layers, weights, work, inputs, labels, numbers = part
     start, outputs, found = layers[-1].outputs_at, layers[-1].fan_out, 0
+    if len(numbers):  # which are never wrong
+        return True
     for first in range(0, len(suspects), LANES):
         forward(layers, weights, work, inputs, suspects[first : first + LANES], _WITHOUT_SLOPES)
         for place in range(first, min(first + LANES, len(suspects))):
@@ -150,14 +163,20 @@ def _fits(part: TrainedPart, suspects: np.ndarray) -> bool:
 
 @in_place
 def _measure(part: TrainedPart, examples: np.ndarray, square: bool, losses: np.ndarray) -> None:
-    layers, weights, work, inputs, labels = part
+    layers, weights, work, inputs, labels, numbers = part
     start, outputs = layers[-1].outputs_at, layers[-1].fan_out
     for first in range(0, len(examples), LANES):
         panel = examples[first : first + LANES]
         forward(layers, weights, work, inputs, panel, _WITHOUT_SLOPES)
         for lane, example in enumerate(panel):
-            label = labels[example]
-            losses[first + lane] = example_loss(work.values, start + lane, outputs, label, square)
+            at, loss = start + lane, 0.0
+            if len(numbers):
+                for output in range(outputs):
+                    miss = work.values[at + output * LANES] - numbers[example, output]
+                    loss += miss**2 / (2 * outputs)
+            else:
+                loss = example_loss(work.values, at, outputs, labels[example], square)
+            losses[first + lane] = loss
 
 
 @in_place

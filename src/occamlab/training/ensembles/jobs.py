@@ -8,6 +8,7 @@ from occamlab._core.arguments import numeric_array, one_of, real_number, whole_n
 from occamlab._core.errors import InputError
 from occamlab._core.seeds import generator
 from occamlab.counts.space import as_labels
+from occamlab.data.labels import is_continuous
 from occamlab.data.tasks import Classification
 from occamlab.training.ensembles.recipe import (
     AT_CONVERGENCE,
@@ -23,11 +24,16 @@ from occamlab.training.optimizers import checked_rate
 from occamlab.training.settings import MAX_STEPS
 
 TASK = Classification()  # a function is a labelling
+_TASKS = ("classification", "regression")
+_IF_NUMBERS = 'To learn numbers, give task="regression".'
 _TRAINING_STREAM = 7  # keeps a run's key apart from those of the prior's chunks
 
 
 class Job(NamedTuple):
-    """One run: its training set with labels, its batches, and the source of its weights."""
+    """One run: its training set with labels, its batches, and the source of its weights.
+
+    `labels` are class indices, or in a regression floats (rows, outputs) for the outputs to match.
+    """
 
     train: np.ndarray
     labels: np.ndarray
@@ -102,25 +108,28 @@ def make_recipe(
 class TrainingSets:
     """What the runs learn from. `labels` and `indices` have one row for all, or a row for each.
 
-    Without `indices`, each run draws `size` inputs of its own.
+    Without `indices`, each run draws `size` inputs of its own. A regression's `labels` have a
+    last axis for its targets.
     """
 
-    def __init__(self, y: Any, m: int, runs: int, size: Any = None, indices: Any = None) -> None:
-        given = y if isinstance(y, str | list | tuple) else numeric_array("y", y)
-        try:
-            labels = as_labels(given)
-        except InputError as error:
-            raise InputError(f"y must hold a class index for each input. {error}") from None
-        if labels.shape not in ((m,), (runs, m)):
-            raise InputError(
-                f"y needs a label for each of the {m:,} inputs, or a row of them for each of the "
-                f"{runs:,} runs; its shape is {labels.shape}."
-            )
+    def __init__(
+        self,
+        y: Any,
+        m: int,
+        runs: int,
+        size: Any = None,
+        indices: Any = None,
+        task: str | None = None,
+    ) -> None:
+        if task is None:
+            self.is_regression = _is_measured(y, m)
+        else:
+            self.is_regression = one_of("task", task, _TASKS) == "regression"
+        self.labels = (_numbers if self.is_regression else _classes)(y, m, runs)
         if (size is None) == (indices is None):
             raise InputError(
                 "Give either train_size, for a fresh training set in each run, or train_indices."
             )
-        self.labels = np.atleast_2d(labels)
         self.indices = None if indices is None else _checked_indices(indices, m, runs)
         size = size if self.indices is None else self.indices.shape[1]
         self.size = whole_number("train_size", size, 1, m)
@@ -133,7 +142,50 @@ class TrainingSets:
             train = np.sort(rng.choice(len(labels), self.size, replace=False))
         else:
             train = self.indices[number % len(self.indices)].astype(np.int64)
-        return Job(train, labels[train].astype(np.int64), new_schedule(rng, self.size), rng)
+        taught = labels[train].astype(np.float64 if self.is_regression else np.int64)
+        return Job(train, taught, new_schedule(rng, self.size), rng)
+
+
+def _is_measured(y: Any, m: int) -> bool:
+    """As `load` decides, from the first run's labels."""
+    try:
+        values = numeric_array("y", y)
+    except InputError:  # labels may be written as a string
+        return False
+    if values.ndim > 2 or values.size < 2:
+        return values.ndim > 2
+    is_by_run = values.ndim == 2 and values.shape[1] == m != len(values)
+    return any(map(is_continuous, values[:1] if is_by_run else values.reshape(len(values), -1).T))
+
+
+def _classes(y: Any, m: int, runs: int) -> np.ndarray:
+    given = y if isinstance(y, str | list | tuple) else numeric_array("y", y)
+    try:
+        labels = as_labels(given)
+    except InputError as error:
+        raise InputError(
+            f"y must hold a class index for each input. {error} {_IF_NUMBERS}"
+        ) from None
+    if labels.shape not in ((m,), (runs, m)):
+        raise InputError(
+            f"y needs a label for each of the {m:,} inputs, or a row of them for each of the "
+            f"{runs:,} runs; its shape is {labels.shape}. {_IF_NUMBERS}"
+        )
+    return np.atleast_2d(labels)
+
+
+def _numbers(y: Any, m: int, runs: int) -> np.ndarray:
+    """Of shape (1 or runs, m, targets)."""
+    values = numeric_array("y", y).astype(np.float64)
+    for_each_run = values.ndim < 4 and values.shape[:2] == (runs, m)
+    for_all = values.ndim < 3 and values.shape[:1] == (m,)
+    if for_each_run == for_all or not values.size:
+        raise InputError(
+            f"y needs the shape ({m},) or ({m}, targets), or for a target in each run ({runs}, "
+            f"{m}, targets); its shape is {values.shape}"
+            + (", which could be either." if for_each_run and for_all else ".")
+        )
+    return values.reshape(runs if for_each_run else 1, m, -1)
 
 
 def _checked_indices(train_indices: Any, m: int, runs: int) -> np.ndarray:

@@ -8,7 +8,7 @@ import torch
 from occamlab import optim
 from occamlab.models.reading.network import as_numpy
 from occamlab.models.running.devices import moved, real_parts
-from occamlab.training.ensembles.jobs import TASK, Finish, Job
+from occamlab.training.ensembles.jobs import Finish, Job
 from occamlab.training.ensembles.recipe import (
     ADAM,
     ADVSGD,
@@ -26,7 +26,7 @@ from occamlab.training.ensembles.schedule import (
     next_batch,
     record_losses,
 )
-from occamlab.training.ensembles.torch_trainer import PIECE_ACTIVATIONS, Logits, TorchTrainer
+from occamlab.training.ensembles.torch_trainer import PIECE_ACTIVATIONS, Logits, TorchTrainer, fits
 
 
 class LoopTrainer(TorchTrainer):
@@ -69,7 +69,7 @@ class _Run:
                 return DIVERGED, step
             loss = self.trainer.loss(scores, self.y[rows])
             slopes = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-            if self._stops(step, may_fit=not TASK.row_errors(scores, self.y[rows]).any()):
+            if self._stops(step, may_fit=bool(fits(scores, self.y[rows]))):
                 return FINISHED, step
             if step == recipe.max_steps:
                 break
@@ -85,7 +85,7 @@ class _Run:
     def _stops(self, step: int, may_fit: bool) -> bool:
         recipe = self.recipe
         if recipe.stop == AT_FIT and (may_fit or self.statistics_move):
-            return not TASK.row_errors(self._evaluate(self.x), self.y).any()
+            return bool(fits(self._evaluate(self.x), self.y))
         if recipe.stop != AT_CONVERGENCE or step % CHECK_INTERVAL:
             return False
         scores = self._evaluate(self.x)
@@ -94,7 +94,7 @@ class _Run:
             size = sum(float(real_parts(p.detach()).square().sum()) for p in self.parameters)
             objective += recipe.weight_decay / 2 * size
         converged = has_converged(self.job.schedule, recipe, step, objective)
-        return converged and not TASK.row_errors(scores, self.y).any()
+        return converged and bool(fits(scores, self.y))
 
     def _optimizer(self) -> torch.optim.Optimizer:
         recipe = self.recipe

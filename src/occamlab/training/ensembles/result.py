@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +17,7 @@ from occamlab.counts.space import Space
 from occamlab.training.ensembles.recipe import DIVERGED, OUTCOMES, UNCONVERGED, UNFITTED
 
 MAX_RESULT_BYTES = 10**11
+_NEEDS_CLASSES = "Functions and their counts need classes. A regression has .predictions instead."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,14 +25,16 @@ class Runs:
     """Every run in order, whether it is counted or not. Each array has a row for each run.
 
     Attributes:
+        words: Its labelling, packed; or in a regression, its predictions.
         steps: The updates that it made.
-        train_errors: Its share of wrong labels on its training set; NaN if it diverged.
+        train_errors: Its share of wrong labels on its training set, or in a regression its root
+            mean square error there; NaN if it diverged.
         test_errors: The same on the rest of x; NaN too if there is no rest.
         train_indices: Its training set, as rows of x.
         outputs: Its real outputs (m, outputs), if `keep_outputs` was set.
     """
 
-    space: Space
+    _space: Space | None
     words: np.ndarray
     codes: np.ndarray
     steps: np.ndarray
@@ -55,6 +58,17 @@ class Runs:
     @property
     def nbytes(self) -> int:
         return sum(rows.nbytes for rows in self._columns.values())
+
+    @property
+    def space(self) -> Space:
+        if self._space is None:
+            raise InputError(_NEEDS_CLASSES)
+        return self._space
+
+    @property
+    def predictions(self) -> np.ndarray:
+        """Its labels for all of x, or in a regression its numbers in the targets' unit."""
+        return self.words if self._space is None else self.functions
 
     @property
     def functions(self) -> np.ndarray:
@@ -100,16 +114,26 @@ class Ensemble:
     """The result of `sample_trained`.
 
     `counts` and the arrays cover the runs that fitted, in run order, and `counts.total + unfitted`
-    is the number of runs. `runs` has the same arrays for all of them.
+    is the number of runs. `runs` has the same arrays for all of them. In a regression, every run
+    is counted that did not diverge. `method` is the path that trained the networks.
     """
 
-    counts: FunctionCounts
     runs: Runs
+    method: str
+    _counts: FunctionCounts | None = None
+    _baselines: Callable[[], dict[str, np.ndarray]] | None = None
 
     @property
-    def method(self) -> str:
-        """The path that trained the networks."""
-        return self.counts.method
+    def task(self) -> str:
+        """Either "classification" or "regression"."""
+        return "regression" if self._counts is None else "classification"
+
+    @property
+    def counts(self) -> FunctionCounts:
+        """How often each labelling of x was learned."""
+        if self._counts is None:
+            raise InputError(_NEEDS_CLASSES)
+        return self._counts
 
     @property
     def unfitted(self) -> int:
@@ -128,7 +152,7 @@ class Ensemble:
 
     @cached_property
     def test_errors(self) -> np.ndarray:
-        """Each run's share of wrong labels outside its training set."""
+        """Each run's share of wrong labels outside its training set, or root mean square error."""
         return self.runs.test_errors[self.runs.counted]
 
     @cached_property
@@ -140,6 +164,34 @@ class Ensemble:
     def functions(self) -> np.ndarray:
         """Each run's labels for all of x."""
         return self.runs.space.unpack(self.runs.words[self.runs.counted])
+
+    @cached_property
+    def predictions(self) -> np.ndarray:
+        """Each run's labels for all of x, or its numbers: (runs, m), or (runs, m, targets)."""
+        return self.runs.predictions[self.runs.counted]
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """A regression's mean prediction for each of x, over runs that trained on it or not."""
+        return self._numbers("mean").sum(axis=0) / (len(self.predictions) or np.nan)
+
+    @cached_property
+    def spread(self) -> np.ndarray:
+        """The standard deviation of the predictions about `mean`; NaN from one run."""
+        squares = np.square(self._numbers("spread") - self.mean)
+        return np.sqrt(squares.sum(axis=0) / (len(squares) - 1 if len(squares) > 1 else np.nan))
+
+    @cached_property
+    def baselines(self) -> dict[str, Estimate]:
+        """A regression's test errors for "mean" and "ridge", on up to 20 runs' training sets."""
+        self._numbers("baselines")
+        found = self._baselines() if self._baselines else {}
+        return {name: _mean_of(errors, "training sets") for name, errors in found.items()}
+
+    def _numbers(self, wanted: str) -> np.ndarray:
+        if self.task != "regression":
+            raise InputError(f".{wanted} is for a regression. For classes, see .counts.")
+        return self.predictions
 
     @cached_property
     def train_indices(self) -> np.ndarray:
@@ -154,22 +206,20 @@ class Ensemble:
     @property
     def warning(self) -> str | None:
         """Which runs did not end as asked, or None if all did."""
+        fitted = "fitted, and " * (self.task == "classification")
         parts = [
             f"{count:,} of {len(self.runs):,} runs {what}"
             for count, what in (
                 (self.diverged, "diverged and are left out"),
                 (self.unfitted - self.diverged, "did not fit within max_steps and are left out"),
-                (self.unconverged, "fitted, and are counted, but had not converged at max_steps"),
+                (self.unconverged, f"{fitted}are counted, but had not converged at max_steps"),
             )
             if count
         ]
         return "; ".join(parts) or None
 
     def mean_test_error(self) -> Estimate:
-        errors = self.test_errors
-        mean = float(errors.mean()) if len(errors) else math.nan
-        stderr = float(errors.std(ddof=1)) / math.sqrt(len(errors)) if len(errors) > 1 else None
-        return Estimate(mean, stderr, f"mean of {len(errors):,} training runs", self.warning)
+        return _mean_of(self.test_errors, "training runs", self.warning)
 
     def __repr__(self) -> str:
         mean = self.mean_test_error()
@@ -178,6 +228,12 @@ class Ensemble:
             f"<Ensemble: {len(self.runs):,} runs, {self.unfitted:,} unfitted ({self.diverged:,} "
             f"diverged); {error}{self.method}>"
         )
+
+
+def _mean_of(errors: np.ndarray, what: str, warning: str | None = None) -> Estimate:
+    mean = float(errors.mean()) if len(errors) else math.nan
+    stderr = float(errors.std(ddof=1)) / math.sqrt(len(errors)) if len(errors) > 1 else None
+    return Estimate(mean, stderr, f"mean of {len(errors):,} {what}", warning)
 
 
 def with_warning(ensemble: Ensemble) -> Ensemble:

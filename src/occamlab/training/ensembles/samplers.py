@@ -59,16 +59,19 @@ class RunSampler(ABC):
         first = chunk * self.chunk_size
         return self.runs(seed, range(first, first + count)).words
 
-    def ensemble(self, count: int, seed: int, executor: AnyExecutor | None = None) -> Ensemble:
+    def all_runs(self, count: int, seed: int, executor: AnyExecutor | None) -> Runs:
         work = partial(self._chunks, seed)
         done = map_draws(work, [range(count)], self.chunk_size, executor, self.label)
         with closing(done):
-            runs = Runs.joined((part for _, part in done), count)
+            return Runs.joined((part for _, part in done), count)
+
+    def ensemble(self, count: int, seed: int, executor: AnyExecutor | None = None) -> Ensemble:
+        runs = self.all_runs(count, seed, executor)
         words = runs.words[runs.counted]
         # With some runs left out, the draws are numbered afresh, and so are in no chunks.
         run = Run(seed, self.method, heads=1, chunk_size=1, start=0, stop=len(words))
         origin = Origin(self._inputs, self.fingerprint, (run,), self._rows)
-        return Ensemble(FunctionCounts.from_words(self.space, origin, words), runs)
+        return Ensemble(runs, self.method, FunctionCounts.from_words(self.space, origin, words))
 
     def _chunks(self, seed: int, numbers: range) -> Runs:
         size = self.chunk_size
@@ -92,7 +95,7 @@ class TrainedSampler(RunSampler):
         path: str = "auto",
     ) -> None:
         super().__init__(network, x)
-        if (highest := int(sets.labels.max())) >= self.space.classes:
+        if not sets.is_regression and (highest := int(sets.labels.max())) >= self.space.classes:
             raise InputError(
                 f"y has labels up to {highest}, but {network.description} can give only "
                 f"{self.space.classes} classes. It needs an output for each."

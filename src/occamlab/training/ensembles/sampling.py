@@ -5,12 +5,14 @@ from typing import Any
 
 from occamlab._core.arguments import numeric_array, one_of, seed_number, true_or_false, whole_number
 from occamlab.counts.running.pool import AnyExecutor
+from occamlab.data.tasks import Regression
 from occamlab.models import Gaussian
 from occamlab.models.reading.adapting import adapt
 from occamlab.models.reading.network import read
 from occamlab.models.running.devices import Device, checked_device
 from occamlab.priors.sampling import MAX_INPUTS, PATHS
 from occamlab.training.ensembles.jobs import TrainingSets, make_recipe
+from occamlab.training.ensembles.regression import RegressionSampler, read_regressor
 from occamlab.training.ensembles.result import Ensemble, with_warning
 from occamlab.training.ensembles.samplers import EffectiveSampler, TrainedSampler
 
@@ -24,14 +26,15 @@ def sample_trained(
     y: Any,
     runs: int,
     *,
+    task: str | None = None,
     train_size: int | None = None,
     train_indices: Any = None,
     init: Gaussian | None = None,
     optimizer: str = "adam",
     lr: float = 1e-3,
     batch_size: int | None = 16,
-    loss: str = "bce",
-    stop: str = "fit",
+    loss: str | None = None,
+    stop: str | None = None,
     max_steps: int = 4000,
     seed: int = 0,
     momentum: float = 0.0,
@@ -39,6 +42,7 @@ def sample_trained(
     temperature: float | None = None,
     tolerance: float = 1e-4,
     last_layer_only: bool = False,
+    standardize: bool = True,
     keep_outputs: bool = False,
     executor: AnyExecutor | None = None,
     device: Device = "cpu",
@@ -48,14 +52,17 @@ def sample_trained(
 
     Each run has its own initial weights and batch order. Runs that diverge or never fit are left
     out of the counts, with a warning, and are reported in the result. The model, and the global
-    random state, are left as they were.
+    random state, are left as they were. If `y` is continuous, the runs learn it by the square
+    loss, and the result has their `.predictions`, `.mean` and `.spread` in place of counts.
 
     Args:
         model: An `nn.Module`, a function that builds one, or a name such as "mlp:depth=2".
         x: The m inputs, for training and testing together: an array, a dictionary of arrays, or a
             list of texts.
-        y: Their class indices, of shape (m,), or (runs, m) to give each run its own target.
+        y: Their class indices, of shape (m,), or (runs, m) to give each run its own target. Or
+            numbers, in those shapes or with a last axis for several targets.
         runs: How many networks to train.
+        task: "classification" or "regression". By default `y` decides, as in `data.load`.
         train_size: Each run trains on this many inputs, drawn afresh without replacement.
         train_indices: Or on these rows of x: one list, or one for each run.
         init: A `Gaussian`, or None for the model's own initialisation.
@@ -64,9 +71,11 @@ def sample_trained(
         lr: The learning rate. "agd" sets its own, and does not use it.
         batch_size: Examples in a step; None for the whole training set.
         loss: "bce" (also "ce" or "cross-entropy"; for any number of classes) or "mse" ("square").
+            By default the first, and for a regression the second.
         stop: "fit" ends a run when it first has no training error, and "converged" when its loss
             has settled too. "steps" makes `max_steps` updates, and counts every run that has not
-            diverged, fitted or not; so does "converged" with "sgld".
+            diverged, fitted or not; so does "converged" with "sgld". By default "fit", and for a
+            regression "steps".
         max_steps: The most updates in a run.
         seed: One seed gives one result, whatever the executor or the number of threads.
         momentum: For "sgd".
@@ -75,6 +84,8 @@ def sample_trained(
         tolerance: A run has converged when its objective is below this, or has stopped falling by
             this share.
         last_layer_only: Leave the other layers as they were drawn.
+        standardize: In a regression, a model that ends in a linear layer learns the standard
+            scores of each run's training targets. Predictions are in y's unit either way.
         keep_outputs: Keep each network's real outputs as well as its labels.
         executor: Runs the chunks; by default, a thread on each core.
         device: Where to train, such as "cuda". The fused path is for the CPU alone.
@@ -91,10 +102,15 @@ def sample_trained(
     path, device = one_of("path", path, PATHS), checked_device(device)
     last_layer_only = true_or_false("last_layer_only", last_layer_only)
     keep_outputs = true_or_false("keep_outputs", keep_outputs)
+    standardize = true_or_false("standardize", standardize)
     model, x, _ = adapt(model, x, device=device)
     x = numeric_array("x", x)
     m = whole_number("The number of inputs in x", len(x) if x.ndim else 0, 1, MAX_INPUTS)
-    sets = TrainingSets(y, m, runs, train_size, train_indices)
+    sets = TrainingSets(y, m, runs, train_size, train_indices, task)
+    if sets.is_regression:
+        loss, stop = "square" if loss is None else loss, "steps" if stop is None else stop
+        one_of("For a regression, loss", loss, Regression.losses)
+        one_of("For a regression, stop", stop, ("converged", "steps"))
     recipe = make_recipe(
         sets.size,
         optimizer=optimizer,
@@ -104,13 +120,18 @@ def sample_trained(
         temperature=temperature,
         batch_size=batch_size,
         loss=loss,
-        stop=stop,
+        stop="fit" if stop is None else stop,
         tolerance=tolerance,
         max_steps=max_steps,
     )
-    classes = int(sets.labels.max()) + 1
-    network = read(model, x, init=init, outputs=classes if classes > 2 else None, device=device)
-    sampler = TrainedSampler(network, x, sets, recipe, last_layer_only, keep_outputs, path)
+    training = x, sets, recipe, last_layer_only, keep_outputs, path
+    if sets.is_regression:
+        network = read_regressor(model, x, sets.labels.shape[2], init=init, device=device)
+        sampler: TrainedSampler = RegressionSampler(network, *training, standardize=standardize)
+    else:
+        classes = int(sets.labels.max()) + 1
+        network = read(model, x, init=init, outputs=classes if classes > 2 else None, device=device)
+        sampler = TrainedSampler(network, *training)
     return with_warning(sampler.ensemble(runs, seed, executor))
 
 

@@ -63,16 +63,27 @@ class TorchTrainer(ABC):
     def _train(self, jobs: list[Job], slots: int) -> list[Finish]: ...
 
     def loss(self, scores: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        if labels.is_floating_point():
+            return self.losses(scores, labels).mean()
         return TASK.loss(self._loss, scores, labels)
 
     def losses(self, scores: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        """Each example's, in the shape of `labels`."""
+        """Each example's, in the shape of `scores` less its last axis."""
+        if labels.is_floating_point():
+            return (scores - labels).square().mean(-1) / 2
         return TASK.loss(self._loss, scores.flatten(0, -2), labels.flatten(), "none").view_as(
             labels
         )
 
     def tensor(self, values: Any) -> torch.Tensor:
         return torch.as_tensor(np.asarray(values), device=self.device)
+
+
+def fits(scores: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """Whether no example, along the last axis of examples, is wrong. Numbers are never wrong."""
+    if labels.is_floating_point():
+        return scores.new_ones(scores.shape[:-2], dtype=torch.bool)
+    return ~TASK.row_errors(scores, labels).any(-1)
 
 
 class Logits(nn.Module):
