@@ -20,7 +20,7 @@ from occamlab.features.measuring import Observed, measure
 from occamlab.features.reader import Reader
 from occamlab.features.result import FeatureAnalysis
 from occamlab.features.spectrum import fit_spectrum
-from occamlab.features.targets import label_array, outputs_for
+from occamlab.features.targets import label_array, outputs_for, stated_task
 from occamlab.models.drawing.randomness import borrowed_generators
 from occamlab.models.reading.probing import first_accepted
 from occamlab.models.reading.sources import locate
@@ -31,6 +31,7 @@ def analyze(
     train: Any,
     test: Any,
     *,
+    task: str | None = None,
     layer: str | nn.Module | None = None,
     pool: str = "auto",
     initial: nn.Module | None = None,
@@ -49,6 +50,7 @@ def analyze(
         train: a DataLoader, a Dataset, arrays (x, y), a dictionary of arrays, or an iterable of
             batches. It needs no labels.
         test: held-out data in any of those forms, with labels.
+        task: "classification" or "regression". By default the labels and outputs decide.
         layer: the submodule whose output to read. By default, the input of the last linear layer.
         pool: what to do with pixels or tokens: "flatten", "mean" or "first". "auto" takes the
             mean over real tokens where there is an `attention_mask`, and otherwise flattens.
@@ -65,12 +67,12 @@ def analyze(
     >>> result.layer, result.eigenvalues.shape
     ("the input of '2'", (8,))
     """
-    subsample, seed = sampling_options(subsample, seed)
+    (subsample, seed), task = sampling_options(subsample, seed), stated_task(task, test)
     if train is test and isinstance(train, Iterator):
         raise InputError("train and test are the same iterator, which can be read only once.")
     reader_of = partial(Reader, pool=pool, batch_size=batch_size, device=device, seed=seed)
     built = callable(model) and not isinstance(model, nn.Module)
-    reader = reader_of(_build(model, test, seed) if built else model, layer=layer)
+    reader = reader_of(_build(model, test, task, seed) if built else model, layer=layer)
     if built:
         reader.notes["The model was built for this analysis, and has not been trained."] = None
     if initial is not None and not isinstance(initial, nn.Module):
@@ -101,7 +103,7 @@ def analyze(
                         changed = differ(before.features(batch), block.features)
                 yield block
 
-        result = measure(spectrum, test_blocks(), read, subsample, seed)
+        result = measure(spectrum, test_blocks(), read, subsample, seed, task)
     notes = (*result.warnings, *reader.notes)
     return replace(result, layer=reader.description, warnings=notes, features_changed=changed)
 
@@ -126,7 +128,7 @@ def extract(
     return np.concatenate(blocks)
 
 
-def _build(function: Any, test: Any, seed: int) -> nn.Module:
+def _build(function: Any, test: Any, task: str | None, seed: int) -> nn.Module:
     """Call the function with the shape of the test inputs, and as many outputs as they need."""
     shape: tuple[int, ...] = ()
     labels = []
@@ -137,7 +139,7 @@ def _build(function: Any, test: Any, seed: int) -> nn.Module:
                 labels.append(label_array("y", batch.labels))
         if not labels:
             raise InputError("To build the model, test needs labels and cannot be an iterator.")
-        outputs = outputs_for(np.concatenate(labels))
+        outputs = outputs_for(np.concatenate(labels), task)
         shapes = test.views if isinstance(test, Examples) else [shape]
         return first_accepted(shapes, lambda shape: locate(function).at(shape, outputs)())
 

@@ -14,7 +14,7 @@ from occamlab.features.geometry import norm
 from occamlab.features.measuring import Observed, measure
 from occamlab.features.result import FeatureAnalysis
 from occamlab.features.spectrum import fit_spectrum
-from occamlab.features.targets import label_array
+from occamlab.features.targets import label_array, stated_task
 
 _BLOCK_ROWS, _BLOCK_VALUES = 1024, 2**22
 _UNCHANGED = 1e-5  # float32 passes of one network differ by less
@@ -26,6 +26,7 @@ def from_arrays(
     test_labels: Any,
     test_outputs: Any,
     *,
+    task: str | None = None,
     initial_features: Any = None,
     subsample: int | None = None,
     seed: int = 0,
@@ -38,6 +39,7 @@ def from_arrays(
         test_features: held-out examples, on which everything else is measured.
         test_labels: classes, or targets for regression.
         test_outputs: the model's outputs, before any softmax.
+        task: "classification" or "regression". By default the labels and outputs decide.
         initial_features: `test_features` before training, to recognise coefficient learning.
         subsample: use the Gram form on this many random examples. By default only layers wider
             than 4,096 do, on up to 2,048 examples.
@@ -49,7 +51,7 @@ def from_arrays(
     >>> result.regime, result.cumulative_quality.round(2).tolist()
     ('minimum', [0.33, 0.67, 1.0])
     """
-    subsample, seed = sampling_options(subsample, seed)
+    (subsample, seed), task = sampling_options(subsample, seed), stated_task(task)
     train, test = _table("train_features", train_features), _table("test_features", test_features)
     outputs, labels = _table("test_outputs", test_outputs), label_array("test_labels", test_labels)
     for name, array in (("test_labels", labels), ("test_outputs", outputs)):
@@ -80,7 +82,7 @@ def from_arrays(
             yield Observed(features, as_rows("test_outputs", outputs[rows]), labels[rows])
 
     spectrum = fit_spectrum(_blocks("train_features", train), subsample, seed)
-    result = measure(spectrum, test_blocks(), partial(_blocks, "x"), subsample, seed)
+    result = measure(spectrum, test_blocks(), partial(_blocks, "x"), subsample, seed, task)
     return replace(result, features_changed=changed)
 
 

@@ -31,6 +31,18 @@ def compress(columns: np.ndarray) -> np.ndarray:
     return columns @ vectors[:, squares > (_ROUNDING / 2) ** 2]
 
 
+def unit_columns(columns: np.ndarray) -> np.ndarray:
+    """Each at length 1, or 0, so that none is lost in the rounding of one with a larger unit."""
+    lengths = np.linalg.norm(columns, axis=0)
+    return columns / np.where(lengths > 0, lengths, 1)
+
+
+def standardized(columns: np.ndarray, constant: np.ndarray) -> np.ndarray:
+    """Those that vary, centred and at length 1."""
+    centered = remove(constant, unit_columns(columns))
+    return unit_columns(centered[:, np.linalg.norm(centered, axis=0) > _ROUNDING])
+
+
 def remove(unit: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return columns - np.outer(unit, unit @ columns)
 
@@ -64,7 +76,10 @@ def orthonormalize(columns: np.ndarray, floor: float) -> np.ndarray:
 
 
 def shares(basis: np.ndarray, space: np.ndarray, ties: np.ndarray) -> np.ndarray:
-    """⟨e_k|P|e_k⟩ / dim for the projector P on `space`, averaged over equal eigenvalues."""
+    """⟨e_k|P|e_k⟩ / dim for the projector P on `space`, averaged over equal eigenvalues.
+
+    If the columns of `space` have length 1 but are not orthogonal, it is the mean of their shares.
+    """
     each = np.square(basis.T @ space).sum(axis=1) / max(space.shape[1], 1)
     lengths = np.diff(np.r_[ties, len(each)])
     return np.repeat(np.add.reduceat(each, ties) / lengths, lengths)

@@ -16,7 +16,7 @@ from occamlab.features.spectrum import Eigenbasis, inner, sample_size
 from occamlab.features.streams import Factor, Reservoir
 from occamlab.features.targets import Targets
 
-_CROWDED = 1 / 3
+_CROWDED, _OFFSET = 1 / 3, 0.2
 _GATHERED_ROWS, _GATHERED_VALUES = 256, 2**24
 
 
@@ -42,6 +42,7 @@ def measure(
     read: Callable[[Any], Iterable[np.ndarray]],
     subsample: int | None,
     seed: int,
+    task: str | None,
 ) -> FeatureAnalysis:
     """`read` turns what the user later gives to `eigenfunctions` into blocks of features."""
     stream = _gathered(blocks)
@@ -49,7 +50,7 @@ def measure(
     if first is None:
         raise InputError("The test data holds no examples. An iterator can be read only once.")
     wide, output_count = spectrum.sample is not None, first.outputs.shape[1]
-    factor, targets, size = Factor(), Targets(output_count), 0.0
+    factor, targets, size = Factor(), Targets(output_count, task), 0.0
     kept = subsample or sample_size(spectrum.width)
     some_features, some_outputs = Reservoir(kept, seed), Reservoir(kept, seed)
     for features, outputs, labels in chain([first], stream):
@@ -65,7 +66,7 @@ def measure(
 
     edges = np.cumsum([1, spectrum.rank if wide else spectrum.width, output_count])
     ones, features, outputs, columns = np.split(factor.matrix(), edges, axis=1)
-    constant, outputs = ones[:, 0] / norm(ones), geometry.compress(outputs)
+    constant, counts = ones[:, 0] / norm(ones), targets.class_counts
     columns = targets.spanning(columns, constant)
     rounding = max(spectrum.rounding, float(np.finfo(first.features.dtype).eps))
     projected = features if wide else spectrum.project(features)
@@ -73,9 +74,18 @@ def measure(
     ties, padding = spectrum.ties(), (0, len(spectrum.eigenvalues) - spectrum.rank)
     leading = basis[:, : ties[1] if len(ties) > 1 else None]
 
+    explained: list[np.ndarray | None] = [None, None]
+    if counts is None:
+        fitted = geometry.orthonormalize(geometry.remove(constant, projected), rounding * size)
+        parts = (geometry.standardized(each, constant) for each in (columns, outputs))
+        explained = [np.pad(shares(fitted, x, ties), padding).cumsum().clip(max=1) for x in parts]
+        outputs = geometry.unit_columns(outputs)
+    outputs = geometry.compress(outputs)
+
     directions = span(columns, without=constant).shape[1]
     if wide:
         sample, sampled = some_features.matrix(), some_outputs.matrix().astype(np.float64)
+        sampled = geometry.unit_columns(sampled) if counts is None else sampled
         kernel = inner(sample, sample, center=True) / (size or 1) ** 2
         learned = span(sampled, without=np.full(len(sampled), len(sampled) ** -0.5))
     else:
@@ -84,7 +94,7 @@ def measure(
     varies = np.trace(kernel) > rounding**2
     kappa = geometry.misalignment(kernel, learned[:, :directions]) if varies else math.nan
 
-    counts, notes = targets.class_counts, []
+    notes = []
     if spectrum.rank >= _CROWDED * factor.count:
         notes.append(
             f"There are {spectrum.rank:,} eigenfunctions and only {factor.count:,} test examples, "
@@ -94,18 +104,24 @@ def measure(
         )
         warnings.warn(notes[0], FiniteSizeWarning, stacklevel=3)  # at the public function's caller
     notes += _on_rank(spectrum)
-    notes += () if counts is None else _on_classes(counts, output_count)
+    if counts is None:
+        notes += _on_numbers(columns, constant, directions)
+    else:
+        notes += _on_classes(counts, output_count)
     notes += _on_kappa(bool(varies), directions, learned.shape[1])
     return FeatureAnalysis(
         eigenvalues=spectrum.eigenvalues,
         quality=np.pad(shares(basis, span(columns), ties), padding),
         utility=np.pad(shares(basis, span(outputs), ties), padding),
+        explained_variance=explained[0],
+        explained_outputs=explained[1],
         kappa_cka=kappa,
         constant_overlap=min(norm(constant @ leading), 1.0),
         width=spectrum.width,
         rank=spectrum.rank,
         dead_units=spectrum.dead_units,
         classes=None if counts is None else len(counts),
+        targets=output_count if counts is None else None,
         train_rows=spectrum.rows,
         test_rows=factor.count,
         method=_method(spectrum, factor.count, kept),
@@ -165,14 +181,33 @@ def _on_classes(counts: np.ndarray, outputs: int) -> Iterator[str]:
         yield f"The test set holds {classes:,} classes, but the outputs number {outputs:,}."
     if classes > 2:
         share = counts / counts.sum()
-        covariance = np.diag(share) - np.outer(share, share)
-        least = 1 - np.trace(covariance) / (norm(covariance) * math.sqrt(classes - 1))
+        least = _kappa_at_collapse(np.diag(share) - np.outer(share, share), classes - 1)
         if least > MINIMUM_REGIME / 4:
             yield (
                 "The test classes are unbalanced: features collapsed to a regular simplex would "
                 f"have kappa_CKA {least:.2g}, not 0. The minimum regime's threshold, "
                 f"{MINIMUM_REGIME}, is meant for balanced classes."
             )
+
+
+def _on_numbers(columns: np.ndarray, constant: np.ndarray, directions: int) -> Iterator[str]:
+    if directions and (offset := norm(constant @ columns) ** 2 / norm(columns) ** 2) > _OFFSET:
+        yield (
+            f"The mean makes up {offset:.0%} of the targets' mean square, so a constant feature "
+            "earns much of the quality and utility. The explained variance leaves the mean out."
+        )
+    standard = geometry.standardized(columns, constant)
+    least = _kappa_at_collapse(standard.T @ standard, directions) if directions > 1 else 0
+    if least > MINIMUM_REGIME / 4:
+        yield (
+            "The targets are correlated: features that were just the standardised targets would "
+            f"have kappa_CKA {least:.2g}, not 0. It and the quality weigh every independent mix of "
+            "the targets alike, however little that mix varies."
+        )
+
+
+def _kappa_at_collapse(covariance: np.ndarray, directions: int) -> float:
+    return float(1 - np.trace(covariance) / (norm(covariance) * math.sqrt(directions)))
 
 
 def _on_kappa(features_vary: bool, target_directions: int, output_directions: int) -> Iterator[str]:

@@ -28,11 +28,15 @@ class FeatureAnalysis:
         eigenvalues: of the mean of Φ(x)Φ(x)ᵀ over the training inputs; exactly 0 past `rank`.
         quality: each eigenfunction's share of the space of target functions, on the test set.
         utility: its share of the space spanned by the model's outputs.
+        explained_variance: in a regression, the R² of least squares on a constant and the first k
+            eigenfunctions, on the test set; the mean over several targets. None for classes.
+        explained_outputs: the same for the model's outputs.
         kappa_cka: 1 - CKA between the feature kernel and the projector on the centred outputs.
             NaN, with a warning, where features, outputs or labels do not vary.
         constant_overlap: the cosine between the first eigenfunction and the constant function.
         dead_units: how many features are 0 on every training input.
         classes: how many classes the test set holds; None for regression.
+        targets: how many numbers a regression predicts; None for classes.
         features_changed: whether the features differ from the initial ones, if those were given.
         layer: what was read from the model; None for arrays.
         method: one sentence on how the numbers were obtained.
@@ -42,12 +46,15 @@ class FeatureAnalysis:
     eigenvalues: np.ndarray
     quality: np.ndarray
     utility: np.ndarray
+    explained_variance: np.ndarray | None
+    explained_outputs: np.ndarray | None
     kappa_cka: float
     constant_overlap: float
     width: int
     rank: int
     dead_units: int
     classes: int | None
+    targets: int | None
     train_rows: int
     test_rows: int
     method: str
@@ -92,6 +99,7 @@ class FeatureAnalysis:
     @property
     def summary(self) -> dict[str, Any]:
         """The single numbers and the sentences, ready for `json.dumps`."""
+        explained = self.explained_variance
         return {
             "layer": self.layer,
             "width": self.width,
@@ -100,12 +108,14 @@ class FeatureAnalysis:
             "train_rows": self.train_rows,
             "test_rows": self.test_rows,
             "classes": self.classes,
+            "targets": self.targets,
             "kappa_cka": None if math.isnan(self.kappa_cka) else self.kappa_cka,
             "regime": self.regime,
             "features_changed": self.features_changed,
             "constant_overlap": self.constant_overlap,
             "total_quality": float(self.cumulative_quality[-1]),
             "total_utility": float(self.cumulative_utility[-1]),
+            "total_explained_variance": None if explained is None else float(explained[-1]),
             "effective_dimensions": self.effective_dimensions,
             "method": self.method,
             "warnings": list(self.warnings),
@@ -125,7 +135,10 @@ class FeatureAnalysis:
         return np.concatenate(values)
 
     def plot(self, *, before: "FeatureAnalysis | None" = None) -> "Figure":
-        """Cumulative quality and utility, and the eigenvalues; with `before`'s in grey."""
+        """Cumulative quality and utility, and the eigenvalues; with `before`'s in grey.
+
+        A regression shows the explained variance and outputs in place of the first two.
+        """
         from occamlab.report.spectra import spectrum_plot
 
         if not isinstance(before, FeatureAnalysis | None):
@@ -134,8 +147,11 @@ class FeatureAnalysis:
 
     def __repr__(self) -> str:
         where = f" at {self.layer}" if self.layer else ""
+        total = f"total quality {self.cumulative_quality[-1]:.3g}"
+        if self.explained_variance is not None:
+            total = f"explained variance {self.explained_variance[-1]:.3g}"
         head = (
             f"FeatureAnalysis({self.width:,} features{where}, kappa_cka={self.kappa_cka:.3g}, "
-            f"regime={self.regime!r}, total quality {self.cumulative_quality[-1]:.3g})"
+            f"regime={self.regime!r}, {total})"
         )
         return "\n  ".join([head, *self.warnings])

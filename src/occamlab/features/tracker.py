@@ -22,6 +22,7 @@ from occamlab.features.fixed_sample import sampled
 from occamlab.features.measuring import FiniteSizeWarning, Observed
 from occamlab.features.reader import Reader
 from occamlab.features.result import MINIMUM_REGIME, FeatureAnalysis
+from occamlab.features.targets import stated_task
 from occamlab.features.tensorboard import open_writer, write_record
 from occamlab.models.running.copying import private_copy, unwrapped
 
@@ -34,6 +35,7 @@ _MEASURES = (
     "constant_overlap",
     "total_quality",
     "total_utility",
+    "total_explained_variance",
     "effective_dimensions",
     "rank",
     "dead_units",
@@ -52,7 +54,7 @@ class Tracker:
         model: The module that is being trained.
         train, test: Data in any form that `analyze` takes. `test` needs labels.
         every: Steps between records. The first record is made at once, as step 0.
-        layer, pool: What to read, as in `analyze`.
+        task, layer, pool: As in `analyze`.
         rows: How many examples to keep from each of `train` and `test`.
         tensorboard: A folder, or a `SummaryWriter`, to log each record to.
         seed: Picks the examples.
@@ -82,6 +84,7 @@ class Tracker:
         test: Any,
         *,
         every: int = 100,
+        task: str | None = None,
         layer: str | nn.Module | None = None,
         pool: str = "auto",
         rows: int = 2000,
@@ -89,7 +92,7 @@ class Tracker:
         seed: int = 0,
     ) -> None:
         self._every, seed = whole_number("every", every, 1), seed_number(seed)
-        rows = whole_number("rows", rows, 2)
+        rows, self._task = whole_number("rows", rows, 2), stated_task(task, test)
         self._reader = partial(Reader, pool=pool, batch_size=1, device=None, seed=seed)
         self._model, self._layer = model, self._reader(model, layer=layer).layer
         reader = self._private_reader()
@@ -154,7 +157,9 @@ class Tracker:
                 reader.settle(self._train[0], self._train)
                 test, outputs, labels = Observed.joined(map(reader.block, self._test))
                 train = np.concatenate([reader.features(batch) for batch in self._train])
-            result = from_arrays(train, test, labels, outputs, initial_features=self._initial)
+            result = from_arrays(
+                train, test, labels, outputs, task=self._task, initial_features=self._initial
+            )
         if self._initial is None:
             self._initial = test
         notes, summary = (*result.warnings, *reader.notes), result.summary

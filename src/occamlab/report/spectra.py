@@ -71,16 +71,22 @@ def _gradients(axes: Axes, history: Sequence[Mapping[str, Any]]) -> None:
 def _spectra(all_axes: Sequence[Axes], results: Mapping[str, FeatureAnalysis]) -> None:
     quality, utility, eigenvalues = all_axes
     colors = [GRAY, BLUE][-len(results) :]
+    numbers = all(result.targets for result in results.values())
     for (label, result), color in zip(results.items(), colors, strict=True):
         k = np.arange(1, result.rank + 1)
         style: dict[str, Any] = {"color": color, "marker": ".", "markevery": slice(20), "ms": 4}
-        quality.plot(k, result.cumulative_quality[: len(k)], **style)
-        utility.plot(k, result.cumulative_utility[: len(k)], **style)
+        of_targets = result.explained_variance if numbers else result.cumulative_quality
+        of_outputs = result.explained_outputs if numbers else result.cumulative_utility
+        quality.plot(k, of_targets[: len(k)], **style)
+        utility.plot(k, of_outputs[: len(k)], **style)
         eigenvalues.plot(
             k, result.eigenvalues[: len(k)] / result.eigenvalues[0], label=label, **style
         )
     quality.set(title="Cumulative quality", ylabel="Share of the targets", ylim=(0, 1.03))
     utility.set(title="Cumulative utility", ylabel="Share of the outputs", ylim=(0, 1.03))
+    if numbers:
+        quality.set(title="Variance of the targets", ylabel="Share explained by the first k")
+        utility.set(title="Variance of the outputs", ylabel="Share explained by the first k")
     lowest = np.clip(eigenvalues.dataLim.ymin / 2, 10.0**-_DECADES, 0.05)
     eigenvalues.set(title="Eigenvalues", ylabel="Share of the first", ylim=(lowest, 1.5))
     eigenvalues.set_yscale("log")
