@@ -79,6 +79,13 @@ def test_a_stray_cell_is_named_with_its_line(tmp_path, stray, times, task):
         load(tmp_path / "a.csv", target="price", task=task)
 
 
+def test_a_target_that_may_be_thousands_is_refused(tmp_path):
+    rows = [f"{row % 7};{price / 1000:.3f}" for row, price in enumerate(PRICES)]
+    (tmp_path / "a.csv").write_text("\n".join(["rooms;y", *rows]))
+    with pytest.raises(InputError, match=r"line 2 of a.csv.*decimals or thousands"):
+        load(tmp_path / "a.csv")
+
+
 def test_task_overrules_the_guess():
     grades = priced(3 + np.arange(ROWS) % 6)
     guessed = load(grades, target="price")

@@ -139,6 +139,8 @@ def _read_numbers(
             if not is_guessed:
                 raise
             raise InputError(f"{error} {labels.IF_CLASSES}") from None
+        if not reading:
+            _require_known_mark(table, name)
     y = np.column_stack([np.asarray(column.parts[""]) for column in columns])
     if not len(rows := np.flatnonzero(~np.isnan(y).any(axis=1))):
         raise InputError(f"{table.name} has no rows with a number in {listing(names)}.")
@@ -149,6 +151,21 @@ def _read_numbers(
         lack = "a gap among the targets" if names[1:] else "no target"
         notes.append(f"Dropped {counted(dropped, 'row')} with {lack}.")
     return rows, replace(data, target=None if names[1:] else names[0]).noted(*notes)
+
+
+def _require_known_mark(table: RawTable, name: str) -> None:
+    """An input may be a thousand times too small, since it is scaled. A target may not."""
+    if table.delimiter != ";" or table.marks:
+        return
+    text = Categories.of(table.cells[name])
+    levels = [cells.UNIT.sub("", level).strip() for level in text.levels.to_pylist()]
+    in_doubt = ("." in each and "," not in each and cells.number(each, ",") for each in levels)
+    if levels and all(in_doubt):
+        raise InputError(
+            f"Column {quoted(name)}, {table.place((text.codes == 0).argmax())}, holds "
+            f"{quoted(levels[0])}, and no cell shows whether its point marks decimals or "
+            "thousands. Save the table comma-separated, with no thousands separators."
+        )
 
 
 def _read_classes(table: RawTable, name: str) -> tuple[np.ndarray, Arrays]:
