@@ -23,7 +23,7 @@ Rate = Annotated[
     float | None, typer.Option(metavar="RATE", help="For adam (0.001) and sgd (0.05) alone.")
 ]
 Loss = Annotated[
-    str | None, typer.Option(metavar="NAME", help="cross-entropy, or square (agd's default).")
+    str | None, typer.Option(metavar="NAME", help="cross-entropy, or square (for agd and numbers).")
 ]
 Method = Annotated[
     str,
@@ -52,6 +52,9 @@ def train(
     data: Data = "digits",
     model: flags.Model = None,
     target: flags.Target = None,
+    task: flags.Task = None,
+    group: flags.Group = None,
+    time: flags.Time = None,
     text: flags.Text = None,
     max_tokens: flags.MaxTokens = None,
     test: flags.Test = None,

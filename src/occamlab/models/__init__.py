@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         perceptron,
         resnet,
         resnet18,
+        table,
         transformer,
         vgg,
     )
@@ -43,6 +44,7 @@ __all__ = [
     "repeatable",
     "resnet",
     "resnet18",
+    "table",
     "transformer",
     "vgg",
 ]

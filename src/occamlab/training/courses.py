@@ -13,7 +13,6 @@ from torch import nn
 
 from occamlab._core.arguments import whole_number
 from occamlab._core.errors import InputError
-from occamlab._core.estimate import Estimate
 from occamlab._core.seeds import generator
 from occamlab.data.examples import Examples
 from occamlab.data.tasks import Calibration, Classification, Regression
@@ -26,7 +25,7 @@ from occamlab.training.checkpoints import Checkpoint, weight_sketch
 from occamlab.training.folds import deal_folds
 from occamlab.training.intervals import Intervals
 from occamlab.training.loop import Record, TrainingRun
-from occamlab.training.measuring import each_batch, measure
+from occamlab.training.measuring import Finish, as_arrays, each_batch, joined
 from occamlab.training.optimizers import optimizer_for
 from occamlab.training.output_layer import OutputLayer, find_output_layer
 from occamlab.training.rehearsals import Calibrator, Decision, HeldOut, best_rehearsal
@@ -60,8 +59,7 @@ class Trained:
 
     history: list[Record]
     last: Record
-    test_error: Estimate
-    test_log_loss: float
+    finish: Finish
     decision: Decision
     uncalibrated: dict[str, torch.Tensor]
     notes: list[str]
@@ -180,19 +178,14 @@ class Course:
 
     def _measured(
         self, run: TrainingRun, train: Examples, *, changed: bool
-    ) -> tuple[Record, Estimate, float]:
-        """For the module as it now is: the last record, and the test rows' error and log loss."""
-        last, settings = run.history[-1], replace(self.settings, loss=None)
-        on_log_loss = settings.loss == self.settings.loss
-        if on_log_loss and not changed and run.test_error and last.test_loss is not None:
-            return last, run.test_error, last.test_loss
-        on = partial(measure, self.trainee.module, self._runner, settings=settings)
-        train_loss, train_error = on(train, settings.train_rows)
-        test_loss, test_error = on(self.test, None)
-        last = replace(last, train_error=train_error.value, test_error=test_error.value)
-        if on_log_loss and changed:  # another loss means nothing on rescaled scores
-            last = replace(last, train_loss=train_loss, test_loss=test_loss)
-        return last, test_error, test_loss
+    ) -> tuple[Record, Finish]:
+        finish = Finish.of(self.trainee.module, self._runner, train, self.test, self.settings)
+        last, (train_loss, train_error) = run.history[-1], finish.on_train
+        last = replace(last, train_error=train_error, test_error=finish.test_error.value)
+        # Another loss than the log loss means nothing on rescaled scores.
+        if changed and self.settings.loss == self._task.loss_name():
+            last = replace(last, train_loss=train_loss, test_loss=finish.test_log_loss)
+        return last, finish
 
     def _notes(self, decision: Decision, *, scalable: bool) -> list[str]:
         steps, longest = decision.steps, self.settings.steps
@@ -294,10 +287,5 @@ class Course:
         return scores, targets
 
     def _scores(self, module: nn.Module, rows: Examples, most_labels: int) -> HeldOut:
-        def kept(scores: torch.Tensor, targets: torch.Tensor) -> HeldOut:
-            return scores.cpu().float().numpy(), targets.cpu().numpy()
-
         most_rows = max(2, most_labels // self._labels_a_row)
-        batches = each_batch(kept, module, self._runner, rows, most_rows, self.settings)
-        scores, targets = map(np.concatenate, zip(*batches, strict=True))
-        return scores, targets
+        return joined(each_batch(as_arrays, module, self._runner, rows, most_rows, self.settings))

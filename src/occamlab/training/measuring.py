@@ -4,7 +4,8 @@ import math
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from torch import nn
 from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
 from occamlab._core.seeds import generator
-from occamlab.data.examples import Examples
+from occamlab.data.examples import Examples, Pair
 from occamlab.models.drawing.randomness import borrowed_generators, seed_device
 from occamlab.models.running.devices import device_of, is_out_of_memory, without_autocast
 from occamlab.models.running.failures import explain
@@ -26,12 +27,41 @@ Reseed = Callable[[np.random.Generator], None]
 _EVALUATION_STREAM = 3
 
 
+@dataclass(frozen=True)
+class Finish:
+    """A finished module's log loss and error. A text keeps no `tested` scores and targets."""
+
+    on_train: tuple[float, float]
+    test_log_loss: float
+    test_error: Estimate
+    tested: Pair | None
+
+    @classmethod
+    def of(
+        cls, module: nn.Module, runner: Runner, train: Examples, test: Examples, settings: Settings
+    ) -> Self:
+        settings, kept = replace(settings, loss=None), None if test.kind == "text" else list[Pair]()
+        loss, error = measure(module, runner, train, settings.train_rows, settings)
+        on_test = measure(module, runner, test, None, settings, kept)
+        return cls((loss, error.value), *on_test, joined(kept) if kept else None)
+
+
 def measure(
-    module: nn.Module, runner: Runner, examples: Examples, most_rows: int | None, settings: Settings
+    module: nn.Module,
+    runner: Runner,
+    examples: Examples,
+    most_rows: int | None,
+    settings: Settings,
+    keep: list[Pair] | None = None,
 ) -> tuple[float, Estimate]:
-    """The mean loss and the error, in eval mode. A loss that is not finite raises an error."""
+    """The mean loss and the error, in eval mode. A loss that is not finite raises an error.
+
+    Each batch's scores and targets are added to `keep`.
+    """
 
     def judge(scores: torch.Tensor, targets: torch.Tensor) -> tuple[float, np.ndarray]:
+        if keep is not None:
+            keep.append(as_arrays(scores, targets))
         loss = settings.task.loss(settings.loss, scores, targets).item()
         return loss * len(targets), settings.task.row_errors(scores, targets).cpu().numpy()
 
@@ -66,6 +96,15 @@ def paired(scores: torch.Tensor, y: np.ndarray) -> tuple[torch.Tensor, torch.Ten
     if y.dtype.kind == "f":
         return scores.reshape(len(y), -1), torch.as_tensor(y).to(scores.device, torch.float32)
     return scores.reshape(y.size, -1), torch.as_tensor(y).to(scores.device, torch.int64).flatten()
+
+
+def as_arrays(scores: torch.Tensor, targets: torch.Tensor) -> Pair:
+    return scores.cpu().float().numpy(), targets.cpu().numpy()
+
+
+def joined(batches: list[Pair]) -> Pair:
+    scores, targets = map(np.concatenate, zip(*batches, strict=True))
+    return scores, targets
 
 
 def finite(loss: float) -> float:

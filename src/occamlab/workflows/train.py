@@ -2,35 +2,37 @@
 
 import os
 import warnings
-from dataclasses import asdict, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
 from occamlab._core.arguments import one_of, true_or_false, whole_number
 from occamlab._core.errors import InputError
-from occamlab._core.formats import stamp
 from occamlab._core.messages import counted
 from occamlab._core.text import without_paths
-from occamlab.data.examples import Arrays, Examples
+from occamlab.data import load
+from occamlab.data.examples import Arrays, Examples, Split
 from occamlab.models import Gaussian
 from occamlab.models.reading.model import Trainee
-from occamlab.models.running.devices import checked_device, device_of
+from occamlab.models.running.devices import checked_device
+from occamlab.models.zoo.tables import TableNetwork
 from occamlab.optim import scale_inputs
-from occamlab.report.section import Summary
 from occamlab.report.trained import TrainingResult, require_no_other_run
 from occamlab.training.checkpoints import Checkpoint
-from occamlab.training.courses import Course, Trained, run_length
+from occamlab.training.courses import Course, run_length
 from occamlab.training.optimizers import learning_rate
 from occamlab.training.settings import Settings
 from occamlab.training.stages import METHODS
+from occamlab.training.tables.course import TableCourse, table_settings
 from occamlab.workflows.effort import Effort, checked_effort
 from occamlab.workflows.predict.assembling import training_result
 from occamlab.workflows.problem import Problem, too_few_outputs
 from occamlab.workflows.splits import training_split
-from occamlab.workflows.summaries import run_summary
+from occamlab.workflows.training_summary import training_summary
 
 
 def train(
@@ -47,6 +49,8 @@ def train(
     augment: bool = False,
     calibrate: bool = True,
     test: Any = None,
+    group: Any = None,
+    time: Any = None,
     init: Gaussian | str | None = None,
     context: int | None = None,
     image_size: int | None = None,
@@ -62,11 +66,14 @@ def train(
 
     Args:
         model: An `nn.Module`, a function that builds one, or a name such as "mlp:depth=2".
+            None is the data's default. For a table that is "table", which sets its own recipe; or
+            "mlp", if any option from `optimizer` to `calibrate` is given, or `init`.
         data: What `audit` takes; or a folder with `train/` and `val/`, each with a folder of
             images for each class; or a text file, for the "transformer" or with `context`.
         optimizer: "modular", "agd", "adam" or "sgd".
         lr: The starting rate of "adam" (0.001) or "sgd" (0.05). It falls linearly to zero.
-        loss: "cross-entropy" or "square". By default the first, and for "agd" the second.
+        loss: "cross-entropy" or "square". By default the first, and for "agd" or a regression the
+            second.
         method: "end-to-end"; "frozen", for the last linear layer alone; or "layerwise", for one
             block after another, each for all the epochs.
         epochs, steps: How long to train; give at most one. By default up to 10 epochs, or 300
@@ -74,8 +81,11 @@ def train(
         batch_size: Rows in a step.
         augment: Crop and flip the training images at random.
         calibrate: Rehearse with training rows held out, to choose the default length and to scale
-            the last layer so that its probabilities can be believed. False gives one plain run.
+            the last layer so that its probabilities can be believed, or to size a regression's
+            intervals. False gives one plain run.
         test: Held-out data. By default, the official test set or a random fifth.
+        group: A column, or a value for each row. Rows that share one stay on one side of a split.
+        time: A column, or a date or number for each row. The latest rows are the test set.
         init: "spectral" or a `Gaussian`, to draw the weights again from that.
         context: The characters of text that the model sees at once (64).
         image_size: The side that a folder's images are brought to (224).
@@ -99,46 +109,104 @@ def train(
     if saving:
         require_no_other_run(saving.path)
     options: dict[str, Any] = {"augment": augment, "context": context, "image_size": image_size}
+    if group is not None or time is not None:
+        data = load(data, group=group, time=time)
     format_1 = bool(saving and saving.began_in_format_1)
     split = training_split(model, data, test, seed, **options, format_1=format_1)
-    usual = effort.epochs, effort.steps
-    steps, may_shorten = run_length(epochs, steps, split.train, batch_size, usual)
+    recipe = _Recipe(
+        optimizer, lr, loss, method, epochs, steps, batch_size, augment, calibrate, init
+    )
+    notes: tuple[str, ...] = ()
+    if model is None and _is_table(split.train) and not format_1:
+        if option := recipe.first_chosen():
+            notes = (
+                f"With {option} set, the model is the mlp. The table model often does better.",
+            )
+        else:
+            model = "table"
     with torch.inference_mode(False):
         # On the CPU, so that a fixed body gives the same rows wherever the run resumes.
-        unfitted = Problem.prepare(model, split, seed=seed, effort=effort)
-        has_body = unfitted.split.train.kind == "features"
-        image = (
-            _image_to_augment((unfitted.split if has_body else split).train) if augment else None
-        )
-        trainee, problem = fitted_trainee(unfitted, optimizer, init)
-
-        def build() -> nn.Module:
-            with warnings.catch_warnings(action="ignore"):  # the first build gave them
-                return fitted_trainee(unfitted, optimizer, init)[0].module
-
-        settings = Settings(
-            steps=steps,
-            batch_size=batch_size,
-            task=problem.task,
-            loss="square" if loss is None and optimizer == "agd" else loss,
-            augment=image,
-            seed=problem.seed,
-        )
-        choices: dict[str, Any] = {"optimizer": optimizer, "lr": lr, "method": method}
-        course = Course(
-            trainee,
-            build,
-            *problem.split,
-            settings,
-            **choices,
-            calibrate=calibrate,
-            may_shorten=may_shorten,
-            device=device,
-            checkpoint=saving,
-        )
+        problem = Problem.prepare(model, split, seed=seed, effort=effort)
+        trainee = fitted_trainee(problem, optimizer, init)[0]
+        trainee = replace(trainee, notes=trainee.notes + notes)
+        course = _course(problem, trainee, recipe, split, device, saving)
         trained = course.run()
-    summary = _summary(problem, trainee, settings, trained, choices | {"augment": augment})
+    named = "table" if isinstance(course, TableCourse) else optimizer
+    choices = {"optimizer": named, "lr": lr, "method": method, "augment": augment}
+    summary = training_summary(problem, trainee, course.settings, trained, choices)
     return training_result(problem, trainee, model, split, trained, without_paths(summary))
+
+
+class _Recipe(NamedTuple):
+    """The options of `train` that say how to train, with its defaults."""
+
+    optimizer: str = "modular"
+    lr: float | None = None
+    loss: str | None = None
+    method: str = "end-to-end"
+    epochs: int | None = None
+    steps: int | None = None
+    batch_size: int = 128
+    augment: bool = False
+    calibrate: bool = True
+    init: Gaussian | str | None = None
+
+    def first_chosen(self) -> str | None:
+        pairs = zip(self._fields, self, _Recipe(), strict=True)
+        return next((name for name, given, usual in pairs if given != usual), None)
+
+
+def _is_table(train: Examples) -> bool:
+    is_flat = isinstance(train, Arrays) and len(train.input_shape) == 1
+    return is_flat and train.kind in ("table", "array")
+
+
+def _course(
+    problem: Problem,
+    trainee: Trainee,
+    recipe: _Recipe,
+    given: Split,
+    device: torch.device | None,
+    saving: Checkpoint | None,
+) -> Course | TableCourse:
+    (train, test), effort, module = problem.split, problem.effort, trainee.module
+    if isinstance(module, TableNetwork) and not module.is_fitted:
+        if option := recipe.first_chosen():
+            raise InputError(f"The table model sets its own recipe, so {option} does not apply.")
+        settings = table_settings(train, problem.task, effort.steps, problem.seed)
+        return TableCourse(module, train, test, settings, device or trainee.home, saving)
+    usual = effort.epochs, effort.steps
+    steps, may_shorten = run_length(
+        recipe.epochs, recipe.steps, given.train, recipe.batch_size, usual
+    )
+    images = train if train.kind == "features" else given.train
+    settings = Settings(
+        steps=steps,
+        batch_size=recipe.batch_size,
+        task=problem.task,
+        loss="square" if recipe.loss is None and recipe.optimizer == "agd" else recipe.loss,
+        augment=_image_to_augment(images) if recipe.augment else None,
+        seed=problem.seed,
+    )
+    return Course(
+        trainee,
+        partial(_rebuilt, problem, recipe.optimizer, recipe.init),
+        train,
+        test,
+        settings,
+        optimizer=recipe.optimizer,
+        lr=recipe.lr,
+        method=recipe.method,
+        calibrate=recipe.calibrate,
+        may_shorten=may_shorten,
+        device=device,
+        checkpoint=saving,
+    )
+
+
+def _rebuilt(problem: Problem, optimizer: str, init: Gaussian | str | None) -> nn.Module:
+    with warnings.catch_warnings(action="ignore"):  # the first build gave them
+        return fitted_trainee(problem, optimizer, init)[0].module
 
 
 def fitted_trainee(
@@ -180,56 +248,3 @@ def _image_to_augment(train: Examples) -> tuple[int, ...] | None:
             f"of {train.name} has shape {train.input_shape}."
         )
     return train.image_shape or train.input_shape
-
-
-def _summary(
-    problem: Problem, trainee: Trainee, settings: Settings, trained: Trained, choices: Summary
-) -> Summary:
-    (train, test), last, decision = problem.split, trained.last, trained.decision
-    # A text's neighbouring characters are not independent trials.
-    stderr = None if train.kind == "text" else trained.test_error.stderr
-    return {
-        **stamp("training"),
-        "data": {
-            "name": train.name,
-            "kind": train.kind,
-            "task": train.task,
-            "targets": list(train.targets),
-            "train_rows": len(train),
-            "test_rows": len(test),
-            "input_shape": list(problem.reading.input_shape),
-            "classes": len(train.classes),
-            "class_names": list(train.classes),
-            "scaling": train.scaling,
-            "notes": list(train.notes),
-        },
-        "model": {
-            "description": trainee.description,
-            "outputs": trainee.outputs,
-            "init": trainee.start,
-            "notes": [*trainee.notes, *trained.notes],
-        },
-        "training": {
-            **choices,
-            "loss": settings.loss,
-            "batch_size": settings.batch_size,
-            "steps": last.step,
-            "epochs": last.epoch,
-            "train_loss": last.train_loss,
-            "train_error": last.train_error,
-            "test_loss": last.test_loss,
-            "test_log_loss": None if train.targets else trained.test_log_loss,
-            "test_error": last.test_error,
-            "test_error_stderr": stderr,
-        },
-        "calibration": decision.calibration
-        and {
-            "scale": decision.calibration.scale,
-            "shift": list(decision.calibration.shift),
-            "held_out": decision.held_out,
-            "held_out_log_loss": decision.log_loss,
-            "reserved": decision.reserve,
-        },
-        "history": [asdict(record) for record in (*trained.history[:-1], last)],
-        "run": run_summary(settings.seed, device_of(trainee.module), effort=problem.effort.name),
-    }

@@ -16,7 +16,7 @@ from occamlab._core.arguments import one_of, true_or_false, whole_number
 from occamlab._core.errors import InputError
 from occamlab.models.reading.graph_models import require_graph
 from occamlab.models.running.failures import ShapeError
-from occamlab.models.zoo import language
+from occamlab.models.zoo import language, tables
 
 if TYPE_CHECKING:
     from occamlab.data import Graph
@@ -93,6 +93,12 @@ def mlp(
     layers = _Layers(activation, bias)
     sizes = [math.prod(_shape(input_shape)), *[_width(width)] * _depth(depth, 0)]
     return nn.Sequential(nn.Flatten(), *layers.dense([*sizes, _outputs(outputs)]))
+
+
+@_built_in
+def table(input_shape: Shape, outputs: int, *, width: int = 96) -> nn.Module:
+    """Twenty MLPs of two layers and a linear model, which `train` fits and weighs on five folds."""
+    return tables.TableNetwork(math.prod(_shape(input_shape)), _outputs(outputs), _width(width))
 
 
 @_built_in

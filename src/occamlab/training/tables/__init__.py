@@ -1,0 +1,1 @@
+"""The course that trains the `table` model."""
