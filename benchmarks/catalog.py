@@ -50,13 +50,7 @@ BENCHMARKS = {
         "ranking {data}/mnist {data}/cifar-10", 4, "benchmarks.md#ranking", timed=False
     ),
     "advice": Benchmark("advice digits", 1, "benchmarks.md#advice", timed=False),
-    "calibration": Benchmark(
-        "calibration {data}/tables/credit.csv=default {data}/tables/winequality-red.csv=quality "
-        "{data}/tables/titanic.csv=survived digits",
-        3,
-        "benchmarks.md#calibration",
-        timed=False,
-    ),
+    "accuracy": Benchmark("accuracy {data}", 20, "benchmarks.md#accuracy-on-tables"),
     "fine-tuning": Benchmark("fine_tuning {data}", 5, "benchmarks.md#fine-tuning", timed=False),
     "optimizer-quality": Benchmark(
         "optimizers quality {data} --store {out}/optimizer-runs",

@@ -85,10 +85,9 @@ def test_lazy_double_and_token_models_train():
     assert result.history[-1]["test_error"] == 0
 
 
-def test_one_output_on_many_classes_learns_the_audits_two():
-    with pytest.warns(UserWarning, match="first 1 of the 3 classes"):
-        result = ol.train(nn.Linear(4, 1), THREE, steps=60, optimizer="adam", lr=0.2)
-    assert np.mean((result.model(torch.tensor(X))[:, 0] > 0).numpy() == (THREE[1] > 0)) > 0.8
+def test_one_output_on_many_classes_is_refused():
+    with pytest.raises(ol.InputError, match="1 output, but the data has 3 classes"):
+        ol.train(nn.Linear(4, 1), THREE)
 
 
 def test_your_own_language_model_is_judged_on_the_last_tenth(tmp_path):
