@@ -73,7 +73,7 @@ def test_loss_of_precision_is_stated():
         (([[1, 2], [3]], [0, 1]), "not a rectangular array"),
         ((X.astype(str), Y), "must hold real numbers"),
         (X, "type ndarray"),
-        (torch.utils.data.DataLoader([1]), "loader.dataset"),
+        (torch.utils.data.DataLoader([{"x": 1}]), "has no 'label', only 'x'"),
         (torch.utils.data.TensorDataset(torch.ones(3)), r"not an \(input, label\) pair"),
         (torch.utils.data.StackDataset([[1], [1, 2]], [0, 1]), r"Input 1 has shape \(2,\)"),
         (torch.utils.data.Subset([1], [5]), "Reading Subset raised IndexError"),

@@ -5,7 +5,9 @@ import pytest
 from PIL import Image
 
 import occamlab as ol
-from occamlab.data.readers.image_folder import read_image_folder
+from occamlab.data import read_image_folder
+from occamlab.data.readers.image_folder import image_files, load_images
+from occamlab.workflows.splits import sampled_split
 
 
 @pytest.fixture
@@ -62,6 +64,35 @@ def test_a_wrong_layout_is_refused(folder):
     (folder / "val" / "red").rename(folder / "val" / "green")
     with pytest.raises(ol.InputError, match="lacks: 'green'"):
         read_image_folder(folder)
-    shutil.rmtree(folder / "val")
-    with pytest.raises(ol.InputError, match="val must hold a folder of images for each class"):
+    shutil.rmtree(folder / "train")
+    with pytest.raises(ol.InputError, match="has val/, but no train/"):
         read_image_folder(folder)
+    with pytest.raises(ol.InputError, match="have no labels"):
+        ol.data.load(folder / "val" / "blue")
+
+
+def test_other_names_for_the_test_set(folder):
+    (folder / "val").rename(folder / "Test")
+    assert read_image_folder(folder).test_origin == "official"
+    assert read_image_folder(folder / "train", test=folder).test.root == folder / "Test"
+    train, test = ol.data.load(folder / "train").split(test=folder / "Test")
+    assert (train.x.shape, len(test)) == ((6, 3, 64, 64), 6)
+
+
+def test_class_folders_alone_are_split_as_in_memory_with_copies_together(tmp_path):
+    pixels = np.random.default_rng(0).integers(256, size=(2, 15, 4, 4, 3), dtype=np.uint8)
+    for label, images in zip(("bus", "train"), pixels, strict=True):
+        (tmp_path / label).mkdir()
+        for number, image in enumerate([*images, *images]):
+            Image.fromarray(image).save(tmp_path / label / f"{number}.png")
+    split = read_image_folder(tmp_path, size=64, seed=3)
+    train, test = (part.take(np.arange(len(part)))[0] for part in split)
+    assert (split.train.classes, len(test)) == (("bus", "train"), 12)
+    assert not {x.tobytes() for x in train} & {x.tobytes() for x in test}
+    assert np.array_equal(test, ol.data.load(tmp_path).split(3).test.x)
+    files = image_files(tmp_path / "bus")
+    assert np.array_equal(load_images(files, 64), ol.data.load(tmp_path).x[:30])
+
+    some = sampled_split(None, tmp_path, None, 3, most_rows=20)
+    assert (some.train.x.shape, some.train.source_size) == ((16, 3, 32, 32), 48)
+    assert {*some.test.source_rows} < {*split.test.index.source_rows}

@@ -20,8 +20,7 @@ from scipy import sparse
 
 import occamlab as ol
 from occamlab import InputError
-from occamlab.data import load
-from occamlab.data.readers.image_folder import read_image_folder
+from occamlab.data import load, read_image_folder
 from tests.data.test_table_files import CSV, FRAME, assert_is_the_table
 
 ROWS = FRAME.to_numpy().tolist()

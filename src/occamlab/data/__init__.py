@@ -8,9 +8,9 @@ if TYPE_CHECKING:
     from occamlab.data.dataset import Dataset, from_edges, load
     from occamlab.data.encoding.encoding import Encoding
     from occamlab.data.examples import Split
+    from occamlab.data.folders import read_image_folder
     from occamlab.data.graphs import Graph
     from occamlab.data.readers.downloads import cache_folder
-    from occamlab.data.readers.image_folder import read_image_folder
     from occamlab.data.readers.synthetic import hypercube
 
 __all__ = [

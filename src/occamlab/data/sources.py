@@ -3,7 +3,6 @@
 import difflib
 import os
 import re
-import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,15 +10,18 @@ from typing import Any
 
 from occamlab._core.errors import InputError
 from occamlab._core.messages import listing, quoted
-from occamlab.data import graph_folder, graphs, tabular
+from occamlab.data import folders, graph_folder, graphs, tabular
 from occamlab.data.encoding.tokens import TextChoice, as_texts, with_tokens
 from occamlab.data.examples import Arrays
 from occamlab.data.labels import LabelChoice, as_task, read_labels
 from occamlab.data.readers import arrays, downloads, image_folder, images, synthetic
 from occamlab.data.readers.formats import parquet_parts, read_table
 from occamlab.data.readers.graph_sheets import find_file
+from occamlab.data.readers.items import shapes_of
+from occamlab.data.readers.loaders import is_torch_source, tensor_pair
 from occamlab.data.readers.npz import from_npz
 from occamlab.data.readers.opening import reading
+from occamlab.data.readers.rows import Rows
 from occamlab.data.readers.table import RawTable, from_frame, is_frame
 
 NAMES = ("digits", "boolean", "gaussian", *downloads.RELEASES)
@@ -36,8 +38,10 @@ def read(source: Any, labels: LabelChoice, text: TextChoice, like: Arrays | None
     is_pair = isinstance(source, tuple | list) and len(source) == 2
     if is_pair:
         data: RawTable | Arrays = _read_pair(source[0], source[1], labels, text, not like)
+    elif isinstance(source, Rows) or is_torch_source(source):
+        data = _read_torch(source, labels, text, like)
     else:
-        data = _open(source, labels)
+        data = _open(source, labels, like)
     if isinstance(data, RawTable):
         return tabular.from_table(data, labels, text, like)
     if asked not in ((), (data.target,), data.targets):
@@ -47,7 +51,10 @@ def read(source: Any, labels: LabelChoice, text: TextChoice, like: Arrays | None
     return as_task(data, labels.task)
 
 
-def _open(source: Any, labels: LabelChoice) -> RawTable | Arrays:
+def _open(source: Any, labels: LabelChoice, like: Arrays | None) -> RawTable | Arrays:
+    if is_image_source(source):
+        size = like.image_shape[1] if like and like.image_shape else None
+        return folders.read_whole(source, size)
     if isinstance(source, str) and (name := _built_in_name(source)):
         if name == "gaussian":
             return synthetic.gaussian(source)
@@ -62,15 +69,33 @@ def _open(source: Any, labels: LabelChoice) -> RawTable | Arrays:
         return from_frame(source)
     if hasattr(source, "edge_index"):
         return graphs.from_geometric(source, labels.task)
-    torch = sys.modules.get("torch")  # if it was never imported, this is no torch object
-    if torch is not None and isinstance(source, torch.utils.data.DataLoader):
-        raise InputError("Pass the DataLoader's data set, `loader.dataset`, not the loader.")
-    if torch is not None and isinstance(source, torch.utils.data.Dataset):
-        return arrays.from_torch(source, labels.task)
     raise InputError(
         f"Cannot read data from an object of type {type(source).__name__}. Pass a name, a path, "
-        "a pandas, Polars or Arrow table, an (x, y) pair or a torch Dataset."
+        "a pandas, Polars or Arrow table, an (x, y) pair, a torch Dataset or a DataLoader."
     )
+
+
+def _read_torch(source: Any, labels: LabelChoice, text: TextChoice, like: Arrays | None) -> Arrays:
+    if tensors := tensor_pair(source):
+        return arrays.from_pair(*tensors, type(source).__name__, labels.task)
+    rows = source
+    if not isinstance(rows, Rows):
+        shape = like.image_shape if like else None
+        rows = Rows(source, "load", target=labels.column, image_shape=shape, is_test=bool(like))
+    data = _read_pair(*rows.whole(like and shapes_of(like)), labels, text, not like)
+    return rows.described(data)
+
+
+def is_image_source(source: Any) -> bool:
+    """Whether this names a folder of images, and no built-in set or other kind of folder."""
+    if not isinstance(source, str | os.PathLike) or not image_folder.is_image_folder(source):
+        return False
+    path = Path(os.path.expanduser(source))
+    if isinstance(source, str) and _built_in_name(source) and not (path / "train").is_dir():
+        return False
+    with reading(path, "a folder of data"):
+        has_parts = any(path.glob("*.parquet")) or any(path.glob("*/*.parquet"))
+        return not (has_parts or find_file(path, "edges") or images.find_sets(path))
 
 
 def _read_pair(x: Any, y: Any, labels: LabelChoice, text: TextChoice, encode: bool) -> Arrays:
@@ -109,9 +134,7 @@ def _read_path(source: Any, labels: LabelChoice) -> RawTable | Arrays:
             return read_table(path)
         if any(file.suffix.lower() in image_folder.SUFFIXES for file in path.rglob("*")):
             raise InputError(
-                f"{path} is a folder of image files. Only train and features read those, laid out "
-                "as train/CLASS/ and val/CLASS/. For the other commands, save arrays in an npz "
-                "file."
+                f"The images in {path} have no labels. Put them in a folder for each class."
             )
     raise InputError(
         f"The folder {path} holds no Parquet parts, graph (edges.txt), MNIST files or CIFAR files. "

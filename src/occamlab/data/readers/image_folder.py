@@ -13,12 +13,12 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import Image, ImageOps
 
-from occamlab._core.arguments import check_values, true_or_false, whole_number
+from occamlab._core.arguments import check_values
 from occamlab._core.errors import InputError
 from occamlab._core.files import as_path
 from occamlab._core.fingerprints import fingerprint
 from occamlab._core.messages import listing
-from occamlab.data.examples import Examples, Pair, Split
+from occamlab.data.examples import Arrays, Examples, Pair
 from occamlab.data.readers.opening import reading
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".ppm", ".pgm", ".tif", ".tiff", ".webp")
@@ -36,6 +36,7 @@ class ImageFolder(Examples):
     """Images as float32 arrays of shape (3, size, size): their middles, unless augmented.
 
     With `augment`, a training batch gets random parts of the images, half of them mirrored.
+    `index` stands for the rows, with their copies, groups and times, if they were split here.
     """
 
     root: Path
@@ -43,6 +44,7 @@ class ImageFolder(Examples):
     y: np.ndarray
     size: int
     augment: bool = False
+    index: Arrays | None = None
 
     def __len__(self) -> int:
         return len(self.files)
@@ -60,7 +62,10 @@ class ImageFolder(Examples):
         return fingerprint("\n".join(self.files), lengths, f"{self.size} {self.augment}")
 
     def groups(self) -> Pair:
-        return np.arange(len(self)), self.y
+        return (np.arange(len(self)), self.y) if self.index is None else self.index.groups()
+
+    def times(self) -> np.ndarray | None:
+        return None if self.index is None else self.index.times()
 
 
 def image_files(source: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -68,7 +73,7 @@ def image_files(source: str | os.PathLike[str] | Iterable[str | os.PathLike[str]
     if not isinstance(source, str | os.PathLike):
         files = [as_path("An image's path", each) for each in source]
     elif (path := as_path("path", source)).is_dir():
-        files = [path / file for file in sorted(_images_under(path))]
+        files = [path / file for file in sorted(images_under(path))]
     else:
         files = [path]
     if missing := [os.fspath(file) for file in files if not file.is_file()]:
@@ -96,54 +101,12 @@ def load_images(paths: Sequence[Path], size: int, draws: np.ndarray | None = Non
 
 
 def is_image_folder(path: str | os.PathLike[str]) -> bool:
-    return os.path.isdir(os.path.join(os.path.expanduser(path), "train"))
+    """Whether it has images in folders of its own, as classes would be."""
+    place = os.path.expanduser(path)
+    return os.path.isdir(place) and any("/" in file for file in images_under(Path(place)))
 
 
-def read_image_folder(
-    path: str | os.PathLike[str], *, size: int = 224, augment: bool = False
-) -> Split[ImageFolder]:
-    """The images under `train/` and under `val/`, which have a folder for each class.
-
-    No image is read until `part.take(rows)`, which returns inputs and labels.
-
-    Args:
-        size: The side that images are brought to.
-        augment: Crop and flip training images at random, where `take` is also given a generator.
-    """
-    augment = true_or_false("augment", augment)
-    root, size = as_path("path", path), whole_number("image_size", size, 4, MAX_SIZE)
-    train, held_out = _list_images(root / "train"), _list_images(root / "val")
-    index = {label: number for number, label in enumerate(dict(train))}
-    if len(index) < 2:
-        raise InputError(f"{root / 'train'} has images of only one class, {listing(index)}.")
-    if unknown := [label for label in dict(held_out) if label not in index]:
-        raise InputError(f"{root / 'val'} has classes that train/ lacks: {listing(unknown)}.")
-
-    def part(name: str, found: list[tuple[str, str]], **more: Any) -> ImageFolder:
-        labels, files = zip(*found, strict=True)
-        y = np.array([index[label] for label in labels])
-        more |= {"name": root.resolve().name, "kind": "image folder", "scaling": SCALING}
-        return ImageFolder(root / name, files, y, size, classes=tuple(index), **more)
-
-    return Split(part("train", train, augment=augment), part("val", held_out, origin="official"))
-
-
-def _list_images(folder: Path) -> list[tuple[str, str]]:
-    """Each image's class and its path within the folder, in order."""
-    with reading(folder, "a folder of images"):
-        entries = folder.iterdir() if folder.is_dir() else ()
-        inside = (file for entry in entries for file in entry.rglob("*"))
-        files = (file.relative_to(folder) for file in inside if file.suffix.lower() in SUFFIXES)
-        shown = (file for file in files if not any(part[0] == "." for part in file.parts))
-        found = sorted((file.parts[0], file.as_posix()) for file in shown)
-    if not found:
-        raise InputError(
-            f"{folder} must hold a folder of images for each class ({', '.join(SUFFIXES)})."
-        )
-    return found
-
-
-def _images_under(folder: Path) -> Iterator[str]:
+def images_under(folder: Path) -> Iterator[str]:
     """Their paths within it, less hidden ones."""
     for place, folders, files in os.walk(folder, onerror=_unreadable, followlinks=True):
         above = Path(place).resolve() / "_"  # a link back up would never end

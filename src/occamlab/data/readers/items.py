@@ -22,7 +22,7 @@ _IDENTIFIERS = ("id", "idx", "index")
 _LARGEST_SIDE = 224  # for images of differing sizes
 
 
-class Row(NamedTuple):
+class Item(NamedTuple):
     """Each input is an array, a text, or an image that has no size yet."""
 
     inputs: dict[str, Any]
@@ -40,6 +40,8 @@ class ItemReader:
     Attributes:
         label_key: The label's key in a dictionary, where it is not a usual one.
         image_shape: What PIL images are brought to.
+        found_key: The key that held the label, if any did.
+        has_converted: Whether any PIL image has become an array.
         left_out: The entries of dictionaries that were not taken as inputs.
     """
 
@@ -47,19 +49,26 @@ class ItemReader:
     label_key: str | None = None
     image_shape: Shape | None = None
     labelled: bool = True
+    found_key: str | None = None
+    has_converted: bool = False
     left_out: set[str] = field(default_factory=set)
     _of_two_sizes: dict[int, Any] = field(default_factory=dict)
 
-    def row(self, item: Any, number: int) -> Row:
+    @property
+    def pads(self) -> bool:
+        """Whether collation has met items of different sizes."""
+        return len(self._of_two_sizes) > 1
+
+    def row(self, item: Any, number: int) -> Item:
         if self.collate is None:
             return self._converted(*self._parts(item, number), number)
         # Twice, since collation that squeezes would lose the axis of a batch of one.
         row = next(self.rows(self.collate([item, item]), number))
-        if len(self._of_two_sizes) < 2 and not _images([row]):
+        if not self.pads and not images_in([row]):
             self._of_two_sizes[row.size] = item
         return row
 
-    def rows(self, batch: Any, number: int) -> Iterator[Row]:
+    def rows(self, batch: Any, number: int) -> Iterator[Item]:
         inputs, labels = self._parts(batch, number, batched=True)
         for place in range(len(next(iter(inputs.values())))):
             own = {key: value[place] for key, value in inputs.items()}
@@ -71,9 +80,9 @@ class ItemReader:
         first = next(iter(inputs.values()))
         return np.ndim(first) > 1 and (labels is None or np.shape(labels)[:1] == (len(first),))
 
-    def size_images(self, rows: Sequence[Row], side: int | None = None) -> None:
+    def size_images(self, rows: Sequence[Item], side: int | None = None) -> None:
         """Settle `image_shape` by these rows, unless it is known."""
-        if self.image_shape or not (images := _images(rows)):
+        if self.image_shape or not (images := images_in(rows)):
             return
         width, height = images[0].size
         if side or len({image.size for image in images}) > 1:
@@ -82,11 +91,11 @@ class ItemReader:
         is_grey = all(image.mode in ("1", "L", "LA", "I;16") for image in images)
         self.image_shape = (1 if is_grey else 3, height, width)
 
-    def sized(self, row: Row) -> Row:
+    def sized(self, row: Item) -> Item:
         """With its images as arrays."""
-        return Row({key: self._pixels(value) for key, value in row.inputs.items()}, row.label)
+        return Item({key: self._pixels(value) for key, value in row.inputs.items()}, row.label)
 
-    def shapes(self, rows: Sequence[Row]) -> dict[str, Shape]:
+    def shapes(self, rows: Sequence[Item]) -> dict[str, Shape]:
         """The first row's or, where collation pads, those that hold every row."""
         shapes = {key: np.shape(value) for key, value in rows[0].inputs.items()}
         if self.collate is None:
@@ -94,7 +103,12 @@ class ItemReader:
         each = {key: {np.shape(row.inputs.get(key, ())) for row in rows} for key in shapes}
         return {key: tuple(map(max, zip(*seen, strict=False))) for key, seen in each.items()}
 
-    def stacked(self, rows: Sequence[Row], shapes: Shapes, numbers: Sequence[int]) -> Any:
+    def padded_to(self, wanted: Shapes | None, own: Shapes) -> Shapes:
+        """The shapes that other rows have, if padding can give them."""
+        ranks = [{key: len(shape) for key, shape in each.items()} for each in (wanted or {}, own)]
+        return wanted if wanted and self.pads and ranks[0] == ranks[1] else own
+
+    def stacked(self, rows: Sequence[Item], shapes: Shapes, numbers: Sequence[int]) -> Any:
         """An array, a dictionary of arrays, or a list of texts."""
         columns: dict[str, list[Any]] = {key: [] for key in shapes}
         paddings: dict[str, tuple[Any, bool] | None] = {}
@@ -118,7 +132,7 @@ class ItemReader:
 
     def _padding(self, key: str) -> tuple[Any, bool] | None:
         """What collation pads with, and whether in front, as seen on two items."""
-        if self.collate is None or len(self._of_two_sizes) < 2:
+        if self.collate is None or not self.pads:
             return None
         short, long = (item for _, item in sorted(self._of_two_sizes.items()))
         alone = self.row(short, 0).inputs[key]
@@ -141,6 +155,7 @@ class ItemReader:
             keys = [self.label_key] if self.label_key else _LABEL_KEYS
             if (key := next((key for key in keys if key in item), None)) is not None:
                 item, label = {k: v for k, v in item.items() if k != key}, item[key]
+                self.found_key = key
             elif self.labelled:
                 wanted = quoted(self.label_key or "label")
                 raise InputError(f"Item {number} has no {wanted}, only {listing(list(item))}.")
@@ -154,7 +169,7 @@ class ItemReader:
             item = inputs if len(inputs) > 1 else next(iter(inputs.values()))
         return item if isinstance(item, dict) else {SOLE: item}, label if self.labelled else None
 
-    def _converted(self, inputs: dict[str, Any], label: Any, number: int) -> Row:
+    def _converted(self, inputs: dict[str, Any], label: Any, number: int) -> Item:
         def own(value: Any) -> Any:  # a copy, since the source may reuse a buffer
             if isinstance(value, str):
                 return value
@@ -162,13 +177,13 @@ class ItemReader:
             return (value if is_image else numeric_array(f"Input {number}", value)).copy()
 
         label = label.tolist() if hasattr(label, "tolist") else label
-        return Row({key: own(value) for key, value in inputs.items()}, label)
+        return Item({key: own(value) for key, value in inputs.items()}, label)
 
     def _pixels(self, value: Any) -> Any:
         """Channels first and from 0 to 1, as torchvision's ToTensor gives them."""
         if not isinstance(value, Image.Image) or self.image_shape is None:
             return value
-        channels, height, width = self.image_shape
+        (channels, height, width), self.has_converted = self.image_shape, True
         image = eight_bit(value).convert("L" if channels == 1 else "RGB").resize((width, height))
         return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1) / np.float32(255)
 
@@ -192,7 +207,7 @@ def _is_pair(item: Sequence[Any]) -> bool:
     return isinstance(item, tuple) or not isinstance(item[0], int | float | list)
 
 
-def _images(rows: Sequence[Row]) -> list[Image.Image]:
+def images_in(rows: Sequence[Item]) -> list[Image.Image]:
     return [x for row in rows for x in row.inputs.values() if isinstance(x, Image.Image)]
 
 

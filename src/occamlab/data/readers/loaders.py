@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from occamlab._core.errors import InputError
-from occamlab.data.readers.items import SOLE, ItemReader, Row, Shape, Shapes
+from occamlab.data.readers.items import SOLE, Item, ItemReader, Shape, Shapes, images_in
 
 PROBED_ROWS = 32
 _ENDLESS_PASSES = 20  # a sampler without an end has then missed one row in 500 million
@@ -22,6 +22,14 @@ def is_torch_source(source: Any) -> bool:
     if torch is None or hasattr(source, "edge_index"):
         return False
     return isinstance(source, torch.utils.data.Dataset | torch.utils.data.DataLoader)
+
+
+def tensor_pair(source: Any) -> tuple[Any, Any] | None:
+    """A plain TensorDataset's inputs and labels, which need no reading."""
+    from torch.utils.data import TensorDataset
+
+    is_pair = type(source) is TensorDataset and len(source.tensors) == 2
+    return (source.tensors[0], source.tensors[1]) if is_pair else None
 
 
 def seed_globals(seed: int) -> None:
@@ -77,22 +85,24 @@ class Pipeline:
         if self._unbatched is not None:  # its items may be whole batches
             self._batch_keys, self.keys, self.length = self.keys, None, None
 
-    def row(self, number: int) -> Row:
+    def row(self, number: int) -> Item:
         assert self.keys is not None
         key = self.keys[number]
         return self.reader.row(self.dataset[_plain(key)], number)
 
-    def __iter__(self) -> Iterator[Row]:
+    def __iter__(self) -> Iterator[Item]:
         if self.keys is not None:
             return map(self.row, range(len(self.keys)))
         if self._unbatched is None:
             return (self.reader.row(item, number) for number, item in enumerate(self.dataset))
         return self._rows_of_batches(self._unbatched.collate_fn)
 
-    def sized_rows(self, image_size: int | None = None) -> Iterator[Row]:
+    def sized_rows(self, image_size: int | None = None) -> Iterator[Item]:
         """All rows in order. The first few settle the size of images."""
         rows = iter(self)
-        first = list(islice(rows, PROBED_ROWS))
+        first = list(islice(rows, 1))
+        if self.reader.collate or images_in(first):
+            first += islice(rows, PROBED_ROWS)
         self.reader.size_images(first, image_size)
         return map(self.reader.sized, chain(first, rows))
 
@@ -103,7 +113,13 @@ class Pipeline:
             return None
         return labels[self.keys]
 
-    def _rows_of_batches(self, convert: Any) -> Iterator[Row]:
+    def shares(self, other: "Pipeline") -> int:
+        """How many of the other's rows are the same rows of the same data set."""
+        if self.dataset is not other.dataset or self.keys is None or other.keys is None:
+            return 0
+        return int(np.isin(other.keys, self.keys).sum())
+
+    def _rows_of_batches(self, convert: Any) -> Iterator[Item]:
         from torch.utils.data import default_convert
 
         keys, done, are_batches = self._batch_keys, 0, None
@@ -167,15 +183,10 @@ def input_batches(
             rows = rows or pipeline.sized_rows()
             if not (batch := list(islice(rows, batch_size))):
                 return
-            own = reader.shapes(batch)
-            is_padded = reader.collate and _ranks(own) == _ranks(wanted)
-            x = reader.stacked(batch, wanted if is_padded else own, range(done, done + len(batch)))
+            fitting = reader.padded_to(wanted, reader.shapes(batch))
+            x = reader.stacked(batch, fitting, range(done, done + len(batch)))
         done += len(batch)
         yield x
-
-
-def _ranks(shapes: Shapes) -> dict[str, int]:
-    return {key: len(shape) for key, shape in shapes.items()}
 
 
 def _plain(key: Any) -> Any:
@@ -198,9 +209,9 @@ def _targets(dataset: Any) -> np.ndarray | None:
     if isinstance(dataset, data.ConcatDataset):
         parts = [part for part in map(_targets, dataset.datasets) if part is not None]
         return np.concatenate(parts) if len(parts) == len(dataset.datasets) else None
-    is_pairs = type(dataset) is data.TensorDataset
+    pair = tensor_pair(dataset)
     try:
-        labels = np.asarray(dataset.tensors[-1] if is_pairs else getattr(dataset, "targets", None))
+        labels = np.asarray(pair[1] if pair else getattr(dataset, "targets", None))
     except (ValueError, TypeError, RuntimeError):  # it means something else by that name
         return None
     return labels if labels.shape[:1] == (len(dataset),) else None
