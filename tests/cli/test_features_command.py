@@ -156,3 +156,57 @@ def test_training_rows_are_never_scored_as_test_rows(run, file):
     assert (status, "had other test rows" in " ".join(err.split())) == (2, True)
     table.assign(a=rng.normal(size=60)).to_csv("new.csv", index=False)
     assert run(f"occamlab features {options} --test new.csv")[0] == 0
+
+
+@pytest.fixture
+def visits(run):
+    """Two targets in unlike units, for patients who each come three times."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(90, 2)), columns=["a", "b"])
+    table = table.assign(cost=5e4 + 900 * table.a, dose=table.b / 10, patient=np.arange(90) // 3)
+    table.to_csv("visits.csv", index=False)
+    data = ol.data.load("visits.csv", target=["cost", "dose"], group="patient")
+    result = ol.train(MODEL, data, steps=30, calibrate=False, checkpoint="run/checkpoint.pt")
+    result.save("run")
+    return data, result
+
+
+@pytest.mark.parametrize("file", ["run", "run/checkpoint.pt"])
+def test_a_regression_is_scored_in_its_unit_on_its_own_split_and_model(run, visits, file):
+    (data, result), flags = visits, f"--target cost --target dose --checkpoint {file}"
+    summary = features(run, f"visits.csv {flags} --group patient")
+    section, (train, test) = summary["features"], data.split(0)
+    assert section["test_error"] == pytest.approx(result.summary["training"]["test_error"], 1e-3)
+    assert section["baselines"]["constant"]["error"] == pytest.approx(
+        np.mean((test.y - train.y.mean(0)) ** 2) ** 0.5, 1e-4
+    )
+    with pytest.warns(ol.features.FiniteSizeWarning):
+        expected = ol.features.analyze(result.model, train, test)
+    assert section["leading_explained_variance"] == pytest.approx(expected.explained_variance[2])
+    assert section["kappa_cka"] == pytest.approx(expected.kappa_cka, 1e-3)
+    assert "for ridge regression" in summary["findings"][0]["detail"]
+    assert summary["findings"][0]["tone"] == "neutral"
+    status, _, err = run(f"occamlab features visits.csv {flags} --time patient")
+    assert (status, "had other test rows" in " ".join(err.split())) == (2, True)
+
+
+def test_outputs_in_another_unit_are_suspected(run, visits):
+    torch.save(torch.load("run/checkpoint.pt")["model"], "standard.pt")
+    flags = f"--target cost --target dose --group patient --model {MODEL}"
+    finding = features(run, f"visits.csv {flags} --checkpoint standard.pt")["findings"][0]
+    assert (finding["key"], "%" in finding["title"]) == ("checkpoint-misfit", False)
+
+
+def test_a_file_that_a_summary_names_is_never_run(run, trained):
+    trained.save("run")
+    Path("mlp.py").write_text("open('ran', 'w')")
+    text = Path("run/summary.json").read_text()
+    Path("run/summary.json").write_text(text.replace(MODEL, "mlp.py:build"))
+    status, _, err = run("occamlab features digits --checkpoint run")
+    assert (status, "mlp.py:build" in err, Path("ran").exists()) == (2, True, False)
+
+
+def test_an_earlier_releases_folder_names_its_model(run):
+    folder = Path(__file__).parents[1] / "stored/format_1/training"
+    section = features(run, f"{folder}/table.csv --target big --checkpoint {folder}")["features"]
+    assert "of perceptron" in section["notes"][0]

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -42,10 +43,23 @@ def test_frozen_layers_are_called_coefficient_learning(prepared):
     assert summary_of(problem)["regime"] == "coefficient learning"
 
 
-def test_a_model_with_one_output_is_analysed_on_two_classes(prepared):
-    section = summary_of(prepared(nn.Sequential(nn.Linear(64, 24), nn.ReLU(), nn.Linear(24, 1))))
-    assert section["leading"] == 2
-    assert "two-class task" in section["notes"][0]
+def own_loop(module, x, y):
+    optimizer = torch.optim.SGD(module.parameters(), 0.01)
+    for _ in range(50):
+        optimizer.zero_grad()
+        nn.functional.mse_loss(module(x), y).backward()
+        optimizer.step()
+
+
+@pytest.mark.parametrize("trainer", [None, own_loop])
+def test_a_regression_is_told_as_explained_variance(small_effort, trainer):
+    x = np.random.default_rng(0).normal(size=(200, 4))
+    split = ol.data.load((x, 10 + x[:, 0])).split(0)
+    problem = Problem.prepare("mlp:depth=1,width=8", split, effort=small_effort, trainer=trainer)
+    result = features.section(problem)
+    expected = ol.features.analyze(full_trial(problem).learned[1], *split).explained_variance[1]
+    assert result.summary["features"]["leading_explained_variance"] == pytest.approx(expected, 1e-4)
+    assert f"explain {expected:.0%} of the target's variance" in result.findings[0].detail
 
 
 def test_a_model_without_a_linear_layer_gets_a_reason(prepared):

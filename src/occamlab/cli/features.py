@@ -37,6 +37,9 @@ def features(
     layer: Layer = None,
     pool: Pool = None,
     target: flags.Target = None,
+    task: flags.Task = None,
+    group: flags.Group = None,
+    time: flags.Time = None,
     text: flags.Text = None,
     max_tokens: flags.MaxTokens = None,
     test: flags.Test = None,
@@ -55,21 +58,20 @@ def features(
 
         seed, command = seed_number(seed), shared.repeating_command(context)
         if checkpoint is None:
-            unused = context.params.keys() - {"data", "seed", "out", "json"}
-            shared.require_checkpoint(**{key: context.params[key] for key in sorted(unused)})
+            unused = context.params.keys() - {"data", "task", "seed", "out", "json"}
+            given = (key for key in sorted(unused) if context.params[key] != ())
+            shared.require_checkpoint(**{key: context.params[key] for key in given})
             from occamlab.workflows.features.reports import arrays_report
 
-            report = arrays_report(data, seed=seed, command=command)
+            report = arrays_report(data, task=task, seed=seed, command=command)
         else:
             rows = None if rows is None else whole_number("rows", rows, 2)
             from occamlab.workflows.features.reports import checkpoint_report
             from occamlab.workflows.restoring import open_checkpoint
-            from occamlab.workflows.splits import classifier_data, is_transformer
 
-            source = shared.source(context)
             saved = open_checkpoint(
                 model,
-                classifier_data(model, source) if is_transformer(model) else source,
+                shared.source(context),
                 checkpoint,
                 test,
                 standardize=shared.standardization(mean, std),

@@ -119,14 +119,13 @@ def _aligned(rows: list[list[str]]) -> list[str]:
 
 
 def _audit(summary: Summary) -> Lines:
-    data, model, task = summary["data"], summary["model"], summary["task"]
+    data, model = summary["data"], summary["model"]
     unit = "tokens" if data.get("kind") == "tokens" else "features"
-    zeros, ones = ("{" + first_few(task[label]) + "}" for label in ("label_0", "label_1"))
     yield Text(f"{model['description']} on {data['name']}", "bold")
-    yield Text(
-        f"{data['rows']:,} rows, {data['features']:,} {unit}, {data['classes']:,} classes. "
-        f"Two-class task: {zeros} against {ones}."
-    )
+    labels = f"{data['classes']:,} classes."
+    if targets := data.get("targets"):
+        labels = f"a regression of {first_few(targets)}. Errors are root mean squares."
+    yield Text(f"{data['rows']:,} rows, {data['features']:,} {unit}, {labels}")
     yield from _findings(summary)
     notes = [data["scaling"], *data["notes"], *model["notes"]]
     if (features := summary.get("features", {})).get("source") == "checkpoint":

@@ -1,22 +1,36 @@
 """Putting a checkpoint back into its model, beside the rows that it was tested on."""
 
+import json
 import math
+import os
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from occamlab._core.errors import InputError
-from occamlab.models.running.devices import Device, checked_device, device_of, moved, using
+from occamlab.data import load
+from occamlab.data.examples import Examples, Split
+from occamlab.data.readers.image_folder import is_image_folder
+from occamlab.data.readers.text import is_text_file
+from occamlab.data.tasks import Regression, Task
+from occamlab.models.reading.model import REFERENCE_ROWS, SAMPLE_ROWS, Trainee
+from occamlab.models.running.copying import private_copy
+from occamlab.models.running.devices import CPU, Device, checked_device, device_of, moved, using
 from occamlab.models.running.unpacking import as_given
+from occamlab.models.zoo.architectures import BUILT_IN
 from occamlab.training.measuring import measure
+from occamlab.training.output_layer import find_output_layer
 from occamlab.training.settings import Settings
+from occamlab.training.units import learnable
 from occamlab.training.weight_files import SavedWeights, read_weights
 from occamlab.training.weight_names import load_weights
 from occamlab.workflows.problem import Problem
-from occamlab.workflows.saved_model import SavedModel, Standardization
-from occamlab.workflows.splits import training_split
+from occamlab.workflows.saved_model import SavedModel, Standardization, scores_on
+from occamlab.workflows.splits import require_classifier, training_split
 from occamlab.workflows.train import fitted_trainee
 
 _ROUNDING = 3e-3  # how far another device may move a loss
@@ -30,37 +44,76 @@ def open_checkpoint(
     test: Any = None,
     *,
     standardize: Standardization | None = None,
+    group: Any = None,
+    time: Any = None,
     image_size: int | None = None,
     seed: int = 0,
     device: Device = None,
 ) -> SavedModel:
+    """Without a `model`, it is the built-in one that the run's folder names, or the default."""
     device, weights, refusals = checked_device(device), read_weights(checkpoint), []
-    split_seed = weights.run.get("seed", seed)
+    split_seed, summary = weights.run.get("seed", seed), _summary_beside(weights)
+    model = _built_in_model(summary) if model is None else model
+    if is_text_file(data):  # before it is read as a language model's
+        require_classifier(model)
+    if image_size is None and summary and summary["data"]["kind"] == "image folder":
+        image_size = summary["data"]["input_shape"][-1] if _is_folder(data) else None
+    if group is not None or time is not None:
+        data = load(data, group=group, time=time)
     for format_1 in (False, True)[: 1 + bool(weights.run)]:
         split = training_split(
             model, data, test, split_seed, image_size=image_size, format_1=format_1
         )
+        if summary and (task := summary["data"].get("task", "classification")) != split.train.task:
+            raise InputError(
+                f"The run that saved {weights.path.name} was a {task}, but {split.train.name} is "
+                f"read as a {split.train.task}. Give the --target and --task that it had."
+            )
         problem = Problem.prepare(model, split, seed=seed)
         if standardize and problem.split.train.indexed:
             raise InputError("--mean and --std do not apply to tokens, nodes or dictionaries.")
         # A function that takes `outputs` may have been given 1 for two classes.
-        for outputs in [problem.task.outputs, *[1] * (problem.task.outputs == 2)]:
+        for outputs in [problem.task.outputs, *[1] * (len(split.train.classes) == 2)]:
             offered = replace(problem, reading=replace(problem.reading, outputs=outputs))
             try:
                 saved = _loaded(weights, offered, device)
             except InputError as refusal:
+                if model is None and summary:
+                    name = summary["model"]["description"]
+                    refusal = InputError(f"{refusal} The run trained {name}: give it as the model.")
                 refusals.append(refusal)
                 continue
-            if not _has_other_test_rows(saved):
+            if not _has_other_test_rows(saved, summary):
                 return _scaled(saved, standardize)
             refusal_of_rows = InputError(
                 f"The run that saved {weights.path.name} had other test rows than "
                 f"{split.train.name} gives now, or another model, so its training rows would be "
-                "scored as new. Give the data as it was, in the same order, or rows that the run "
-                f"never saw {_GIVE_TEST_ROWS}"
+                "scored as new. Give the data as it was, in the same order and with the same "
+                f"--group and --time, or rows that the run never saw {_GIVE_TEST_ROWS}"
             )
             refusals.insert(0, refusal_of_rows)
     raise refusals[0]
+
+
+def _summary_beside(weights: SavedWeights) -> dict[str, Any] | None:
+    """That of the finished run of `train` which these weights are from, if there is one."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        summary = json.loads(weights.path.with_name("summary.json").read_bytes())
+        if weights.run and summary["kind"] == "training":
+            return dict(summary)
+    return None
+
+
+def _built_in_model(summary: dict[str, Any] | None) -> str | None:
+    """Never a file that a summary names, since that would run its code."""
+    name = str(summary["model"]["description"]).rpartition(" (")[0] if summary else ""
+    return (
+        name if name.partition(":")[0].lower() in BUILT_IN and ".py" not in name.lower() else None
+    )
+
+
+def _is_folder(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike) and is_image_folder(data)
 
 
 def _loaded(weights: SavedWeights, problem: Problem, device: torch.device) -> SavedModel:
@@ -68,29 +121,50 @@ def _loaded(weights: SavedWeights, problem: Problem, device: torch.device) -> Sa
         trainee, fitted = fitted_trainee(problem, weights.run.get("optimizer", ""), None)
         notes = [*weights.notes, *load_weights(as_given(trainee.module), weights)]
         moved(trainee.module, device)
-    split = fitted.split
-    notes += split.train.notes[len(problem.split.train.notes) :]
-    if split.test_origin == "random":
+        split, task = fitted.split, fitted.task
+        if isinstance(task, Regression):
+            is_unfinished = "test_data" in weights.run
+            task = _as_learned(task, trainee, split.train) if is_unfinished else task.in_own_unit()
+    if _is_own_split(split):
         notes.append(
             f"The rows were split with seed {weights.run['seed']}, as in the run that saved it."
             if weights.run
-            else "The test rows are a random fifth, which the checkpoint may have been trained "
+            else "The test rows are a part of the data, which the checkpoint may have been trained "
             f"on. Give rows that it never saw {_GIVE_TEST_ROWS}"
         )
     scaling = split.train.scaling
-    return SavedModel(weights, problem.reading, trainee, split, fitted.task, scaling, tuple(notes))
+    return SavedModel(weights, problem.reading, trainee, split, task, scaling, tuple(notes))
 
 
-def _has_other_test_rows(saved: SavedModel) -> bool:
+def _as_learned(task: Regression, trainee: Trainee, train: Examples) -> Task:
+    """A run's checkpoint may give standard scores: only its end turns those into the unit."""
+    module, runner = trainee.module, trainee.runner
+    x = train.take(np.arange(min(len(train), SAMPLE_ROWS)))[0]
+    scores, targets = scores_on(module, runner, train, REFERENCE_ROWS)
+    return learnable(task, find_output_layer(private_copy(module, CPU), runner, x), scores, targets)
+
+
+def _is_own_split(split: Split) -> bool:
+    return split.test_origin not in ("given", "official")
+
+
+def _has_other_test_rows(saved: SavedModel, summary: dict[str, Any] | None) -> bool:
     """A checkpoint knows its test rows by a digest, and finished weights by their loss on them."""
     run, trainee, test = saved.weights.run, saved.trainee, saved.split.test
-    if not run or saved.split.test_origin != "random":
+    if not run or not _is_own_split(saved.split):
         return False
     if "test_data" in run:
         return test.fingerprint() != run["test_data"]
-    settings = Settings(steps=1, task=saved.task, loss=run["loss"])
+    assert summary is not None  # the run was read from it
+    if len(test) != summary["data"]["test_rows"]:
+        return True
+    settings = Settings(steps=1, task=saved.task, loss=None if test.targets else run["loss"])
     with using(device_of(trainee.module)):
-        loss, _ = measure(trainee.module, trainee.runner, test, None, settings)
+        loss, error = measure(trainee.module, trainee.runner, test, None, settings)
+    if test.targets:
+        return not math.isclose(
+            error.value, summary["training"]["test_error"], rel_tol=_ROUNDING / 2
+        )
     return not math.isclose(loss, run["test_loss"], rel_tol=_ROUNDING)
 
 

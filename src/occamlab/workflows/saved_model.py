@@ -3,18 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from torch import nn
 
 from occamlab._core.errors import InputError
 from occamlab.data import Split
+from occamlab.data.examples import Examples
 from occamlab.data.tasks import Task
 from occamlab.models.reading.model import ModelReading, Trainee
+from occamlab.models.reading.network import as_numpy
+from occamlab.models.running.devices import device_of, using
+from occamlab.models.running.runner import Runner
+from occamlab.training.measuring import each_batch
+from occamlab.training.settings import Settings
 from occamlab.training.weight_files import SavedWeights
 
 
 @dataclass(frozen=True)
 class SavedModel:
-    """The trainee's module holds the weights, and its runner does all that `scaling` says."""
+    """The trainee's module holds the weights, and its runner does all that `scaling` says.
+
+    `task` reads its outputs, which in a regression may be standard scores.
+    """
 
     weights: SavedWeights
     reading: ModelReading
@@ -23,6 +34,20 @@ class SavedModel:
     task: Task
     scaling: str
     notes: tuple[str, ...]
+
+
+def scores_on(
+    module: nn.Module, runner: Runner, rows: Examples, most: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The module's scores and the targets, for up to `most` of the rows."""
+
+    def kept(scores: torch.Tensor, targets: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
+        return as_numpy(scores.cpu()), targets.cpu().numpy()
+
+    with using(device_of(module)):
+        batches = each_batch(kept, module, runner, rows, most, Settings(steps=1))
+    scores, targets = map(np.concatenate, zip(*batches, strict=True))
+    return scores, targets
 
 
 @dataclass(frozen=True)

@@ -27,10 +27,10 @@ def checkpoint_report(
     return _report(f"{saved.trainee.description} on {data.name}", survey, list(data.notes), run)
 
 
-def arrays_report(path: str, *, seed: int, command: str) -> Report:
+def arrays_report(path: str, *, task: str | None, seed: int, command: str) -> Report:
     arrays, drift = read_arrays(path), None
     with warnings.catch_warnings(action="ignore", category=FiniteSizeWarning):
-        after = from_arrays(**arrays, seed=seed)
+        after = from_arrays(**arrays, task=task, seed=seed)
     if "initial_features" in arrays:
         rows = some_rows(after.test_rows, ROWS, seed)
         pair = (arrays[name][rows] for name in ("initial_features", "test_features"))

@@ -1,8 +1,8 @@
 """A survey of features as a section, for the audit and for `occamlab features`."""
 
-from occamlab._core.estimate import percent
 from occamlab.features import FeatureAnalysis
 from occamlab.features.result import MINIMUM_REGIME
+from occamlab.report.formatting import estimate_in
 from occamlab.report.section import Block, Finding, Notes, Plot, Section, Summary, Table
 from occamlab.report.spectra import spectrum_plot
 from occamlab.workflows.features.survey import FeatureSurvey
@@ -10,6 +10,18 @@ from occamlab.workflows.summaries import measured
 
 _LITTLE_DRIFT = 0.01
 _RESCALE = "--mean and --std, or arrays that are scaled already"
+_KAPPA = (
+    "κ (CKA) is 0 where the features span the outputs evenly and nothing else. Under "
+    f"{MINIMUM_REGIME} is the minimum regime."
+)
+_OF_CLASSES = (
+    "An eigenfunction's quality is its share of the target functions, and its utility is its "
+    "share of the model's outputs, both on test rows."
+)
+_OF_NUMBERS = (
+    "The curves show how much of the variance of the targets, and of the model's outputs, least "
+    "squares on the first k explains on test rows."
+)
 
 
 def features_section(title: str, survey: FeatureSurvey, *, head_only: bool = False) -> Section:
@@ -23,17 +35,17 @@ def features_section(title: str, survey: FeatureSurvey, *, head_only: bool = Fal
         "before": before and _analysis(before),
         "kernel_drift": survey.kernel_drift,
         **measured("test_error", survey.test_error, "it is not measured for arrays"),
+        "baselines": survey.baselines,
         "scaling": survey.scaling,
         "notes": list(survey.notes),
     }
+    curves = "Explained variances" if after.targets else "Cumulative quality, cumulative utility"
     body: list[Block] = [
-        "A layer's features define a kernel, whose eigenfunctions are ordered by eigenvalue. An "
-        "eigenfunction's quality is its share of the target functions, and its utility is its "
-        "share of the model's outputs, both on test rows. κ (CKA) is 0 where the features span the "
-        f"outputs evenly and nothing else. Under {MINIMUM_REGIME} is the minimum regime.",
+        "A layer's features define a kernel, whose eigenfunctions are ordered by eigenvalue. "
+        f"{_OF_NUMBERS if after.targets else _OF_CLASSES} {_KAPPA}",
         Plot(
             lambda: spectrum_plot(after, before),
-            "Cumulative quality, cumulative utility and eigenvalues, by eigenfunction",
+            f"{curves} and eigenvalues, by eigenfunction",
         ),
         _table(summary),
         Notes([*survey.notes, survey.scaling, summary["method"], *after.warnings]),
@@ -44,12 +56,16 @@ def features_section(title: str, survey: FeatureSurvey, *, head_only: bool = Fal
 def _table(summary: Summary) -> Table:
     sides = [each for each in (summary["before"], summary) if each]
     values = [each | each["effective_dimensions"] for each in sides]
+    name, key = ("Quality of", "quality")
+    utility = {"Effective dimension of the utility": ("utility", ".1f")}
+    if summary["targets"]:
+        name, key, utility = "Variance explained by", "explained_variance", {}
     measures = {
         "κ (CKA)": ("kappa_cka", ".3f"),
-        f"Quality of the first {summary['leading']}": ("leading_quality", ".1%"),
-        "Quality of all": ("total_quality", ".1%"),
+        f"{name} the first {summary['leading']}": (f"leading_{key}", ".1%"),
+        f"{name} all": (f"total_{key}", ".1%"),
         "Effective dimension of the eigenvalues": ("eigenvalues", ".1f"),
-        "Effective dimension of the utility": ("utility", ".1f"),
+        **utility,
         "First eigenfunction's overlap with a constant": ("constant_overlap", ".3f"),
         f"Rank, of {summary['width']:,} features": ("rank", ","),
     }
@@ -64,14 +80,22 @@ def _analysis(result: FeatureAnalysis) -> Summary:
     section = result.summary | {"kappa_cka_stderr": None}
     if section["kappa_cka"] is None:
         section["kappa_cka_reason"] = _why_undefined(result)
-    count, quality = _leading(result)
-    return section | {"leading": count, "leading_quality": quality}
+    count, share = _leading(result)
+    return section | {
+        "leading": count,
+        "leading_quality": float(result.cumulative_quality[count - 1]),
+        "leading_explained_variance": share if result.targets else None,
+    }
 
 
 def _leading(result: FeatureAnalysis) -> tuple[int, float]:
-    """As many eigenfunctions as collapsed features would need, and their quality."""
-    count = min(result.classes or 2, len(result.quality))
-    return count, float(result.cumulative_quality[count - 1])
+    """As many eigenfunctions as collapsed features would need, and their share of the targets.
+
+    In a regression those are one for each target and a constant, and it is a share of variance.
+    """
+    count = min(result.classes or (result.targets or 0) + 1, len(result.quality))
+    explained = result.explained_variance
+    return count, float((result.cumulative_quality if explained is None else explained)[count - 1])
 
 
 def _why_undefined(result: FeatureAnalysis) -> str:
@@ -91,16 +115,18 @@ def _finding(survey: FeatureSurvey, head_only: bool) -> Finding:
         )
     detail = " ".join(_sentences(survey, after))
     if survey.misfit:
+        error = survey.task.show(survey.misfit.value)
+        other = "another unit of the target" if after.targets else "another order of classes"
         return Finding(
             "checkpoint-misfit",
             "warning",
-            f"The checkpoint has {survey.misfit.value:.0%} error on the training rows",
+            f"The checkpoint has an error of {error} on the training rows",
             detail,
-            "Either it learned little, or it was trained on other data, another order of classes "
-            f"or another scaling. For a scaling, give {_RESCALE}.",
+            f"Either it learned little, or it was trained on other data, {other} or another "
+            f"scaling. For a scaling, give {_RESCALE}.",
         )
     if after.regime == "undefined":
-        next_step = "Check for dead units, and that the test set holds more than one class."
+        next_step = "Check for dead units, and that the test rows' labels are not all the same."
         return Finding(
             "features-undefined", "neutral", "No verdict on its features", detail, next_step
         )
@@ -136,9 +162,13 @@ def _sentences(survey: FeatureSurvey, after: FeatureAnalysis) -> list[str]:
     before, (count, quality) = survey.before, _leading(after)
     where = f" at {after.layer}" if after.layer else ""
     earlier = f", against {_leading(before)[1]:.0%} before training" if before else ""
+    held = f"hold {quality:.0%} of the target functions"
+    if after.targets:
+        whose = "target's" if after.targets == 1 else "targets'"
+        held = f"explain {quality:.0%} of the {whose} variance"
     sentences = [
         f"There are {after.width:,} features{where}. On {after.test_rows:,} test rows, their first "
-        f"{count:,} eigenfunctions hold {quality:.0%} of the target functions{earlier}."
+        f"{count:,} eigenfunctions {held}{earlier}."
     ]
     if after.regime == "undefined":
         sentences.append(_why_undefined(after))
@@ -152,8 +182,15 @@ def _sentences(survey: FeatureSurvey, after: FeatureAnalysis) -> list[str]:
             f"Their kernel drifted by {survey.kernel_drift:.2g}, on a scale of 0 to 1."
         )
     if survey.source == "checkpoint" and survey.test_error:
+        show = survey.task.show
+        others = " and ".join(
+            f"{show(estimate_in(each, 'error'))} for {each['name']}"
+            for each in (survey.baselines or {}).values()
+            if each
+        )
+        beside = f" (root mean square, in the target's unit), against {others}" * bool(others)
         sentences += [
-            f"The checkpoint's test error is {percent(survey.test_error)}.",
+            f"The checkpoint's test error is {show(survey.test_error)}{beside}.",
             f"{survey.scaling}",
         ]
         if not survey.scaling_known:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -16,20 +16,20 @@ from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
 from occamlab._core.seeds import generator
 from occamlab.counts.running.progress import progress
-from occamlab.data.examples import Examples
+from occamlab.data.examples import Examples, Split
+from occamlab.data.tasks import Classification, Task
 from occamlab.features import FeatureAnalysis, FiniteSizeWarning, analyze, drift, extract
 from occamlab.models import Gaussian
 from occamlab.models.reading.model import REFERENCE_ROWS
 from occamlab.models.reading.network import read
-from occamlab.models.running.devices import CPU, device_of, moved, using
+from occamlab.models.running.devices import CPU, moved
 from occamlab.models.running.threads import single_threaded
-from occamlab.models.running.unpacking import scores_of
+from occamlab.report.section import Summary
 from occamlab.training.batches import in_batches
-from occamlab.training.measuring import each_batch
-from occamlab.training.settings import Settings
 from occamlab.workflows.problem import Problem
-from occamlab.workflows.saved_model import SavedModel
-from occamlab.workflows.trial import binary_trial, full_trial, row_work
+from occamlab.workflows.saved_model import SavedModel, scores_on
+from occamlab.workflows.scorecard import scorecard
+from occamlab.workflows.trial import full_trial, row_work
 
 _MOST_ROWS, _FEWEST_ROWS, _WORK = 2000, 256, 4e9  # multiply-adds for one pass
 _BATCH_SIZE = 128
@@ -43,6 +43,7 @@ class FeatureSurvey:
     """One layer after training and before. Where `after` is None, `reason` says why.
 
     `misfit` is a checkpoint's training error, if it is so high that its inputs are in doubt.
+    `task` prints its errors. `baselines` are the scorecard's, for a checkpoint of a regression.
     """
 
     source: Literal["training", "checkpoint", "arrays"]
@@ -50,6 +51,8 @@ class FeatureSurvey:
     before: FeatureAnalysis | None = None
     kernel_drift: float | None = None
     test_error: Estimate | None = None
+    baselines: Summary | None = None
+    task: Task = field(default_factory=Classification)
     misfit: Estimate | None = None
     scaling: str | None = None
     scaling_known: bool = True
@@ -96,30 +99,26 @@ def audit_survey(problem: Problem) -> FeatureSurvey:
 
 
 def _survey_trial(problem: Problem) -> FeatureSurvey:
-    """The run on all classes where there was one, and otherwise the bound's."""
-    full, seed = full_trial(problem), problem.seed
-    trial = full if full.learned else binary_trial(problem)
+    trial, seed, split = full_trial(problem), problem.seed, problem.split
     if trial.learned is None:
         return FeatureSurvey("training", reason=f"The model was not trained. {trial.reason}")
     network, after = trial.learned
     before = moved(network.draw(seed), network.device)
     most = int(np.clip(_WORK * problem.effort.work / row_work(network), _FEWEST_ROWS, _MOST_ROWS))
-    split = problem.binary if network.outputs == 1 else problem.split
     train, test = (
         _Batches(part.subset(some_rows(total, most, seed)), network.inputs)
         for part, total in zip(split, (trial.m, len(split.test)), strict=True)
     )
-    if network.outputs == 1 and network.own_outputs > 1:  # any other outputs were not trained
-        for module in (before, after):
-            module.register_forward_hook(_first_output)
     options = _gram_if_wide(after, test)
     last = _analysis(after, train, test, initial=before, **options)
     first = _analysis(before, train, test, **options)
     turned = drift.kernel_drift(
         *(extract(each, test.first(drift.ROWS)) for each in (before, after))
     )
-    which = "all classes" if trial is full else "the two-class task"
-    weights = f"The weights are those of the audit's run of {trial.steps:,} steps on {which}."
+    if problem.trainer:
+        weights = f"The weights are those that {problem.trainer.name} trained."
+    else:
+        weights = f"The weights are those of the audit's run of {trial.steps:,} steps."
     return FeatureSurvey("training", last, first, turned, trial.test_error, notes=(weights,))
 
 
@@ -138,17 +137,24 @@ def survey_checkpoint(
         if before
         else "The model could not be drawn afresh, so nothing is shown for before training."
     )
-    error, baseline = _errors(saved, train.first(_MOST_ROWS).rows, "training rows")
-    known = bool(saved.weights.run)
+    task, trainee, baselines = saved.task, saved.trainee, None
+    scores, targets = scores_on(trainee.module, trainee.runner, test.rows)
+    if test.rows.targets:
+        tested = saved.split.test if len(test.rows) == len(saved.split.test) else test.rows
+        card = scorecard(Split(saved.split.train, tested), task, scores, targets, seed)
+        baselines = card["baselines"]
+    weights = f"The weights are those in {saved.weights.path.name}, of {trainee.description}."
     return FeatureSurvey(
         "checkpoint",
         after,
         before,
-        test_error=_errors(saved, test.rows, "test rows")[0],
-        misfit=error if error.value > baseline * (_NO_BETTER if known else _SUSPECT) else None,
+        test_error=task.error(task.row_errors(scores, targets)),
+        baselines=baselines,
+        misfit=_misfit(saved, train.first(_MOST_ROWS).rows),
         scaling=saved.scaling,
-        scaling_known=known,
-        notes=(f"The weights are those in {saved.weights.path.name}.", *saved.notes, start),
+        task=task,
+        scaling_known=bool(saved.weights.run),
+        notes=(weights, *saved.notes, start),
     )
 
 
@@ -159,17 +165,18 @@ def _saved_batches(saved: SavedModel, most: int | None, seed: int) -> list[_Batc
     ]
 
 
-def _errors(saved: SavedModel, rows: Examples, name: str) -> tuple[Estimate, float]:
-    """The model's error, and that of the best constant answer."""
-    task, module = saved.task, saved.trainee.module
-
-    def judged(scores: torch.Tensor, targets: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
-        return task.row_errors(scores, targets).cpu().numpy(), targets.cpu().numpy()
-
-    with using(device_of(module)):
-        batches = each_batch(judged, module, saved.trainee.runner, rows, None, Settings(steps=1))
-    errors, targets = map(np.concatenate, zip(*batches, strict=True))
-    return task.error(errors, name), task.baseline(targets, targets).value
+def _misfit(saved: SavedModel, rows: Examples) -> Estimate | None:
+    """The error on these training rows, if it is too near the best constant answer's."""
+    task, (scores, targets) = (
+        saved.task,
+        scores_on(saved.trainee.module, saved.trainee.runner, rows),
+    )
+    error = task.error(task.row_errors(scores, targets), "training rows")
+    if rows.targets:  # noise may keep a good model's error near the mean's
+        squares = task.log_losses(scores, targets).mean()
+        return error if squares > _NO_BETTER * task.baseline_log_loss(targets) else None
+    share = _NO_BETTER if saved.weights.run else _SUSPECT
+    return error if error.value > share * task.baseline(targets, targets).value else None
 
 
 def _gram_if_wide(module: nn.Module, test: _Batches) -> dict[str, Any]:
@@ -182,8 +189,4 @@ def _analysis(
 ) -> FeatureAnalysis:
     """The report shows the result's warnings itself."""
     with warnings.catch_warnings(action="ignore", category=FiniteSizeWarning):
-        return analyze(module, train, test, **options)
-
-
-def _first_output(module: nn.Module, args: Any, result: Any) -> torch.Tensor:
-    return scores_of(result).reshape(len(args[0]), -1)[:, :1]
+        return analyze(module, train, test, task=test.rows.task, **options)
