@@ -81,17 +81,19 @@ def test_loaders_over_one_data_set_stay_apart():
     assert [sorted(numbers(part)) for part in split] == [list(range(40)), list(range(40, 60))]
 
 
-def test_a_samplers_own_state_is_left_alone():
+def test_a_sampler_gives_all_rows_that_it_can_draw_and_is_left_alone():
     class Odd:
-        epoch = 0
+        def __init__(self, draws):
+            self.draws, self.epoch = draws, 0
 
         def __iter__(self):
             self.epoch += 1
-            return (random.randrange(1, 30, 2) for _ in itertools.count())
+            return (random.randrange(1, 30, 2) for _ in self.draws)
 
-    loader = data.DataLoader(Numbered(30), 4, sampler=Odd())
-    assert numbers(ol.data.load(loader)).tolist() == list(range(1, 30, 2))
-    assert loader.sampler.epoch == 0
+    for draws in (range(10), itertools.count()):
+        loader = data.DataLoader(Numbered(30), 4, sampler=Odd(draws))
+        assert numbers(ol.data.load(loader)).tolist() == list(range(1, 30, 2))
+        assert loader.sampler.epoch == 0
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
@@ -159,11 +161,12 @@ def test_a_class_that_was_missed_is_never_given_as_another():
         assert (2 * y).tolist() == x[:, 1].tolist()
 
 
-def test_groups_and_several_targets_of_a_large_source():
+def test_groups_and_numeric_targets_of_a_large_source():
     source = Numbered(30_000, lambda row: np.array([row / 7, -row]))
     train, test = sample(source, group=np.arange(30_000) // 100)
     assert not {*numbers(train) // 100} & {*numbers(test) // 100}
     assert train.y[:, 1].tolist() == (-numbers(train)).tolist()
+    assert sample(Numbered(30_000, lambda row: 18 + row % 70)).train.task == "regression"
 
 
 def test_random_transforms_vary_by_batch_and_repeat_from_the_seed(tmp_path):

@@ -36,8 +36,10 @@ class Survey:
 
     @property
     def task(self) -> TaskName:
-        if self.is_complete:
-            return read_labels(self.labels, len(self.labels)).task
+        found = read_labels(self.labels, len(self.labels))
+        # Even a sample of class indices starts near 0, and ages, say, do not.
+        if self.is_complete or not found.targets or found.y.min() > len(np.unique(found.y)) / 10:
+            return found.task
         return task_of_sample(self.labels)
 
 

@@ -14,7 +14,8 @@ from occamlab._core.errors import InputError
 from occamlab.data.readers.items import SOLE, Item, ItemReader, Shape, Shapes, images_in
 
 PROBED_ROWS = 32
-_ENDLESS_PASSES = 20  # a sampler without an end has then missed one row in 500 million
+_CONVINCING_DRAWS = 10_000
+_MOST_PASSES = 20  # a sampler that draws evenly has then missed one row in 500 million
 
 
 def is_torch_source(source: Any) -> bool:
@@ -148,16 +149,24 @@ class Pipeline:
             return np.flatnonzero(sampler.weights.cpu().numpy())
         if type(sampler) is data.SubsetRandomSampler:
             sampler = sampler.indices
-        is_fixed = not is_own and hasattr(sampler, "__getitem__")
-        if not is_fixed:  # iterating may move a generator or an epoch on
-            sampler = copy.deepcopy(sampler, {id(self.dataset): self.dataset})
-        drawn = chain.from_iterable(sampler) if is_own else sampler
-        most = None if is_fixed else _ENDLESS_PASSES * len(self.dataset)
-        keys = list(map(_plain, islice(drawn, most)))
-        if not all(isinstance(key, int) for key in keys):
-            return keys
-        distinct, first = np.unique(np.array(keys, np.int64), return_index=True)
-        return distinct[first.argsort()] if is_fixed else distinct
+        if not is_own and hasattr(sampler, "__getitem__"):
+            keys = list(map(_plain, sampler))
+            are_numbers = all(isinstance(key, int) for key in keys)
+            return np.array(list(dict.fromkeys(keys)), np.int64) if are_numbers else keys
+        # Iterating may move a generator or an epoch on, and one epoch may not show every row.
+        sampler = copy.deepcopy(sampler, {id(self.dataset): self.dataset})
+        seen: set[int] = set()
+        quiet = 0  # draws since the last new row
+        for _ in range(_MOST_PASSES):
+            drawn = chain.from_iterable(sampler) if is_own else sampler
+            keys = list(map(_plain, islice(drawn, _MOST_PASSES * len(self.dataset))))
+            if not all(isinstance(key, int) for key in keys):
+                return keys
+            quiet = quiet + len(keys) if seen.issuperset(keys) else 0
+            seen.update(keys)
+            if quiet >= max(len(seen), _CONVINCING_DRAWS):
+                break
+        return np.array(sorted(seen), np.int64)
 
 
 def input_batches(

@@ -71,7 +71,7 @@ class Rows:
                 self.positions = None if len(kept) == kept.total else np.array(kept.positions)
 
     def __len__(self) -> int:
-        return self.source_size or 0 if self.positions is None else len(self.positions)
+        return (self.source_size or 0) if self.positions is None else len(self.positions)
 
     @property
     def is_small(self) -> bool:
@@ -93,10 +93,8 @@ class Rows:
                 f"Only the first {kept.read:,} rows of {self.name} were read, and taken to be like "
                 "any that follow."
             )
-        if self.positions is not None and len(self) < (
-            of := kept.read if kept else self.source_size or 0
-        ):
-            notes.append(f"A random {len(self):,} of {of:,} rows of {self.name} were kept.")
+        if len(self) < (offered := kept.read if kept else self.source_size or 0):
+            notes.append(f"A random {len(self):,} of {offered:,} rows of {self.name} were kept.")
         return notes
 
     def described(self, data: Arrays) -> Arrays:
