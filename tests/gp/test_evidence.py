@@ -202,7 +202,7 @@ def test_says_when_it_did_not_converge(monkeypatch):
         ([[-1, 0], [0, 1]], [1, 1], "positive semi-definite"),
         ([[0, 1], [1, 1]], [1, 1], "positive semi-definite"),
         (equicorrelated(3, -0.9), [1, 1, 0], "positive semi-definite"),
-        (np.eye(2), [-1, 1], "only 0 and 1"),
+        (np.eye(2), [-1, 1], "pass y > 0"),
         (np.eye(2), [0, 1, 1], "one label for each"),
         (np.broadcast_to(True, (10_001, 10_001)), [0], "limit"),
     ],

@@ -3,6 +3,7 @@
 from occamlab.gp.curves import BoundCurve, bound_curve
 from occamlab.gp.effective import effective_prior
 from occamlab.gp.evidence import log_evidence
+from occamlab.gp.fitting import RegressionEvidence, regression_evidence
 from occamlab.gp.process import Process, prior
 from occamlab.gp.ranks import Placement, RankCurve, rank_curve
 from occamlab.gp.regression import Dynamics, dynamics, posterior
@@ -15,6 +16,7 @@ __all__ = [
     "Placement",
     "Process",
     "RankCurve",
+    "RegressionEvidence",
     "Spectrum",
     "bound_curve",
     "dynamics",
@@ -25,5 +27,6 @@ __all__ = [
     "prior",
     "rank_curve",
     "rbf",
+    "regression_evidence",
     "spectrum",
 ]

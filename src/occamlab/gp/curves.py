@@ -1,6 +1,7 @@
 """The PAC-Bayes bound against the number of examples."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from occamlab._core.seeds import generator
 from occamlab.bounds import pac_bayes
 from occamlab.gp.evidence import evidence
 from occamlab.gp.matrices import square_matrix
-from occamlab.gp.signs import binary_labels
+from occamlab.gp.signs import class_labels
 
 _HALVINGS, _SMALLEST_SIZE = 4, 8
 MAX_REPEATS = 1000
@@ -42,6 +43,7 @@ def bound_curve(
     kernel: Any,
     y: Any,
     *,
+    classes: int | None = None,
     sizes: Any = None,
     repeats: int = 4,
     delta: float = 0.01,
@@ -56,7 +58,7 @@ def bound_curve(
     the sampling of the data set itself and any bend in the curve.
 
     Args:
-        kernel, y, likelihood, flip: As for `log_evidence`.
+        kernel, y, classes, likelihood, flip: As for `log_evidence`.
         sizes: Two or more sizes. By default all the rows, and up to four halvings of them.
         repeats: The number of random orders. All the rows together are evaluated only once.
         delta: The probability that the bound fails, at each size.
@@ -67,11 +69,12 @@ def bound_curve(
     (array([ 8, 16, 32, 64]), True)
     """
     matrix = square_matrix(kernel)
-    labels, counts = binary_labels(y, len(matrix)), _sizes(sizes, len(matrix))
+    (labels, classes), counts = class_labels(y, len(matrix), classes), _sizes(sizes, len(matrix))
     repeats = whole_number("repeats", repeats, 1, MAX_REPEATS)
     delta = open_fraction("delta", delta)
     rng = generator(seed_number(seed))
-    whole = evidence(matrix, labels, likelihood, flip) if counts[-1] == len(matrix) else None
+    weigh = partial(evidence, likelihood=likelihood, flip=flip, classes=classes)
+    whole = weigh(matrix, labels) if counts[-1] == len(matrix) else None
     fits = []
     for _ in range(repeats):
         order = rng.permutation(len(matrix))
@@ -80,7 +83,7 @@ def bound_curve(
             if whole is not None and m == len(matrix):
                 fits.append(whole)
             else:
-                fits.append(evidence(matrix[np.ix_(rows, rows)], labels[rows], likelihood, flip))
+                fits.append(weigh(matrix[np.ix_(rows, rows)], labels[rows]))
     values = np.reshape([fit.value for fit in fits], (repeats, -1))
     if not values.all():
         raise InputError("These labels are certain under this kernel, so there is no curve.")

@@ -12,12 +12,13 @@ It has the same fixed point as the plain sweeps, which take over if it falters.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas, lapack, solve_triangular
 
-from occamlab.gp.likelihoods import Threshold, Tilted
+from occamlab.gp.likelihoods import Likelihood, Tilted
 
 MAX_SWEEPS = 150
 _TOLERANCE = 1e-5  # nats, summed over sites, between the matched and the current marginals
@@ -28,6 +29,8 @@ _STALLED_TOLERANCE, _STALLED_SWEEPS = 1e-2, 4
 _WEAKEST_SITE = 1e-12  # its precision times the cavity's variance; we divide by precisions
 FIRST_STEP, _LONGEST_STEP, _SHORTEST_STEP = 0.5, 0.9, 0.05
 _MANY_OUTPUTS, _THINNING, _SETTLING_STEPS = 400, 4, 20
+# Impossible labels have P proportional to jitter^(r/2) for some r >= 1; possible ones have r = 0.
+_JITTER_POWER = 0.25
 
 
 class Sites(NamedTuple):
@@ -42,13 +45,29 @@ class Sites(NamedTuple):
 
 @dataclass(frozen=True)
 class EPFit:
-    """Where EP stopped. `diagonal_slope` is d ln P / dc for the kernel K + cI."""
+    """Where EP stopped. `diagonal_slope` is d ln P / dc for the kernel K + cI.
+
+    `cavities` are their means and variances.
+    """
 
     log_evidence: float
     converged: bool
     sweeps: int
     sites: Sites
     diagonal_slope: float
+    cavities: tuple[np.ndarray, ...] = ()
+
+    def is_possible(self, jitter: float) -> bool:
+        """Whether the labels could be given without this jitter on the kernel's diagonal."""
+        return abs(self.diagonal_slope) * jitter < _JITTER_POWER
+
+
+class Patience(NamedTuple):
+    tolerance: float = _TOLERANCE
+    sweeps: int = MAX_SWEEPS
+
+
+_PATIENT = Patience()
 
 
 class Cavities(NamedTuple):
@@ -62,48 +81,66 @@ class Cavities(NamedTuple):
 
 def expectation_propagation(
     kernel: np.ndarray,
-    likelihood: Threshold,
+    likelihood: Likelihood,
     start: Sites | None = None,
     on_sweep: Callable[[int], object] = lambda sweeps: None,
+    patience: Patience = _PATIENT,
 ) -> EPFit:
     """Fit a likelihood that never widens its cavity, under a positive definite kernel.
 
     A sweep takes 2m³/3 operations, in one more matrix of the kernel's size.
     """
-    spent = 0
-    if len(kernel) >= _MANY_OUTPUTS and (guess := start or _sites_from_subset(kernel, likelihood)):
-        if (shortcut := _sweeps(kernel, likelihood, guess, on_sweep, settle=True)).converged:
+    many = len(kernel) >= _MANY_OUTPUTS
+    guess = (start or _sites_from_subset(kernel, likelihood, patience)) if many else None
+    cavities_of = partial(_cavities, kernel, workspace=np.empty(kernel.shape, order="F"))
+    return sweeps_from(cavities_of, kernel.diagonal(), likelihood, start, guess, on_sweep, patience)
+
+
+def sweeps_from(
+    cavities_of: Callable[[Sites], Cavities | None],
+    prior_variance: np.ndarray,
+    likelihood: Likelihood,
+    start: Sites | None,
+    guess: Sites | None,
+    on_sweep: Callable[[int], object],
+    patience: Patience,
+) -> EPFit:
+    """EP under any prior: the shortcut from `guess`, if any, or else plain sweeps from `start`."""
+    run, spent = partial(_sweeps, cavities_of, prior_variance, likelihood, on_sweep, patience), 0
+    if guess:
+        if (shortcut := run(guess, settle=True)).converged:
             return shortcut
         spent = shortcut.sweeps
-    fit = _sweeps(kernel, likelihood, start, on_sweep, settle=False)
+    fit = run(start, settle=False)
     return replace(fit, sweeps=fit.sweeps + spent)
 
 
 def _sweeps(
-    kernel: np.ndarray,
-    likelihood: Threshold,
-    start: Sites | None,
+    cavities_of: Callable[[Sites], Cavities | None],
+    prior_variance: np.ndarray,
+    likelihood: Likelihood,
     on_sweep: Callable[[int], object],
+    patience: Patience,
+    start: Sites | None,
     settle: bool,
 ) -> EPFit:
     """Damped sweeps, or undamped ones that `settle` the means while each halves the mismatch."""
-    workspace = np.empty(kernel.shape, order="F")
-    sites = start or Sites(_WEAKEST_SITE / kernel.diagonal(), np.zeros(len(kernel)))
+    sites = start or Sites(_WEAKEST_SITE / prior_variance, np.zeros(likelihood.shape))
     step, last_residual = FIRST_STEP, None
     fit, mismatches = EPFit(-np.inf, False, 0, sites, np.inf), [np.inf]
-    for sweep in range(1, MAX_SWEEPS + 1):
-        prior = Cavities(sites.shift, kernel.diagonal())
-        cavities = _cavities(kernel, sites, workspace) if start or sweep > 1 else prior
+    for sweep in range(1, patience.sweeps + 1):
+        prior = Cavities(sites.shift, prior_variance)
+        cavities = cavities_of(sites) if start or sweep > 1 else prior
         if cavities is None:
             break
         on_sweep(1)
         tilted = likelihood(cavities.mean, cavities.variance)
-        residual = moment_residual(cavities, sites, tilted)
+        residual = moment_residual(cavities, sites, tilted).ravel()
         mismatches.append(float(residual @ residual))
         value = cavities.log_normalizer + float(tilted.log_mass.sum())
         slack = min((_SETTLED_SHARE * value) ** 2, _SETTLED_LIMIT) if settle and sweep > 1 else 0
-        converged = mismatches[-1] < max(_TOLERANCE, slack) or _has_stalled(mismatches)
-        fit = EPFit(value, converged, sweep, sites, cavities.diagonal_slope)
+        converged = mismatches[-1] < max(patience.tolerance, slack) or _has_stalled(mismatches)
+        fit = EPFit(value, converged, sweep, sites, cavities.diagonal_slope, cavities[:2])
         if converged or (settle and not mismatches[-1] < mismatches[-2] / 2):
             break
         if settle:
@@ -115,32 +152,34 @@ def _sweeps(
     return fit
 
 
-def _sites_from_subset(kernel: np.ndarray, likelihood: Threshold) -> Sites | None:
+def _sites_from_subset(
+    kernel: np.ndarray, likelihood: Likelihood, patience: Patience
+) -> Sites | None:
     """Fit every fourth output, and take its predictions as the cavities of the others."""
     some = slice(None, None, _THINNING)
-    positives, negatives = likelihood.positives[some], likelihood.negatives[some]
-    thinned = replace(likelihood, positives=positives, negatives=negatives)
-    fit = expectation_propagation(kernel[some, some].copy(), thinned)
+    fit = expectation_propagation(
+        kernel[some, some].copy(), likelihood.take(some), patience=patience
+    )
     root = np.sqrt(fit.sites.precision)
     cross = kernel[some] * root[:, None]
     factor, failed = lapack.dpotrf(np.eye(len(root)) + cross[:, some] * root, lower=True)
     if failed or not fit.converged:
         return None
     explained = blas.dtrsm(1.0, factor, cross.T, side=1, lower=True, trans_a=1, overwrite_b=True)
-    mean = explained @ blas.dtrsv(factor, fit.sites.shift / root, lower=True)
+    mean = (explained @ solve_triangular(factor, (fit.sites.shift / root).T, lower=True)).T
     variance = kernel.diagonal() - np.einsum("ij,ij->i", explained, explained)
     if not (variance > 0).all():
         return None
     sites = matching_sites(Cavities(mean, variance), likelihood(mean, variance))
-    sites.precision[some], sites.shift[some] = fit.sites
+    sites.precision[some], sites.shift[..., some] = fit.sites
     return sites
 
 
-def _settled_sites(cavities: Cavities, sites: Sites, likelihood: Threshold) -> Sites:
+def _settled_sites(cavities: Cavities, sites: Sites, likelihood: Likelihood) -> Sites:
     """Match the means by moving the shifts alone, at 2m² operations a step; then match it all."""
     tilted = likelihood(cavities.mean, cavities.variance)
-    m, step = len(sites.shift), FIRST_STEP
-    residual = moment_residual(cavities, sites, tilted)[:m]
+    m, step = len(sites.precision), FIRST_STEP
+    residual = moment_residual(cavities, sites, tilted)[..., :m].ravel()
     for _ in range(_SETTLING_STEPS):
         if residual @ residual < _TOLERANCE / 100:
             break
@@ -148,7 +187,7 @@ def _settled_sites(cavities: Cavities, sites: Sites, likelihood: Threshold) -> S
         moved = sites._replace(shift=sites.shift + step * (target - sites.shift))
         trial = cavities._replace(mean=cavities.mean_for(moved.shift))
         trial_tilted = likelihood(trial.mean, trial.variance)
-        after = moment_residual(trial, moved, trial_tilted)[:m]
+        after = moment_residual(trial, moved, trial_tilted)[..., :m].ravel()
         if after @ after < residual @ residual:
             step = next_step(step, residual, after)
             sites, cavities, tilted, residual = moved, trial, trial_tilted, after
@@ -178,8 +217,8 @@ def _cavities(kernel: np.ndarray, sites: Sites, workspace: np.ndarray) -> Caviti
     np.fill_diagonal(factor, pivots)
     inverse, _ = lapack.dtrtri(factor, lower=True, overwrite_c=True)
     scaled_means = sites.shift / root
-    whitened = blas.dtrmv(inverse, scaled_means, lower=True)
-    solved = blas.dtrmv(inverse, whitened, lower=True, trans=1)
+    whitened = _times(inverse, scaled_means)
+    solved = _times(inverse, whitened, transposed=True)
     np.fill_diagonal(inverse, 0)
     below = np.einsum("ij,ij->j", inverse, inverse)
     diagonal = pivots**-2 + below
@@ -189,17 +228,24 @@ def _cavities(kernel: np.ndarray, sites: Sites, workspace: np.ndarray) -> Caviti
     np.fill_diagonal(inverse, 1 / pivots)
 
     def mean_for(shift: np.ndarray) -> np.ndarray:
-        half = blas.dtrmv(inverse, shift / root, lower=True)
-        return (shift / root - blas.dtrmv(inverse, half, lower=True, trans=1) / diagonal) / root
+        half = _times(inverse, shift / root)
+        return (shift / root - _times(inverse, half, transposed=True) / diagonal) / root
 
     twice_normalizer = (solved**2 / diagonal - np.log(diagonal * pivots**2) - whitened**2).sum()
     return Cavities(
         (scaled_means - solved / diagonal) / root,
         variance,
         float(twice_normalizer / 2),
-        float(sites.precision @ (solved**2 - diagonal) / 2),
+        float(((solved**2 - diagonal) @ sites.precision).sum() / 2),
         mean_for,
     )
+
+
+def _times(lower: np.ndarray, values: np.ndarray, transposed: bool = False) -> np.ndarray:
+    """A triangular matrix times a vector, or times each row of a matrix."""
+    if values.ndim == 1:
+        return blas.dtrmv(lower, values, lower=True, trans=transposed)
+    return blas.dtrmm(1.0, lower, values.T, lower=True, trans_a=transposed).T
 
 
 def matching_sites(cavities: Cavities, tilted: Tilted, weakest: float = _WEAKEST_SITE) -> Sites:
@@ -215,9 +261,8 @@ def moment_residual(cavities: Cavities, sites: Sites, tilted: Tilted) -> np.ndar
     """The moments' mismatch, scaled so that its square is a divergence in nats."""
     precision = 1 / cavities.variance + sites.precision
     mean = (cavities.mean / cavities.variance + sites.shift) / precision
-    return np.hstack(
-        [(tilted.mean - mean) * np.sqrt(precision / 2), np.log(tilted.variance * precision) / 2]
-    )
+    moved = (tilted.mean - mean) * np.sqrt(precision / 2)
+    return np.hstack(np.broadcast_arrays(moved, np.log(tilted.variance * precision) / 2))
 
 
 def _has_stalled(mismatches: list[float]) -> bool:

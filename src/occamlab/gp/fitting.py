@@ -5,20 +5,112 @@ evidence is searched over r alone (Rasmussen and Williams, *Gaussian Processes f
 Learning*, 2006, Eq. 5.8).
 """
 
+import math
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh
 
+from occamlab._core.errors import InputError
+from occamlab._core.estimate import Estimate
 from occamlab._core.seeds import generator
-from occamlab.gp.matrices import Whitener
+from occamlab.gp.matrices import Whitener, covariance_matrix, eigenmodes, rounding_of
+from occamlab.gp.regression import real_targets
 
 _SEARCH_ROWS = 2000  # diagonalising more would take many times as long as the fit itself
 _RIDGES = 10 ** np.arange(-13, 1.1, 0.25)  # as shares of the kernel's trace
+_ALL_NOISE = 1e6  # likewise
 _WORST_CONDITION = 1e14
 _INDIFFERENCE = 0.5  # nats: one standard error
 # A handful of rows cannot tell signal from noise, so their ridge is at most a share of K(x, x).
 _FEW_ROWS, _RIDGE_OF_FEW = 20, 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionEvidence:
+    """The likeliest Gaussian for some targets. Made by `regression_evidence`.
+
+    Attributes:
+        log_evidence: ln of its density at the targets, in their own unit, summed over the columns.
+        mean: The constant mean, with an entry for each column, or a number for a vector.
+        scale: Likewise s, where the covariance is s² K + noise² I.
+        noise: Likewise the standard deviation of the noise.
+    """
+
+    log_evidence: Estimate
+    mean: Any
+    scale: Any
+    noise: Any
+
+
+def regression_evidence(kernel: Any, targets: Any) -> RegressionEvidence:
+    """The exact evidence of real targets, at the mean, scale and noise that make it largest.
+
+    Each column y is independent, and with S = s² K + noise² I,
+
+        ln p(y) = -((y - mean)ᵀ S⁻¹ (y - mean) + ln det S + m ln 2π) / 2
+
+    (Rasmussen and Williams, *Gaussian Processes for Machine Learning*, 2006, Eq. 5.8). It is a
+    density, so it may be positive, and a change of unit shifts it alike for every kernel.
+
+    Args:
+        kernel: A `Kernel`, or a positive semi-definite matrix of at most 10,000 rows.
+        targets: Real numbers, with a row for each input and optionally a column for each target.
+
+    >>> found = regression_evidence(np.eye(2), [9.0, 11.0])  # two draws of N(10, 1)
+    >>> round(found.log_evidence.value, 3), round(float(found.mean), 3)
+    (-2.838, 10.0)
+    """
+    matrix, given = covariance_matrix(kernel), real_targets(targets)
+    if len(given) != len(matrix):
+        raise InputError(f"There are {len(given):,} targets for a kernel of {len(matrix):,} rows.")
+    columns = given.reshape(len(given), -1)
+    if not (varies := np.ptp(columns, axis=0) > 0).all():
+        raise InputError(
+            f"Target {varies.argmin()} is the same on every row, so it has no density."
+        )
+    level, centre = matrix.trace() or 1.0, columns.mean(axis=0)
+    values, modes = eigenmodes(matrix / level, rounding=rounding_of(kernel))
+    size, constant = _size(columns - centre), modes.sum(axis=0)
+    fits = [_likeliest(values, y, constant) for y in ((columns - centre) / size).T @ modes]
+    logs, offsets, variances, ridges = np.transpose(fits)
+    method = "exact for a Gaussian process, with its mean, scale and noise fitted"
+    if getattr(kernel, "stderr", None) is not None:
+        method += "; the kernel's sampling error is left out"
+    warning = None
+    if not values.all() and (ridges < _RIDGES[1]).any():
+        warning = (
+            "The kernel is singular and fits the targets exactly, as when rows are repeated, so "
+            "the density grows without limit as the noise falls. The value is for the least noise."
+        )
+    value = float((logs - len(matrix) * np.log(size)).sum())
+    fitted = (
+        centre + offsets * size,
+        np.sqrt(variances / level) * size,
+        np.sqrt(variances * ridges) * size,
+    )
+    shaped = (each if given.ndim > 1 else each[0] for each in fitted)
+    return RegressionEvidence(Estimate(value, None, method, warning), *shaped)
+
+
+def _likeliest(values: np.ndarray, y: np.ndarray, constant: np.ndarray) -> tuple[float, ...]:
+    """ln p, the mean, s² and r, from one column and a constant in the kernel's eigenmodes."""
+    from scipy.optimize import minimize_scalar  # slow to import
+
+    def at(log_ridge: float) -> tuple[float, ...]:
+        ridge = math.exp(log_ridge)
+        weights = 1 / (values + ridge)
+        mean = (weights * constant) @ y / (weights @ constant**2)
+        variance = weights @ (y - mean * constant) ** 2 / len(y)
+        log_density = (np.log(weights).sum() - len(y) * (math.log(2 * math.pi * variance) + 1)) / 2
+        return log_density, mean, variance, ridge
+
+    grid = np.log([*_RIDGES, _ALL_NOISE])
+    best = int(np.argmax([at(point)[0] for point in grid]))
+    between = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+    return at(minimize_scalar(lambda point: -at(point)[0], bounds=between).x)
 
 
 def likeliest_ridges(

@@ -1,8 +1,8 @@
 """Likelihoods of labels, each multiplied by a Gaussian and summarised by its moments."""
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from scipy.special import erfcx, log_ndtr
@@ -18,6 +18,19 @@ class Tilted(NamedTuple):
     variance: np.ndarray
 
 
+class Likelihood(Protocol):
+    """A factor for each of m rows. Means have its `shape`: (m,), or (d, m) for d independent
+    outputs, which share their variances, of shape (m,).
+    """
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def take(self, rows: slice) -> Self: ...
+
+    def __call__(self, mean: np.ndarray, variance: np.ndarray) -> Tilted: ...
+
+
 @dataclass(frozen=True)
 class Threshold:
     """Each label is `output + e > 0`, for an independent e ~ N(0, noise); or else it is
@@ -31,6 +44,13 @@ class Threshold:
     negatives: np.ndarray
     noise: float = 0.0
     flip: float = 0.0
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.positives.shape
+
+    def take(self, rows: slice) -> Self:
+        return replace(self, positives=self.positives[rows], negatives=self.negatives[rows])
 
     def __call__(self, mean: np.ndarray, variance: np.ndarray) -> Tilted:
         if self.flip:

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from occamlab._core.arguments import numeric_array
+from occamlab._core.arguments import numeric_array, whole_number
 from occamlab._core.errors import InputError
 from occamlab.counts.space import as_labels
 from occamlab.gp.matrices import correlations, smallest_jitter, square_matrix
 
+MAX_CLASSES = 1000
 _SAME_OUTPUT = 1e-13  # a correlation this close to ±1 is ±1 but for rounding
 
 
@@ -35,6 +36,17 @@ class Signs:
     conflicts: int
     silent_ones: int
 
+    def label_covariance(self, noise: float) -> np.ndarray:
+        """Of a noisy output for each label, signed so that the labels ask all to be positive."""
+        counts = np.concatenate([self.positives, self.negatives])
+        if not noise:  # the labels of one output then say the same thing
+            counts = np.minimum(counts, 1)
+        below, output = np.divmod(np.repeat(np.arange(len(counts)), counts), len(self.correlation))
+        sides = 1 - 2 * below
+        covariance = self.correlation[np.ix_(output, output)] * sides * sides[:, None]
+        np.fill_diagonal(covariance, 1 + self.jitter + noise)
+        return covariance
+
 
 def read_signs(kernel: Any, y: Any, white_noise: float = 0.0) -> Signs:
     """`white_noise` is a variance, in the kernel's units, to add to each output on its own."""
@@ -44,7 +56,8 @@ def read_signs(kernel: Any, y: Any, white_noise: float = 0.0) -> Signs:
     jitter = smallest_jitter(correlation)
     if white_noise:
         correlation, varies = correlations(matrix, white_noise)
-    first, flipped = _first_proportional(correlation)
+    first = first_multiple(np.abs(correlation))
+    flipped = correlation[np.arange(len(first)), first] < 0
     distinct, output = np.unique(first, return_inverse=True)
     above = labels[varies] != flipped
     positives = np.bincount(output[above], minlength=len(distinct))
@@ -57,13 +70,25 @@ def read_signs(kernel: Any, y: Any, white_noise: float = 0.0) -> Signs:
     return Signs(correlation, jitter, positives, negatives, silent, conflicts, silent_ones)
 
 
+def class_labels(y: Any, m: int, classes: int | None = None) -> tuple[np.ndarray, int]:
+    """`y` as m class indices, and the number of classes: by default, as many as `y` implies."""
+    labels = _one_each(y, m)
+    most = MAX_CLASSES if classes is None else whole_number("classes", classes, 2, MAX_CLASSES)
+    if len(others := labels[(labels < 0) | (labels >= most) | (labels % 1 != 0)]):
+        advice = ""
+        if (others == -1).all():
+            advice = " For labels ±1, pass y > 0."
+        elif classes is None:
+            advice = " For real targets, use gp.regression_evidence."
+        raise InputError(
+            f"y must hold class indices from 0 to {most - 1:,}, not {others[0]}.{advice}"
+        )
+    return labels.astype(np.int64), max(2, int(labels.max()) + 1) if classes is None else most
+
+
 def binary_labels(y: Any, m: int) -> np.ndarray:
     """`y` as m Booleans."""
-    labels = numeric_array("y", as_labels(y) if isinstance(y, str) else y)
-    if labels.shape == (m, 1):  # as torch's binary losses take them
-        labels = labels[:, 0]
-    if labels.shape != (m,):
-        raise InputError(f"y must hold one label for each of {m} inputs, not shape {labels.shape}.")
+    labels = _one_each(y, m)
     others = labels[(labels != 0) & (labels != 1)]
     if len(others):
         advice = "For labels ±1, pass y > 0" if (others == -1).all() else "Split the classes in two"
@@ -71,11 +96,20 @@ def binary_labels(y: Any, m: int) -> np.ndarray:
     return labels == 1
 
 
-def _first_proportional(correlation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each output, the first that is a multiple of it, and whether that has the other sign."""
+def _one_each(y: Any, m: int) -> np.ndarray:
+    labels = numeric_array("y", as_labels(y) if isinstance(y, str) else y)
+    if labels.shape == (m, 1):  # as torch's binary losses take them
+        labels = labels[:, 0]
+    if labels.shape != (m,):
+        raise InputError(f"y must hold one label for each of {m} inputs, not shape {labels.shape}.")
+    return labels
+
+
+def first_multiple(correlation: np.ndarray) -> np.ndarray:
+    """For each output, the first that is a positive multiple of it."""
     if not len(correlation):
-        return np.zeros(0, int), np.zeros(0, bool)
-    first = (np.abs(correlation) >= 1 - _SAME_OUTPUT).argmax(axis=1)
+        return np.zeros(0, int)
+    first = (correlation >= 1 - _SAME_OUTPUT).argmax(axis=1)
     while (first[first] != first).any():  # nearness is not transitive
         first = first[first]
-    return first, correlation[np.arange(len(first)), first] < 0
+    return first

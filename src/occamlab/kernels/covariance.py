@@ -140,6 +140,7 @@ def model_evidence(
     x: Any,
     y: Any,
     *,
+    classes: int | None = None,
     init: Gaussian | None = None,
     seed: int = 0,
     max_work: float = MAX_WORK,
@@ -148,10 +149,11 @@ def model_evidence(
 ) -> ModelEvidence:
     """ln P(labels = y) for a freshly initialised model, as the audit's bound takes it.
 
-    It is `gp.log_evidence` of the `nngp` kernel, for a label 0 or 1 on each input. A model with
-    several outputs is given a head with one. A Monte Carlo kernel is doubled until the evidence is
-    stable or `max_work` is spent, and gives it a standard error. Except for an MLP, the closed form
-    is used only if it takes under half of `max_work`. The other arguments are as in `nngp`.
+    It is `gp.log_evidence` of the `nngp` kernel, for a class index on each input. The kernel is
+    that of one output, and each of the `classes` has an independent copy. A Monte Carlo kernel is
+    doubled until the evidence is stable or `max_work` is spent, and gives it a standard error.
+    Except for an MLP, the closed form is used only if it takes under half of `max_work`. The other
+    arguments are as in `nngp`.
 
     >>> found = model_evidence("mlp:depth=1", [[1.0, 0.0], [0.0, 1.0]], [1, 1], init=Gaussian())
     >>> round(found.log_evidence.value, 2), found.kernel_method
@@ -161,4 +163,5 @@ def model_evidence(
     device = checked_device(device)
     model, x, _ = adapt(model, x, device=device)
     network = read(model, kernel_inputs(x)[0], init=init, outputs=1, device=device)
-    return NetworkKernel(network, seed=seed, max_work=max_work, executor=executor).evidence(x, y)
+    kernel = NetworkKernel(network, seed=seed, max_work=max_work, executor=executor)
+    return kernel.evidence(x, y, classes)

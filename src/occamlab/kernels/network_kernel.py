@@ -1,16 +1,22 @@
 """The kernel of a network that has been read: its closed form, or else Monte Carlo."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
+from occamlab._core.fingerprints import first_equal_rows
+from occamlab._core.messages import counted
 from occamlab.bounds import pac_bayes
 from occamlab.counts.replicates import jackknife_stderr
-from occamlab.gp.evidence import evidence
-from occamlab.gp.signs import binary_labels
+from occamlab.gp.evidence import Evidence, evidence
+from occamlab.gp.fitting import regression_evidence
+from occamlab.gp.regression import real_targets
+from occamlab.gp.signs import class_labels
 from occamlab.kernels.kernel import Kernel, kernel_inputs
 from occamlab.kernels.monte_carlo import GROUPS, KernelSampler, KernelSettings, sampled_ntk
 from occamlab.kernels.rules.signals import NoRuleError
@@ -21,12 +27,13 @@ from occamlab.models.reading.inspection import ONE_SIDED
 
 # How far the bound may move, both in the last doubling and over two standard errors.
 BOUND_TOLERANCE = 0.005
+_DENSITY_TOLERANCE = 0.005  # likewise, in nats for each target: half a percent of the noise
 _OFF_CENTRE = "The last layer starts at a constant other than 0, but is treated as zero-mean."
 
 
 @dataclass(frozen=True)
 class ModelEvidence:
-    """ln P(labels = y) for one output of a model, and how far to trust it.
+    """ln P(labels = y) under a model, or ln of the density of real targets, and its diagnostics.
 
     Attributes:
         log_evidence: With the Monte Carlo error, if any; that leaves out EP's own error.
@@ -49,6 +56,17 @@ class ModelEvidence:
     history: tuple[tuple[int, float], ...]
 
 
+class _Weighing(NamedTuple):
+    """The evidence of a matrix, and whether some nats matter beside a value of it.
+
+    `replicate` stands in for `fit` where only the spread between matrices counts.
+    """
+
+    fit: Callable[[np.ndarray], Evidence]
+    replicate: Callable[[np.ndarray], Evidence]
+    is_negligible: Callable[[float, float], bool]
+
+
 class NetworkKernel(KernelSettings):
     """The one place that chooses between the two. `dataclasses.replace` changes a setting."""
 
@@ -68,19 +86,43 @@ class NetworkKernel(KernelSettings):
             kernel = sampled_ntk(self, x, x2)
         return replace(kernel, method=_explained(kernel.method, found))
 
-    def evidence(self, x: Any, y: Any) -> ModelEvidence:
-        """Of labels 0 and 1 under the NNGP kernel. A sampled one is doubled until it is stable."""
+    def evidence(self, x: Any, y: Any, classes: int | None = None) -> ModelEvidence:
+        """Of class indices under the NNGP kernel. A sampled one is doubled until it is stable."""
         x, _ = kernel_inputs(x)
-        labels = binary_labels(y, len(x))
+        labels, _ = class_labels(y, len(x), classes)
         if self.network.runner.one_sided:
             raise InputError(f"The bound needs an output with mean 0. {ONE_SIDED}")
-        found = replace(self, parameterization=None).closed_form(x, len(x))
-        if not isinstance(found, Recursion):
-            return self._grown(KernelSampler(self, x, None), labels, found)
-        kernel = found.kernel(x, None, self.memory, self.executor)
-        fit = evidence(kernel, labels)
-        diagnostics = fit.converged, fit.noise, fit.conflicts
-        return ModelEvidence(fit.estimate, kernel.method, None, True, *diagnostics, ())
+        fit, m = partial(evidence, y=labels, classes=classes), max(len(x), 2)
+
+        def is_negligible(nats: float, value: float) -> bool:
+            return pac_bayes(value - abs(nats), m) - pac_bayes(value, m) <= BOUND_TOLERANCE
+
+        return self._weighed(x, _Weighing(fit, partial(fit, rough=True), is_negligible))
+
+    def regression_evidence(self, x: Any, y: Any) -> ModelEvidence:
+        """`gp.regression_evidence` of real targets, likewise.
+
+        A row that repeats another's inputs and targets counts once: it would pass for proof that
+        there is no noise.
+        """
+        (x, _), targets = kernel_inputs(x), real_targets(y)
+        if len(targets) != len(x):
+            raise InputError(f"There are {len(targets):,} targets for {len(x):,} inputs.")
+        whole_rows = np.column_stack([first_equal_rows(x), targets])
+        rows = np.sort(np.unique(whole_rows, axis=0, return_index=True)[1])
+        copies, targets = len(x) - len(rows), targets[rows]
+
+        def fit(matrix: np.ndarray) -> Evidence:
+            found = regression_evidence(matrix, targets)
+            estimate, level = found.log_evidence, matrix.diagonal().mean() or 1.0
+            if copies:
+                method = f"{estimate.method}, without {counted(copies, 'repeated row')}"
+                estimate = replace(estimate, method=method)
+            noise = float(np.mean((found.noise / found.scale) ** 2) / level)
+            return Evidence(estimate, converged=True, sweeps=0, noise=noise, conflicts=0, jitter=0)
+
+        tolerance = _DENSITY_TOLERANCE * targets.size
+        return self._weighed(x[rows], _Weighing(fit, fit, lambda nats, _: abs(nats) <= tolerance))
 
     def closed_form(self, x: np.ndarray, inputs: int) -> Recursion | str:
         """The closed form for this many inputs, or why there is none."""
@@ -95,7 +137,16 @@ class NetworkKernel(KernelSettings):
             return f"it would take too long for {inputs:,} inputs"
         return recursion
 
-    def _grown(self, sampler: KernelSampler, labels: np.ndarray, reason: str) -> ModelEvidence:
+    def _weighed(self, x: np.ndarray, weighing: _Weighing) -> ModelEvidence:
+        found = replace(self, parameterization=None).closed_form(x, len(x))
+        if not isinstance(found, Recursion):
+            return self._grown(KernelSampler(self, x, None), weighing, found)
+        kernel = found.kernel(x, None, self.memory, self.executor)
+        fit = weighing.fit(kernel.matrix)
+        diagnostics = fit.converged, fit.noise, fit.conflicts
+        return ModelEvidence(fit.estimate, kernel.method, None, True, *diagnostics, ())
+
+    def _grown(self, sampler: KernelSampler, weighing: _Weighing, reason: str) -> ModelEvidence:
         """Double the sampler's kernel until the evidence is stable or its budget is spent."""
         sums = np.zeros((GROUPS, *sampler.shape))  # the evidence ignores scale, so sums will do
         history: list[tuple[int, float]] = []
@@ -105,17 +156,17 @@ class NetworkKernel(KernelSettings):
             for number, block in enumerate(sampler.blocks(done, target, self.executor), done):
                 sums[number % GROUPS] += block
             total, features = sums.sum(axis=0), sampler.features(target)
-            fit = evidence(total, labels)
+            fit = weighing.fit(total)
             history.append((features, fit.value))
             done, target = target, 2 * target
             if len(history) == 1:
                 continue
             change, spent = fit.value - history[-2][1], target > sampler.allowed
-            settled = done >= sampler.wanted and _is_negligible(change, fit.value, len(labels))
+            settled = done >= sampler.wanted and weighing.is_negligible(change, fit.value)
             if settled or spent:
-                others = np.array([evidence(total - group, labels).value for group in sums])
+                others = np.array([weighing.replicate(total - group).value for group in sums])
                 stderr = float(jackknife_stderr(others))
-                stable = settled and _is_negligible(2 * stderr, fit.value, len(labels))
+                stable = settled and weighing.is_negligible(2 * stderr, fit.value)
                 if stable or spent:
                     break
         warnings = [fit.estimate.warning]
@@ -132,11 +183,6 @@ class NetworkKernel(KernelSettings):
         diagnostics = stable, fit.converged, fit.noise, fit.conflicts, tuple(history)
         method = _explained(sampler.method(done), reason)
         return ModelEvidence(estimate, method, features, *diagnostics)
-
-
-def _is_negligible(nats: float, value: float, m: int) -> bool:
-    m = max(m, 2)
-    return pac_bayes(value - abs(nats), m) - pac_bayes(value, m) <= BOUND_TOLERANCE
 
 
 def _centered(layer: DenseLayer) -> bool:
