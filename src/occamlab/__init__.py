@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from occamlab.counts.agreement import Agreement, compare_counts
     from occamlab.counts.function_counts import FunctionCounts
     from occamlab.counts.running.pool import ordered_map
-    from occamlab.counts.storage.loading import load
     from occamlab.gp import rank_curve
     from occamlab.models import Gaussian
     from occamlab.priors import sample_prior
@@ -37,6 +36,7 @@ if TYPE_CHECKING:
     from occamlab.training.ensembles import effective_prior, sample_trained
     from occamlab.workflows.audit.auditing import audit
     from occamlab.workflows.compare.comparing import compare
+    from occamlab.workflows.loading import load
     from occamlab.workflows.posterior.posteriors import Learned, Posteriors
     from occamlab.workflows.reproduce import reproduce
     from occamlab.workflows.train import train

@@ -46,7 +46,7 @@ def test_the_same_command_resumes_after_ctrl_c(run, ctrl_c):
     assert resumed == run(command + " --out unbroken")[1]
     assert resumed == Path("occamlab-train/summary.json").read_text()
     files = {path.name for path in Path("occamlab-train").iterdir()}
-    assert files == {"checkpoint.pt", "weights.pt", "summary.json", "curves.svg"}
+    assert files == {"checkpoint.pt", "weights.pt", "summary.json", "curves.svg", "predictor.json"}
     status, _, err = run(command + " --batch-size 64")
     assert status == 2
     assert "batch_size was 128 and is now 64" in err

@@ -18,6 +18,7 @@ NEWEST = {
     "gallery": 1,
     "occamlab training checkpoint": 2,
     "posterior": 1,
+    "predictor": 1,
     "sampling run": 1,
     "training": 1,
 }

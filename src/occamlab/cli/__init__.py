@@ -15,6 +15,7 @@ from occamlab.cli.complexity import SETTINGS, complexity
 from occamlab.cli.dfcn import dfcn
 from occamlab.cli.features import features
 from occamlab.cli.posterior import posterior
+from occamlab.cli.predict import predict
 from occamlab.cli.prior import prior
 from occamlab.cli.reproduce import reproduce
 from occamlab.cli.saved import merge, show
@@ -30,6 +31,7 @@ app = typer.Typer(
 app.command()(audit)
 app.command()(compare)
 app.command()(train)
+app.command()(predict)
 app.command()(prior)
 app.command()(merge)
 app.command()(show)

@@ -35,7 +35,7 @@ class ResultFiles:
         """
         require_writable_folder(folder)
         paths = [path for path in self._paths(folder) if os.path.lexists(path)]
-        earlier = next((_own_summary(path) for path in paths if path.suffix == ".json"), None)
+        earlier = next((_own_summary(path) for path in paths if self._is_summary(path)), None)
         if earlier and (kind := kind_of(earlier)) != self.kind:
             raise InputError(
                 f"{folder} holds another kind of result ({kind}), which this one ({self.kind}) "
@@ -57,7 +57,7 @@ class ResultFiles:
         paths = self._paths(folder)
         with ExitStack() as stack:
             # The summary lands first, so that no file is ever there without it.
-            in_turn = sorted(paths, key=lambda path: path.suffix == ".json")
+            in_turn = sorted(paths, key=self._is_summary)
             scratch = {path: stack.enter_context(replacing(path)) for path in in_turn}
             yield [scratch[path] for path in paths]
 
@@ -70,6 +70,9 @@ class ResultFiles:
 
     def _paths(self, folder: str | os.PathLike[str]) -> list[Path]:
         return [as_path("The folder", folder) / name for name in self.names]
+
+    def _is_summary(self, path: Path) -> bool:
+        return path.suffix == ".json" and path.name != PREDICTOR
 
     def _is_own_page(self, path: Path) -> bool:
         with suppress(OSError), path.open("rb") as page:
@@ -84,7 +87,10 @@ AUDIT = ResultFiles("audit", ("report.html", "summary.json"), "occamlab audit:")
 FEATURES = ResultFiles("features", ("report.html", "summary.json"), "occamlab features:")
 COMPARISON = ResultFiles("comparison", ("comparison.html", "comparison.json"), "occamlab compare:")
 POSTERIOR = ResultFiles("posterior", ("posterior.html", "posterior.json"), "occamlab posterior:")
-TRAINING = ResultFiles("training", ("weights.pt", "summary.json", "curves.svg"))
+PREDICTOR, PREDICTOR_TENSORS = "predictor.json", "predictor.pt"
+TRAINING = ResultFiles(
+    "training", ("weights.pt", "summary.json", "curves.svg", PREDICTOR, PREDICTOR_TENSORS)
+)
 GALLERY = ResultFiles("gallery", ("gallery.html",), "occamlab: the thesis")
 
 

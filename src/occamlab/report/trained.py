@@ -1,15 +1,15 @@
 """What `train` returns, and the files that it is saved as."""
 
+import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 from torch import nn
 
 from occamlab._core.errors import InputError
@@ -17,11 +17,14 @@ from occamlab._core.files import as_path
 from occamlab.data.readers.opening import reading
 from occamlab.models.reading.tape import digest
 from occamlab.report.page import as_json
-from occamlab.report.result_files import TRAINING
-from occamlab.report.style import BLUE, ORANGE, as_svg, panels
+from occamlab.report.result_files import PREDICTOR, PREDICTOR_TENSORS, TRAINING
+from occamlab.report.style import as_svg
 from occamlab.report.terminal import training_text
+from occamlab.report.training_page import curves, notebook_view, shown_error
 from occamlab.training.checkpoints import read_checkpoint
 from occamlab.training.courses import Trained
+from occamlab.training.prediction.predictor import Predictor
+from occamlab.training.prediction.storage import cpu_state, stored
 from occamlab.training.tensor_files import load_tensors, save_tensors
 
 CHECKPOINT_NAME = "checkpoint.pt"
@@ -29,36 +32,89 @@ _ONE_RUN = "A folder holds one run. Choose another, or move that file."
 
 
 class TrainingResult:
-    """A trained model, and how it got there.
+    """A trained model, how it got there, and its predictions for new rows.
+
+    `rows` are raw, in any form that `data.load` reads, and need no label. They may also be one row,
+    a list of dictionaries, texts or the paths of images. Results are in their order.
 
     Attributes:
-        model: The trained and calibrated module, in eval mode.
         summary: The settings and the final numbers, as nested dictionaries of JSON values.
         history: A dictionary for each evaluation, with `step`, `epoch`, `train_loss`,
             `train_error`, `test_loss` and `test_error`.
+        classes: The labels as text, in the order of `predict_proba`. A regression has none.
     """
 
-    def __init__(self, model: nn.Module, summary: dict[str, Any], trained: Trained) -> None:
-        self.model = model
-        self.summary = summary
+    def __init__(
+        self,
+        model: nn.Module | str,
+        summary: dict[str, Any],
+        predictor: Predictor | str,
+        trained: Trained | None = None,
+    ) -> None:
+        """A text in place of the model or the predictor says why there is none."""
+        self._model, self._predictor, self.summary = model, predictor, summary
         self.history: list[dict[str, Any]] = summary["history"]
+        self.classes: tuple[str, ...] = tuple(summary["data"]["class_names"])
         # The run as its checkpoint holds it, before calibration.
-        self._run_history = [asdict(record) for record in trained.history]
-        self._uncalibrated = trained.uncalibrated
+        self._run_history = list(map(asdict, trained.history)) if trained else self.history
+        self._uncalibrated = trained.uncalibrated if trained else {}
+
+    @property
+    def model(self) -> nn.Module:
+        """The trained and calibrated module, in eval mode."""
+        if isinstance(self._model, str):
+            raise InputError(self._model)
+        return self._model
+
+    @property
+    def predictor(self) -> Predictor:
+        if isinstance(self._predictor, str):
+            raise InputError(self._predictor)
+        return self._predictor
+
+    def predict(self, rows: Any) -> np.ndarray:
+        """Each row's entry of `classes`, or its number in the target's unit.
+
+        Several targets give shape (rows, targets).
+        """
+        return self.predictor.predictions(self.predictor.scores(rows))
+
+    def predict_proba(self, rows: Any) -> np.ndarray:
+        """Probabilities of shape (rows, classes), calibrated unless training was told not to."""
+        if self.predictor.targets:
+            raise InputError("A regression has no classes. Use predict or predict_interval.")
+        return self.predictor.probabilities(self.predictor.scores(rows))
+
+    def predict_interval(self, rows: Any, coverage: float = 0.9) -> np.ndarray:
+        """Low and high ends that hold a regression's target for this share of rows like training's.
+
+        The shape is (rows, 2), or (rows, targets, 2) for several targets.
+        """
+        intervals = self.predictor.intervals_for(coverage)
+        return intervals.around(self.predict(rows), coverage)
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write `weights.pt`, `summary.json` and `curves.svg`, and return the weights' path.
+        """Write all that `occamlab.load` needs, and return the path of `weights.pt`.
 
-        A folder with another run in it, or other files of those names, is refused.
+        A folder with another run in it, or other files of the same names, is refused.
         """
-        folder = as_path("The folder", folder)
-        state = self.model.state_dict()
-        state.update({name: value.cpu() for name, value in state.items() if hasattr(value, "cpu")})
-        self._require_own(folder, state)
-        with TRAINING.writing(folder) as (weights, summary, curves):
-            save_tensors(state, weights)
-            summary.write_text(as_json(self.summary), encoding="utf-8")
-            curves.write_bytes(as_svg(_curves(self.history, self.summary["training"]["loss"])))
+        folder, predictor = as_path("The folder", folder), self._predictor
+        values, tensors = ({}, {}) if isinstance(predictor, str) else stored(predictor)
+        self._require_own(folder, state := cpu_state(self.model))
+        contents: dict[str, Any] = {
+            "weights.pt": state,
+            "summary.json": as_json(self.summary).encode(),
+            "curves.svg": as_svg(curves(self.summary)),
+            PREDICTOR: values and json.dumps(values).encode(),
+            PREDICTOR_TENSORS: tensors,
+        }
+        files = replace(TRAINING, names=tuple(filter(contents.get, TRAINING.names)))
+        with files.writing(folder) as paths:
+            for name, path in zip(files.names, paths, strict=True):
+                if isinstance(content := contents[name], bytes):
+                    path.write_bytes(content)
+                else:
+                    save_tensors(content, path)
         return folder / "weights.pt"
 
     def _require_own(self, folder: Path, state: dict[str, Any]) -> None:
@@ -83,8 +139,11 @@ class TrainingResult:
         return training_text(self.summary)
 
     def __repr__(self) -> str:
-        training = self.summary["training"]
-        return f"<TrainingResult: test error {training['test_error']:.1%}>"
+        error = shown_error(self.summary, self.summary["training"]["test_error"])
+        return f"<TrainingResult: test error {error}>"
+
+    def _repr_html_(self) -> str:
+        return notebook_view(self.summary)
 
 
 def require_no_other_run(checkpoint: Path) -> None:
@@ -108,24 +167,3 @@ def _holds(saved: Any, state: Mapping[str, Any]) -> bool:
         for name, value in state.items()
         if torch.is_tensor(value)
     )
-
-
-def _curves(history: Sequence[Mapping[str, Any]], loss: str) -> Figure:
-    """Loss and error against the step. A loss that falls tenfold gets a logarithmic axis."""
-    steps = [record["step"] for record in history]
-    titles = {"loss": f"{loss.capitalize()} loss", "error": "Error"}
-    with panels(2) as (figure, all_axes):
-        for axes, (measure, title) in zip(all_axes, titles.items(), strict=True):
-            for part, name, color in (("train", "Training", BLUE), ("test", "Test", ORANGE)):
-                values = [record[f"{part}_{measure}"] for record in history]
-                last = f"{values[-1]:.1%}" if measure == "error" else f"{values[-1]:.3g}"
-                axes.plot(steps, values, ".-", color=color, label=f"{name}: {last}")
-            axes.set(title=title, xlabel="Step")
-            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-            axes.legend(loc="upper right")
-        losses, rates = all_axes
-        if 0 < 10 * losses.dataLim.ymin < losses.dataLim.ymax:
-            losses.set_yscale("log")
-        rates.set_ylim(bottom=0)
-        rates.yaxis.set_major_formatter(PercentFormatter(1))
-    return figure

@@ -100,12 +100,17 @@ def _words(text: str) -> set[str]:
     return {token for token in tokens if token[0].isalnum()}
 
 
+def _loosely(category: str) -> str:
+    """Another program may write a known category as TRUE for true, and 1.0 for 1 or 7 for 007."""
+    text = plain_whole(category).casefold()
+    return (text.lstrip("0") or "0") if text.isdecimal() else text
+
+
 def _write_categories(step: InputStep, text: Categories, out: np.ndarray) -> int:
     index = {value: position for position, value in enumerate(step.fitted)}
-    # Another program may write a known category as TRUE for true, or 1.0 for 1.
-    loose = {plain_whole(value or "NA").casefold(): index[value] for value in index}
+    loose = {_loosely(value or "NA"): index[value] for value in index}
     levels = text.levels.to_pylist()
-    found = [index.get(v, loose.get(plain_whole(v).casefold(), -1)) for v in levels]
+    found = [index.get(v, loose.get(_loosely(v), -1)) for v in levels]
     positions = text.spread(np.array(found, int), index.get(None, -1))
     known = np.flatnonzero(positions >= 0)
     if step.method == "one-hot":
