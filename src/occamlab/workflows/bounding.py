@@ -1,4 +1,4 @@
-"""The PAC-Bayes bound on a problem's two-class task."""
+"""The PAC-Bayes bound on a problem's test error, with all its classes."""
 
 from dataclasses import dataclass
 
@@ -52,10 +52,10 @@ class Bound:
 
 def bound_on(problem: Problem, m: int, delta: float = DELTA) -> Bound:
     """From the first m training rows."""
-    train, test = problem.binary
-    evidence = problem.kernel.evidence(train.x[:m], train.y[:m])
+    train, test = problem.split
+    evidence = problem.kernel.evidence(train.x[:m], train.y[:m], problem.task.outputs)
     error = bound_from(evidence.log_evidence, m, delta)
-    return Bound(m, evidence, error, problem.task.binary().baseline(train.y, test.y))
+    return Bound(m, evidence, error, problem.task.baseline(train.y, test.y))
 
 
 def bound_from(log_evidence: Estimate, m: int, delta: float = DELTA) -> Estimate:

@@ -185,7 +185,8 @@ def _by_evidence(problem: Problem, candidate: _Rescaled) -> ScaleCheck | None:
     bounds = []
     for each in (problem, candidate.problem):
         try:
-            found = replace(each.kernel, max_work=_EVIDENCE_WORK * each.effort.work).evidence(x, y)
+            kernel = replace(each.kernel, max_work=_EVIDENCE_WORK * each.effort.work)
+            found = kernel.evidence(x, y, task.outputs)
         except InputError:  # too costly for this budget
             return None
         if not found.converged:
