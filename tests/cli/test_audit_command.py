@@ -65,3 +65,23 @@ def test_a_mistake_exits_with_status_2_and_names_the_cause(run, arguments, cause
     assert (status, out) == (2, "")
     assert cause in err
     assert not Path("occamlab-audit").exists()
+
+
+def test_a_regression_is_audited_with_a_trainer_on_whole_groups(run):
+    rows = "".join(f"p{i // 4},{i // 4 + i % 4 / 8},{i % 7}\n" for i in range(80))
+    Path("visits.csv").write_text("patient,dose,days\n" + rows)
+    Path("own.py").write_text(
+        "def fit(module, x, y):\n"
+        "    print(len(x))\n"
+        "    module[-1].weight.data.zero_()\n"
+        "    module[-1].bias.data = y.mean(0)\n"
+    )
+    data = "visits.csv --target days --task regression --group patient --model mlp:depth=1"
+    status, out, _ = run(f"occamlab audit {data} --trainer own.py:fit --effort quick --json")
+    summary = json.loads(out)
+    assert (status, summary["data"]["features"], summary["training"]["m"] % 4) == (0, 1, 0)
+    assert summary["training"]["test_error"] == pytest.approx(summary["baseline"]["mean_error"])
+    assert summary["findings"][0]["key"] == "no-better-than-mean"
+    assert "--trainer own.py:fit" in summary["run"]["command"]
+    status, _, err = run(f"occamlab posterior {data}")
+    assert (status, "needs classes" in err) == (2, True)

@@ -171,6 +171,7 @@ def test_real_tables_are_audited(brief, real_data, name, target, classes):
         ("cnn", blobs(), "images"),
         ("transformer", blobs(), "language model"),
         (nn.Linear(4, 2), blobs(classes=4), "2 outputs, but the data has 4"),
+        (nn.Linear(4, 2), (blobs()[0], np.linspace(0, 1, 120)), "2 outputs, but .* 1 target"),
         ("mlp", (blobs()[0], np.zeros(120, int)), "class"),
         (nn.Linear(4, 1), blobs(classes=4), "1 output, but the data has 4"),
         ("mlp", (np.full((120, 4), np.inf), blobs()[1]), "infinite"),

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from occamlab._core.estimate import Estimate
 from occamlab.bounds import pac_bayes
+from occamlab.gp.signs import MAX_CLASSES
 from occamlab.kernels.network_kernel import ModelEvidence
 from occamlab.report.section import Summary
 from occamlab.workflows.problem import Problem, kept
@@ -34,20 +35,35 @@ class Bound:
 
     @property
     def summary(self) -> Summary:
-        evidence = self.evidence
-        return {
-            **measured("log_evidence", evidence.log_evidence),
-            **measured("error", self.error),
-            "informative": self.informative,
-            "kernel": evidence.kernel_method,
-            "method": evidence.log_evidence.method,
-            "converged": bool(evidence.converged),
-            "stable": bool(evidence.stable),
-            "noise": float(evidence.noise),
-            "conflicts": int(evidence.conflicts),
-            "warning": evidence.log_evidence.warning,
-            "history": [{"features": n, "log_evidence": value} for n, value in evidence.history],
-        }
+        error = measured("error", self.error)
+        return {**evidence_summary(self.evidence), **error, "informative": self.informative}
+
+
+def evidence_summary(evidence: ModelEvidence) -> Summary:
+    return {
+        **measured("log_evidence", evidence.log_evidence),
+        "kernel": evidence.kernel_method,
+        "method": evidence.log_evidence.method,
+        "converged": bool(evidence.converged),
+        "stable": bool(evidence.stable),
+        "noise": float(evidence.noise),
+        "conflicts": int(evidence.conflicts),
+        "warning": evidence.log_evidence.warning,
+        "history": [{"features": n, "log_evidence": value} for n, value in evidence.history],
+    }
+
+
+def evidence_facts(evidence: ModelEvidence, m: int) -> list[tuple[str, str | None]]:
+    """The rows of a table."""
+    growth = "; ".join(f"{value:.1f} at {size:,} features" for size, value in evidence.history)
+    return [
+        ("Training rows, m", f"{m:,}, fixed beforehand"),
+        ("Evidence, ln P", str(evidence.log_evidence)),
+        ("Kernel", evidence.kernel_method),
+        ("Method", evidence.log_evidence.method),
+        ("ln P as the kernel grew", growth or None),
+        ("Warning", evidence.log_evidence.warning),
+    ]
 
 
 def bound_on(problem: Problem, m: int, delta: float = DELTA) -> Bound:
@@ -66,7 +82,10 @@ def bound_from(log_evidence: Estimate, m: int, delta: float = DELTA) -> Estimate
 
 
 @kept
-def audit_bound(problem: Problem) -> Bound:
+def audit_bound(problem: Problem) -> Bound | None:
+    """None for a regression, and for more classes than the evidence takes."""
+    if not 0 < len(problem.split.train.classes) <= MAX_CLASSES:
+        return None
     return bound_on(problem, bound_rows(problem))
 
 

@@ -93,9 +93,6 @@ def full_trial(problem: Problem) -> Trial:
     return trial_on(problem, rows)
 
 
-binary_trial = full_trial
-
-
 def trial_on(problem: Problem, m: int) -> Trial:
     """On the first m training rows. The failure of a user's trainer is raised."""
     train, test = problem.split

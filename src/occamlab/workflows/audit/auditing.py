@@ -11,7 +11,16 @@ from occamlab.report.reports import Report
 from occamlab.report.result_files import AUDIT
 from occamlab.report.section import Section
 from occamlab.workflows import inputs
-from occamlab.workflows.audit import bound, complexity, features, phase, ranks, training, zipf
+from occamlab.workflows.audit import (
+    bound,
+    complexity,
+    features,
+    phase,
+    ranks,
+    regression,
+    training,
+    zipf,
+)
 from occamlab.workflows.effort import Effort, checked_effort
 from occamlab.workflows.problem import Problem
 from occamlab.workflows.restoring import open_checkpoint
@@ -24,6 +33,7 @@ from occamlab.workflows.trainer import Trainer
 SECTIONS = [
     training.section,
     bound.section,
+    regression.section,
     features.section,
     phase.section,
     zipf.section,
@@ -32,6 +42,7 @@ SECTIONS = [
     inputs.section,
 ]
 _ONLY_FOR = {part.section: "classification" for part in (bound, zipf, ranks, complexity)}
+_ONLY_FOR[regression.section] = "regression"
 _SAMPLED_ROWS = 5  # of a source that is read row by row, for each of the bound's rows
 
 
@@ -98,13 +109,13 @@ def audit_problem(
 ) -> Problem:
     effort, saved = checked_effort(effort), None
     trainer = None if trainer is None else Trainer.of(trainer)  # a bad one costs no wait
-    reading = {"group": group, "time": time, "image_size": image_size}
+    reading: dict[str, Any] = {"group": group, "time": time, "image_size": image_size}
     most_rows = _SAMPLED_ROWS * effort.bound_rows
     split = sampled_split(model, data, test, seed, most_rows=most_rows, **reading)
     if checkpoint is not None:
-        saved = open_checkpoint(
-            model, data, checkpoint, test, standardize=standardize, seed=seed, device=device
-        )
+        options = {"standardize": standardize, "seed": seed, "device": device, **reading}
+        saved = open_checkpoint(model, data, checkpoint, test, **options)
+        model = saved.reading.model.name if model is None else model  # which its folder may name
     problem = Problem.prepare(model, split, init=init, seed=seed, device=device, effort=effort)
     return replace(problem, saved=saved, trainer=trainer)
 

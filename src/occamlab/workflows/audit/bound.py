@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 from occamlab._core.estimate import Estimate, percent
+from occamlab.gp.signs import MAX_CLASSES
 from occamlab.report.section import Block, Finding, Section, Table
-from occamlab.workflows.bounding import DELTA, Bound, audit_bound
+from occamlab.workflows.bounding import DELTA, Bound, audit_bound, evidence_facts
 from occamlab.workflows.margins import clearly_above
 from occamlab.workflows.problem import Problem
 from occamlab.workflows.trial import full_trial
 
+_TITLE = "A bound on the test error"
 _ASSUMPTION = "The bound assumes that training and test rows are independent draws from one source."
 _NODES = (
     "Nodes of one graph are not: they share neighbours, the model sees the test nodes' features, "
@@ -17,14 +19,16 @@ _NODES = (
 
 
 def section(problem: Problem) -> Section:
-    bound = audit_bound(problem)
+    if (bound := audit_bound(problem)) is None:
+        reason = f"The bound takes at most {MAX_CLASSES:,} classes."
+        return Section(_TITLE, {"bound": None, "bound_reason": reason}, body=[reason])
     finding = bound_finding(bound, full_trial(problem).test_error)
     summary = {"bound": {"m": bound.m, "delta": DELTA, **bound.summary}}
     if (train := problem.split.train).kind == "graph":
         finding = _were_independent(finding, "nodes", _NODES)
     elif train.group or train.time:
         finding = _were_independent(finding, "rows", "Rows that come in groups or in time are not.")
-    return Section("A bound on the test error", summary, [finding], _body(bound))
+    return Section(_TITLE, summary, [finding], _body(bound))
 
 
 def bound_finding(bound: Bound, trained: Estimate | None) -> Finding:
@@ -89,17 +93,10 @@ def _were_independent(finding: Finding, rows: str, why_not: str) -> Finding:
 
 
 def _body(bound: Bound) -> list[Block]:
-    evidence = bound.evidence
-    growth = "; ".join(f"{value:.1f} at {size:,} features" for size, value in evidence.history)
     facts = [
         ("Bound", percent(bound.error)),
-        ("Training rows, m", f"{bound.m:,}, fixed beforehand"),
-        ("Evidence, ln P", str(evidence.log_evidence)),
         ("Formula", f"1 - exp(-(-ln P + ln(2m/δ)) / (m - 1)), with δ = {DELTA}"),
-        ("Kernel", evidence.kernel_method),
-        ("Method", evidence.log_evidence.method),
-        ("ln P as the kernel grew", growth or None),
-        ("Warning", evidence.log_evidence.warning),
+        *evidence_facts(bound.evidence, bound.m),
     ]
     return [
         "The bound is a theorem about a Bayesian learner with exact evidence. For a finite network "
