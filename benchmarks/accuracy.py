@@ -41,7 +41,7 @@ TABLES = {
     "penguins": shared("penguins.csv", "species"),
     "diabetes": from_scikit_learn(datasets.load_diabetes),
     "breast-cancer": from_scikit_learn(datasets.load_breast_cancer),
-    "raisin": shared("Raisin_Dataset.xlsx", "Class"),
+    "raisin": shared("Raisin_Dataset.csv", "Class"),
     "sacramento": from_r("modeldata", "Sacramento", "price"),
     "attrition": from_r("modeldata", "attrition", "Attrition"),
     "ames": from_r("modeldata", "ames", "Sale_Price"),

@@ -27,7 +27,7 @@ from occamlab.training.intervals import Intervals
 from occamlab.training.loop import Record, TrainingRun
 from occamlab.training.measuring import Finish, as_arrays, each_batch, joined
 from occamlab.training.optimizers import optimizer_for
-from occamlab.training.output_layer import OutputLayer, find_output_layer
+from occamlab.training.output_layer import OutputLayer, find_output_layer, last_linear_layer
 from occamlab.training.rehearsals import Calibrator, Decision, HeldOut, best_rehearsal
 from occamlab.training.settings import MAX_STEPS, Settings, steps_for
 from occamlab.training.stages import fit_by
@@ -43,10 +43,6 @@ _FEWEST_RECORDS, _MOST_RECORDS = 5, 20
 _FLATTERED = (
     "The starting weights already fit the training rows. If they learned from these rows, none is "
     "truly held out, and probabilities or intervals may be too sure."
-)
-_UNSCALED = (
-    "No layer that learns scales the model's outputs, so it learned the target in its own unit. "
-    "That is slow unless the target's size is near 1: end the model with a linear layer."
 )
 
 
@@ -146,18 +142,36 @@ class Course:
         named = as_given(module).named_parameters(remove_duplicate=False)
         uncalibrated = {name: before[parameter] for name, parameter in named if parameter in before}
         notes = self._notes(decision, scalable=bool(layer)) + warnings if self.calibrate else []
-        notes += [_UNSCALED] * bool(train.targets and not layer)
         measured = self._measured(run, train, changed=bool(before))
         return Trained(run.history, *measured, decision, uncalibrated, notes)
 
     def _look_at_start(self, module: nn.Module, layer: OutputLayer | None) -> list[str]:
         """Settle a regression's unit. Warn if it may have seen the rows that will be held out."""
         scores, targets = self._scores(module, self.train, _ENOUGH_LABELS)
-        if isinstance(self._task, Regression):
-            self._task = learnable(self._task, layer, scores, targets)
+        if isinstance(task := self._task, Regression):
+            self._task = learnable(task, layer, scores, targets)
             self.settings = replace(self.settings, task=self._task)
-        guessing = self._task.baseline_log_loss(targets)
-        return [_FLATTERED] * bool(self._task.log_losses(scores, targets).mean() < _FITS * guessing)
+        loss = self._task.log_losses(scores, targets).mean()
+        if loss < _FITS * self._task.baseline_log_loss(targets):
+            return [_FLATTERED]
+        if isinstance(task, Regression) and not layer:
+            self._start_in_unit(Calibration(task.spread, task.mean), loss)
+        return []
+
+    def _start_in_unit(self, change: Calibration, loss: float) -> None:
+        """Behind a final softplus, say, the last layer takes the targets' size before training."""
+        plain, last = self.build, last_linear_layer(self.build(), self._runner, self._sample)
+        if last is None:
+            return
+
+        def build() -> nn.Module:
+            last.calibrate(module := plain(), change)
+            return module
+
+        scored = self._scores(build(), self.train, _ENOUGH_LABELS)
+        if self._task.log_losses(*scored).mean() < _FITS * loss:
+            self.build = build
+            last.calibrate(self.trainee.module, change)
 
     def _identified(self, checkpoint: Checkpoint) -> Checkpoint:
         """All that the phases share, so that they can take turns in one file."""

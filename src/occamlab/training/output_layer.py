@@ -102,6 +102,18 @@ def find_output_layer(spare: nn.Module, runner: Runner, x: np.ndarray) -> Output
     return OutputLayer(tuple(names), None, each_output)
 
 
+@torch.no_grad()
+def last_linear_layer(spare: nn.Module, runner: Runner, x: np.ndarray) -> OutputLayer | None:
+    """The last weights that learn, if a row of them leads to each score. Anything may follow."""
+    with borrowed_generators(generator(0)):
+        outputs = runner(spare.eval(), x.copy(), CPU)[0].numel()
+        names = next(_last_first(spare, runner.inputs(spare, x.copy(), CPU)), [])
+    shapes = {name: spare.get_parameter(name).shape for name in names}
+    if not names or any(shape[:1] != (outputs,) for shape in shapes.values()):
+        return None
+    return OutputLayer(tuple(names), next((n for n in names if len(shapes[n]) == 1), None), True)
+
+
 def _scale(parameter: torch.Tensor, factors: Any) -> None:
     """By one number, or by one for each row."""
     if np.ndim(factors):

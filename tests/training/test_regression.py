@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+from torch import nn
+
+import occamlab as ol
+from occamlab.training.intervals import Intervals
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(600, 3)).astype(np.float32)
+PRICE = 10_000 + 500 * X[:, 0] + 50 * RNG.normal(size=600)
+SHARE = 0.5 + 0.1 * X[:, 1]
+
+
+def ending_in(*layers, outputs=1, bias=True):
+    def build():
+        return nn.Sequential(nn.Linear(3, 32), nn.ReLU(), nn.Linear(32, outputs, bias), *layers)
+
+    return build
+
+
+def misses(result, y):
+    test = ol.data.load((X, y)).split(0).test
+    return result.model(torch.tensor(test.x)).detach().numpy().reshape(test.y.shape) - test.y
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "most"),
+    [
+        (ending_in(), PRICE, 75),
+        (ending_in(nn.Flatten(0)), PRICE, 75),
+        (ending_in(nn.Softplus()), PRICE, 75),
+        (ending_in(nn.ReLU()), PRICE, 250),
+        (ending_in(bias=False), PRICE, 250),
+        (ending_in(nn.Sigmoid()), SHARE, 0.02),
+    ],
+)
+def test_the_module_itself_answers_in_the_targets_unit(model, y, most):
+    result = ol.train(model, (X, y), steps=150, calibrate=False)
+    error = np.sqrt(np.mean(misses(result, y) ** 2))
+    assert result.summary["training"]["test_error"] == pytest.approx(error, rel=1e-3)
+    assert error < most
+
+
+def test_a_small_target_is_learned_beside_a_large_one():
+    y = np.column_stack([PRICE, SHARE / 1000])
+    result = ol.train(ending_in(outputs=2), (X, y), steps=100, calibrate=False)
+    each = np.sqrt(np.mean(misses(result, y) ** 2, axis=0))
+    assert np.all(each < 0.2 * y.std(0))
+    assert result.summary["training"]["target_errors"] == pytest.approx(each, rel=1e-2)
+    with pytest.raises(ol.InputError, match="1 output, but the data has 2 targets"):
+        ol.train(nn.Linear(3, 1), (X, y))
+
+
+def test_a_model_that_already_answers_in_the_unit_is_fine_tuned_from_there():
+    model = nn.Linear(3, 1)
+    model.load_state_dict({"weight": torch.tensor([[500.0, 0, 0]]), "bias": torch.tensor([1e4])})
+    result = ol.train(model, (X, PRICE), steps=5)
+    assert result.history[0]["test_error"] < 60 > result.history[-1]["test_error"]
+    assert "already fit" in result.summary["model"]["notes"][-1]
+
+
+def test_intervals_have_the_width_of_the_noise_and_survive_a_resume(tmp_path):
+    options = {"steps": 60, "checkpoint": tmp_path / "run.pt"}
+    first, again = (ol.train("perceptron", (X, PRICE), **options) for _ in range(2))
+    ends = first.predict_interval(X)
+    # The 90th percentile of 288 misses has a relative error of 5%.
+    assert np.diff(ends).mean() == pytest.approx(2 * 50 * stats.norm.ppf(0.95), rel=0.15)
+    assert np.array_equal(ends, again.predict_interval(X))
+
+
+@pytest.mark.parametrize("rows", [19, 3000])
+def test_intervals_cover_as_promised_however_few_the_rows(rows):
+    rng, repeats, covered = np.random.default_rng(1), 30_000 // rows, []
+    for _ in range(repeats):
+        size = rng.uniform(1, 10, rows + 2000)
+        y = size + size * rng.standard_t(4, len(size))
+        low, high = Intervals.fit(size[:rows], y[:rows]).around(size[rows:], 0.9).T
+        covered.append((low <= y[rows:]) & (y[rows:] <= high))
+    stderr = np.sqrt(0.09 * (1 / rows + 1 / 2000) / repeats)
+    assert np.mean(covered) == pytest.approx(0.9, abs=4 * stderr)
+
+
+def test_intervals_widen_with_the_misses_and_refuse_what_the_rows_cannot_show():
+    size = np.linspace(1, 10, 2000)
+    intervals = Intervals.fit(size, size + size * np.random.default_rng(2).normal(size=2000))
+    widths = np.diff(intervals.around(np.array([2.0, 8.0]), 0.9)).ravel()
+    assert widths == pytest.approx(2 * 1.645 * np.array([2, 8]), rel=0.2)
+    with pytest.raises(ol.InputError, match="9 held-out misses cannot promise"):
+        Intervals.fit(size[:9], 0 * size[:9]).around(size, 0.95)
