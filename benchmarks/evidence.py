@@ -2,6 +2,7 @@
 
 python -m benchmarks.evidence speed GPY_PYTHON
 python -m benchmarks.evidence published DATA
+python -m benchmarks.evidence classes DATA
 """
 
 import argparse
@@ -90,6 +91,29 @@ def published(options: argparse.Namespace) -> None:
             )
 
 
+def classes(options: argparse.Namespace) -> None:
+    """All classes: the error against tilting on few rows, and the time on many."""
+    rng = np.random.default_rng(0)
+    plane = rng.normal(size=(2000, 2))
+    sets = {"a plane in 6 sectors": (plane, (plane @ rng.normal(size=(2, 6))).argmax(1), 6)}
+    for name in ("digits", "mnist", "cifar-10", "cifar-100"):
+        data = ol.data.load(name if name == "digits" else image_folder(options.data, name))
+        train = data.split(seed=0).train
+        sets[name] = train.x[:2000].copy(), train.y[:2000], len(train.classes)
+    for name, (x, y, count) in sets.items():
+        kernel = ol.kernels.nngp("mlp:depth=2", x, init=ol.Gaussian(1.41, 0.1)).matrix
+        for m in (options.margins // (count - 1), len(y)):
+            job = partial(ol.gp.log_evidence, kernel[:m, :m], y[:m], classes=count)
+            with cores(1):
+                found, seconds = cpu_time(job)
+            against = f"; tilting {job(method='tilting')}" if m < len(y) else ""
+            show(
+                f"ln P on {name}, {count} classes, m = {m:,}",
+                f"{found.value:.1f}",
+                f"{seconds:.1f} CPU s{against}; {found.method.partition(',')[0]}",
+            )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parts = parser.add_subparsers(required=True)
@@ -100,6 +124,10 @@ if __name__ == "__main__":
     bounds.add_argument("data", type=Path, help="see docs/benchmarks.md")
     bounds.add_argument("--m", type=int, default=10_000)
     bounds.set_defaults(part=published)
+    many = parts.add_parser("classes")
+    many.add_argument("data", type=Path, help="see docs/benchmarks.md")
+    many.add_argument("--margins", type=int, default=1800, help="the size that tilting checks")
+    many.set_defaults(part=classes)
     arguments = parser.parse_args()
     print(describe_machine())
     arguments.part(arguments)
