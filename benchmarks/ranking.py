@@ -12,7 +12,7 @@ from scipy import stats
 import occamlab as ol
 from benchmarks.timing import describe_machine
 from occamlab.workflows.compare.candidates import Candidate, list_candidates
-from occamlab.workflows.compare.comparing import comparison_report
+from occamlab.workflows.compare.comparing import comparison_report, shared_split
 
 RESAMPLES = 10_000
 HE = ol.Gaussian(1.41, 0.1)
@@ -52,9 +52,8 @@ def report(source: str, m: int, seed: int, out: Path | None) -> None:
     command = f"python -m benchmarks.ranking {source} --m {m} --seed {seed}"
     result = comparison_report(
         CANDIDATES,
-        source,
+        shared_split([], source, m=m, seed=seed),
         command,
-        test=None,
         m=m,
         train=True,
         effort="standard",

@@ -25,7 +25,7 @@ def titles(result):
 
 def pooled():
     return nn.Sequential(
-        nn.Conv2d(1, 16, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(144, 1)
+        nn.Conv2d(1, 16, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(144, 10)
     )
 
 
@@ -41,7 +41,7 @@ def trained(small_effort):
 def test_evidence_and_bound_are_those_of_the_public_functions_at_a_shared_delta(trained):
     train, _ = ol.data.load("digits").split(1)
     kernel = ol.kernels.nngp("mlp:depth=1,width=32", train.x[:60], init=HE)
-    evidence = ol.gp.log_evidence(kernel, train.y[:60] >= 5).value
+    evidence = ol.gp.log_evidence(kernel, train.y[:60], classes=10).value
     bound = rows_by_name(trained)["relu"]["bound"]
     assert bound["log_evidence"] == pytest.approx(evidence, abs=1e-3)
     exponent = (-evidence + math.log(2 * 60 * 4 / 0.01)) / 59  # the two that failed count too
@@ -51,7 +51,7 @@ def test_evidence_and_bound_are_those_of_the_public_functions_at_a_shared_delta(
 def test_failures_are_listed_beside_the_ranking(trained):
     summary = json.loads(json.dumps(trained.summary, allow_nan=False))
     assert summary == trained.summary
-    assert (summary["kind"], summary["format"]) == ("comparison", 1)
+    assert (summary["kind"], summary["format"]) == ("comparison", 2)
     broken, typo = summary["failed"]
     assert (broken["name"], typo["name"]) == ("broken", "typo")
     assert "no such layer" in broken["reason"]
@@ -142,15 +142,15 @@ def test_no_candidate_is_chosen_by_uninformative_bounds():
 
 @pytest.mark.slow
 def test_the_error_of_a_gap_matches_its_spread_over_independent_samples():
+    def weigh(kernel, y):
+        return ol.gp.log_evidence(kernel, y).value
+
     rng, gaps = np.random.default_rng(0), []
     for _ in range(40):
         x = rng.normal(size=(40, 4))
         y, distances = (x[:, 0] > 0).astype(int), np.square(x[:, None] - x).sum(-1)
         kernels = np.exp(-distances / 20), np.exp(-distances / 2)
-        pair = [
-            Standing(ol.gp.log_evidence(k, y).value, 0.0, without_each_group(k, y), True)
-            for k in kernels
-        ]
+        pair = [Standing(weigh(k, y), 0.0, without_each_group(weigh, k, y), True) for k in kernels]
         gaps.append(gap(*pair))
     stated = math.sqrt(np.mean([found.stderr**2 for found in gaps]))
     # The spread of 40 values is known to 11%, and a jackknife errs on the high side.
@@ -158,11 +158,50 @@ def test_the_error_of_a_gap_matches_its_spread_over_independent_samples():
 
 
 def test_a_gap_must_clear_its_monte_carlo_error_and_that_of_ep():
-    def apart(lead, stderr):
-        level = np.zeros(GROUPS)
-        return gap(Standing(lead, stderr, level, True), Standing(0, 0, level, True)).distinguishable
+    def apart(lead, stderr, *resolution):
+        rest = np.zeros(GROUPS), True
+        return gap(
+            Standing(lead, stderr, *rest), Standing(0, 0, *rest, *resolution)
+        ).distinguishable
 
     assert (apart(5, 2), apart(5, 2.5), apart(1.9, 0)) == (True, False, False)
+    assert not apart(5, 2, 6)
+
+
+def test_a_regression_is_ranked_by_its_gaussian_evidence_with_errors_in_its_unit(small_effort):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(160, 2)).astype(np.float32)
+    y = 5000 + 100 * np.abs(x[:, 0]) + rng.normal(size=160) * 5
+    twice, test = np.arange(80) % 60, (x[60:], y[60:])
+    options = {"test": test, "init": HE, "train": True, "effort": small_effort, "m": 80}
+    result = ol.compare(["perceptron", "mlp:depth=1,width=32"], (x[twice], y[twice]), **options)
+    summary = json.loads(json.dumps(result.summary, allow_nan=False))
+    (best, line), baseline = summary["ranking"], summary["baseline"]
+    assert (line["name"], line["tied_with"], best["bound"]["error"]) == ("perceptron", [], None)
+    kernel = ol.kernels.nngp(best["name"], x[:60], init=HE)  # repeated rows count once
+    exact = ol.gp.regression_evidence(kernel, y[:60]).log_evidence.value
+    assert best["bound"]["log_evidence"] == pytest.approx(exact, abs=1e-3)
+    assert baseline["mean_error"] == pytest.approx(np.mean((y[60:] - y[twice].mean()) ** 2) ** 0.5)
+    assert 4 < best["training"]["test_error"] < baseline["linear_error"] < 1.2 * y.std()
+    assert [each["key"] for each in summary["findings"]] == ["leader", "training-agrees", "choice"]
+    assert "%" not in "".join(each["detail"] for each in summary["findings"])
+    assert "A regression has no bound" in result._repr_html_()
+
+
+def test_a_trainer_gets_the_compared_rows_of_an_honest_split():
+    x, given = np.arange(100, dtype=np.float32)[:, None], []
+
+    def trainer(module, x, y):
+        given.append(x)
+        for parameter in module.parameters():
+            parameter.data += 1
+
+    models, data = ["mlp:depth=1,width=8", "mlp:depth=2,width=8"], (x, np.arange(100) // 7 % 3)
+    summary = ol.compare(models, data, m=20, trainer=trainer, time=x[:, 0]).summary
+    assert [row["training"]["trainer"] for row in summary["ranking"]] == ["trainer"] * 2
+    assert [len(rows) for rows in given] == [20, 20]
+    assert torch.equal(*given)
+    assert given[0].max() < 80
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from occamlab._core.errors import InputError
 
 NEWEST = {
     "audit": 2,
-    "comparison": 1,
+    "comparison": 2,
     "complexity": 1,
     "counts summary": 1,
     "dfcn": 1,

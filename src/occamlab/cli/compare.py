@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from occamlab.cli import flags, shared
+from occamlab.cli.audit import Trainer
 from occamlab.report.result_files import COMPARISON
 
 _UNSET: Sequence[float | None] = [None]
@@ -47,11 +48,16 @@ def compare(
     sigma_w: SigmasW = None,
     sigma_b: SigmasB = None,
     target: flags.Target = None,
+    task: flags.Task = None,
     text: flags.Text = None,
     max_tokens: flags.MaxTokens = None,
+    image_size: flags.ImageSize = None,
     test: flags.Test = None,
+    group: flags.Group = None,
+    time: flags.Time = None,
     m: Rows = None,
     train: Train = False,
+    trainer: Trainer = None,
     effort: flags.Effort = "standard",
     seed: flags.Seed = 0,
     device: flags.Device = None,
@@ -60,19 +66,30 @@ def compare(
 ) -> None:
     """Rank models and initial scales by evidence, without training."""
     with shared.working_for(out, COMPARISON):
-        dataset = shared.dataset(context)
+        source = shared.source(context)
         from occamlab.workflows.compare.candidates import Candidate, list_candidates
-        from occamlab.workflows.compare.comparing import comparison_report
+        from occamlab.workflows.compare.comparing import comparison_report, shared_split
 
         def train_command(candidate: Candidate) -> str:
             scales = asdict(candidate.init) if candidate.init else {}
-            reading = {"target": target, "text": text, "max_tokens": max_tokens, "test": test}
+            reading = {**shared.loading(context), "image_size": image_size, "test": test}
             options = {"model": candidate.model, **scales, **reading, "seed": seed or None}
             return shared.local_command_line("train", data, **options, device=device)
 
         scales = product(sigma_w or _UNSET, sigma_b or _UNSET)
         inits = [shared.initialization(weight, bias) for weight, bias in scales]
-        candidates = list_candidates(model or [dataset.default_model], inits)
+        split = shared_split(model or [], source, m=m, seed=seed, test=test, image_size=image_size)
+        candidates = list_candidates(model or [split.train.default_model], inits)
         commands = shared.repeating_command(context), train_command
-        report = comparison_report(candidates, dataset, *commands, **shared.options(context))
+        report = comparison_report(
+            candidates,
+            split,
+            *commands,
+            m=m,
+            train=train,
+            trainer=trainer,
+            effort=effort,
+            seed=seed,
+            device=device,
+        )
     shared.show(report, out, json)

@@ -108,8 +108,7 @@ class NetworkKernel(KernelSettings):
         (x, _), targets = kernel_inputs(x), real_targets(y)
         if len(targets) != len(x):
             raise InputError(f"There are {len(targets):,} targets for {len(x):,} inputs.")
-        whole_rows = np.column_stack([first_equal_rows(x), targets])
-        rows = np.sort(np.unique(whole_rows, axis=0, return_index=True)[1])
+        rows = distinct_rows(x, targets)
         copies, targets = len(x) - len(rows), targets[rows]
 
         def fit(matrix: np.ndarray) -> Evidence:
@@ -183,6 +182,12 @@ class NetworkKernel(KernelSettings):
         diagnostics = stable, fit.converged, fit.noise, fit.conflicts, tuple(history)
         method = _explained(sampler.method(done), reason)
         return ModelEvidence(estimate, method, features, *diagnostics)
+
+
+def distinct_rows(x: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Those that do not repeat an earlier row's inputs and targets, in order."""
+    whole = np.column_stack([first_equal_rows(x), targets])
+    return np.sort(np.unique(whole, axis=0, return_index=True)[1])
 
 
 def _centered(layer: DenseLayer) -> bool:

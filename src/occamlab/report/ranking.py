@@ -7,6 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from occamlab._core.estimate import Estimate
+from occamlab.data.tasks import Classification, Regression
 from occamlab.report.section import Summary, Table
 from occamlab.report.style import BLUE, GRAY, GREEN, INK, as_label, panels
 
@@ -26,28 +28,63 @@ def numbered(ranks: Iterable[int]) -> str:
     return ", ".join(parts)
 
 
+def is_regression(summary: Summary) -> bool:
+    return bool(summary["data"].get("targets"))
+
+
+def shown(summary: Summary, error: Estimate | float) -> str:
+    return (Regression((), (), ()) if is_regression(summary) else Classification()).show(error)
+
+
+def setting(summary: Summary) -> str:
+    """What was compared, and the errors to beat."""
+    baseline, rows = summary["baseline"], f"The same {summary['m']:,} training rows"
+    linear = ""
+    if name := baseline.get("linear_model"):
+        linear = f", and {name} on those rows {shown(summary, baseline['linear_error'])}"
+    if is_regression(summary):
+        names = summary["data"]["targets"]
+        unit = f"the unit of {names[0]}" if len(names) == 1 else "the targets' own units"
+        return (
+            f"{rows} for all. A regression has no bound, which needs classes. Errors are root mean "
+            f"squares, in {unit}: the mean has {shown(summary, baseline['mean_error'])}{linear}."
+        )
+    labels = (
+        "two-class task"
+        if summary.get("format") == 1
+        else f"{summary['data']['classes']:,} classes"
+    )
+    return (
+        f"{rows} and {labels} for all. The bounds are approximate, and share delta = "
+        f"{summary['delta']}. Always answering the majority class has error "
+        f"{baseline['majority_error']:.1%}{linear}."
+    )
+
+
 def ranking_table(summary: Summary) -> Table:
-    rows = [_cells(row) for row in summary["ranking"]]
+    rows = [_cells(summary, row) for row in summary["ranking"]]
     return Table([list(cells.values()) for cells in rows], list(rows[0]))
 
 
-def _cells(row: Summary) -> dict[str, str]:
+def _cells(summary: Summary, row: Summary) -> dict[str, str]:
     bound, behind, run = row["bound"], row["behind_first"], row["training"]
     cells = {
         "#": str(row["rank"]),
         "Candidate": row["name"],
         "ln P": f"{bound['log_evidence']:.1f}",
         "Behind #1": f"{behind['gap']:.1f} ± {behind['gap_stderr']:.1f}" if behind else "",
-        "Bound": f"{bound['error']:.1%}",
     }
+    if not is_regression(summary):
+        cells["Bound"] = f"{bound['error']:.1%}"
     if run:
-        cells["Test error"] = "none" if run["test_error"] is None else f"{run['test_error']:.1%}"
+        error = run["test_error"]
+        cells["Test error"] = "none" if error is None else shown(summary, error)
     notes = {
         f"ties {numbered(row['tied_with'])}": row["tied_with"],
         "Monte Carlo": bound["monte_carlo"],
         "unstable": not bound["stable"],
         "not converged": not bound["converged"],
-        "noise": bound["noise"],
+        "noise": bound["noise"] and not is_regression(summary),
         "underfitted": run and run["underfitted"],
     }
     return {**cells, "Notes": "; ".join(note for note, applies in notes.items() if applies)}
@@ -55,17 +92,19 @@ def _cells(row: Summary) -> dict[str, str]:
 
 def ranking_figure(summary: Summary) -> Figure:
     rows = summary["ranking"]
-    with panels(2, height=1.5 + 0.28 * len(rows)) as (figure, (gaps, errors)):
+    count = 2 if summary["trained"] or not is_regression(summary) else 1
+    with panels(count, height=1.5 + 0.28 * len(rows)) as (figure, (gaps, *others)):
         _gap_panel(gaps, rows)
-        _error_panel(errors, rows, summary["baseline"]["majority_error"])
         ranks = [row["rank"] for row in rows]
         gaps.set_yticks(ranks, [_label(row) for row in rows])
-        errors.set_yticks(ranks, [""] * len(rows))
-        for axes in (gaps, errors):
+        for errors in others:
+            _error_panel(errors, summary)
+            errors.set_yticks(ranks, [""] * len(rows))
+        for axes in (gaps, *others):
             axes.set_ylim(len(rows) + 0.6, 0.4)
             axes.tick_params(axis="y", length=0)
             axes.grid(axis="y", color=GRAY, alpha=0.2)
-        figure.legend(loc="outside lower right", ncols=5)
+        figure.legend(loc="outside lower right", ncols=6)
     return figure
 
 
@@ -87,9 +126,8 @@ def _gap_panel(axes: Axes, rows: list[Summary]) -> None:
     axes.set(title="Evidence, with 95% intervals", xlabel="Nats of ln P behind #1")
 
 
-def _error_panel(axes: Axes, rows: list[Summary], majority: float) -> None:
-    bounds = [row["bound"]["error"] for row in rows]
-    axes.plot(bounds, [row["rank"] for row in rows], "o", color=BLUE, ms=5, label="Bound")
+def _error_panel(axes: Axes, summary: Summary) -> None:
+    rows, baseline = summary["ranking"], summary["baseline"]
     points = [
         (run["test_error"], row["rank"], run["test_error_stderr"])
         for row in rows
@@ -98,9 +136,17 @@ def _error_panel(axes: Axes, rows: list[Summary], majority: float) -> None:
     if points:
         errors, ranks, spreads = zip(*points, strict=True)
         axes.errorbar(errors, ranks, xerr=spreads, fmt="s", ms=4.5, color=GREEN, label="Measured")
-    axes.axvline(majority, color=GRAY, ls="--", lw=1, label="Majority class")
-    axes.set(title="Two-class test error", xlim=(0, None))
-    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    if name := baseline["linear_model"]:
+        axes.axvline(baseline["linear_error"], color=INK, ls=":", lw=1, label=name.capitalize())
+    if is_regression(summary):
+        axes.axvline(baseline["mean_error"], color=GRAY, ls="--", lw=1, label="The mean")
+        axes.set_xlabel("Root mean square")
+    else:
+        bounds = [row["bound"]["error"] for row in rows]
+        axes.plot(bounds, [row["rank"] for row in rows], "o", color=BLUE, ms=5, label="Bound")
+        axes.axvline(baseline["majority_error"], color=GRAY, ls="--", lw=1, label="Majority class")
+        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.set(title="Test error", xlim=(0, None))
 
 
 def _label(row: Summary) -> str:

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from occamlab._core.estimate import Estimate, percent
+from occamlab._core.estimate import Estimate
 from occamlab.report.formatting import estimate_in
-from occamlab.report.ranking import numbered
+from occamlab.report.ranking import is_regression, numbered, shown
 from occamlab.report.section import Finding, Summary
 from occamlab.workflows.margins import clearly_above
 
@@ -21,12 +21,12 @@ def _choice(results: Summary, train_commands: Sequence[str]) -> Finding:
     rows, errors = results["ranking"], _test_errors(results)
     if len(errors) > 1:
         rank = min(errors, key=lambda each: errors[each].value)
-        detail = f"It had the lowest test error, {percent(errors[rank])}."
+        detail = f"It had the lowest test error, {shown(results, errors[rank])}."
         close = [each for each in errors if not clearly_above(errors[each], errors[rank])]
         if others := [each for each in close if each != rank]:
             detail += f" {numbered(others)} came within chance of that."
         detail += " Being picked on the test rows, its error there is a little optimistic."
-    elif rows[0]["bound"]["informative"] or results["trained"]:
+    elif rows[0]["bound"]["informative"] or results["trained"] or is_regression(results):
         rank, detail = 1, "No evidence is higher, but no measured errors back the choice."
     else:
         return Finding(
@@ -54,9 +54,10 @@ def _test_errors(results: Summary) -> dict[int, Estimate]:
 
 def _leader(results: Summary) -> Finding:
     first, *others = results["ranking"]
-    bound = f"Its approximate bound on the two-class test error is {first['bound']['error']:.1%}."
+    error = first["bound"]["error"]
+    bound = "" if error is None else f" Its approximate bound on the test error is {error:.1%}."
     if not others:
-        detail = f"No other candidate has an evidence to set against it. {bound}"
+        detail = f"No other candidate has an evidence to set against it.{bound}"
         return Finding(
             "one-candidate",
             "warning",
@@ -66,7 +67,7 @@ def _leader(results: Summary) -> Finding:
         )
     behind = others[0]["behind_first"]
     lead = f"{behind['gap']:.1f} ± {behind['gap_stderr']:.1f} nats"
-    detail = f"On m = {results['m']:,} rows, {first['name']} leads #2 by {lead}. {bound}"
+    detail = f"On m = {results['m']:,} rows, {first['name']} leads #2 by {lead}.{bound}"
     if first["tied_with"]:
         more_rows = ", or compare them on more rows" * (
             results["m"] < results["data"]["train_rows"]
@@ -95,7 +96,8 @@ def _failures(results: Summary) -> Finding | None:
         "failed-candidates",
         "warning",
         f"{len(failed)} of the {results['candidates']} candidates failed",
-        "They are listed with the reason under the ranking, and keep their share of delta.",
+        "They are listed with the reason under the ranking."
+        + " They keep their share of delta." * (not is_regression(results)),
         "Fix or remove them. The others' evidences do not depend on them.",
     )
 
@@ -123,10 +125,9 @@ def _trained(results: Summary) -> Finding | None:
             advice,
         )
     best = min(errors, key=lambda rank: errors[rank].value)
-    detail = f"After training, #1 has a test error of {percent(errors[1])}"
-    detail += (
-        ", the lowest." if best == 1 else f", and #{best} the lowest, {percent(errors[best])}."
-    )
+    detail = f"After training, #1 has a test error of {shown(results, errors[1])}"
+    lowest = shown(results, errors[best])
+    detail += ", the lowest." if best == 1 else f", and #{best} the lowest, {lowest}."
     if clearly_above(errors[1], errors[best]):
         return Finding(
             "training-disagrees",
@@ -158,7 +159,8 @@ def _unsettled(results: Summary) -> Finding | None:
 
 
 def _noise(results: Summary) -> Finding | None:
-    if not (noisy := _ranks(results, lambda bound: bound["noise"] > 0)):
+    noisy = _ranks(results, lambda bound: bound["noise"] > 0)
+    if not noisy or is_regression(results):  # where all have noise, as part of the model
         return None
     conflicts = min(row["bound"]["conflicts"] for row in results["ranking"])
     cause = "The labels are impossible under those kernels, or too improbable to resolve."
@@ -201,7 +203,7 @@ def _identical(results: Summary) -> Finding | None:
 
 
 def _uninformative(results: Summary) -> Finding | None:
-    if _ranks(results, lambda bound: bound["informative"]):
+    if is_regression(results) or _ranks(results, lambda bound: bound["informative"]):
         return None
     return Finding(
         "bounds-uninformative",

@@ -1,29 +1,33 @@
 """The gap between two evidences on the same rows, and whether it is more than chance."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
-
-from occamlab.gp import log_evidence
 
 GROUPS = 10
 LEVEL = 0.05  # two-sided, for each pair
 # EP runs low, by up to 1 nat on Boolean kernels and 2 on 1,797 digits (docs/bound.md). It can be
 # nearly exact for the other candidate, so the whole of that can pass for a gap.
 SMALLEST_GAP = 2.0  # nats
+SHARE_OF_MANY_CLASSES = 0.02  # of ln P, which EP's two routes for them differ by
 _SAME = 1e-3  # nats, about EP's tolerance
 
 
 @dataclass(frozen=True)
 class Standing:
-    """One candidate's ln P, its Monte Carlo error, and ln P without each group of rows."""
+    """One candidate's ln P, its Monte Carlo error, and ln P without each group of rows.
+
+    `resolution` is the gap that the method's own error could make.
+    """
 
     value: float
     stderr: float
     replicates: np.ndarray
     settled: bool
+    resolution: float = SMALLEST_GAP
 
 
 @dataclass(frozen=True)
@@ -37,11 +41,13 @@ class Gap:
     identical: bool
 
 
-def without_each_group(kernel: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """ln P with each of `GROUPS` equal groups of rows left out in turn."""
+def without_each_group(
+    weigh: Callable[[np.ndarray, np.ndarray], float], kernel: np.ndarray, y: np.ndarray
+) -> np.ndarray:
+    """`weigh(kernel, y)` with each of `GROUPS` equal groups of rows left out in turn."""
     groups = np.arange(len(y)) // (len(y) // GROUPS)  # the remainder is never left out
     kept = [np.flatnonzero(groups != group) for group in range(GROUPS)]
-    return np.array([log_evidence(kernel[np.ix_(rows, rows)], y[rows]).value for rows in kept])
+    return np.array([weigh(kernel[np.ix_(rows, rows)], y[rows]) for rows in kept])
 
 
 def gap(first: Standing, second: Standing) -> Gap:
@@ -54,6 +60,7 @@ def gap(first: Standing, second: Standing) -> Gap:
     variance = GROUPS * differences.var(ddof=1) + first.stderr**2 + second.stderr**2
     stderr = math.sqrt(variance)
     margin = float(stats.t.isf(LEVEL / 2, GROUPS - 1)) * stderr
-    apart = first.settled and second.settled and abs(value) > max(margin, SMALLEST_GAP)
+    least = max(margin, first.resolution, second.resolution)
+    apart = first.settled and second.settled and abs(value) > least
     identical = max(abs(value), np.abs(differences).max()) < _SAME
     return Gap(value, stderr, margin, bool(apart), bool(identical))
