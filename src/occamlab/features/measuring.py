@@ -16,7 +16,8 @@ from occamlab.features.spectrum import Eigenbasis, inner, sample_size
 from occamlab.features.streams import Factor, Reservoir
 from occamlab.features.targets import Targets
 
-_CROWDED, _OFFSET = 1 / 3, 0.2
+CROWDED = 1 / 3  # eigenfunctions for each test example
+_OFFSET = 0.2
 _GATHERED_ROWS, _GATHERED_VALUES = 256, 2**24
 
 
@@ -95,7 +96,7 @@ def measure(
     kappa = geometry.misalignment(kernel, learned[:, :directions]) if varies else math.nan
 
     notes = []
-    if spectrum.rank >= _CROWDED * factor.count:
+    if spectrum.rank >= CROWDED * factor.count:
         notes.append(
             f"There are {spectrum.rank:,} eigenfunctions and only {factor.count:,} test examples, "
             "so unrelated features would take the cumulative curves to about "

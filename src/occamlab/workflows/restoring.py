@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import warnings
 from contextlib import suppress
 from dataclasses import replace
@@ -12,10 +11,9 @@ import numpy as np
 import torch
 
 from occamlab._core.errors import InputError
-from occamlab.data import load
 from occamlab.data.examples import Examples, Split
-from occamlab.data.readers.image_folder import is_image_folder
 from occamlab.data.readers.text import is_text_file
+from occamlab.data.sources import is_image_source
 from occamlab.data.tasks import Regression, Task
 from occamlab.models.reading.model import REFERENCE_ROWS, SAMPLE_ROWS, Trainee
 from occamlab.models.running.copying import private_copy
@@ -56,14 +54,11 @@ def open_checkpoint(
     model = _built_in_model(summary) if model is None else model
     if is_text_file(data):  # before it is read as a language model's
         require_classifier(model)
-    if image_size is None and summary and summary["data"]["kind"] == "image folder":
-        image_size = summary["data"]["input_shape"][-1] if _is_folder(data) else None
-    if group is not None or time is not None:
-        data = load(data, group=group, time=time)
+    if image_size is None and summary and is_image_source(data):
+        image_size = summary["data"]["input_shape"][-1]
+    reading = {"group": group, "time": time, "image_size": image_size}
     for format_1 in (False, True)[: 1 + bool(weights.run)]:
-        split = training_split(
-            model, data, test, split_seed, image_size=image_size, format_1=format_1
-        )
+        split = training_split(model, data, test, split_seed, **reading, format_1=format_1)
         if summary and (task := summary["data"].get("task", "classification")) != split.train.task:
             raise InputError(
                 f"The run that saved {weights.path.name} was a {task}, but {split.train.name} is "
@@ -110,10 +105,6 @@ def _built_in_model(summary: dict[str, Any] | None) -> str | None:
     return (
         name if name.partition(":")[0].lower() in BUILT_IN and ".py" not in name.lower() else None
     )
-
-
-def _is_folder(data: Any) -> bool:
-    return isinstance(data, str | os.PathLike) and is_image_folder(data)
 
 
 def _loaded(weights: SavedWeights, problem: Problem, device: torch.device) -> SavedModel:

@@ -1,6 +1,7 @@
 """A survey of features as a section, for the audit and for `occamlab features`."""
 
 from occamlab.features import FeatureAnalysis
+from occamlab.features.measuring import CROWDED
 from occamlab.features.result import MINIMUM_REGIME
 from occamlab.report.formatting import estimate_in
 from occamlab.report.section import Block, Finding, Notes, Plot, Section, Summary, Table
@@ -69,6 +70,8 @@ def _table(summary: Summary) -> Table:
         "First eigenfunction's overlap with a constant": ("constant_overlap", ".3f"),
         f"Rank, of {summary['width']:,} features": ("rank", ","),
     }
+    if summary["targets"] and summary["rank"] >= CROWDED * summary["test_rows"]:
+        del measures[f"{name} all"]  # so many would fit noise too
     rows = [
         [label, *("undefined" if one[key] is None else format(one[key], form) for one in values)]
         for label, (key, form) in measures.items()
