@@ -1,4 +1,5 @@
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -200,10 +201,21 @@ def test_outputs_in_another_unit_are_suspected(run, visits):
 def test_a_file_that_a_summary_names_is_never_run(run, trained):
     trained.save("run")
     Path("mlp.py").write_text("open('ran', 'w')")
+    Path("run/predictor.json").unlink()
     text = Path("run/summary.json").read_text()
     Path("run/summary.json").write_text(text.replace(MODEL, "mlp.py:build"))
     status, _, err = run("occamlab features digits --checkpoint run")
     assert (status, "mlp.py:build" in err, Path("ran").exists()) == (2, True, False)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_options_of_a_built_in_function_are_restored(run):
+    model = partial(ol.models.mlp, depth=1, width=6, activation="tanh", bias=False)
+    result = ol.train(model, "boolean:n=6", steps=5, calibrate=False)
+    result.save("run")
+    expected = ol.features.analyze(result.model, *ol.data.load("boolean:n=6").split(0))
+    section = features(run, "boolean:n=6 --checkpoint run")["features"]
+    assert section["kappa_cka"] == pytest.approx(expected.kappa_cka, rel=1e-5)
 
 
 def test_an_earlier_releases_folder_names_its_model(run):

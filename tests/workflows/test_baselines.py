@@ -1,6 +1,8 @@
 """The linear baseline, and the scorecard that sets a model beside it."""
 
+import json
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +10,6 @@ from scipy.special import softmax
 from scipy.stats import norm
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-import occamlab as ol
 from occamlab.data.examples import Arrays, Examples, Split
 from occamlab.data.tasks import Classification, task_of
 from occamlab.report.terminal import training_text
@@ -94,6 +95,13 @@ def test_lazy_rows_are_sampled_and_huge_ones_are_left_alone():
     assert len(reads) < 5
 
 
+def test_part_of_an_array_is_not_taken_for_lazy_rows():
+    x = np.random.default_rng(0).normal(size=(6000, 1))
+    split = halves(x, x[:, 0], 3000, targets=("u",))
+    found = fitted(Split(*(part.subset(np.arange(2500)) for part in split)))
+    assert (found.train_rows, len(found.row_errors)) == (2500, 2500)
+
+
 def test_the_scorecard_agrees_with_scikit_learn():
     rng = np.random.default_rng(0)
     y = rng.choice(3, size=400, p=[0.1, 0.7, 0.2])
@@ -117,9 +125,11 @@ def test_the_text_sets_each_target_beside_the_baselines():
     task, y = task_of(split.train), split.test.y
     card = scorecard(split, task, task.standard_scores(y + np.array([20, 0.5])), y, 0)
     assert card["training"]["target_errors"] == pytest.approx([20, 0.5])
-    summary = ol.train("mlp:depth=1", (x, x[:, 0] > 0), steps=1, calibrate=False).summary
+    summary = json.loads(
+        (Path(__file__).parents[1] / "stored/format_1/training/summary.json").read_text()
+    )
     summary["data"] |= {"task": "regression", "targets": ["price", "age"]}
-    summary["training"] |= card["training"] | {"test_log_loss": 0.1}
+    summary["training"] |= card["training"]
     text = training_text(summary | {"baselines": card["baselines"]})
     mean_error = np.sqrt(np.mean((y[:, 1] - split.train.y[:, 1].mean()) ** 2))
     age = next(line.split() for line in text.splitlines() if line.startswith("  age"))

@@ -49,7 +49,7 @@ def linear_baseline(split: Split, task: Task, seed: int) -> LinearBaseline | Non
         return None
     size, indexed = math.prod(train.input_shape), train.indexed
     affordable = _affordable_rows(size, indexed, task.outputs)
-    most = affordable if isinstance(train, Arrays) else min(affordable, _LAZY_ROWS)
+    most = affordable if _in_memory(train) else min(affordable, _LAZY_ROWS)
     if most < min(len(train), _FEWEST_ROWS):
         return None
     rows = random_rows(len(train), most, seed)
@@ -58,13 +58,13 @@ def linear_baseline(split: Split, task: Task, seed: int) -> LinearBaseline | Non
         return None
     task = task.in_own_unit() if isinstance(task, Regression) else task
     # Asking for the groups may read every row.
-    cheap = isinstance(train, Arrays) and len(train) * size <= _GROUPED_VALUES
+    cheap = 0 < _in_memory(train) <= _GROUPED_VALUES
     grouped = train.subset(rows) if cheap else Arrays(x, y, targets=train.targets)
     folds = deal_folds(grouped, _FOLDS, seed)
     encode = _token_counts(x) if indexed else _standard_scores(x, train.kind)
     with warnings.catch_warnings(action="ignore"):  # the iterations are limited on purpose
         model = _tuned(task, encode(x), y, folds, max(_FEWEST_ROWS, affordable // 4))
-    tested = random_rows(len(test), len(test) if isinstance(test, Arrays) else most, seed)
+    tested = random_rows(len(test), len(test) if _in_memory(test) else most, seed)
     pieces = [(model.scores(encode(x)), y) for x, y in in_pieces(test, tested)]
     scores, targets = map(np.concatenate, zip(*pieces, strict=True))
     if not np.isfinite(scores).all():
@@ -84,6 +84,13 @@ def random_rows(rows: int, most: int, seed: int) -> np.ndarray:
 def in_pieces(examples: Examples, rows: np.ndarray) -> Iterator[Pair]:
     pieces = math.ceil(len(rows) * math.prod(examples.input_shape) / _VALUES_AT_ONCE)
     return map(examples.take, np.array_split(rows, min(pieces, len(rows))))
+
+
+def _in_memory(examples: Examples) -> int:
+    """How many values the array has that these rows are part of; 0 if they must be read."""
+    if isinstance(examples, Arrays):
+        return examples.x.size
+    return _in_memory(examples.whole) if hasattr(examples, "whole") else 0
 
 
 def _affordable_rows(size: int, indexed: bool, outputs: int) -> int:

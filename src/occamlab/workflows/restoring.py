@@ -1,17 +1,21 @@
 """Putting a checkpoint back into its model, beside the rows that it was tested on."""
 
+import inspect
 import json
 import math
 import warnings
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 from occamlab._core.errors import InputError
+from occamlab._core.formats import require_known_format
 from occamlab.data.examples import Examples, Split
+from occamlab.data.readers.opening import reading
 from occamlab.data.readers.text import is_text_file
 from occamlab.data.sources import is_image_source
 from occamlab.data.tasks import Regression, Task
@@ -20,6 +24,7 @@ from occamlab.models.running.copying import private_copy
 from occamlab.models.running.devices import CPU, Device, checked_device, device_of, moved, using
 from occamlab.models.running.unpacking import as_given
 from occamlab.models.zoo.architectures import BUILT_IN
+from occamlab.report.result_files import PREDICTOR, read_json
 from occamlab.training.measuring import measure
 from occamlab.training.output_layer import find_output_layer
 from occamlab.training.settings import Settings
@@ -51,14 +56,15 @@ def open_checkpoint(
     """Without a `model`, it is the built-in one that the run's folder names, or the default."""
     device, weights, refusals = checked_device(device), read_weights(checkpoint), []
     split_seed, summary = weights.run.get("seed", seed), _summary_beside(weights)
-    model = _built_in_model(summary) if model is None else model
+    if model is None and summary:
+        model = _built_in_model(weights.path.parent, summary)
     if is_text_file(data):  # before it is read as a language model's
         require_classifier(model)
     if image_size is None and summary and is_image_source(data):
         image_size = summary["data"]["input_shape"][-1]
-    reading = {"group": group, "time": time, "image_size": image_size}
+    rows = {"group": group, "time": time, "image_size": image_size}
     for format_1 in (False, True)[: 1 + bool(weights.run)]:
-        split = training_split(model, data, test, split_seed, **reading, format_1=format_1)
+        split = training_split(model, data, test, split_seed, **rows, format_1=format_1)
         if summary and (task := summary["data"].get("task", "classification")) != split.train.task:
             raise InputError(
                 f"The run that saved {weights.path.name} was a {task}, but {split.train.name} is "
@@ -99,12 +105,19 @@ def _summary_beside(weights: SavedWeights) -> dict[str, Any] | None:
     return None
 
 
-def _built_in_model(summary: dict[str, Any] | None) -> str | None:
-    """Never a file that a summary names, since that would run its code."""
-    name = str(summary["model"]["description"]).rpartition(" (")[0] if summary else ""
-    return (
-        name if name.partition(":")[0].lower() in BUILT_IN and ".py" not in name.lower() else None
-    )
+def _built_in_model(folder: Path, summary: dict[str, Any]) -> str | None:
+    """The name of the run's model. Never a file that its folder names, whose code would run."""
+    name = str(summary["model"]["description"]).rpartition(" (")[0]
+    if (file := folder / PREDICTOR).exists():  # a function's options are in no description
+        with reading(file, "a saved predictor"):
+            require_known_format("predictor", (saved := read_json(file))["format"], file)
+            if (key := saved["model"]["built_in"]) is None:
+                return None
+            usual, options = inspect.signature(BUILT_IN[key]).parameters, saved["model"]["options"]
+            chosen = [f"{k}={value}" for k, value in options.items() if value != usual[k].default]
+            name = f"{key}:{','.join(chosen)}".removesuffix(":")
+    is_built_in = name.partition(":")[0].lower() in BUILT_IN and ".py" not in name.lower()
+    return name if is_built_in else None
 
 
 def _loaded(weights: SavedWeights, problem: Problem, device: torch.device) -> SavedModel:

@@ -1,5 +1,6 @@
 """A model's features before and after training: the audit's own run, or a checkpoint."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -16,7 +17,7 @@ from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
 from occamlab._core.seeds import generator
 from occamlab.counts.running.progress import progress
-from occamlab.data.examples import Examples, Split
+from occamlab.data.examples import Arrays, Examples, Split
 from occamlab.data.tasks import Classification, Task
 from occamlab.features import FeatureAnalysis, FiniteSizeWarning, analyze, drift, extract
 from occamlab.models import Gaussian
@@ -32,7 +33,7 @@ from occamlab.workflows.scorecard import scorecard
 from occamlab.workflows.trial import full_trial, row_work
 
 _MOST_ROWS, _FEWEST_ROWS, _WORK = 2000, 256, 4e9  # multiply-adds for one pass
-_BATCH_SIZE = 128
+_BATCH_SIZE, _KEPT_VALUES = 128, 2**25
 _WIDEST, _SUBSAMPLE = 768, 500  # past that width an audit uses the Gram form
 # Shares of the majority class's error. A file that records no scaling is doubted sooner.
 _SUSPECT, _NO_BETTER = 0.5, 0.9
@@ -140,8 +141,7 @@ def survey_checkpoint(
     task, trainee, baselines = saved.task, saved.trainee, None
     scores, targets = scores_on(trainee.module, trainee.runner, test.rows)
     if test.rows.targets:
-        tested = saved.split.test if len(test.rows) == len(saved.split.test) else test.rows
-        card = scorecard(Split(saved.split.train, tested), task, scores, targets, seed)
+        card = scorecard(Split(saved.split.train, test.rows), task, scores, targets, seed)
         baselines = card["baselines"]
     weights = f"The weights are those in {saved.weights.path.name}, of {trainee.description}."
     return FeatureSurvey(
@@ -159,10 +159,14 @@ def survey_checkpoint(
 
 
 def _saved_batches(saved: SavedModel, most: int | None, seed: int) -> list[_Batches]:
+    def sample(part: Examples) -> Examples:
+        rows = some_rows(len(part), most, seed)
+        if isinstance(part, Arrays) or len(rows) * math.prod(part.input_shape) > _KEPT_VALUES:
+            return part.subset(rows)
+        return Arrays(*part.take(rows), classes=part.classes, targets=part.targets)  # read once
+
     prepare = partial(saved.trainee.runner.inputs, saved.trainee.module, device=CPU)
-    return [
-        _Batches(part.subset(some_rows(len(part), most, seed)), prepare) for part in saved.split
-    ]
+    return [_Batches(sample(part), prepare) for part in saved.split]
 
 
 def _misfit(saved: SavedModel, rows: Examples) -> Estimate | None:
