@@ -17,7 +17,7 @@ from occamlab.report import posteriors
 from occamlab.report.claims import claims_text
 from occamlab.report.counts import counts_text
 from occamlab.report.formatting import estimate_in, first_few, warnings_first
-from occamlab.report.ranking import ranking_table
+from occamlab.report.ranking import ranking_table, setting
 from occamlab.report.section import Summary, Table
 
 Lines = Iterator[RenderableType]
@@ -143,11 +143,7 @@ def _features(summary: Summary) -> Lines:
 
 def _comparison(summary: Summary) -> Lines:
     yield Text(f"{summary['candidates']} candidates on {summary['data']['name']}", "bold")
-    yield Text(
-        f"The same {summary['m']:,} rows and two-class task for all. The bounds are "
-        f"approximate, and share delta = {summary['delta']}. Always answering the majority "
-        f"class has error {summary['baseline']['majority_error']:.1%}."
-    )
+    yield Text(setting(summary))
     yield from _table(ranking_table(summary))
     yield from (Text(f"Failed: {row['name']}: {row['reason']}") for row in summary["failed"])
     for row in summary["ranking"]:
