@@ -7,7 +7,7 @@ from occamlab._core.seeds import generator
 from occamlab.models.reading.network import Network, as_numpy
 from occamlab.priors.batched import why_not_batched
 from occamlab.priors.torch_sampler import ACTIVATION_WORK, calling_work
-from occamlab.training.ensembles.jobs import Finish, Job
+from occamlab.training.ensembles.jobs import Job, RunEnd
 from occamlab.training.ensembles.recipe import (
     ADVSGD,
     AT_CONVERGENCE,
@@ -46,7 +46,7 @@ class BatchedTrainer(TorchTrainer):
     def chunk_size(self) -> int:
         return _RUNS_PER_SLOT * self.slots
 
-    def _train(self, jobs: list[Job], slots: int) -> list[Finish]:
+    def _train(self, jobs: list[Job], slots: int) -> list[RunEnd]:
         return _Shift(self, jobs, slots).finish()
 
 
@@ -75,7 +75,7 @@ class _Shift:
         self.train = trainer.tensor([job.train for job in jobs])
         self.labels = trainer.tensor([job.labels for job in jobs])
         self.steps = np.zeros(len(jobs), np.int64)
-        self.finishes: dict[int, Finish] = {}
+        self.finishes: dict[int, RunEnd] = {}
         self.running = list(range(min(slots, len(jobs))))
         self.waiting = iter(range(len(self.running), len(jobs)))
         self.stack = Stack(trainer, trainer.network.drawer.draw(generator(0)), len(self.running))
@@ -83,7 +83,7 @@ class _Shift:
         for slot in self.running:
             self._start(slot)
 
-    def finish(self) -> list[Finish]:
+    def finish(self) -> list[RunEnd]:
         while self.running:
             self._refill(self._step())
         return [self.finishes[number] for number in range(len(self.jobs))]
@@ -130,7 +130,7 @@ class _Shift:
             everything = torch.arange(len(self.trainer.x), device=self.trainer.device)
             outputs = as_numpy(stack.evaluate(everything.expand(len(free), -1), free).cpu())
             for slot, values in zip(free, outputs, strict=True):
-                finish = Finish(int(endings[slot]), int(steps[slot]), values)
+                finish = RunEnd(int(endings[slot]), int(steps[slot]), values)
                 self.finishes[self.running[slot]] = finish
 
         self.steps[self.running] += 1

@@ -10,7 +10,7 @@ from occamlab.models.drawing.randomness import fill
 from occamlab.models.reading.network import Network
 from occamlab.training.ensembles.fused_passes import LAYER, zeros
 from occamlab.training.ensembles.fused_run import run
-from occamlab.training.ensembles.jobs import Finish, Job
+from occamlab.training.ensembles.jobs import Job, RunEnd
 from occamlab.training.ensembles.recipe import SGLD, Recipe
 
 _CHUNK_WORK, _MAX_CHUNK = 2**34, 64  # about a second, if every run takes all its steps
@@ -52,7 +52,7 @@ class FusedTrainer:
         self._inputs = np.zeros((len(x), entry["stride"]), np.float32)
         self._inputs[:, : entry["fan_in"]] = x.reshape(len(x), -1)
 
-    def train(self, jobs: list[Job]) -> list[Finish]:
+    def train(self, jobs: list[Job]) -> list[RunEnd]:
         weights = zeros(self._size)
         shapes = self._layers[["at", "rows", "stride", "fan_out"]].tolist()
         matrices = [
@@ -79,7 +79,7 @@ class FusedTrainer:
             )
             task = self._inputs, job.train, *targets
             ending, steps = run(*network, *task, self._recipe, job.schedule, noise, outputs)
-            finishes.append(Finish(ending, steps, outputs))
+            finishes.append(RunEnd(ending, steps, outputs))
         return finishes
 
 

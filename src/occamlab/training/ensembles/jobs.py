@@ -41,7 +41,7 @@ class Job(NamedTuple):
     rng: np.random.Generator
 
 
-class Finish(NamedTuple):
+class RunEnd(NamedTuple):
     """Why a run ended, after how many updates, and its outputs (m, outputs) on all of x.
 
     It is FINISHED if it met the rule for stopping, and UNCONVERGED if it ran out of steps.
@@ -52,7 +52,7 @@ class Finish(NamedTuple):
     outputs: np.ndarray
 
 
-class Trainer(Protocol):
+class PathTrainer(Protocol):
     """A way of carrying out jobs. Threads call `train` at once."""
 
     method: str
@@ -61,7 +61,7 @@ class Trainer(Protocol):
     def chunk_size(self) -> int:
         """Jobs in a call. It does not depend on workers, timing or the number of runs."""
 
-    def train(self, jobs: list[Job]) -> list[Finish]: ...
+    def train(self, jobs: list[Job]) -> list[RunEnd]: ...
 
 
 def make_recipe(

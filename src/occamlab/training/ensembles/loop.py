@@ -8,7 +8,7 @@ import torch
 from occamlab import optim
 from occamlab.models.reading.network import as_numpy
 from occamlab.models.running.devices import moved, real_parts
-from occamlab.training.ensembles.jobs import Finish, Job
+from occamlab.training.ensembles.jobs import Job, RunEnd
 from occamlab.training.ensembles.recipe import (
     ADAM,
     ADVSGD,
@@ -33,7 +33,7 @@ class LoopTrainer(TorchTrainer):
     path = "loop"
     chunk_size = 1
 
-    def _train(self, jobs: list[Job], slots: int) -> list[Finish]:
+    def _train(self, jobs: list[Job], slots: int) -> list[RunEnd]:
         return [_Run(self, job).finish() for job in jobs]
 
 
@@ -52,9 +52,9 @@ class _Run:
         self.statistics_move = self.has_statistics and not set(trainer.trained) <= set(head)
         self._calibrate()
 
-    def finish(self) -> Finish:
+    def finish(self) -> RunEnd:
         ending, steps = self._descend()
-        return Finish(ending, steps, as_numpy(self._evaluate(self.trainer.x).cpu()))
+        return RunEnd(ending, steps, as_numpy(self._evaluate(self.trainer.x).cpu()))
 
     def _descend(self) -> tuple[int, int]:
         recipe, schedule, optimizer = self.recipe, self.job.schedule, self._optimizer()

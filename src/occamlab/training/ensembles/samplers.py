@@ -17,7 +17,7 @@ from occamlab.counts.space import Space
 from occamlab.models.reading.network import Network
 from occamlab.training.ensembles.batched import BatchedTrainer, batching_pays, why_not_stacked
 from occamlab.training.ensembles.fused import FusedTrainer, why_not_fused
-from occamlab.training.ensembles.jobs import TASK, Job, Trainer, TrainingSets
+from occamlab.training.ensembles.jobs import TASK, Job, PathTrainer, TrainingSets
 from occamlab.training.ensembles.loop import LoopTrainer
 from occamlab.training.ensembles.recipe import (
     AGD,
@@ -194,7 +194,7 @@ def _trained_parameters(network: Network, last_layer_only: bool) -> tuple[str, .
 
 def _trainer_for(
     network: Network, x: np.ndarray, recipe: Recipe, trained: tuple[str, ...], path: str
-) -> Trainer:
+) -> PathTrainer:
     """The fastest path that suits the network, judged by sizes and never by timing."""
     device = network.device
     on_cpu = device.type == "cpu"

@@ -14,7 +14,7 @@ from occamlab.models.running.devices import Batches, allow_gradients, named_meth
 from occamlab.models.running.failures import explain
 from occamlab.models.running.runner import Interceptor, Runner
 from occamlab.models.running.threads import single_threaded
-from occamlab.training.ensembles.jobs import TASK, Finish, Job
+from occamlab.training.ensembles.jobs import TASK, Job, RunEnd
 from occamlab.training.ensembles.recipe import Recipe
 
 PIECE_ACTIVATIONS = 2**22  # the most in one pass that needs no gradient
@@ -46,10 +46,10 @@ class TorchTrainer(ABC):
     def slots(self) -> int:
         return 1
 
-    def train(self, jobs: list[Job]) -> list[Finish]:
+    def train(self, jobs: list[Job]) -> list[RunEnd]:
         starts = [job.rng.bit_generator.state for job in jobs]
 
-        def attempt(slots: int) -> list[Finish]:
+        def attempt(slots: int) -> list[RunEnd]:
             for job, state in zip(jobs, starts, strict=True):
                 job.rng.bit_generator.state = state  # in place, since the caller may draw on
             return self._train(
@@ -60,7 +60,7 @@ class TorchTrainer(ABC):
             return self._batches.run(attempt)
 
     @abstractmethod
-    def _train(self, jobs: list[Job], slots: int) -> list[Finish]: ...
+    def _train(self, jobs: list[Job], slots: int) -> list[RunEnd]: ...
 
     def loss(self, scores: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         if labels.is_floating_point():
