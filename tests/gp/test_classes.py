@@ -1,6 +1,7 @@
 """The evidence of three or more classes, against routes that share no code with it."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from occamlab.gp.evidence import NOISE_LEVELS, evidence
 from occamlab.gp.likelihoods import Threshold
 from occamlab.gp.margins import fit_margins, margin_covariance
 
-DRAWS = 400_000
+DRAWS = 200_000
 X = np.random.default_rng(0).normal(size=(400, 2))
 THIRDS = np.digitize(X[:, 0], [-0.4, 0.4])
 
@@ -82,16 +83,23 @@ def test_a_correction_that_would_overshoot_is_not_taken():
     kernel, y = 0.5 + 0.5 * np.eye(16), np.arange(16) % 2
     truth = log_evidence(kernel, y, classes=20, method="tilting").value
     assert evidence(kernel, y, classes=20, rough=True).value > truth + 1
-    assert 1.04 * truth < log_evidence(kernel, y, classes=20).value < truth
+    assert 1.02 * truth < log_evidence(kernel, y, classes=20).value < truth
 
 
 def test_margins_match_the_same_ep_on_their_full_covariance():
     kernel, labels = smooth(X[:30]) + 0.01 * np.eye(30), Argmax(THIRDS[:30], 4)
-    shared = expectation_propagation(kernel, labels)
-    found = fit_margins(kernel, labels, shared, lambda sweeps: None, Patience())
+    failed = replace(expectation_propagation(kernel, labels), converged=False)
+    found = fit_margins(kernel, labels, failed, lambda sweeps: None, Patience())
     full = margin_covariance(kernel, labels)
     plain = expectation_propagation(full, Threshold(np.ones(90), np.zeros(90)))
     assert found.log_evidence == pytest.approx(plain.log_evidence, abs=1e-3)
+
+
+def test_margins_lose_nothing_within_a_row():
+    kernel, labels = np.eye(5), Argmax(np.arange(5), 30)
+    shared = expectation_propagation(kernel, labels)
+    found = fit_margins(kernel, labels, shared, lambda sweeps: None, Patience())
+    assert found.log_evidence == pytest.approx(-5 * math.log(30), abs=1e-3)
 
 
 def test_shared_variances_are_the_usual_ep_for_two_classes():

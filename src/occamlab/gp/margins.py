@@ -10,12 +10,13 @@ and a sweep takes 2Cm³ operations, not (Cm)³.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from occamlab.gp.argmax import Argmax
-from occamlab.gp.ep import Cavities, EPFit, Patience, Sites, matching_sites, sweeps_from
+from occamlab.gp.ep import Cavities, EPFit, Patience, Sites, sweeps_from
 from occamlab.gp.likelihoods import Threshold
 
 _WEAKEST_SITE = 1e-9  # a cavity lies in the difference from the site's own variance
@@ -37,20 +38,56 @@ def fit_margins(
     on_sweep: Callable[[int], object],
     patience: Patience,
 ) -> EPFit:
-    """It starts from the fit with `shared` variances, unless that is worse than guessing."""
+    """EP misjudges the margins of one row, as they are so correlated, and that error is taken off.
+
+    It is measured under the cavities of the fit with `shared` variances, where the row's exact mass
+    is known. That gives the starting sites too, unless the shared fit is worse than guessing.
+    """
     rivals = labels.rivals
     variance = np.broadcast_to(2 * kernel.diagonal(), rivals.shape)[rivals]
-    positive, start = Threshold(np.ones(len(variance)), np.zeros(len(variance))), None
+    positive = Threshold(np.ones(len(variance)), np.zeros(len(variance)))
+    start, shortfall = None, 0.0
     if shared.converged or shared.log_evidence > -len(kernel) * np.log(labels.classes):
         mean, spread = shared.cavities
-        alone = Cavities(labels.gaps(mean)[rivals], (2 * spread * rivals)[rivals])
-        start = matching_sites(alone, positive(alone.mean, alone.variance))
+        alone = _rows_alone(labels.gaps(mean) / np.sqrt(spread), rivals, positive, patience)
+        deviation = (np.sqrt(spread) * rivals)[rivals]
+        start = Sites(alone.sites.precision / deviation**2, alone.sites.shift / deviation)
+        if shared.converged and alone.converged:
+            shortfall = float(labels(mean, spread).log_mass.sum()) - alone.log_evidence
     workspace = np.empty((labels.classes, *kernel.shape))
 
     def cavities(sites: Sites) -> Cavities | None:
         return _cavities(kernel, rivals, sites, workspace)
 
-    return sweeps_from(cavities, variance, positive, start, start, on_sweep, patience)
+    fit = sweeps_from(cavities, variance, positive, start, start, on_sweep, patience)
+    return replace(fit, log_evidence=fit.log_evidence + shortfall)
+
+
+def _rows_alone(
+    gaps: np.ndarray, rivals: np.ndarray, positive: Threshold, patience: Patience
+) -> EPFit:
+    """EP on the margins gap_c + t - e_c of independent rows, for unit normals t and e_c."""
+
+    def cavities(sites: Sites) -> Cavities:
+        precision, shift = (_table(rivals, each) for each in sites)
+        # What each site says of t, and then what all the others do.
+        weight, pull = precision / (1 + precision), (shift - precision * gaps) / (1 + precision)
+        total = 1 + weight.sum(axis=0)
+        others = total - weight
+        t = (pull.sum(axis=0) - pull) / others
+        terms = t * (pull - weight * t) * others / total + np.log(others / total)
+        log_normalizer = -float(terms.sum() + np.log(total).sum()) / 2
+        return Cavities((gaps + t)[rivals], (1 + 1 / others)[rivals], log_normalizer)
+
+    start = Sites(np.zeros(positive.shape), np.zeros(positive.shape))
+    return sweeps_from(cavities, start.shift, positive, start, None, lambda _: None, patience)
+
+
+def _table(rivals: np.ndarray, margins: np.ndarray) -> np.ndarray:
+    """(classes, rows), with 0 for a row's own class."""
+    values = np.zeros(rivals.shape)
+    values[rivals] = margins
+    return values
 
 
 def _cavities(
@@ -60,12 +97,7 @@ def _cavities(
     precision = np.maximum(sites.precision, _WEAKEST_SITE)
     inverses, log_determinant = [matrix.T for matrix in workspace], 0.0  # as LAPACK lays them out
 
-    def table(margins: np.ndarray) -> np.ndarray:
-        values = np.zeros(rivals.shape)
-        values[rivals] = margins
-        return values
-
-    for inverse, variances in zip(inverses, table(1 / precision), strict=True):
+    for inverse, variances in zip(inverses, _table(rivals, 1 / precision), strict=True):
         inverse[:] = kernel.T
         np.fill_diagonal(inverse, kernel.diagonal() + variances)
         if lapack.dpotrf(inverse, lower=True, overwrite_a=True)[1]:
@@ -89,7 +121,7 @@ def _cavities(
         return np.array([blas.dsymv(1.0, inverse, vector, lower=True) for inverse, vector in pairs])
 
     def solve(shift: np.ndarray) -> np.ndarray:
-        readings = table(shift / precision)
+        readings = _table(rivals, shift / precision)
         half = blas.dtrmv(whiten, each_times(readings).sum(axis=0), lower=True)
         return each_times(readings - blas.dtrmv(whiten, half, lower=True, trans=1))
 
