@@ -11,15 +11,20 @@ from occamlab.data.examples import Arrays, Examples, Split
 from occamlab.data.holding_out import TEST_SHARE
 from occamlab.data.lazy import LazyRows
 from occamlab.data.numbering import description
-from occamlab.data.readers.rows import rows_that_fit
 from occamlab.data.surveying import all_classes, as_classes
 
 _BATCH = 32
+# 128 MB of float32. An audit holds several copies, and must stay under 2 GB with large images.
+_MOST_VALUES, _FEWEST_ROWS = 32_000_000, 32
+
+
+def sample_size(most_rows: int, row_size: int) -> int:
+    return min(most_rows, max(_FEWEST_ROWS, _MOST_VALUES // row_size))
 
 
 def sampled(split: Split[Examples], most_rows: int, seed: int) -> Split[Dataset]:
     """At most `most_rows` in both parts together, and fewer if the rows are large."""
-    most = min(most_rows, rows_that_fit(math.prod(split.train.input_shape)))
+    most = sample_size(most_rows, math.prod(split.train.input_shape))
     tested = min(len(split.test), max(1, round(TEST_SHARE * most), most - len(split.train)))
     rng = np.random.default_rng(seed)
     parts = [

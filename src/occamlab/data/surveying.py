@@ -14,7 +14,7 @@ from occamlab.data.labels import read_labels, task_of_sample
 from occamlab.data.readers.items import Item, Shape
 from occamlab.data.readers.rows import Rows
 
-_PROBED, _AT_EACH_END, _BATCH = 2000, 50, 100
+_PROBED, _AT_EACH_END, _CHECKED, _BATCH = 2000, 50, 100, 32
 SCANNED_ROWS = 50_000  # up to here, training reads every label first
 _RARE = 3  # rows of a class in the probe; with one so rare, others were probably missed
 _MARKS = 32
@@ -50,7 +50,7 @@ def survey(rows: Rows, *, thorough: bool) -> Survey:
     ends = np.arange(-_AT_EACH_END, _AT_EACH_END) % count  # where a sorted source has rare classes
     probed, known = np.union1d(chosen, ends), rows.known_labels()
     if known is not None and not thorough and not rows.reader.pads:
-        few = np.sort(chosen[:_BATCH])
+        few = np.sort(chosen[:_CHECKED])
         if _agree(known, few, (found := _read(rows, few)).labels):
             return Survey(known, found.shapes, is_complete=True)
     found = _read(rows, probed)

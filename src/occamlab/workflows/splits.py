@@ -12,9 +12,9 @@ from occamlab.data.folders import read_image_folder, size_note
 from occamlab.data.holding_out import TEST_SHARE
 from occamlab.data.lazy import lazy_split
 from occamlab.data.readers.loaders import is_torch_source, tensor_pair
-from occamlab.data.readers.rows import SMALL_VALUES, Purpose, Rows, rows_that_fit
+from occamlab.data.readers.rows import SMALL_VALUES, Purpose, Rows
 from occamlab.data.readers.text import is_text_file, read_windows
-from occamlab.data.sampling import sampled
+from occamlab.data.sampling import sample_size, sampled
 from occamlab.data.sources import is_image_source
 from occamlab.data.surveying import SCANNED_ROWS
 from occamlab.models import transformer
@@ -70,12 +70,12 @@ def sampled_split(
             require_classifier(model)
             test = _opened_like(test, data.reader.image_shape, "sample", seed)
             return sampled(lazy_split(data, test, seed, thorough=False, **tags), most_rows, seed)
-        data = data.sample(min(most_rows, rows_that_fit(1)), seed)
+        data = data.sample(most_rows, seed)
         tags = {role: data.of_these(values) for role, values in tags.items()}
     rows = classifier_data(model, data)
     test = _opened_like(test, rows.image_shape, "sample", seed)
     if isinstance(test, Rows) and not test.is_small:
-        test = test.sample(round(TEST_SHARE * min(most_rows, rows_that_fit(test.first.size))), seed)
+        test = test.sample(round(TEST_SHARE * sample_size(most_rows, test.first.size)), seed)
         rows = rows.noted(*test.notes)
     split = rows.split(seed, test=test, **tags)
     if rows.source_size and test is None:  # each part has its share of the source

@@ -26,11 +26,6 @@ _WITHOUT_LENGTH = 250_000  # rows of a stream that may have no end
 _PIXELS = "PIL images were put channels first, and divided by 255."
 
 
-def rows_that_fit(row_size: int) -> int:
-    """How many rows count as few, and so how large a sample may be."""
-    return max(PROBED_ROWS, min(SMALL_ROWS, SMALL_VALUES // max(row_size, 1)))
-
-
 class Rows:
     """A map Dataset is read on demand. A stream is read now, as far as the `purpose` needs.
 
@@ -75,7 +70,7 @@ class Rows:
 
     @property
     def is_small(self) -> bool:
-        return self.positions is None and len(self) <= rows_that_fit(self.first.size)
+        return self.positions is None and len(self) <= _few_rows(self.first.size)
 
     @property
     def is_text(self) -> bool:
@@ -169,6 +164,10 @@ class Rows:
 
 def _capacity(purpose: Purpose, row_size: int, length: int | None) -> int:
     if purpose == "sample":
-        return rows_that_fit(row_size)
+        return _few_rows(row_size)
     values = _STORED_VALUES if purpose == "train" and length else MAX_VALUES
     return min(max(length or 0, _WITHOUT_LENGTH), values // max(row_size, 1))
+
+
+def _few_rows(row_size: int) -> int:
+    return max(PROBED_ROWS, min(SMALL_ROWS, SMALL_VALUES // max(row_size, 1)))
