@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 from torch import nn
 
 import occamlab as ol
@@ -114,9 +116,19 @@ def test_texts(reviews, tmp_path):
 def test_images(pets):
     result = ol.train("cnn:width=2,hidden=4", pets, image_size=8, **QUICK)
     files = sorted((pets / "val").rglob("*.png"))
-    for rows in (pets / "val", files):
+    for rows in (pets / "val", files, [Image.open(file).copy() for file in files]):
         assert_scored_alike(result, rows, [0, 0, 1, 1])
     assert np.array_equal(result.predict_proba(files[2]), result.predict_proba(files)[[2]])
+    with pytest.raises(ol.InputError, match="paths or PIL images"):
+        result.predict(np.zeros((1, 3, 8, 8)))
+
+
+def test_the_table_model_gives_a_row_the_same_bits_wherever_it_stands(small_effort, tmp_path):
+    x = np.random.default_rng(0).normal(size=(500, 30))
+    result = ol.train(None, (x[:40], Y[:40]), effort=replace(small_effort, steps=3))
+    whole, loaded = result.predict_proba(x), reopened(result, tmp_path)
+    for rows in (slice(None, None, -1), slice(3, 200), slice(77, 78)):
+        assert np.array_equal(loaded.predict_proba(x[rows]), whole[rows])
 
 
 def test_arrays_in_any_form_with_agds_scaling(tmp_path):

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from PIL import Image, ImageOps
 
 from occamlab._core.errors import InputError
 from occamlab._core.files import as_path
@@ -20,7 +21,7 @@ from occamlab.data.examples import Examples
 from occamlab.data.labels import CONVENTIONAL_NAMES
 from occamlab.data.new_rows.tables import NewTable
 from occamlab.data.readers.formats import TABLE_SUFFIXES, parquet_parts, read_table
-from occamlab.data.readers.image_folder import SUFFIXES, open_image
+from occamlab.data.readers.image_folder import SUFFIXES, eight_bit, open_image
 from occamlab.data.readers.images import find_sets
 from occamlab.data.readers.loaders import input_batches, is_torch_source
 from occamlab.data.readers.npz import read_npz
@@ -41,16 +42,26 @@ def is_path(rows: Any) -> bool:
     return isinstance(rows, str | os.PathLike)
 
 
-def are_paths(rows: Any) -> bool:
-    is_list = isinstance(rows, list | tuple | Iterator) or getattr(rows, "ndim", 0) == 1
-    return is_path(rows) or (is_list and (isinstance(rows, Iterator) or all(map(is_path, rows))))
+def are_files(rows: Any) -> bool:
+    """Whether these are paths or PIL images, one or several."""
+    is_list = isinstance(rows, list | tuple) or getattr(rows, "ndim", 0) == 1
+    files = rows if is_list else [rows]
+    return isinstance(rows, Iterator) or all(
+        is_path(f) or isinstance(f, Image.Image) for f in files
+    )
+
+
+def as_file(image: Image.Image) -> io.BytesIO:
+    """So that it is read just as a file would be."""
+    eight_bit(ImageOps.exif_transpose(image)).convert("RGB").save(file := io.BytesIO(), "BMP")
+    return file
 
 
 def are_images(rows: Any) -> bool:
     """Whether these are image files, or a folder that holds no other kind of data."""
     if is_path(rows) and (path := as_path("rows", rows)).is_dir():
         return not (find_sets(path) or parquet_parts(path))
-    return os.fspath(rows).lower().endswith(SUFFIXES) if is_path(rows) else are_paths(rows)
+    return os.fspath(rows).lower().endswith(SUFFIXES) if is_path(rows) else are_files(rows)
 
 
 def is_pair(rows: Any, shapes: Sequence[Shape]) -> bool:

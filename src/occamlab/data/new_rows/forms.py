@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from PIL import Image
 
 from occamlab._core.arguments import numeric_array
 from occamlab._core.errors import InputError
@@ -29,7 +30,7 @@ from occamlab.data.new_rows.text_files import loose, next_block, open_text
 from occamlab.data.packing import Entry, Layout, pack, require_same_layout
 from occamlab.data.readers.cells import MISSING, tidy
 from occamlab.data.readers.formats import TABLE_SUFFIXES
-from occamlab.data.readers.image_folder import image_files, load_images
+from occamlab.data.readers.image_folder import SCALING, image_files, load_images
 from occamlab.data.readers.loaders import input_batches, is_torch_source
 from occamlab.data.readers.table import is_frame
 from occamlab.data.tabular import Columns
@@ -114,8 +115,13 @@ class ImageRows:
 
     def parts(self, rows: Any, filled: Filled) -> Iterator[Part]:
         shape = (3, self.size, self.size)
-        if not arrays.are_paths(rows):
-            return ArrayRows((shape,), "float32", largest=3).parts(rows, filled)
+        if isinstance(rows, Examples) and rows.scaling.startswith(SCALING):
+            return ArrayRows((shape,), "float32").parts(rows, filled)
+        if not arrays.are_files(rows):  # numbers do not show how they were cut and scaled
+            raise InputError(
+                "The model was trained on a folder of images. Pass a folder, paths or PIL images, "
+                f"not this {type(rows).__name__}."
+            )
         return _images(rows, shape, lambda paths: load_images(paths, self.size))
 
 
@@ -155,8 +161,8 @@ class ArrayRows:
 
     def _shaped(self, given: Any) -> np.ndarray:
         x, shape = numeric_array("rows", given), self.shapes[0]
-        is_batch = x.shape[1:] in self.shapes or (x.ndim == 1 and math.prod(shape) == 1)
-        if not (is_batch or x.shape in self.shapes) or not x.size:
+        known = set(map(_squeezed, self.shapes))
+        if known.isdisjoint(map(_squeezed, (x.shape[1:], x.shape))) or not x.size:
             raise InputError(
                 f"The rows have shape {x.shape}, but each training row had shape {shape}."
             )
@@ -229,8 +235,8 @@ def form_of(train: Examples) -> Form:
         return TableRows(raw.encoding)
     if isinstance(raw, Texts):
         return TextRows(raw.choice.column or "text", raw.vocabulary)
-    if train.kind == "image folder":
-        return ImageRows(train.input_shape[-1])
+    if train.scaling.startswith(SCALING):
+        return ImageRows(math.isqrt(math.prod(train.input_shape) // 3))
     x = np.asarray(train.x) if hasattr(train, "x") else train.take(np.arange(min(len(train), 8)))[0]
     largest = 0 if train.indexed else float(max(x.max(), -x.min()))
     pixels = "divided by 255" in train.scaling and len(train.input_shape) == 3
@@ -277,12 +283,22 @@ def restored_layout(saved: list[dict[str, Any]]) -> Layout:
 
 
 def _images(rows: Any, shape: Shape, read: Any) -> Iterator[Part]:
-    files, step = image_files(rows), arrays.rows_at_once(shape)
+    step, given = arrays.rows_at_once(shape), [rows] if isinstance(rows, Image.Image) else rows
+    given = given if arrays.is_path(given) else list(given)
+    if isinstance(given, list) and all(isinstance(each, Image.Image) for each in given):
+        for start in range(0, len(given), step):
+            yield Part(read(list(map(arrays.as_file, given[start : start + step]))), {})
+        return
+    files = image_files(given)
     root = as_path("rows", rows) if arrays.is_path(rows) else None
     for start in range(0, len(files), step):
         some = files[start : start + step]
         names = (file.relative_to(root) if root and root != file else file for file in some)
         yield Part(read(some), {"file": pa.array(spell(os.fsencode(n.as_posix())) for n in names)})
+
+
+def _squeezed(shape: Shape) -> Shape:
+    return tuple(side for side in shape if side != 1)
 
 
 def _names_a_file(text: str) -> bool:

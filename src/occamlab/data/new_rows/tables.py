@@ -44,6 +44,7 @@ class NewTable:
         left_out: list[int] = []
         part = None
         for part in self._parts(left_out):
+            part = _with_empty_records(part, self.wanted)
             present = set(map(loose, part.cells))
             missing = [name for name in self.wanted if loose(name) not in present]
             if missing and not part.sparse:
@@ -183,6 +184,13 @@ class _Part(RawTable):
     @cached_property
     def marks(self) -> set[str]:
         return self.whole.marks
+
+
+def _with_empty_records(part: RawTable, wanted: Collection[str]) -> RawTable:
+    """The fields of a column of records are columns, even where no row has a record."""
+    empty = tuple(f"{name}." for name, cells in part.cells.items() if cells.type == pa.null())
+    absent = (name for name in wanted if name.startswith(empty) and name not in part.cells)
+    return replace(part, cells={**part.cells, **dict.fromkeys(absent, pa.nulls(len(part.lines)))})
 
 
 def _record(path: Path, number: int, line: str) -> dict[str, Any]:

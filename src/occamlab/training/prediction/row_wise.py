@@ -1,6 +1,7 @@
 """Running a trained module so that a row's result depends on that row alone."""
 
 import math
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -26,18 +27,21 @@ class RowWise:
     is_body: bool = False
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        """Rounding varies with a batch's size and with torch's threads, so neither ever varies."""
+        """Rounding varies with a batch's size, a row's place in it and torch's threads.
+
+        So the size is fixed, a row's own bytes choose its place, and each batch has one thread.
+        """
         x, size = x.reshape(len(x), *self.shape), math.prod(self.shape)
-        rows = 256 if size <= 1024 and x.dtype.kind == "f" else 32 if size <= 16_384 else 16
-        places = np.minimum(np.arange(-(-len(x) // rows) * rows), len(x) - 1).reshape(-1, rows)
-        is_shared = len(places) > 1 and device_of(self.module) == CPU
+        on_cpu = device_of(self.module) == CPU
+        rows = 64 if size <= 4096 and x.dtype.kind == "f" else 16 if size <= 16_384 else 4
+        batches, places = _seating(x, rows if on_cpu else 8 * rows)
+        run = ordered_map if on_cpu and len(batches) > 1 else map
         with self._evaluating():
-            results = (ordered_map if is_shared else map)(lambda some: self._pass(x[some]), places)
-            return np.concatenate(list(results))[: len(x)]
+            return np.concatenate(list(run(lambda batch: self._pass(x[batch]), batches)))[places]
 
     def at_once(self, x: np.ndarray) -> np.ndarray:
         with self._evaluating():
-            return self._pass(x.reshape(len(x), *self.shape).copy())
+            return self._pass(x.reshape(len(x), *self.shape))
 
     def mixes(self, x: np.ndarray) -> bool:
         """Whether the middle row's result changes with the other rows."""
@@ -47,6 +51,7 @@ class RowWise:
 
     def _pass(self, x: np.ndarray) -> np.ndarray:
         module, runner, device = self.module, self.runner, device_of(self.module)
+        x = torch.tensor(x).numpy()  # aligned as torch aligns, which rounding also depends on
         with single_threaded(), torch.no_grad(), explaining_failures(module, self.shape):
             if self.is_body:
                 inputs = runner.inputs(module, x, device)
@@ -63,3 +68,17 @@ class RowWise:
         finally:
             for layer in training:
                 layer.training = True
+
+
+def _seating(x: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows in each batch, with row 0 in the spare places; and each row's place in them all."""
+    taken, seats, places = [0] * size, dict[bytes, int](), []
+    for content in map(np.ndarray.tobytes, x):
+        if (place := seats.get(content)) is None:
+            column = zlib.crc32(content) % size
+            place = seats[content] = taken[column] * size + column
+            taken[column] += 1
+        places.append(place)
+    batches = np.zeros(max(taken) * size, np.int64)
+    batches[places] = np.arange(len(x))
+    return batches.reshape(-1, size), np.array(places)
