@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from occamlab._core.estimate import Estimate
 from occamlab.bounds import pac_bayes
-from occamlab.gp.signs import MAX_CLASSES
 from occamlab.kernels.network_kernel import ModelEvidence
 from occamlab.report.section import Summary
 from occamlab.workflows.problem import Problem, kept
@@ -82,10 +81,7 @@ def bound_from(log_evidence: Estimate, m: int, delta: float = DELTA) -> Estimate
 
 
 @kept
-def audit_bound(problem: Problem) -> Bound | None:
-    """None for a regression, and for more classes than the evidence takes."""
-    if not 0 < len(problem.split.train.classes) <= MAX_CLASSES:
-        return None
+def audit_bound(problem: Problem) -> Bound:
     return bound_on(problem, bound_rows(problem))
 
 

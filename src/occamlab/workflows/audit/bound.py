@@ -3,14 +3,12 @@
 from dataclasses import replace
 
 from occamlab._core.estimate import Estimate, percent
-from occamlab.gp.signs import MAX_CLASSES
 from occamlab.report.section import Block, Finding, Section, Table
 from occamlab.workflows.bounding import DELTA, Bound, audit_bound, evidence_facts
 from occamlab.workflows.margins import clearly_above
 from occamlab.workflows.problem import Problem
 from occamlab.workflows.trial import full_trial
 
-_TITLE = "A bound on the test error"
 _ASSUMPTION = "The bound assumes that training and test rows are independent draws from one source."
 _NODES = (
     "Nodes of one graph are not: they share neighbours, the model sees the test nodes' features, "
@@ -19,16 +17,14 @@ _NODES = (
 
 
 def section(problem: Problem) -> Section:
-    if (bound := audit_bound(problem)) is None:
-        reason = f"The bound takes at most {MAX_CLASSES:,} classes."
-        return Section(_TITLE, {"bound": None, "bound_reason": reason}, body=[reason])
+    bound = audit_bound(problem)
     finding = bound_finding(bound, full_trial(problem).test_error)
     summary = {"bound": {"m": bound.m, "delta": DELTA, **bound.summary}}
     if (train := problem.split.train).kind == "graph":
         finding = _were_independent(finding, "nodes", _NODES)
     elif train.group or train.time:
         finding = _were_independent(finding, "rows", "Rows that come in groups or in time are not.")
-    return Section(_TITLE, summary, [finding], _body(bound))
+    return Section("A bound on the test error", summary, [finding], _body(bound))
 
 
 def bound_finding(bound: Bound, trained: Estimate | None) -> Finding:

@@ -23,7 +23,7 @@ def section(problem: Problem) -> Section:
     trial, task, (train, test) = full_trial(problem), problem.task, problem.split
     constant = task.baseline(train.y, test.y)
     linear = linear_baseline(problem.split, task, problem.seed)
-    bound = audit_bound(problem)
+    bound = None if train.targets else audit_bound(problem).error
     trainer = problem.trainer.name if problem.trainer else None
     by_target = _target_errors(problem, trial, linear)
     summary = {
@@ -43,9 +43,7 @@ def section(problem: Problem) -> Section:
         columns = zip(train.targets, *by_target.values(), strict=True)
         rows = [[Names([name]), *map(task.show, each)] for name, *each in columns]
         body.append(Table(rows, ["Target", *by_target]))
-    finding = training_finding(
-        trial, task, trainer, constant, linear, bound.error if bound else None
-    )
+    finding = training_finding(trial, task, trainer, constant, linear, bound)
     return Section("Test error", summary, [finding], [*body, *_run(trial, task, trainer)])
 
 
