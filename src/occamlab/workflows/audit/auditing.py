@@ -57,6 +57,7 @@ def audit(
     trainer: Callable[..., Any] | str | None = None,
     group: Any = None,
     time: Any = None,
+    image_size: int | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     device: Device = "cpu",
 ) -> Report:
@@ -80,12 +81,14 @@ def audit(
             and trains it in place or returns the trained one.
         group: A column, or a value for each row. One group's rows stay on one side of the split.
         time: A column, or a value for each row. The latest rows are the test set.
+        image_size: The side to which a folder's images are resized.
         checkpoint: A file of the model's trained weights. The section on features then describes
             those, in place of the audit's own short run.
         device: Where networks are run and trained, such as "cuda".
     """
     options: dict[str, Any] = {"test": test, "init": init, "checkpoint": checkpoint, "seed": seed}
     options |= {"effort": effort, "trainer": trainer, "group": group, "time": time}
+    options["image_size"] = image_size
     options["device"] = None if checked_device(device) == CPU else str(device)
     command = python_call("audit", {"model": model, "data": data}, **options)
     return audit_report(audit_problem(model, data, **options), command)

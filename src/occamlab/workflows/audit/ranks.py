@@ -82,10 +82,11 @@ def _summary(curve: RankCurve, labels: Placement, kernel: str) -> Summary:
 
 def _finding(curve: RankCurve, labels: Placement, halves: str) -> Finding:
     median, last = _log_rank_holding(curve, 50), f"2^{curve.m}"
+    most = power(_log_rank_holding(curve, 95))
     detail = (
         f"On {curve.m} inputs there are {last} labellings. At infinite width, the likeliest "
         f"{power(median)} hold half of the probability, and the likeliest "
-        f"{power(_log_rank_holding(curve, 95))} hold 95%."
+        f"{most} hold 95%."
     )
     if median > _FLAT * curve.m * math.log(2):
         detail += " So this prior is almost as flat as coin flips."
@@ -98,7 +99,7 @@ def _finding(curve: RankCurve, labels: Placement, halves: str) -> Finding:
         detail += f" The true labels have probability {power(labels.log_probability)}."
     if halves:  # which nobody asked about, so they stay out of the title
         detail += f" {title}.{halves}"
-        title = f"Half of the prior's probability is on {power(median)} of {last} labellings"
+        title = f"95% of the prior's probability is on {most} of {last} labellings"
     advice = (
         "A lower rank means that the prior favours these labels more: coin flips rank near "
         f"2^{curve.m - 1}. The measured error and the bound rest on more rows."

@@ -1,11 +1,14 @@
 """The trained model's error on the user's own task, beside a constant answer and a linear model."""
 
+from dataclasses import replace
+
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from occamlab._core.estimate import Estimate
 from occamlab.data.tasks import Regression, Task
+from occamlab.report.formatting import first_few
 from occamlab.report.section import Block, Finding, Names, Plot, Section, Table
 from occamlab.report.style import BLUE, GRAY, INK, panels
 from occamlab.workflows.baselines import LinearBaseline, linear_baseline
@@ -44,6 +47,10 @@ def section(problem: Problem) -> Section:
         rows = [[Names([name]), *map(task.show, each)] for name, *each in columns]
         body.append(Table(rows, ["Target", *by_target]))
     finding = training_finding(trial, task, trainer, constant, linear, bound)
+    if own := by_target.get(_TRAINED):
+        named = [f"{name} {task.show(e)}" for name, e in zip(train.targets, own, strict=True)]
+        detail = f"{finding.detail} The network's error by target: {first_few(named)}."
+        finding = replace(finding, detail=detail)
     return Section("Test error", summary, [finding], [*body, *_run(trial, task, trainer)])
 
 
@@ -112,7 +119,7 @@ def _constant_name(task: Task) -> str:
 def _error_name(task: Task) -> str:
     if not isinstance(task, Regression):
         return "error"
-    return "root mean square error" + f" over all {task.outputs:,} targets" * (task.outputs > 1)
+    return "root mean square error" + f" over the {task.outputs:,} targets" * (task.outputs > 1)
 
 
 def _target_errors(
