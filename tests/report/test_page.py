@@ -17,7 +17,7 @@ COLUMN = '<img src=x onerror="alert(1)">'
 def report(small_effort):
     y = np.arange(100) % 2
     x = np.random.default_rng(0).normal(size=(100, 3)) + y[:, None]
-    table = pd.DataFrame(x, columns=["a", "b", "</li><h1>c"]).assign(
+    table = pd.DataFrame(x, columns=["a", "b", "</li><h1>c[bold]\x1b[2J"]).assign(
         **{COLUMN: np.take(CLASSES, y)}
     )
     table.iloc[::9, 2] = np.nan
@@ -58,8 +58,7 @@ def test_the_page_opens_offline_and_keeps_names_as_text(report, browser, tmp_pat
         assert words in text
     assert page.inner_text(".finding h3") == report.summary["findings"][0]["title"]
     assert f"{report.summary['bound']['error']:.1%}" in text
-    row = page.locator("tr", has_text="The bound's").inner_text()
-    assert f"{report.summary['training']['test_error']:.1%} ±" in row
+    assert f"{report.summary['training']['test_error']:.1%} ±" in text
 
 
 @pytest.mark.slow

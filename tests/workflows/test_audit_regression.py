@@ -41,9 +41,16 @@ def test_errors_are_in_each_targets_unit_beside_the_baselines(small_effort):
         assert shown.count("need classes") == 1
 
 
-def test_a_final_sigmoid_is_part_of_the_model(small_effort):
-    model = nn.Sequential(nn.Linear(3, 16), nn.ReLU(), nn.Linear(16, 1), nn.Sigmoid())
-    problem = prepare(model, 1 / (1 + np.exp(-TARGETS[:, 1] * 100)), small_effort)
+@pytest.mark.parametrize(
+    ("ending", "y"),
+    [
+        (nn.Sigmoid(), 1 / (1 + np.exp(-100 * TARGETS[:, 1]))),
+        (nn.Softplus(), 1e5 * TARGETS[:, 1] + 5e4),
+    ],
+)
+def test_a_final_squash_is_part_of_the_model(small_effort, ending, y):
+    model = nn.Sequential(nn.Linear(3, 16), nn.ReLU(), nn.Linear(16, 1), ending)
+    problem = prepare(model, y, small_effort)
     run, test = trial.full_trial(problem), problem.split.test
     misses = run.learned[1](torch.tensor(test.x)).detach().numpy()[:, 0] - test.y
     assert run.test_error.value == pytest.approx(np.sqrt(np.mean(misses**2)), rel=1e-4)

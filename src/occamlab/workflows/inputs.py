@@ -75,6 +75,7 @@ def data_blocks(data: Summary, task: Summary) -> list[Table | Notes]:
         ("Rows", f"{data['train_rows']:,} for training, and {data['test_rows']:,} for testing"),
         ("Each input", f"{size} {'tokens' if data['kind'] == 'tokens' else 'features'}"),
         ("Task", task["name"].capitalize()),
+        ("Classes", Names(data["class_names"]) if data["classes"] else None),
         ("Column to predict", Names(columns) if columns else None),
     ]
     return [Table(facts), Notes([data["scaling"], *data["notes"]])]

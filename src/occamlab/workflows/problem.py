@@ -27,7 +27,7 @@ from occamlab.models.reading.network import Network
 from occamlab.models.running.devices import Device, checked_device
 from occamlab.workflows.effort import Effort, checked_effort
 from occamlab.workflows.saved_model import SavedModel
-from occamlab.workflows.trainer import Trainer
+from occamlab.workflows.trainer import UserTrainer
 
 Result = TypeVar("Result")
 
@@ -58,7 +58,7 @@ class Problem:
     device: torch.device
     effort: Effort
     saved: SavedModel | None = None
-    trainer: Trainer | None = None
+    trainer: UserTrainer | None = None
     _kept: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -75,7 +75,7 @@ class Problem:
     ) -> Self:
         """`model` is anything that `audit` takes. None is the data's default."""
         seed, device, effort = seed_number(seed), checked_device(device), checked_effort(effort)
-        trainer = None if trainer is None else Trainer.of(trainer)
+        trainer = None if trainer is None else UserTrainer.of(trainer)
         if isinstance(split.train, Arrays):
             model, split = adapt_split(model, split, device)
             x = split.train.x

@@ -33,7 +33,7 @@ class TrainerError(InputError):
 
 
 @dataclass(frozen=True)
-class Trainer:
+class UserTrainer:
     """A function that trains a module in place, or returns it. `name` is for reports."""
 
     function: Callable[..., Any]
@@ -118,6 +118,9 @@ class Trainer:
                 f"{counted(network.outputs, 'output')}, and returned one with {runner.outputs}."
             )
         return replace(runner, squash=0) if keeps_squash else runner
+
+
+Trainer = UserTrainer
 
 
 def _as_built(module: nn.Module) -> nn.Module:

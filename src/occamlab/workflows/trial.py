@@ -1,7 +1,10 @@
 """Training a draw on the user's own task: by a short run of ours, or by the user's trainer."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,23 +13,25 @@ from torch import nn
 from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
 from occamlab.data.examples import Examples, Pair
-from occamlab.data.tasks import Regression, Task
+from occamlab.data.tasks import Calibration, Regression, Task
 from occamlab.models.reading.model import REFERENCE_ROWS, SAMPLE_ROWS
-from occamlab.models.reading.network import Network
-from occamlab.models.running.devices import cpu_float64, using
+from occamlab.models.reading.network import Network, as_numpy
+from occamlab.models.running.devices import using
 from occamlab.models.running.threads import single_threaded
 from occamlab.report.section import Summary
 from occamlab.training.draws import fit_draw
-from occamlab.training.measuring import each_batch
-from occamlab.training.output_layer import find_output_layer
+from occamlab.training.measuring import as_arrays, each_batch, joined
+from occamlab.training.optimizers import optimizer_for
+from occamlab.training.output_layer import find_output_layer, last_linear_layer
 from occamlab.training.settings import Settings, steps_for
 from occamlab.training.units import learnable
 from occamlab.workflows.bounding import bound_rows
 from occamlab.workflows.problem import Problem, kept
 from occamlab.workflows.summaries import measured
 
+_Start = Callable[[nn.Module], object]
+
 OPTIMIZER, BATCH_SIZE = "modular", 64
-RECIPE = {"optimizer": OPTIMIZER, "loss": "cross-entropy", "batch_size": BATCH_SIZE}
 _FITTED = 0.02  # a run with more of its training rows wrong than this is underfitted
 
 # Work is in multiply-adds, or their worth, at the standard effort.
@@ -136,11 +141,17 @@ def _short_run(problem: Problem, train: Examples, label: str) -> Trial:
     wanted = effort.trial_epochs * max(_STEPS_AN_EPOCH, steps_for(1, m, BATCH_SIZE))
     steps = min(wanted, _affordable_steps(problem, network))
     try:
-        task = _learnable(problem, train)
+        task, start = _learnable(problem, train)
         settings = Settings(
             steps=steps, batch_size=BATCH_SIZE, task=task, train_rows=BATCH_SIZE, seed=problem.seed
         )
-        module, run = fit_draw(network, OPTIMIZER, train, settings, label=label)
+
+        def optimizer(module: nn.Module) -> Any:
+            if start:
+                start(module)
+            return optimizer_for(module, OPTIMIZER, steps)
+
+        module, run = fit_draw(network, optimizer, train, settings, label=label)
     except InputError as error:
         return Trial(m, reason=str(error))
     if run.diverged:
@@ -148,14 +159,25 @@ def _short_run(problem: Problem, train: Examples, label: str) -> Trial:
     return Trial(m, steps, task=task, learned=(network, module))
 
 
-def _learnable(problem: Problem, train: Examples) -> Task:
-    """As in `train`, a regression is learned in standard scores if its last layer can undo that."""
+def _learnable(problem: Problem, train: Examples) -> tuple[Task, _Start | None]:
+    """As in `train`, a regression is learned in standard scores if its last layer can undo that.
+
+    Otherwise, as behind a softplus, that layer starts at the targets' size if it fits them better.
+    """
     if not isinstance(task := problem.task, Regression):
-        return task
+        return task, None
     network, (x, y) = problem.full_network, train.take(np.arange(min(len(train), REFERENCE_ROWS)))
+    draw, runner, sample = partial(network.draw, problem.seed), network.runner, x[:SAMPLE_ROWS]
     with single_threaded(), torch.inference_mode(False):
-        scores = network.forward(spare := network.draw(problem.seed), x)
-        return learnable(task, find_output_layer(spare, network.runner, x[:SAMPLE_ROWS]), scores, y)
+        scores, layer = network.forward(draw(), x), find_output_layer(draw(), runner, sample)
+        learned = learnable(task, layer, scores, y)
+        if layer or not (last := last_linear_layer(draw(), runner, sample)):
+            return learned, None
+        start = partial(last.calibrate, calibration=Calibration(task.spread, task.mean))
+        start(module := draw())
+        started = runner.evaluate(module, network.arrange(x))
+    after, before = (learned.log_losses(each, y).mean() for each in (as_numpy(started), scores))
+    return learned, start if after < before else None
 
 
 def _measured(run: Trial, problem: Problem, train: Examples, test: Examples) -> Trial:
@@ -168,8 +190,8 @@ def _measured(run: Trial, problem: Problem, train: Examples, test: Examples) -> 
 
     def outputs(part: Examples, most: int) -> Pair:
         with single_threaded(), using(network.device):
-            batches = each_batch(_as_arrays, module, network.runner, part, most, settings)
-        scores, targets = map(np.concatenate, zip(*batches, strict=True))
+            batches = each_batch(as_arrays, module, network.runner, part, most, settings)
+        scores, targets = joined(batches)
         if not np.isfinite(scores).all():
             raise InputError("Training diverged: some of the model's outputs are NaN or infinite.")
         return scores, targets
@@ -183,10 +205,6 @@ def _measured(run: Trial, problem: Problem, train: Examples, test: Examples) -> 
     return replace(
         run, test_rows=len(held[1]), train_error=fit.value, test_error=found, tested=held
     )
-
-
-def _as_arrays(scores: torch.Tensor, targets: torch.Tensor) -> Pair:
-    return cpu_float64(scores).numpy(), targets.cpu().numpy()
 
 
 def _affordable_steps(problem: Problem, network: Network) -> int:

@@ -27,7 +27,7 @@ from occamlab.workflows.restoring import open_checkpoint
 from occamlab.workflows.saved_model import Standardization
 from occamlab.workflows.splits import sampled_split
 from occamlab.workflows.summaries import python_call, run_summary
-from occamlab.workflows.trainer import Trainer
+from occamlab.workflows.trainer import UserTrainer
 
 # In the order of the page and of the summary's findings.
 SECTIONS = [
@@ -111,7 +111,7 @@ def audit_problem(
     standardize: Standardization | None = None,
 ) -> Problem:
     effort, saved = checked_effort(effort), None
-    trainer = None if trainer is None else Trainer.of(trainer)  # a bad one costs no wait
+    trainer = None if trainer is None else UserTrainer.of(trainer)  # a bad one costs no wait
     reading: dict[str, Any] = {"group": group, "time": time, "image_size": image_size}
     most_rows = _SAMPLED_ROWS * effort.bound_rows
     split = sampled_split(model, data, test, seed, most_rows=most_rows, **reading)
