@@ -62,7 +62,7 @@ def test_a_model_that_already_answers_in_the_unit_is_fine_tuned_from_there():
 
 
 def test_intervals_have_the_width_of_the_noise_and_survive_a_resume(tmp_path):
-    options = {"steps": 60, "checkpoint": tmp_path / "run.pt"}
+    options = {"steps": 150, "checkpoint": tmp_path / "run.pt"}
     first, again = (ol.train("perceptron", (X, PRICE), **options) for _ in range(2))
     ends = first.predict_interval(X)
     # The 90th percentile of 288 misses has a relative error of 5%.
