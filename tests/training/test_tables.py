@@ -77,7 +77,7 @@ def test_a_stopped_run_ends_as_an_unbroken_one(brief, tmp_path, monkeypatch):
 
     def stop_in_the_third(self, state):
         write(self, state)
-        if self.phase == "recipe 3":
+        if self.phase == "variant 3":
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012

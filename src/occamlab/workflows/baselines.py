@@ -1,29 +1,25 @@
 """The linear model that a network should beat: logistic or ridge regression, at a counted cost."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import log_softmax
 
 from occamlab._core.estimate import Estimate
 from occamlab._core.seeds import generator
 from occamlab.data.examples import Arrays, Examples, Pair, Split
 from occamlab.data.tasks import Regression, Task
 from occamlab.training.folds import deal_folds
+from occamlab.training.linear import LinearModel, best_penalty
 
 _ROW_STREAM = 23
 _WORK = 1.2e8  # of one pass over the rows, in the units of `_affordable_rows`
 _FEWEST_ROWS = 500  # a model fitted on a smaller part of the rows would be a straw man
 _LAZY_ROWS, _VALUES_AT_ONCE, _GROUPED_VALUES = 2000, 10**7, 2 * 10**7
-_FOLDS, _ENOUGH_HELD_OUT = 5, 300
-_PENALTY_FACTOR, _PENALTY_STEPS, _LEAST_GAIN = 4.0, 6, 1e-3
-_ITERATIONS, _DIRECT_SOLVE = 60, 2e9
+_FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +58,9 @@ def linear_baseline(split: Split, task: Task, seed: int) -> LinearBaseline | Non
     grouped = train.subset(rows) if cheap else Arrays(x, y, targets=train.targets)
     folds = deal_folds(grouped, _FOLDS, seed)
     encode = _token_counts(x) if indexed else _standard_scores(x, train.kind)
-    with warnings.catch_warnings(action="ignore"):  # the iterations are limited on purpose
-        model = _tuned(task, encode(x), y, folds, max(_FEWEST_ROWS, affordable // 4))
+    inputs, model = encode(x), LinearModel(task)
+    tried = random_rows(len(y), max(_FEWEST_ROWS, affordable // 4), 0)
+    model.fit(inputs, y, best_penalty(task, inputs[tried], y[tried], folds[tried]))
     tested = random_rows(len(test), len(test) if _in_memory(test) else most, seed)
     pieces = [(model.scores(encode(x)), y) for x, y in in_pieces(test, tested)]
     scores, targets = map(np.concatenate, zip(*pieces, strict=True))
@@ -126,79 +123,3 @@ def _token_counts(x: np.ndarray) -> Callable[[np.ndarray], Any]:
 
     weights = TfidfTransformer(sublinear_tf=True).fit(counts(x))
     return lambda x: weights.transform(counts(x))
-
-
-class _Ridge:
-    def fit(self, x: Any, y: np.ndarray, penalty: float) -> None:
-        from sklearn.linear_model import Ridge
-
-        direct = not sparse.issparse(x) and x.size * min(x.shape) <= _DIRECT_SOLVE
-        self.model = Ridge(penalty, solver="cholesky" if direct else "lsqr", max_iter=_ITERATIONS)
-        self.model.fit(x.astype(np.float64), y)
-
-    def scores(self, x: Any) -> np.ndarray:
-        return self.model.predict(x).reshape(x.shape[0], -1)
-
-
-class _Logistic:
-    """Each fit starts from the last. A class without rows gets the chance of half a row."""
-
-    def __init__(self, classes: int) -> None:
-        self.classes, self.seen = classes, np.arange(0)
-
-    def fit(self, x: Any, y: np.ndarray, penalty: float) -> None:
-        from sklearn.linear_model import LogisticRegression
-
-        if not np.array_equal(seen := np.unique(y), self.seen):
-            self.model = LogisticRegression(max_iter=_ITERATIONS, warm_start=True)
-        self.seen, self.rows = seen, len(y)
-        if len(seen) > 1:
-            self.model.set_params(C=1 / penalty).fit(x, y)
-
-    def scores(self, x: Any) -> np.ndarray:
-        logits = np.zeros((x.shape[0], len(self.seen)))
-        if len(self.seen) > 1:
-            found = self.model.decision_function(x).reshape(len(logits), -1)
-            logits[:, -found.shape[1] :] = found
-        scores = np.full((len(logits), self.classes), math.log(0.5 / self.rows))
-        scores[:, self.seen] = log_softmax(logits, axis=1)
-        return scores
-
-
-def _tuned(
-    task: Task, x: Any, y: np.ndarray, folds: np.ndarray, most_rows: int
-) -> _Ridge | _Logistic:
-    """Fitted on all the rows, with the penalty that did best on held-out ones among `most_rows`.
-
-    The search walks downhill from a penalty that suits the rows' length. A penalty on the summed
-    loss is a prior on the weights, so the best one changes little with the number of rows.
-    """
-
-    def fresh() -> _Ridge | _Logistic:
-        return _Ridge() if isinstance(task, Regression) else _Logistic(max(2, task.outputs))
-
-    used = np.zeros(len(y), bool)
-    used[random_rows(len(y), most_rows, 0)] = True
-    needed = min(_FOLDS, math.ceil(_ENOUGH_HELD_OUT * _FOLDS / used.sum()))
-    parts = [(used & (folds != fold), used & (folds == fold)) for fold in range(needed)]
-    trials = [(fresh(), x[a], y[a], x[b], y[b]) for a, b in parts if a.any() and b.any()]
-    squares = x.power(2).sum() if sparse.issparse(x) else np.vdot(x, x)
-    start = float(squares) / len(y) / 10 or 1.0
-
-    @cache
-    def held_out_loss(step: int) -> float:
-        total = 0.0
-        for model, inputs, targets, held_inputs, held_targets in trials:
-            model.fit(inputs, targets, start * _PENALTY_FACTOR**step)
-            total += task.log_losses(model.scores(held_inputs), held_targets).sum()
-        return total
-
-    def gains(step: int, direction: int) -> bool:
-        return held_out_loss(step) * (1 - _LEAST_GAIN) > held_out_loss(step + direction)
-
-    step, direction = 0, 1 if gains(0, 1) else -1
-    while abs(step) < _PENALTY_STEPS and gains(step, direction):
-        step += direction
-    model = trials[0][0] if trials else fresh()
-    model.fit(x, y, start * _PENALTY_FACTOR**step)
-    return model

@@ -1,4 +1,4 @@
-"""Train each recipe on five folds, weigh them on the rows that they held out, and calibrate."""
+"""Train each kind of MLP on five folds, weigh them on the rows held out, and calibrate."""
 
 import math
 from dataclasses import asdict, dataclass, replace
@@ -24,7 +24,7 @@ from occamlab.training.measuring import Finish
 from occamlab.training.output_layer import OutputLayer
 from occamlab.training.rehearsals import Decision
 from occamlab.training.settings import Settings
-from occamlab.training.tables.members import FOLDS, RECIPES, MemberRows, Members
+from occamlab.training.tables.members import FOLDS, VARIANTS, MemberRows, Members
 from occamlab.training.tables.stacking import join, stacking_weights
 
 _START_STREAM = 24
@@ -37,7 +37,7 @@ _HEAD = OutputLayer(("head.weight", "head.bias"), "head.bias", each_output=True)
 
 
 def table_settings(train: Examples, task: Task, steps: int, seed: int) -> Settings:
-    """Of the longest recipe, from an effort's usual `steps`."""
+    """Of the longest variant, from an effort's usual `steps`."""
     growth = float(np.clip(math.sqrt(len(train) / _ROWS), 1, _MOST_GROWTH))
     share = min(math.sqrt(len(train) / _FEW_ROWS), _MANY_COLUMNS / math.prod(train.input_shape))
     share = float(np.clip(share, _LEAST_SHARE, 1))
@@ -47,7 +47,7 @@ def table_settings(train: Examples, task: Task, steps: int, seed: int) -> Settin
 
 @dataclass
 class TableCourse:
-    """Fills `network` in place. The history has a record for the linear model, and each recipe."""
+    """Fills `network` in place. The history has a record for the linear model, and each variant."""
 
     network: TableNetwork
     train: Examples
@@ -80,8 +80,8 @@ class TableCourse:
         linear, trained, history = self._linear_models(), list[Members](), list[Record]()
         standardized = self._standardized(x)
         held_out = [self._own_fold(np.stack([model.scores(standardized) for model in linear]))]
-        steps, lengths = 0, [math.ceil(self.settings.steps / recipe.part) for recipe in RECIPES]
-        for number in range(len(RECIPES) + 1):
+        steps, lengths = 0, [math.ceil(self.settings.steps / variant.part) for variant in VARIANTS]
+        for number in range(len(VARIANTS) + 1):
             if number:
                 trained.append(self._members(number, lengths[number - 1]))
                 held_out.append(self._own_fold(self._scores(trained[-1], x)))
@@ -107,7 +107,7 @@ class TableCourse:
         return models
 
     def _members(self, number: int, steps: int) -> Members:
-        phase, saving = f"recipe {number}", self.checkpoint
+        phase, saving = f"variant {number}", self.checkpoint
         rng = generator(self.settings.seed, _START_STREAM, number)
         members = moved(Members(self._inputs, self._width, self._task.outputs, rng), self.device)
         if saving and phase in saving.progress:
@@ -119,12 +119,12 @@ class TableCourse:
         run = fit(
             members,
             partial(
-                Members.optimizer, recipe=RECIPES[number - 1], steps=steps, rows=len(self.train)
+                Members.optimizer, variant=VARIANTS[number - 1], steps=steps, rows=len(self.train)
             ),
             MemberRows(self.train, kept),
             replace(self.settings, steps=steps, train_rows=1, seed=seed),
             checkpoint=saving and replace(saving, phase=phase),
-            label=f"Training, {phase} of {len(RECIPES)}",
+            label=f"Training, {phase} of {len(VARIANTS)}",
         )
         if run.diverged:
             raise InputError(run.diverged)

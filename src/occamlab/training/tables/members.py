@@ -23,7 +23,7 @@ _MOMENTUM, _SQUARES = 0.9, 0.95
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Variant:
     """It takes a `part` of the steps. A gate scales each input, under an L1 penalty of `sparsity`.
 
     The penalty is divided by the root of the rows, as the lasso's is.
@@ -35,7 +35,7 @@ class Recipe:
 
 
 # Noisy tables want short runs and clean ones long runs. The last suits idle columns.
-RECIPES = (Recipe(9), Recipe(3), Recipe(1), Recipe(1, gate_rate=0.06, sparsity=0.1))
+VARIANTS = (Variant(9), Variant(3), Variant(1), Variant(1, gate_rate=0.06, sparsity=0.1))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,16 +88,18 @@ class Members(nn.Module):
                 signal = signal * ((torch.rand_like(signal[0]) > _DROPOUT) / (1 - _DROPOUT))
         return torch.baddbmm(bias, signal, weight).flatten(0, 1)
 
-    def optimizer(self, recipe: Recipe, steps: int, rows: int) -> Scheduled:
+    def optimizer(self, variant: Variant, steps: int, rows: int) -> Scheduled:
         *hidden, last = self.weights
-        penalty = recipe.sparsity / math.sqrt(rows) / FOLDS  # the loss is a mean over members
+        penalty = variant.sparsity / math.sqrt(rows) / FOLDS  # the loss is a mean over members
         groups: list[dict[str, Any]] = [
             {"params": hidden, "lr": _ORTHOGONAL_RATE, "orthogonal": True},
             {"params": [last]},
             {"params": list(self.biases), "decay": 0.0},
-            {"params": [self.gates], "lr": recipe.gate_rate, "decay": 0.0, "l1": penalty},
+            {"params": [self.gates], "lr": variant.gate_rate, "decay": 0.0, "l1": penalty},
         ]
-        optimizer = _Steps(groups, {"lr": _RATE, "orthogonal": False, "decay": _DECAY, "l1": 0.0})
+        optimizer = _MemberSteps(
+            groups, {"lr": _RATE, "orthogonal": False, "decay": _DECAY, "l1": 0.0}
+        )
 
         def share(step: int) -> float:
             return min(1, (step + 1) / (_WARM_UP * steps), (1 - step / steps) / (1 - _WARM_UP))
@@ -105,7 +107,7 @@ class Members(nn.Module):
         return optimizer, LambdaLR(optimizer, share)
 
 
-class _Steps(torch.optim.Optimizer):
+class _MemberSteps(torch.optim.Optimizer):
     """Orthogonalised momentum for each member's hidden layers, and Adam for the rest."""
 
     @torch.no_grad()
