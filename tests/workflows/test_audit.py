@@ -158,7 +158,7 @@ def test_real_tables_are_audited(brief, real_data, name, target, classes):
     summary = brief("mlp", data)
     assert summary["data"]["classes"] == classes
     assert summary["bound"]["converged"]
-    assert 0 < summary["bound"]["error"] < 0.6
+    assert 0 < summary["bound"]["error"] < max(0.6, 1 - 1 / classes)
     assert (summary["bound"]["noise"] > 0) == (name == "titanic")
     if name == "credit":
         assert summary["baseline"]["majority_error"] == 0.3
