@@ -3,11 +3,12 @@
 Text is plain, and never read as markup. Absolute paths in it are shortened, except in `Names`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
+    import numpy as np
     from matplotlib.figure import Figure
 
 Summary = dict[str, Any]
@@ -15,13 +16,17 @@ Summary = dict[str, Any]
 
 @dataclass(frozen=True)
 class Finding:
-    """One plain statement, with its number and what to do next. Scripts know it by its `key`."""
+    """One plain statement, with its number and what to do next. Scripts know it by its `key`.
+
+    `gain` is the measured fall in error from taking the next step. It orders the actions.
+    """
 
     key: str
     tone: Literal["good", "neutral", "warning"]
     title: str
     detail: str
     next_step: str
+    gain: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,19 @@ class Notes:
     title: str = ""
 
 
-Block = str | Plot | Table | Notes
+@dataclass(frozen=True)
+class Rows:
+    """Training rows, each with its caption. No other block may quote an input's cell.
+
+    Each of `contents` is an image of shape (channels, height, width) on any scale, a text, or
+    cells by the name of their column. Long texts and wide rows are cut short.
+    """
+
+    contents: Sequence["np.ndarray | str | Mapping[str, str]"]
+    captions: Sequence[str]
+
+
+Block = str | Plot | Table | Notes | Rows
 
 
 @dataclass(frozen=True)
@@ -66,10 +83,18 @@ class Section:
         title: Its heading on the page. A section with none comes before the findings.
         summary: JSON values, which join the report's summary under these keys.
         findings: They join the report's list, on the page, in the terminal and in the summary.
-        body: What the page shows under the heading: paragraphs, plots, tables and notes.
+        body: What the page shows under the heading: paragraphs, plots, tables, notes and rows.
+        folded: Whether the page folds it away, for those who want the theory.
+        passed: Short names of checks that found nothing, such as "leaks". They share one line.
+        files: Further files for the report's folder: each one's name, and what makes its text.
+        lead: The plot for the first screen, which the body does not repeat.
     """
 
     title: str
     summary: Summary = field(default_factory=dict)
     findings: Sequence[Finding] = ()
     body: Sequence[Block] = ()
+    folded: bool = False
+    passed: Sequence[str] = ()
+    files: Mapping[str, Callable[[], str]] = field(default_factory=dict)
+    lead: Plot | None = None
