@@ -57,6 +57,7 @@ def test_tables_in_memory(homes, data):
         for one in (records[row], homes.iloc[row], homes.iloc[[row]]):
             assert np.array_equal(data.encoding.apply(one), data.x[[row]])
     assert np.array_equal(data.encoding.apply(homes.astype({"zone": int})), data.x)
+    assert np.array_equal(data.encoding.apply(homes.replace("York", "YORK.")), data.x)
 
 
 def test_a_late_row_settles_what_earlier_parts_leave_in_doubt(data, tmp_path):

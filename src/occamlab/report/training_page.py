@@ -37,11 +37,11 @@ def curves(summary: Summary) -> Figure:
                 axes.plot(steps, values, ".-", color=color, label=f"{name}: {last}")
             axes.set(title=title, xlabel="Step")
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-            axes.legend(loc="upper right")
+            axes.legend(loc="best")
         losses, errors = all_axes
         if 0 < 10 * losses.dataLim.ymin < losses.dataLim.ymax:
             losses.set_yscale("log")
-        errors.set_ylim(bottom=0)
+        errors.set_ylim(0, 1.05 * errors.dataLim.ymax or 1)
         if not is_regression:
             errors.yaxis.set_major_formatter(PercentFormatter(1))
     return figure
@@ -53,17 +53,19 @@ def notebook_view(summary: Summary) -> str:
         part.split("\n") for part in training_text(summary).split("\n\n")
     )
     grids = [[re.split(r" {2,}", line.strip()) for line in lines] for lines in tables]
+    units = notes[:1] if _is_regression(summary) else []
     body: list[Block] = [
         " ".join(settings),
         *(Table(grid) for grid in grids[:1]),
         *(Table(rows, headings) for headings, *rows in grids[1:]),
+        *units,
         Plot(lambda: curves(summary), "The loss and the error at each step of training"),
-        Notes(notes, "Notes on the errors, the data and the model"),
+        Notes(notes[len(units) :], "How the data and the model were read"),
     ]
     page = render(
         "training.html", command="occamlab train:", title=title, run=Section("", body=body)
     )
-    height = _HEIGHT + _ROW_HEIGHT * sum(map(len, grids))
+    height = _HEIGHT + _ROW_HEIGHT * sum(map(len, [*grids, units]))
     return (
         f'<iframe title="occamlab training run" sandbox srcdoc="{html.escape(page)}" '
         f'style="width:100%;height:{height}px;border:0"></iframe>'

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -102,7 +103,7 @@ def _words(text: str) -> set[str]:
 
 def _loosely(category: str) -> str:
     """Another program may write a known category as TRUE for true, and 1.0 for 1 or 7 for 007."""
-    text = plain_whole(category).casefold()
+    text = plain_whole(unicodedata.normalize("NFKC", category)).casefold().removesuffix(".")
     return (text.lstrip("0") or "0") if text.isdecimal() else text
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from occamlab._core.errors import InputError
 from occamlab._core.formats import require_known_format
 from occamlab._core.options import parse_options
+from occamlab.data.encoding.tokens import PADDING
 from occamlab.data.new_rows.forms import ArrayRows, ImageRows
 from occamlab.data.readers.opening import reading
 from occamlab.models.reading.specimen import read_held
@@ -72,6 +73,9 @@ def _without_predictor(summary: Summary, weights: SavedWeights, model: Any) -> T
     )
     obstacle = LANGUAGE_MODEL if data["kind"] == "text" else obstacle
     blueprint = Blueprint(described["description"], described["outputs"], {})
+    if data["kind"] == "tokens":  # the embeddings come first, with a row for each token
+        size = len(next(iter(weights.state.values())))
+        blueprint = replace(blueprint, context={"vocabulary_size": size, "padding_token": PADDING})
     try:
         name = re.sub(r" \([\d,]+ parameters\)$", "", blueprint.description)
         if name.partition(":")[0].lower() in BUILT_IN:
@@ -82,7 +86,8 @@ def _without_predictor(summary: Summary, weights: SavedWeights, model: Any) -> T
         is_enough = data["kind"] in _UNENCODED
         if model is not None and is_enough:
             raise
-        return TrainingResult(str(error), summary, str(error) if is_enough else obstacle)
+        lack = f"The model cannot be built from {weights.path.parent} alone. {error}"
+        return TrainingResult(lack, summary, lack if is_enough else obstacle)
     if data["kind"] not in _UNENCODED or max(2, blueprint.outputs) < len(classes):
         return TrainingResult(module, summary, obstacle)
     with isolated():
