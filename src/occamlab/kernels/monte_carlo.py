@@ -68,8 +68,7 @@ class KernelSampler:
         # Rounding differs along a batch, and the evidence must see that equal inputs are equal.
         self._first_equal = torch.from_numpy(first_equal_rows(x))
 
-        work = len(x) * (network.cost + _WORK_PER_ACTIVATION * network.activations)
-        work += _WORK_PER_PARAMETER * network.weights + _DRAW_OVERHEAD
+        work = draw_work(network, len(x))
         work += 2 * self.shape[0] * self.shape[1] * width  # in double precision
         allowed = max(GROUPS, int(settings.max_work // work))
         wanted = max(_FEWEST_DRAWS, -(-FEATURES_PER_INPUT * max(self.shape) // width))
@@ -110,6 +109,12 @@ class KernelSampler:
         if self._placement is None:
             return network.evaluate(network.draw(seed), self._pieces, features=features)
         return self._placement.evaluate(network.drawer.draw(generator(seed)), features=features)
+
+
+def draw_work(network: Network, inputs: int) -> int:
+    """What it takes to draw a network and run it on this many inputs, in multiply-adds."""
+    running = inputs * (network.cost + _WORK_PER_ACTIVATION * network.activations)
+    return running + _WORK_PER_PARAMETER * network.weights + _DRAW_OVERHEAD
 
 
 def sampled_ntk(settings: KernelSettings, x: np.ndarray, x2: np.ndarray | None) -> Kernel:
