@@ -30,7 +30,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Check:
-    """`key` is that of its warning. `name` is a few words for the list of checks that passed."""
+    """`key` is that of its warning. `name` is a word or two for the line of checks that passed."""
 
     key: str
     name: str
@@ -48,4 +48,5 @@ def checked(problem: Problem, checks: Sequence[Check], *, title: str, key: str) 
     if skipped := [f"{c.key}: {each.skipped}" for c, each in outcomes.items() if each.skipped]:
         body.append(Notes(skipped, "Checks that were not run"))
     findings = [finding for outcome in outcomes.values() for finding in outcome.findings]
-    return Section(title, {key: summary}, findings, body)
+    passed = [check.name for check, outcome in outcomes.items() if outcome.status == "passed"]
+    return Section(title, {key: summary}, findings, body, passed=passed)
