@@ -108,6 +108,12 @@ def test_shared_variances_are_the_usual_ep_for_two_classes():
     assert found.log_evidence == pytest.approx(log_evidence(kernel, y).value, abs=0.01)
 
 
+def test_shared_variances_converge_with_most_classes_absent():
+    x, y = load_digits(return_X_y=True)
+    kernel, labels = smooth(x[:60] / 40), Argmax(y[:60], 100)
+    assert expectation_propagation(kernel, labels, patience=Patience(sweeps=25)).converged
+
+
 def test_names_of_classes_and_repeated_rows_change_nothing():
     kernel, y, rows = smooth(X[:20]), THIRDS[:20], np.arange(30) % 20
     plain = log_evidence(kernel, y).value

@@ -10,6 +10,7 @@ quarter of the outputs, and between sweeps settles the means, which needs no new
 It has the same fixed point as the plain sweeps, which take over if it falters.
 """
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,6 +30,7 @@ _STALLED_TOLERANCE, _STALLED_SWEEPS = 1e-2, 4
 _WEAKEST_SITE = 1e-12  # its precision times the cavity's variance; we divide by precisions
 FIRST_STEP, _LONGEST_STEP, _SHORTEST_STEP = 0.5, 0.9, 0.05
 _MANY_OUTPUTS, _THINNING, _SETTLING_STEPS = 400, 4, 20
+_MIXED_STEPS, _MOST_MIXINGS, _SETTLED_MISS = 8, 60, 1e-5
 # Impossible labels have P proportional to jitter^(r/2) for some r >= 1; possible ones have r = 0.
 _JITTER_POWER = 0.25
 
@@ -90,7 +92,8 @@ def expectation_propagation(
 
     A sweep takes 2m³/3 operations, in one more matrix of the kernel's size.
     """
-    many = len(kernel) >= _MANY_OUTPUTS
+    # Plain sweeps can diverge where outputs share their variances, so those start small.
+    many = len(kernel) >= (_MANY_OUTPUTS if len(likelihood.shape) == 1 else _THINNING)
     guess = (start or _sites_from_subset(kernel, likelihood, patience)) if many else None
     cavities_of = partial(_cavities, kernel, workspace=np.empty(kernel.shape, order="F"))
     return sweeps_from(cavities_of, kernel.diagonal(), likelihood, start, guess, on_sweep, patience)
@@ -144,7 +147,8 @@ def _sweeps(
         if converged or (settle and not mismatches[-1] < mismatches[-2] / 2):
             break
         if settle:
-            sites = _settled_sites(cavities, sites, likelihood)
+            settled = _settled_sites if sites.shift.ndim == 1 else _extrapolated_sites
+            sites = settled(cavities, sites, likelihood)
         else:
             if last_residual is not None:
                 step = next_step(step, last_residual, residual)
@@ -193,6 +197,31 @@ def _settled_sites(cavities: Cavities, sites: Sites, likelihood: Likelihood) -> 
             sites, cavities, tilted, residual = moved, trial, trial_tilted, after
         else:
             step /= 2
+    return matching_sites(cavities, tilted)
+
+
+def _extrapolated_sites(cavities: Cavities, sites: Sites, likelihood: Likelihood) -> Sites:
+    """`_settled_sites` by Anderson's mixing of the latest steps.
+
+    A precision that d outputs share can be d times too small for one of them, and no single
+    length of step then suits them all.
+    """
+    scale, shift = (1 / cavities.variance + sites.precision) ** -0.5, sites.shift
+    shifts: deque[np.ndarray] = deque(maxlen=_MIXED_STEPS)
+    misses: deque[np.ndarray] = deque(maxlen=_MIXED_STEPS)
+    for _ in range(_MOST_MIXINGS):
+        cavities = cavities._replace(mean=cavities.mean_for(shift))
+        tilted = likelihood(cavities.mean, cavities.variance)
+        miss = _matching_shift(cavities, tilted, sites.precision) - shift
+        shifts.append(shift + miss * len(shift) ** -0.5)
+        misses.append((miss * scale).ravel())
+        if misses[-1] @ misses[-1] < _SETTLED_MISS * len(scale) / len(shift):
+            break
+        history = np.array(misses)
+        products = history @ history.T
+        products[np.diag_indices(len(history))] *= 1 + 1e-8  # the misses may be parallel
+        weights = np.linalg.solve(products, np.ones(len(history)))
+        shift = np.tensordot(weights / weights.sum(), np.array(shifts), 1)
     return matching_sites(cavities, tilted)
 
 
