@@ -19,6 +19,7 @@ from torch import nn
 
 import occamlab as ol
 
+KEPT = Path(__file__).parents[1] / "stored/format_1"
 QUICK = {"steps": 8, "calibrate": False}
 X = np.random.default_rng(0).normal(size=(60, 4)).astype(np.float32)
 Y = (X[:, 0] > 0).astype(int)
@@ -226,8 +227,13 @@ def test_models_that_cannot_predict_say_why(tmp_path):
         reopened(result, tmp_path / "run").predict(["the"])
 
 
-def test_folders_of_earlier_releases(tmp_path):
-    kept = Path(__file__).parents[1] / "stored/format_1/training"
+def test_a_kept_predictor():
+    chances = ol.load(KEPT / "predictor").predict_proba(KEPT / "dated/table.csv")[:3, 1]
+    np.testing.assert_allclose(chances, [0.43740609, 0.43426209, 0.43743248], atol=1e-6)
+
+
+def test_folders_without_a_predictor(tmp_path):
+    kept = KEPT / "training"
     result = ol.load(kept)
     assert result.history[-1]["step"] == 5
     torch.testing.assert_close(result.model.state_dict(), torch.load(kept / "weights.pt"))

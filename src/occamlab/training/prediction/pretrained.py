@@ -61,9 +61,11 @@ class Tokenizer:
 
     @cached_property
     def _backend(self) -> Any:
-        import tokenizers
+        from transformers import PreTrainedTokenizerFast
 
-        return tokenizers.Tokenizer.from_str(self.definition)
+        with TemporaryDirectory() as folder:
+            (file := Path(folder, "tokenizer.json")).write_text(str(self.definition), "utf-8")
+            return PreTrainedTokenizerFast(tokenizer_file=str(file)).backend_tokenizer
 
 
 def configuration(model: Pretrained) -> dict[str, Any]:
