@@ -31,3 +31,9 @@ def small_effort():
     from occamlab.workflows.effort import EFFORTS
 
     return replace(EFFORTS["quick"], trial_steps=30, prior_samples=2**12, rank_samples=30)
+
+
+@pytest.fixture(scope="session")
+def theory_effort(small_effort):
+    """As small, but the audit goes on to the prior, the phase and the features."""
+    return replace(small_effort, name="standard")

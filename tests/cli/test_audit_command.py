@@ -1,7 +1,12 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+
+from occamlab.report.section import Finding, Section
+from occamlab.workflows import inputs
+from occamlab.workflows.audit.auditing import SECTIONS
 
 OWN_CNN = """
 from torch import nn
@@ -28,6 +33,29 @@ def test_the_reported_command_repeats_the_audit(run):
     assert json.loads(out) == json.loads(Path("again/summary.json").read_text()) == first
 
 
+def test_fail_on_gives_status_1_after_the_report_is_written(run):
+    Path("leak.csv").write_text(
+        "a,b,y\n" + "".join(f"{i % 7},{i % 5},{i % 2}\n" for i in range(40))
+    )
+    finding = Finding("bound-exceeded", "warning", "Planted", "", "Mend it.")
+    audit = "occamlab audit leak.csv --target y --model perceptron --effort quick"
+    cases = [
+        ("warning", finding, 1),
+        ("warning", replace(finding, tone="neutral"), 0),
+        ("bound --fail-on bound-exceeded", replace(finding, tone="neutral"), 1),
+        ("bound", finding, 0),
+    ]
+    sections = SECTIONS.copy()
+    try:
+        for number, (key, planted, expected) in enumerate(cases):
+            SECTIONS[:] = [lambda _, planted=planted: Section("", {}, [planted]), inputs.section]
+            status, _, err = run(f"{audit} --fail-on {key} --out {number}")
+            assert (status, "Failed on bound-exceeded." in err) == (expected, bool(expected))
+            assert "Planted" in Path(f"{number}/report.html").read_text()
+    finally:
+        SECTIONS[:] = sections
+
+
 @pytest.mark.slow
 def test_a_users_own_cnn_on_mnist(run, real_data):
     Path("net.py").write_text(OWN_CNN)
@@ -52,6 +80,10 @@ def test_a_users_own_cnn_on_mnist(run, real_data):
         ("--model absent.py:build", "absent.py"),
         ("--sigma-w nan", "sigma_w"),
         ("--effort little", "quick, standard, thorough"),
+        ("missing.csv --fail-on chaotic_init", "Did you mean chaotic-init"),
+        ("missing.csv --fail-on warnings", "Did you mean warning"),
+        ("missing.csv --fail-on flat-prior --effort quick", "needs --effort standard"),
+        ("missing.csv --fail-on checkpoint-misfit", "needs --checkpoint"),
         ("--seed -1", "seed"),
         ("--seed many", "--seed"),
         ("--out two.csv/results", "not a folder"),

@@ -138,9 +138,10 @@ def test_it_reaches_the_published_accuracy_on_cora(real_data):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("model", [None, Geometric])
-def test_the_audit_runs_and_says_that_nodes_are_dependent(small_effort, model):
-    summary = ol.audit(model, example()[0], effort=small_effort).summary
-    assert "Nodes of one graph are not" in summary["findings"][0]["detail"]
+def test_the_audit_runs_and_says_that_nodes_are_dependent(theory_effort, model):
+    report = ol.audit(model, example()[0], effort=theory_effort)
+    summary = report.summary
+    assert "Nodes of one graph are not" in report._repr_html_()
     assert summary["data"]["features"] == 50
     assert summary["bound"]["log_evidence"] < 0
     assert summary["training"]["train_error"] < 0.3

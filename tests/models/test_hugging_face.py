@@ -109,11 +109,11 @@ def test_a_folder_without_a_tokenizer_is_refused(folder, tmp_path):
         ol.sample_prior(f"pretrained:name={tmp_path}", TEXTS, 1)
 
 
-def test_the_audit_of_a_head_says_what_it_is(folder, small_effort, tmp_path):
+def test_the_audit_of_a_head_says_what_it_is(folder, theory_effort, tmp_path):
     rng = np.random.default_rng(0)
     labels = rng.integers(3, size=60)
     texts = [" ".join([WORDS[6 + y]] * 6 + list(rng.choice(WORDS[5:], 3))) for y in labels]
-    report = ol.audit(f"pretrained:name={folder}", (texts, labels), effort=small_effort)
+    report = ol.audit(f"pretrained:name={folder}", (texts, labels), effort=theory_effort)
     summary = report.summary
     assert (summary["data"]["features"], summary["model"]["parameters"]) == (8, 9)
     assert summary["training"]["test_error"] is not None

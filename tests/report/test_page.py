@@ -14,14 +14,14 @@ COLUMN = '<img src=x onerror="alert(1)">'
 
 
 @pytest.fixture(scope="module")
-def report(small_effort):
+def report(theory_effort):
     y = np.arange(100) % 2
     x = np.random.default_rng(0).normal(size=(100, 3)) + y[:, None]
     table = pd.DataFrame(x, columns=["a", "b", "</li><h1>c[bold]\x1b[2J"]).assign(
         **{COLUMN: np.take(CLASSES, y)}
     )
     table.iloc[::9, 2] = np.nan
-    return ol.audit("mlp", ol.data.load(table, target=COLUMN), effort=small_effort)
+    return ol.audit("mlp", ol.data.load(table, target=COLUMN), effort=theory_effort)
 
 
 @pytest.fixture(scope="module")

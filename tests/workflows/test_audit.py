@@ -16,6 +16,7 @@ import occamlab as ol
 from occamlab.report.reports import Report
 from occamlab.report.result_files import AUDIT
 from occamlab.report.section import Finding, Plot, Section
+from occamlab.workflows.audit import bound, complexity, ranks, zipf
 from occamlab.workflows.audit.auditing import audit_report
 from occamlab.workflows.audit.prior_counts import body_work, prior_counts
 from occamlab.workflows.bounding import bound_rows
@@ -32,25 +33,28 @@ def blobs(rows=120, classes=2):
 
 @pytest.fixture(scope="module")
 def digits():
-    return ol.audit("mlp", "digits", effort="quick").summary
+    effort = replace(EFFORTS["quick"], name="standard")  # the theory, at the smallest size
+    return ol.audit("mlp", "digits", effort=effort).summary
 
 
 @pytest.fixture
 def brief(small_effort):
-    """The summary of an audit, for tests that read nothing of the prior's numbers."""
+    """The summary of an audit without the theory."""
     return lambda *given, **options: ol.audit(*given, effort=small_effort, **options).summary
 
 
+@pytest.fixture
+def prepared(theory_effort):
+    return lambda model, data, **options: Problem.prepare(
+        model, ol.data.load(data).split(0), effort=theory_effort, **options
+    )
+
+
 def test_the_summary_describes_the_data_and_the_task(digits):
-    assert (digits["kind"], digits["format"], digits["run"]["effort"]) == ("audit", 2, "quick")
+    assert (digits["kind"], digits["format"], digits["run"]["effort"]) == ("audit", 2, "standard")
     assert [digits["data"][key] for key in ("rows", "features", "classes")] == [1797, 64, 10]
     assert digits["baseline"]["majority_error"] == pytest.approx(0.9, abs=0.005)
-    assert digits["findings"][0]["key"] == "trained-error"
-    for key in (digits["training"]["test_error"], digits["baseline"]["linear_error"]):
-        assert f"{key:.1%}" in digits["findings"][0]["title"]
-    assert not any(
-        "label" in each["title"].replace("labellings", "") for each in digits["findings"]
-    )
+    assert "warning" not in {each["tone"] for each in digits["findings"]}
     halved = [each["key"] for each in digits["findings"] if "two halves" in each["detail"]]
     assert halved == [each["key"] for each in digits["findings"][-2:]]
     assert "divided by 16" in digits["data"]["scaling"]
@@ -59,15 +63,15 @@ def test_the_summary_describes_the_data_and_the_task(digits):
 
 
 def test_the_bound_is_the_public_functions_composed(digits):
-    train, bound = ol.data.load("digits").split(0).train, digits["bound"]
-    m = bound["m"]
+    train, found = ol.data.load("digits").split(0).train, digits["bound"]
+    m = found["m"]
     kernel = ol.kernels.nngp(ol.models.mlp((64,), 1), train.x[:m])
     log_evidence = ol.gp.log_evidence(kernel, train.y[:m]).value
-    assert bound["log_evidence"] == pytest.approx(log_evidence)
-    assert bound["error"] == pytest.approx(
+    assert found["log_evidence"] == pytest.approx(log_evidence)
+    assert found["error"] == pytest.approx(
         1 - math.exp((log_evidence - math.log(2 * m / 0.01)) / (m - 1))
     )
-    assert bound["informative"]
+    assert found["informative"]
 
 
 def test_the_exponents_error_counts_the_spread_between_subsets(digits):
@@ -79,20 +83,23 @@ def test_the_exponents_error_counts_the_spread_between_subsets(digits):
         assert size["zipf_alpha_stderr"] >= np.std(alphas, ddof=1) / 2 * (1 - 1e-9)
 
 
-def test_learnable_labels_rank_far_ahead_of_shuffled_ones(digits, brief):
+def test_learnable_labels_rank_far_ahead_of_shuffled_ones(digits, prepared):
     data = ol.data.load("digits")
-    shuffled = brief("mlp", (data.x, np.random.default_rng(0).permutation(data.y)))
+    labels = np.random.default_rng(0).permutation(data.y)
+    shuffled = ranks.section(prepared("mlp", (data.x, labels))).summary
     last = 100 * math.log(2)
     assert digits["ranks"]["labels_log_rank"] < 0.75 * last
     # A random labelling's rank is uniform, so it is this far from the last one time in 1,000.
     assert last - math.log(1000) < shuffled["ranks"]["labels_log_rank"] <= last
 
 
-def test_one_seed_gives_one_report_and_the_caller_is_undisturbed(brief):
+def test_one_seed_gives_one_report_and_the_caller_is_undisturbed(theory_effort):
     model = nn.Sequential(nn.Linear(4, 16), nn.BatchNorm1d(16), nn.ReLU(), nn.Linear(16, 3))
     before = {name: value.clone() for name, value in model.state_dict().items()}
     states = torch.get_rng_state(), np.random.get_state()[1].copy(), random.getstate()  # noqa: NPY002
-    first, again, other = (brief(model, blobs(classes=3), seed=s) for s in (0, 0, 1))
+    first, again, other = (
+        ol.audit(model, blobs(classes=3), effort=theory_effort, seed=s).summary for s in (0, 0, 1)
+    )
     assert first == again
     assert first["bound"] != other["bound"]
     assert all(torch.equal(before[name], value) for name, value in model.state_dict().items())
@@ -109,34 +116,52 @@ def test_a_convolutional_model_gets_flat_digits_as_images(brief):
     assert summary["bound"]["error_stderr"] > 0
 
 
-def test_random_labels_get_an_uninformative_bound(brief):
+def test_a_bound_that_says_nothing_is_no_finding(prepared):
     x, y = blobs(300)
-    summary = brief("mlp", (x, np.random.default_rng(1).permutation(y)))
-    assert not summary["bound"]["informative"]
-    training, bound = summary["findings"][:2]
-    assert "uninformative" in bound["title"]
-    assert f"{summary['training']['test_error']:.1%}" in bound["next_step"]
-    assert "does not clearly beat" in training["title"]
+    section = bound.section(prepared("mlp", (x, np.random.default_rng(1).permutation(y))))
+    assert (section.summary["bound"]["informative"], section.findings) == (False, [])
+    assert "says little" in section.body[0]
 
 
 @pytest.mark.slow
-def test_a_chaotic_network_has_no_exponent_and_says_why(brief):
-    model = "mlp:depth=10,width=40,activation=tanh"
-    summary = brief(model, "boolean:n=7", init=ol.Gaussian(8.0))
-    large = summary["prior"]["sizes"][-1]
+def test_a_chaotic_network_has_no_exponent_and_says_why(prepared):
+    problem = prepared("mlp:depth=10,width=40,activation=tanh", "boolean:n=7", init=ol.Gaussian(8))
+    counted, ranked, simple = (each.section(problem) for each in (zipf, ranks, complexity))
+    large = counted.summary["prior"]["sizes"][-1]
     assert large["zipf_alpha"] is None
     assert "too few functions repeat" in large["zipf_alpha_reason"]
-    assert summary["prior"]["verdict"] is None
-    ranks = summary["ranks"]  # no function repeats, but the kernel still gives a curve
-    assert 0.9 < ranks["log_rank_50"] / (ranks["m"] * math.log(2)) <= 1
-    assert "almost as flat as coin flips" in summary["findings"][-2]["detail"]
-    assert summary["complexity"]["m"] == 128
-    assert "coin flips" in summary["findings"][-1]["title"]
+    assert (counted.summary["prior"]["verdict"], counted.findings) == (None, [])
+    curve = ranked.summary["ranks"]  # no function repeats, but the kernel still gives a curve
+    assert 0.9 < curve["log_rank_50"] / (curve["m"] * math.log(2)) <= 1
+    assert "almost as flat as coin flips" in ranked.findings[0].detail
+    assert simple.summary["complexity"]["m"] == 128
+    assert simple.findings[0].key == "no-simplicity-bias"
+
+
+def test_the_quick_effort_leaves_out_the_theory(brief):
+    summary = brief("perceptron", blobs(30))
+    for key in ("features", "phase", "prior", "ranks", "complexity"):
+        assert (summary[key], "quick" in summary[f"{key}_reason"]) == (None, True)
+    assert summary["bound"]["m"] == 24
+
+
+class Exploding(nn.Module):
+    def forward(self, x):
+        return (30 * x).exp()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_model_that_overflows_stops_no_audit(theory_effort):
+    model = nn.Sequential(nn.Linear(4, 16), Exploding(), nn.Linear(16, 3))
+    summary = ol.audit(model, blobs(90, 3), effort=theory_effort).summary
+    assert (summary["bound"], summary["prior"]) == (None, None)
+    assert "grows too fast" in summary["bound_reason"]
+    assert "NaN or infinite" in summary["prior_reason"]
 
 
 @pytest.mark.parametrize("rows", [4, 9])
-def test_a_tiny_data_set_is_audited(brief, rows):
-    summary = brief("mlp", blobs(rows))
+def test_a_tiny_data_set_is_audited(theory_effort, rows):
+    summary = ol.audit("mlp", blobs(rows), effort=theory_effort).summary
     assert summary["data"]["rows"] == rows
     assert not summary["bound"]["informative"]
 
@@ -242,8 +267,8 @@ def test_a_figure_is_drawn_only_for_the_page_and_a_report_can_be_pickled():
         Report(AUDIT, "Mine", [section, section], {})
 
 
-def test_a_report_keeps_neither_the_counts_nor_the_problem_alive(small_effort):
-    problem = Problem.prepare("mlp:depth=1", ol.data.load(blobs()).split(), effort=small_effort)
+def test_a_report_keeps_neither_the_counts_nor_the_problem_alive(prepared):
+    problem = prepared("mlp:depth=1", blobs())
     report = audit_report(problem, "")
     held = [weakref.ref(each.counts) for size in prior_counts(problem) for each in size]
     held.append(weakref.ref(problem))

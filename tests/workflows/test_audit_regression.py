@@ -9,7 +9,7 @@ from torch import nn
 
 import occamlab as ol
 from occamlab.workflows import trial
-from occamlab.workflows.audit import phase, regression
+from occamlab.workflows.audit import phase
 from occamlab.workflows.problem import Problem
 
 X = np.random.default_rng(0).normal(size=(200, 3)).astype("f4")
@@ -20,8 +20,8 @@ def prepare(model, y, effort, **options):
     return Problem.prepare(model, ol.data.load((X, y)).split(0), effort=effort, **options)
 
 
-def test_errors_are_in_each_targets_unit_beside_the_baselines(small_effort):
-    report = ol.audit("mlp:depth=1", (X, TARGETS), effort=small_effort)
+def test_errors_are_in_each_targets_unit_beside_the_baselines(theory_effort):
+    report = ol.audit("mlp:depth=1", (X, TARGETS), effort=theory_effort)
     summary = json.loads(json.dumps(report.summary, allow_nan=False))
     train, test = ol.data.load((X, TARGETS)).split(0)
     run, baseline, spread = summary["training"], summary["baseline"], test.y - train.y.mean(0)
@@ -37,8 +37,6 @@ def test_errors_are_in_each_targets_unit_beside_the_baselines(small_effort):
     assert None not in (summary["phase"]["chi"], summary["features"]["kappa_cka"])
     for key in ("bound", "prior", "ranks", "complexity"):
         assert (summary[key], "needs classes" in summary[f"{key}_reason"]) == (None, True)
-    for shown in (" ".join(str(report).split()), report._repr_html_()):
-        assert shown.count("need classes") == 1
 
 
 @pytest.mark.parametrize(
@@ -66,10 +64,3 @@ def test_advice_on_scale_does_not_depend_on_the_unit(small_effort):
     assert small.findings[0].key == large.findings[0].key == "chaotic-init"
     after = [each.summary["phase"]["check"]["after"] for each in (small, large)]
     assert after[1] == pytest.approx(2**20 * after[0])
-
-
-def test_a_target_without_a_density_stops_no_audit(small_effort):
-    problem = prepare("mlp:depth=1", TARGETS, small_effort)
-    problem.split.train.y[:, 1] = 0
-    section = regression.section(problem)
-    assert "same on every row" in section.summary["evidence"]["log_evidence_reason"]

@@ -7,21 +7,29 @@ import pytest
 
 from occamlab import Estimate
 from occamlab.workflows.audit.bound import bound_finding
+from occamlab.workflows.audit.keys import KEYS
 from occamlab.workflows.bounding import Bound
 
 CHECKOUT = Path(__file__).parents[2]
+MANUAL = (CHECKOUT / "docs/findings.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(
-    ("bound", "tone", "words"),
-    [(0.30, "good", "bounded by"), (0.38, "neutral", "barely"), (0.41, "neutral", "uninformative")],
+    ("bound", "stable", "trained", "expected"),
+    [
+        (0.30, True, 0.1, ("bound", "good")),
+        (0.30, True, 0.35, ("bound-exceeded", "neutral")),
+        (0.30, False, 0.1, ("bound-unsettled", "neutral")),
+        (0.38, True, 0.1, None),
+    ],
 )
-def test_a_bound_is_good_news_only_when_clearly_under_the_majoritys_error(bound, tone, words):
-    evidence = SimpleNamespace(conflicts=0, converged=True, stable=True)
+def test_a_bound_is_news_only_when_clearly_under_the_majoritys_error(
+    bound, stable, trained, expected
+):
+    evidence = SimpleNamespace(converged=True, stable=stable)
     result = Bound(700, evidence, Estimate(bound, None, ""), Estimate(0.40, 0.016, ""))
-    finding = bound_finding(result, None)
-    assert finding.tone == tone
-    assert words in finding.title
+    finding = bound_finding(result, Estimate(trained, 0.01, ""))
+    assert (finding and (finding.key, finding.tone)) == expected
 
 
 def keys_in(source):
@@ -43,9 +51,16 @@ def keys_in(source):
 KEYED = ("key", "key, title)")
 
 
+def listed(text):
+    first_cells = " ".join(re.findall(r"(?m)^\| (`.*?) \|", text))
+    return set(re.findall(r"`([a-z]+(?:-[a-z]+)*)`", first_cells))
+
+
 def test_the_manual_lists_every_key():
     files = (CHECKOUT / "src/occamlab/workflows").rglob("*.py")
     used = {key for file in files for key in keys_in(file.read_text(encoding="utf-8"))}
-    table = (CHECKOUT / "docs/findings.md").read_text(encoding="utf-8")
-    first_cells = " ".join(re.findall(r"(?m)^\| (`.*?) \|", table))
-    assert used == set(re.findall(r"`([a-z]+(?:-[a-z]+)*)`", first_cells))
+    assert used == listed(MANUAL)
+
+
+def test_fail_on_knows_the_keys_that_the_manual_gives_an_audit():
+    assert sorted(KEYS) == sorted(listed(MANUAL.partition("## In a comparison")[0]))

@@ -49,12 +49,11 @@ def test_the_audit_command_reads_text_and_picks_a_model(reviews, tmp_path):
     assert summary["model"]["description"].startswith("bag")
     assert summary["training"]["test_error"] < 0.2
     assert summary["bound"]["log_evidence"] > -summary["bound"]["m"] * np.log(2)
-    assert "pooling over a text" in summary["phase"]["name_reason"]
     assert "--max-tokens 9" in summary["run"]["command"]
 
 
-def test_the_audit_of_a_dictionary(mixed, small_effort):
-    summary = ol.audit(Mixed, mixed, effort=small_effort).summary
+def test_the_audit_of_a_dictionary(mixed, theory_effort):
+    summary = ol.audit(Mixed, mixed, effort=theory_effort).summary
     assert summary["training"]["test_error"] == 0
     assert summary["bound"]["error"] < summary["baseline"]["majority_error"]
     assert summary["features"]["kappa_cka"] is not None

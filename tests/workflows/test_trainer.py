@@ -148,7 +148,7 @@ def test_advice_on_scale_is_checked_with_the_trainer_on_training_rows_alone(prep
     assert (check["before"], check["after"], check["helps"]) == (answered, answered, False)
 
 
-def test_the_whole_audit_names_the_trainer_and_runs_it_once(tmp_path, small_effort):
+def test_the_whole_audit_names_the_trainer_and_runs_it_once(tmp_path, theory_effort):
     (tmp_path / "steps.py").write_text("RUNS = []")
     (tmp_path / "own.py").write_text(
         "def fit(module, x, y):\n"
@@ -158,7 +158,7 @@ def test_the_whole_audit_names_the_trainer_and_runs_it_once(tmp_path, small_effo
         "    module[-1].bias.data[2] = 1e3\n"
     )
     trainer = f"{tmp_path / 'own.py'}:fit"
-    report = ol.audit("mlp:depth=1", (X, CLASSES), trainer=trainer, effort=small_effort)
+    report = ol.audit("mlp:depth=1", (X, CLASSES), trainer=trainer, effort=theory_effort)
     summary, test = report.summary, ol.data.load((X, CLASSES)).split(0).test
     assert (summary["training"]["trainer"], summary["training"]["steps"]) == ("own.py:fit", None)
     for section in ("training", "features"):

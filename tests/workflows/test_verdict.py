@@ -35,7 +35,10 @@ def test_a_verdict_needs_two_sizes_that_agree(small, large, stderr, constants, n
     verdict = zipf_verdict(sizes)
     assert verdict.name == name
     assert reason in verdict.reason
-    assert (prior_finding(sizes, verdict, "").tone == "warning") == (name == "flatter")
+    if name:
+        finding = prior_finding(sizes, verdict)
+        assert name.startswith(finding.key.removesuffix("-prior"))
+        assert finding.tone != "warning"
 
 
 def test_a_fit_on_the_shelf_beside_the_constants_raises_no_alarm():

@@ -1,5 +1,6 @@
 """`occamlab audit`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,8 @@ import typer
 
 from occamlab.cli import flags, shared
 from occamlab.report.result_files import AUDIT
+from occamlab.workflows.audit.keys import ANY_WARNING, has_theory, require_findable
+from occamlab.workflows.effort import checked_effort
 
 Trainer = Annotated[
     str | None,
@@ -14,6 +17,17 @@ Trainer = Annotated[
         metavar="FILE.py:FUNCTION",
         help="Your own training code, a function of (module, x, y), in place of the short run.",
     ),
+]
+FailOn = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="warning|KEY",
+        help="Exit with status 1 on any warning, or on the finding with this key. Repeat it for "
+        "several. The report is still written.",
+    ),
+]
+NoRows = Annotated[
+    bool, typer.Option("--no-rows", help="Keep training rows off the page and out of the folder.")
 ]
 
 
@@ -38,22 +52,38 @@ def audit(
     effort: flags.Effort = "standard",
     seed: flags.Seed = 0,
     device: flags.Device = None,
+    fail_on: FailOn = None,
+    no_rows: NoRows = False,
     out: flags.Out = Path("occamlab-audit"),
     json: flags.Json = False,
 ) -> None:
-    """Audit a model on a data set, and write report.html and summary.json."""
+    """Say how well a model will do on a data set, what holds it back and what to change."""
+    failing = [key.strip() for given in fail_on or () for key in given.split(",")]
+    require_findable(
+        failing, theory=has_theory(checked_effort(effort)), checkpoint=bool(checkpoint)
+    )
     with shared.working_for(out, AUDIT):
         if checkpoint is None:
             shared.require_checkpoint(mean=mean, std=std)
         rows = shared.source(context)
         from occamlab.workflows.audit.auditing import audit_problem, audit_report
 
+        options = shared.options(context)
+        del options["no_rows"]
         problem = audit_problem(
             model,
             rows,
             init=shared.initialization(sigma_w, sigma_b),
             standardize=shared.standardization(mean, std),
-            **shared.options(context),
+            **options,
         )
-        report = audit_report(problem, shared.repeating_command(context))
+        report = audit_report(problem, shared.repeating_command(context), rows=not no_rows)
     shared.show(report, out, json)
+    found = [
+        each["key"]
+        for each in report.summary["findings"]
+        if each["key"] in failing or (each["tone"] == "warning" and ANY_WARNING in failing)
+    ]
+    if found:
+        print(f"Failed on {', '.join(dict.fromkeys(found))}.", file=sys.stderr)
+        raise typer.Exit(1)

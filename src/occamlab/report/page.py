@@ -10,15 +10,21 @@ from matplotlib.figure import Figure
 
 from occamlab._core.text import printable, without_paths
 from occamlab.report.formatting import warnings_first
+from occamlab.report.opening import Opening, data_in_words, is_verdict
+from occamlab.report.rows import shown_rows
 from occamlab.report.section import Section, Summary
 from occamlab.report.style import as_svg
 
+_LEAD_INCHES = (5.0, 2.9)  # narrow enough to be read on a phone
+
 
 def report_page(command: str, title: str, sections: Sequence[Section], summary: Summary) -> str:
-    findings, run = warnings_first(summary["findings"]), summary["run"]
-    return render(
-        "report.html", command=command, title=title, sections=sections, findings=findings, run=run
-    )
+    shared = {"command": command, "title": title, "sections": sections, "run": summary["run"]}
+    if opening := Opening.of(summary):
+        lead = next((section.lead for section in sections if section.lead), None)
+        data = data_in_words(summary["data"])
+        return render("audit.html", opening=opening, lead=lead, data=data, **shared)
+    return render("report.html", findings=warnings_first(summary["findings"]), **shared)
 
 
 def render(template: str, /, **values: Any) -> str:
@@ -29,8 +35,16 @@ def render(template: str, /, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(shared=without_paths, address=image_address)
+    environment.filters.update(
+        shared=without_paths, address=image_address, narrow=_narrow, shown_rows=shown_rows
+    )
+    environment.tests.update(verdict=is_verdict)
     return printable(environment.get_template(template).render(values))
+
+
+def _narrow(figure: Figure) -> Figure:
+    figure.set_size_inches(_LEAD_INCHES)
+    return figure
 
 
 def image_address(figure: Figure) -> str:

@@ -12,8 +12,9 @@ from rich.console import RenderableType
 
 from occamlab._core.formats import stamp
 from occamlab._core.text import without_paths
+from occamlab.report.opening import Opening
 from occamlab.report.page import as_json, report_page
-from occamlab.report.result_files import ResultFiles
+from occamlab.report.result_files import AUDIT, ResultFiles, digest
 from occamlab.report.section import Section, Summary
 from occamlab.report.terminal import plain_text, summary_text
 
@@ -31,6 +32,14 @@ class Report:
         self._files, self._title, self._sections = files, title, sections
         findings = [asdict(finding) for section in sections for finding in section.findings]
         summary = {**stamp(files.kind), "findings": findings, "run": run}
+        self._further = {
+            name: make().encode(errors="backslashreplace")
+            for section in sections
+            for name, make in section.files.items()
+        }
+        if files is AUDIT:
+            summary["passed"] = [name for section in sections for name in section.passed]
+            summary["files"] = {name: digest(content) for name, content in self._further.items()}
         for section in sections:
             if taken := summary.keys() & section.summary.keys():
                 raise ValueError(f"Two sections give the summary's key {min(taken)!r}.")
@@ -41,11 +50,13 @@ class Report:
         self._findings = [shown | {"next_step": full["next_step"]} for shown, full in steps]
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write the page and its summary into the folder, and return the page's path.
+        """Write the page, its summary and any lists into the folder, and return the page's path.
 
         They replace an earlier result of the same kind. Any other file in their way is an error.
         """
-        return self._files.write(folder, self._page, as_json(self.summary))[0]
+        return self._files.write(folder, self._page, as_json(self.summary), further=self._further)[
+            0
+        ]
 
     @cached_property
     def _page(self) -> str:
@@ -61,7 +72,9 @@ class Report:
         return plain_text(self.__rich__())
 
     def __repr__(self) -> str:
-        return f"<Report: {self.summary['findings'][0]['title']!r}>"
+        opening, findings = Opening.of(self.summary), self.summary["findings"]
+        first = opening.verdict if opening else next(iter(findings), {"title": self._title})
+        return f"<Report: {first['title']!r}>"
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles and the notebook's apart.

@@ -1,8 +1,9 @@
 """The files that each kind of result is saved as. They replace only a result of their own kind."""
 
+import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,13 +23,18 @@ _PAGE_HEAD = 1 << 10
 
 @dataclass(frozen=True)
 class ResultFiles:
-    """A JSON summary is known by its kind, a page by its `title`, and the rest by that summary."""
+    """A JSON summary is known by its kind, a page by its `title`, and the rest by that summary.
+
+    A result may have further files, which users edit. Its summary lists their digests in `files`.
+    """
 
     kind: str
     names: tuple[str, ...]
     title: str = ""
 
-    def require_replaceable(self, folder: str | os.PathLike[str]) -> dict[str, Any] | None:
+    def require_replaceable(
+        self, folder: str | os.PathLike[str], further: Collection[str] = ()
+    ) -> dict[str, Any] | None:
         """Refuse a folder where saving would fail, or lose anything but a result of this kind.
 
         Returns the summary of that earlier result, if there is one.
@@ -48,23 +54,44 @@ class ResultFiles:
                     f"{path} would be replaced, and is not from an earlier result of this kind "
                     f"({self.kind}). Move it, or choose another folder."
                 )
+        for path in (as_path("The folder", folder) / name for name in further):
+            require_replaceable_file(path)
+            if os.path.lexists(path) and not _is_as_listed(path, earlier):
+                raise InputError(
+                    f"{path} would be replaced, and is not as an earlier {self.kind} wrote it. "
+                    "Move it, or choose another folder."
+                )
         return earlier
 
     @contextmanager
-    def writing(self, folder: str | os.PathLike[str]) -> Iterator[list[Path]]:
-        """Scratch paths, in the order of `names`, that take their places once all are written."""
-        self.require_replaceable(folder)
-        paths = self._paths(folder)
+    def writing(
+        self, folder: str | os.PathLike[str], further: Collection[str] = ()
+    ) -> Iterator[list[Path]]:
+        """Scratch paths, for `names` and `further`, that take their places once all are written.
+
+        An earlier result's other files are removed, unless they have been changed since.
+        """
+        earlier, place = self.require_replaceable(folder, further), as_path("The folder", folder)
+        paths = [place / name for name in (*self.names, *further)]
         with ExitStack() as stack:
             # The summary lands first, so that no file is ever there without it.
             in_turn = sorted(paths, key=self._is_summary)
             scratch = {path: stack.enter_context(replacing(path)) for path in in_turn}
             yield [scratch[path] for path in paths]
+            for path in set(place.iterdir()).difference(paths):
+                if _is_as_listed(path, earlier):
+                    path.unlink()
 
-    def write(self, folder: str | os.PathLike[str], *contents: str | bytes) -> list[Path]:
+    def write(
+        self,
+        folder: str | os.PathLike[str],
+        *contents: str | bytes,
+        further: Mapping[str, bytes] | None = None,
+    ) -> list[Path]:
         """Save one text, or bytes, for each of `names`, and return their paths."""
-        with self.writing(folder) as paths:
-            for path, content in zip(paths, contents, strict=True):
+        further = further or {}
+        with self.writing(folder, further) as paths:
+            for path, content in zip(paths, (*contents, *further.values()), strict=True):
                 path.write_bytes(content.encode() if isinstance(content, str) else content)
         return self._paths(folder)
 
@@ -108,6 +135,16 @@ def read_json(path: Path) -> Any:
     if path.stat().st_size > _LARGEST_JSON:
         raise ValueError("it is too large")
     return json.loads(path.read_bytes())
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _is_as_listed(path: Path, summary: dict[str, Any] | None) -> bool:
+    with suppress(OSError, LookupError, TypeError):
+        return bool((summary or {})["files"][path.name] == digest(path.read_bytes()))
+    return False
 
 
 def _own_summary(path: Path) -> dict[str, Any] | None:

@@ -4,8 +4,8 @@ Text is plain, and never read as markup. Absolute paths in it are shortened, exc
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 if TYPE_CHECKING:
     import numpy as np
@@ -46,10 +46,14 @@ class Names:
 
 @dataclass(frozen=True)
 class Table:
-    """Each row starts with its label. A row whose last cell is None is left out."""
+    """Each row starts with its label. A row whose last cell is None is left out.
+
+    With a `title` it is folded away under that.
+    """
 
     rows: Sequence[Sequence[str | Names | None]]
     headings: Sequence[str] = ()
+    title: str = ""
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ class Section:
     """One part of a report.
 
     Attributes:
-        title: Its heading on the page. A section with none comes before the findings.
+        title: Its heading on the page, which neighbours with the same title share.
         summary: JSON values, which join the report's summary under these keys.
         findings: They join the report's list, on the page, in the terminal and in the summary.
         body: What the page shows under the heading: paragraphs, plots, tables, notes and rows.
@@ -98,3 +102,14 @@ class Section:
     passed: Sequence[str] = ()
     files: Mapping[str, Callable[[], str]] = field(default_factory=dict)
     lead: Plot | None = None
+
+    @property
+    def shown_rows(self) -> int:
+        return sum(len(block.captions) for block in self.body if isinstance(block, Rows))
+
+    def without_rows(self) -> Self:
+        """Its files go too, since they list training rows."""
+        body = [block for block in self.body if not isinstance(block, Rows)]
+        if self.files:
+            body.append(f"The rows were left out, as asked, and so was {', '.join(self.files)}.")
+        return replace(self, body=body, files={})

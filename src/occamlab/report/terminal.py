@@ -14,9 +14,11 @@ from occamlab._core.estimate import Estimate
 from occamlab._core.text import printable
 from occamlab.data.tasks import Classification, Regression
 from occamlab.report import posteriors
+from occamlab.report.brief import Brief
 from occamlab.report.claims import claims_text
 from occamlab.report.counts import counts_text
-from occamlab.report.formatting import estimate_in, first_few, warnings_first
+from occamlab.report.formatting import estimate_in, warnings_first
+from occamlab.report.opening import Opening, data_in_words
 from occamlab.report.ranking import ranking_table, setting
 from occamlab.report.section import Summary, Table
 
@@ -35,7 +37,8 @@ def summary_text(kind: str, summary: Summary) -> RenderableType:
     summary = _harmless(summary)
     match kind:
         case "audit":
-            return Group(*_audit(summary))
+            opening = Opening.of(summary)
+            return Brief(summary, opening) if opening else Group(*_audit(summary))
         case "comparison":
             return Group(*_comparison(summary))
         case "features":
@@ -119,16 +122,13 @@ def _aligned(rows: list[list[str]]) -> list[str]:
 
 
 def _audit(summary: Summary) -> Lines:
+    """One without a verdict, as earlier releases saved."""
     data, model = summary["data"], summary["model"]
-    unit = "tokens" if data.get("kind") == "tokens" else "features"
     yield Text(f"{model['description']} on {data['name']}", "bold")
-    labels = f"{data['classes']:,} classes."
-    if targets := data.get("targets"):
-        labels = f"a regression of {first_few(targets)}. Errors are root mean squares."
-    yield Text(f"{data['rows']:,} rows, {data['features']:,} {unit}, {labels}")
+    yield Text(data_in_words(data))
     yield from _findings(summary)
     notes = [data["scaling"], *data["notes"], *model["notes"]]
-    if (features := summary.get("features", {})).get("source") == "checkpoint":
+    if (features := summary.get("features") or {}).get("source") == "checkpoint":
         notes += features.get("notes", [])
     yield from _notes("How the data and the model were read", notes)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from occamlab._core.errors import InputError
 from occamlab.models import Gaussian
 from occamlab.models.running.devices import CPU, Device, checked_device
 from occamlab.report.reports import Report
@@ -21,6 +22,7 @@ from occamlab.workflows.audit import (
     training,
     zipf,
 )
+from occamlab.workflows.audit.keys import has_theory
 from occamlab.workflows.effort import Effort, checked_effort
 from occamlab.workflows.problem import Problem
 from occamlab.workflows.restoring import open_checkpoint
@@ -41,8 +43,18 @@ SECTIONS = [
     complexity.section,
     inputs.section,
 ]
-_ONLY_FOR = {part.section: "classification" for part in (bound, zipf, ranks, complexity)}
-_ONLY_FOR[regression.section] = "regression"
+# The sections that some audits go without, each with its key in the summary.
+_OPTIONAL = {
+    bound.section: "bound",
+    regression.section: "evidence",
+    features.section: "features",
+    phase.section: "phase",
+    zipf.section: "prior",
+    ranks.section: "ranks",
+    complexity.section: "complexity",
+}
+_FOR_CLASSES = {"bound", "prior", "ranks", "complexity"}
+_THEORY = {"features", "phase", "prior", "ranks", "complexity"}
 _SAMPLED_ROWS = 5  # of a source that is read row by row, for each of the bound's rows
 
 
@@ -60,8 +72,9 @@ def audit(
     image_size: int | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     device: Device = "cpu",
+    rows: bool = True,
 ) -> Report:
-    """Train the model, bound its test error, and measure which functions it favours on this data.
+    """Say how well the model will do on this data, what holds it back, and what to change.
 
     The weights are drawn afresh, so the audit describes the architecture and its initialisation,
     not the weights that the model holds. The model and the global random state are left as they
@@ -75,6 +88,7 @@ def audit(
         test: Held-out data. By default, the official test set or a random fifth.
         init: A `Gaussian`, or None for the model's own initialisation.
         effort: "quick", "standard" or "thorough": how many rows, draws and steps are used.
+            "quick" leaves out the theory: the prior, the phase and the features.
         seed: Fixes the split, the subsets of inputs, every draw and the training runs.
         trainer: Your own training code, which then makes every trained figure.
             `trainer(module, x, y)` gets a freshly drawn module and tensors of the training rows,
@@ -85,13 +99,17 @@ def audit(
         checkpoint: A file of the model's trained weights. The section on features then describes
             those, in place of the audit's own short run.
         device: Where networks are run and trained, such as "cuda".
+        rows: False keeps training rows off the page, and their list out of the folder.
     """
     options: dict[str, Any] = {"test": test, "init": init, "checkpoint": checkpoint, "seed": seed}
     options |= {"effort": effort, "trainer": trainer, "group": group, "time": time}
     options["image_size"] = image_size
     options["device"] = None if checked_device(device) == CPU else str(device)
-    command = python_call("audit", {"model": model, "data": data}, **options)
-    return audit_report(audit_problem(model, data, **options), command)
+    if not isinstance(rows, bool):
+        raise InputError(f"rows must be True or False, not {rows!r}.")
+    given = {"model": model, "data": data}
+    command = python_call("audit", given, **options, rows=None if rows else False)
+    return audit_report(audit_problem(model, data, **options), command, rows=rows)
 
 
 def audit_problem(
@@ -123,26 +141,40 @@ def audit_problem(
     return replace(problem, saved=saved, trainer=trainer)
 
 
-def audit_report(problem: Problem, command: str) -> Report:
+def audit_report(problem: Problem, command: str, *, rows: bool = True) -> Report:
     """`command` is what the report gives for repeating it."""
-    task = problem.task.name
-    chosen = [measure for measure in SECTIONS if _ONLY_FOR.get(measure, task) == task]
-    sections = [_opening(problem), *(measure(problem) for measure in chosen)]
+    sections = [_opening(problem), *(_section(measure, problem) for measure in SECTIONS)]
+    sections = [section if rows else section.without_rows() for section in sections]
     run = run_summary(problem.seed, problem.device, command=command, effort=problem.effort.name)
     return Report(AUDIT, inputs.title(problem), sections, run)
 
 
+def _section(measure: Callable[[Problem], Section], problem: Problem) -> Section:
+    if (key := _OPTIONAL.get(measure)) is None:
+        return measure(problem)
+    folded = key in _THEORY and not (key == "features" and problem.saved)
+    is_regression = bool(problem.split.train.targets)
+    if key in _FOR_CLASSES and is_regression:
+        reason = "it needs classes, and this is a regression"
+    elif key == "evidence" and not is_regression:
+        reason = "for classes it is part of the bound"
+    elif folded and not has_theory(problem.effort):
+        reason = "the quick effort leaves it out"
+    else:
+        try:
+            return replace(measure(problem), folded=folded)
+        except InputError as error:  # a broken model is for the checks to name
+            reason = str(error)
+    return Section("", {key: None, f"{key}_reason": reason})
+
+
 def _opening(problem: Problem) -> Section:
-    data = inputs.data_summary(problem.split)
-    unit = "tokens" if data["kind"] == "tokens" else "features"
     drawn = (
         "The body keeps its trained weights, and only the last layer is drawn afresh."
-        if data["kind"] == "features"
+        if problem.split.train.kind == "features"
         else "The weights are drawn afresh: this describes the architecture and its "
         "initialisation, not a saved model."
     )
     saved = " Only what it says of features is about the checkpoint." * bool(problem.saved)
     own = f" All training is by {problem.trainer.name}." if problem.trainer else ""
-    labels = problem.split.train.labels_in_words
-    sizes = f"{data['rows']:,} rows, {data['features']:,} {unit}, {labels}."
-    return Section("", body=[f"{sizes} {drawn}{own}{saved} ± is one standard error."])
+    return Section("", body=[f"{drawn}{own}{saved} ± is one standard error."])

@@ -8,7 +8,6 @@ from occamlab.complexity.ordering import NEIGHBOR_ORDER
 from occamlab.counts.function_counts import FunctionCounts
 from occamlab.report.section import Block, Finding, Plot, Section
 from occamlab.report.style import BLUE, GRAY, ORANGE, RED, panels
-from occamlab.workflows.audit.phase import scale_advice
 from occamlab.workflows.audit.prior_counts import CountedRows, counted, distinct_rows, prior_counts
 from occamlab.workflows.inputs import halves_in_words
 from occamlab.workflows.problem import Problem
@@ -48,7 +47,7 @@ def section(problem: Problem) -> Section:
         if fit
         else f"No envelope was fitted: {_NO_ENVELOPE}.",
     ]
-    finding = _finding(prior, random, labels, m, scale_advice(problem), halves)
+    finding = _finding(prior, random, labels, m, halves)
     return Section("Simplicity bias", {"complexity": summary}, [finding], body)
 
 
@@ -63,7 +62,7 @@ def _ordered_rows(problem: Problem) -> tuple[CountedRows, str]:
 
 
 def _finding(
-    prior: Distribution, random: Distribution, labels: float, m: int, scale_advice: str, halves: str
+    prior: Distribution, random: Distribution, labels: float, m: int, halves: str
 ) -> Finding:
     """Halves of the classes are not what the user asked about, so they stay out of the title."""
     as_simple = random.probability[random.complexity <= labels + 1e-9].sum()
@@ -80,7 +79,7 @@ def _finding(
             "neutral",
             "The network's functions are about as complex as coin flips",
             detail,
-            f"It shows little preference for simple functions by this measure. {scale_advice}",
+            "It hardly prefers simple ones. If the forecast is poor, compare other models.",
         )
     if as_simple <= _UNUSUAL:
         return Finding(
@@ -89,8 +88,7 @@ def _finding(
             "The network favours simple functions"
             + ", and the true labels are simple" * (not halves),
             detail,
-            "Nothing to change. Complexity depends on the order of the inputs, so compare it "
-            "only between audits of the same data and seed.",
+            "This depends on the inputs' order, so compare it only for the same data and seed.",
         )
     return Finding(
         "complex-labels",

@@ -14,7 +14,6 @@ from occamlab._core.estimate import Estimate, percent
 from occamlab.counts.function_counts import FunctionCounts
 from occamlab.report.section import Block, Finding, Plot, Section, Summary, Table
 from occamlab.report.style import BLUE, INK, ORANGE, panels
-from occamlab.workflows.audit.phase import scale_advice
 from occamlab.workflows.audit.prior_counts import prior_counts
 from occamlab.workflows.problem import Problem
 from occamlab.workflows.summaries import measured
@@ -75,8 +74,10 @@ def section(problem: Problem) -> Section:
         Plot(lambda: _plot(sizes), "Probability against rank, on logarithmic axes"),
         Table(list(map(_row, sizes)), _HEADINGS),
     ]
-    finding = prior_finding(sizes, verdict, scale_advice(problem))
-    return Section("Which functions the network favours", {"prior": summary}, [finding], body)
+    findings = [prior_finding(sizes, verdict)] if verdict.name else []
+    if not findings:
+        body.append(f"{_description(sizes, verdict)} Do not quote one exponent for this model.")
+    return Section("Which functions the network favours", {"prior": summary}, findings, body)
 
 
 def _fit_subsets(subsets: list[FunctionCounts]) -> ZipfAtSize:
@@ -142,10 +143,10 @@ def _margin(alpha: Estimate) -> float:
     return _STANDARD_ERRORS * (alpha.stderr or 0.0)
 
 
-def prior_finding(sizes: Sequence[ZipfAtSize], verdict: Verdict, scale_advice: str) -> Finding:
+def _description(sizes: Sequence[ZipfAtSize], verdict: Verdict) -> str:
     fits = [f"{size.alpha} at m = {size.m}" for size in sizes if size.alpha is not None]
     large = sizes[-1]
-    detail = (
+    return (
         f"Probability falls with rank as 1/rank^alpha, with alpha = {' and '.join(fits)}. "
         if fits
         else ""
@@ -154,39 +155,32 @@ def prior_finding(sizes: Sequence[ZipfAtSize], verdict: Verdict, scale_advice: s
         f"{percent(large.constant_mass)} of the probability, and functions never drawn hold "
         f"{percent(large.unseen_mass)}."
     )
+
+
+def prior_finding(sizes: Sequence[ZipfAtSize], verdict: Verdict) -> Finding:
+    detail = _description(sizes, verdict)
     if verdict.name == "zipfian":
         return Finding(
             "zipfian-prior",
             "good",
             "The prior follows Zipf's law",
             detail,
-            "Nothing to change. A Zipfian prior is necessary for learning well, not sufficient: "
-            "the bound says whether it favours these labels.",
+            "That is necessary for learning well, not sufficient: go by the forecast.",
         )
     if verdict.name == "flatter":
         return Finding(
             "flat-prior",
-            "warning",
+            "neutral",
             "The prior is flatter than Zipf's law",
             detail,
-            f"A flat prior generalises poorly. {scale_advice}",
-        )
-    if verdict.name == "steeper":
-        return Finding(
-            "steep-prior",
-            "neutral",
-            "The prior is steeper than Zipf's law",
-            detail,
-            "A few functions dominate. Many such networks train well, so act only if the bound "
-            "is worse than another model's.",
+            "That tends to generalise poorly. If the forecast is poor, compare other models.",
         )
     return Finding(
-        "no-zipf-verdict",
+        "steep-prior",
         "neutral",
-        "No verdict on Zipf's law",
+        "The prior is steeper than Zipf's law",
         detail,
-        "Do not quote one exponent for this model: where the rank plot bends, alpha also changes "
-        "with the number of draws. The bound does not depend on it.",
+        "A few functions dominate. Many such networks train well, so go by the forecast.",
     )
 
 

@@ -1,0 +1,84 @@
+"""What an audit says first, on its page and in the terminal alike, taken from its summary."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from occamlab.data.tasks import Classification, Regression
+from occamlab.report.formatting import first_few
+from occamlab.report.section import Summary
+
+_MOST_ACTIONS = 3
+
+
+class Action(NamedTuple):
+    """`fault` is a warning's title. It is empty for the verdict's own next step."""
+
+    fault: str
+    step: str
+
+
+class KeyFigure(NamedTuple):
+    label: str
+    value: str
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Opening:
+    """`further` are the warnings that are not among the `actions`."""
+
+    verdict: Mapping[str, Any]
+    figures: Sequence[KeyFigure]
+    actions: Sequence[Action]
+    further: Sequence[Action]
+    passed: Sequence[str]
+
+    @classmethod
+    def of(cls, summary: Summary) -> Self | None:
+        """None for a report without a verdict, which opens with all its findings."""
+        findings = summary["findings"]
+        verdict = next((each for each in findings if is_verdict(each.get("key", ""))), None)
+        if verdict is None:
+            return None
+        warnings = [each for each in findings if each["tone"] == "warning" and each is not verdict]
+        warnings.sort(key=lambda each: -each["gain"])
+        steps = [Action(each["title"], each["next_step"]) for each in warnings]
+        actions = steps[:_MOST_ACTIONS]
+        if len(actions) < _MOST_ACTIONS and verdict["next_step"] not in {a.step for a in actions}:
+            actions.append(Action("", verdict["next_step"]))
+        further = steps[_MOST_ACTIONS:]
+        return cls(verdict, _figures(summary), actions, further, summary.get("passed", ()))
+
+
+def is_verdict(key: str) -> bool:
+    return key.startswith("verdict-")
+
+
+def error_printer(summary: Summary) -> Callable[[float], str]:
+    return (Regression((), (), ()) if summary["data"].get("targets") else Classification()).show
+
+
+def data_in_words(data: Summary) -> str:
+    """It names the column to predict, which may have been guessed."""
+    unit = "tokens" if data.get("kind") == "tokens" else "features"
+    sizes = f"{data['rows']:,} rows, {data['features']:,} {unit}"
+    if targets := data.get("targets"):
+        return f"{sizes}, a regression of {first_few(targets)}. Errors are root mean squares."
+    column = f" in {data['target']}" if data.get("target") is not None else ""
+    return f"{sizes}, {data['classes']:,} classes{column}."
+
+
+def _figures(summary: Summary) -> list[KeyFigure]:
+    show, figures = error_printer(summary), []
+    forecast, baseline = summary.get("forecast") or {}, summary.get("baseline") or {}
+    if forecast.get("error") is not None:
+        interval = f"90% interval {show(forecast['low'])} to {show(forecast['high'])}"
+        figures.append(KeyFigure("Forecast error", show(forecast["error"]), interval))
+    rivals = {
+        "linear_error": "Linear model",
+        "majority_error": "Commonest class",
+        "mean_error": "Always the mean",
+    }
+    known = [key for key in rivals if baseline.get(key) is not None]
+    return figures + [KeyFigure(rivals[key], show(baseline[key])) for key in known]
