@@ -23,6 +23,7 @@ class Benchmark:
 
 BENCHMARKS = {
     "prior": Benchmark("prior", 3, "benchmarks.md#the-prior"),
+    "audit": Benchmark("audit", 8, "benchmarks.md#the-audit"),
     "long-runs": Benchmark("long_runs", 4, "benchmarks.md#long-runs"),
     "dask": Benchmark("cluster speed", 1.5, "benchmarks.md#dask"),
     "dask-limits": Benchmark("cluster limits", 1, "benchmarks.md#dask"),

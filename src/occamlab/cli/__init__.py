@@ -1,5 +1,7 @@
 """The command line. Commands import the library when they run, so that --help is quick."""
 
+import atexit
+import gc
 import sys
 import warnings
 from typing import Annotated
@@ -22,7 +24,7 @@ from occamlab.cli.saved import merge, show
 from occamlab.cli.train import train
 
 app = typer.Typer(
-    help="Measure which functions a PyTorch network favours, and bound its test error.",
+    help="Audit a PyTorch model on a data set, train it without tuning, and see what it learned.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -62,6 +64,9 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 
 def main() -> None:
+    # Searching all of torch's objects for garbage costs a second while importing, and one at exit.
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
+    atexit.register(gc.freeze)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")  # for terminals that are not UTF-8
     with warnings.catch_warnings():

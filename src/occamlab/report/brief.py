@@ -71,7 +71,9 @@ class Brief:
             yield _Part(f"{counted(len(further), 'more warning')}: {faults}.", 1, 2, "yellow")
         if passed := opening.passed:
             yield _Part(f"{counted(len(passed), 'check')} passed: {', '.join(passed)}.", 1, 4)
-        yield from (_Part(note, 0, 6, "dim") for note in data["notes"])
+        features = self.summary.get("features") or {}
+        of_checkpoint = features.get("notes", []) if features.get("source") == "checkpoint" else []
+        yield from (_Part(note, 0, 6, "dim") for note in (*data["notes"], *of_checkpoint))
 
 
 def _wrapped(part: _Part, console: Console, width: int) -> list[Text]:
