@@ -80,6 +80,16 @@ def test_rows_with_gaps_stay_and_other_lines_are_named(data, tmp_path):
     assert np.array_equal(x[1], x[3])
 
 
+def test_texts_beside_empty_columns_are_not_taken_for_notes(tmp_path):
+    frame = pd.DataFrame({"text": ["a fine film", "too long", "so dull"], "label": "", "by": ""})
+    frame.to_csv(tmp_path / "new.csv", index=False, lineterminator="\n\n")
+    (part,) = NewTable(tmp_path / "new.csv", ["text"])
+    assert part.cells["text"].to_pylist() == frame["text"].tolist()
+    frame.to_excel(tmp_path / "new.xlsx", index=False)
+    with pytest.raises(ol.InputError, match="could be rows or notes"):
+        list(NewTable(tmp_path / "new.xlsx", ["text"]))
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

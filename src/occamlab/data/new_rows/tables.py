@@ -118,6 +118,11 @@ class NewTable:
         table = read_table(path := as_path("rows", self.source))
         for note in table.notes:
             if note.startswith("Skipped as") and not (table.delimiter and path.is_file()):
+                if len(self.wanted) == 1:  # a row then needs one cell, just as a note has
+                    raise InputError(
+                        f"Some lines of {table.name} could be rows or notes. Save it as CSV, or "
+                        f"with the column {listing(self.wanted)} alone. {note}"
+                    )
                 warnings.warn(f"In {table.name}: {note}", stacklevel=2)
         return table
 

@@ -179,7 +179,9 @@ def _end(name: str, header: Row, rows: list[Row]) -> int:
         is_apart = not above.filled or (
             row.line > above.line + 1 and "\n" not in "".join(row.cells)
         )
-        # One cell of a full row, right below the others, may be a row with gaps.
+        # One cell may be a row with gaps, unless it stands apart and is unlike the last row.
+        last = rows[_after_last_filled(rows[:index]) - 1]
+        is_apart &= [*map(bool, last.cells)] != [*map(bool, row.cells)]
         if row.filled > 1 or (row.filled and (is_apart or len(row.cells) < len(header.cells))):
             return _after_last_filled(rows[:index])
     return end

@@ -118,6 +118,8 @@ def _as_text(column: Any) -> Any:
     if pa.types.is_floating(column.type):  # Arrow would write a long identifier with an exponent
         values = column.to_numpy(zero_copy_only=False)
         return pa.array([None if v != v else spell(v) for v in values], pa.string())
+    if pa.types.is_timestamp(column.type):
+        return pc.replace_substring_regex(column.cast(pa.string()), r"\.0+(\D|$)", r"\1")
     with suppress(pa.ArrowException):
         return column.cast(pa.string())
     cells = column.to_pylist()
