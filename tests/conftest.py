@@ -30,7 +30,8 @@ def small_effort():
     """For `effort=`: fewer draws and steps than any that users can name."""
     from occamlab.workflows.effort import EFFORTS
 
-    return replace(EFFORTS["quick"], trial_steps=30, prior_samples=2**12, rank_samples=30)
+    steps = {"trial_steps": 30, "forecast_steps": 30}
+    return replace(EFFORTS["quick"], **steps, prior_samples=2**12, rank_samples=30)
 
 
 @pytest.fixture(scope="session")

@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from occamlab.training.ensembles import effective_prior, sample_trained
     from occamlab.workflows.audit.auditing import audit
     from occamlab.workflows.compare.comparing import compare
+    from occamlab.workflows.forecasting.curve import Forecast, LearningCurve
+    from occamlab.workflows.forecasting.learning_curve import learning_curve
     from occamlab.workflows.loading import load
     from occamlab.workflows.posterior.posteriors import Learned, Posteriors
     from occamlab.workflows.reproduce import reproduce
@@ -47,10 +49,12 @@ __all__ = [
     "Agreement",
     "Estimate",
     "FinitePosterior",
+    "Forecast",
     "FunctionCounts",
     "Gaussian",
     "InputError",
     "Learned",
+    "LearningCurve",
     "Posteriors",
     "audit",
     "bounds",
@@ -65,6 +69,7 @@ __all__ = [
     "finite_posterior",
     "gp",
     "kernels",
+    "learning_curve",
     "load",
     "log_probability",
     "models",

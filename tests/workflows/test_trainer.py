@@ -11,7 +11,7 @@ from torch import nn
 
 import occamlab as ol
 from occamlab.workflows import trial
-from occamlab.workflows.audit import phase, training
+from occamlab.workflows.audit import forecast, phase
 from occamlab.workflows.problem import Problem
 
 X = np.random.default_rng(0).normal(size=(150, 4)).astype("f4")
@@ -128,7 +128,7 @@ def test_a_trainers_failure_is_reported_as_its_own(trainer, cause, small_effort)
 
 def test_a_trainer_that_diverges_leaves_no_figure(prepared):
     problem = prepared(nn.Linear(4, 3), CLASSES, lambda module, x, y: module.bias.data.div_(0))
-    (finding,) = training.section(problem).findings
+    (finding,) = forecast.section(problem).findings
     assert finding.key == "not-trained"
     assert "The trainer was lambda. Training diverged" in finding.detail
 

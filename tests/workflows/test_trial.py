@@ -21,10 +21,10 @@ def blobs(classes):
 
 @pytest.fixture
 def trials(small_effort):
-    def run(model, data, m, init=None, **changes):
-        effort = replace(small_effort, bound_rows=m, **changes)
+    def run(model, data, init=None, **changes):
+        effort = replace(small_effort, **changes)
         problem = Problem.prepare(model, ol.data.load(data).split(0), init=init, effort=effort)
-        return trial.full_trial(problem)
+        return trial.trial_on(problem, len(problem.split.train))
 
     return run
 
@@ -46,7 +46,7 @@ def fits(monkeypatch):
 @pytest.mark.parametrize(("outputs", "classes"), [(4, 4), (2, 2), (1, 2), (7, 3)])
 def test_a_module_is_trained_with_the_outputs_that_it_has(trials, fits, outputs, classes):
     model = nn.Sequential(nn.Linear(4, 400), nn.ReLU(), nn.Linear(400, outputs))
-    result = trials(model, blobs(classes), m=50, init=ol.Gaussian(3.0))
+    result = trials(model, blobs(classes), init=ol.Gaussian(3.0))
     ((head, rows),) = fits
     assert len(head) == outputs
     assert head.std().item() == pytest.approx(3 / 20, rel=0.15)
@@ -59,9 +59,9 @@ def test_a_function_that_works_with_one_output_alone_gets_it_for_two_classes(tri
         assert outputs == 1
         return nn.Linear(4, 1)
 
-    assert trials(build, blobs(2), 120).learned[0].outputs == 1
+    assert trials(build, blobs(2)).learned[0].outputs == 1
     with pytest.raises(ol.InputError, match="With 3 outputs: Building build"):
-        trials(build, blobs(3), 120)
+        trials(build, blobs(3))
 
 
 def test_runs_use_one_thread_whatever_the_callers_setting(trials):
@@ -74,7 +74,7 @@ def test_runs_use_one_thread_whatever_the_callers_setting(trials):
     seen, before = set(), torch.get_num_threads()
     torch.set_num_threads(2)
     try:
-        trials(Watched(4, 4), blobs(4), 50)
+        trials(Watched(4, 4), blobs(4))
         assert (seen, torch.get_num_threads()) == ({1}, 2)
     finally:
         torch.set_num_threads(before)
@@ -82,9 +82,9 @@ def test_runs_use_one_thread_whatever_the_callers_setting(trials):
 
 def test_a_short_run_is_flagged_and_a_costly_one_is_skipped(trials):
     x, y = blobs(2)
-    assert not trials("mlp", (x, y), 120).underfitted
-    assert trials("perceptron", (x, y[np.argsort(x[:, 3])]), 120).underfitted
-    assert "too costly" in trials("mlp", (x, y), 120, work=1e-12).reason
+    assert not trials("mlp", (x, y)).underfitted
+    assert trials("perceptron", (x, y[np.argsort(x[:, 3])])).underfitted
+    assert "too costly" in trials("mlp", (x, y), work=1e-12).reason
 
 
 def test_a_model_that_cannot_be_trained_is_still_audited(small_effort):
@@ -103,9 +103,9 @@ def test_an_error_above_the_bound_is_said_to_be(small_effort):
     x, y = blobs(2)
     summary = ol.audit("mlp", (x, y), test=(x, 1 - y), effort=small_effort).summary
     assert summary["training"]["test_error"] > 0.9
-    training, bound = summary["findings"][:2]
-    assert "does not cover" in bound["title"]
-    assert (training["tone"], "exceeds the bound" in training["title"]) == ("warning", True)
+    findings = {finding["key"]: finding for finding in summary["findings"]}
+    assert "does not cover" in findings["bound-exceeded"]["title"]
+    assert findings["error-above-bound"]["tone"] == "warning"
 
 
 def test_validation_keeps_the_copies_of_a_row_on_one_side(fits, small_effort):

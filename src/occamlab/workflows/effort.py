@@ -14,6 +14,7 @@ class Effort:
         bound_rows: The most training rows for the bound. A sampled kernel gets fewer.
         compared_rows: The training rows of a comparison, unless it is given m.
         trial_epochs, trial_steps: The usual length of a short training run, and its limit.
+        forecast_steps: The most steps for the run behind a forecast, with its rehearsals.
         prior_samples: Functions drawn on each subset of the inputs.
         rank_samples: Functions, not counting constants, whose probability is computed.
         process_samples: Functions drawn from each Gaussian process.
@@ -26,6 +27,7 @@ class Effort:
     compared_rows: int
     trial_epochs: int
     trial_steps: int
+    forecast_steps: int
     prior_samples: int
     rank_samples: int
     process_samples: int
@@ -34,9 +36,9 @@ class Effort:
 
 
 EFFORTS = {
-    "quick": Effort("quick", 0.125, 500, 200, 15, 80, 2**17, 100, 10**4, 3, 100),
-    "standard": Effort("standard", 1, 2000, 500, 15, 400, 2**21, 600, 10**5, 10, 300),
-    "thorough": Effort("thorough", 8, 4000, 1500, 60, 2000, 2**23, 2400, 10**6, 30, 1000),
+    "quick": Effort("quick", 0.125, 500, 200, 15, 80, 300, 2**17, 100, 10**4, 3, 100),
+    "standard": Effort("standard", 1, 2000, 500, 15, 400, 1200, 2**21, 600, 10**5, 10, 300),
+    "thorough": Effort("thorough", 8, 4000, 1500, 60, 2000, 12_000, 2**23, 2400, 10**6, 30, 1000),
 }
 
 

@@ -48,6 +48,7 @@ class Problem:
         init: What the weights are drawn from, or None for the model's own initialisation.
         saved: A checkpoint's trained weights, if any were given.
         trainer: The user's own training code, which then makes every trained figure.
+        has_default_model: Whether no model was named, so that `train` would choose its own.
     """
 
     split: Split
@@ -59,6 +60,7 @@ class Problem:
     effort: Effort
     saved: SavedModel | None = None
     trainer: UserTrainer | None = None
+    has_default_model: bool = False
     _kept: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -76,6 +78,7 @@ class Problem:
         """`model` is anything that `audit` takes. None is the data's default."""
         seed, device, effort = seed_number(seed), checked_device(device), checked_effort(effort)
         trainer = None if trainer is None else UserTrainer.of(trainer)
+        is_default = model is None
         if isinstance(split.train, Arrays):
             model, split = adapt_split(model, split, device)
             x = split.train.x
@@ -85,7 +88,7 @@ class Problem:
         task, is_text = task_of(split.train), split.train.kind == "text"
         reading = read_model(model, x, task.outputs, shapes=split.train.views, per_position=is_text)
         split = Split(*(part.viewed(reading.input_shape) for part in split))
-        return cls(split, task, reading, init, seed, device, effort, trainer=trainer)
+        return cls(split, task, reading, init, seed, device, effort, None, trainer, is_default)
 
     def generator(self, purpose: str) -> np.random.Generator:
         """Random numbers that depend on the seed and the purpose, and on no other section."""

@@ -1,4 +1,4 @@
-"""Training a draw on the user's own task: by a short run of ours, or by the user's trainer."""
+"""Training a draw on the user's own task: as `train` does, briefly, or by the user's trainer."""
 
 import math
 from collections.abc import Callable
@@ -17,6 +17,7 @@ from occamlab.data.tasks import Calibration, Regression, Task
 from occamlab.models.reading.model import REFERENCE_ROWS, SAMPLE_ROWS
 from occamlab.models.reading.network import Network, as_numpy
 from occamlab.models.running.devices import using
+from occamlab.models.running.runner import Runner
 from occamlab.models.running.threads import single_threaded
 from occamlab.report.section import Summary
 from occamlab.training.draws import fit_draw
@@ -26,6 +27,7 @@ from occamlab.training.output_layer import find_output_layer, last_linear_layer
 from occamlab.training.settings import Settings, steps_for
 from occamlab.training.units import learnable
 from occamlab.workflows.bounding import bound_rows
+from occamlab.workflows.forecasting.runs import Plan, follow, trains_table
 from occamlab.workflows.problem import Problem, kept
 from occamlab.workflows.summaries import measured
 
@@ -37,9 +39,12 @@ _FITTED = 0.02  # a run with more of its training rows wrong than this is underf
 # Work is in multiply-adds, or their worth, at the standard effort.
 _FEWEST_STEPS, _STEPS_AN_EPOCH = 24, 10
 _STEP_WORK, _TEST_WORK = 1.2e11, 2e10  # for each run
+_FORECAST_WORK = 4e11
 _MOST_WORK = 1e12  # for the fewest steps; past it the model is not trained
 _ACTIVATION_COST, _WEIGHT_COST, _OPERATION_COST = 20, 100, 4e6
 _FEWEST_TEST_ROWS, _MOST_TEST_ROWS = 500, 10_000
+_TABLE_ROW_WORK, _TABLE_COLUMN_WORK, _TABLE_RAMPS = 4e5, 1500, 512  # in a step, for all members
+_TOO_COSTLY = "The model is too costly to train at this effort. Use occamlab train."
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,7 @@ class Trial:
     `steps` is None for a user's trainer. `learned` is the network that was drawn from, and the
     trained module, whose outputs `task` reads: a regression's may be standard scores. `tested` has
     the outputs and targets of the rows `training.batches.spread_rows(len(test), test_rows)`.
+    `plan` is the one that it followed, if it was trained as `train` does.
     """
 
     m: int
@@ -58,6 +64,7 @@ class Trial:
     test_error: Estimate | None = None
     reason: str | None = None
     task: Task | None = None
+    plan: Plan | None = None
     tested: Pair | None = field(default=None, compare=False, repr=False)
     learned: tuple[Network, nn.Module] | None = field(default=None, compare=False, repr=False)
 
@@ -89,13 +96,50 @@ def recipe(problem: Problem) -> Summary:
 
 
 @kept
+def forecast_trial(problem: Problem) -> Trial:
+    """On all the training rows, as nearly as `train` would as the effort allows."""
+    return planned_trial(problem, forecast_plan(problem, problem.split.train), *problem.split)
+
+
+@kept
 def full_trial(problem: Problem) -> Trial:
-    """On as many training rows as its steps can reach. A user's trainer gets them all."""
-    rows = len(problem.split.train)
-    if not problem.trainer:
-        reached = _affordable_steps(problem, problem.full_network) * BATCH_SIZE
-        rows = min(rows, max(bound_rows(problem), reached))
-    return trial_on(problem, rows)
+    """The forecast's run or, if that is the table model's, a short one of the model as read."""
+    if not trains_table(problem):
+        return forecast_trial(problem)
+    reached = _affordable_steps(problem, problem.full_network) * BATCH_SIZE
+    return trial_on(problem, min(len(problem.split.train), max(bound_rows(problem), reached)))
+
+
+def forecast_plan(problem: Problem, train: Examples, share: float = 1) -> Plan | None:
+    """For a `share` of the effort's budget. None for a user's trainer."""
+    if problem.trainer:
+        return None
+    usual = Plan.within(problem, train, 1, is_table=trains_table(problem))
+    if usual.is_table:
+        inputs = math.prod(train.input_shape) + _TABLE_RAMPS
+        work = usual.batch_size * (_TABLE_ROW_WORK + _TABLE_COLUMN_WORK * inputs)
+    else:
+        work = _step_work(problem.full_network, usual.batch_size)
+    steps = max(_FEWEST_STEPS, share * _FORECAST_WORK * problem.effort.work / work)
+    budget = math.ceil(min(steps, share * problem.effort.forecast_steps))
+    return Plan.within(problem, train, budget, is_table=usual.is_table)
+
+
+def planned_trial(problem: Problem, plan: Plan | None, train: Examples, test: Examples) -> Trial:
+    """With no plan, by the user's trainer, whose failure is raised."""
+    if plan is None:
+        return _trial(problem, train, test, "Training")
+    network, m = problem.full_network, len(train)
+    if _is_too_costly(problem) and not plan.is_table:
+        return Trial(m, reason=_TOO_COSTLY)
+    try:
+        module, task, steps = follow(plan, problem, train)
+    except InputError as error:
+        return Trial(m, reason=str(error))
+    network = replace(network, runner=Runner()) if plan.is_table else network
+    run = Trial(m, steps, task=task, plan=plan.settled(steps), learned=(network, module))
+    run = _measured(run, problem, train, test)
+    return replace(run, learned=None) if plan.is_table else run
 
 
 def trial_on(problem: Problem, m: int) -> Trial:
@@ -135,9 +179,8 @@ def _trial(problem: Problem, train: Examples, test: Examples, label: str) -> Tri
 
 def _short_run(problem: Problem, train: Examples, label: str) -> Trial:
     network, effort, m = problem.full_network, problem.effort, len(train)
-    if _FEWEST_STEPS * _step_work(network) > _MOST_WORK * effort.work:
-        reason = "The model is too costly to train at this effort. Use occamlab train."
-        return Trial(m, reason=reason)
+    if _is_too_costly(problem):
+        return Trial(m, reason=_TOO_COSTLY)
     wanted = effort.trial_epochs * max(_STEPS_AN_EPOCH, steps_for(1, m, BATCH_SIZE))
     steps = min(wanted, _affordable_steps(problem, network))
     try:
@@ -207,6 +250,10 @@ def _measured(run: Trial, problem: Problem, train: Examples, test: Examples) -> 
     )
 
 
+def _is_too_costly(problem: Problem) -> bool:
+    return _FEWEST_STEPS * _step_work(problem.full_network) > _MOST_WORK * problem.effort.work
+
+
 def _affordable_steps(problem: Problem, network: Network) -> int:
     steps = int(_STEP_WORK * problem.effort.work / _step_work(network))
     return min(problem.effort.trial_steps, max(_FEWEST_STEPS, steps))
@@ -216,9 +263,9 @@ def row_work(network: Network) -> float:
     return network.cost + _ACTIVATION_COST * network.activations
 
 
-def _step_work(network: Network) -> float:
+def _step_work(network: Network, batch_size: int = BATCH_SIZE) -> float:
     """A forward and a backward pass, and the optimiser's products with each weight matrix."""
-    work = 3 * BATCH_SIZE * row_work(network) + _OPERATION_COST * len(network.operations)
+    work = 3 * batch_size * row_work(network) + _OPERATION_COST * len(network.operations)
     for parameter in network.parameters:
         side = min(parameter.shape[:2]) if len(parameter.shape) > 1 else 0
         work += math.prod(parameter.shape) * (_WEIGHT_COST + 11 * side)

@@ -16,10 +16,11 @@ from occamlab.workflows.audit import (
     bound,
     complexity,
     features,
+    forecast,
+    more_data,
     phase,
     ranks,
     regression,
-    training,
     zipf,
 )
 from occamlab.workflows.audit.keys import has_theory
@@ -33,7 +34,8 @@ from occamlab.workflows.trainer import UserTrainer
 
 # In the order of the page and of the summary's findings.
 SECTIONS = [
-    training.section,
+    forecast.section,
+    more_data.section,
     bound.section,
     regression.section,
     features.section,

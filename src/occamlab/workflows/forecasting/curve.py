@@ -1,0 +1,160 @@
+"""A learning curve: the error to expect from any number of training rows."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from occamlab._core.arguments import real_number
+from occamlab._core.errors import InputError
+from occamlab._core.estimate import Estimate
+from occamlab._core.seeds import generator
+from occamlab.data.tasks import Regression, Task
+from occamlab.report.curve_plot import curve_figure
+from occamlab.workflows.forecasting.law import Curves
+from occamlab.workflows.forecasting.measuring import Measurements
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FACTORS = (2, 5, 10)
+_ENDS, _WIDTH = (0.05, 0.95), 3.29  # of a 90% interval, and its width in standard deviations
+_REACH = 100  # times the rows; past it, nothing is promised
+_FLAT, _FLAT_SHARE = 0.08, 0.002  # a smaller fall from ten times the rows, relative or absolute
+_FEWEST_TESTED = 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forecast(Estimate):
+    """An `Estimate` with the ends of its 90% interval, `low` and `high`."""
+
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LearningCurve:
+    """The error of the trained model against its number of training rows.
+
+    Attributes:
+        rows: The training rows that there are.
+        model: The model that is trained, in words.
+        found: The measurements that the curve rests on.
+    """
+
+    rows: int
+    model: str
+    found: Measurements
+
+    def at(self, rows: float) -> Forecast:
+        """The error on new rows after training on this many, with a 90% interval."""
+        if not real_number("rows", rows) >= 1:
+            raise InputError(f"rows must be at least 1, not {rows!r}.")
+        return self._forecast(rows, self._curves.at(rows))
+
+    def tested_on(self, test_rows: int) -> Forecast:
+        """The error after training on `rows`, as counted on so many test rows, drawn afresh."""
+        errors, rng, anchor = self._curves.at(self.rows), generator(0), self.found.anchor
+        if not isinstance(self.task, Regression):
+            return self._forecast(self.rows, rng.binomial(test_rows, errors.clip(0, 1)) / test_rows)
+        spread = (anchor.error.stderr or 0) / (anchor.error.value or 1)
+        spread *= math.sqrt(anchor.tested / test_rows)
+        return self._forecast(self.rows, errors * rng.lognormal(0, spread, len(errors)))
+
+    def rows_for(self, error: float) -> Forecast | None:
+        """The training rows that give this error, with a 90% interval whose `high` may be infinite.
+
+        None if the curve cannot be extended, or is not expected to get there within 100 times the
+        rows that there are. A curve that has flattened promises nothing beyond those.
+        """
+        if real_number("error", error) < 0 or (error > 1 and not isinstance(self.task, Regression)):
+            raise InputError(f"error must be a share, or a size in the target's unit, not {error}.")
+        sizes = np.geomspace(1, _REACH * self.rows, 200)
+        ends = np.array([(at.value, at.low, at.high) for at in map(self.at, sizes)])
+        value, low, high = (_first_under(error, sizes, errors) for errors in ends.T)
+        if value > (_REACH if self.state == "falling" else 1.01) * self.rows:
+            return None
+        stderr = (high - low) / _WIDTH if math.isfinite(high) else None
+        warning = None if stderr is not None else "The error may level off above this."
+        return Forecast(value, stderr, "read from the learning curve", warning, low=low, high=high)
+
+    @cached_property
+    def state(self) -> Literal["falling", "flat", "unknown"]:
+        """Whether more rows will lower the error. If "unknown", the curve cannot be extended."""
+        if self.doubt:
+            return "unknown"
+        now, then = (self.at(rows).value for rows in (self.rows, FACTORS[-1] * self.rows))
+        least = 0 if isinstance(self.task, Regression) else _FLAT_SHARE
+        return "falling" if now - then > max(_FLAT * now, least) else "flat"
+
+    @property
+    def doubt(self) -> str | None:
+        """Why the curve cannot be extended, or None."""
+        anchor, constant = self.found.anchor, self.found.constant
+        if anchor.tested < _FEWEST_TESTED:
+            return f"Only {anchor.tested:,} rows could be held out."
+        if constant.value - anchor.error.value <= (anchor.error.stderr or 0):
+            return "The trained model does not yet beat a constant answer."
+        if not (self.found.smaller or self.found.kernel):
+            return "The error could be measured at one number of rows only."
+        return None
+
+    @property
+    def task(self) -> Task:
+        return self.found.task
+
+    def plot(self) -> "Figure":
+        """The curve with its 90% band, up to ten times the rows."""
+        return self.figure(self.at(self.rows), {"Constant answer": self.found.constant.value})
+
+    def figure(self, now: Forecast, baselines: dict[str, float]) -> "Figure":
+        points = [each for each in (self.found.smaller, self.found.anchor) if each]
+        last = self.rows * (1 if self.doubt else FACTORS[-1])
+        sizes = np.geomspace(max(1, min(points[0].worth, self.rows / 4)), last, 40)
+        band = np.array([(at.low, at.value, at.high) for at in map(self.at, sizes)])
+        measured = [(point.worth, point.error.value) for point in points]
+        forecast = self.rows, now.low, now.value, now.high
+        return curve_figure(self.task, sizes, band, measured, forecast, baselines)
+
+    def shown(self, error: Forecast) -> str:
+        show = self.task.show
+        return f"{show(error.value)} ({show(error.low)} to {show(error.high)})"
+
+    def __str__(self) -> str:
+        sizes = [factor * self.rows for factor in (1, *FACTORS)]
+        lines = [f"{rows:>13,}   {self.shown(self.at(rows))}" for rows in sizes]
+        ending = {
+            "falling": "The error is still falling, so more rows will help.",
+            "flat": "The curve has flattened: more rows will help little.",
+            "unknown": f"The curve cannot be extended. {self.doubt}",
+        }
+        heading = f"Learning curve of {self.model}", "Training rows   Error (90% interval)"
+        return "\n".join([*heading, *lines[: 1 if self.doubt else None], ending[self.state]])
+
+    __repr__ = __str__
+
+    @cached_property
+    def _curves(self) -> Curves:
+        return Curves.fit(self.found)
+
+    def _forecast(self, rows: float, errors: Any) -> Forecast:
+        anchor = self.found.anchor
+        most = math.inf if isinstance(self.task, Regression) else 1.0
+        value = min(most, anchor.error.value * self._curves.change(rows))
+        low, high = np.quantile(errors, _ENDS).tolist()
+        low, high = min(low, value), min(most, max(high, value))
+        method = "measured" if rows == anchor.worth else "extrapolated along the learning curve"
+        warning = self.doubt if rows > self.rows else None
+        if rows > _REACH * anchor.worth:
+            warning = f"This is over {_REACH} times the rows on which the error was measured."
+        return Forecast(value, (high - low) / _WIDTH, method, warning, low=low, high=high)
+
+
+def _first_under(error: float, sizes: np.ndarray, errors: np.ndarray) -> float:
+    """Where the errors first come down to `error`, interpolated in the logarithm of the size."""
+    if not (under := np.flatnonzero(errors <= error)).size:
+        return math.inf
+    pair = [under[0], max(0, under[0] - 1)]
+    return float(np.exp(np.interp(error, errors[pair], np.log(sizes[pair]))))

@@ -1,0 +1,104 @@
+"""Training as `train` does at its defaults, within a budget of steps."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import nn
+
+from occamlab.data.examples import Examples
+from occamlab.data.tasks import Regression, Task
+from occamlab.models.reading.model import Trainee, read_model
+from occamlab.models.running.devices import CPU, using
+from occamlab.models.running.threads import single_threaded
+from occamlab.models.zoo.tables import TableNetwork
+from occamlab.training.courses import Course, run_length
+from occamlab.training.draws import _without_borrowed_statistics
+from occamlab.training.settings import Settings
+from occamlab.training.tables.course import TableCourse, table_settings
+from occamlab.workflows.effort import EFFORTS
+from occamlab.workflows.problem import Problem, kept
+
+BATCH_SIZE = 128
+_USUAL = EFFORTS["standard"]  # `train`'s default, whatever the audit's effort
+_PASSES = 2.5  # rehearsals and the run, or the table model's variants, in runs of full length
+_FEWEST_REHEARSED, _OVERFITTING_EPOCHS = 40, 2
+_EPOCHS_TO_LEARN = 3.0  # a single pass makes 1 / (1 + this) of what its rows are worth
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A run of at most `steps`, where `train` would allow `wanted`."""
+
+    steps: int
+    wanted: int
+    batch_size: int = BATCH_SIZE
+    rehearses: bool = False
+    is_table: bool = False
+
+    @classmethod
+    def within(cls, problem: Problem, train: Examples, budget: int, *, is_table: bool) -> Self:
+        """`budget` counts the steps of rehearsals too."""
+        part = math.ceil(budget / _PASSES)
+        if is_table:
+            usual = table_settings(train, problem.task, _USUAL.steps, problem.seed)
+            return cls(min(usual.steps, part), usual.steps, usual.batch_size, is_table=True)
+        wanted, chooses = run_length(None, None, train, BATCH_SIZE, (_USUAL.epochs, _USUAL.steps))
+        may_overfit = part * BATCH_SIZE >= _OVERFITTING_EPOCHS * len(train)
+        if chooses and may_overfit and part >= _FEWEST_REHEARSED:
+            return cls(min(wanted, part), wanted, rehearses=True)
+        return cls(min(wanted, budget), wanted)
+
+    def settled(self, steps: int) -> Self:
+        """Once a run has taken `steps`. If rehearsals chose to stop early, so would `train`'s."""
+        wanted = steps if steps < self.steps else self.wanted
+        return replace(self, steps=steps, wanted=wanted, rehearses=False)
+
+    def worth(self, rows: int) -> float:
+        """The rows on which a run of full length would do as well as this one does on `rows`."""
+        shortfall = (1 / self.steps - 1 / self.wanted) * max(1, rows / self.batch_size)
+        return rows / (1 + _EPOCHS_TO_LEARN * shortfall)
+
+
+@kept
+def trains_table(problem: Problem) -> bool:
+    """Whether `train` would fit the table model, which has a course of its own."""
+    if problem.trainer or problem.init:
+        return False
+    train = problem.split.train
+    if problem.has_default_model:
+        return len(train.input_shape) == 1 and train.kind in ("table", "array")
+    return isinstance(problem.full_network.draw(0), TableNetwork)
+
+
+def follow(plan: Plan, problem: Problem, train: Examples) -> tuple[nn.Module, Task, int]:
+    """The trained module, the task that reads its outputs, and the length of its last run."""
+    task, network = problem.task, problem.full_network
+    settings = Settings(
+        steps=plan.steps, batch_size=plan.batch_size, task=task, train_rows=2, seed=problem.seed
+    )
+    watched = train.subset(np.arange(min(2, len(train))))  # a course's records are not wanted
+
+    def build() -> nn.Module:
+        return _without_borrowed_statistics(network.draw(problem.seed))
+
+    with single_threaded(), torch.inference_mode(False), using(network.device):
+        if plan.is_table:
+            TableCourse(table := _table(problem), train, watched, settings, network.device).run()
+            return table, task.in_own_unit() if isinstance(task, Regression) else task, plan.steps
+        trainee = Trainee(build(), network.runner, network.outputs, "", "", CPU, {}, ())
+        choices = {"calibrate": plan.rehearses, "may_shorten": plan.rehearses}
+        course = Course(trainee, build, train, watched, settings, device=network.device, **choices)
+        steps = course.run().decision.steps
+    return trainee.module, course.settings.task, steps
+
+
+def _table(problem: Problem) -> TableNetwork:
+    reading = problem.reading
+    if problem.has_default_model:
+        reading = read_model("table", reading.x, reading.outputs)
+    module = reading.trainee(problem.seed).module
+    assert isinstance(module, TableNetwork)
+    return module
