@@ -6,7 +6,6 @@ import occamlab as ol
 from benchmarks.timing import describe_machine
 from occamlab._core.estimate import percent
 from occamlab.report.formatting import estimate_in
-from occamlab.workflows.audit.phase import scale_flags
 from occamlab.workflows.audit.scale_search import survey_phase
 from occamlab.workflows.problem import Problem
 
@@ -22,7 +21,7 @@ def advised(
 ) -> ol.Gaussian | None:
     """The scale that the report recommends, from the one part of the audit that decides it."""
     check = survey_phase(Problem.prepare(model, data.split(seed), init=init, seed=seed)).check
-    return check.init if check and check.helps else None
+    return check.init if check and check.gain else None
 
 
 def report(source: str, steps: int, seed: int) -> None:
@@ -36,7 +35,7 @@ def report(source: str, steps: int, seed: int) -> None:
             for each in (init, better)
         )
         before, after = (percent(estimate_in(r.summary["training"], "test_error")) for r in runs)
-        line = f"{data.name}, {name}: {before} before, {after} with {scale_flags(better)}"
+        line = f"{data.name}, {name}: {before} before, {after} with {better}"
         print(line, flush=True)
 
 

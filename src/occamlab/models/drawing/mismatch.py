@@ -13,13 +13,13 @@ from collections.abc import Callable
 import torch
 from torch import nn
 
-from occamlab._core.errors import InputError
 from occamlab._core.messages import listing
 from occamlab.models.drawing.gaussian import Gaussian, gaussian_laws
 from occamlab.models.drawing.laws import Law
 from occamlab.models.drawing.recording import constant_law
 from occamlab.models.reading.roles import linear_layers
 from occamlab.models.running.devices import cpu_float64
+from occamlab.models.running.failures import UndrawableError
 from occamlab.models.torch_private import write_count
 
 ASK_FOR_BUILDER = (
@@ -51,7 +51,7 @@ def require_reset_weights(
         return [note]
     covered = gaussian_laws(Gaussian() if linear_layers(sample) else None, sample)
     name = next(iter(odd))
-    raise InputError(
+    raise UndrawableError(
         "The model seems to have a custom initialisation (or to be trained), which cannot be "
         f"repeated from the built module: {listing(odd)} did not come from reset_parameters "
         f"({name!r} has scale {root_mean_square(held[name]):.3g}; a reset gives "

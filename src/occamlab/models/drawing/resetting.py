@@ -20,7 +20,7 @@ from occamlab.models.reading.roles import parameter_roles
 from occamlab.models.reading.tape import digest, record
 from occamlab.models.running.copying import private_copy, settle
 from occamlab.models.running.devices import CPU
-from occamlab.models.running.failures import explain
+from occamlab.models.running.failures import UndrawableError, explain
 from occamlab.models.running.reparametrized import plain_weights
 from occamlab.models.torch_private import RunningNorm, reset_method
 
@@ -71,7 +71,7 @@ class Resetter:
                 rounded = torch.tensor(float(f"{law.scale:.3g}"), dtype=parameter.dtype)
                 law = law if rounded == parameter.detach() else None
             if law is None and parameter.requires_grad:
-                raise InputError(
+                raise UndrawableError(
                     f"No reset_parameters method draws {name!r} (a bare nn.Parameter), so its "
                     f"initialisation cannot be known from the built module. {ASK_FOR_BUILDER}."
                 )

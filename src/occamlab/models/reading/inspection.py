@@ -62,7 +62,9 @@ def with_one_output(
     return drawer, replace(specimen, runner=replace(specimen.runner, outputs=1)), note
 
 
-def make_runner(drawer: Drawer, specimen: Specimen, x: np.ndarray) -> tuple[Runner, list[str]]:
+def make_runner(
+    drawer: Drawer, specimen: Specimen, x: np.ndarray, *, regression: bool
+) -> tuple[Runner, list[str]]:
     """The runner for every draw, and notes on what it does to the model."""
     tape, ending, notes = specimen.tape, specimen.ending, []
 
@@ -73,7 +75,12 @@ def make_runner(drawer: Drawer, specimen: Specimen, x: np.ndarray) -> tuple[Runn
     rows = input_tensor(x[:BATCH_NORM_ROWS], specimen.x.dtype).clone()
     batch = _batch_norm_batch(tape, rows)
     runner = replace(specimen.runner, batch=batch, branches=tape.branches)
-    if ending.squash:
+    if ending.squash and regression:
+        notes.append(
+            "The final sigmoid or softmax is trained as part of the model. The kernel and the "
+            "phase are those of its input."
+        )
+    elif ending.squash:
         notes.append(f"The final {ending.squash_name} is removed: labels come from the logits.")
     if batch is not None:
         notes.append(
@@ -89,7 +96,8 @@ def make_runner(drawer: Drawer, specimen: Specimen, x: np.ndarray) -> tuple[Runn
             "Its last layer may start at zero, or the signal may underflow."
         )
     may_lean = runner.outputs == 1 and not (ending.head and ending.head.dense(drawer.laws))
-    if one_sided := may_lean and len(_signs(drawer, runner, rows, _SIDE_DRAWS)) == 1:
+    one_sided = may_lean and len(_signs(drawer, runner, rows, _SIDE_DRAWS)) == 1
+    if one_sided and not regression:
         warn(f"{ONE_SIDED} The label is `output > 0`.")
     runner = replace(runner, one_sided=one_sided, uses_generators=specimen.consumes_randomness())
     specimen.require_no_memory()

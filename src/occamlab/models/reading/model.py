@@ -19,9 +19,11 @@ from occamlab.models.reading.network import Network, read
 from occamlab.models.reading.probing import Probe, Shape, TextProbe, first_accepted
 from occamlab.models.reading.sources import Factory, NamedModel, locate
 from occamlab.models.reading.specimen import Specimen
+from occamlab.models.reading.stand_ins import stand_ins
 from occamlab.models.reading.tape import digest
 from occamlab.models.running.copying import private_copy, unwrapped
 from occamlab.models.running.devices import CPU, Device, device_of
+from occamlab.models.running.failures import UndrawableError
 from occamlab.models.running.runner import Runner
 from occamlab.models.running.threads import isolated
 from occamlab.models.scaling.spectral import initialize
@@ -49,24 +51,48 @@ class Trainee:
 
 @dataclass(frozen=True, eq=False)
 class ModelReading:
-    """A model, and rows `x` in the shape that it takes. A function is asked for `outputs`."""
+    """A model, and rows `x` in the shape that it takes. A function is asked for `outputs`.
+
+    A `known` network, such as one with a remedy applied, takes the place of any reading.
+    """
 
     model: NamedModel
     x: np.ndarray
     outputs: int
     per_position: bool
+    known: Network | None = None
 
     @property
     def input_shape(self) -> Shape:
         return self.x.shape[1:]
 
     def network(
-        self, *, outputs: int | None = None, init: Gaussian | None = None, device: Device = None
+        self,
+        *,
+        outputs: int | None = None,
+        init: Gaussian | None = None,
+        device: Device = None,
+        regression: bool = False,
     ) -> Network:
-        """The distribution to draw from. With `outputs=1`, more are cut to one."""
+        """The distribution to draw from. With `outputs=1`, more are cut to one.
+
+        A model that `read` refuses is replaced by a stand-in if one can be read, with a note.
+        """
+        if self.known:
+            return self.known
         # The last rows, so that BatchNorm's statistics avoid the bound's sample where they can.
         rows = self.x[-REFERENCE_ROWS:]
-        return read(self.model, rows, init=init, outputs=outputs or self.outputs, device=device)
+        outputs = outputs or self.outputs
+        attempt = partial(
+            read, x=rows, init=init, outputs=outputs, device=device, regression=regression
+        )
+        try:
+            return attempt(self.model)
+        except UndrawableError:
+            for stand_in in stand_ins(self.model):
+                with suppress(InputError):
+                    return attempt(stand_in)
+            raise
 
     def trainee(
         self, seed: int, *, init: Gaussian | str | None = None, fresh_init: str | None = None

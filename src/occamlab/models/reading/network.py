@@ -19,7 +19,7 @@ from occamlab.models.reading import inspection, probing
 from occamlab.models.reading.roles import ParameterRole, parameter_roles
 from occamlab.models.reading.sources import locate
 from occamlab.models.running.devices import CPU, Device, checked_device
-from occamlab.models.running.failures import ShapeError
+from occamlab.models.running.failures import ShapeError, UndrawableError
 from occamlab.models.running.placement import DeviceInputs
 from occamlab.models.running.runner import Runner, require_finite
 from occamlab.models.running.threads import isolated, single_threaded
@@ -126,6 +126,7 @@ def read(
     init: Gaussian | None = None,
     outputs: int | None = None,
     device: Device = None,
+    regression: bool = False,
 ) -> Network:
     """Learn how to draw and run `model` on inputs like `x`, leaving the model as it was.
 
@@ -133,6 +134,7 @@ def read(
     "mlp:depth=2", or "file.py:function". `outputs` is passed to a function that takes it; if it is
     1, a model with more outputs is given a one-output head. A `Network` has been read already: it
     keeps its initialisation and outputs, and its device unless an accelerator is named.
+    For a `regression`, nothing is said of how outputs become labels.
     """
     if init is not None and not isinstance(init, Gaussian):
         raise InputError(f"init must be None or a Gaussian(...), not {init!r}.")
@@ -149,13 +151,13 @@ def read(
         source = named.at(x.shape[1:], outputs)
         drawer, notes = choose_drawer(source, init, probe)
         if not drawer.laws:
-            raise InputError(f"{named.name} has no parameters to draw.")
+            raise UndrawableError(f"{named.name} has no parameters to draw.")
         specimen = inspection.first_draw(drawer, probe)
         own_outputs = specimen.runner.outputs
         if outputs == 1 and own_outputs > 1:
             drawer, specimen, note = inspection.with_one_output(drawer, specimen, probe)
             notes.append(note)
-        runner, running_notes = inspection.make_runner(drawer, specimen, x)
+        runner, running_notes = inspection.make_runner(drawer, specimen, x, regression=regression)
         mlp = inspection.as_mlp(drawer, specimen, x)
         module, tape = specimen.module, specimen.tape
         activations = max(1, tape.elements // probing.PROBE_ROWS)

@@ -103,7 +103,10 @@ class Probe:
         shape = tuple(output.shape)
         given = f"For inputs of shape {self._rows.shape} the model returns shape {shape}"
         if shape[:1] != (PROBE_ROWS,) or output.numel() == 0:
-            raise ShapeError(f"{given}, not one row for each of the {PROBE_ROWS} inputs.")
+            raise ShapeError(
+                f"{given}, not one row for each of the {PROBE_ROWS} inputs. Check batch_first, and "
+                "any view or mean that takes in dimension 0."
+            )
         if max(shape[1:], default=1) != math.prod(shape[1:]):
             raise ShapeError(
                 f"{given}, not one number or one vector of class scores for each input. For a "

@@ -16,6 +16,7 @@ from occamlab.models.reading.structure import Ending, read_ending
 from occamlab.models.reading.tape import Tape, record
 from occamlab.models.running.copying import is_lazy, private_copy, unwrapped, without_statistics
 from occamlab.models.running.devices import CPU
+from occamlab.models.running.failures import UndrawableError
 from occamlab.models.running.runner import Interceptor, Runner
 from occamlab.models.running.unpacking import is_distribution
 from occamlab.models.torch_private import write_count
@@ -56,7 +57,7 @@ class Specimen:
 
     def require_own_weights(self, fault: str) -> None:
         if self.tape.strays:
-            raise InputError(
+            raise UndrawableError(
                 f"The forward pass uses weights that {fault}. Keep layers in an nn.ModuleList, not "
                 "a list; if a lambda refers to them, pass a function that builds the model."
             )

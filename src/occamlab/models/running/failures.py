@@ -15,6 +15,10 @@ class ShapeError(InputError):
     """The model cannot take inputs of this shape."""
 
 
+class UndrawableError(InputError):
+    """The model runs, but some of its weights cannot be drawn again."""
+
+
 def explain(error: BaseException) -> str:
     """The error on one line, with the innermost line of the user's code that it passed through."""
     if isinstance(error, SyntaxError):

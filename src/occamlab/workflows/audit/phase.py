@@ -1,4 +1,4 @@
-"""Order and chaos, and the only advice that the audit gives on the initial scale."""
+"""Order and chaos, as theory. The warning for chaos is `model_checks.chaotic_init`."""
 
 import math
 
@@ -8,7 +8,6 @@ from matplotlib.ticker import MaxNLocator
 
 from occamlab._core.estimate import Estimate
 from occamlab.diagnostics import Propagation
-from occamlab.models import Gaussian
 from occamlab.report.section import Block, Finding, Plot, Section, Summary, Table
 from occamlab.report.style import BLUE, GRAY, GREEN, panels
 from occamlab.workflows.audit.scale_search import PhaseResult, ScaleCheck, survey_phase
@@ -18,13 +17,8 @@ from occamlab.workflows.summaries import measured
 
 def section(problem: Problem) -> Section:
     result = survey_phase(problem)
-    return Section(
-        "Order and chaos", {"phase": _summary(result)}, [_finding(result)], _body(result)
-    )
-
-
-def scale_flags(init: Gaussian) -> str:
-    return f"--sigma-w {init.sigma_w:g} --sigma-b {init.sigma_b:g}"
+    summary = {"phase": _summary(result)}
+    return Section("Order and chaos", summary, [_finding(result)], _body(result), folded=True)
 
 
 def _finding(result: PhaseResult) -> Finding:
@@ -48,8 +42,8 @@ def _finding(result: PhaseResult) -> Finding:
             f"{detail} {result.reason}",
             "The phase alone is no reason to change anything. Go by the measured error.",
         )
-    detail += f" {_comparison(check)}"
-    if not check.helps:
+    detail += f" {check}"
+    if not check.gain:
         return Finding(
             "phase",
             "neutral",
@@ -58,20 +52,15 @@ def _finding(result: PhaseResult) -> Finding:
             "No change of scale is advised for this data. The check is one short trial, and a "
             "small gain would not show in it.",
         )
-    return Finding(
-        "chaotic-init" if signal.phase == "chaotic" else "init-scale",
-        "warning",
-        f"{title}, and it learns better at another scale",
-        detail,
-        f"Audit and train with {scale_flags(check.init)} (in Python, "
-        f"init=occamlab.{check.init!r}).",
-    )
+    title += ", and it learns better at another scale"
+    key = "init-scale" if signal.phase == "ordered" else "phase"
+    return Finding(key, "neutral", title, detail, check.advice)
 
 
 def scale_advice(problem: Problem) -> str:
     """A sentence for other findings, whose symptom the initial scale may cause."""
-    if (check := survey_phase(problem).check) and check.helps:
-        return f"Use {scale_flags(check.init)}, which the phase check found to help."
+    if (check := survey_phase(problem).check) and check.gain:
+        return f"Use {check.flags}, which the phase check found to help."
     return "No better initial scale was found; if the bound is poor too, compare other models."
 
 
@@ -85,21 +74,6 @@ def _description(signal: Propagation) -> str:
     if math.isnan(first + last):
         return f"{detail}."
     return f"{detail}, and the correlation between inputs goes from {first:.3f} to {last:.3f}."
-
-
-def _figure(check: ScaleCheck) -> str:
-    if check.method == "training":
-        whose = f"the error after {check.trainer}" if check.trainer else "a short run's error"
-        return f"{whose} on {check.rows:,} held-out training rows"
-    return f"the bound from {check.rows:,} training rows"
-
-
-def _comparison(check: ScaleCheck) -> str:
-    before = "a run that diverged" if check.before is None else check.task.show(check.before)
-    return (
-        f"With {scale_flags(check.init)}, where chi = {check.signal.chi}, {_figure(check)} is "
-        f"{check.task.show(check.after)}, against {before} as audited. No test row was used."
-    )
 
 
 def _summary(result: PhaseResult) -> Summary:
@@ -130,13 +104,13 @@ def _check(check: ScaleCheck) -> Summary:
     return {
         "sigma_w": check.init.sigma_w,
         "sigma_b": check.init.sigma_b,
-        "flags": scale_flags(check.init),
+        "flags": check.flags,
         "phase": check.signal.phase,
         "method": check.method,
         "rows": check.rows,
         **measured("before", check.before, "training diverged"),
         **measured("after", check.after),
-        "helps": check.helps,
+        "helps": check.gain > 0,
     }
 
 
@@ -151,10 +125,10 @@ def _body(result: PhaseResult) -> list[Block]:
         "Another scale": result.reason,
     }
     if check:
-        verdict = "recommended" if check.helps else "not clearly better"
+        verdict = "recommended" if check.gain else "not clearly better"
         facts |= {
-            "Scale tried": f"{scale_flags(check.init)}, which is {check.signal.phase}",
-            "Judged by": _figure(check),
+            "Scale tried": f"{check.flags}, which is {check.signal.phase}",
+            "Judged by": check.figure,
             "As audited": check.task.show(check.before) if check.before else "Training diverged",
             "At that scale": f"{check.task.show(check.after)}, {verdict}",
         }
@@ -176,7 +150,7 @@ def _plot(signal: Propagation, check: ScaleCheck | None) -> Figure:
     signals = [(f"As audited: {signal.phase}", signal, BLUE)]
     if check:
         tried = f"sigma_w = {check.init.sigma_w}, sigma_b = 0: {check.signal.phase}"
-        signals.append((tried, check.signal, GREEN if check.helps else GRAY))
+        signals.append((tried, check.signal, GREEN if check.gain else GRAY))
     with panels(2) as (figure, (left, right)):
         for label, each, color in signals:
             layers = np.arange(1, len(each.layers) + 1)

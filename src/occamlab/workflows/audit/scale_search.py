@@ -13,23 +13,21 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from occamlab._core.errors import InputError
-from occamlab._core.estimate import Estimate
-from occamlab.data.tasks import Task
 from occamlab.diagnostics.propagation import Propagation, signal_propagation
 from occamlab.models import Gaussian
+from occamlab.models.reading.edits import weight_scales
+from occamlab.workflows.audit.model_checks import remedies
 from occamlab.workflows.bounding import bound_from, bound_rows
 from occamlab.workflows.margins import margin
 from occamlab.workflows.problem import Problem, kept
 from occamlab.workflows.trainer import TrainerError
-from occamlab.workflows.trial import validate
 
 # Limits on ln(chi) times the depth. Optimisers rescale a small gradient, but cannot undo chaos.
-_MILD_ORDER, _MILD_CHAOS, _BALANCED = -14.0, 3.0, 0.5
+_MILD_ORDER, MILD_CHAOS, _BALANCED = -14.0, 1.5, 0.5
+_LARGE = 1.8  # sigma_w; He's is 1.41, and torch's gain for tanh 1.67
 _FIRST_SCALES, _SCALE_LIMITS, _MOST_SCALES = (1.0, 1.4), (0.1, 16.0), 5
 _FLAT = 0.1  # of ln(chi) against ln(sigma_w), which is 2 for a ReLU and 0 under BatchNorm
-_LEAST_SHARE, _LEAST_GAIN = 1 / 3, (0.02, 0.05)  # a gain matters from this share, within limits
-_COIN = 0.5  # those limits are for this error of a constant answer, and scale for a regression's
-_FEWEST_ROWS, _ENOUGH_HELD_OUT, _EVIDENCE_ROWS = 24, 200, 250
+_EVIDENCE_ROWS = 250
 
 # Work is in multiply-adds, or their worth, at the standard effort.
 _ROWS, _FEWEST_INPUTS, _DRAWS, _FEWEST_DRAWS = 32, 8, 8, 2
@@ -48,22 +46,30 @@ _NO_PHASE = {
 
 
 @dataclass(frozen=True)
-class ScaleCheck:
-    """The audited initialisation against `init`, by one figure measured on training rows alone.
-
-    The figure is the error on `rows` held-out training rows ("training"), or the bound from `rows`
-    of them ("evidence"). `before` is None where training diverged. `trainer` names the user's.
-    """
+class ScaleCheck(remedies.Comparison):
+    """The audited initialisation against `init`, by training or by the bound from `rows` rows."""
 
     init: Gaussian
     signal: Propagation
     method: Literal["training", "evidence"]
-    rows: int
-    before: Estimate | None
-    after: Estimate
-    helps: bool
-    task: Task
-    trainer: str | None = None
+
+    @property
+    def figure(self) -> str:
+        by_evidence = self.method == "evidence"
+        return f"the bound from {self.rows:,} training rows" if by_evidence else super().figure
+
+    @property
+    def flags(self) -> str:
+        return f"--sigma-w {self.init.sigma_w:g} --sigma-b {self.init.sigma_b:g}"
+
+    @property
+    def advice(self) -> str:
+        return (
+            f"Start from {self.flags} (in Python, init=occamlab.Gaussian({self.init.sigma_w:g}))."
+        )
+
+    def __str__(self) -> str:
+        return f"With {self.flags}, {super().__str__()}."
 
 
 @dataclass(frozen=True)
@@ -84,6 +90,13 @@ class _Rescaled(NamedTuple):
 
 
 @kept
+def large_weights(problem: Problem) -> dict[str, float]:
+    """The weight matrices that start above every usual scale, each with its sigma_w."""
+    scales = weight_scales(problem.full_network.draw(problem.seed))
+    return {name: scale for name, scale in scales.items() if scale > _LARGE}
+
+
+@kept
 def survey_phase(problem: Problem) -> PhaseResult:
     (rows, draws), train = _sizes(problem), problem.split.train
     x = train.x[:rows]
@@ -94,14 +107,16 @@ def survey_phase(problem: Problem) -> PhaseResult:
         signal = signal_propagation(problem.network, x, draws=draws, seed=problem.seed)
     except InputError as error:
         return result(reason=str(error))
-    if _MILD_ORDER <= _imbalance(signal) <= _MILD_CHAOS:
+    if _MILD_ORDER <= imbalance(signal) <= MILD_CHAOS:
         return result(
             signal, reason="At this depth the effect is mild, so no other scale was tried."
         )
-    if len(train) < _FEWEST_ROWS:
+    if imbalance(signal) > 0 and not large_weights(problem):
+        return result(signal, reason="The weights are of a usual size, so no other was tried.")
+    if len(train) < remedies.FEWEST_ROWS:
         return result(signal, reason="There are too few training rows to try another scale.")
     candidate = _most_balanced(problem, x, draws)
-    if candidate is None or abs(_imbalance(candidate.signal)) > abs(_imbalance(signal)) / 2:
+    if candidate is None or abs(imbalance(candidate.signal)) > abs(imbalance(signal)) / 2:
         reason = "No Gaussian scale was found that changes this much, so none was tried."
         return result(signal, reason=reason)
     try:
@@ -112,7 +127,7 @@ def survey_phase(problem: Problem) -> PhaseResult:
     has_bound = not (train.targets or problem.trainer)
     if signal.phase == "chaotic" and has_bound and (check is None or _is_undecided(check)):
         by_evidence = _by_evidence(problem, candidate)
-        if check is None or (by_evidence and by_evidence.helps):
+        if check is None or (by_evidence and by_evidence.gain):
             check = by_evidence
     if check is None:
         return result(signal, reason="Another scale could not be checked on this model.")
@@ -130,7 +145,8 @@ def _sizes(problem: Problem) -> tuple[int, int]:
     return rows, int(np.clip(work / draw, _FEWEST_DRAWS, _DRAWS))
 
 
-def _imbalance(signal: Propagation) -> float:
+def imbalance(signal: Propagation) -> float:
+    """The logarithm of the factor by which all layers together multiply the squared gradient."""
     return (len(signal.layers) - 1) * math.log(signal.chi.value)
 
 
@@ -147,7 +163,7 @@ def _most_balanced(problem: Problem, x: np.ndarray, draws: int) -> _Rescaled | N
             tried[scale] = _Rescaled(init, other, signal)
         except InputError:  # it has no layer that a Gaussian covers, or overflows at this scale
             break
-        if abs(_imbalance(tried[scale].signal)) < _BALANCED:
+        if abs(imbalance(tried[scale].signal)) < _BALANCED:
             break
         if len(tried) < len(_FIRST_SCALES):
             scale = _FIRST_SCALES[len(tried)]
@@ -158,24 +174,15 @@ def _most_balanced(problem: Problem, x: np.ndarray, draws: int) -> _Rescaled | N
         if slope < _FLAT:
             break
         scale = round(math.exp(np.clip(math.log(scale) - new / slope, *np.log(_SCALE_LIMITS))), 2)
-    return min(tried.values(), key=lambda each: abs(_imbalance(each.signal)), default=None)
+    return min(tried.values(), key=lambda each: abs(imbalance(each.signal)), default=None)
 
 
 def _by_training(problem: Problem, candidate: _Rescaled) -> ScaleCheck | None:
-    task, train = problem.task, problem.split.train
-    y = train.y[: bound_rows(problem) * 3 // 2]  # so that each run has the bound's rows
-    run = partial(validate, m=len(y), folds=min(3, math.ceil(3 * _ENOUGH_HELD_OUT / len(y))))
-    after = run(candidate.problem, label=f"Phase, trying sigma_w = {candidate.init.sigma_w}")
-    if after.test_error is None:
+    if (tried := remedies.compare(problem, candidate.problem)) is None:
         return None
-    before = run(problem, label="Phase, the audited scale").test_error
-    constant = replace(task.baseline(y, y), stderr=None)  # what a run that diverged is worth
-    unit = constant.value / _COIN if train.targets else 1.0
-    learned = after.test_error.value < constant.value
-    helps = learned and _helps(before or constant, after.test_error, unit)
-    figures = after.test_rows, before, after.test_error, helps
-    trainer = problem.trainer.name if problem.trainer else None
-    return ScaleCheck(candidate.init, candidate.signal, "training", *figures, task, trainer)
+    return ScaleCheck(
+        **vars(tried), init=candidate.init, signal=candidate.signal, method="training"
+    )
 
 
 def _by_evidence(problem: Problem, candidate: _Rescaled) -> ScaleCheck | None:
@@ -193,22 +200,14 @@ def _by_evidence(problem: Problem, candidate: _Rescaled) -> ScaleCheck | None:
             return None
         bounds.append(bound_from(found.log_evidence, len(y)))
     before, after = bounds
-    helps = after.value < task.baseline(y, y).value and _helps(before, after)
-    figures = len(y), before, after, helps
-    return ScaleCheck(candidate.init, candidate.signal, "evidence", *figures, task)
-
-
-def _least_gain(before: Estimate, unit: float = 1.0) -> float:
-    return float(np.clip(_LEAST_SHARE * before.value, *np.multiply(_LEAST_GAIN, unit)))
-
-
-def _helps(before: Estimate, after: Estimate, unit: float = 1.0) -> bool:
-    return before.value - after.value > max(_least_gain(before, unit), margin(before, after))
+    helps = after.value < task.baseline(y, y).value and remedies.helps(before, after)
+    figures = len(y), before, after, (before.value - after.value) * helps, task, None
+    return ScaleCheck(*figures, candidate.init, candidate.signal, "evidence")
 
 
 def _is_undecided(check: ScaleCheck) -> bool:
     """Whether training saw a gain, on too few rows to be sure of it or to rule it out."""
-    if check.helps or check.before is None:
+    if check.gain or check.before is None:
         return False
     gained = check.before.value > check.after.value
-    return gained and margin(check.before, check.after) > _least_gain(check.before)
+    return gained and margin(check.before, check.after) > remedies.least_gain(check.before)

@@ -1,0 +1,1 @@
+"""Checks for faults in the model, one to a file."""
