@@ -61,6 +61,6 @@ def test_advice_on_scale_does_not_depend_on_the_unit(small_effort):
         phase.section(prepare(model, unit * TARGETS[:, 1], small_effort, init=init))
         for unit in (1, 2**20)
     )
-    assert small.findings[0].key == large.findings[0].key == "chaotic-init"
+    assert all(each.summary["phase"]["check"]["helps"] for each in (small, large))
     after = [each.summary["phase"]["check"]["after"] for each in (small, large)]
     assert after[1] == pytest.approx(2**20 * after[0])

@@ -10,6 +10,7 @@ import occamlab as ol
 from occamlab.data import Split
 from occamlab.data.tasks import counted_rate
 from occamlab.workflows.audit import phase, scale_search
+from occamlab.workflows.audit.model_checks import remedies
 from occamlab.workflows.problem import Problem
 from occamlab.workflows.trial import Trial
 
@@ -35,14 +36,13 @@ def is_quiet(problem):
 
 @pytest.mark.slow
 def test_a_chaotic_network_is_warned_and_the_advice_helps_on_the_test_rows(small_effort):
+    small_effort = replace(small_effort, name="standard")  # quick has no phase section
     report = ol.audit(TANH, "digits", init=CHAOTIC, effort=small_effort)
     before = json.loads(json.dumps(report.summary, allow_nan=False))
     check = before["phase"]["check"]
     assert (before["phase"]["name"], len(before["phase"]["layers"])) == ("chaotic", 11)
-    (finding,) = (each for each in before["findings"] if "chaotic" in each["title"])
-    assert (finding["key"], finding["tone"]) == ("chaotic-init", "warning")
-    for shown in (str(report), report._repr_html_()):
-        assert shown.index("chaotic phase") < shown.index("approximate PAC-Bayes")
+    (finding,) = (each for each in before["findings"] if each["key"] == "chaotic-init")
+    assert (finding["tone"], finding["gain"]) == ("warning", check["before"] - check["after"])
     assert f"--sigma-w {check['sigma_w']} --sigma-b 0" in finding["next_step"]
 
     advised = ol.Gaussian(check["sigma_w"], check["sigma_b"])
@@ -73,7 +73,7 @@ def test_a_deep_batch_norm_network_is_not_offered_a_scale_that_it_ignores(prepar
     problem = prepared(nn.Sequential(*chain(*blocks), nn.Linear(64, 10)))
     result = scale_search.survey_phase(problem)
     assert (result.signal.phase, result.check) == ("chaotic", None)
-    assert "No Gaussian scale" in phase.section(problem).findings[0].detail
+    assert "of a usual size" in phase.section(problem).findings[0].detail
 
 
 def test_no_scale_is_advised_where_none_can_help_and_no_test_row_is_read(digits, prepared):
@@ -81,14 +81,14 @@ def test_no_scale_is_advised_where_none_can_help_and_no_test_row_is_read(digits,
     train = replace(digits.train, y=coins)
     problem = replace(prepared(TANH, CHAOTIC), split=Split(train, None))
     result = scale_search.survey_phase(problem)
-    assert (result.signal.phase, result.check.helps) == ("chaotic", False)
+    assert (result.signal.phase, result.check.gain) == ("chaotic", 0)
     assert is_quiet(problem)
 
 
 def test_the_evidence_decides_where_the_model_cannot_be_trained(digits, prepared, monkeypatch):
-    monkeypatch.setattr(scale_search, "validate", lambda *_, **__: Trial(0, reason="Too costly."))
+    monkeypatch.setattr(remedies, "validate", lambda *_, **__: Trial(0, reason="Too costly."))
     check = scale_search.survey_phase(prepared(TANH.replace("tanh", "erf"), CHAOTIC)).check
-    assert (check.method, check.helps) == ("evidence", True)
+    assert (check.method, check.gain > 0) == ("evidence", True)
     x, y = digits.train.x[: check.rows], digits.train.y[: check.rows]
     kernel = ol.kernels.nngp(TANH.replace("tanh", "erf"), x, init=check.init)
     bound = ol.bounds.pac_bayes(ol.gp.log_evidence(kernel, y), check.rows)
@@ -112,4 +112,4 @@ def test_a_model_with_no_hidden_layer_has_no_phase_and_says_why(prepared):
     ],
 )
 def test_a_gain_counts_if_it_is_sure_and_large_for_the_error(before, after, rows, helps):
-    assert scale_search._helps(*(counted_rate(each, rows, "") for each in (before, after))) == helps
+    assert remedies.helps(*(counted_rate(each, rows, "") for each in (before, after))) == helps
