@@ -55,6 +55,7 @@ nav:
           - Graphs: graphs.md
       - Before training:
           - Audit a model: audit.md
+          - Checks of the model: model-checks.md
           - Forecasts and learning curves: forecast.md
           - Choose among models: compare.md
           - Check the initial scale: phase.md

@@ -35,9 +35,8 @@ def is_quiet(problem):
 
 
 @pytest.mark.slow
-def test_a_chaotic_network_is_warned_and_the_advice_helps_on_the_test_rows(small_effort):
-    small_effort = replace(small_effort, name="standard")  # quick has no phase section
-    report = ol.audit(TANH, "digits", init=CHAOTIC, effort=small_effort)
+def test_a_chaotic_network_is_warned_and_the_advice_helps_on_the_test_rows(theory_effort):
+    report = ol.audit(TANH, "digits", init=CHAOTIC, effort=theory_effort)
     before = json.loads(json.dumps(report.summary, allow_nan=False))
     check = before["phase"]["check"]
     assert (before["phase"]["name"], len(before["phase"]["layers"])) == ("chaotic", 11)
@@ -46,7 +45,7 @@ def test_a_chaotic_network_is_warned_and_the_advice_helps_on_the_test_rows(small
     assert f"--sigma-w {check['sigma_w']} --sigma-b 0" in finding["next_step"]
 
     advised = ol.Gaussian(check["sigma_w"], check["sigma_b"])
-    after = ol.audit(TANH, "digits", init=advised, effort=small_effort).summary
+    after = ol.audit(TANH, "digits", init=advised, effort=theory_effort).summary
     assert (after["phase"]["name"], after["phase"]["check"]) == ("critical", None)
     old, new = before["training"], after["training"]
     margin = 3 * np.hypot(old["test_error_stderr"], new["test_error_stderr"])

@@ -24,6 +24,7 @@ from occamlab.workflows.audit import (
     zipf,
 )
 from occamlab.workflows.audit.keys import has_theory
+from occamlab.workflows.audit.model_checks import section as model_checks
 from occamlab.workflows.effort import Effort, checked_effort
 from occamlab.workflows.problem import Problem
 from occamlab.workflows.restoring import open_checkpoint
@@ -36,6 +37,7 @@ from occamlab.workflows.trainer import UserTrainer
 SECTIONS = [
     forecast.section,
     more_data.section,
+    model_checks.section,
     bound.section,
     regression.section,
     features.section,

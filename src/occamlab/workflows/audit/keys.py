@@ -10,10 +10,11 @@ ANY_WARNING = "warning"
 AT_ANY_EFFORT = (
     *("trained-error", "no-better-than-majority", "no-better-than-mean", "error-above-bound"),
     "not-trained",
+    *("batch-mixing", "no-gradient", "dead-units", "bottleneck", "final-softmax", "chaotic-init"),
     *("bound", "bound-exceeded", "bound-unsettled"),
 )
 OF_THEORY = (
-    *("phase", "chaotic-init", "init-scale", "phase-not-measured"),
+    *("phase", "init-scale", "phase-not-measured"),
     *("zipfian-prior", "steep-prior", "flat-prior", "labels-rank", "labels-impossible"),
     *("simple-labels", "complex-labels", "no-simplicity-bias"),
 )
