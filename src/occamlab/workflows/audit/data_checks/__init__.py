@@ -1,0 +1,1 @@
+"""Checks of the data, one to a file."""
