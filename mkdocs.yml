@@ -56,6 +56,7 @@ nav:
       - Before training:
           - Audit a model: audit.md
           - Checks of the model: model-checks.md
+          - Checks of the data: data-checks.md
           - Forecasts and learning curves: forecast.md
           - Choose among models: compare.md
           - Check the initial scale: phase.md

@@ -23,6 +23,7 @@ from occamlab.workflows.audit import (
     regression,
     zipf,
 )
+from occamlab.workflows.audit.data_checks import listing as data_checks
 from occamlab.workflows.audit.keys import has_theory
 from occamlab.workflows.audit.model_checks import section as model_checks
 from occamlab.workflows.effort import Effort, checked_effort
@@ -38,6 +39,7 @@ SECTIONS = [
     forecast.section,
     more_data.section,
     model_checks.section,
+    data_checks.section,
     bound.section,
     regression.section,
     features.section,
