@@ -76,7 +76,8 @@ def test_leaks_in_pixels_inputs_and_tokens():
     assert leaking((one_hot, LABELS)) == {f"input {i}" for i in range(10)}
     y, plain = LABELS[:300] % 2, texts(300, WORDS)
     assert leaking((plain, y)) == set()
-    told = [text + " refunded" * label for text, label in zip(plain, y, strict=True)]
+    honest = np.where(noise(y) > np.where(y, 1.9, 0.3), " pleased", "")
+    told = [f"{t}{h}{' refunded' * label}" for t, h, label in zip(plain, honest, y, strict=True)]
     assert leaking((told, y)) == {"token 'refunded'"}
 
 

@@ -166,7 +166,11 @@ def _markers(target: Target, has: Any) -> list[int]:
     inside = counts / sizes
     outside = (counts.sum(1, keepdims=True) - counts) / (sizes.sum() - sizes)
     scores = (inside - outside) * (inside >= _MARKED_SHARE) * (outside <= _STRAYS * inside)
-    return list(dict.fromkeys(scores.argmax(0)[scores.max(0) > 0].tolist()))
+    classes = np.flatnonzero(scores.max(0) > 0)
+    flags = scores.argmax(0)[classes]
+    strays = (outside / inside.clip(min=_MARKED_SHARE))[flags, classes]
+    is_alike = strays <= 3 * strays.min(initial=1) + 0.02  # an honest word strays more than a leak
+    return list(dict.fromkeys(flags[is_alike].tolist()))
 
 
 def _one_hot(target: Target, flags: Sequence[Variable]) -> list[Leak]:

@@ -134,7 +134,7 @@ class Suspects:
 
     def _banded(self) -> Iterator[Leak]:
         """Values that stand for ranges of a numeric target, or that equal it in many rows."""
-        if self.target.is_class:
+        if self.target.is_class or len(self.target.y) < _ENOUGH_ROWS:
             return
         y = self.target.y
         chance = np.sum((np.unique(y, return_counts=True)[1] / len(y)) ** 2)

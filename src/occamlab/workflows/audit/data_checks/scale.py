@@ -17,7 +17,7 @@ from occamlab.workflows.summaries import measured
 from occamlab.workflows.trial import validate
 
 # Each pair is the limit past which standardising is tried, and that past which it is a fault.
-_LARGE, _SMALL, _OFFSET, _UNEVEN = (12, 30), (1 / 0.1, 1 / 0.02), (15, 50), (50, 300)
+_LARGE, _SMALL, _OFFSET, _UNEVEN = (16, 30), (1 / 0.1, 1 / 0.02), (15, 50), (50, 300)
 _SAMPLE, _WATCHED_VALUES, _TRIAL_ROWS, _SHOWN = 500, 200_000, 1500, 8
 
 

@@ -23,6 +23,7 @@ from occamlab.workflows.problem import Problem
 
 _FALSE_ALARMS = 2e-3
 _EFFECT, _LEAST_SHARE, _LEAST_MOVE = 0.35, 0.07, 0.2  # Cohen's h; of the rows; of a spread
+_PIXEL_EFFECT = 0.6  # the writers of MNIST's test digits already move some pixels by 0.4
 _CUTS = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])
 _FEWEST_ROWS, _WIDE, _SHOWN = 10, 16, 8
 _DRIFTS = {
@@ -44,6 +45,7 @@ class Events:
     rows: tuple[int, int]
     describe: Callable[[int, int], tuple[str, str, str]]
     matters: np.ndarray | bool = True
+    least_effect: float = _EFFECT
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class Move:
 
 def run(problem: Problem) -> Outcome:
     train, test = inputs.arrays_of(problem)
+    if train.kind == "graph":
+        return Outcome(skipped=inputs.NOT_FOR_GRAPHS)
     if test.origin == "random":
         return Outcome(skipped="The test rows were drawn at random from the same rows.")
     if min(len(train), len(test)) < _FEWEST_ROWS:
@@ -104,7 +108,9 @@ def _effects(events: Events, rows: np.ndarray, level: float) -> np.ndarray:
     """Cohen's h of each event, or 0 where it is small or could be chance."""
     one, other = events.train, events.test
     effects = 2 * np.abs(np.arcsin(one**0.5) - np.arcsin(other**0.5))
-    large = (effects >= _EFFECT) & (np.abs(one - other) >= _LEAST_SHARE) & events.matters
+    large = (
+        (effects >= events.least_effect) & (np.abs(one - other) >= _LEAST_SHARE) & events.matters
+    )
     (m, n), a, b = rows, (one[large] * rows[0]).round(), (other[large] * rows[1]).round()
     large[large] = np.minimum(chance(a, m, b, n), chance(b, n, a, m)) < level
     return effects * large
@@ -121,7 +127,7 @@ def _of_targets(train: Arrays, test: Arrays) -> Iterator[Events]:
 def _of_inputs(train: Arrays, test: Arrays) -> Iterator[Iterator[Events]]:
     if inputs.is_table(train):
         yield _of_columns(train, test)
-    elif train.kind != "graph":
+    else:
         if len(places := inputs.real_places(train)):
             pair = [flat(part)[:, places] for part in (train, test)]
             is_image = inputs.is_image(train)
@@ -226,7 +232,8 @@ def _numbers(
         )
         return name(i), before, after
 
-    return Events(shares[0], shares[1], (len(one), len(other)), describe, matters[:, None])
+    rows, effect = (len(one), len(other)), _PIXEL_EFFECT if share_scale else _EFFECT
+    return Events(shares[0], shares[1], rows, describe, matters[:, None], effect)
 
 
 def _categories(
