@@ -7,7 +7,8 @@ from sklearn import datasets
 from torch import nn
 
 import occamlab as ol
-from occamlab.workflows.audit.data_checks import leak, listing, overlap, scale, shift
+from occamlab.workflows.audit.data_checks import leak, overlap, scale, shift
+from occamlab.workflows.audit.data_checks.section import section
 from occamlab.workflows.problem import Problem
 from occamlab.workflows.trial import full_trial
 
@@ -177,7 +178,7 @@ def test_unscaled_inputs_are_a_fault_unless_the_model_scales_them(prepared):
 
 def test_healthy_data_of_any_form_gives_no_finding(prepared):
     healthy = prepared(CANCER[:300], test=CANCER[300:])
-    assert len(listing.section(healthy).passed) == 4
+    assert len(section(healthy).passed) == 4
     x = noise(np.zeros((80, 3)))
     ring = np.column_stack([np.arange(80), np.roll(np.arange(80), 1)])
     for data in (
@@ -186,5 +187,4 @@ def test_healthy_data_of_any_form_gives_no_finding(prepared):
         ({"size": x, "ids": LABELS[:400].reshape(80, 5)}, LABELS[:80] % 2),
         ol.data.from_edges(ring, LABELS[:80] % 2),
     ):
-        section = listing.section(replace(healthy, split=ol.data.load(data).split()))
-        assert not section.findings
+        assert not section(replace(healthy, split=ol.data.load(data).split())).findings

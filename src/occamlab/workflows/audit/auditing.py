@@ -23,7 +23,7 @@ from occamlab.workflows.audit import (
     regression,
     zipf,
 )
-from occamlab.workflows.audit.data_checks import listing as data_checks
+from occamlab.workflows.audit.data_checks import section as data_checks
 from occamlab.workflows.audit.keys import has_theory
 from occamlab.workflows.audit.model_checks import section as model_checks
 from occamlab.workflows.effort import Effort, checked_effort
