@@ -50,6 +50,7 @@ nav:
   - Guides:
       - Your data and model:
           - Data: data.md
+          - Datasets, loaders and image folders: pipelines.md
           - Models: models.md
           - Text and pretrained models: text.md
           - Graphs: graphs.md
@@ -64,6 +65,7 @@ nav:
           - Compute kernels: kernels.md
       - Training:
           - Train a model: training.md
+          - Predict: predict.md
           - Drop the learning rate: optimizers.md
           - Scale the width: parameterizations.md
           - Train thousands of networks: ensembles.md

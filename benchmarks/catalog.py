@@ -52,6 +52,7 @@ BENCHMARKS = {
     ),
     "advice": Benchmark("advice digits", 1, "benchmarks.md#advice", timed=False),
     "accuracy": Benchmark("accuracy {data}", 20, "benchmarks.md#accuracy-on-tables"),
+    "pipeline": Benchmark("pipeline", 12, "benchmarks.md#large-data-sets", timed=False),
     "fine-tuning": Benchmark("fine_tuning {data}", 5, "benchmarks.md#fine-tuning", timed=False),
     "optimizer-quality": Benchmark(
         "optimizers quality {data} --store {out}/optimizer-runs",

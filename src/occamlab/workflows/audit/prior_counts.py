@@ -17,6 +17,7 @@ from occamlab.workflows.problem import Problem, kept
 from occamlab.workflows.trial import row_work
 
 _SIZES, _SUBSETS, _POOL_ROWS = (20, 100), 4, 4000
+_POOL_VALUES, _FEWEST_POOLED = 5_000_000, 32  # large images get a smaller pool
 _ORDERING_FEATURES, _MOST_ORDERING_DRAWS = 256, 64
 _HEADS, _MOST_HEADS, _FEWEST_BODIES = 1024, 4096, 32
 _FUSED_WORK, _TORCH_WORK = 1.5e11, 4e10  # multiply-adds on each subset, at the standard effort
@@ -47,8 +48,9 @@ def prior_counts(problem: Problem) -> list[list[CountedRows]]:
 
 
 def distinct_rows(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
-    x = np.concatenate([part.x[:_POOL_ROWS] for part in problem.binary])[:_POOL_ROWS]
-    y = np.concatenate([part.y[:_POOL_ROWS] for part in problem.binary])[:_POOL_ROWS]
+    most = np.clip(_POOL_VALUES // problem.split.train.x[0].size, _FEWEST_POOLED, _POOL_ROWS)
+    x = np.concatenate([part.x[:most] for part in problem.binary])[:most]
+    y = np.concatenate([part.y[:most] for part in problem.binary])[:most]
     rows = np.unique(first_equal_rows(x))
     return x[rows], y[rows]
 
