@@ -32,6 +32,8 @@ def write_user_files(folder: Path) -> None:
         "outcome": np.array(["well", "ill"])[labels],
     }
     pd.DataFrame(patients).to_csv(folder / "patients.csv", index=False)
+    new_patients = pd.DataFrame(patients).drop(columns="outcome").head(5)
+    new_patients.to_csv(folder / "new_patients.csv", index=False)
 
     moods = np.array(["dull", "fine"])[labels]
     reviews = [" ".join([*rng.choice(PLAIN_WORDS, 9), mood]) for mood in moods]
