@@ -24,6 +24,7 @@ FACTS = {
     "data": {"name": "t.csv", "rows": 50, "features": 3, "classes": 2, "target": "y", "notes": []},
     "model": {"description": "mlp"},
     "forecast": {"error": 0.12, "low": 0.08, "high": 0.17},
+    "learning_curve": {"state": "flat", "rows": 40, "more_rows": [{"rows": 200, "error": 0.11}]},
     "baseline": {"linear_error": 0.2, "majority_error": 0.45},
 }
 
@@ -69,6 +70,7 @@ def test_the_terminal_has_the_pages_figures_and_a_saved_summary_shows_alike(tmp_
     for words in ("12.0%", "8.0% to 17.0%", "20.0%", "45.0%", "leaks, dead units", VERDICT.detail):
         assert words in page
         assert words in str(report)
+    assert "11.0% at 5x. It has flattened." in str(report)
     saved = json.loads((tmp_path / "summary.json").read_text())
     assert lines_of(summary_text("audit", saved)) == lines_of(report)
     assert repr(report) == "<Report: 'The rows hold it back'>"

@@ -59,7 +59,8 @@ class Brief:
             f"{label}: {value}{f' ({note})' * bool(note)}."
             for label, value, note in opening.figures
         ]
-        yield from (_Part(line, 1, 0) for line in (*figures[:1], " ".join(figures[1:])) if line)
+        lines = (*figures[:1], " ".join(figures[1:]), opening.curve)
+        yield from (_Part(line, 1, 0) for line in lines if line)
         yield _GAP
         for number, (fault, step) in enumerate(opening.actions, 1):
             if fault:

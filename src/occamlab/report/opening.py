@@ -30,6 +30,7 @@ class Opening:
 
     verdict: Mapping[str, Any]
     figures: Sequence[KeyFigure]
+    curve: str
     actions: Sequence[Action]
     further: Sequence[Action]
     passed: Sequence[str]
@@ -47,15 +48,15 @@ class Opening:
         actions = steps[:_MOST_ACTIONS]
         if len(actions) < _MOST_ACTIONS and verdict["next_step"] not in {a.step for a in actions}:
             actions.append(Action("", verdict["next_step"]))
-        further = steps[_MOST_ACTIONS:]
-        return cls(verdict, _figures(summary), actions, further, summary.get("passed", ()))
+        further, passed = steps[_MOST_ACTIONS:], summary.get("passed", ())
+        return cls(verdict, _figures(summary), _curve(summary), actions, further, passed)
 
 
 def is_verdict(key: str) -> bool:
     return key.startswith("verdict-")
 
 
-def error_printer(summary: Summary) -> Callable[[float], str]:
+def _error_printer(summary: Summary) -> Callable[[float], str]:
     return (Regression((), (), ()) if summary["data"].get("targets") else Classification()).show
 
 
@@ -69,16 +70,28 @@ def data_in_words(data: Summary) -> str:
     return f"{sizes}, {data['classes']:,} classes{column}."
 
 
+def _curve(summary: Summary) -> str:
+    if not (curve := summary.get("learning_curve")):
+        return ""
+    show = _error_printer(summary)
+    points = [f"{show(at['error'])} at {at['rows'] // curve['rows']}x" for at in curve["more_rows"]]
+    if not points:
+        return "The learning curve cannot be extended to more rows."
+    return f"With more rows: {', '.join(points)}." + " It has flattened." * (
+        curve["state"] == "flat"
+    )
+
+
 def _figures(summary: Summary) -> list[KeyFigure]:
-    show, figures = error_printer(summary), []
+    show, figures = _error_printer(summary), []
     forecast, baseline = summary.get("forecast") or {}, summary.get("baseline") or {}
     if forecast.get("error") is not None:
         interval = f"90% interval {show(forecast['low'])} to {show(forecast['high'])}"
         figures.append(KeyFigure("Forecast error", show(forecast["error"]), interval))
     rivals = {
         "linear_error": "Linear model",
-        "majority_error": "Commonest class",
-        "mean_error": "Always the mean",
+        "majority_error": "Constant answer",
+        "mean_error": "Constant answer",
     }
     known = [key for key in rivals if baseline.get(key) is not None]
     return figures + [KeyFigure(rivals[key], show(baseline[key])) for key in known]

@@ -3,6 +3,7 @@
 import base64
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -15,16 +16,31 @@ from occamlab.report.rows import shown_rows
 from occamlab.report.section import Section, Summary
 from occamlab.report.style import as_svg
 
-_LEAD_INCHES = (5.0, 2.9)  # narrow enough to be read on a phone
+_LEAD_INCHES = (5.0, 3.1)  # narrow enough to be read on a phone
 
 
 def report_page(command: str, title: str, sections: Sequence[Section], summary: Summary) -> str:
-    shared = {"command": command, "title": title, "sections": sections, "run": summary["run"]}
+    lead = next((section.lead for section in sections if section.lead), None)
+    shared = {"command": command, "title": title, "run": summary["run"]}
+    shared["sections"] = _joined(sections)
     if opening := Opening.of(summary):
-        lead = next((section.lead for section in sections if section.lead), None)
         data = data_in_words(summary["data"])
         return render("audit.html", opening=opening, lead=lead, data=data, **shared)
     return render("report.html", findings=warnings_first(summary["findings"]), **shared)
+
+
+def _joined(sections: Sequence[Section]) -> list[Section]:
+    """One section for each title, where it first comes."""
+    parts: dict[str, Section] = {}
+    for section in sections:
+        if (earlier := parts.setdefault(section.title, section)) is not section:
+            parts[section.title] = replace(
+                earlier,
+                findings=[*earlier.findings, *section.findings],
+                body=[*earlier.body, *section.body],
+                passed=[*earlier.passed, *section.passed],
+            )
+    return list(parts.values())
 
 
 def render(template: str, /, **values: Any) -> str:

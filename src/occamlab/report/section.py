@@ -84,7 +84,7 @@ class Section:
     """One part of a report.
 
     Attributes:
-        title: Its heading on the page, which neighbours with the same title share.
+        title: Its heading on the page, which later sections with that title share.
         summary: JSON values, which join the report's summary under these keys.
         findings: They join the report's list, on the page, in the terminal and in the summary.
         body: What the page shows under the heading: paragraphs, plots, tables, notes and rows.

@@ -20,6 +20,7 @@ from occamlab.workflows.audit import (
     more_data,
     phase,
     ranks,
+    reading,
     regression,
     zipf,
 )
@@ -38,8 +39,8 @@ from occamlab.workflows.trainer import UserTrainer
 SECTIONS = [
     forecast.section,
     more_data.section,
-    model_checks.section,
     data_checks.section,
+    model_checks.section,
     bound.section,
     regression.section,
     features.section,
@@ -47,8 +48,13 @@ SECTIONS = [
     zipf.section,
     ranks.section,
     complexity.section,
-    inputs.section,
+    reading.section,
 ]
+# Sections that answer one question together.
+_QUESTIONS = {
+    data_checks.section: "Is anything broken?",
+    model_checks.section: "Is anything broken?",
+}
 # The sections that some audits go without, each with its key in the summary.
 _OPTIONAL = {
     bound.section: "bound",
@@ -136,11 +142,11 @@ def audit_problem(
 ) -> Problem:
     effort, saved = checked_effort(effort), None
     trainer = None if trainer is None else UserTrainer.of(trainer)  # a bad one costs no wait
-    reading: dict[str, Any] = {"group": group, "time": time, "image_size": image_size}
+    parting: dict[str, Any] = {"group": group, "time": time, "image_size": image_size}
     most_rows = _SAMPLED_ROWS * effort.bound_rows
-    split = sampled_split(model, data, test, seed, most_rows=most_rows, **reading)
+    split = sampled_split(model, data, test, seed, most_rows=most_rows, **parting)
     if checkpoint is not None:
-        options = {"standardize": standardize, "seed": seed, "device": device, **reading}
+        options = {"standardize": standardize, "seed": seed, "device": device, **parting}
         saved = open_checkpoint(model, data, checkpoint, test, **options)
         model = saved.reading.model.name if model is None else model  # which its folder may name
     problem = Problem.prepare(model, split, init=init, seed=seed, device=device, effort=effort)
@@ -149,7 +155,7 @@ def audit_problem(
 
 def audit_report(problem: Problem, command: str, *, rows: bool = True) -> Report:
     """`command` is what the report gives for repeating it."""
-    sections = [_opening(problem), *(_section(measure, problem) for measure in SECTIONS)]
+    sections = [_section(measure, problem) for measure in SECTIONS]
     sections = [section if rows else section.without_rows() for section in sections]
     run = run_summary(problem.seed, problem.device, command=command, effort=problem.effort.name)
     return Report(AUDIT, inputs.title(problem), sections, run)
@@ -157,7 +163,8 @@ def audit_report(problem: Problem, command: str, *, rows: bool = True) -> Report
 
 def _section(measure: Callable[[Problem], Section], problem: Problem) -> Section:
     if (key := _OPTIONAL.get(measure)) is None:
-        return measure(problem)
+        section = measure(problem)
+        return replace(section, title=_QUESTIONS.get(measure, section.title))
     folded = key in _THEORY and not (key == "features" and problem.saved)
     is_regression = bool(problem.split.train.targets)
     if key in _FOR_CLASSES and is_regression:
@@ -172,15 +179,3 @@ def _section(measure: Callable[[Problem], Section], problem: Problem) -> Section
         except InputError as error:  # a broken model is for the checks to name
             reason = str(error)
     return Section("", {key: None, f"{key}_reason": reason})
-
-
-def _opening(problem: Problem) -> Section:
-    drawn = (
-        "The body keeps its trained weights, and only the last layer is drawn afresh."
-        if problem.split.train.kind == "features"
-        else "The weights are drawn afresh: this describes the architecture and its "
-        "initialisation, not a saved model."
-    )
-    saved = " Only what it says of features is about the checkpoint." * bool(problem.saved)
-    own = f" All training is by {problem.trainer.name}." if problem.trainer else ""
-    return Section("", body=[f"{drawn}{own}{saved} ± is one standard error."])

@@ -9,7 +9,7 @@ from occamlab.workflows.effort import Effort
 ANY_WARNING = "warning"
 AT_ANY_EFFORT = (
     *("trained-error", "no-better-than-majority", "no-better-than-mean", "error-above-bound"),
-    "not-trained",
+    *("not-trained", "more-data-helps", "curve-flat", "curve-unknown"),
     *("target-leak", "test-overlap", "test-shift", "input-scale"),
     *("batch-mixing", "no-gradient", "dead-units", "bottleneck", "final-softmax", "chaotic-init"),
     *("bound", "bound-exceeded", "bound-unsettled"),
