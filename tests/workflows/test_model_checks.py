@@ -157,6 +157,15 @@ def test_one_sigmoid_is_a_fault_only_where_it_cannot_reach_the_targets(y, tones,
     assert [finding.tone for finding in found] == tones
 
 
+def test_a_loose_parameter_is_told_from_an_unused_one(checked):
+    def build():
+        parts = {"w": nn.Parameter(torch.randn(6, 6)), "b": nn.Linear(6, 6)}
+        return Net(lambda m, x: m.b((x @ m.w.T).round()), **parts)
+
+    (finding,) = checked(build).findings
+    assert "stops at `round`, after layer 'w'" in finding.detail
+
+
 def test_a_built_modules_own_initialisation_is_imitated():
     model = built(lambda: mlp(width=400, weight=lambda w: nn.init.normal_(w, 0, 3), bias=0.5))
     network = read_model(model, X, 6).network()

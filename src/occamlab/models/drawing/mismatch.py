@@ -92,6 +92,12 @@ def _was_trained(held: dict[str, nn.Parameter], odd: dict[str, Law | None]) -> b
         return True  # an optimiser has been stepping them
     if any(p.numel() > 1 and constant_law(p) for p in trainable):
         return False  # training leaves no bias or gain level
+    gains = [held[name] for name, law in odd.items() if law == Law("constant", 1.0)]
+    if gains and all((gain < 0).float().mean() > 1 / 4 for gain in gains):
+        return False  # nor does it turn many gains negative in every layer,
+    matrices = [held[name] for name in odd if held[name].ndim > 1 and held[name].numel() > _FEW]
+    if any(p.is_floating_point() and p.min() * p.max() >= 0 for p in matrices):
+        return False  # or leave a matrix with one sign
     return (
         any(p.grad is not None for p in held.values())
         or any(law in (Law("constant", 0.0), Law("constant", 1.0)) for law in odd.values())

@@ -31,7 +31,7 @@ class Event:
         name: The torch function's, without underscores at its ends.
         layer: As in `named_modules`: the owner of its weights, or else the innermost running one.
         in_leaf: Whether that layer has no layers within it, and is not the model itself.
-        weighted: Whether it uses parameters.
+        parameters: The names of those that it uses, as they are or transformed.
         given, result: Copies of its first such argument, and of its first result.
         cuts: Whether an argument carried a gradient, and no result does.
         grad_enabled: False under `torch.no_grad`.
@@ -41,12 +41,16 @@ class Event:
     name: str
     layer: str
     in_leaf: bool
-    weighted: bool
+    parameters: tuple[str, ...]
     given: torch.Tensor
     result: torch.Tensor
     cuts: bool
     grad_enabled: bool
     slope: torch.Tensor | None
+
+    @property
+    def weighted(self) -> bool:
+        return bool(self.parameters)
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,11 @@ def follow(module: nn.Module, x: torch.Tensor, *, slopes: bool = False) -> Pass:
     return Pass(follower.events, scores, [scores, *tensors_in(held)])
 
 
+def is_leaf(layer: nn.Module) -> bool:
+    """Attention's output projection and a parametrization are parts of their layer."""
+    return dict(layer.named_children()).keys() <= {"parametrizations", "out_proj"}
+
+
 def is_only_path(module: nn.Module, layer: str, x: torch.Tensor) -> bool:
     """Whether all rows get one output once this layer's input is the same for all.
 
@@ -90,14 +99,12 @@ class _Follower(Interceptor):
         super().__init__()
         self.events: list[Event] = []
         self._slopes, self._running, self._live = slopes, [""], {id(x): x}  # held: ids stay unique
-        layers = dict(module.named_modules())
-        names = {layer: name for name, layer in layers.items()}
-        self._owners = {id(p): names[owner(module, n)[0]] for n, p in module.named_parameters()}
-        self._leaves = {  # and whether each has weights
-            name: next(layer.parameters(), None) is not None
-            for name, layer in layers.items()
-            if name and dict(layer.named_children()).keys() <= {"parametrizations", "out_proj"}
+        layers = {layer: name for name, layer in module.named_modules()}
+        self._leaves = {name for layer, name in layers.items() if name and is_leaf(layer)}
+        self._sources: dict[int, tuple[str, torch.Tensor]] = {
+            id(parameter): (name, parameter) for name, parameter in module.named_parameters()
         }
+        self._owners = {n: layers[owner(module, n)[0]] for n, _ in module.named_parameters()}
 
     def enter(self, name: str, *_: Any) -> None:
         self._running.append(name)
@@ -107,8 +114,11 @@ class _Follower(Interceptor):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         tensors = tensors_in((args, kwargs))
+        used = tuple(self._sources[id(each)][0] for each in tensors if id(each) in self._sources)
         if not (live := [tensor for tensor in tensors if id(tensor) in self._live]):
-            return super().__torch_function__(func, types, args, kwargs)
+            result = super().__torch_function__(func, types, args, kwargs)
+            self._sources |= {id(each): (used[0], each) for each in tensors_in(result) if used}
+            return result
         name = getattr(func, "__name__", "")
         name = (func.__self__.__name__ if name == "__get__" else name).strip("_")
         given, slope = live[0].detach().clone(), None
@@ -118,14 +128,13 @@ class _Follower(Interceptor):
         result = super().__torch_function__(func, types, args, kwargs)
         if results := args[:1] if name == "setitem" else tensors_in(result):
             self._live |= {id(tensor): tensor for tensor in results}
-            owners = [self._owners[id(tensor)] for tensor in tensors if id(tensor) in self._owners]
             inner = self._running[-1]
-            layer = inner if inner in self._leaves or not owners else owners[0]
+            layer = inner if inner in self._leaves or not used else self._owners[used[0]]
             event = Event(
                 name=name,
                 layer=layer,
                 in_leaf=layer in self._leaves,
-                weighted=bool(owners) or self._leaves.get(layer, False),
+                parameters=used,
                 given=given,
                 result=results[0].detach().clone(),
                 cuts=carried and not any(tensor.requires_grad for tensor in results),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
-from occamlab.models.reading.events import Event, follow
+from occamlab.models.reading.events import Event, follow, is_leaf
 from occamlab.models.reading.roles import owner, parameter_roles
 from occamlab.models.running.failures import blamed_on_user
 
@@ -41,8 +41,7 @@ def starved_layers(module: nn.Module, x: torch.Tensor) -> Starved:
     layers = {}
     for parameter, row in free.items():
         layer = owner(module, row.name)[0]
-        loose = dict(layer.named_children()).keys() - {"parametrizations", "out_proj"}
-        layers[parameter] = row.name if loose or layer is module else names[layer]
+        layers[parameter] = names[layer] if is_leaf(layer) and layer is not module else row.name
     level = [p for p in free if (p == p.flatten()[0]).all()]
     reached, moved, events = set[nn.Parameter](), set[nn.Parameter](), list[Event]()
     for step in range(_MOST_STEPS):

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from functools import partial
 
-from occamlab.models.reading.edits import shrink
+from occamlab.diagnostics import Propagation
+from occamlab.models.reading.edits import shrink, weight_scales
 from occamlab.report.section import Finding
 from occamlab.workflows.audit.checks import Check, Outcome
 from occamlab.workflows.audit.model_checks.probes import named
@@ -17,7 +18,7 @@ from occamlab.workflows.audit.scale_search import (
 from occamlab.workflows.margins import margin
 from occamlab.workflows.problem import Problem
 
-_DEEP_CHAOS = 5  # from this imbalance, a gain of one standard error is evidence enough
+_DEEP_CHAOS, _DEEP_GROWTH = 2.5, 5  # of the imbalance
 
 
 def run(problem: Problem) -> Outcome:
@@ -44,13 +45,21 @@ def run(problem: Problem) -> Outcome:
         finding = replace(finding, detail=f"{detail} {check}", next_step=check.advice)
         return Outcome([replace(finding, gain=check.gain)], {"layers": layers})
     tried = try_edit(problem, partial(shrink, scales=large))
-    if tried and tried.before and result.signal and imbalance(result.signal) > _DEEP_CHAOS:
+    if tried and tried.before and _is_deep(problem, result.signal):
         fall = tried.before.value - tried.after.value
         if fall > margin(tried.before, tried.after) / 2:
             tried = replace(tried, gain=fall)
     if not (tried and tried.gain):
         return Outcome()
     return Outcome([with_gain(finding, tried)], {"layers": layers})
+
+
+def _is_deep(problem: Problem, signal: Propagation | None) -> bool:
+    """Whether the fault is so plain that a gain of one standard error is evidence enough."""
+    scales = weight_scales(problem.full_network.draw(problem.seed))
+    if signal is None or 2 * len(large_weights(problem)) <= len(scales):
+        return False
+    return imbalance(signal) > (_DEEP_CHAOS if signal.phase == "chaotic" else _DEEP_GROWTH)
 
 
 CHECK = Check("chaotic-init", "initial scale", run)

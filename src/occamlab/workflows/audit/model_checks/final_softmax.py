@@ -41,7 +41,9 @@ def run(problem: Problem) -> Outcome:
     elif problem.trainer:
         if tried is None or (tried.before and clearly_above(tried.after, tried.before)):
             return Outcome()  # the trainer needs probabilities
-        detail = f"{problem.trainer.name} does no worse without it, so its loss takes logits."
+        detail = (
+            f"The trainer {problem.trainer.name} does no worse on logits, so it needs no {kind}."
+        )
     else:
         detail = (
             f"{loss} would apply it a second time, which slows learning and spoils the "

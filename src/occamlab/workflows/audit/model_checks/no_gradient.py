@@ -44,7 +44,11 @@ def run(problem: Problem) -> Outcome:
 def _cause(layers: Sequence[str], starved: Starved) -> tuple[str, str, edits.Edit | None]:
     """In words, with the remedy, and the edit that applies it if there is one."""
     events = starved.events
-    uses = [n for n, each in enumerate(events) if each.weighted and each.layer in layers]
+    uses = [
+        number
+        for number, event in enumerate(events)
+        if event.weighted and not {event.layer, *event.parameters}.isdisjoint(layers)
+    ]
     if constant := [name for name in starved.constant if starved.connected]:
         remedy = f"Start {named(constant)} from random weights, as torch does by default."
         cause = "Weights that start all equal leave the gradient at zero, or alike for every unit."
@@ -52,9 +56,10 @@ def _cause(layers: Sequence[str], starved: Starved) -> tuple[str, str, edits.Edi
     if not uses:
         remedy = f"Use {named(layers)} in forward, or delete what is not needed."
         return "The forward pass does not use their parameters.", remedy, None
-    last, purpose = named([events[uses[-1]].layer]), "or freeze the layers if that is meant"
+    last = named([events[uses[-1]].layer or layers[-1]])
+    purpose = "or freeze the layers if that is meant"
     if not events[uses[-1]].grad_enabled:
-        return f"torch.no_grad covers {last}.", f"Remove no_grad, {purpose}.", None
+        return f"torch.no_grad covers {last}.", f"Take {last} out of no_grad, {purpose}.", None
     for event in events[uses[-1] :]:
         cause = f"The gradient stops at `{event.name}`, after {last}."
         if event.cuts and event.name in ("detach", "data"):
