@@ -19,7 +19,7 @@ from occamlab.data.packing import pack, require_same_layout
 from occamlab.data.readers.arrays import from_dictionary, from_pair
 from occamlab.data.readers.items import Shapes
 from occamlab.data.readers.loaders import running_source
-from occamlab.data.readers.rows import Rows
+from occamlab.data.readers.rows import SourceRows
 from occamlab.data.sources import read
 from occamlab.data.surveying import Survey, all_classes, as_classes, survey
 
@@ -36,7 +36,7 @@ class LazyRows(Examples):
         shape: The one of them that is in use.
     """
 
-    source: Rows
+    source: SourceRows
     index: Arrays
     shapes: Shapes
     example: Arrays
@@ -111,9 +111,9 @@ class LazyRows(Examples):
 
 
 def lazy_split(
-    source: Rows, test: Any, seed: int, *, thorough: bool, group: Any = None, time: Any = None
+    source: SourceRows, test: Any, seed: int, *, thorough: bool, group: Any = None, time: Any = None
 ) -> Split[Examples]:
-    """`test` is `Rows`, anything that `load` takes, or None. `thorough` is as for `survey`."""
+    """`test` is `SourceRows`, what `load` takes, or None. `thorough` is as for `survey`."""
     found = survey(source, thorough=thorough)
     train = _examples(source, found, found.task, found.shapes)
     if train.classes and not 2 <= len(train.classes) <= limits.MAX_CLASSES:
@@ -133,7 +133,7 @@ def lazy_split(
         raise InputError(f"In the test set: {error}") from error
 
 
-def _examples(source: Rows, found: Survey, task: Any, shapes: Shapes) -> LazyRows:
+def _examples(source: SourceRows, found: Survey, task: Any, shapes: Shapes) -> LazyRows:
     labels = read_labels(found.labels, len(found.labels), task)
     with running_source(source.name, 0):
         x = source.reader.stacked([source.first], shapes, [0])
@@ -148,7 +148,7 @@ def _examples(source: Rows, found: Survey, task: Any, shapes: Shapes) -> LazyRow
 
 
 def _test_examples(test: Any, train: LazyRows, thorough: bool) -> Examples:
-    if isinstance(test, Rows):
+    if isinstance(test, SourceRows):
         found = survey(test, thorough=thorough)
         return _examples(test, found, train.task, test.reader.padded_to(train.shapes, found.shapes))
     rows = read(test, LabelChoice(), TextChoice(False), like=train.example)

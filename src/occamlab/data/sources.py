@@ -21,7 +21,7 @@ from occamlab.data.readers.items import shapes_of
 from occamlab.data.readers.loaders import is_torch_source, tensor_pair
 from occamlab.data.readers.npz import from_npz
 from occamlab.data.readers.opening import reading
-from occamlab.data.readers.rows import Rows
+from occamlab.data.readers.rows import SourceRows
 from occamlab.data.readers.table import RawTable, from_frame, is_frame
 
 NAMES = ("digits", "boolean", "gaussian", *downloads.RELEASES)
@@ -38,7 +38,7 @@ def read(source: Any, labels: LabelChoice, text: TextChoice, like: Arrays | None
     is_pair = isinstance(source, tuple | list) and len(source) == 2
     if is_pair:
         data: RawTable | Arrays = _read_pair(source[0], source[1], labels, text, not like)
-    elif isinstance(source, Rows) or is_torch_source(source):
+    elif isinstance(source, SourceRows) or is_torch_source(source):
         data = _read_torch(source, labels, text, like)
     else:
         data = _open(source, labels, like)
@@ -79,9 +79,11 @@ def _read_torch(source: Any, labels: LabelChoice, text: TextChoice, like: Arrays
     if tensors := tensor_pair(source):
         return arrays.from_pair(*tensors, type(source).__name__, labels.task)
     rows = source
-    if not isinstance(rows, Rows):
+    if not isinstance(rows, SourceRows):
         shape = like.image_shape if like else None
-        rows = Rows(source, "load", target=labels.column, image_shape=shape, is_test=bool(like))
+        rows = SourceRows(
+            source, "load", target=labels.column, image_shape=shape, is_test=bool(like)
+        )
     data = _read_pair(*rows.whole(like and shapes_of(like)), labels, text, not like)
     return rows.described(data)
 

@@ -12,7 +12,7 @@ from occamlab.data.copies import copy_groups
 from occamlab.data.examples import Arrays, TaskName
 from occamlab.data.labels import read_labels, task_of_sample
 from occamlab.data.readers.items import Item, Shape
-from occamlab.data.readers.rows import Rows
+from occamlab.data.readers.rows import SourceRows
 
 _PROBED, _AT_EACH_END, _CHECKED, _BATCH = 2000, 50, 100, 32
 SCANNED_ROWS = 50_000  # up to here, training reads every label first
@@ -43,7 +43,7 @@ class Survey:
         return task_of_sample(self.labels)
 
 
-def survey(rows: Rows, *, thorough: bool) -> Survey:
+def survey(rows: SourceRows, *, thorough: bool) -> Survey:
     """A `thorough` one reads all rows if it must, to find rare classes or copies."""
     count = len(rows)
     chosen = np.random.default_rng(0).choice(count, min(count, _PROBED), replace=False)
@@ -83,7 +83,7 @@ def all_classes(*names: Sequence[str]) -> tuple[str, ...]:
     return read_labels(joined, len(joined), "classification").classes
 
 
-def _read(rows: Rows, numbers: np.ndarray) -> Survey:
+def _read(rows: SourceRows, numbers: np.ndarray) -> Survey:
     labels, marks, widest = [], [], rows.first
     with progress("Reading labels", len(numbers)) as advance:
         for start in range(0, len(numbers), _BATCH):
@@ -110,13 +110,13 @@ def _agree(known: Any, numbers: np.ndarray, labels: list[Any]) -> bool:
     return np.array_equal(np.ravel([known[number] for number in numbers]), np.ravel(labels))
 
 
-def _classes(rows: Rows) -> int:
+def _classes(rows: SourceRows) -> int:
     """How many the data set says that it has."""
     names = getattr(rows.pipeline.dataset, "classes", None)
     return len(names) if isinstance(names, list | tuple | np.ndarray) else 0
 
 
-def _declared(rows: Rows, labels: list[Any]) -> list[int] | None:
+def _declared(rows: SourceRows, labels: list[Any]) -> list[int] | None:
     """The numbers of the data set's `classes`, if the labels are most of those and no others."""
     numbers = range(_classes(rows))
     if not all(isinstance(label, int) and label in numbers for label in labels):

@@ -164,7 +164,7 @@ class Classification(Task):
         return self.error(np.concatenate([train_targets, test_targets]) != majority, "all rows")
 
     def log_losses(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return -log_softmax(_logits(scores), axis=1)[np.arange(len(targets)), targets]
+        return -log_softmax(class_logits(scores), axis=1)[np.arange(len(targets)), targets]
 
     def baseline_log_loss(self, targets: np.ndarray) -> float:
         return float(entr(np.bincount(targets) / len(targets)).sum())
@@ -186,7 +186,7 @@ class Classification(Task):
         """
         from scipy.optimize import minimize  # slow to import, and only training needs it
 
-        logits, rows = _logits(scores), np.arange(len(targets))
+        logits, rows = class_logits(scores), np.arange(len(targets))
         spread = float(np.sqrt(logits.var(1).mean())) or 1.0
         logits = logits / spread
         counts = np.bincount(targets, minlength=logits.shape[1]) + 1
@@ -339,7 +339,7 @@ def counted_rate(share: float, total: int, rows: str) -> Estimate:
     return Estimate(mistakes / total, stderr, f"counted on {rows}")
 
 
-def _logits(scores: np.ndarray) -> np.ndarray:
+def class_logits(scores: np.ndarray) -> np.ndarray:
     """A column for each class, even from one output."""
     scores = scores.astype(np.float64)
     return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores

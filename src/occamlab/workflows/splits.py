@@ -8,11 +8,12 @@ from typing import Any
 from occamlab._core.arguments import MAX_VALUES, seed_number
 from occamlab._core.errors import InputError
 from occamlab.data import Dataset, Split, load
+from occamlab.data.examples import Examples
 from occamlab.data.folders import read_image_folder, size_note
 from occamlab.data.holding_out import TEST_SHARE
 from occamlab.data.lazy import lazy_split
 from occamlab.data.readers.loaders import is_torch_source, tensor_pair
-from occamlab.data.readers.rows import SMALL_VALUES, Purpose, Rows
+from occamlab.data.readers.rows import SMALL_VALUES, Purpose, SourceRows
 from occamlab.data.readers.text import is_text_file, read_windows
 from occamlab.data.sampling import sample_size, sampled
 from occamlab.data.sources import is_image_source
@@ -57,7 +58,7 @@ def sampled_split(
     seed, tags = seed_number(seed), {"group": group, "time": time}
     if is_image_source(data):
         require_classifier(model)
-        usual = _SAMPLED_SIZE if model is None or _is_built_in(model) else _IMAGE_SIZE
+        usual = _SAMPLED_SIZE if takes_any_size(model) else _IMAGE_SIZE
         size = usual if image_size is None else image_size
         split = _folder_split(data, test, seed, size=size, **tags)
         facts: dict[str, Any] = {"default_model": _SAMPLED_MODEL, "image_shape": (3, size, size)}
@@ -65,7 +66,7 @@ def sampled_split(
         return sampled(Split(*parts), most_rows, seed)
     data = _opened(data, "sample", seed, image_size=image_size)
     _refuse_image_size(data, image_size)
-    if isinstance(data, Rows) and not data.is_small:
+    if isinstance(data, SourceRows) and not data.is_small:
         if not data.is_text:
             require_classifier(model)
             test = _opened_like(test, data.reader.image_shape, "sample", seed)
@@ -74,7 +75,7 @@ def sampled_split(
         tags = {role: data.of_these(values) for role, values in tags.items()}
     rows = classifier_data(model, data)
     test = _opened_like(test, rows.image_shape, "sample", seed)
-    if isinstance(test, Rows) and not test.is_small:
+    if isinstance(test, SourceRows) and not test.is_small:
         test = test.sample(round(TEST_SHARE * sample_size(most_rows, test.first.size)), seed)
         rows = rows.noted(*test.notes)
     split = rows.split(seed, test=test, **tags)
@@ -104,7 +105,7 @@ def training_split(
     tags = {"group": group, "time": time}
     if context is not None or (is_transformer(model) and not _holds_texts(data, is_path, is_file)):
         if not is_file:
-            kind = data.name if isinstance(data, Rows) else type(data).__name__
+            kind = data.name if isinstance(data, SourceRows) else type(data).__name__
             given = repr(os.fspath(data)) if is_path else f"a {kind}"
             raise InputError(f"A language model trains on a text file, and {given} is not a file.")
         _refuse("text", test=test, augment=augment or None, image_size=image_size, **tags)
@@ -116,7 +117,7 @@ def training_split(
         size = _IMAGE_SIZE if image_size is None else image_size
         return _folder_split(data, test, seed, size=size, augment=augment, **tags)
     _refuse_image_size(data, image_size)
-    if isinstance(data, Rows) and not format_1 and _streams(model, data):
+    if isinstance(data, SourceRows) and not format_1 and _streams(model, data):
         test = _opened_like(test, data.reader.image_shape, "train", seed)
         split = lazy_split(data, test, seed, thorough=True, **tags)
         return _cropped_and_flipped(split) if augment else split
@@ -152,7 +153,7 @@ def is_transformer(model: Any) -> bool:
 
 def _holds_texts(data: Any, is_path: bool, is_file: bool) -> bool:
     """Whether the transformer is to classify rows. A table is never read as one long text."""
-    if isinstance(data, Rows):
+    if isinstance(data, SourceRows):
         return data.is_text
     return (is_file and not is_text_file(data)) if is_path else load(data).texts is not None
 
@@ -163,7 +164,7 @@ def _opened(data: Any, purpose: Purpose, seed: int, **options: Any) -> Any:
         return data
     if (tensors := tensor_pair(data)) and tensors[0].numel() <= MAX_VALUES:
         return data
-    return Rows(data, purpose, seed=seed, **options)
+    return SourceRows(data, purpose, seed=seed, **options)
 
 
 def _opened_like(test: Any, shape: tuple[int, ...] | None, purpose: Purpose, seed: int) -> Any:
@@ -173,7 +174,7 @@ def _opened_like(test: Any, shape: tuple[int, ...] | None, purpose: Purpose, see
         raise InputError(f"In the test set: {error}") from error
 
 
-def _streams(model: Any, rows: Rows) -> bool:
+def _streams(model: Any, rows: SourceRows) -> bool:
     """Whether to train on rows as they are read. Tokenizers and fixed bodies need them all."""
     named = NamedModel.of(model).model
     needs_all = rows.is_text or isinstance(named, HeadOnly) or Pretrained.parse(named)
@@ -187,12 +188,18 @@ def _streams(model: Any, rows: Rows) -> bool:
 
 def _cropped_and_flipped(split: Split) -> Split:
     train = split.train
-    if len(train.input_shape) != 3:
+    augmented_shape(train)
+    return Split(replace(train, augment=crop_and_flip), split.test)
+
+
+def augmented_shape(train: Examples) -> tuple[int, ...]:
+    """That of the image which each row is."""
+    if train.image_shape is None and len(train.input_shape) != 3:
         raise InputError(
             "augment crops and flips images of shape (channels, height, width), but each input "
             f"of {train.name} has shape {train.input_shape}."
         )
-    return Split(replace(train, augment=crop_and_flip), split.test)
+    return train.image_shape or train.input_shape
 
 
 def _folder_split(data: Any, test: Any, seed: int, **options: Any) -> Split:
@@ -203,12 +210,14 @@ def _folder_split(data: Any, test: Any, seed: int, **options: Any) -> Split:
     return read_image_folder(data, seed=seed, test=test, **options)
 
 
-def _is_built_in(model: Any) -> bool:
-    return isinstance(model, str) and model.partition(":")[0].strip().lower() in BUILT_IN
+def takes_any_size(model: Any) -> bool:
+    """Whether this is a built-in model, or None for the default one."""
+    name = model.partition(":")[0].strip().lower() if isinstance(model, str) else None
+    return model is None or name in BUILT_IN or is_transformer(model)
 
 
 def _refuse_image_size(data: Any, image_size: int | None) -> None:
-    if not (isinstance(data, Rows) and data.reader.has_converted):
+    if not (isinstance(data, SourceRows) and data.reader.has_converted):
         _refuse("data other than a folder of images, or PIL images", image_size=image_size)
 
 

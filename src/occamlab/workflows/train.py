@@ -31,7 +31,7 @@ from occamlab.training.tables.course import TableCourse, table_settings
 from occamlab.workflows.effort import Effort, checked_effort
 from occamlab.workflows.predict.assembling import training_result
 from occamlab.workflows.problem import Problem, too_few_outputs
-from occamlab.workflows.splits import training_split
+from occamlab.workflows.splits import augmented_shape, training_split
 from occamlab.workflows.training_summary import training_summary
 
 
@@ -180,12 +180,13 @@ def _course(
         recipe.epochs, recipe.steps, given.train, recipe.batch_size, usual
     )
     images = train if train.kind == "features" else given.train
+    crops = recipe.augment and isinstance(images, Arrays)  # other sources do so as they read
     settings = Settings(
         steps=steps,
         batch_size=recipe.batch_size,
         task=problem.task,
         loss="square" if recipe.loss is None and recipe.optimizer == "agd" else recipe.loss,
-        augment=_image_to_augment(images) if recipe.augment else None,
+        augment=augmented_shape(images) if crops else None,
         seed=problem.seed,
     )
     return Course(
@@ -237,14 +238,3 @@ def _for_agd(trainee: Trainee, train: Examples) -> Trainee:
     if trainee.start != "spectral":
         notes += ("AGD's step size is derived for init='spectral', which was not used.",)
     return replace(trainee, runner=runner, notes=notes)
-
-
-def _image_to_augment(train: Examples) -> tuple[int, ...] | None:
-    if not isinstance(train, Arrays):  # a folder augments its images as it reads them
-        return None
-    if train.image_shape is None and len(train.input_shape) != 3:
-        raise InputError(
-            "augment crops and flips images of shape (channels, height, width), but each input "
-            f"of {train.name} has shape {train.input_shape}."
-        )
-    return train.image_shape or train.input_shape

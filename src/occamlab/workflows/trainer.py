@@ -120,9 +120,6 @@ class UserTrainer:
         return replace(runner, squash=0) if keeps_squash else runner
 
 
-Trainer = UserTrainer
-
-
 def _as_built(module: nn.Module) -> nn.Module:
     """A draw has BatchNorm statistics of some training rows, which a new module has not."""
     for layer in module.modules():

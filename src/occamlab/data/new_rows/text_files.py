@@ -40,7 +40,7 @@ def open_text(path: Path, block: int) -> Iterator[TextIO]:
             yield io.StringIO(opening.plain_text(opening.read_utf8(path, "a table")[0]))
             return
         with path.open("rb") as stored:
-            unpack = opening._COMPRESSED.get(stored.peek(3)[:3])
+            unpack = opening.COMPRESSED.get(stored.peek(3)[:3])
             file = unpack(stored) if unpack else stored
             encoding = _encoding(iter(lambda: file.read(1 << 20), b""))
             file.seek(0)
@@ -49,11 +49,11 @@ def open_text(path: Path, block: int) -> Iterator[TextIO]:
 
 def _encoding(blocks: Iterator[bytes]) -> str:
     if (first := next(blocks, b""))[:200].count(0) > 5:
-        return opening._encoding(first[:100_000])
+        return opening.likeliest_encoding(first[:100_000])
     sample = b"".join(islice((each for each in chain([first], blocks) if not each.isascii()), 4))
     text = str(sample, "utf-8", "replace")
     is_foreign = 2 * text.count("\ufffd") > len(text) - len(text.encode("ascii", "ignore"))
-    return opening._encoding(opening._telling_words(sample)) if is_foreign else "utf-8"
+    return opening.likeliest_encoding(opening.telling_words(sample)) if is_foreign else "utf-8"
 
 
 def next_block(file: TextIO, size: int) -> str:

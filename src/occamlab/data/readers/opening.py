@@ -16,7 +16,7 @@ import numpy as np
 from occamlab._core.errors import InputError
 from occamlab.data import limits
 
-_COMPRESSED: dict[bytes, Callable[[Any], Any]] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open}
+COMPRESSED: dict[bytes, Callable[[Any], Any]] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open}
 # What Windows and spreadsheets save in. Rarer encodings would only draw wrong guesses.
 _ENCODINGS = (
     *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "mac-roman", "koi8-r", "euc-jp", "gbk", "big5"),
@@ -46,7 +46,7 @@ def read_bytes(path: Path, *, mapped: bool = False) -> Any:
     """A file's content, decompressed whatever its suffix: browsers do not always keep that."""
     with reading(path, "readable"), path.open("rb") as file:
         limits.check_bytes(path, path.stat().st_size)
-        unpack = _COMPRESSED.get(file.peek(3)[:3])
+        unpack = COMPRESSED.get(file.peek(3)[:3])
         if mapped and not unpack and path.stat().st_size > 1 << 24:  # which saves a copy
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         content = unpack(file).read(limits.MAX_FILE_BYTES + 1) if unpack else file.read()
@@ -61,7 +61,7 @@ def read_utf8(path: Path, kind: str) -> tuple[bytes, list[str]]:
     text = "" if is_ascii else str(content, "utf-8", "replace")
     damaged, is_wide = text.count("\ufffd"), content[:200].count(0) > 5
     if is_wide or (damaged and 2 * damaged > len(text) - len(text.encode("ascii", "ignore"))):
-        encoding = _encoding(content[:100_000] if is_wide else _telling_words(content))
+        encoding = likeliest_encoding(content[:100_000] if is_wide else telling_words(content))
         with reading(path, kind):
             content = str(content, encoding).encode()
         notes.append(f"The file is not UTF-8, and was read as {encoding}.")
@@ -79,13 +79,13 @@ def plain_text(content: bytes) -> str:
     return text.replace("\ufeff", "").replace("\0", "").rstrip("\x1a")
 
 
-def _telling_words(content: bytes) -> bytes:
+def telling_words(content: bytes) -> bytes:
     """Digits and plain words would drown the few words that show an encoding."""
     words = dict.fromkeys(_FOREIGN_WORD.findall(content))
     return b" ".join(filterfalse(_SIGN.fullmatch, words)) or "€".encode("cp1252")
 
 
-def _encoding(sample: bytes) -> str:
+def likeliest_encoding(sample: bytes) -> str:
     """A few accents fit many encodings, and Windows-1252 is much the commonest."""
     guesses = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS)
     best = max(guesses, key=lambda g: g["confidence"] * (2 + (g["encoding"] == "Windows-1252")))

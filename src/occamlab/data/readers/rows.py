@@ -26,7 +26,7 @@ _WITHOUT_LENGTH = 250_000  # rows of a stream that may have no end
 _PIXELS = "PIL images were put channels first, and divided by 255."
 
 
-class Rows:
+class SourceRows:
     """A map Dataset is read on demand. A stream is read now, as far as the `purpose` needs.
 
     Attributes:

@@ -10,6 +10,7 @@ from scipy.special import softmax
 from occamlab._core.errors import InputError
 from occamlab.data.encoding.encoding import Filled
 from occamlab.data.new_rows.forms import Form, NodeRows, parts_of
+from occamlab.data.tasks import class_logits
 from occamlab.training.intervals import Intervals
 from occamlab.training.prediction.pretrained import Tokenizer
 from occamlab.training.prediction.row_wise import RowWise
@@ -93,9 +94,7 @@ class Predictor:
 
     def _logits(self, scores: np.ndarray) -> np.ndarray:
         """A column for each class, though the model may have one output, or some to spare."""
-        if scores.shape[1] == 1:
-            return np.hstack([np.zeros_like(scores), scores])
-        return scores[:, : len(self.classes)]
+        return class_logits(scores)[:, : len(self.classes)]
 
     def _scores(self, x: np.ndarray) -> np.ndarray:
         x = self.tokenizer(x) if self.tokenizer else x

@@ -11,7 +11,6 @@ from occamlab.data import Dataset, Split
 from occamlab.gp.matrices import MAX_INPUTS
 from occamlab.kernels.network_kernel import distinct_rows
 from occamlab.models import Gaussian
-from occamlab.models.reading.sources import BUILT_IN
 from occamlab.models.running.devices import CPU, Device, checked_device
 from occamlab.report.reports import Report
 from occamlab.report.result_files import COMPARISON
@@ -24,9 +23,9 @@ from occamlab.workflows.compare.gaps import GROUPS
 from occamlab.workflows.compare.weighing import weigh
 from occamlab.workflows.effort import Effort, checked_effort
 from occamlab.workflows.problem import Problem
-from occamlab.workflows.splits import is_transformer, require_classifier, sampled_split
+from occamlab.workflows.splits import require_classifier, sampled_split, takes_any_size
 from occamlab.workflows.summaries import python_call, run_summary
-from occamlab.workflows.trainer import Trainer
+from occamlab.workflows.trainer import UserTrainer
 
 _SAMPLED_ROWS = 2500  # of a source that is read row by row, unless m needs more
 
@@ -88,7 +87,7 @@ def shared_split(
     models: Sequence[Any], data: Any, *, m: int | None, seed: int, test: Any = None, **reading: Any
 ) -> Split[Dataset]:
     """The rows for all the models. One of the user's own sets the size of a folder's images."""
-    own = next((model for model in models if not _takes_any_size(model)), None)
+    own = next((model for model in models if not takes_any_size(model)), None)
     most_rows = _SAMPLED_ROWS + (0 if m is None else 2 * whole_number("m", m, GROUPS, MAX_INPUTS))
     return sampled_split(own, data, test, seed, most_rows=most_rows, **reading)
 
@@ -108,7 +107,7 @@ def comparison_report(
 ) -> Report:
     """`compare`, with the commands that the page gives to repeat it and to train a candidate."""
     seed, device, chosen = seed_number(seed), checked_device(device), checked_effort(effort)
-    trainer = None if trainer is None else Trainer.of(trainer)
+    trainer = None if trainer is None else UserTrainer.of(trainer)
     train, m = true_or_false("train", train) or bool(trainer), _row_count(m, split, chosen)
 
     def prepare(one: Candidate) -> Problem:
@@ -135,11 +134,6 @@ def comparison_report(
     ]
     run = run_summary(seed, device, command=command, effort=chosen.name)
     return Report(COMPARISON, f"{len(candidates)} candidates on {data['name']}", parts, run)
-
-
-def _takes_any_size(model: Any) -> bool:
-    name = model.partition(":")[0].strip().lower() if isinstance(model, str) else None
-    return name in BUILT_IN or is_transformer(model)
 
 
 def _weighed_rows(train: Dataset, m: int) -> np.ndarray:
