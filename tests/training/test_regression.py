@@ -89,3 +89,10 @@ def test_intervals_widen_with_the_misses_and_refuse_what_the_rows_cannot_show():
     assert widths == pytest.approx(2 * 1.645 * np.array([2, 8]), rel=0.2)
     with pytest.raises(ol.InputError, match="9 held-out misses cannot promise"):
         Intervals.fit(size[:9], 0 * size[:9]).around(size, 0.95)
+
+
+def test_large_targets_about_zero_are_learned_from_a_start_that_points_the_wrong_way():
+    model, profit = nn.Linear(3, 1), PRICE - 10_000
+    model.load_state_dict({"weight": torch.tensor([[-0.5, 0, 0]]), "bias": torch.zeros(1)})
+    result = ol.train(model, (X, profit), optimizer="adam", lr=0.1, steps=60, calibrate=False)
+    assert result.summary["training"]["test_error"] < 75

@@ -19,7 +19,9 @@ def learnable(
     """
     own = task.in_own_unit()
     standard, as_given = (each.log_losses(scores, targets).mean() for each in (task, own))
-    if layer is None or as_given < _CLEARLY_LOWER * standard:
+    # Beside large targets about zero, a new model's scores are as good as zeros, and so the mean.
+    silent = own.log_losses(np.zeros_like(scores), targets).mean()
+    if layer is None or as_given < _CLEARLY_LOWER * min(standard, silent):
         return own
     mean, spread = np.array(task.mean), np.array(task.spread)
     if not layer.bias:
