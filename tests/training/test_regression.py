@@ -96,3 +96,15 @@ def test_large_targets_about_zero_are_learned_from_a_start_that_points_the_wrong
     model.load_state_dict({"weight": torch.tensor([[-0.5, 0, 0]]), "bias": torch.zeros(1)})
     result = ol.train(model, (X, profit), optimizer="adam", lr=0.1, steps=60, calibrate=False)
     assert result.summary["training"]["test_error"] < 75
+
+
+@pytest.mark.parametrize("unit", [1e-28, 1e26])
+def test_the_error_does_not_depend_on_the_unit(unit):
+    plain, other = (ol.train(ending_in(), (X, y), steps=2) for y in (PRICE, PRICE * unit))
+    errors = [result.summary["training"]["test_error"] for result in (plain, other)]
+    assert errors[1] / unit == pytest.approx(errors[0], rel=1e-3)
+
+
+def test_a_target_that_float32_would_round_away_is_refused():
+    with pytest.raises(ol.InputError, match=r"too narrow for float32\. Subtract 1699999"):
+        ol.data.load((X, 1.7e9 + 10 * X[:, 0].astype(float)))

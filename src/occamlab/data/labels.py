@@ -19,6 +19,7 @@ from occamlab.data.examples import Arrays, TaskName
 
 CONVENTIONAL_NAMES = ("label", "labels", "class", "target", "y")
 FEW_CLASSES = 20
+_FEWEST_STEPS = 8  # of float32 in a deviation; rounding then adds under 4% of one
 IF_CLASSES = "If they are classes, give --task classification (task= in Python)."
 IF_NUMBERS = "To predict them as numbers, give --task regression (task= in Python)."
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?", re.ASCII)
@@ -245,12 +246,17 @@ def is_continuous(values: np.ndarray) -> bool:
 
 
 def require_varied(data: Arrays, rows: str) -> None:
-    """Refuse a regression with nothing to predict."""
+    """Refuse a regression with nothing to predict, or nothing that a model's outputs can show."""
     for name, values in zip(data.targets, data.y.reshape(len(data), -1).T, strict=True):
         if values.min() == values.max():
             raise InputError(
                 f"The target {quoted(name)} is {values[0]:g} in {rows}, so there is nothing to "
                 "predict."
+            )
+        if values.std() < _FEWEST_STEPS * np.spacing(np.abs(values).max().astype(np.float32)):
+            raise InputError(
+                f"The target {quoted(name)} runs from {values.min():.15g} to {values.max():.15g} "
+                f"in {rows}, which is too narrow for float32. Subtract {values.min():.15g} from it."
             )
 
 

@@ -63,6 +63,8 @@ def measure(
         if keep is not None:
             keep.append(as_arrays(scores, targets))
         loss = settings.task.loss(settings.loss, scores, targets).item()
+        if targets.is_floating_point():
+            return loss * len(targets), settings.task.row_errors(*as_arrays(scores, targets))
         return loss * len(targets), settings.task.row_errors(scores, targets).cpu().numpy()
 
     batches = each_batch(judge, module, runner, examples, most_rows, settings)
@@ -99,7 +101,9 @@ def paired(scores: torch.Tensor, y: np.ndarray) -> tuple[torch.Tensor, torch.Ten
 
 
 def as_arrays(scores: torch.Tensor, targets: torch.Tensor) -> Pair:
-    return scores.cpu().float().numpy(), targets.cpu().numpy()
+    """Numeric targets are float64, since the squares of misses may be beyond float32."""
+    wanted = targets.cpu().double() if targets.is_floating_point() else targets.cpu()
+    return scores.cpu().float().numpy(), wanted.numpy()
 
 
 def joined(batches: list[Pair]) -> Pair:
