@@ -103,3 +103,16 @@ def test_it_is_the_default_for_a_table_unless_a_recipe_is_given(brief):
     assert "With steps set" in model["notes"][0]
     with pytest.raises(ol.InputError, match="own recipe, so optimizer does not apply"):
         ol.train("table", frame, optimizer="adam")
+
+
+def test_it_trains_where_float64_is_the_default(brief):
+    data = X[:80], X[:80, 0] ** 2
+    expected = ol.train(NARROW, data, effort=brief).summary["training"]["test_error"]
+    torch.set_default_dtype(torch.float64)
+    try:
+        result = ol.train(NARROW, data, effort=brief)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    test = ol.data.load(data).split(0).test
+    error = np.sqrt(np.mean((result.predict(test.x) - test.y) ** 2))
+    assert error == pytest.approx(expected, rel=1e-3)

@@ -72,10 +72,10 @@ class TableCourse:
         most = np.clip(_FITTED_VALUES // math.prod(train.input_shape), _FEWEST_FITTED, _MOST_FITTED)
         self._fitted = spread_rows(len(train), int(most))
         x = train.take(self._fitted)[0]
-        self._inputs = TableInputs.fit(x.reshape(len(x), -1))
+        self._inputs = TableInputs.fit(x.reshape(len(x), -1)).float()
 
     def run(self) -> Trained:
-        moved(self.network.float().eval(), self.device)
+        moved(self.network.eval(), self.device)
         x, targets = self.train.take(self._held)
         linear, trained, history = self._linear_models(), list[Members](), list[Record]()
         standardized = self._standardized(x)
@@ -168,7 +168,8 @@ class TableCourse:
     def _record(self, steps: int) -> tuple[Record, Finish]:
         task = self._task.in_own_unit() if isinstance(self._task, Regression) else self._task
         settings = replace(self.settings, task=task, batch_size=_ROWS_AT_ONCE)
-        finish = Finish.of(self.network, Runner(), self.train, self.test, settings)
+        runner = Runner(self.network.head.weight.dtype)
+        finish = Finish.of(self.network, runner, self.train, self.test, settings)
         epochs = steps * min(1, self.settings.batch_size / len(self.train))
         on_test = finish.test_log_loss, finish.test_error.value
         return Record(steps, epochs, *finish.on_train, *on_test), finish

@@ -85,7 +85,7 @@ class Members(nn.Module):
         for layer_weight, layer_bias in hidden:
             signal = torch.baddbmm(layer_bias, signal, layer_weight).relu_()
             if self.training:  # members share a mask, as drawing one costs more than a layer
-                signal = signal * ((torch.rand_like(signal[0]) > _DROPOUT) / (1 - _DROPOUT))
+                signal = signal * (torch.rand_like(signal[0]).gt_(_DROPOUT) / (1 - _DROPOUT))
         return torch.baddbmm(bias, signal, weight).flatten(0, 1)
 
     def optimizer(self, variant: Variant, steps: int, rows: int) -> Scheduled:
