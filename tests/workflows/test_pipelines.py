@@ -190,3 +190,19 @@ def test_random_transforms_vary_by_batch_and_repeat_from_the_seed(tmp_path):
     other = data.DataLoader(Numbered(40, lambda row: (row + 1) % 3, noise=1))
     with pytest.raises(ol.InputError, match="training data"):
         train_model("mlp:depth=1", other, checkpoint=tmp_path / "run.ckpt", **options)
+
+
+def test_groups_leave_a_loader_its_fresh_transforms():
+    source = Numbered(60, noise=1.0)
+    options = {"steps": 20, "batch_size": 48, "calibrate": False, "group": np.arange(60) // 3}
+    result = train_model("perceptron", data.DataLoader(source), **options)
+    assert source.reads > 20 * 48
+    assert "4 of the 20 groups" in result.summary["data"]["notes"][0]
+
+
+def test_a_run_is_not_resumed_with_other_groups(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(30, 2)), np.arange(30) % 2
+    options = {"test": rows, "steps": 1, "checkpoint": tmp_path / "run.pt"}
+    train_model("perceptron", rows, **options)
+    with pytest.raises(ol.InputError, match="different training data"):
+        train_model("perceptron", rows, group=np.arange(30) // 3, **options)

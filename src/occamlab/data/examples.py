@@ -163,7 +163,11 @@ class Arrays(Examples):
         return np.asarray(self.x)[rows], np.asarray(self.y)[rows]
 
     def fingerprint(self) -> str:
-        return fingerprint(np.asarray(self.x), np.asarray(self.y))
+        return fingerprint(np.asarray(self.x), np.asarray(self.y), *self.tag_values())
+
+    def tag_values(self) -> list[np.ndarray]:
+        """The groups and the times, if any. They decide the folds, so a run is known by them."""
+        return [tag.values for tag in (self.group, self.time) if tag]
 
     def groups(self) -> Pair:
         strata = np.zeros(len(self), np.int64) if self.targets else self.y

@@ -86,7 +86,8 @@ class LazyRows(Examples):
             one for one, other in zip(first, second, strict=True) if np.array_equal(one, other)
         ]
         facts = f"{self.classes} {self.shape} {bool(self.augment)}"
-        return fingerprint(facts, np.asarray(self.index.source_rows), self.index.y, *steady)
+        index = np.asarray(self.index.source_rows), self.index.y, *self.index.tag_values()
+        return fingerprint(facts, *index, *steady)
 
     def groups(self) -> Pair:
         return self.index.groups()

@@ -121,6 +121,8 @@ def training_split(
         test = _opened_like(test, data.reader.image_shape, "train", seed)
         split = lazy_split(data, test, seed, thorough=True, **tags)
         return _cropped_and_flipped(split) if augment else split
+    if isinstance(data, SourceRows):
+        tags = {role: data.of_these(values) for role, values in tags.items()}
     try:
         rows = load(data, **tags)
         if is_transformer(model) and rows.texts is None:
@@ -217,6 +219,11 @@ def takes_any_size(model: Any) -> bool:
 
 
 def _refuse_image_size(data: Any, image_size: int | None) -> None:
+    if image_size is not None and isinstance(data, Dataset) and data.kind == "image folder":
+        raise InputError(
+            f"image_size does not apply: load, which --task calls, has read {data.name} at "
+            f"{data.input_shape[-1]} pixels."
+        )
     if not (isinstance(data, SourceRows) and data.reader.has_converted):
         _refuse("data other than a folder of images, or PIL images", image_size=image_size)
 

@@ -14,7 +14,6 @@ from occamlab._core.arguments import one_of, true_or_false, whole_number
 from occamlab._core.errors import InputError
 from occamlab._core.messages import counted
 from occamlab._core.text import without_paths
-from occamlab.data import load
 from occamlab.data.examples import Arrays, Examples, Split
 from occamlab.models import Gaussian
 from occamlab.models.reading.model import Trainee
@@ -109,8 +108,7 @@ def train(
     if saving:
         require_no_other_run(saving.path)
     options: dict[str, Any] = {"augment": augment, "context": context, "image_size": image_size}
-    if group is not None or time is not None:
-        data = load(data, group=group, time=time)
+    options |= {"group": group, "time": time}
     format_1 = bool(saving and saving.began_in_format_1)
     split = training_split(model, data, test, seed, **options, format_1=format_1)
     recipe = _Recipe(

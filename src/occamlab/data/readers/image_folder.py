@@ -59,7 +59,8 @@ class ImageFolder(Examples):
         """From the files' names and lengths: reading them all could take hours."""
         with reading(self.root, "a folder of images"):
             lengths = np.array([os.path.getsize(self.root / file) for file in self.files])
-        return fingerprint("\n".join(self.files), lengths, f"{self.size} {self.augment}")
+        tags = [] if self.index is None else self.index.tag_values()
+        return fingerprint("\n".join(self.files), lengths, f"{self.size} {self.augment}", *tags)
 
     def groups(self) -> Pair:
         return (np.arange(len(self)), self.y) if self.index is None else self.index.groups()
