@@ -105,3 +105,25 @@ def test_a_bad_file_is_refused_with_its_line(text, cause, data, tmp_path):
     (path := tmp_path / "new.csv").write_text(text)
     with pytest.raises(ol.InputError, match=cause):
         in_parts(data.encoding, path)
+
+
+@pytest.fixture(scope="module")
+def twins():
+    columns = {"t": [0.1, 0.5, 0.9], "T": [280, 300, 310], "lit": [True, False, True]}
+    return ol.data.load(pd.DataFrame({**columns, "label": list("aab")}))
+
+
+def test_a_column_does_not_stand_in_for_one_in_another_case(twins):
+    with pytest.raises(ol.InputError, match="no column 'T'"):
+        twins.encoding.apply({"t": 0.1, "lit": True})
+
+
+def test_truth_may_be_a_digit(twins):
+    rows = {"t": [0.1, 0.5], "T": [280, 300], "lit": [1, 0]}
+    assert np.array_equal(twins.encoding.apply(rows), twins.x[:2])
+
+
+@pytest.mark.parametrize("cell", ["50%", "0.3K"])
+def test_a_factor_that_training_lacked_is_refused(cell, twins):
+    with pytest.raises(ol.InputError, match=f"{cell}', in another unit"):
+        twins.encoding.apply({"t": cell, "T": 300, "lit": True})

@@ -244,3 +244,11 @@ def test_folders_without_a_predictor(tmp_path):
     assert_scored_alike(ol.load(tmp_path, model=own), X, Y)
     with pytest.raises(ol.InputError, match="model="):
         ol.load(tmp_path).predict(X)
+
+
+def test_two_rows_are_not_taken_for_inputs_and_labels(classifier, homes):
+    two = classifier.predict_proba([homes.iloc[0], homes.iloc[1]])
+    assert np.array_equal(two, classifier.predict_proba((homes[:2], homes["label"][:2])))
+    images = np.random.default_rng(0).normal(size=(10, 1, 3, 3))
+    result = ol.train("perceptron", (images, np.arange(10) % 2), steps=1, calibrate=False)
+    assert result.predict([images[0, 0], images[1, 0]]).shape == (2,)

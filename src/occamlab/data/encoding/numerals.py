@@ -16,6 +16,7 @@ from occamlab.data.encoding.categories import Categories
 from occamlab.data.readers import cells
 from occamlab.data.readers.table import RawTable, without_markers
 
+_MULTIPLE = "[A-Zk]|bn"
 _ADVICE = "Save the table comma-separated, with decimal points and no thousands separators"
 
 
@@ -94,10 +95,12 @@ def written_numbers(
             raise refusal(strays[0], " among numbers. Correct it, or leave the cell empty")
         return None
     # 950 beside 1.2K, 12 beside 12A, or None beside 5 mg, is not one measurement.
-    is_mixed = "" in units and re.fullmatch("[A-Zk]|bn|.* .*", unit)
+    is_mixed = "" in units and re.fullmatch(f"{_MULTIPLE}|.* .*", unit)
     has_none = len(levels) <= 10 and "none" in map(str.lower, levels)
     if is_suffix and not like and (is_mixed or has_none):
         return None
+    if like and not like.unit and unit in units and re.fullmatch(f"%|{_MULTIPLE}", unit):
+        raise refusal(units[unit], ", in another unit than the plain numbers of training")
     unit = like.unit if like and like.unit else unit
     if len({*units, unit} - {""}) > 1 or ("%" in units and len(units) > 1):
         raise refusal(units[max(units.keys() - {unit})], ", in another unit than the others")

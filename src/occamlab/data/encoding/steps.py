@@ -102,8 +102,9 @@ def _words(text: str) -> set[str]:
 
 
 def _loosely(category: str) -> str:
-    """Another program may write a known category as TRUE for true, and 1.0 for 1 or 7 for 007."""
+    """Another program may write a known category as TRUE or 1 for true, or 7.0 for 007."""
     text = plain_whole(unicodedata.normalize("NFKC", category)).casefold().removesuffix(".")
+    text = {"false": "0", "true": "1"}.get(text, text)
     return (text.lstrip("0") or "0") if text.isdecimal() else text
 
 

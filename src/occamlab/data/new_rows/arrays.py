@@ -64,6 +64,10 @@ def are_images(rows: Any) -> bool:
     return os.fspath(rows).lower().endswith(SUFFIXES) if is_path(rows) else are_files(rows)
 
 
+def squeezed(shape: Shape) -> Shape:
+    return tuple(side for side in shape if side != 1)
+
+
 def is_pair(rows: Any, shapes: Sequence[Shape]) -> bool:
     """Whether this is inputs and their labels, as against two rows in one of `shapes`."""
     if not isinstance(rows, tuple | list) or len(rows) != 2:
@@ -73,7 +77,7 @@ def is_pair(rows: Any, shapes: Sequence[Shape]) -> bool:
         return False
     if isinstance(x, Mapping) or is_frame(x) or not shapes:
         return hasattr(x, "__len__") and (bool(shapes) or getattr(y, "ndim", 1) <= 2)
-    return _shape(y) not in shapes or _shape(x) != _shape(y)
+    return squeezed(_shape(y)) not in map(squeezed, shapes) or _shape(x) != _shape(y)
 
 
 def batches(

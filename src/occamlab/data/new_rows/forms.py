@@ -161,8 +161,8 @@ class ArrayRows:
 
     def _shaped(self, given: Any) -> np.ndarray:
         x, shape = numeric_array("rows", given), self.shapes[0]
-        known = set(map(_squeezed, self.shapes))
-        if known.isdisjoint(map(_squeezed, (x.shape[1:], x.shape))) or not x.size:
+        known = set(map(arrays.squeezed, self.shapes))
+        if known.isdisjoint(map(arrays.squeezed, (x.shape[1:], x.shape))) or not x.size:
             raise InputError(
                 f"The rows have shape {x.shape}, but each training row had shape {shape}."
             )
@@ -246,7 +246,7 @@ def form_of(train: Examples) -> Form:
 def parts_of(form: Form, rows: Any, filled: Filled) -> Iterator[Part]:
     """At least one part. Labels that come in an `(x, y)` pair are ignored."""
     if arrays.is_pair(rows, form.shapes if isinstance(form, ArrayRows) else ()):
-        rows = rows[0]
+        rows = rows if _is_named_row(form, rows[0]) else rows[0]
     is_empty = isinstance(rows, list | tuple | np.ndarray) and getattr(rows, "size", len(rows)) == 0
     count = 0
     for part in () if is_empty else form.parts(rows, filled):
@@ -297,8 +297,11 @@ def _images(rows: Any, shape: Shape, read: Any) -> Iterator[Part]:
         yield Part(read(some), {"file": pa.array(spell(os.fsencode(n.as_posix())) for n in names)})
 
 
-def _squeezed(shape: Shape) -> Shape:
-    return tuple(side for side in shape if side != 1)
+def _is_named_row(form: Form, row: Any) -> bool:
+    """Whether this is a Series of one row's cells, as against one of labels."""
+    if isinstance(form, TableRows):
+        return isinstance(row, pd.Series)
+    return isinstance(form, TextRows) and isinstance(row, pd.Series) and form.column in row.index
 
 
 def _names_a_file(text: str) -> bool:

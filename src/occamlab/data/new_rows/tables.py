@@ -45,8 +45,8 @@ class NewTable:
         part = None
         for part in self._parts(left_out):
             part = _with_empty_records(part, self.wanted)
-            present = set(map(loose, part.cells))
-            missing = [name for name in self.wanted if loose(name) not in present]
+            spare = {loose(name) for name in part.cells if name not in self.wanted}  # T is not t
+            missing = [n for n in self.wanted if n not in part.cells and loose(n) not in spare]
             if missing and not part.sparse:
                 raise InputError(
                     f"{part.name} has no column{'s' * (len(missing) > 1)} "
