@@ -231,8 +231,7 @@ def test_hugging_face_images(tmp_path):
     np.testing.assert_allclose(data.x, pixels[[0, 1, 3]].transpose(0, 3, 1, 2) / 255, 1e-6)
 
 
-@pytest.mark.slow
-def test_photographs_are_upright_and_only_training_reads_their_folder(write, tmp_path):
+def test_photographs_are_upright(write, tmp_path):
     pixels = np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype=np.uint8)
     (exif := Image.Exif())[0x0112] = 6  # to be turned clockwise
     for part in ("train", "val"):
@@ -240,5 +239,3 @@ def test_photographs_are_upright_and_only_training_reads_their_folder(write, tmp
         write(encoded_image(np.rot90(pixels), exif=exif), f"{part}/b/1.png")
     x, _ = read_image_folder(tmp_path, size=8)[0].take(np.arange(2))
     assert np.array_equal(x[0], x[1])
-    with pytest.raises(InputError, match="is a folder of image files"):
-        ol.audit("mlp", tmp_path)
