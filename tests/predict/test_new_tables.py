@@ -127,3 +127,10 @@ def test_truth_may_be_a_digit(twins):
 def test_a_factor_that_training_lacked_is_refused(cell, twins):
     with pytest.raises(ol.InputError, match=f"{cell}', in another unit"):
         twins.encoding.apply({"t": cell, "T": 300, "lit": True})
+
+
+def test_a_blank_line_in_a_lone_column_is_named(tmp_path):
+    (path := tmp_path / "new.csv").write_bytes(b"area\r\n80\r\n\r\n90\r\n")
+    with pytest.warns(UserWarning, match=r"empty rows: line 3\."):
+        (part,) = NewTable(path, ["area"])
+    assert part.cells["area"].to_pylist() == ["80", "90"]

@@ -160,7 +160,7 @@ def _with_inputs(
     for name in prose:
         if lengths[name] >= _PROSE_WORDS and roles.words(name) in roles.TEXT_NAMES:
             return _as_tokens(data, table, rows, name, text)
-    notes = [*data.notes, *dict.fromkeys(column.note for column in read if column.note)]
+    notes = [*dict.fromkeys([*data.notes, *(column.note for column in read if column.note)])]
     if ids := [name for name, c in columns.items() if roles.is_identifier(name, c, name == first)]:
         notes.append(f"Left out as identifiers: {listing(ids, 30)}.")
     if first not in ids and roles.counts_rows(columns[first]):

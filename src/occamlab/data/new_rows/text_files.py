@@ -75,7 +75,13 @@ def delimited_parts(
     blocks = _row_blocks(name, top, file, header.delimiter, block)
     rows = next(blocks, [])
     left_out += [row.line for row in rows if row.line < header.line and row.filled]
-    if not (rows := [row for row in rows if row.line >= header.line and row.cells]):
+
+    def with_cells(rows: list[Row]) -> list[Row]:
+        if header.delimiter == _NO_DELIMITER:  # in a lone column, a blank line may be a gap
+            left_out.extend(row.line for row in rows if not row.cells)
+        return [row for row in rows if row.cells]
+
+    if not (rows := with_cells([row for row in rows if row.line >= header.line])):
         return
     if header.line:
         first, *rows = rows
@@ -94,7 +100,7 @@ def delimited_parts(
         last = next((i for i in reversed(range(len(rows))) if rows[i].filled), 0)
         cut = max(0, last - _EDGE_ROWS)
         yield from table(rows[:cut])
-        rows = rows[cut:] + [row for row in more if row.cells]
+        rows = rows[cut:] + with_cells(more)
     end = _end(name, first, rows)
     left_out += [row.line for row in rows[end:]]
     yield from table(rows[:end])
