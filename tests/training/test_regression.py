@@ -108,3 +108,8 @@ def test_the_error_does_not_depend_on_the_unit(unit):
 def test_a_target_that_float32_would_round_away_is_refused():
     with pytest.raises(ol.InputError, match=r"too narrow for float32\. Subtract 1699999"):
         ol.data.load((X, 1.7e9 + 10 * X[:, 0].astype(float)))
+
+
+def test_targets_beyond_the_models_precision_are_named_as_the_cause():
+    with pytest.raises(ol.InputError, match="too large for its precision"):
+        ol.train(nn.Linear(3, 1).half(), (X, 100 * PRICE), steps=1, calibrate=False)

@@ -41,8 +41,14 @@ class Finish:
         cls, module: nn.Module, runner: Runner, train: Examples, test: Examples, settings: Settings
     ) -> Self:
         settings, kept = replace(settings, loss=None), None if test.kind == "text" else list[Pair]()
-        loss, error = measure(module, runner, train, settings.train_rows, settings)
-        on_test = measure(module, runner, test, None, settings, kept)
+        try:
+            loss, error = measure(module, runner, train, settings.train_rows, settings)
+            on_test = measure(module, runner, test, None, settings, kept)
+        except FloatingPointError as cause:
+            raise InputError(
+                f"On the trained model, {cause} Check for inputs or targets too large for its "
+                "precision."
+            ) from cause
         return cls((loss, error.value), *on_test, joined(kept) if kept else None)
 
 
