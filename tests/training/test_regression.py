@@ -113,3 +113,10 @@ def test_a_target_that_float32_would_round_away_is_refused():
 def test_targets_beyond_the_models_precision_are_named_as_the_cause():
     with pytest.raises(ol.InputError, match="too large for its precision"):
         ol.train(nn.Linear(3, 1).half(), (X, 100 * PRICE), steps=1, calibrate=False)
+
+
+def test_a_model_in_the_unit_stays_there_though_it_explains_little():
+    model, noisy = nn.Linear(3, 1), 100 * X[:, 0] + 1000 * np.random.default_rng(3).normal(size=600)
+    model.load_state_dict({"weight": torch.tensor([[100.0, 0, 0]]), "bias": torch.zeros(1)})
+    result = ol.train(model, (X, noisy), steps=1, calibrate=False)
+    assert result.model.weight[0, 0].item() == pytest.approx(100, rel=0.1)

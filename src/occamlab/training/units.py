@@ -8,6 +8,7 @@ from occamlab.data.tasks import Regression
 from occamlab.training.output_layer import OutputLayer
 
 _CLEARLY_LOWER = 0.9
+_FAR_HIGHER = 30  # a loss that only scores too large to be standard ones reach
 
 
 def learnable(
@@ -21,7 +22,8 @@ def learnable(
     standard, as_given = (each.log_losses(scores, targets).mean() for each in (task, own))
     # Beside large targets about zero, a new model's scores are as good as zeros, and so the mean.
     silent = own.log_losses(np.zeros_like(scores), targets).mean()
-    if layer is None or as_given < _CLEARLY_LOWER * min(standard, silent):
+    to_beat = standard if standard > _FAR_HIGHER * silent else min(standard, silent)
+    if layer is None or as_given < _CLEARLY_LOWER * to_beat:
         return own
     mean, spread = np.array(task.mean), np.array(task.spread)
     if not layer.bias:
