@@ -57,6 +57,14 @@ def test_it_learns_a_threshold_in_unscaled_columns():
     assert summary["training"]["test_error"] < 0.4 * summary["baselines"]["linear"]["error"]
 
 
+def test_a_linear_trend_is_extended_but_a_slip_is_not(brief):
+    result = ol.train(NARROW, (X, 2 * X[:, 0] + 0.01 * RNG.normal(size=500)), effort=brief)
+    with pytest.warns(UserWarning, match="new inputs reach"):
+        beyond, slip = result.predict(np.array([[6.0, 0, 0, 0], [1e6, 0, 0, 0]]))
+    assert beyond == pytest.approx(12, rel=0.05)
+    assert slip < 30
+
+
 def test_labels_that_are_noise_get_their_frequencies(brief):
     labels = np.random.default_rng(3).random(500) < 0.2
     chances = ol.train(NARROW, (X, labels), effort=brief).predict_proba(X)[:, 1]

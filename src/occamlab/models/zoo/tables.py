@@ -13,6 +13,9 @@ MEMBERS = 20
 _RAMPS_A_COLUMN, _FEWEST_RAMPS, _MOST_RAMPS = 16, 3, 512
 _CLIP = 3.0
 _FARTHEST = 1e15  # its square is within float32
+_REACH = (
+    3.0  # times the farthest training value; past it, a slip would pass through the linear model
+)
 
 
 class TableInputs(nn.Module):
@@ -23,6 +26,7 @@ class TableInputs(nn.Module):
 
     center: torch.Tensor
     scale: torch.Tensor
+    reach: torch.Tensor
     column: torch.Tensor
     start: torch.Tensor
     slope: torch.Tensor
@@ -33,6 +37,7 @@ class TableInputs(nn.Module):
         self.size = columns + ramps
         self.register_buffer("center", torch.zeros(columns))
         self.register_buffer("scale", torch.ones(columns))
+        self.register_buffer("reach", torch.full((columns,), _FARTHEST))
         self.register_buffer("column", torch.zeros(ramps, dtype=torch.int64))
         for name in ("start", "slope", "mean"):
             self.register_buffer(name, torch.zeros(ramps))
@@ -53,13 +58,14 @@ class TableInputs(nn.Module):
             for start, gap in zip(edges, np.diff(edges).clip(1e-12), strict=False):
                 ramps.append((column, start, 1 / gap, ((values - start) / gap).clip(0, 1).mean()))
         inputs = cls(x.shape[1], len(ramps))
-        fitted = [center, scale, *np.array(ramps).reshape(-1, 4).T]
+        reach = _REACH * (np.maximum(high - center, center - low) / scale)
+        fitted = [center, scale, reach, *np.array(ramps).reshape(-1, 4).T]
         for buffer, values in zip(inputs.buffers(), fitted, strict=True):
             buffer.copy_(torch.tensor(values))
         return inputs
 
     def standardized(self, x: torch.Tensor) -> torch.Tensor:
-        return ((x.flatten(1) - self.center) / self.scale).clamp(-_FARTHEST, _FARTHEST)
+        return ((x.flatten(1) - self.center) / self.scale).clamp(-self.reach, self.reach)
 
     def forward(self, standardized: torch.Tensor) -> torch.Tensor:
         clipped = standardized * (1 + (standardized / _CLIP) ** 2).rsqrt()
