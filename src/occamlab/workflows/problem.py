@@ -1,11 +1,10 @@
 """A model and a data set, prepared once for all that is measured on them."""
 
-import re
 import warnings
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial, wraps
+from functools import cached_property, wraps
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -21,7 +20,6 @@ from occamlab.kernels.monte_carlo import MAX_WORK
 from occamlab.kernels.network_kernel import NetworkKernel
 from occamlab.models import Gaussian
 from occamlab.models.reading.adapting import adapt_split
-from occamlab.models.reading.inspection import ONE_SIDED
 from occamlab.models.reading.model import SAMPLE_ROWS, ModelReading, read_model
 from occamlab.models.reading.network import Network
 from occamlab.models.running.devices import Device, checked_device
@@ -30,11 +28,6 @@ from occamlab.workflows.saved_model import SavedModel
 from occamlab.workflows.trainer import UserTrainer
 
 Result = TypeVar("Result")
-
-_SQUASH_KEPT = (
-    "The final sigmoid or softmax is trained as part of the model. The kernel and the phase are "
-    "those of its input."
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,14 +130,10 @@ class Problem:
         return NetworkKernel(self.network, seed=self.seed, max_work=MAX_WORK * self.effort.work)
 
     def _read(self, outputs: int) -> Network:
-        read = partial(self.reading.network, outputs=outputs, init=self.init, device=self.device)
-        if not self.split.train.targets:
-            return read()
-        with warnings.catch_warnings():  # an output of one sign is no fault in a regression
-            warnings.filterwarnings("ignore", re.escape(ONE_SIDED))
-            network = read()
-        notes = [note for note in network.notes if not note.startswith((ONE_SIDED, "The final "))]
-        return replace(network, notes=(*notes, *[_SQUASH_KEPT] * bool(network.runner.squash)))
+        regression = bool(self.split.train.targets)
+        return self.reading.network(
+            outputs=outputs, init=self.init, device=self.device, regression=regression
+        )
 
 
 def kept(measure: Callable[[Problem], Result]) -> Callable[[Problem], Result]:

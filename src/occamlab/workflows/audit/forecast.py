@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from occamlab._core.errors import InputError
 from occamlab.data.tasks import Regression, Task
 from occamlab.report.formatting import first_few
 from occamlab.report.section import Block, Finding, Names, Plot, Section, Summary, Table
@@ -80,7 +81,10 @@ def _finding(problem: Problem, by_target: dict[str, list[float]]) -> Finding:
     if own := by_target.get(_TRAINED):
         pairs = zip(problem.split.train.targets, map(task.show, own), strict=True)
         detail += f" The network's error by target: {first_few([*map(' '.join, pairs)])}."
-    bound = None if isinstance(task, Regression) else audit_bound(problem).error
+    try:
+        bound = None if isinstance(task, Regression) else audit_bound(problem).error
+    except InputError:  # the bound's section says why
+        bound = None
     if bound and clearly_above(expected, bound):
         return Finding(
             "error-above-bound",
