@@ -114,14 +114,15 @@ def forecast_plan(problem: Problem, train: Examples, share: float = 1) -> Plan |
     """For a `share` of the effort's budget. None for a user's trainer."""
     if problem.trainer:
         return None
-    usual = Plan.within(problem, train, 1, is_table=trains_table(problem))
-    if usual.is_table:
+    effort, usual = problem.effort, Plan.within(problem, train, 1, is_table=trains_table(problem))
+    if usual.is_table:  # cut very short, it is little more than its linear model
         inputs = math.prod(train.input_shape) + _TABLE_RAMPS
         work = usual.batch_size * (_TABLE_ROW_WORK + _TABLE_COLUMN_WORK * inputs)
+        steps, most = _FORECAST_WORK * math.sqrt(effort.work) / work, 1.5 * effort.forecast_steps
     else:
         work = _step_work(problem.full_network, usual.batch_size)
-    steps = max(_FEWEST_STEPS, share * _FORECAST_WORK * problem.effort.work / work)
-    budget = math.ceil(min(steps, share * problem.effort.forecast_steps))
+        steps, most = _FORECAST_WORK * effort.work / work, effort.forecast_steps
+    budget = math.ceil(max(_FEWEST_STEPS, share * min(steps, most)))
     return Plan.within(problem, train, budget, is_table=usual.is_table)
 
 

@@ -142,7 +142,10 @@ class LearningCurve:
     def _forecast(self, rows: float, errors: Any) -> Forecast:
         anchor = self.found.anchor
         most = math.inf if isinstance(self.task, Regression) else 1.0
-        value = min(most, anchor.error.value * self._curves.change(rows))
+        change = float(np.median(self._curves.changes(rows)))
+        # Where no mistake was counted, fewer rows must still be able to give some.
+        value = change * anchor.error.value or max(0, change - 1) * np.median(self._curves.levels)
+        value = min(most, float(value))
         low, high = np.quantile(errors, _ENDS).tolist()
         low, high = min(low, value), min(most, max(high, value))
         method = "measured" if rows == anchor.worth else "extrapolated along the learning curve"

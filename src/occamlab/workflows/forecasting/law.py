@@ -20,40 +20,49 @@ class Beliefs:
     """Chosen on the `SEEN` pairs of benchmarks/forecast_pairs.py. Spreads are of logarithms."""
 
     exponent: float = 0.6
+    decay: float = 1.3  # the exponent of the lag behind the kernel
     exponent_spread: float = 0.35
-    floor: tuple[float, float] = (1.0, 1.0)  # a beta distribution, of its share of the error
+    floor_power: float = 0.7  # the floor's mean share of the error is (error / constant's)^this
+    floor_weight: float = 1.5  # the sum of that share's two beta parameters
+    passing: tuple[float, float] = (1.0, 0.25)  # a beta law, of the share of that lag which passes
     run_spread: float = 0.03  # between two runs on like rows
-    slope_spread: float = 0.05  # of the fall in trained error, beyond the choice of test rows
-    kernel_gain: float = 1.0  # the trained model's fall in error over the kernel's
-    kernel_spread: tuple[float, float] = (0.05, 0.25)  # the second is a share of that fall
-    drift: float = 0.03  # from the law, for each factor of e in the rows
+    trained_spread: tuple[float, float] = (0.05, 0.7)  # of a fall: fixed, and as a share of it
+    kernel_spread: tuple[float, float] = (0.03, 0.2)
+    drift: float = 0.04  # from the law, for each factor of e in the rows
     worth_spread: float = 0.4  # a share of the logarithm of a short run's discount
 
 
 @dataclass(frozen=True, eq=False)
 class Curves:
-    """Equally likely curves. Each is `floor + (top - floor) / (1 + odds (rows / origin)^exponent)`.
+    """Equally likely curves of the error to the `power`: 2 in a regression, where squares add up.
 
-    That is the error to the `power`, which is 2 in a regression, since squared errors add up.
+    With r = rows / origin, each is floor + (top - floor) / (1 + odds r^exponent) + lag r^-decay.
     """
 
     power: int
+    origin: np.ndarray
     top: np.ndarray
     floor: np.ndarray
     odds: np.ndarray
-    origin: np.ndarray
     exponent: np.ndarray
+    lag: np.ndarray
+    decay: np.ndarray
     drift: np.ndarray
 
     @classmethod
     def fit(cls, found: Measurements, beliefs: Beliefs | None = None) -> Self:
         """Draw curves through the anchor, and keep those that fall as the measured errors do."""
-        beliefs, rng = beliefs or Beliefs(), generator(0)
-        curves = cls._proposed(found, beliefs, rng)
-        log_weights = np.zeros(_PROPOSED)
-        for large, small, fall, spread in _falls(found, beliefs):
-            expected = np.log(curves._law(small) / curves._law(large))
-            log_weights += stats.t.logpdf(expected, _TAILS, fall, spread)
+        beliefs, anchor = beliefs or Beliefs(), found.anchor
+        curves, log_weights = cls._proposed(found, beliefs, generator(0)), np.zeros(_PROPOSED)
+        if smaller := found.smaller:
+            expected = curves._law(smaller.worth) / curves.levels
+            errors, chance = (smaller.error.value, anchor.error.value), _relative(anchor)
+            log_weights += _likelihoods(expected, *errors, chance, beliefs.trained_spread)
+        if found.kernel:
+            (large, low), (small, high) = found.kernel
+            expected = curves._law(small, lags=False) / curves._law(large, lags=False)
+            chance = _relative(anchor) * math.sqrt(anchor.tested / large) / 2
+            log_weights += _likelihoods(expected, high, low, chance, beliefs.kernel_spread)
         shares = np.cumsum(np.exp(log_weights - log_weights.max()))
         kept = np.searchsorted(shares, (np.arange(_KEPT) + 0.5) / _KEPT * shares[-1])
         power, *arrays = vars(curves).values()
@@ -64,13 +73,23 @@ class Curves:
         anchor, power = found.anchor, 2 if isinstance(found.task, Regression) else 1
         level = _levels(anchor, power, rng) * np.exp(_noise(beliefs.run_spread, rng))
         level = np.maximum(level**power, np.finfo(float).tiny ** 0.5)
-        top = np.maximum(found.constant.value**power, 1.001 * level)
-        floor = level * rng.beta(*beliefs.floor, _PROPOSED).clip(max=0.999)
+        behind = (
+            1 - (_kernel_error(found) / anchor.error.value) ** power if anchor.error.value else 0
+        )
+        lag = level * np.clip(behind, 0, 0.95) * rng.beta(*beliefs.passing, _PROPOSED)
+        rest = level - lag
+        top = np.maximum(found.constant.value**power, 1.001 * rest)
+        share = ((rest / top) ** beliefs.floor_power).clip(0.1, 0.8)
+        weights = beliefs.floor_weight * np.array([share, 1 - share])
+        floor = rest * rng.beta(*weights).clip(max=0.999)
         discount = math.log(max(1, anchor.rows / anchor.worth))
         origin = anchor.worth * np.exp(_noise(beliefs.worth_spread * discount, rng))
-        exponent = rng.lognormal(math.log(beliefs.exponent), beliefs.exponent_spread, _PROPOSED)
-        odds = (top - level) / (level - floor)
-        return cls(power, top, floor, odds, origin, exponent, _noise(beliefs.drift, rng))
+        exponent, decay = (
+            rng.lognormal(math.log(usual), beliefs.exponent_spread, _PROPOSED)
+            for usual in (beliefs.exponent, beliefs.decay)
+        )
+        odds, drift = (top - rest) / (rest - floor), _noise(beliefs.drift, rng)
+        return cls(power, origin, top, floor, odds, exponent, lag, decay, drift)
 
     @property
     def levels(self) -> np.ndarray:
@@ -81,13 +100,16 @@ class Curves:
         """Each curve's error, with its drift away from the law."""
         return self._law(rows) * np.exp(self.drift * np.abs(np.log(rows / self.origin)))
 
-    def change(self, rows: float) -> float:
-        """The median error at `rows`, as a share of that at the anchor."""
-        return float(np.median(self._law(rows) / self.levels))
+    def changes(self, rows: float) -> np.ndarray:
+        """Each curve's error at `rows`, as a share of that at the anchor."""
+        return self._law(rows) / self.levels
 
-    def _law(self, rows: float | np.ndarray) -> np.ndarray:
-        learned = self.odds * (rows / self.origin) ** self.exponent
-        return (self.floor + (self.top - self.floor) / (1 + learned)) ** (1 / self.power)
+    def _law(self, rows: float | np.ndarray, *, lags: bool = True) -> np.ndarray:
+        growth = rows / self.origin
+        error = self.floor + (self.top - self.floor) / (1 + self.odds * growth**self.exponent)
+        if lags:
+            error = np.minimum(error + self.lag * growth**-self.decay, self.top + self.lag)
+        return error ** (1 / self.power)
 
 
 def _levels(anchor: Point, power: int, rng: np.random.Generator) -> np.ndarray:
@@ -98,20 +120,25 @@ def _levels(anchor: Point, power: int, rng: np.random.Generator) -> np.ndarray:
     return rng.beta(wrong + 0.5, anchor.tested - wrong + 0.5, _PROPOSED)
 
 
-def _falls(found: Measurements, beliefs: Beliefs) -> list[tuple[float, float, float, float]]:
-    """Two numbers of rows, the logarithm of the ratio of their errors, and its spread."""
-    anchor, falls = found.anchor, []
-    least = (anchor.error.stderr or 0) / 2 if anchor.error.value == 0 else 0
-    if (smaller := found.smaller) and smaller.error.value + least > 0 < anchor.error.value + least:
-        fall = math.log((smaller.error.value + least) / (anchor.error.value + least))
-        spread = math.hypot(_relative(anchor), beliefs.slope_spread)
-        falls.append((anchor.worth, smaller.worth, fall, spread))
-    if found.kernel and min(error for _, error in found.kernel) > 0:
-        (large, low), (small, high) = found.kernel
-        fall, (fixed, share) = beliefs.kernel_gain * math.log(high / low), beliefs.kernel_spread
-        chance = _relative(anchor) * math.sqrt(anchor.tested / large) / 2
-        falls.append((large, small, fall, math.hypot(fixed, share * fall, chance)))
-    return falls
+def _kernel_error(found: Measurements) -> float:
+    """On the anchor's rows, by a power law that is halved past the rows that the kernel had."""
+    if not found.kernel:
+        return math.inf
+    (large, low), (small, high) = found.kernel
+    slope = math.log(high / low) / math.log(large / small) if high > low > 0 else 0
+    growth = found.anchor.rows / large
+    return low * growth ** -(slope / 2 if growth > 1 else slope)
+
+
+def _likelihoods(
+    expected: np.ndarray, high: float, low: float, chance: float, spread: tuple[float, float]
+) -> np.ndarray | float:
+    """In logarithms, of a fall from `high` to `low` where each curve expects that ratio."""
+    if not (high and low):
+        return 0.0
+    fall = math.log(high / low)
+    scale = math.hypot(chance, spread[0], spread[1] * fall)
+    return stats.t.logpdf(np.log(expected), _TAILS, fall, scale)
 
 
 def _relative(point: Point) -> float:

@@ -25,7 +25,8 @@ BATCH_SIZE = 128
 _USUAL = EFFORTS["standard"]  # `train`'s default, whatever the audit's effort
 _PASSES = 2.5  # rehearsals and the run, or the table model's variants, in runs of full length
 _FEWEST_REHEARSED, _OVERFITTING_EPOCHS = 40, 2
-_EPOCHS_TO_LEARN = 3.0  # a single pass makes 1 / (1 + this) of what its rows are worth
+# A single pass makes 1 / (1 + patience) of what its rows are worth. Rehearsals often stop early.
+_PATIENCE, _REHEARSED_PATIENCE, _TABLE_PATIENCE = 3.0, 1.5, 6.0
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Plan:
 
     steps: int
     wanted: int
+    patience: float
     batch_size: int = BATCH_SIZE
     rehearses: bool = False
     is_table: bool = False
@@ -44,12 +46,13 @@ class Plan:
         part = math.ceil(budget / _PASSES)
         if is_table:
             usual = table_settings(train, problem.task, _USUAL.steps, problem.seed)
-            return cls(min(usual.steps, part), usual.steps, usual.batch_size, is_table=True)
+            steps = min(usual.steps, part)
+            return cls(steps, usual.steps, _TABLE_PATIENCE, usual.batch_size, is_table=True)
         wanted, chooses = run_length(None, None, train, BATCH_SIZE, (_USUAL.epochs, _USUAL.steps))
         may_overfit = part * BATCH_SIZE >= _OVERFITTING_EPOCHS * len(train)
         if chooses and may_overfit and part >= _FEWEST_REHEARSED:
-            return cls(min(wanted, part), wanted, rehearses=True)
-        return cls(min(wanted, budget), wanted)
+            return cls(min(wanted, part), wanted, _REHEARSED_PATIENCE, rehearses=True)
+        return cls(min(wanted, budget), wanted, _REHEARSED_PATIENCE if chooses else _PATIENCE)
 
     def settled(self, steps: int) -> Self:
         """Once a run has taken `steps`. If rehearsals chose to stop early, so would `train`'s."""
@@ -59,7 +62,7 @@ class Plan:
     def worth(self, rows: int) -> float:
         """The rows on which a run of full length would do as well as this one does on `rows`."""
         shortfall = (1 / self.steps - 1 / self.wanted) * max(1, rows / self.batch_size)
-        return rows / (1 + _EPOCHS_TO_LEARN * shortfall)
+        return rows / (1 + self.patience * shortfall)
 
 
 @kept
