@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -414,3 +415,14 @@ def test_a_model_is_not_doubled_on_the_device_that_it_leaves(device, machine, ca
     weights = machine.peak
     call(model)
     assert machine.peak < 1.3 * weights
+
+
+@pytest.mark.parametrize(("model", "y"), [("table:width=8", Y), (dense, 50 + 9 * X[:, 0])])
+def test_a_model_trained_on_a_device_predicts_as_its_folder_does(
+    model, y, device, small_effort, tmp_path
+):
+    result = ol.train(model, (X, y), effort=replace(small_effort, steps=4), device=device)
+    opened = ol.load(result.save(tmp_path).parent, model=dense if callable(model) else None)
+    method = "predict_interval" if callable(model) else "predict_proba"
+    here, there = (getattr(each, method)(X) for each in (opened, result))
+    np.testing.assert_allclose(there, here, rtol=1e-3)
