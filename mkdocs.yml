@@ -59,6 +59,8 @@ nav:
           - Checks of the model: model-checks.md
           - Checks of the data: data-checks.md
           - Forecasts and learning curves: forecast.md
+          - Find wrong labels: suspect-rows.md
+          - The certificate: certificate.md
           - Choose among models: compare.md
           - Check the initial scale: phase.md
           - Sample the prior: prior.md

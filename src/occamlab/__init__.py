@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from occamlab.workflows.loading import load
     from occamlab.workflows.posterior.posteriors import Learned, Posteriors
     from occamlab.workflows.reproduce import reproduce
+    from occamlab.workflows.suspects.doubts import suspect_rows
     from occamlab.workflows.train import train
 
 __version__ = VERSION
@@ -80,6 +81,7 @@ __all__ = [
     "reproduce",
     "sample_prior",
     "sample_trained",
+    "suspect_rows",
     "train",
     "two_layer",
     "zipf",

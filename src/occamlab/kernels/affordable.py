@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
@@ -31,9 +32,9 @@ class AffordableKernel:
     draws: int
 
     @classmethod
-    def within(cls, settings: NetworkKernel, x: np.ndarray, work: float) -> "AffordableKernel":
-        """For the first `rows` of x, in about `work` multiply-adds."""
-        network, most, fewest = settings.network, len(x), min(len(x), _FEWEST_ROWS)
+    def within(cls, settings: NetworkKernel, x: np.ndarray, most: int, work: float) -> Self:
+        """For at `most` so many inputs like x, in about `work` multiply-adds."""
+        network, fewest = settings.network, min(most, _FEWEST_ROWS)
         if settings.cheap:
             return cls(settings, most, 0)
         width = network.head.fan_in if network.head else network.outputs

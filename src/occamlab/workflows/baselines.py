@@ -57,7 +57,7 @@ def linear_baseline(split: Split, task: Task, seed: int) -> LinearBaseline | Non
     cheap = 0 < _in_memory(train) <= _GROUPED_VALUES
     grouped = train.subset(rows) if cheap else Arrays(x, y, targets=train.targets)
     folds = deal_folds(grouped, _FOLDS, seed)
-    encode = _token_counts(x) if indexed else _standard_scores(x, train.kind)
+    encode = token_counts(x) if indexed else _standard_scores(x, train.kind)
     inputs, model = encode(x), LinearModel(task)
     tried = random_rows(len(y), max(_FEWEST_ROWS, affordable // 4), 0)
     model.fit(inputs, y, best_penalty(task, inputs[tried], y[tried], folds[tried]))
@@ -108,7 +108,7 @@ def _standard_scores(x: np.ndarray, kind: str) -> Callable[[np.ndarray], np.ndar
     return lambda x: ((x.reshape(len(x), -1) - mean) / scale).astype(np.float32)
 
 
-def _token_counts(x: np.ndarray) -> Callable[[np.ndarray], Any]:
+def token_counts(x: np.ndarray) -> Callable[[np.ndarray], Any]:
     """TF-IDF, in which a token that every row has, such as padding, counts for little."""
     from sklearn.feature_extraction.text import TfidfTransformer  # slow to import
 

@@ -121,6 +121,14 @@ class KernelFit:
             errors[i] = self.task.error(np.concatenate(each)).value
         return errors
 
+    def on(self, rows: np.ndarray) -> "KernelFit":
+        """The fit on some of its rows, with a noise of its own."""
+        points, raw, y = self.points[rows], self.raw[np.ix_(rows, rows)], self.y[rows]
+        centring = Centring.of(raw, len(raw))
+        noise = likeliest_noise(raw, centring, points, regressed(self.task, y))
+        parts = points, raw, centring, y, self.groups[rows]
+        return KernelFit(self.task, self.kernel, *parts, noise, self.seed)
+
     @cached_property
     def _fit(self) -> SequentialFit:
         matrix, targets = self.centring(self.raw, self.raw), regressed(self.task, self.y)
@@ -130,11 +138,9 @@ class KernelFit:
 @kept
 def kernel_fit(problem: Problem) -> KernelFit | str:
     """The fit, or a sentence on why there is none."""
-    train, work = problem.split.train, problem.effort.work
+    train = problem.split.train
     try:
-        settings = replace(problem.kernel, exact_work=math.inf)
-        most = round(_ROWS * work**0.25)
-        kernel = AffordableKernel.within(settings, train.x[:most], _KERNEL_WORK * work ** (2 / 3))
+        kernel = affordable_kernel(problem, most_rows(problem))
         x, y = train.x[: kernel.rows], train.y[: kernel.rows]
         raw = kernel.between(points := kernel.points(x))
         centring = Centring.of(raw, len(raw))
@@ -143,6 +149,18 @@ def kernel_fit(problem: Problem) -> KernelFit | str:
     groups = train.select(slice(kernel.rows)).groups()[0]
     noise = likeliest_noise(raw, centring, x, regressed(problem.task, y))
     return KernelFit(problem.task, kernel, points, raw, centring, y, groups, noise, problem.seed)
+
+
+def most_rows(problem: Problem) -> int:
+    """How many training rows a cheap kernel gets."""
+    return min(len(problem.split.train), round(_ROWS * problem.effort.work**0.25))
+
+
+def affordable_kernel(problem: Problem, rows: int, share: float = 1) -> AffordableKernel:
+    """For up to this many rows, in a `share` of the usual work. Their values have no part in it."""
+    settings = replace(problem.kernel, exact_work=math.inf)
+    work = share * _KERNEL_WORK * problem.effort.work ** (2 / 3)
+    return AffordableKernel.within(settings, problem.split.train.x, rows, work)
 
 
 def regressed(task: Task, y: np.ndarray) -> np.ndarray:

@@ -14,9 +14,11 @@ from occamlab.report.section import Section
 from occamlab.workflows import inputs
 from occamlab.workflows.audit import (
     bound,
+    certificate,
     complexity,
     features,
     forecast,
+    labels,
     more_data,
     phase,
     ranks,
@@ -39,8 +41,10 @@ from occamlab.workflows.trainer import UserTrainer
 SECTIONS = [
     forecast.section,
     more_data.section,
+    labels.section,
     data_checks.section,
     model_checks.section,
+    certificate.section,
     bound.section,
     regression.section,
     features.section,

@@ -12,6 +12,7 @@ AT_ANY_EFFORT = (
     *("not-trained", "more-data-helps", "curve-flat", "curve-unknown"),
     *("target-leak", "test-overlap", "test-shift", "input-scale"),
     *("batch-mixing", "no-gradient", "dead-units", "bottleneck", "final-softmax", "chaotic-init"),
+    *("label-noise", "certificate"),
     *("bound", "bound-exceeded", "bound-unsettled"),
 )
 OF_THEORY = (

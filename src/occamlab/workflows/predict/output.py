@@ -39,13 +39,13 @@ def csv_parts(
     intervals, done = _intervals(predictor, coverage), 0
     for scores, cells in predictor.in_parts(rows, filled):
         results = _results(predictor, scores, intervals, coverage or _USUAL_COVERAGE)
-        shown = {name: _as_text(column) for name, column in cells.items()}
+        shown = {name: as_text(column) for name, column in cells.items()}
         shown = shown or {"row": pa.array(range(done, done + len(scores))).cast(pa.string())}
         lines: list[str] = []
         writer = csv.writer(SimpleNamespace(write=lines.append))
         if not done:
-            writer.writerow(_inert(pa.array([*_apart(shown, results), *results])))
-        writer.writerows(zip(*map(_inert, shown.values()), *results.values(), strict=True))
+            writer.writerow(inert(pa.array([*_apart(shown, results), *results])))
+        writer.writerows(zip(*map(inert, shown.values()), *results.values(), strict=True))
         done += len(scores)
         # Only with its usual line ends does the writer quote every kind of line break.
         yield "".join(line.removesuffix("\r\n") + "\n" for line in lines), len(scores)
@@ -86,7 +86,7 @@ def _results(
     if not predictor.targets:
         names = (f"probability_{name}" for name in predictor.classes)
         probabilities = zip(names, predictor.probabilities(scores).T.tolist(), strict=True)
-        return {"prediction": _inert(pa.array(predictor.predictions(scores)))} | dict(probabilities)
+        return {"prediction": inert(pa.array(predictor.predictions(scores)))} | dict(probabilities)
     ends = intervals.around(scores, coverage) if intervals else np.full((*scores.shape, 2), None)
     results = {}
     for index, target in enumerate(predictor.targets):
@@ -109,7 +109,7 @@ def _apart(names: Mapping[str, Any], results: Mapping[str, Any]) -> Iterator[str
         yield name
 
 
-def _as_text(column: Any) -> Any:
+def as_text(column: Any) -> Any:
     """Images and other bytes are left empty."""
     if column.type in (pa.binary(), pa.large_binary(), pa.binary_view()):
         with suppress(pa.ArrowInvalid):
@@ -126,7 +126,7 @@ def _as_text(column: Any) -> Any:
     return pa.array([c if c is None else json.dumps(c, default=str) for c in cells], pa.string())
 
 
-def _inert(texts: Any) -> list[str | None]:
+def inert(texts: Any) -> list[str | None]:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
     runs = pc.and_not(*(pc.match_substring_regex(texts, each) for each in (_FORMULA, _NUMBER)))
     return pc.if_else(runs, pc.binary_join_element_wise("'", texts, ""), texts).to_pylist()

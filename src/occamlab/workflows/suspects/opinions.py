@@ -1,0 +1,162 @@
+"""Each row's scores from learners that saw neither it nor its group, in time linear in the rows.
+
+The model's kernel always has a say. Beside it stand cheap learners that are better where it is
+weak: trees for a table's thresholds and idle columns, and weights for a text's words.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+import numpy as np
+from scipy.special import log_softmax
+
+from occamlab._core.errors import InputError
+from occamlab.counts.running.progress import progress
+from occamlab.data.examples import Arrays
+from occamlab.data.tasks import Regression, Task
+from occamlab.gp.sequential import SequentialFit
+from occamlab.training.folds import deal_folds
+from occamlab.training.linear import LinearModel, best_penalty
+from occamlab.workflows.baselines import token_counts
+from occamlab.workflows.kernel_fit import (
+    Centring,
+    KernelFit,
+    affordable_kernel,
+    likeliest_noise,
+    most_rows,
+    regressed,
+)
+from occamlab.workflows.problem import Problem
+
+_TABLE_COLUMNS = 300
+_SHARE_FOR_TEXTS = 0.25  # of the kernel's work, as it adds little to the words' weights
+_TREES, _TREE_ROWS, _LEAF_ROWS = 60, 10_000, 3
+_FOLDS, _PENALTY_ROWS, _LINEAR_WEIGHTS = 5, 3000, 500_000
+_DIRECTION_ROWS, _POWER_STEPS = 500, 8
+
+
+def opinions(
+    problem: Problem, rows: Arrays, task: Task, known: KernelFit | None = None
+) -> list[np.ndarray]:
+    """Scores of shape (rows, outputs) from each learner. `rows` are in random order.
+
+    `known` is a fit on exactly these rows, whose kernel is then not computed again.
+    """
+    targets, groups, found = regressed(task, rows.y), rows.groups()[0], []
+
+    def by_blocks(matrix: Callable[[np.ndarray], np.ndarray], size: int) -> np.ndarray:
+        scores = np.empty(targets.shape, np.float32)
+        with progress("Labels (rows)", len(rows)) as advance:
+            for block in _blocks(rows, np.arange(len(rows)), math.ceil(len(rows) / size)):
+                scores[block] = _left_out(matrix, rows.x[block], targets[block], groups[block])
+                advance(len(block))
+        return scores
+
+    with suppress(InputError):  # a broken model has no kernel, but its data still has labels
+        if known and known.task is task:
+            found.append(known.leave_one_out)
+        elif known:
+            found.append(_left_out(lambda _: known.raw, rows.x, targets, groups))
+        else:
+            share = _SHARE_FOR_TEXTS if rows.kind == "tokens" else 1
+            kernel = affordable_kernel(problem, most_rows(problem), share)
+            found.append(by_blocks(lambda x: kernel.between(kernel.points(x)), kernel.rows))
+    if is_table(rows):
+        flat = rows.x.reshape(len(rows), -1)
+        found.append(_forest(flat, targets, groups, problem.generator("forest")))
+        found += _linear(_standardized(flat), rows, task, problem.seed)
+    elif rows.kind == "tokens":
+        found += _linear(token_counts(rows.x)(rows.x), rows, task, problem.seed)
+    elif not rows.indexed and not (found and len(problem.network.mlp or ()) > 1):
+        found.append(by_blocks(_nearness, most_rows(problem)))
+    return found
+
+
+def is_table(rows: Arrays) -> bool:
+    if rows.kind == "table":
+        return True
+    is_flat = rows.kind in ("array", "hypercube") and not rows.image_shape and rows.x.ndim == 2
+    return is_flat and not rows.indexed and rows.x.shape[1] <= _TABLE_COLUMNS
+
+
+def _left_out(
+    matrix: Callable[[np.ndarray], np.ndarray],
+    x: np.ndarray,
+    targets: np.ndarray,
+    groups: np.ndarray,
+) -> np.ndarray:
+    if (x == x[0]).all():
+        return np.zeros(targets.shape)
+    centring = Centring.of(raw := matrix(x), len(x))
+    noise = likeliest_noise(raw, centring, x, targets)
+    return SequentialFit(centring(raw, raw), targets, noise, groups).left_out()
+
+
+def _blocks(rows: Arrays, among: np.ndarray, count: int) -> Iterator[np.ndarray]:
+    """Cuts across the widest direction keep neighbours together, which teach a kernel most."""
+    if count == 1:
+        yield among
+        return
+    places = among
+    if not rows.indexed:
+        flat = rows.x.reshape(len(rows), -1)
+        sample = flat[among[:_DIRECTION_ROWS]].astype(np.float64)
+        direction = (sample := sample - sample.mean(0))[0]
+        for _ in range(_POWER_STEPS):
+            direction = sample.T @ (sample @ direction)
+            direction /= np.linalg.norm(direction) or 1.0
+        pieces = np.array_split(among, count)
+        places = np.concatenate([flat[some] @ direction.astype(flat.dtype) for some in pieces])
+    order, half = among[np.argsort(places, kind="stable")], count // 2
+    cut = len(among) * half // count
+    yield from _blocks(rows, np.sort(order[:cut]), half)
+    yield from _blocks(rows, np.sort(order[cut:]), count - half)
+
+
+def _nearness(x: np.ndarray) -> np.ndarray:
+    """The Laplace kernel, at twice the mean distance."""
+    flat = x.reshape(len(x), -1).astype(np.float64)
+    flat -= flat.mean(0)
+    products = flat @ flat.T
+    squares = products.diagonal()
+    distances = np.sqrt(np.maximum(squares[:, None] + squares - 2 * products, 0))
+    return np.exp(distances / (-2 * distances.mean()))
+
+
+def _standardized(flat: np.ndarray) -> np.ndarray:
+    spread = flat.std(0, dtype=np.float64)
+    return (flat - flat.mean(0, dtype=np.float64)) / np.where(spread > 0, spread, 1)
+
+
+def _forest(
+    x: np.ndarray, targets: np.ndarray, groups: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Each tree is grown on some of the groups, and votes on the others."""
+    from sklearn.tree import DecisionTreeRegressor  # slow to import
+
+    group, share = np.unique(groups, return_inverse=True)[1], min(0.6, _TREE_ROWS / len(x))
+    sums, votes = np.zeros(targets.shape), np.zeros(len(x))
+    columns = min(max(math.isqrt(x.shape[1]), x.shape[1] // 3), 30)
+    for _ in range(_TREES):
+        grown = (rng.random(group.max() + 1) < share)[group]
+        if 0 < grown.mean() < 1:
+            tree = DecisionTreeRegressor(
+                min_samples_leaf=_LEAF_ROWS, max_features=columns, random_state=rng.integers(2**31)
+            ).fit(x[grown], targets[grown])
+            sums[~grown] += tree.predict(x[~grown]).reshape(-1, targets.shape[1])
+            votes[~grown] += 1
+    return sums / np.maximum(votes, 1)[:, None]
+
+
+def _linear(x: np.ndarray, rows: Arrays, task: Task, seed: int) -> list[np.ndarray]:
+    folds = deal_folds(rows, _FOLDS, seed)
+    if folds.max() < 1 or x.shape[1] * task.outputs > _LINEAR_WEIGHTS:
+        return []
+    some, model = slice(_PENALTY_ROWS), LinearModel(task)
+    penalty = best_penalty(task, x[some], rows.y[some], folds[some])
+    scores = np.zeros((len(rows), task.outputs))
+    for fold in np.unique(folds[folds >= 0]):
+        model.fit(x[folds != fold], rows.y[folds != fold], penalty)
+        scores[folds == fold] = model.scores(x[folds == fold])
+    return [scores if isinstance(task, Regression) else log_softmax(scores, axis=1)]
