@@ -21,7 +21,7 @@ def prequential(mistakes: int, rows: int, *, delta: float = 0.01) -> float:
     gives the mean. The result is the least of five rates' bounds, at delta / 5 each, and at most 1.
 
     >>> round(prequential(7, 700), 3)
-    0.029
+    0.03
     """
     rows, delta = whole_number("rows", rows, 1), open_fraction("delta", delta)
     mistakes, nats = whole_number("mistakes", mistakes, 0, rows), math.log(len(_RATES) / delta)

@@ -44,6 +44,7 @@ class Certificate:
 
     rows: np.ndarray
     guesses: np.ndarray
+    noise: float
     mistakes: int
     error: float
     delta: float
@@ -103,12 +104,12 @@ def certificate(problem: Problem, delta: float = DELTA) -> Certificate | str:
         if count <= start:
             raise InputError("Some classes have so few rows that the split had to choose them.")
         rows, raw = rows[:count], raw[:count, :count]
-        guesses = _guesses(problem, raw, x, train.y[rows], start)
+        guesses, noise = _guesses(problem, raw, x, train.y[rows], start)
     except InputError as error:
         return str(error)
     mistakes = int(np.sum(guesses != train.y[rows[start:]]))
     bound = prequential(mistakes, len(guesses), delta=delta)
-    return Certificate(rows, guesses, mistakes, bound, delta, assumes)
+    return Certificate(rows, guesses, noise, mistakes, bound, delta, assumes)
 
 
 def _require_independence(problem: Problem) -> None:
@@ -203,7 +204,8 @@ def _read_again(problem: Problem, early: Arrays, later: Arrays) -> Problem:
 
 def _guesses(
     problem: Problem, raw: np.ndarray, x: np.ndarray, y: np.ndarray, start: int
-) -> np.ndarray:
+) -> tuple[np.ndarray, float]:
+    """The classes predicted from `start` on, and the noise, which the rows before it choose."""
     if start < _FEWEST_EARLY_ROWS:
         raise InputError(_TOO_FEW)
     centring, targets = Centring.of(raw, start), regressed(problem.task, y)
@@ -214,7 +216,7 @@ def _guesses(
         scores = SequentialFit(centring(raw, raw), targets, noise).from_earlier_rows()
     except np.linalg.LinAlgError as error:
         raise InputError("Some rows are too large beside the others to fit the kernel.") from error
-    return np.where(is_known, scores[start:], -np.inf).argmax(1)
+    return np.where(is_known, scores[start:], -np.inf).argmax(1), noise
 
 
 def _rounded_up(share: float) -> str:

@@ -22,7 +22,7 @@ from occamlab.workflows.effort import Effort
 from occamlab.workflows.kernel_fit import KernelFit
 from occamlab.workflows.problem import Problem
 from occamlab.workflows.splits import classifier_data
-from occamlab.workflows.suspects.mixtures import Classes, Judgement, Numbers
+from occamlab.workflows.suspects.mixtures import Judgement, Numbers, judge_classes
 from occamlab.workflows.suspects.opinions import opinions
 
 _NO_OPINION = "The untrained model has no usable kernel, and no other learner reads these inputs."
@@ -119,7 +119,7 @@ def doubts(problem: Problem, rows: Arrays, known: KernelFit | None = None) -> Do
     scores -= scores.mean(1, keepdims=True)
     scores -= scores.mean(0)  # which the classes' shifts make up for, and the search is quicker
     spreads = scores.std((0, 1))
-    judgement = Classes(scores / np.where(spreads > 1e-6, spreads, 1), rows.y).judge()
+    judgement = judge_classes(scores / np.where(spreads > 1e-6, spreads, 1), rows.y)
     return Doubts(rows, [judgement], judgement.scores.argmax(1))
 
 

@@ -20,6 +20,7 @@ _FITTED_VALUES = 200_000
 _MOST_SHARE, _STANDARD_ERRORS, _CAUTION = 0.45, 2, 2
 _PRIOR_WIDTH = 10  # of every parameter, so that labels without a mistake leave them finite
 _LEARNED, _EVEN = 0.45, 0.6  # of the constant answer's error; of the error on all rows
+_MOST_ERROR, _CLEAR_GAIN = 0.3, 3  # the second in nats
 _TAILS, _STRAY_TAILS, _LEAST_LOG_SCALE = 4, 2, -5
 
 
@@ -31,6 +32,7 @@ class Judgement:
     least_share: float
     log_odds: np.ndarray
     scores: np.ndarray
+    loss: float
 
 
 class Mixture(ABC):
@@ -74,12 +76,12 @@ class Mixture(ABC):
         reach = share - least if least > floor else max(share, limit(_MOST_SHARE) - share)
         # Where the evidence is thin, rows are judged as if fewer were wrong.
         assumed = min(share, _CAUTION * least)
-        point = at(assumed)[0][:-1]
+        point, loss = at(assumed)[0][:-1], at(assumed)[1]
         right, wrong = self.logs(point, slice(None))[:2]
         log_odds = wrong - right + math.log(assumed / (1 - assumed))
         stderr = max(reach / _STANDARD_ERRORS, 1 / len(self.labels[fitted]))
         estimate = Estimate(share, stderr, "fitted to the labels that go against sure predictions")
-        return Judgement(estimate, least, log_odds, self.scores(point, slice(None)))
+        return Judgement(estimate, least, log_odds, self.scores(point, slice(None)), loss)
 
     def _likeliest(
         self, start: np.ndarray, rows: slice, low: float, high: float
@@ -105,7 +107,25 @@ class Mixture(ABC):
 
 
 class Classes(Mixture):
-    """The true class follows a softmax of the opinions. A wrong label is any other class."""
+    """The true class follows a softmax of the opinions. A wrong label is any other class.
+
+    Given `scores`, it is more likely one that stands in for that class on their surer rows.
+    """
+
+    def __init__(
+        self, opinions: np.ndarray, labels: np.ndarray, scores: np.ndarray | None = None
+    ) -> None:
+        super().__init__(opinions, labels)
+        classes = opinions.shape[1]
+        counts, own = np.zeros((classes, classes)), np.zeros(opinions.shape[:2])
+        if scores is not None:
+            guesses = scores.argmax(1)
+            slips = np.flatnonzero(_is_sure(scores) & (guesses != labels))
+            np.add.at(counts, (guesses[slips], labels[slips]), 1)
+            own[slips, guesses[slips]] = 1  # no row is its own evidence
+        chances = (counts.T[labels] - own + 1 / (classes - 1)) / (counts.sum(1) - own + 1)
+        self._given = labels[:, None] == np.arange(classes)
+        self._slips = np.where(self._given, -np.inf, np.log(chances))
 
     def start(self) -> np.ndarray:
         _, classes, learners = self.opinions.shape
@@ -117,30 +137,51 @@ class Classes(Mixture):
 
     def logs(self, point: np.ndarray, rows: slice) -> tuple[np.ndarray, ...]:
         logs, opinions = log_softmax(self.scores(point, rows), axis=1), self.opinions[rows]
-        given = self.labels[rows, None] == np.arange(logs.shape[1])
-        others = np.where(given, -np.inf, logs)
-        wrong = np.logaddexp.reduce(others, axis=1) - math.log(logs.shape[1] - 1)
+        given, others = self._given[rows], logs + self._slips[rows]
+        wrong = np.logaddexp.reduce(others, axis=1)
         excesses = (each - np.exp(logs) for each in (given, softmax(others, axis=1)))
         slopes = (np.hstack([(each[:, None] @ opinions)[:, 0], each]) for each in excesses)
         return logs[given], wrong, *slopes
 
     def revised(self, scores: np.ndarray, share: float, least: float) -> tuple[float, float]:
-        """Two classes that lie far apart fit a gentle softmax as well as a sharp one with flips.
+        """Classes that lie far apart fit a gentle softmax as well as a sharp one with flips.
 
-        Flips are then known by mistakes that are few, but about as common on the surer rows.
+        Flips are then known by mistakes that are about as common on the surer rows as on all.
         """
-        if scores.shape[1] > 2:
+        missed = scores.argmax(1) != self.labels
+        slips = missed[_is_sure(scores)]
+        if not _slips_everywhere(scores, self.labels) or slips.mean() <= _EVEN * missed.mean():
             return share, least
-        margins = scores[:, 1] - scores[:, 0]
-        is_sure = np.zeros(len(margins), bool)
-        for side in (each for each in (margins > 0, margins <= 0) if each.any()):
-            is_sure[side] = np.abs(margins[side]) >= np.median(np.abs(margins[side]))
-        missed, constant = (margins > 0) != self.labels, 0.5 - abs(self.labels.mean() - 0.5)
-        rate, count = float(missed[is_sure].mean()), missed[is_sure].sum()
-        if missed.mean() > _LEARNED * constant or rate <= _EVEN * missed.mean():
-            return share, least
-        limit = betaincinv(count, is_sure.sum() - count + 1, ndtr(-_STANDARD_ERRORS))
-        return max(share, rate), max(least, float(limit))
+        limit = float(betaincinv(slips.sum(), np.sum(~slips) + 1, ndtr(-_STANDARD_ERRORS)))
+        return (float(slips.mean()), limit) if limit > 2 * least else (share, least)
+
+
+def judge_classes(opinions: np.ndarray, labels: np.ndarray) -> Judgement:
+    """With wrong labels spread evenly, unless a pattern in them is clearly likelier."""
+    even = Classes(opinions, labels).judge()
+    # On hard data the pattern would be that of the classes which look alike.
+    if opinions.shape[1] == 2 or not _slips_everywhere(even.scores, labels):
+        return even
+    patterned = Classes(opinions, labels, even.scores).judge()
+    return patterned if patterned.loss < even.loss - _CLEAR_GAIN else even
+
+
+def _slips_everywhere(scores: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether the classes are learned well, and yet even the easier ones err on their sure rows."""
+    guesses, is_sure = scores.argmax(1), _is_sure(scores)
+    missed, constant = guesses != labels, 1 - np.bincount(labels).max() / len(labels)
+    rates = [missed[is_sure & (guesses == each)].mean() for each in np.unique(guesses)]
+    is_learned = missed.mean() <= min(_LEARNED * constant, _MOST_ERROR)
+    return bool(is_learned and np.quantile(rates, 0.25) > _EVEN / 2 * missed.mean())
+
+
+def _is_sure(scores: np.ndarray) -> np.ndarray:
+    """The more confident half of the rows that are given each class."""
+    guesses, confidence = scores.argmax(1), log_softmax(scores, axis=1).max(1)
+    is_sure = np.zeros(len(scores), bool)
+    for rows in (guesses == each for each in np.unique(guesses)):
+        is_sure[rows] = confidence[rows] >= np.median(confidence[rows])
+    return is_sure
 
 
 class Numbers(Mixture):
