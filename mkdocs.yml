@@ -61,6 +61,7 @@ nav:
           - Forecasts and learning curves: forecast.md
           - Find wrong labels: suspect-rows.md
           - The certificate: certificate.md
+          - The theory in an audit: audit-theory.md
           - Choose among models: compare.md
           - Check the initial scale: phase.md
           - Sample the prior: prior.md

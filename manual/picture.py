@@ -14,23 +14,18 @@ from playwright.sync_api import sync_playwright
 import occamlab as ol
 
 PICTURE = Path(__file__).parents[1] / "docs" / "report.png"
-WIDTH, HEIGHT, GAP = 800, 560, 4
+WIDTH, HEIGHT = 1040, 600
 
 
 def photograph(page: Path) -> Image.Image:
-    """The top of the page, beside the section that has the rank plots."""
+    """The page's first screen, down to the heading of its first question."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        tab = browser.new_page(viewport={"width": WIDTH, "height": HEIGHT})
+        tab = browser.new_page(viewport={"width": WIDTH, "height": HEIGHT}, device_scale_factor=1.5)
         tab.goto(page.as_uri())
-        top = tab.screenshot()
-        heading = tab.get_by_role("heading", name="Which functions the network favours")
-        heading.evaluate("heading => scrollTo(0, heading.getBoundingClientRect().top - 20)")
-        plots = tab.screenshot()
-    picture = Image.new("RGB", (2 * WIDTH + GAP, HEIGHT), "lightgray")
-    for left, shot in (0, top), (WIDTH + GAP, plots):
-        picture.paste(Image.open(io.BytesIO(shot)), (left, 0))
-    return picture
+        bottom = tab.locator(".first").evaluate("first => first.getBoundingClientRect().bottom")
+        shot = tab.screenshot(clip={"x": 0, "y": 0, "width": WIDTH, "height": bottom + 16})
+    return Image.open(io.BytesIO(shot)).convert("RGB")
 
 
 def main() -> None:

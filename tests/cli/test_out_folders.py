@@ -9,7 +9,7 @@ import pytest
 KEPT = Path(__file__).parents[1] / "stored" / "format_1"
 # Their data is missing, which would be the error if the work began.
 OUTPUTS = {
-    "audit absent.csv": ("report.html", "summary.json"),
+    "audit absent.csv": ("report.html", "summary.json", "suspect_rows.csv"),
     "features absent.npz": ("report.html", "summary.json"),
     "compare absent.csv": ("comparison.html", "comparison.json"),
     "posterior absent.csv": ("posterior.html", "posterior.json"),

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from occamlab.cli import flags, shared
-from occamlab.report.result_files import AUDIT
+from occamlab.report.result_files import AUDIT, SUSPECT_ROWS
 from occamlab.workflows.audit.keys import ANY_WARNING, has_theory, require_findable
 from occamlab.workflows.effort import checked_effort
 
@@ -62,7 +62,8 @@ def audit(
     require_findable(
         failing, theory=has_theory(checked_effort(effort)), checkpoint=bool(checkpoint)
     )
-    with shared.working_for(out, AUDIT):
+    with shared.working_for(out):
+        AUDIT.require_replaceable(out, [] if no_rows else [SUSPECT_ROWS])
         if checkpoint is None:
             shared.require_checkpoint(mean=mean, std=std)
         rows = shared.source(context)

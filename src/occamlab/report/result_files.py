@@ -111,6 +111,7 @@ class ResultFiles:
 
 
 AUDIT = ResultFiles("audit", ("report.html", "summary.json"), "occamlab audit:")
+SUSPECT_ROWS = "suspect_rows.csv"  # a further file of an audit
 FEATURES = ResultFiles("features", ("report.html", "summary.json"), "occamlab features:")
 COMPARISON = ResultFiles("comparison", ("comparison.html", "comparison.json"), "occamlab compare:")
 POSTERIOR = ResultFiles("posterior", ("posterior.html", "posterior.json"), "occamlab posterior:")

@@ -110,6 +110,11 @@ class Section:
     def without_rows(self) -> Self:
         """Its files go too, since they list training rows."""
         body = [block for block in self.body if not isinstance(block, Rows)]
-        if self.files:
-            body.append(f"The rows were left out, as asked, and so was {', '.join(self.files)}.")
-        return replace(self, body=body, files={})
+        body += [f"The rows were left out, and so was {name}." for name in self.files]
+        findings = [
+            replace(each, next_step=f"{each.next_step} Drop --no-rows to get that file.")
+            if any(name in each.next_step for name in self.files)
+            else each
+            for each in self.findings
+        ]
+        return replace(self, findings=findings, body=body, files={})
