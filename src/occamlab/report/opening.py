@@ -65,8 +65,8 @@ def data_in_words(data: Summary) -> str:
     unit = "tokens" if data.get("kind") == "tokens" else "features"
     sizes = f"{data['rows']:,} rows, {data['features']:,} {unit}"
     if targets := data.get("targets"):
-        return f"{sizes}, a regression of {first_few(targets)}. Errors are root mean squares."
-    column = f" in {data['target']}" if data.get("target") is not None else ""
+        return f"{sizes}, a regression of {first_few([*map(repr, targets)])}. Errors are RMS."
+    column = f" in {data['target']!r}" if data.get("target") is not None else ""
     return f"{sizes}, {data['classes']:,} classes{column}."
 
 

@@ -54,9 +54,8 @@ class Report:
 
         They replace an earlier result of the same kind. Any other file in their way is an error.
         """
-        return self._files.write(folder, self._page, as_json(self.summary), further=self._further)[
-            0
-        ]
+        contents = self._page, as_json(self.summary)
+        return self._files.write(folder, *contents, further=self._further)[0]
 
     @cached_property
     def _page(self) -> str:

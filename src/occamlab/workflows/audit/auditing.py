@@ -40,11 +40,11 @@ from occamlab.workflows.trainer import UserTrainer
 # In the order of the page and of the summary's findings.
 SECTIONS = [
     forecast.section,
+    certificate.section,
     more_data.section,
     labels.section,
     data_checks.section,
     model_checks.section,
-    certificate.section,
     bound.section,
     regression.section,
     features.section,
@@ -54,13 +54,15 @@ SECTIONS = [
     complexity.section,
     reading.section,
 ]
-# Sections that answer one question together.
+# Headings in place of the sections' own. Those with the same one are joined.
 _QUESTIONS = {
+    certificate.section: "What can be guaranteed?",
     data_checks.section: "Is anything broken?",
     model_checks.section: "Is anything broken?",
 }
 # The sections that some audits go without, each with its key in the summary.
 _OPTIONAL = {
+    certificate.section: "certificate",
     bound.section: "bound",
     regression.section: "evidence",
     features.section: "features",
@@ -69,7 +71,7 @@ _OPTIONAL = {
     ranks.section: "ranks",
     complexity.section: "complexity",
 }
-_FOR_CLASSES = {"bound", "prior", "ranks", "complexity"}
+_FOR_CLASSES = {"certificate", "bound", "prior", "ranks", "complexity"}
 _THEORY = {"features", "phase", "prior", "ranks", "complexity"}
 _SAMPLED_ROWS = 5  # of a source that is read row by row, for each of the bound's rows
 
@@ -167,8 +169,7 @@ def audit_report(problem: Problem, command: str, *, rows: bool = True) -> Report
 
 def _section(measure: Callable[[Problem], Section], problem: Problem) -> Section:
     if (key := _OPTIONAL.get(measure)) is None:
-        section = measure(problem)
-        return replace(section, title=_QUESTIONS.get(measure, section.title))
+        return _headed(measure, problem)
     folded = key in _THEORY and not (key == "features" and problem.saved)
     is_regression = bool(problem.split.train.targets)
     if key in _FOR_CLASSES and is_regression:
@@ -179,7 +180,12 @@ def _section(measure: Callable[[Problem], Section], problem: Problem) -> Section
         reason = "the quick effort leaves it out"
     else:
         try:
-            return replace(measure(problem), folded=folded)
+            return replace(_headed(measure, problem), folded=folded)
         except InputError as error:  # a broken model is for the checks to name
             reason = str(error)
     return Section("", {key: None, f"{key}_reason": reason})
+
+
+def _headed(measure: Callable[[Problem], Section], problem: Problem) -> Section:
+    section = measure(problem)
+    return replace(section, title=_QUESTIONS.get(measure, section.title))

@@ -45,7 +45,7 @@ def bound_finding(bound: Bound, trained: Estimate | None) -> Finding | None:
         title = f"The bound of {about} does not cover the trained network"
         return Finding("bound-exceeded", "neutral", title, detail, step)
     step = "It is often several times the real error. Use it to rank models, with occamlab compare."
-    title = f"The architecture suits these labels: its error is bounded by {about}"
+    title = f"From the untrained network, the test error is bounded by {about}"
     return Finding("bound", "good", title, detail, step)
 
 
