@@ -51,6 +51,9 @@ BENCHMARKS = {
         "ranking {data}/mnist {data}/cifar-10", 4, "benchmarks.md#ranking", timed=False
     ),
     "advice": Benchmark("advice digits", 1, "benchmarks.md#advice", timed=False),
+    "forecast": Benchmark(
+        "forecast {data} --store {out}/trained-errors", 12, "benchmarks.md#forecasts", timed=False
+    ),
     "accuracy": Benchmark("accuracy {data}", 20, "benchmarks.md#accuracy-on-tables"),
     "pipeline": Benchmark("pipeline", 12, "benchmarks.md#large-data-sets", timed=False),
     "fine-tuning": Benchmark("fine_tuning {data}", 5, "benchmarks.md#fine-tuning", timed=False),

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 FACTORS = (2, 5, 10)
 _ENDS, _WIDTH = (0.05, 0.95), 3.29  # of a 90% interval, and its width in standard deviations
 _REACH = 100  # times the rows; past it, nothing is promised
-_FLAT, _FLAT_SHARE = 0.08, 0.002  # a smaller fall from ten times the rows, relative or absolute
+_FLAT = 0.08  # of the error; a smaller fall from ten times the rows is not worth them
+_FLAT_POINTS = 0.002, 0.03  # for classes, that fall is kept within these
 _FEWEST_TESTED = 30
 
 
@@ -86,8 +87,8 @@ class LearningCurve:
         if self.doubt:
             return "unknown"
         now, then = (self.at(rows).value for rows in (self.rows, FACTORS[-1] * self.rows))
-        least = 0 if isinstance(self.task, Regression) else _FLAT_SHARE
-        return "falling" if now - then > max(_FLAT * now, least) else "flat"
+        limits = (0, math.inf) if isinstance(self.task, Regression) else _FLAT_POINTS
+        return "falling" if now - then > np.clip(_FLAT * now, *limits) else "flat"
 
     @property
     def doubt(self) -> str | None:

@@ -19,14 +19,14 @@ _TAILS = 4  # degrees of freedom of every t distribution here
 class Beliefs:
     """Chosen on the `SEEN` pairs of benchmarks/forecast_pairs.py. Spreads are of logarithms."""
 
-    exponent: float = 0.6
+    exponent: float = 0.7
     decay: float = 1.3  # the exponent of the lag behind the kernel
     exponent_spread: float = 0.35
-    floor_power: float = 0.7  # the floor's mean share of the error is (error / constant's)^this
+    floor_power: float = 0.8  # the floor's mean share of the error is (error / constant's)^this
     floor_weight: float = 1.5  # the sum of that share's two beta parameters
     passing: tuple[float, float] = (1.0, 0.25)  # a beta law, of the share of that lag which passes
     run_spread: float = 0.03  # between two runs on like rows
-    trained_spread: tuple[float, float] = (0.05, 0.7)  # of a fall: fixed, and as a share of it
+    trained_spread: tuple[float, float] = (0.05, 1.0)  # of a fall: fixed, and as a share of it
     kernel_spread: tuple[float, float] = (0.03, 0.2)
     drift: float = 0.04  # from the law, for each factor of e in the rows
     worth_spread: float = 0.4  # a share of the logarithm of a short run's discount

@@ -26,7 +26,7 @@ _USUAL = EFFORTS["standard"]  # `train`'s default, whatever the audit's effort
 _PASSES = 2.5  # rehearsals and the run, or the table model's variants, in runs of full length
 _FEWEST_REHEARSED, _OVERFITTING_EPOCHS = 40, 2
 # A single pass makes 1 / (1 + patience) of what its rows are worth. Rehearsals often stop early.
-_PATIENCE, _REHEARSED_PATIENCE, _TABLE_PATIENCE = 3.0, 1.5, 6.0
+_PATIENCE, _REHEARSED_PATIENCE, _TABLE_PATIENCE = 2.5, 1.2, 6.0
 
 
 @dataclass(frozen=True)
