@@ -1,5 +1,6 @@
 """What it takes to be a torch optimiser that knows the layers behind its parameters."""
 
+import inspect
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -30,6 +31,8 @@ class LayerwiseOptimizer(torch.optim.Optimizer):
     """Counters and settings live in the groups, the one place that `state_dict` keeps exactly."""
 
     _found: tuple[set[torch.Tensor], FrozenBody] | None = None
+    # Torch's wrapper only hides it from the compiler, which it takes over a second to import.
+    add_param_group = inspect.unwrap(torch.optim.Optimizer.add_param_group)
 
     def __init__(self, model: nn.Module, params: Params | None, defaults: dict[str, Any]) -> None:
         self._layouts: dict[torch.Tensor, Layout] = dict(layouts(model).items())
