@@ -58,6 +58,21 @@ def test_a_flat_curve_promises_nothing_lower(task):
     assert "flattened" in str(curve)
 
 
+@pytest.mark.parametrize("retrained", [True, False])
+def test_a_model_that_cannot_fit_gains_nothing_from_its_kernels_curve(retrained):
+    stuck = curve_of(lambda rows: 0.4, tested=1000).found
+    stuck = replace(stuck, kernel=curve_of(falling).found.kernel, train_error=0.39)
+    curve = ol.LearningCurve(4000, "", stuck if retrained else replace(stuck, smaller=None))
+    assert curve.at(40_000).value > 0.35
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e170])
+def test_a_curve_does_not_depend_on_the_targets_unit(unit):
+    task = Regression(("y",), (0.0,), (1.0,))
+    scaled = curve_of(lambda rows: unit * falling(rows), constant=0.9 * unit, task=task)
+    assert scaled.at(9000).high / unit == pytest.approx(curve_of(falling, task=task).at(9000).high)
+
+
 def test_a_model_that_only_guesses_has_no_curve_to_extend():
     curve = curve_of(lambda rows: 0.5, constant=0.5)
     assert (curve.state, curve.rows_for(0.4)) == ("unknown", None)

@@ -25,6 +25,7 @@ class Beliefs:
     floor_power: float = 0.8  # the floor's mean share of the error is (error / constant's)^this
     floor_weight: float = 1.5  # the sum of that share's two beta parameters
     passing: tuple[float, float] = (1.0, 0.25)  # a beta law, of the share of that lag which passes
+    stuck: float = 0.1  # the chance that none does, as in a network that is too narrow
     run_spread: float = 0.03  # between two runs on like rows
     trained_spread: tuple[float, float] = (0.05, 1.0)  # of a fall: fixed, and as a share of it
     kernel_spread: tuple[float, float] = (0.03, 0.2)
@@ -37,9 +38,11 @@ class Curves:
     """Equally likely curves of the error to the `power`: 2 in a regression, where squares add up.
 
     With r = rows / origin, each is floor + (top - floor) / (1 + odds r^exponent) + lag r^-decay.
+    Errors are in a `unit` whose square cannot overflow.
     """
 
     power: int
+    unit: float
     origin: np.ndarray
     top: np.ndarray
     floor: np.ndarray
@@ -57,31 +60,35 @@ class Curves:
         if smaller := found.smaller:
             expected = curves._law(smaller.worth) / curves.levels
             errors, chance = (smaller.error.value, anchor.error.value), _relative(anchor)
-            log_weights += _likelihoods(expected, *errors, chance, beliefs.trained_spread)
+            # With light tails, a model that does not gain from rows overrules a kernel that does.
+            log_weights -= _misfits(expected, *errors, chance, beliefs.trained_spread) ** 2 / 2
         if found.kernel:
             (large, low), (small, high) = found.kernel
             expected = curves._law(small, lags=False) / curves._law(large, lags=False)
             chance = _relative(anchor) * math.sqrt(anchor.tested / large) / 2
-            log_weights += _likelihoods(expected, high, low, chance, beliefs.kernel_spread)
+            misfits = _misfits(expected, high, low, chance, beliefs.kernel_spread)
+            log_weights += stats.t.logpdf(misfits, _TAILS)
         shares = np.cumsum(np.exp(log_weights - log_weights.max()))
         kept = np.searchsorted(shares, (np.arange(_KEPT) + 0.5) / _KEPT * shares[-1])
-        power, *arrays = vars(curves).values()
-        return cls(power, *(each[kept] for each in arrays))
+        power, unit, *arrays = vars(curves).values()
+        return cls(power, unit, *(each[kept] for each in arrays))
 
     @classmethod
     def _proposed(cls, found: Measurements, beliefs: Beliefs, rng: np.random.Generator) -> Self:
         anchor, power = found.anchor, 2 if isinstance(found.task, Regression) else 1
-        level = _levels(anchor, power, rng) * np.exp(_noise(beliefs.run_spread, rng))
+        unit = max(found.constant.value, anchor.error.value) or 1.0
+        level = _levels(anchor, power, rng) / unit * np.exp(_noise(beliefs.run_spread, rng))
         level = np.maximum(level**power, np.finfo(float).tiny ** 0.5)
-        behind = (
-            1 - (_kernel_error(found) / anchor.error.value) ** power if anchor.error.value else 0
-        )
-        lag = level * np.clip(behind, 0, 0.95) * rng.beta(*beliefs.passing, _PROPOSED)
+        # With no smaller run to show it, only the error above the training error may pass.
+        unfitted = 0 if found.smaller else _share(found.train_error, anchor) ** power
+        behind = 1 - max(_share(_kernel_error(found), anchor) ** power, unfitted, 0.05)
+        lag = level * behind * rng.beta(*beliefs.passing, _PROPOSED)
+        lag *= rng.random(_PROPOSED) > beliefs.stuck
         rest = level - lag
-        top = np.maximum(found.constant.value**power, 1.001 * rest)
+        top = np.maximum((found.constant.value / unit) ** power, 1.001 * rest)
         share = ((rest / top) ** beliefs.floor_power).clip(0.1, 0.8)
         weights = beliefs.floor_weight * np.array([share, 1 - share])
-        floor = rest * rng.beta(*weights).clip(max=0.999)
+        floor = rest * np.maximum(rng.beta(*weights), unfitted * level / rest).clip(max=0.999)
         discount = math.log(max(1, anchor.rows / anchor.worth))
         origin = anchor.worth * np.exp(_noise(beliefs.worth_spread * discount, rng))
         exponent, decay = (
@@ -89,7 +96,7 @@ class Curves:
             for usual in (beliefs.exponent, beliefs.decay)
         )
         odds, drift = (top - rest) / (rest - floor), _noise(beliefs.drift, rng)
-        return cls(power, origin, top, floor, odds, exponent, lag, decay, drift)
+        return cls(power, unit, origin, top, floor, odds, exponent, lag, decay, drift)
 
     @property
     def levels(self) -> np.ndarray:
@@ -109,7 +116,7 @@ class Curves:
         error = self.floor + (self.top - self.floor) / (1 + self.odds * growth**self.exponent)
         if lags:
             error = np.minimum(error + self.lag * growth**-self.decay, self.top + self.lag)
-        return error ** (1 / self.power)
+        return self.unit * error ** (1 / self.power)
 
 
 def _levels(anchor: Point, power: int, rng: np.random.Generator) -> np.ndarray:
@@ -130,15 +137,18 @@ def _kernel_error(found: Measurements) -> float:
     return low * growth ** -(slope / 2 if growth > 1 else slope)
 
 
-def _likelihoods(
+def _misfits(
     expected: np.ndarray, high: float, low: float, chance: float, spread: tuple[float, float]
 ) -> np.ndarray | float:
-    """In logarithms, of a fall from `high` to `low` where each curve expects that ratio."""
+    """How far each curve's `expected` ratio is from `high / low`, in standard deviations."""
     if not (high and low):
         return 0.0
     fall = math.log(high / low)
-    scale = math.hypot(chance, spread[0], spread[1] * fall)
-    return stats.t.logpdf(np.log(expected), _TAILS, fall, scale)
+    return (np.log(expected) - fall) / math.hypot(chance, spread[0], spread[1] * fall)
+
+
+def _share(error: float, point: Point) -> float:
+    return error / point.error.value if error < point.error.value else 1.0
 
 
 def _relative(point: Point) -> float:

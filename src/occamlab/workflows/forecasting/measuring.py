@@ -45,6 +45,7 @@ class Measurements:
     anchor: Point
     smaller: Point | None
     kernel: tuple[tuple[int, float], ...]
+    train_error: float = 0.0
 
 
 def measure(
@@ -59,7 +60,8 @@ def measure(
     plan, rows = trials[0].plan, round(np.mean([len(part.train) for part in parts]))
     anchor = Point.of(trials, problem.task, plan.worth(rows) if plan else rows)
     smaller = _smaller(problem, parts, plan, anchor) if retrains else None
-    return Measurements(problem.task, constant, anchor, smaller, _kernel_errors(problem))
+    fit = float(np.mean([run.train_error or 0 for run in trials]))
+    return Measurements(problem.task, constant, anchor, smaller, _kernel_errors(problem), fit)
 
 
 def _smaller(
