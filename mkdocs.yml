@@ -62,6 +62,7 @@ nav:
           - Find wrong labels: suspect-rows.md
           - The certificate: certificate.md
           - The theory in an audit: audit-theory.md
+          - What holds it back: verdict.md
           - Choose among models: compare.md
           - Check the initial scale: phase.md
           - Sample the prior: prior.md

@@ -1,46 +1,36 @@
-from types import SimpleNamespace
-
+import numpy as np
 import pytest
+import torch
 
-from occamlab import Estimate
-from occamlab.workflows.audit.zipf import prior_finding, zipf_verdict
+from occamlab.workflows.audit import verdict
+from occamlab.workflows.audit.auditing import audit_problem
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(1000, 4)).astype(np.float32)
+SIDE, XOR = X[:, :2].sum(1) > 0, X[:, 0] * X[:, 1] > 0
+BLURRED = X[:, :2].sum(1) + 2 * RNG.normal(size=1000)
 
 
-def size(m, alpha, stderr, constants, last_rank=5000):
-    return SimpleNamespace(
-        m=m,
-        last_rank=last_rank,
-        alpha=alpha and Estimate(alpha, stderr, ""),
-        reason="too few functions repeat",
-        constant_mass=Estimate(constants, 0.001, ""),
-        unseen_mass=Estimate(0.1, 0.001, ""),
-    )
+def one_small_step(module, x, y):
+    torch.nn.functional.cross_entropy(module(x), y).backward()
+    torch.optim.SGD(module.parameters(), 1e-3).step()
 
 
 @pytest.mark.parametrize(
-    ("small", "large", "stderr", "constants", "name", "reason"),
+    ("model", "x", "y", "trainer", "cause", "words"),
     [
-        (0.98, 1.03, 0.01, 0.2, "zipfian", "within"),
-        (0.85, 1.15, 0.01, 0.2, None, "disagree"),
-        (0.90, 0.70, 0.02, 0.2, None, "disagree"),
-        (1.00, 1.00, 0.20, 0.2, None, "cannot be placed"),
-        (0.45, 0.50, 0.02, 0.01, "flatter", "below"),
-        (0.45, 0.50, 0.02, 0.98, None, "constants"),
-        (1.60, 1.65, 0.05, 0.9, "steeper", "above"),
-        (0.30, None, 0.01, 0.0, None, "m = 100, too few"),
+        ("perceptron", X, XOR, None, "architecture", "for the table model"),
+        ("mlp:depth=1", X, XOR, one_small_step, "training", "under occamlab train"),
+        ("mlp:depth=1", X, BLURRED, None, "labels", "more rows would help little"),
+        ("mlp:depth=1", X, SIDE ^ (RNG.random(1000) < 0.15), None, "labels", "look wrong"),
+        ("mlp:depth=1", np.column_stack([X, BLURRED > 0]), BLURRED > 0, None, "data", "4"),
+        ("mlp:depth=1", X[:300], np.sin(2 * X[:300]).sum(1), None, "data", "ten times"),
     ],
+    ids=["linear", "trainer", "noise", "flips", "leak", "few rows"],
 )
-def test_a_verdict_needs_two_sizes_that_agree(small, large, stderr, constants, name, reason):
-    sizes = size(20, small, stderr, constants), size(100, large, stderr, constants)
-    verdict = zipf_verdict(sizes)
-    assert verdict.name == name
-    assert reason in verdict.reason
-    if name:
-        finding = prior_finding(sizes, verdict)
-        assert name.startswith(finding.key.removesuffix("-prior"))
-        assert finding.tone != "warning"
-
-
-def test_a_fit_on_the_shelf_beside_the_constants_raises_no_alarm():
-    sizes = size(20, 0.5, 0.02, 0.3, last_rank=150), size(100, 0.5, 0.02, 0.3, last_rank=150)
-    assert zipf_verdict(sizes).name is None
+def test_the_verdict_names_the_planted_cause(model, x, y, trainer, cause, words):
+    options = {"test": None, "seed": 0, "device": "cpu", "effort": "quick", "trainer": trainer}
+    section = verdict.section(audit_problem(model, (x, y), **options))
+    (finding,) = section.findings
+    assert (finding.key, section.summary["verdict"]["cause"]) == (f"verdict-{cause}", cause)
+    assert words in finding.detail

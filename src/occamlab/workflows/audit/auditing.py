@@ -24,13 +24,14 @@ from occamlab.workflows.audit import (
     ranks,
     reading,
     regression,
+    verdict,
     zipf,
 )
 from occamlab.workflows.audit.data_checks import section as data_checks
 from occamlab.workflows.audit.keys import has_theory
 from occamlab.workflows.audit.model_checks import section as model_checks
 from occamlab.workflows.effort import Effort, checked_effort
-from occamlab.workflows.problem import Problem
+from occamlab.workflows.problem import Problem, kept
 from occamlab.workflows.restoring import open_checkpoint
 from occamlab.workflows.saved_model import Standardization
 from occamlab.workflows.splits import sampled_split
@@ -41,6 +42,7 @@ from occamlab.workflows.trainer import UserTrainer
 SECTIONS = [
     forecast.section,
     certificate.section,
+    verdict.section,
     more_data.section,
     labels.section,
     data_checks.section,
@@ -187,5 +189,5 @@ def _section(measure: Callable[[Problem], Section], problem: Problem) -> Section
 
 
 def _headed(measure: Callable[[Problem], Section], problem: Problem) -> Section:
-    section = measure(problem)
+    section = kept(measure)(problem)
     return replace(section, title=_QUESTIONS.get(measure, section.title))

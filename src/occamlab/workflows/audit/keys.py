@@ -10,6 +10,8 @@ ANY_WARNING = "warning"
 AT_ANY_EFFORT = (
     *("trained-error", "no-better-than-majority", "no-better-than-mean", "error-above-bound"),
     *("not-trained", "more-data-helps", "curve-flat", "curve-unknown"),
+    *("verdict-data", "verdict-labels", "verdict-architecture", "verdict-training"),
+    *("verdict-none", "verdict-unknown"),
     *("target-leak", "test-overlap", "test-shift", "input-scale"),
     *("batch-mixing", "no-gradient", "dead-units", "bottleneck", "final-softmax", "chaotic-init"),
     *("label-noise", "certificate"),
