@@ -8,6 +8,9 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import occamlab as ol
+from occamlab.report.reports import Report
+from occamlab.report.result_files import AUDIT
+from occamlab.report.section import Finding, Section
 
 CLASSES = ["<script>document.title='x'</script>", "[bold]$\\frac$ \x1b[2J {{ 7*7 }} é"]
 COLUMN = '<img src=x onerror="alert(1)">'
@@ -44,6 +47,8 @@ def test_the_page_opens_offline_and_keeps_names_as_text(report, browser, tmp_pat
     page.goto(address)
     assert [url for url in requests if not url.startswith("data:")] == [address]
     assert complaints == []
+    assert not page.get_by_text("Simplicity bias").is_visible()
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert (page.locator("script").count(), page.locator("h1").count()) == (0, 1)
@@ -56,7 +61,8 @@ def test_the_page_opens_offline_and_keeps_names_as_text(report, browser, tmp_pat
         report.summary["run"]["command"],
     ):
         assert words in text
-    assert page.inner_text(".finding h3") == report.summary["findings"][0]["title"]
+    for finding in report.summary["findings"]:
+        assert finding["title"] in text
     assert f"{report.summary['bound']['error']:.1%}" in text
     assert f"{report.summary['training']['test_error']:.1%} ±" in text
 
@@ -65,12 +71,41 @@ def test_the_page_opens_offline_and_keeps_names_as_text(report, browser, tmp_pat
 def test_the_page_shows_in_a_notebook(report, browser):
     page = browser.new_page()
     page.set_content(f"<body>{report._repr_html_()}</body>")
-    assert page.frames[1].locator(".finding").count() == len(report.summary["findings"])
+    assert page.frames[1].inner_text(".verdict h2") in repr(report)
+
+
+@pytest.mark.parametrize(("width", "height"), [(1280, 800), (390, 844)])
+@pytest.mark.slow
+def test_the_first_screen_holds_the_verdict_the_curve_and_three_actions(
+    report, browser, tmp_path, width, height
+):
+    words = "Some layer of this model is at fault, and so on for about the most that it may say"
+    faults = Section("Faults", findings=[Finding("fault", "warning", words, "", words)] * 5)
+    crowded = Report(AUDIT, "mlp on a table", [*report._sections, faults], report.summary["run"])
+    page = browser.new_page(viewport={"width": width, "height": height})
+    page.goto(crowded.save(tmp_path).as_uri())
+    boxes = [each.bounding_box() for each in page.locator(".verdict, .lead, .first li").all()]
+    assert len(boxes) == 5
+    assert max(box["y"] + box["height"] for box in boxes) <= height
 
 
 def test_the_terminal_text_has_no_markup_or_control_characters(report):
     assert "[bold]" in str(report)
     assert "\x1b" not in str(report)
+
+
+def test_no_cell_of_an_input_is_saved_without_rows(small_effort, tmp_path):
+    table = pd.DataFrame({"a": 7770001 + np.arange(40.0) % 9, "y": np.arange(40) % 2})
+    saved = {}
+    for rows in (True, False):
+        audit = ol.audit(
+            "perceptron", ol.data.load(table, target="y"), effort=small_effort, rows=rows
+        )
+        audit.save(tmp_path)
+        saved[rows] = {path.name: "777000" in path.read_text() for path in tmp_path.iterdir()}
+    assert saved[True] == {"report.html": True, "summary.json": False, "suspect_rows.csv": False}
+    assert saved[False] == {"report.html": False, "summary.json": False}
+    assert "rows=False" in audit.summary["run"]["command"]
 
 
 def test_the_saved_summary_keeps_names_exactly(report, tmp_path):

@@ -32,8 +32,8 @@ def blobs(rows=120, classes=2):
 
 
 @pytest.fixture(scope="module")
-def digits():
-    effort = replace(EFFORTS["quick"], name="standard")  # the theory, at the smallest size
+def digits(theory_effort):
+    effort = replace(theory_effort, bound_rows=200, prior_samples=2**17, rank_samples=100)
     return ol.audit("mlp", "digits", effort=effort).summary
 
 
@@ -93,13 +93,13 @@ def test_learnable_labels_rank_far_ahead_of_shuffled_ones(digits, prepared):
     assert last - math.log(1000) < shuffled["ranks"]["labels_log_rank"] <= last
 
 
-def test_one_seed_gives_one_report_and_the_caller_is_undisturbed(theory_effort):
+def test_one_seed_gives_one_report_and_the_caller_is_undisturbed(theory_effort, brief):
     model = nn.Sequential(nn.Linear(4, 16), nn.BatchNorm1d(16), nn.ReLU(), nn.Linear(16, 3))
     before = {name: value.clone() for name, value in model.state_dict().items()}
     states = torch.get_rng_state(), np.random.get_state()[1].copy(), random.getstate()  # noqa: NPY002
-    first, again, other = (
-        ol.audit(model, blobs(classes=3), effort=theory_effort, seed=s).summary for s in (0, 0, 1)
-    )
+    data = blobs(60, classes=3)
+    first, again = (ol.audit(model, data, effort=theory_effort).summary for _ in range(2))
+    other = brief(model, data, seed=1)
     assert first == again
     assert first["bound"] != other["bound"]
     assert all(torch.equal(before[name], value) for name, value in model.state_dict().items())
