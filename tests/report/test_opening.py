@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -62,6 +63,14 @@ def test_actions_go_by_gain_then_order_then_the_verdicts_own(gains, actions, fur
     steps = [re.findall(r"Mend \d|Buy rows", each) for each in (*lists, str(report))]
     assert steps == [actions, *[further] * bool(further), actions]
     assert all(each.replace("Mend", "Fault") in str(report) for each in further)
+
+
+def test_the_fault_that_the_verdict_names_is_the_first_action_and_is_given_once():
+    verdict = replace(VERDICT, next_step="Mend 0")
+    assert re.findall(r"Mend \d", str(report_of(warnings_of(0, 1), verdict=verdict))) == [
+        "Mend 0",
+        "Mend 1",
+    ]
 
 
 def test_the_terminal_has_the_pages_figures_and_a_saved_summary_shows_alike(tmp_path):

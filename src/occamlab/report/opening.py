@@ -43,7 +43,8 @@ class Opening:
         if verdict is None:
             return None
         warnings = [each for each in findings if each["tone"] == "warning" and each is not verdict]
-        warnings.sort(key=lambda each: -each["gain"])
+        # The fault that the verdict names comes first: removing a leak, say, gains nothing.
+        warnings.sort(key=lambda each: (each["next_step"] != verdict["next_step"], -each["gain"]))
         steps = [Action(each["title"], each["next_step"]) for each in warnings]
         actions = steps[:_MOST_ACTIONS]
         if len(actions) < _MOST_ACTIONS and verdict["next_step"] not in {a.step for a in actions}:
