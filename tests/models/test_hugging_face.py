@@ -115,7 +115,7 @@ def test_the_audit_of_a_head_says_what_it_is(folder, theory_effort, tmp_path):
     texts = [" ".join([WORDS[6 + y]] * 6 + list(rng.choice(WORDS[5:], 3))) for y in labels]
     report = ol.audit(f"pretrained:name={folder}", (texts, labels), effort=theory_effort)
     summary = report.summary
-    assert (summary["data"]["features"], summary["model"]["parameters"]) == (8, 9)
+    assert (summary["data"]["features"], summary["model"]["parameters"]) == (8, 27)
     assert summary["training"]["test_error"] is not None
     assert "Only the head" in summary["phase"]["name_reason"]
     assert "The body keeps its trained weights" in report.save(tmp_path).read_text()
