@@ -16,6 +16,7 @@ def one_small_step(module, x, y):
     torch.optim.SGD(module.parameters(), 1e-3).step()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "x", "y", "trainer", "cause", "words"),
     [
@@ -24,7 +25,7 @@ def one_small_step(module, x, y):
         ("mlp:depth=1", X, BLURRED, None, "labels", "more rows would help little"),
         ("mlp:depth=1", X, SIDE ^ (RNG.random(1000) < 0.15), None, "labels", "look wrong"),
         ("mlp:depth=1", np.column_stack([X, BLURRED > 0]), BLURRED > 0, None, "data", "4"),
-        ("mlp:depth=1", X[:300], np.sin(2 * X[:300]).sum(1), None, "data", "ten times"),
+        (None, X[:300], np.sin(2 * X[:300]).sum(1), None, "data", "ten times"),
     ],
     ids=["linear", "trainer", "noise", "flips", "leak", "few rows"],
 )
