@@ -68,6 +68,13 @@ def test_copies_of_a_wrong_row_do_not_vouch_for_it():
     assert (found.row[:30] % 10 == 0).all()
 
 
+def test_copies_that_were_labelled_apart_outvote_a_wrong_one():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(25, 30)).repeat(8, 0), rng.integers(2, size=25).repeat(8)
+    y[1::16] ^= 1
+    assert (ol.suspect_rows("mlp", (x, y)).row[:13] % 16 == 1).all()
+
+
 def test_words_are_weighed():
     rng = np.random.default_rng(0)
     y = np.arange(120) % 2

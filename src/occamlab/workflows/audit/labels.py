@@ -27,6 +27,7 @@ from occamlab.workflows.suspects.opinions import is_table
 _TITLE, _FILE = "Which rows are wrong?", "suspect_rows.csv"
 _FEWEST_ROWS, _BLOCKS, _TESTED_ROWS = 20, 4, 1000
 _ALARMING_SHARE = 0.03  # at the least; heavy tails and rare kinds of row can pass for less
+_ALARMING_ROWS = 8  # in a small table a few odd rows can, too
 _SHOWN_IMAGES, _SHOWN_ROWS, _SHOWN_CELLS = 12, 6, 40
 # Under a power law of slope 0.3, all further rows gain twice what the last fourfold rise did.
 _GAIN_LEFT = 2
@@ -63,8 +64,9 @@ def section(problem: Problem) -> Section:
 
 def has_label_noise(problem: Problem) -> bool:
     """Whether the audit warns of wrong labels."""
-    found = _examined(problem)
-    return not isinstance(found, str) and _noisiest(found).least_share >= _ALARMING_SHARE
+    if isinstance(found := _examined(problem), str) or found.flagged.sum() < _ALARMING_ROWS:
+        return False
+    return _noisiest(found).least_share >= _ALARMING_SHARE
 
 
 def flagged_share(problem: Problem) -> float:

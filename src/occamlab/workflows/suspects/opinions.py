@@ -13,7 +13,7 @@ from scipy.special import log_softmax
 
 from occamlab._core.errors import InputError
 from occamlab.counts.running.progress import progress
-from occamlab.data.examples import Arrays
+from occamlab.data.examples import Arrays, Tag
 from occamlab.data.tasks import Regression, Task
 from occamlab.gp.sequential import SequentialFit
 from occamlab.training.folds import deal_folds
@@ -29,7 +29,7 @@ from occamlab.workflows.kernel_fit import (
 )
 from occamlab.workflows.problem import Problem
 
-_TABLE_COLUMNS = 300
+_TABLE_COLUMNS, _DIFFERING_COPIES = 300, 0.05
 _SHARE_FOR_TEXTS = 0.25  # of the kernel's work, as it adds little to the words' weights
 _TREES, _TREE_ROWS, _LEAF_ROWS = 60, 10_000, 3
 _FOLDS, _PENALTY_ROWS, _LINEAR_WEIGHTS = 5, 3000, 500_000
@@ -43,7 +43,7 @@ def opinions(
 
     `known` is a fit on exactly these rows, whose kernel is then not computed again.
     """
-    targets, groups, found = regressed(task, rows.y), rows.groups()[0], []
+    targets, groups, found = regressed(task, rows.y), _groups(rows), []
 
     def by_blocks(matrix: Callable[[np.ndarray], np.ndarray], size: int) -> np.ndarray:
         scores = np.empty(targets.shape, np.float32)
@@ -54,7 +54,7 @@ def opinions(
         return scores
 
     with suppress(InputError):  # a broken model has no kernel, but its data still has labels
-        if known and known.task is task:
+        if known and known.task is task and np.array_equal(known.groups, groups):
             found.append(known.leave_one_out)
         elif known:
             found.append(_left_out(lambda _: known.raw, rows.x, targets, groups))
@@ -65,9 +65,9 @@ def opinions(
     if is_table(rows):
         flat = rows.x.reshape(len(rows), -1)
         found.append(_forest(flat, targets, groups, problem.generator("forest")))
-        found += _linear(_standardized(flat), rows, task, problem.seed)
+        found += _linear(_standardized(flat), rows, groups, task, problem.seed)
     elif rows.kind == "tokens":
-        found += _linear(token_counts(rows.x)(rows.x), rows, task, problem.seed)
+        found += _linear(token_counts(rows.x)(rows.x), rows, groups, task, problem.seed)
     elif not rows.indexed and not (found and len(problem.network.mlp or ()) > 1):
         found.append(by_blocks(_nearness, most_rows(problem)))
     return found
@@ -78,6 +78,15 @@ def is_table(rows: Arrays) -> bool:
         return True
     is_flat = rows.kind in ("array", "hypercube") and not rows.image_shape and rows.x.ndim == 2
     return is_flat and not rows.indexed and rows.x.shape[1] <= _TABLE_COLUMNS
+
+
+def _groups(rows: Arrays) -> np.ndarray:
+    """Copies may not vouch for one another, unless their labels show that each got its own."""
+    groups, own = rows.groups()[0], np.arange(len(rows))
+    if rows.group or rows.times() is not None:
+        return groups
+    differing = (rows.y != rows.y[groups]).reshape(len(rows), -1).any(1)
+    return own if differing.sum() > _DIFFERING_COPIES * np.sum(groups != own) else groups
 
 
 def _left_out(
@@ -149,8 +158,11 @@ def _forest(
     return sums / np.maximum(votes, 1)[:, None]
 
 
-def _linear(x: np.ndarray, rows: Arrays, task: Task, seed: int) -> list[np.ndarray]:
-    folds = deal_folds(rows, _FOLDS, seed)
+def _linear(
+    x: np.ndarray, rows: Arrays, groups: np.ndarray, task: Task, seed: int
+) -> list[np.ndarray]:
+    grouped = Arrays(np.arange(len(rows)), rows.y, targets=rows.targets, group=Tag(groups))
+    folds = deal_folds(grouped, _FOLDS, seed)
     if folds.max() < 1 or x.shape[1] * task.outputs > _LINEAR_WEIGHTS:
         return []
     some, model = slice(_PENALTY_ROWS), LinearModel(task)
