@@ -42,7 +42,6 @@ CASES: dict[str, tuple[str, Loader]] = {
     "hpc": ("mlp", from_r("modeldata", "hpc_data", "class")),
     "mnist-mlp": ("mlp", first("mnist", 5000)),
     "mnist-cnn": ("cnn", first("mnist", 3000)),
-    "titles": ("bag", titles),
 }
 # The method was chosen on these, so they stay out of the means.
 SEEN: dict[str, tuple[str, Loader]] = {
@@ -52,11 +51,13 @@ SEEN: dict[str, tuple[str, Loader]] = {
     "wine": ("mlp", shared("winequality-red.csv", "quality")),
     "churn": ("mlp", from_r("modeldata", "mlc_churn", "churn")),
     "fashion-cnn": ("cnn", first(FASHION, 3000)),
+    "titles": ("bag", titles),
     "imdb": ("bag", lambda data: ol.data.load(data / "imdb" / "reviews.csv")),
 }
 LARGE = {"fashion-all": ("mlp", first(FASHION, 60_000))}
 # Package, name and target.
-HEALTHY = """AER Affairs gender; AER ResumeNames call; AER SmokeBan smoker; carData Arrests released;
+HEALTHY = """
+AER Affairs gender; AER ResumeNames call; AER SmokeBan smoker; carData Arrests released;
 carData Cowles volunteer; carData Wells switch; carData WVS poverty; carData Womenlf partic;
 ISLR Default default; ISLR Carseats ShelveLoc; ISLR Smarket Direction; MASS birthwt smoke;
 MASS cats Sex; modeldata ad_data Class; modeldata scat Species; modeldata wa_churn churn;
@@ -65,7 +66,8 @@ AER CASchools math; AER TeachingRatings eval; carData SLID wages; carData Salari
 ISLR Wage wage; ISLR College Apps; ISLR Carseats Sales; datasets quakes stations;
 modeldata Sacramento price; modeldata car_prices Price; MASS Cars93 Origin; MASS Aids2 status;
 carData Prestige type; AER Guns law; AER HealthInsurance insurance; AER Journals subs;
-datasets airquality Ozone; modeldata oils class; modeldata pd_speech class; ggplot2 mpg hwy"""
+datasets airquality Ozone; modeldata oils class; modeldata pd_speech class; ggplot2 mpg hwy
+"""
 
 
 def flipped(data: Dataset, share: float, seed: int = 0) -> tuple[Dataset, np.ndarray]:
