@@ -54,7 +54,6 @@ SEEN: dict[str, tuple[str, Loader]] = {
     "titles": ("bag", titles),
     "imdb": ("bag", lambda data: ol.data.load(data / "imdb" / "reviews.csv")),
 }
-LARGE = {"fashion-all": ("mlp", first(FASHION, 60_000))}
 # Package, name and target.
 HEALTHY = """
 AER Affairs gender; AER ResumeNames call; AER SmokeBan smoker; carData Arrests released;
@@ -128,10 +127,18 @@ def alarms(folder: Path) -> None:
     print(f"Warnings on {len(warned)} of {len(shares)} tables {warned}; {flags}")
 
 
+def scale(folder: Path) -> None:
+    for rows in (6000, 60_000):
+        data, is_wrong = flipped(first(FASHION, rows)(folder), FLIPPED)
+        found = figures(with_ours("mlp", data), is_wrong)
+        form = "{:,} rows: AUC {:.4f}; precision {:.2f}; recall {:.2f}; seconds {:.1f}"
+        print(form.format(rows, *found))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of data sets")
-    parser.add_argument("cases", nargs="*", default=[*CASES, *SEEN, *LARGE, "alarms"])
+    parser.add_argument("cases", nargs="*", default=[*CASES, *SEEN, "alarms", "scale"])
     parser.add_argument("--store", type=Path, required=True, help="keeps cleanlab's results")
     arguments, unseen = parser.parse_args(), []
     print(describe_machine(), "ours / cleanlab", sep="\n")
@@ -139,10 +146,10 @@ def main() -> None:
         ol.suspect_rows("mlp", "digits")  # so that neither pays for imports and compiling
         ol.train("mlp", "digits", steps=1)
         for name in arguments.cases:
-            if name == "alarms":
-                alarms(arguments.data)
+            if other := {"alarms": alarms, "scale": scale}.get(name):
+                other(arguments.data)
                 continue
-            model, load = (CASES | SEEN | LARGE)[name]
+            model, load = (CASES | SEEN)[name]
             data, is_wrong = flipped(clean := load(arguments.data), FLIPPED)
             peer = stored(arguments.store / f"{name}.npz", lambda: with_cleanlab(model, data))  # noqa: B023
             both = np.array([figures(each, is_wrong) for each in (with_ours(model, data), peer)])

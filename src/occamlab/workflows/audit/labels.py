@@ -28,7 +28,7 @@ _TITLE, _FILE = "Which rows are wrong?", "suspect_rows.csv"
 _FEWEST_ROWS, _BLOCKS, _TESTED_ROWS = 20, 4, 1000
 _ALARMING_SHARE = 0.03  # at the least; heavy tails and rare kinds of row can pass for less
 _ALARMING_ROWS = 8  # in a small table a few odd rows can, too
-_SHOWN_IMAGES, _SHOWN_ROWS, _SHOWN_CELLS = 12, 6, 40
+_SHOWN_IMAGES, _SHOWN_ROWS, _SHOWN_CELLS = 10, 6, 40
 # Under a power law of slope 0.3, all further rows gain twice what the last fourfold rise did.
 _GAIN_LEFT = 2
 
@@ -49,7 +49,7 @@ def section(problem: Problem) -> Section:
         "error_without_flagged": errors and errors[1],
     }
     total = train.source_size or len(train)
-    which = f"all {rows:,}" if rows == total else f"a random {rows:,} of the {total:,}"
+    which = f"the {rows:,}" if rows == total else f"a random {rows:,} of the {total:,}"
     body: list[Block] = [
         f"Each of {which} training rows was predicted from the others, and "
         f"{counted(flagged, 'label')} seemed more likely wrong than right. {_FILE} ranks them, by "
