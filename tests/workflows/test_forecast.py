@@ -87,6 +87,13 @@ def test_no_mistakes_on_few_rows_is_no_promise_of_none():
     assert 0.015 < at.high < 0.03  # the rule of three gives 0.03
 
 
+def test_one_test_row_gives_a_regression_a_wide_interval():
+    found = curve_of(falling, task=Regression(("y",), (0.0,), (1.0,))).found
+    anchor = Point(5, 5, ol.Estimate(0.1, 0.0, ""), tested=1)
+    at = ol.LearningCurve(5, "", replace(found, anchor=anchor, smaller=None)).tested_on(1)
+    assert at.high > 10 * at.low
+
+
 def test_the_interval_covers_the_count_on_other_test_rows():
     rng, runs = np.random.default_rng(0), 2000
     first, second = rng.binomial(100, 0.06, (2, runs)) / 100

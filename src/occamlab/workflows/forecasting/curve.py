@@ -60,8 +60,7 @@ class LearningCurve:
         errors, rng, anchor = self._curves.at(self.rows), generator(0), self.found.anchor
         if not isinstance(self.task, Regression):
             return self._forecast(self.rows, rng.binomial(test_rows, errors.clip(0, 1)) / test_rows)
-        spread = (anchor.error.stderr or 0) / (anchor.error.value or 1)
-        spread *= math.sqrt(anchor.tested / test_rows)
+        spread = anchor.spread * math.sqrt(anchor.tested / test_rows)
         return self._forecast(self.rows, errors * rng.lognormal(0, spread, len(errors)))
 
     def rows_for(self, error: float) -> Forecast | None:

@@ -59,13 +59,13 @@ class Curves:
         curves, log_weights = cls._proposed(found, beliefs, generator(0)), np.zeros(_PROPOSED)
         if smaller := found.smaller:
             expected = curves._law(smaller.worth) / curves.levels
-            errors, chance = (smaller.error.value, anchor.error.value), _relative(anchor)
+            errors, chance = (smaller.error.value, anchor.error.value), anchor.spread
             # With light tails, a model that does not gain from rows overrules a kernel that does.
             log_weights -= _misfits(expected, *errors, chance, beliefs.trained_spread) ** 2 / 2
         if found.kernel:
             (large, low), (small, high) = found.kernel
             expected = curves._law(small, lags=False) / curves._law(large, lags=False)
-            chance = _relative(anchor) * math.sqrt(anchor.tested / large) / 2
+            chance = anchor.spread * math.sqrt(anchor.tested / large) / 2
             misfits = _misfits(expected, high, low, chance, beliefs.kernel_spread)
             log_weights += stats.t.logpdf(misfits, _TAILS)
         shares = np.cumsum(np.exp(log_weights - log_weights.max()))
@@ -122,7 +122,7 @@ class Curves:
 def _levels(anchor: Point, power: int, rng: np.random.Generator) -> np.ndarray:
     """What the anchor's error could be on endless test rows."""
     if power == 2:
-        return anchor.error.value * np.exp(_noise(_relative(anchor), rng))
+        return anchor.error.value * np.exp(_noise(anchor.spread, rng))
     wrong = anchor.error.value * anchor.tested
     return rng.beta(wrong + 0.5, anchor.tested - wrong + 0.5, _PROPOSED)
 
@@ -149,11 +149,6 @@ def _misfits(
 
 def _share(error: float, point: Point) -> float:
     return error / point.error.value if error < point.error.value else 1.0
-
-
-def _relative(point: Point) -> float:
-    stderr = point.error.stderr or 0.0
-    return stderr / max(point.error.value, stderr) if stderr else 0.0
 
 
 def _noise(spread: float, rng: np.random.Generator) -> np.ndarray:

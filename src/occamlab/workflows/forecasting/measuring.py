@@ -20,20 +20,26 @@ _FEWEST_ROWS = 8
 
 @dataclass(frozen=True)
 class Point:
-    """The held-out error of `runs` runs on `rows` rows each. See `Plan.worth` for `worth`."""
+    """The held-out error of runs on `rows` rows each. See `Plan.worth` for `worth`."""
 
     rows: int
     worth: float
     error: Estimate
     tested: int
-    runs: int = 1
+
+    @property
+    def spread(self) -> float:
+        """The relative standard error. Few rows can hide it, so it is at least a Gaussian's."""
+        value, stderr = self.error.value, self.error.stderr or 0.0
+        least = (2 * self.tested) ** -0.5
+        return max(stderr / max(value, stderr), least) if stderr else least
 
     @classmethod
     def of(cls, trials: Sequence[Trial], task: Task, worth: float) -> "Point":
         errors = [run.task.row_errors(*run.tested) for run in trials if run.task and run.tested]
         error = task.error(np.concatenate(errors), "held-out rows")
         rows = round(np.mean([run.m for run in trials]))
-        return cls(rows, worth, error, sum(map(len, errors)), len(trials))
+        return cls(rows, worth, error, sum(map(len, errors)))
 
 
 @dataclass(frozen=True)
