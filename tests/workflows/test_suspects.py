@@ -125,3 +125,12 @@ def test_bad_arguments_are_refused():
         ol.suspect_rows("mlp", "digits", image_size=32)
     with pytest.raises(ol.InputError, match="takes images"):
         ol.suspect_rows("cnn", clusters(30)[0])
+
+
+def test_a_regression_is_warned_of_swapped_targets_but_not_of_hard_rows():
+    x = np.random.default_rng(0).normal(size=(300, 4))
+    y = np.sin(2 * x).sum(1)
+    assert not labels.has_label_noise(prepared((x, y)))
+    y = x.sum(1) + np.sin(x[:, 0]) / 2
+    y[:45] = np.roll(y[:45], 1)
+    assert labels.has_label_noise(prepared((x, y)))
