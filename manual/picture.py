@@ -14,7 +14,7 @@ from playwright.sync_api import sync_playwright
 import occamlab as ol
 
 PICTURE = Path(__file__).parents[1] / "docs" / "report.png"
-WIDTH, HEIGHT = 1040, 600
+WIDTH, HEIGHT = 1040, 800
 
 
 def photograph(page: Path) -> Image.Image:
@@ -32,7 +32,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         ol.audit("mlp", "digits").save(folder)
         picture = photograph(Path(folder) / "report.html")
-    picture.quantize(256, Image.Quantize.FASTOCTREE).save(PICTURE, optimize=True)
+    picture.save(PICTURE, optimize=True)
 
 
 if __name__ == "__main__":
