@@ -84,7 +84,7 @@ def _read_torch(source: Any, labels: LabelChoice, text: TextChoice, like: Arrays
         rows = SourceRows(
             source, "load", target=labels.column, image_shape=shape, is_test=bool(like)
         )
-    data = _read_pair(*rows.whole(like and shapes_of(like)), labels, text, not like)
+    data = _read_pair(*rows.whole(shapes_of(like) if like else None), labels, text, not like)
     return rows.described(data)
 
 

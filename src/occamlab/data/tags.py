@@ -128,8 +128,10 @@ def _time_column(table: RawTable, name: str, like: Reading | None = None) -> Col
     if column.note:  # the dates fit both orders
         swapped = replace(column.reading, day_first=not column.reading.day_first)
         both = (column, read_column(table, name, swapped))
-        ranks = (np.unique(np.asarray(each.parts[""]), return_inverse=True)[1] for each in both)
-        if not np.array_equal(*ranks):
+        one, other = (
+            np.unique(np.asarray(each.parts[""]), return_inverse=True)[1] for each in both
+        )
+        if not np.array_equal(one, other):
             raise InputError(
                 f"The dates in {quoted(name)} could be day/month or month/day, which changes "
                 "which rows are the latest. Write them as 2024-01-31."

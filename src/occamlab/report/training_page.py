@@ -65,7 +65,7 @@ def notebook_view(summary: Summary) -> str:
     page = render(
         "training.html", command="occamlab train:", title=title, run=Section("", body=body)
     )
-    height = _HEIGHT + _ROW_HEIGHT * sum(map(len, [*grids, units]))
+    height = _HEIGHT + _ROW_HEIGHT * (sum(map(len, grids)) + len(units))
     return (
         f'<iframe title="occamlab training run" sandbox srcdoc="{html.escape(page)}" '
         f'style="width:100%;height:{height}px;border:0"></iframe>'

@@ -163,7 +163,7 @@ class Encoding:
             values = columns[step.column].parts.get(step.part)  # a shorter list has none
             return step.write(np.full(len(rows), np.nan) if values is None else values[rows], out)
 
-        imputed, unseen = {}, {}
+        imputed, unseen = dict[str, int](), dict[str, int]()
         counts = in_parallel(write, range(len(self.steps)), len(rows))
         for step, count in zip(self.steps, counts, strict=True):
             if count:

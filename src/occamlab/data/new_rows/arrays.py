@@ -97,7 +97,7 @@ def batches(
         for part in NewTable(rows, []):
             yield _numbers(part, shape, target, are_pixels), part.cells
     elif (given := getattr(rows, "shape", ()))[1:] and math.prod(given[1:]) == math.prod(shape):
-        yield from ((rows[start : start + step], {}) for start in range(0, given[0], step))
+        yield from ((rows[start : start + step], {}) for start in range(0, rows.shape[0], step))
     else:
         yield rows, {}
 

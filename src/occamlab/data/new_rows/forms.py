@@ -184,7 +184,8 @@ class ArrayRows:
             entries = {key: value[None] for key, value in entries.items()}
         for entry in self.layout:
             kind = {"real": np.float64, "integer": np.int64, "boolean": np.bool_}[entry.kind]
-            if ((cast := entries[entry.key].astype(kind)) == entries[entry.key]).all():
+            cast: np.ndarray = entries[entry.key].astype(kind)
+            if (cast == entries[entry.key]).all():
                 entries[entry.key] = cast
         x, layout = pack(entries, "rows")
         require_same_layout(self.layout, layout, ("Training", "the new dictionary"))

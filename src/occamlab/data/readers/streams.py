@@ -32,7 +32,8 @@ class KeptRows:
         self.labels: list[Any] = []
         self.positions: list[int] = []
         self.read, self.total = 0, length
-        rng, judged, enough = np.random.default_rng(seed), [], max(capacity, _FEWEST_JUDGED)
+        rng, enough = np.random.default_rng(seed), max(capacity, _FEWEST_JUDGED)
+        judged: list[Any] = []
         must_finish = length is not None and length <= _ALWAYS_FINISHED
         with progress("Reading data", length) as advance:
             for row in rows:

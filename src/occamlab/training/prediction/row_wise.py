@@ -47,7 +47,8 @@ class RowWise:
         """Whether the middle row's result changes with the other rows."""
         middle = len(x) // 2
         alone, among = (self.at_once(each)[middle] for each in (x[[middle] * len(x)], x))
-        return not close(*(torch.from_numpy(np.nan_to_num(each)) for each in (alone, among)))
+        one, other = (torch.from_numpy(np.nan_to_num(each)) for each in (alone, among))
+        return not close(one, other)
 
     def _pass(self, x: np.ndarray) -> np.ndarray:
         module, runner, device = self.module, self.runner, device_of(self.module)

@@ -109,7 +109,7 @@ class TableCourse:
     def _members(self, number: int, steps: int) -> Members:
         phase, saving = f"variant {number}", self.checkpoint
         rng = generator(self.settings.seed, _START_STREAM, number)
-        members = moved(Members(self._inputs, self._width, self._task.outputs, rng), self.device)
+        moved(members := Members(self._inputs, self._width, self._task.outputs, rng), self.device)
         if saving and phase in saving.progress:
             with saving.restoring():
                 members.load_state_dict(saving.progress[phase])

@@ -59,7 +59,7 @@ def join(
         head.weight[:, network.first.out_features :] += shares[0] * head.bias.new_tensor(
             model.weight
         )
-        head.bias += shares[0] * head.bias.new_tensor(model.bias)
+        head.bias.add_(shares[0] * head.bias.new_tensor(model.bias))
     for number, (members, share) in enumerate(zip(trained, shares[1:], strict=True)):
         (first, first_bias), (second, second_bias), (last, last_bias) = members.layers()
         units = slice(number * first_bias.numel(), (number + 1) * first_bias.numel())
@@ -68,4 +68,4 @@ def join(
         network.second.weight[units, :, 0] = second.mT.flatten(0, 1)
         network.second.bias[units] = second_bias.flatten()  # type: ignore[index]
         head.weight[:, units] = share * last.flatten(0, 1).T
-        head.bias += share * last_bias.sum((0, 1))
+        head.bias.add_(share * last_bias.sum((0, 1)))

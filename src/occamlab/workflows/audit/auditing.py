@@ -57,13 +57,13 @@ SECTIONS = [
     reading.section,
 ]
 # Headings in place of the sections' own. Those with the same one are joined.
-_QUESTIONS = {
+_QUESTIONS: dict[Callable[[Problem], Section], str] = {
     certificate.section: "What can be guaranteed?",
     data_checks.section: "Is anything broken?",
     model_checks.section: "Is anything broken?",
 }
 # The sections that some audits go without, each with its key in the summary.
-_OPTIONAL = {
+_OPTIONAL: dict[Callable[[Problem], Section], str] = {
     certificate.section: "certificate",
     bound.section: "bound",
     regression.section: "evidence",

@@ -6,6 +6,7 @@ that is fitted (the encoding, BatchNorm, the centring and the noise) is fitted b
 
 import warnings
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -66,7 +67,7 @@ class Certificate:
 
 def section(problem: Problem) -> Section:
     if isinstance(found := certificate(problem), str):
-        summary = {"certificate": None, "certificate_reason": found}
+        summary: dict[str, Any] = {"certificate": None, "certificate_reason": found}
         return Section(_TITLE, summary, body=[f"There is none. {found}"])
     error, sure = _rounded_up(found.error), f"{1 - found.delta:.0%}"
     claim = f"With probability {sure} that holds, on all classes, for {found.applies_to}."
@@ -185,7 +186,11 @@ def _read_again(problem: Problem, early: Arrays, later: Arrays) -> Problem:
         model = replace(model, context=early.context)
 
     def read(*parts: Arrays) -> Problem:
-        options = {"seed": problem.seed, "device": problem.device, "effort": problem.effort}
+        options: dict[str, Any] = {
+            "seed": problem.seed,
+            "device": problem.device,
+            "effort": problem.effort,
+        }
         found = Problem.prepare(model, Split(*parts), init=problem.init, **options)
         _ = found.kernel
         return found

@@ -46,7 +46,9 @@ def section(problem: Problem) -> Section:
     body: list[Block] = [Table(facts), f"{_evidence(problem)} {fit}"]
     if by_target:
         columns = zip(train.targets, *by_target.values(), strict=True)
-        rows = [[Names([name]), *map(task.show, each)] for name, *each in columns]
+        rows: list[list[str | Names]] = [
+            [Names([name]), *map(task.show, each)] for name, *each in columns
+        ]
         body.append(Table(rows, ["Target", *by_target]))
     lines = {"Constant answer": constant.value}
     lines |= {"Linear model": linear.error.value} if linear else {}

@@ -28,7 +28,7 @@ _TITLE, _FILE = "Which rows are wrong?", "suspect_rows.csv"
 _FEWEST_ROWS, _BLOCKS, _TESTED_ROWS = 20, 4, 1000
 _ALARMING_SHARE = 0.03  # at the least; heavy tails and rare kinds of row can pass for less
 _ALARMING_ROWS = 8  # in a small table a few odd rows can, too
-_GROSS_MISS = 0.7  # in standard deviations; half of shuffled targets miss by 0.95
+_GROSS_MISS, _SIGNIFICANCE = 1.25, 1e-3  # the first in the target's standard deviations
 _SHOWN_IMAGES, _SHOWN_ROWS, _SHOWN_CELLS = 10, 6, 40
 # Under a power law of slope 0.3, all further rows gain twice what the last fourfold rise did.
 _GAIN_LEFT = 2
@@ -67,11 +67,8 @@ def has_label_noise(problem: Problem) -> bool:
     """Whether the audit warns of wrong labels."""
     if isinstance(found := _examined(problem), str) or found.flagged.sum() < _ALARMING_ROWS:
         return False
-    if found.rows.targets:  # a function without noise also has a few rows that are hard to predict
-        y = found.rows.y
-        misses = (np.abs(y - found.suggestions) / y.std(0).clip(1e-300)).reshape(len(y), -1).max(1)
-        if np.median(misses[found.flagged]) < _GROSS_MISS:
-            return False
+    if found.rows.targets and _are_only_hard(found):
+        return False
     return _noisiest(found).least_share >= _ALARMING_SHARE
 
 
@@ -118,6 +115,19 @@ def _examined(problem: Problem) -> Doubts | str:
         return doubts(problem, train.select(slice(rows)), known)
     except InputError as error:
         return str(error)
+
+
+def _are_only_hard(found: Doubts) -> bool:
+    """A function without noise is missed too, but by less, and where the inputs thin out."""
+    from scipy.stats import mannwhitneyu  # slow to import
+
+    x, y, flagged = found.rows.x.reshape(len(found.rows), -1), found.rows.y, found.flagged
+    misses = (np.abs(y - found.suggestions) / y.std(0).clip(1e-300)).reshape(len(y), -1).max(1)
+    if found.rows.indexed or np.median(misses[flagged]) >= _GROSS_MISS:
+        return False
+    distances = (((x - x.mean(0)) / x.std(0).clip(1e-12)) ** 2).sum(1)
+    test = mannwhitneyu(distances[flagged], distances[~flagged], alternative="greater")
+    return bool(test.pvalue < _SIGNIFICANCE)
 
 
 def _noisiest(found: Doubts) -> Judgement:

@@ -1,5 +1,7 @@
 """Whether more rows are worth collecting."""
 
+from typing import Any
+
 from occamlab.report.section import Finding, Section, Table
 from occamlab.workflows.forecasting.curve import FACTORS, LearningCurve
 from occamlab.workflows.forecasting.forecast import curve
@@ -11,7 +13,7 @@ _TITLE = "Is more data worth it?"
 def section(problem: Problem) -> Section:
     if (found := curve(problem)) is None:
         reason = "The model was not trained."
-        summary = {"learning_curve": None, "learning_curve_reason": reason}
+        summary: dict[str, Any] = {"learning_curve": None, "learning_curve_reason": reason}
         return Section(_TITLE, summary, body=[f"There is no learning curve. {reason}"])
     errors = {k * found.rows: found.at(k * found.rows) for k in FACTORS if not found.doubt}
     more = [{"rows": n, "error": e.value, "low": e.low, "high": e.high} for n, e in errors.items()]

@@ -5,7 +5,7 @@ Each is measured, and only where the errors so far leave room for it.
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -78,7 +78,11 @@ def _other_models(problem: Problem, own: Trial) -> list[Rival]:
         step = f"Use {linear.name}, or start again from a simpler network."
         found.append(Rival("architecture", linear.name, linear.error.value, step))
     for model in _usual_models(problem):
-        options = {"seed": problem.seed, "device": problem.device, "effort": problem.effort}
+        options: dict[str, Any] = {
+            "seed": problem.seed,
+            "device": problem.device,
+            "effort": problem.effort,
+        }
         try:
             other = Problem.prepare(model, problem.split, **options)
             plan = forecast_plan(other, other.split.train, _RIVAL_SHARE)

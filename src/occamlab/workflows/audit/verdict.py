@@ -1,6 +1,7 @@
 """What holds the model back: the data, the labels, the architecture or the training."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from occamlab.report.section import Finding, Section, Table
 from occamlab.workflows.audit import labels
@@ -41,7 +42,7 @@ def section(problem: Problem) -> Section:
     else:
         finding = _from_gaps(problem, better, warnings.get("label-noise"))
     errors = _errors(problem)
-    summary = {"cause": finding.key.removeprefix("verdict-"), "errors": errors}
+    summary: dict[str, Any] = {"cause": finding.key.removeprefix("verdict-"), "errors": errors}
     summary["better"] = [{"name": rival.name, "error": rival.error} for rival in better]
     named = {_LABELS[key]: error for key, error in errors.items() if error is not None}
     named |= {
@@ -68,7 +69,7 @@ def _errors(problem: Problem) -> dict[str, float | None]:
     (constant, linear), fit, found = baselines(problem), kernel_fit(problem), curve(problem)
     more = found.at(10 * found.rows) if found and not found.doubt else None
     kernel = None if isinstance(fit, str) else fit.error
-    errors = constant, linear and linear.error, kernel, forecast(problem), more
+    errors = constant, linear.error if linear else None, kernel, forecast(problem), more
     pairs = zip(_LABELS, (*errors, labels.noise_floor(problem)), strict=True)
     return {key: error.value if error else None for key, error in pairs}
 

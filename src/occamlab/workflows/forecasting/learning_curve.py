@@ -46,7 +46,13 @@ def learning_curve(
     """
     effort = checked_effort(effort)
     split = sampled_split(model, data, None, seed, most_rows=_SAMPLED_ROWS * effort.bound_rows)
-    options = {"init": init, "seed": seed, "device": device, "effort": effort, "trainer": trainer}
+    options: dict[str, Any] = {
+        "init": init,
+        "seed": seed,
+        "device": device,
+        "effort": effort,
+        "trainer": trainer,
+    }
     problem = Problem.prepare(model, split, **options)
     rows = _joined(*problem.split, problem.generator("learning curve"))
     problem = replace(problem, split=Split(rows, rows))

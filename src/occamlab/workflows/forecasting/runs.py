@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -92,7 +92,7 @@ def follow(plan: Plan, problem: Problem, train: Examples) -> tuple[nn.Module, Ta
             TableCourse(table := _table(problem), train, watched, settings, network.device).run()
             return table, task.in_own_unit() if isinstance(task, Regression) else task, plan.steps
         trainee = Trainee(build(), network.runner, network.outputs, "", "", CPU, {}, ())
-        choices = {"calibrate": plan.rehearses, "may_shorten": plan.rehearses}
+        choices: dict[str, Any] = {"calibrate": plan.rehearses, "may_shorten": plan.rehearses}
         course = Course(trainee, build, train, watched, settings, device=network.device, **choices)
         steps = course.run().decision.steps
     return trainee.module, course.settings.task, steps
