@@ -30,7 +30,7 @@ def prepared(digits, small_effort):
 
 def is_quiet(problem):
     (finding,) = phase.section(problem).findings
-    advice = finding.next_step + phase.scale_advice(problem)
+    advice = finding.next_step
     return (finding.key, finding.tone) == ("phase", "neutral") and "--sigma-w" not in advice
 
 

@@ -105,7 +105,6 @@ def test_an_error_above_the_bound_is_said_to_be(small_effort):
     assert summary["training"]["test_error"] > 0.9
     findings = {finding["key"]: finding for finding in summary["findings"]}
     assert "does not cover" in findings["bound-exceeded"]["title"]
-    assert findings["error-above-bound"]["tone"] == "warning"
 
 
 def test_validation_keeps_the_copies_of_a_row_on_one_side(fits, small_effort):

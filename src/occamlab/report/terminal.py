@@ -90,7 +90,9 @@ def training_text(summary: Summary) -> str:
 def _beside_baselines(summary: Summary, show: Callable[[Estimate | float], str]) -> list[str]:
     """A column for the model and for each baseline, and a row for each measure that matters."""
     data, run, linear = summary["data"], summary["training"], summary["baselines"]["linear"]
-    own = {key.removeprefix("test_"): value for key, value in run.items()} | {"name": "this model"}
+    own: dict[str, Any] = {key.removeprefix("test_"): value for key, value in run.items()} | {
+        "name": "this model"
+    }
     models = [own, *filter(None, [linear, summary["baselines"]["constant"]])]
     rows = [
         ["On the test rows", *(each["name"].capitalize() for each in models)],

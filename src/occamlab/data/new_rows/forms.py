@@ -284,7 +284,8 @@ def restored_layout(saved: list[dict[str, Any]]) -> Layout:
 
 
 def _images(rows: Any, shape: Shape, read: Any) -> Iterator[Part]:
-    step, given = arrays.rows_at_once(shape), [rows] if isinstance(rows, Image.Image) else rows
+    step = arrays.rows_at_once(shape)
+    given: Any = [rows] if isinstance(rows, Image.Image) else rows
     given = given if arrays.is_path(given) else list(given)
     if isinstance(given, list) and all(isinstance(each, Image.Image) for each in given):
         for start in range(0, len(given), step):

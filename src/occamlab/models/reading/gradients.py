@@ -71,8 +71,8 @@ def _gradients(
         if not (outputs := [each for each in run.returned if each.requires_grad]):
             return {}, run.events
         with blamed_on_user("The model cannot be differentiated"):
-            weights = list(map(torch.randn_like, outputs))
-            found = torch.autograd.grad(outputs, parameters, weights, allow_unused=True)
+            totals = [(each * torch.randn_like(each)).sum() for each in outputs]
+            found = torch.autograd.grad(totals, parameters, allow_unused=True)
     pairs = zip(parameters, found, strict=True)
     return {p: g.to_dense() for p, g in pairs if g is not None}, run.events
 

@@ -31,6 +31,7 @@ from occamlab.workflows.audit.data_checks import section as data_checks
 from occamlab.workflows.audit.keys import has_theory
 from occamlab.workflows.audit.model_checks import section as model_checks
 from occamlab.workflows.effort import Effort, checked_effort
+from occamlab.workflows.forecasting.runs import trains_table
 from occamlab.workflows.problem import Problem, kept
 from occamlab.workflows.restoring import open_checkpoint
 from occamlab.workflows.saved_model import Standardization
@@ -166,7 +167,10 @@ def audit_report(problem: Problem, command: str, *, rows: bool = True) -> Report
     sections = [_section(measure, problem) for measure in SECTIONS]
     sections = [section if rows else section.without_rows() for section in sections]
     run = run_summary(problem.seed, problem.device, command=command, effort=problem.effort.name)
-    return Report(AUDIT, inputs.title(problem), sections, run)
+    title = inputs.title(problem)
+    if problem.has_default_model and trains_table(problem):
+        title = f"the table model on {problem.split.train.name}"
+    return Report(AUDIT, title, sections, run)
 
 
 def _section(measure: Callable[[Problem], Section], problem: Problem) -> Section:

@@ -85,8 +85,8 @@ def section(problem: Problem) -> Section:
     ]
     counts = np.bincount(problem.split.train.y)
     informative = bool(found.error < 1 - counts.max() / counts.sum())
-    body = f"The error is at most {error}, from the training rows alone. {claim}"
-    body += " Always giving the commonest class does as well." * (not informative)
+    weak = f"The error is at most {error}. {claim} Always giving the commonest class does as well."
+    body = "It comes from the training rows alone." if informative else weak
     summary = {"certificate": found.summary}
     return Section(_TITLE, summary, [finding] * informative, [body, Table(facts)])
 

@@ -4,12 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from occamlab._core.errors import InputError
 from occamlab.data.tasks import Regression, Task
 from occamlab.report.formatting import first_few
 from occamlab.report.section import Block, Finding, Names, Plot, Section, Summary, Table
 from occamlab.workflows.baselines import LinearBaseline
-from occamlab.workflows.bounding import audit_bound
 from occamlab.workflows.forecasting.forecast import baselines, curve, forecast, trained_model
 from occamlab.workflows.margins import clearly_above
 from occamlab.workflows.problem import Problem
@@ -83,20 +81,6 @@ def _finding(problem: Problem, by_target: dict[str, list[float]]) -> Finding:
     if own := by_target.get(_TRAINED):
         pairs = zip(problem.split.train.targets, map(task.show, own), strict=True)
         detail += f" The network's error by target: {first_few([*map(' '.join, pairs)])}."
-    try:
-        bound = None if isinstance(task, Regression) else audit_bound(problem).error
-    except InputError:  # the bound's section says why
-        bound = None
-    if bound and clearly_above(expected, bound):
-        return Finding(
-            "error-above-bound",
-            "warning",
-            f"The test error of {shown} exceeds the bound of {bound.value:.1%}",
-            f"{detail} The bound is for a Bayesian learner; gradient training can do worse.",
-            "Train for longer: this run did not fit its training rows."
-            if trial.underfitted
-            else "Check that the test rows come from the same source as the training rows.",
-        )
     if not (clearly_above(constant, error) or expected.high < constant.value):
         return Finding(
             "no-better-than-mean" if isinstance(task, Regression) else "no-better-than-majority",

@@ -8,7 +8,7 @@ from occamlab.workflows.effort import Effort
 
 ANY_WARNING = "warning"
 AT_ANY_EFFORT = (
-    *("trained-error", "no-better-than-majority", "no-better-than-mean", "error-above-bound"),
+    *("trained-error", "no-better-than-majority", "no-better-than-mean"),
     *("not-trained", "more-data-helps", "curve-flat", "curve-unknown"),
     *("verdict-data", "verdict-labels", "verdict-architecture", "verdict-training"),
     *("verdict-none", "verdict-unknown"),
@@ -18,7 +18,7 @@ AT_ANY_EFFORT = (
     *("bound", "bound-exceeded", "bound-unsettled"),
 )
 OF_THEORY = (
-    *("phase", "init-scale", "phase-not-measured"),
+    *("phase", "init-scale"),
     *("zipfian-prior", "steep-prior", "flat-prior", "labels-rank", "labels-impossible"),
     *("simple-labels", "complex-labels", "no-simplicity-bias"),
 )

@@ -29,6 +29,7 @@ _FEWEST_ROWS, _BLOCKS, _TESTED_ROWS = 20, 4, 1000
 _ALARMING_SHARE = 0.03  # at the least; heavy tails and rare kinds of row can pass for less
 _ALARMING_ROWS = 8  # in a small table a few odd rows can, too
 _GROSS_MISS, _SIGNIFICANCE = 1.25, 1e-3  # the first in the target's standard deviations
+_WORTH_SHOWING = 0.1
 _SHOWN_IMAGES, _SHOWN_ROWS, _SHOWN_CELLS = 10, 6, 40
 # Under a power law of slope 0.3, all further rows gain twice what the last fourfold rise did.
 _GAIN_LEFT = 2
@@ -55,9 +56,10 @@ def section(problem: Problem) -> Section:
         f"Each of {which} training rows was predicted from the others, and "
         f"{counted(flagged, 'label')} seemed more likely wrong than right. {_FILE} ranks them, by "
         "their positions in the source, from 0. occamlab.suspect_rows ranks every row, test rows "
-        "too. The most doubtful:",
-        _worst_rows(found, table),
+        "too."
     ]
+    if (shown := _worst_rows(found, table)).captions:
+        body += ["The most doubtful:", shown]
     findings = [_warning(problem, found, errors)] if has_label_noise(problem) else []
     passed, files = ["labels"] * (not findings), {_FILE: partial(_as_csv, table)}
     return Section(_TITLE, {"labels": summary}, findings, body, passed=passed, files=files)
@@ -168,7 +170,9 @@ def _warning(problem: Problem, found: Doubts, errors: tuple[float, float] | None
 
 
 def _worst_rows(found: Doubts, table: pd.DataFrame) -> Rows:
-    count = _SHOWN_IMAGES if found.rows.image_shape else _SHOWN_ROWS
+    """An image is judged at a glance. Other rows, which may name people, need a reason to show."""
+    doubted = min(_SHOWN_ROWS, int((table.score > _WORTH_SHOWING).sum()))
+    count = _SHOWN_IMAGES if found.rows.image_shape else doubted
     captions = [_caption(line) for line in table.head(count).to_dict("records")]
     return Rows([_content(found.rows, row) for row in found.order[:count]], captions)
 
@@ -178,7 +182,8 @@ def _caption(line: Mapping[Any, Any]) -> str:
     if isinstance(label, str):
         said = f"labelled {label}" + f", looks like {suggestion}" * (suggestion != label)
     else:
-        said = f"{line.get('target', 'the target')} is {label:,.7g}, expected {suggestion:,.7g}"
+        near = label + float(f"{suggestion - label:.3g}")
+        said = f"{line.get('target', 'the target')} is {label:,.7g}, expected {near:,.7g}"
     return f"Row {line['row']}: {said} ({line['score']:.0%} likely wrong)"
 
 

@@ -18,19 +18,12 @@ from occamlab.workflows.summaries import measured
 def section(problem: Problem) -> Section:
     result = survey_phase(problem)
     summary = {"phase": _summary(result)}
-    return Section("Order and chaos", summary, [_finding(result)], _body(result), folded=True)
+    findings = [_finding(result, result.signal)] if result.signal else []
+    return Section("Order and chaos", summary, findings, _body(result), folded=True)
 
 
-def _finding(result: PhaseResult) -> Finding:
-    signal, check = result.signal, result.check
-    if signal is None:
-        return Finding(
-            "phase-not-measured",
-            "neutral",
-            "No phase was measured",
-            str(result.reason),
-            "Nothing to change. The other findings do not depend on it.",
-        )
+def _finding(result: PhaseResult, signal: Propagation) -> Finding:
+    check = result.check
     title, detail = f"The network starts in the {signal.phase} phase", _description(signal)
     if signal.phase == "critical":
         title = "The network starts near the critical line"
@@ -55,13 +48,6 @@ def _finding(result: PhaseResult) -> Finding:
     title += ", and it learns better at another scale"
     key = "init-scale" if signal.phase == "ordered" else "phase"
     return Finding(key, "neutral", title, detail, check.advice)
-
-
-def scale_advice(problem: Problem) -> str:
-    """A sentence for other findings, whose symptom the initial scale may cause."""
-    if (check := survey_phase(problem).check) and check.gain:
-        return f"Use {check.flags}, which the phase check found to help."
-    return "No better initial scale was found; if the bound is poor too, compare other models."
 
 
 def _description(signal: Propagation) -> str:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from occamlab.report.section import Section
 from occamlab.workflows import inputs
+from occamlab.workflows.forecasting.runs import trains_table
 from occamlab.workflows.problem import Problem
 
 
@@ -15,5 +16,7 @@ def section(problem: Problem) -> Section:
     )
     saved = " Only what it says of features is about the checkpoint." * bool(problem.saved)
     own = f" All training is by {problem.trainer.name}." if problem.trainer else ""
+    if problem.has_default_model and trains_table(problem):
+        own = " The forecast is for the table model. The mlp stands in for it in the rest."
     read = inputs.section(problem)
     return replace(read, body=[f"{drawn}{own}{saved} ± is one standard error.", *read.body])
