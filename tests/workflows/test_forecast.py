@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from torch import nn
 
 import occamlab as ol
@@ -149,12 +150,16 @@ def test_every_row_is_held_out_once_and_groups_stay_whole(small_effort):
     assert (curve.rows, curve.at(200).value) == (200, 0)
 
 
-def test_a_regression_falls_towards_its_noise(small_effort):
-    y = 100 + 10 * (X.sum(1) + np.random.default_rng(1).normal(size=200))
-    curve = ol.learning_curve("perceptron", (X, y), effort=replace(small_effort, forecast_steps=75))
+def test_least_squares_falls_towards_its_noise(small_effort):
+    def trainer(module, x, y):
+        module.weight.data = torch.linalg.lstsq(x, y).solution.T
+
+    y = 10 * (X.sum(1) + np.random.default_rng(1).normal(size=200))
+    model = nn.Linear(8, 1, bias=False)
+    curve = ol.learning_curve(model, (X, y), trainer=trainer, effort=small_effort)
     later = curve.at(2000)
     assert later.low < 10 < later.high
-    assert later.value == pytest.approx(10, rel=0.15)  # three standard errors of 200 rows
+    assert later.value < curve.at(200).value == pytest.approx(10, rel=0.15)  # 3 standard errors
     (axes,) = curve.plot().axes
     assert axes.lines[0].get_ydata()[-1] == pytest.approx(later.value)
 
