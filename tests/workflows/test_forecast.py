@@ -74,6 +74,11 @@ def test_a_curve_does_not_depend_on_the_targets_unit(unit):
     assert scaled.at(9000).high / unit == pytest.approx(curve_of(falling, task=task).at(9000).high)
 
 
+def test_few_rows_cannot_show_that_a_curve_is_flat():
+    states = [curve_of(lambda _: 0.3, n, tested=n, constant=0.5).state for n in (60, 2000)]
+    assert states == ["unknown", "flat"]
+
+
 def test_a_model_that_only_guesses_has_no_curve_to_extend():
     curve = curve_of(lambda rows: 0.5, constant=0.5)
     assert (curve.state, curve.rows_for(0.4)) == ("unknown", None)

@@ -24,6 +24,7 @@ _ENDS, _WIDTH = (0.05, 0.95), 3.29  # of a 90% interval, and its width in standa
 _REACH = 100  # times the rows; past it, nothing is promised
 _FLAT = 0.08  # of the error; a smaller fall from ten times the rows is not worth them
 _FLAT_POINTS = 0.002, 0.03  # for classes, that fall is kept within these
+_FEWEST_FLAT = 500  # training rows; on fewer, a level curve has often not begun to fall
 _FEWEST_TESTED = 30
 
 
@@ -80,16 +81,12 @@ class LearningCurve:
         warning = None if stderr is not None else "The error may level off above this."
         return Forecast(value, stderr, "read from the learning curve", warning, low=low, high=high)
 
-    @cached_property
+    @property
     def state(self) -> Literal["falling", "flat", "unknown"]:
         """Whether more rows will lower the error. If "unknown", the curve cannot be extended."""
-        if self.doubt:
-            return "unknown"
-        now, then = (self.at(rows).value for rows in (self.rows, FACTORS[-1] * self.rows))
-        limits = (0, math.inf) if isinstance(self.task, Regression) else _FLAT_POINTS
-        return "falling" if now - then > np.clip(_FLAT * now, *limits) else "flat"
+        return "unknown" if self.doubt else "falling" if self._is_falling() else "flat"
 
-    @property
+    @cached_property
     def doubt(self) -> str | None:
         """Why the curve cannot be extended, or None."""
         anchor, constant = self.found.anchor, self.found.constant
@@ -99,6 +96,8 @@ class LearningCurve:
             return "The trained model does not yet beat a constant answer."
         if not (self.found.smaller or self.found.kernel):
             return "The error could be measured at one number of rows only."
+        if anchor.error.value and anchor.rows < _FEWEST_FLAT and not self._is_falling():
+            return "It shows no gain so far, but there are too few rows to rule one out."
         return None
 
     @property
@@ -139,13 +138,21 @@ class LearningCurve:
     def _curves(self) -> Curves:
         return Curves.fit(self.found)
 
+    def _is_falling(self) -> bool:
+        now, then = (self._value(k * self.rows) for k in (1, FACTORS[-1]))
+        limits = (0, math.inf) if isinstance(self.task, Regression) else _FLAT_POINTS
+        return bool(now - then > np.clip(_FLAT * now, *limits))
+
+    def _value(self, rows: float) -> float:
+        error, curves = self.found.anchor.error.value, self._curves
+        change = np.median(curves.changes(rows))
+        # Where no mistake was counted, fewer rows must still be able to give some.
+        return float(change * error or max(0, change - 1) * np.median(curves.levels))
+
     def _forecast(self, rows: float, errors: Any) -> Forecast:
         anchor = self.found.anchor
         most = math.inf if isinstance(self.task, Regression) else 1.0
-        change = float(np.median(self._curves.changes(rows)))
-        # Where no mistake was counted, fewer rows must still be able to give some.
-        value = change * anchor.error.value or max(0, change - 1) * np.median(self._curves.levels)
-        value = min(most, float(value))
+        value = min(most, self._value(rows))
         low, high = np.quantile(errors, _ENDS).tolist()
         low, high = min(low, value), min(most, max(high, value))
         method = "measured" if rows == anchor.worth else "extrapolated along the learning curve"
