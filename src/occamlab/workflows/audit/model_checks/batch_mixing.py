@@ -76,7 +76,8 @@ def _blame(events: Sequence[Event], meeting: int | None) -> tuple[str, str, str]
     event = events[-1 if meeting is None else meeting]
     where, reshape = named([event.layer]), "Keep dimension 0 for the rows in each view or transpose"
     if meeting is not None and event.name in _SEQUENCE_LAYERS:
-        return event.layer, where, f"Give {where} batch_first=True, or transpose its input."
+        remedy = f"Give {where} batch_first=True, or put time first with transpose, not view."
+        return event.layer, where, remedy
     if meeting is None or event.name in _ROW_WISE:  # rows were moved about before this
         layer = next((each.layer for each in events[:meeting][::-1] if each.weighted), event.layer)
         if meeting is None:

@@ -17,6 +17,7 @@ from occamlab.workflows.problem import Problem
 
 _DRAWS = 6  # a narrow layer may be silent in one draw by chance
 _STEPS = {"round", "floor", "ceil", "trunc", "sign", "sgn", "heaviside", "floordiv", "fix"}
+_COMPARISONS = {"gt", "ge", "lt", "le", "eq", "ne"}
 
 
 def run(problem: Problem) -> Outcome:
@@ -61,11 +62,12 @@ def _cause(layers: Sequence[str], starved: Starved) -> tuple[str, str, edits.Edi
     if not events[uses[-1]].grad_enabled:
         return f"torch.no_grad covers {last}.", f"Take {last} out of no_grad, {purpose}.", None
     for event in events[uses[-1] :]:
-        cause = f"The gradient stops at `{event.name}`, after {last}."
+        step = "the comparison" if event.name in _COMPARISONS else f"`{event.name}`"
+        cause = f"The gradient stops at {step}, after {last}."
         if event.cuts and event.name in ("detach", "data"):
             return cause, f"Remove .{event.name} after {last}, {purpose}.", edits.without_detach
         if event.name in _STEPS or (event.cuts and not starved.connected):
-            return cause, f"Replace {event.name} after {last} with a differentiable step.", None
+            return cause, f"Replace {step} after {last} with a differentiable step.", None
     cause = "Their results do not reach the output, or reach it with a slope of zero."
     return cause, f"Check that forward passes on the result of {last}.", None
 
