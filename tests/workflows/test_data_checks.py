@@ -68,18 +68,30 @@ def test_strong_columns_are_no_leak(load):
     assert leaking(table) == leaking(table[table.target < 2]) == set()
 
 
-def test_leaks_in_pixels_inputs_and_tokens():
+def test_a_cause_with_a_few_equally_common_values_is_no_partial_leak():
+    age = np.tile([3, 5, 10, 15, 20, 25], 14)
+    table = pd.DataFrame({"age": age, "plot": np.arange(84) % 5, "target": 2.5 * age + noise(age)})
+    assert leaking(table) == set()
+
+
+def test_leaks_in_pixels_and_inputs():
     assert leaking((IMAGES[LABELS < 2], LABELS[LABELS < 2])) == set()
     marked = IMAGES.copy()
     marked[:, 0, 7, 1] = LABELS / 9
     assert leaking((marked, LABELS)) == {"pixel (0, 7, 1)"}
     one_hot = np.hstack([np.eye(10)[LABELS], IMAGES.reshape(-1, 64)])
     assert leaking((one_hot, LABELS)) == {f"input {i}" for i in range(10)}
+
+
+def test_a_leaking_word_is_quoted_only_among_the_rows(prepared):
     y, plain = LABELS[:300] % 2, texts(300, WORDS)
     assert leaking((plain, y)) == set()
     honest = np.where(noise(y) > np.where(y, 1.9, 0.3), " pleased", "")
     told = [f"{t}{h}{' refunded' * label}" for t, h, label in zip(plain, honest, y, strict=True)]
-    assert leaking((told, y)) == {"token 'refunded'"}
+    found = section(prepared((told, y), "bag:width=8"))
+    assert [each.title for each in found.findings] == ["A word gives the target away"]
+    assert found.body[0].contents == ["refunded"]
+    assert "refunded" not in str(found.without_rows())
 
 
 def test_the_error_without_a_leak_is_that_of_a_model_that_lacks_it(prepared):
@@ -123,6 +135,8 @@ def test_what_moved_is_named():
     assert moved(train, test) == []
     assert moved(train, test.assign(bmi=3 * test.bmi)) == ["column 'bmi'"]
     assert moved(train, test.assign(bp=test.bp.where(test.age > 0))) == ["column 'bp'"]
+    x, y = DIABETES.iloc[:, :10].to_numpy(), DIABETES.target.to_numpy()
+    assert moved((x[::2], y[::2]), (x[1::2] + 0.1 * np.eye(10)[4], y[1::2])) == ["input 4"]
     train, x, y = (IMAGES[:500], LABELS[:500]), IMAGES[500:], LABELS[500:]
     assert moved(train, (x, y)) == moved(train, (x + 1e-4 * noise(x), y)) == []
     assert moved(train, (1 - x, y))[0] == "brightness"

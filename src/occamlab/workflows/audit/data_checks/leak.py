@@ -11,7 +11,7 @@ from occamlab._core.fingerprints import first_equal_rows
 from occamlab._core.messages import counted
 from occamlab.data.encoding.tokens import UNKNOWN, Texts
 from occamlab.data.examples import Arrays, Split
-from occamlab.report.section import Finding
+from occamlab.report.section import Finding, Rows
 from occamlab.workflows.audit.checks import Check, Outcome
 from occamlab.workflows.audit.data_checks import variables as inputs
 from occamlab.workflows.audit.data_checks.leak_signs import Leak, Suspects
@@ -51,17 +51,23 @@ def run(problem: Problem) -> Outcome:
         without = "it" if len(names) == 1 else "them"
         detail += f" Without {without}, the test error is {problem.task.show(trial.test_error)}."
     named, is_one = inputs.in_words(names), len(names) == 1
+    remedy, found = f"Remove {named}", list(dict.fromkeys(each.name for each in leaking))
+    body = []
+    if isinstance(train.raw, Texts) and train.raw.vocabulary:  # only `Rows` may quote a text
+        words = dict(enumerate(train.raw.vocabulary.tokens, UNKNOWN + 1))
+        shown = [words.get(each.inputs[0], "any rare word") for each in leaking]
+        body = [Rows(shown, [f"{inputs.sentence(str(v))} gives the target away" for v in leaking])]
+        named = "a word" if is_one else counted(len(names), "word")
+        remedy = f"Remove the leaking word{'s' * (not is_one)}, shown with the page's rows"
     finding = Finding(
         "target-leak",
         "warning",
         inputs.sentence(f"{named} {'gives' if is_one else 'give'} the target away"),
         detail,
-        f"Remove {named}, unless known before the target is.",
+        f"{remedy}, unless known before the target is.",
     )
-    found = list(dict.fromkeys(each.name for each in leaking))
-    return Outcome(
-        [finding], {"inputs": found, **measured("error_without", trial.test_error, trial.reason)}
-    )
+    without_them = measured("error_without", trial.test_error, trial.reason)
+    return Outcome([finding], {"inputs": found, **without_them}, body=body)
 
 
 def find_leaks(train: Arrays) -> list[Leak]:
@@ -132,13 +138,10 @@ def _in_tokens(train: Arrays, tokens: np.ndarray, target: Target) -> list[Leak]:
     if not len(common):
         return []
     known, has = known[common], sparse.csc_array(has[:, common])
-    words = (
-        train.raw.vocabulary.tokens if isinstance(train.raw, Texts) and train.raw.vocabulary else ()
-    )
 
     def variable(i: int) -> Variable:
-        name = words[known[i] - 2] if words and known[i] > UNKNOWN else f"number {known[i]}"
-        return Variable("token", name, known[[i]], has[:, [i]].toarray()[:, 0].astype(float))
+        values = has[:, [i]].toarray()[:, 0].astype(float)
+        return Variable("token", str(known[i]), known[[i]], values)
 
     def without(variables: Sequence[Variable]) -> Any:
         return sparse.csr_array(

@@ -250,7 +250,8 @@ def _sure_rows(
     codes = _codes(variable.values)
     sizes = np.bincount(codes)
     is_filled = ~np.isnan(variable.values)
-    if is_filled.mean() > 0.9:  # the gaps may have been filled with one value
+    # The gaps may have been filled with one value. If the target is a number, that one stands out.
+    if is_filled.mean() > 0.9 and (target.is_class or np.sum(2 * sizes > sizes.max()) == 1):
         is_filled = codes != sizes.argmax()
     has_gaps = is_filled.mean() <= 0.9
     if has_gaps:

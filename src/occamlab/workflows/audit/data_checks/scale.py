@@ -10,7 +10,7 @@ from occamlab.models.reading.first_layer import first_layer
 from occamlab.report.section import Finding
 from occamlab.workflows.audit.checks import Check, Outcome
 from occamlab.workflows.audit.data_checks import variables as inputs
-from occamlab.workflows.audit.data_checks.variables import flat
+from occamlab.workflows.audit.data_checks.variables import figure, flat
 from occamlab.workflows.margins import clearly_above
 from occamlab.workflows.problem import Problem
 from occamlab.workflows.summaries import measured
@@ -51,7 +51,7 @@ def run(problem: Problem) -> Outcome:
     named = inputs.in_words(names) if names else "the pixels" if shares_scale else "the inputs"
     detail, gain = f"{misfit.words}, but first weights are drawn for a size near 1.", 0.0
     if before is not None and after is not None:
-        show, gain = problem.task.show, max(0.0, before.value - after.value)
+        show, gain = problem.task.show, before.value - after.value if helps else 0.0
         detail += f" Standardised, a short run's error went from {show(before)} to {show(after)}"
         detail += "." if helps else ": no clear gain with this training, though others may suffer."
     finding = Finding(
@@ -73,7 +73,7 @@ def find_misfit(x: np.ndarray, shares_scale: bool) -> Misfit | None:
     mean, spread, span = x.mean(0), x.std(0), np.ptp(x, axis=0)
     if not (varies := span > 0).any():
         return None
-    size, run = np.hypot(mean, spread), f"Values run from {x.min():.3g} to {x.max():.3g}"
+    size, run = np.hypot(mean, spread), f"Values run from {figure(x.min())} to {figure(x.max())}"
     offset = np.abs(mean) * varies / np.where(varies, spread, 1) * (np.abs(mean) > 3)
     # An input that is mostly at one value, as at the edge of an image, is rare and not small.
     is_dense = varies & ((x == np.median(x, axis=0)).mean(0) < 0.5)

@@ -18,7 +18,7 @@ from occamlab.training.batches import spread_rows
 from occamlab.workflows.audit.checks import Check, Outcome
 from occamlab.workflows.audit.data_checks import variables as inputs
 from occamlab.workflows.audit.data_checks.shares import chance
-from occamlab.workflows.audit.data_checks.variables import flat
+from occamlab.workflows.audit.data_checks.variables import figure, flat
 from occamlab.workflows.problem import Problem
 
 _FALSE_ALARMS = 2e-3
@@ -127,21 +127,21 @@ def _of_targets(train: Arrays, test: Arrays) -> Iterator[Events]:
 def _of_inputs(train: Arrays, test: Arrays) -> Iterator[Iterator[Events]]:
     if inputs.is_table(train):
         yield _of_columns(train, test)
-    else:
-        if len(places := inputs.real_places(train)):
-            pair = [flat(part)[:, places] for part in (train, test)]
-            is_image = inputs.is_image(train)
+        return
+    if len(places := inputs.real_places(train)):
+        pair = [flat(part)[:, places] for part in (train, test)]
+        is_image = inputs.is_image(train)
 
-            def name(i: int) -> str:
-                if is_image:
-                    return "the layout of the images"
-                return str(inputs.array_variable(train, places[i], np.zeros(0)))
+        def name(i: int) -> str:
+            if is_image:
+                return "the layout of the images"
+            return str(inputs.array_variable(train, places[i], np.zeros(0)))
 
-            if is_image or len(places) >= _WIDE:
-                yield _of_whole_rows(train, *pair)
-            yield iter([_numbers(*pair, name, share_scale=is_image or len(places) > 4 * _WIDE)])
-        if len(places := inputs.token_places(train)):
-            yield _of_tokens(train, *(flat(part)[:, places] for part in (train, test)))
+        if is_image or len(places) >= _WIDE:
+            yield _of_whole_rows(train, *pair)
+        yield iter([_numbers(*pair, name, share_scale=is_image or len(places) > 4 * _WIDE)])
+    if len(tokens := inputs.token_places(train)):
+        yield _of_tokens(train, *(flat(part)[:, tokens] for part in (train, test)))
 
 
 def _of_columns(train: Arrays, test: Arrays) -> Iterator[Events]:
@@ -228,7 +228,7 @@ def _numbers(
 
     def describe(i: int, _: int) -> tuple[str, str, str]:
         before, after = (
-            f"mean {x[:, i].mean():.3g}, spread {x[:, i].std():.3g}" for x in (one, other)
+            f"mean {figure(x[:, i].mean())}, spread {figure(x[:, i].std())}" for x in (one, other)
         )
         return name(i), before, after
 

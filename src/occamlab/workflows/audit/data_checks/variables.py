@@ -31,7 +31,7 @@ class Variable:
     is_category: bool = False
 
     def __str__(self) -> str:
-        return f"{self.noun} {self.name if self.noun in ('input', 'pixel') else quoted(self.name)}"
+        return f"{self.noun} {quoted(self.name) if self.noun == 'column' else self.name}"
 
 
 def arrays_of(problem: Problem) -> Split[Arrays]:
@@ -140,6 +140,15 @@ def in_words(names: list[str], most: int = 3) -> str:
     """
     shown = names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1:,} more"]
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
+def figure(value: float) -> str:
+    """Three digits, written out under a million.
+
+    >>> figure(4216.3), figure(0.81234)
+    ('4,220', '0.812')
+    """
+    return f"{float(f'{value:.3g}'):,g}"
 
 
 def sentence(text: str) -> str:
