@@ -53,6 +53,10 @@ def prepared(small_effort):
         (CANCER, lambda y: np.where(y == 0, noise(y), np.nan)),
         (CANCER, lambda y: y.where(noise(y) > 0)),
         (DIABETES, np.log),
+        (
+            DIABETES.assign(target=DIABETES.bmi + DIABETES.bp + DIABETES.s5),
+            lambda y: np.where(noise(y) > 0, 3 * y, 0),
+        ),
         (DIABETES, lambda y: y + 0.25 * y.std() * noise(y)),
         (DIABETES, lambda y: pd.qcut(y, 3, labels=["low", "middle", "high"])),
         (DIABETES, lambda y: y.where(noise(y) > 0, y.to_numpy()[::-1])),

@@ -157,6 +157,8 @@ class Suspects:
         target = self.target
         for variable in self.variables:
             is_filled = ~np.isnan(variable.values)
+            if has_filler := is_filled.all() and not (target.is_class or variable.is_category):
+                is_filled = _beside_filler(variable.values)
             if min(is_filled.sum(), (~is_filled).sum()) < max(_FEWEST_ROWS, len(is_filled) / 20):
                 continue
             if target.is_class:
@@ -172,7 +174,7 @@ class Suspects:
                 continue
             cells = replace(variable, values=variable.values[is_filled])
             is_close = (
-                not (target.is_class or cells.is_category)
+                not (target.is_class or cells.is_category or has_filler)
                 and part.relevance(cells.values[:, None])[0] > _TIGHT
             )
             if _is_copy(part, cells) or (is_close and is_filled.mean() < 0.8):
@@ -201,6 +203,12 @@ class Suspects:
 
 def _codes(values: np.ndarray) -> np.ndarray:
     return pd.factorize(values, use_na_sentinel=False)[0]
+
+
+def _beside_filler(values: np.ndarray) -> np.ndarray:
+    """Gaps may have been filled with one value, which is then far commoner than any other."""
+    sizes = np.bincount(codes := _codes(values))
+    return (codes != sizes.argmax()) | (np.sum(2 * sizes > sizes.max()) > 1)
 
 
 def _counts(target: Target, codes: np.ndarray) -> np.ndarray:
@@ -250,9 +258,8 @@ def _sure_rows(
     codes = _codes(variable.values)
     sizes = np.bincount(codes)
     is_filled = ~np.isnan(variable.values)
-    # The gaps may have been filled with one value. If the target is a number, that one stands out.
-    if is_filled.mean() > 0.9 and (target.is_class or np.sum(2 * sizes > sizes.max()) == 1):
-        is_filled = codes != sizes.argmax()
+    if is_filled.mean() > 0.9:
+        is_filled = codes != sizes.argmax() if target.is_class else _beside_filler(variable.values)
     has_gaps = is_filled.mean() <= 0.9
     if has_gaps:
         yield is_filled, losses[is_filled].sum()
