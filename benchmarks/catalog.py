@@ -58,6 +58,7 @@ BENCHMARKS = {
         "suspects {data} --store {out}/cleanlab", 14, "benchmarks.md#wrong-labels"
     ),
     "certificate": Benchmark("certificate {data}", 2, "benchmarks.md#the-certificate", timed=False),
+    "faults": Benchmark("faults {data}", 9, "benchmarks.md#planted-faults", timed=False),
     "accuracy": Benchmark("accuracy {data}", 20, "benchmarks.md#accuracy-on-tables"),
     "pipeline": Benchmark("pipeline", 12, "benchmarks.md#large-data-sets", timed=False),
     "fine-tuning": Benchmark("fine_tuning {data}", 5, "benchmarks.md#fine-tuning", timed=False),
