@@ -38,6 +38,7 @@ _FOLDS, _MOST_FOLDS_USED = 5, 3
 _FEWEST_LABELS, _ENOUGH_LABELS, _MOST_LABELS = 3, 500, 5000  # held out
 _RESERVE_FOLDS = 50  # so few rows are not missed
 _COSTLY = 3e10  # multiply-adds in a run's forward passes; past it, one fold must do
+_OVERTRAINING_EPOCHS = 35  # more than the thorough effort's usual
 _FITS = 0.9  # of the log loss of guessing
 _FEWEST_RECORDS, _MOST_RECORDS = 5, 20
 _FLATTERED = (
@@ -80,9 +81,10 @@ def run_length(
         return whole_number("steps", steps, 1, MAX_STEPS), False
     usual_epochs, fewest_steps = usual
     steps = max(fewest_steps, steps_for(usual_epochs, len(train), batch_size))
-    # Images and long texts are costly to rehearse, and their errors go on falling.
-    is_long_text = train.kind == "text" and steps > fewest_steps
-    return steps, not (is_long_text or train.kind in ("image", "image folder"))
+    # Many images and long texts are costly to rehearse, and their errors go on falling.
+    if train.kind in ("image", "image folder"):
+        return steps, steps * batch_size > _OVERTRAINING_EPOCHS * len(train)
+    return steps, train.kind != "text" or steps == fewest_steps
 
 
 @dataclass

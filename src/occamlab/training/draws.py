@@ -21,11 +21,11 @@ def fit_draw(
     """`fit` the draw that `settings.seed` names, on the network's device."""
     # One thread keeps the order of every sum, whatever the machine's setting.
     with single_threaded(), torch.inference_mode(False), using(network.device):
-        module = moved(_without_borrowed_statistics(network.draw(settings.seed)), network.device)
+        module = moved(without_borrowed_statistics(network.draw(settings.seed)), network.device)
         return module, fit(module, optimizer, train, settings, runner=network.runner, **options)
 
 
-def _without_borrowed_statistics(module: nn.Module) -> nn.Module:
+def without_borrowed_statistics(module: nn.Module) -> nn.Module:
     """A draw gives every BatchNorm statistics, which training would outdate unless they move."""
     for layer in module.modules():
         if not isinstance(layer, BatchNorm):

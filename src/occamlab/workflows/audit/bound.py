@@ -7,7 +7,7 @@ from occamlab.report.section import Block, Finding, Section, Table
 from occamlab.workflows.bounding import DELTA, Bound, audit_bound, evidence_facts
 from occamlab.workflows.margins import clearly_above
 from occamlab.workflows.problem import Problem
-from occamlab.workflows.trial import full_trial
+from occamlab.workflows.trial import forecast_trial
 
 _NODES = (
     "Nodes of one graph are not: they share neighbours, the model sees the test nodes' features, "
@@ -17,7 +17,7 @@ _NODES = (
 
 def section(problem: Problem) -> Section:
     bound, train = audit_bound(problem), problem.split.train
-    finding, caveat = bound_finding(bound, full_trial(problem).test_error), ""
+    finding, caveat = bound_finding(bound, forecast_trial(problem).test_error), ""
     if train.kind == "graph" or train.group or train.time:
         why_not = _NODES if train.kind == "graph" else "Rows in groups or in time are not."
         caveat = f"It assumes independent rows. {why_not} So it is only a score for ranking models."

@@ -36,8 +36,8 @@ class Rival:
 def rivals(problem: Problem) -> list[Rival]:
     """The most telling first. The audited run must have succeeded."""
     own = forecast_trial(problem)
-    if not _beaten(problem, own, np.zeros(own.test_rows)):
-        return []  # not even a perfect model could show itself better
+    if not _beaten(problem, own, np.zeros(own.test_rows)):  # not even by a perfect model
+        return [] if problem.trainer else _by_kernel(problem)
     if not problem.trainer:
         return sorted(_by_kernel(problem) + _other_models(problem, own), key=lambda r: r.error)
     ours = replace(problem, trainer=None, has_default_model=False)
@@ -52,18 +52,20 @@ def rivals(problem: Problem) -> list[Rival]:
 def _by_kernel(problem: Problem) -> list[Rival]:
     """Where the infinitely wide network does better, this one is too narrow or badly trained."""
     own, fit, expected = forecast_trial(problem), kernel_fit(problem), forecast(problem)
-    if isinstance(fit, str) or trains_table(problem) or problem.split.test_origin != "random":
-        return []  # left-out training rows say nothing of a test set from elsewhere
+    if isinstance(fit, str) or trains_table(problem) or "latest" in problem.split.test_origin:
+        return []  # left-out training rows say nothing of later ones
     assert expected
     assert own.plan
-    if not (clearly_above(expected, fit.error) and _matters(problem, fit.error.value)):
+    assert own.test_error
+    if not (clearly_above(own.test_error, fit.error) and _matters(problem, fit.error.value)):
         return []
     wide = "the same layers at infinite width", fit.error.value
     if own.train_error is not None and own.train_error < fit.error.value:
         step = "It overfits: try weight decay, dropout or augmentation, and audit again."
         return [Rival("training", *wide, step)]
     if own.plan.steps < own.plan.wanted:
-        return []  # a run that was cut short cannot tell width from length
+        step = "Widen its layers or train for longer. An audit with more effort tells which."
+        return [Rival("architecture", *wide, step)]
     steps = _LONGER * own.plan.steps
     longer = planned_trial(problem, replace(own.plan, steps=steps, wanted=steps), *problem.split)
     if longer.test_error and longer.test_error.value < (expected.value + fit.error.value) / 2:

@@ -27,12 +27,15 @@ _FAULTS = {
     "chaotic-init": ("architecture", "Its initialisation holds it back"),
     "dead-units": ("architecture", _BROKEN),
 }
+_WORTH_COLLECTING, _MOSTLY_NOISE = 0.8, 0.5  # of the forecast error
 _SOLVED = 0.01  # of a constant answer's error
 
 
 def section(problem: Problem) -> Section:
     checks = (kept(part.section)(problem) for part in (data_checks, model_checks, labels))
     warnings = {f.key: f for part in checks for f in part.findings if f.tone == "warning"}
+    if "input-scale" in warnings and not warnings["input-scale"].gain:
+        del warnings["input-scale"]  # worth mending, but not what holds it back
     fault = next((warnings[key] for key in _FAULTS if key in warnings), None)
     better = [] if fault or not forecast(problem) else rivals(problem)
     if fault:
@@ -61,7 +64,7 @@ _LABELS = {
     "kernel": "The same layers at infinite width",
     "trained": "This model, trained",
     "ten_times_the_rows": "This model, on ten times the rows",
-    "floor": "The best possible, roughly",
+    "floor": "Noise in the labels, roughly",
 }
 
 
@@ -70,8 +73,10 @@ def _errors(problem: Problem) -> dict[str, float | None]:
     more = found.at(10 * found.rows) if found and not found.doubt else None
     kernel = None if isinstance(fit, str) else fit.error
     errors = constant, linear.error if linear else None, kernel, forecast(problem), more
-    pairs = zip(_LABELS, (*errors, labels.noise_floor(problem)), strict=True)
-    return {key: error.value if error else None for key, error in pairs}
+    values = [error.value if error else None for error in errors]
+    floor = labels.noise_floor(problem)  # which cannot be above an error that was reached
+    least = min(value for value in (*values, floor.value) if value is not None) if floor else None
+    return dict(zip(_LABELS, (*values, least), strict=True))
 
 
 def _from_gaps(problem: Problem, better: Sequence[Rival], noise: Finding | None) -> Finding:
@@ -106,21 +111,21 @@ def _from_gaps(problem: Problem, better: Sequence[Rival], noise: Finding | None)
             "verdict-none", "good", "Little holds it back", detail, "Train it, and use it."
         )
     alike = "No other model or training that was tried did clearly better"
-    if found.state == "falling":
-        twice, ten = (show(found.at(factor * found.rows).value) for factor in (2, 10))
-        detail = f"{alike}, but ten times the rows should take the error from {now} to about {ten}."
-        step = f"Collect more rows: twice as many should give about {twice}."
-        return Finding("verdict-data", "neutral", "The amount of data holds it back", detail, step)
-    if found.state == "flat":
-        detail = f"{alike} than {now}, and more rows would help little."
+    if found.doubt:
+        step = "Audit again with more rows, or with inputs that tell more about the label."
+        title = "The data has too few rows, or too little signal"
+        return Finding("verdict-data", "neutral", title, f"{found.doubt} {alike}.", step)
+    twice, ten = (found.at(factor * found.rows).value for factor in (2, 10))
+    more = f"ten times the rows should take the error from {now} to about {show(ten)}"
+    if found.state == "falling" and ten < _WORTH_COLLECTING * expected.value:
+        step = f"Collect more rows: twice as many should give about {show(twice)}."
+        title = "The amount of data holds it back"
+        return Finding("verdict-data", "neutral", title, f"{alike}, but {more}.", step)
+    detail = f"{alike}, and more rows would help little: {more}."
+    if (floor := labels.noise_floor(problem)) and floor.value >= _MOSTLY_NOISE * expected.value:
         step = "Add inputs that tell more about the label, or check how the labels were made."
-        return Finding(
-            "verdict-labels",
-            "neutral",
-            "The labels are only partly predictable from these inputs",
-            detail,
-            step,
-        )
-    step = "Audit again with more rows, or with inputs that tell more about the label."
-    title = "The data has too few rows, or too little signal"
-    return Finding("verdict-data", "neutral", title, f"{found.doubt} {alike}.", step)
+        title = "The labels are only partly predictable from these inputs"
+        return Finding("verdict-labels", "neutral", title, detail, step)
+    step = "Try another kind of model, or a pretrained one: the labels do not look noisy."
+    title = "The architecture is the likeliest limit"
+    return Finding("verdict-architecture", "neutral", title, detail, step)

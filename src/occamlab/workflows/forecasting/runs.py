@@ -15,7 +15,7 @@ from occamlab.models.running.devices import CPU, using
 from occamlab.models.running.threads import single_threaded
 from occamlab.models.zoo.tables import TableNetwork
 from occamlab.training.courses import Course, run_length
-from occamlab.training.draws import _without_borrowed_statistics
+from occamlab.training.draws import without_borrowed_statistics
 from occamlab.training.settings import Settings
 from occamlab.training.tables.course import TableCourse, table_settings
 from occamlab.workflows.effort import EFFORTS
@@ -85,7 +85,7 @@ def follow(plan: Plan, problem: Problem, train: Examples) -> tuple[nn.Module, Ta
     watched = train.subset(np.arange(min(2, len(train))))  # a course's records are not wanted
 
     def build() -> nn.Module:
-        return _without_borrowed_statistics(network.draw(problem.seed))
+        return without_borrowed_statistics(network.draw(problem.seed))
 
     with single_threaded(), torch.inference_mode(False), using(network.device):
         if plan.is_table:
