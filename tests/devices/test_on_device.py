@@ -250,7 +250,7 @@ def test_the_commands(device, tmp_path, monkeypatch):
     )
     audited, saved = run("audit --effort quick"), run("features --checkpoint weights.pt")
     assert audited["training"]["test_error"] is not None
-    for summary in (audited, saved):
+    for summary in (run("audit --effort quick --checkpoint weights.pt"), saved):
         assert summary["features"]["before"]["kappa_cka"] is not None
         assert summary["run"]["device"].startswith(kind)
         assert f"--device {device}" in summary["run"]["command"]

@@ -164,4 +164,4 @@ def test_the_whole_audit_names_the_trainer_and_runs_it_once(tmp_path, theory_eff
     for section in ("training", "features"):
         assert summary[section]["test_error"] == pytest.approx(np.mean(test.y != 2))
     assert "own.py:fit" in summary["features"]["notes"][0]
-    assert "Trained by own.py:fit" in str(report)
+    assert "trained by own.py:fit" in str(report)

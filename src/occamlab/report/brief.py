@@ -7,7 +7,7 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
 from occamlab._core.messages import counted
-from occamlab.report.opening import Opening, data_in_words
+from occamlab.report.opening import Opening, data_in_words, subject
 from occamlab.report.section import Summary
 
 _MOST_LINES = 22  # the command adds a blank line and the page's path, which may take two
@@ -49,7 +49,7 @@ class Brief:
 
     def _parts(self) -> Iterator[_Part]:
         opening, data = self.opening, self.summary["data"]
-        yield _Part(f"{self.summary['model']['description']} on {data['name']}", 1, 5)
+        yield _Part(subject(self.summary), 1, 5)
         yield _Part(data_in_words(data), 1, 5)
         yield _GAP
         yield _Part(opening.verdict["title"], 2, 0, "bold")

@@ -61,6 +61,16 @@ def _error_printer(summary: Summary) -> Callable[[float], str]:
     return (Regression((), (), ()) if summary["data"].get("targets") else Classification()).show
 
 
+def subject(summary: Summary) -> str:
+    """The model that the forecast is for, its data, and any trainer of the user's."""
+    run = summary.get("training") or {}
+    model = (
+        "the table model" if run.get("optimizer") == "table" else summary["model"]["description"]
+    )
+    trainer = f", trained by {run['trainer']}" if run.get("trainer") else ""
+    return f"{model} on {summary['data']['name']}{trainer}"
+
+
 def data_in_words(data: Summary) -> str:
     """It names the column to predict, which may have been guessed."""
     unit = "tokens" if data.get("kind") == "tokens" else "features"

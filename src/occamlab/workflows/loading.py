@@ -26,11 +26,9 @@ def load(
             read from there, with the same results.
     """
     place = as_path("path", path)
-    if not os.path.exists(place):
-        raise InputError(f"There is no file or folder {place}.")
-    holds_counts = place.is_dir() and any(any(place.glob(name)) for name in _COUNTS)
+    holds_counts = os.path.isdir(place) and any(any(place.glob(name)) for name in _COUNTS)
     names = (*TRAINING.names, "checkpoint.pt")
-    if place.name in names or (not holds_counts and any((place / n).exists() for n in names)):
+    if place.name in names or (not holds_counts and any(os.path.exists(place / n) for n in names)):
         from occamlab.workflows.predict.opening import open_run
 
         return open_run(place, model)

@@ -8,10 +8,10 @@ from typing import Any
 from occamlab._core.errors import InputError
 from occamlab.models import Gaussian
 from occamlab.models.running.devices import CPU, Device, checked_device
+from occamlab.report.opening import subject
 from occamlab.report.reports import Report
 from occamlab.report.result_files import AUDIT
 from occamlab.report.section import Section
-from occamlab.workflows import inputs
 from occamlab.workflows.audit import (
     bound,
     certificate,
@@ -31,7 +31,6 @@ from occamlab.workflows.audit.data_checks import section as data_checks
 from occamlab.workflows.audit.keys import has_theory
 from occamlab.workflows.audit.model_checks import section as model_checks
 from occamlab.workflows.effort import Effort, checked_effort
-from occamlab.workflows.forecasting.runs import trains_table
 from occamlab.workflows.problem import Problem, kept
 from occamlab.workflows.restoring import open_checkpoint
 from occamlab.workflows.saved_model import Standardization
@@ -167,9 +166,7 @@ def audit_report(problem: Problem, command: str, *, rows: bool = True) -> Report
     sections = [_section(measure, problem) for measure in SECTIONS]
     sections = [section if rows else section.without_rows() for section in sections]
     run = run_summary(problem.seed, problem.device, command=command, effort=problem.effort.name)
-    title = inputs.title(problem)
-    if problem.has_default_model and trains_table(problem):
-        title = f"the table model on {problem.split.train.name}"
+    title = subject({key: value for part in sections for key, value in part.summary.items()})
     return Report(AUDIT, title, sections, run)
 
 

@@ -10,14 +10,15 @@ from typing import Any, Literal
 import numpy as np
 
 from occamlab._core.errors import InputError
+from occamlab.training.batches import spread_rows
 from occamlab.workflows.forecasting.forecast import baselines, forecast
 from occamlab.workflows.forecasting.runs import trains_table
 from occamlab.workflows.kernel_fit import kernel_fit
-from occamlab.workflows.margins import clearly_above
 from occamlab.workflows.problem import Problem
 from occamlab.workflows.trial import Trial, forecast_plan, forecast_trial, planned_trial
 
 _STANDARD_ERRORS = 2.5  # several rivals are tried
+_KERNEL_STANDARD_ERRORS, _KERNEL_TEST_ROWS = 2, 1000
 _MATTERS, _LEAST_POINTS = 0.1, 0.005  # of the error; and for classes, of the rows
 _LONGER, _RIVAL_SHARE = 3, 0.6
 _NAMES = {None: "table model", "cnn": "built-in cnn", "bag": "built-in bag of words"}
@@ -52,12 +53,16 @@ def rivals(problem: Problem) -> list[Rival]:
 def _by_kernel(problem: Problem) -> list[Rival]:
     """Where the infinitely wide network does better, this one is too narrow or badly trained."""
     own, fit, expected = forecast_trial(problem), kernel_fit(problem), forecast(problem)
-    if isinstance(fit, str) or trains_table(problem) or "latest" in problem.split.test_origin:
-        return []  # left-out training rows say nothing of later ones
+    if isinstance(fit, str) or trains_table(problem) or not _matters(problem, fit.error.value):
+        return []
     assert expected
     assert own.plan
-    assert own.test_error
-    if not (clearly_above(own.test_error, fit.error) and _matters(problem, fit.error.value)):
+    # Its left-out training rows are one piece of evidence, and the run's own test rows another.
+    test = problem.split.test
+    x, y = test.take(spread_rows(len(test), own.test_rows)[:_KERNEL_TEST_ROWS])
+    errors = fit.task.row_errors(fit.predict(x), y).astype(float)
+    gains = _row_errors(own)[: len(y)] - errors
+    if gains.mean() <= _KERNEL_STANDARD_ERRORS * gains.std() / math.sqrt(len(y)):
         return []
     wide = "the same layers at infinite width", fit.error.value
     if own.train_error is not None and own.train_error < fit.error.value:

@@ -98,7 +98,9 @@ def find_moves(train: Arrays, test: Arrays) -> list[Move]:
         for events in kind:
             effects = _effects(events, np.minimum(events.rows, most), _FALSE_ALARMS / max(1, tests))
             for i in np.flatnonzero(effects.any(1)):
-                found.append((effects[i].max(), Move(*events.describe(i, effects[i].argmax()))))
+                found.append(
+                    (effects[i].max(), Move(*events.describe(int(i), effects[i].argmax())))
+                )
         for _, move in sorted(found, key=lambda each: -each[0]):
             moves.setdefault(move.name, move)
     return list(moves.values())
@@ -119,7 +121,8 @@ def _effects(events: Events, rows: np.ndarray, level: float) -> np.ndarray:
 def _of_targets(train: Arrays, test: Arrays) -> Iterator[Events]:
     if train.targets:
         names = [f"the target {quoted(name)}" for name in train.targets]
-        yield _numbers(*(p.y.reshape(len(p), -1) for p in (train, test)), names.__getitem__)
+        one, other = (part.y.reshape(len(part), -1) for part in (train, test))
+        yield _numbers(one, other, names.__getitem__)
     else:
         yield from _categories(train.y, test.y, "the shares of the classes", train.classes)
 
@@ -139,7 +142,9 @@ def _of_inputs(train: Arrays, test: Arrays) -> Iterator[Iterator[Events]]:
 
         if is_image or len(places) >= _WIDE:
             yield _of_whole_rows(train, *pair)
-        yield iter([_numbers(*pair, name, share_scale=is_image or len(places) > 4 * _WIDE)])
+        yield iter(
+            [_numbers(pair[0], pair[1], name, share_scale=is_image or len(places) > 4 * _WIDE)]
+        )
     if len(tokens := inputs.token_places(train)):
         yield _of_tokens(train, *(flat(part)[:, tokens] for part in (train, test)))
 
@@ -148,7 +153,7 @@ def _of_columns(train: Arrays, test: Arrays) -> Iterator[Events]:
     both = (inputs.table_variables(part, np.arange(len(part))) for part in (train, test))
     for one, other in zip(*both, strict=True):
         gaps = [np.isnan(each.values) for each in (one, other)]
-        yield _flags(*gaps, str(one), "missing")
+        yield _flags(gaps[0], gaps[1], str(one), "missing")
         known = one.values[~gaps[0]], other.values[~gaps[1]]
         if min(map(len, known)) < _FEWEST_ROWS:
             continue
@@ -178,7 +183,7 @@ def _of_whole_rows(train: Arrays, one: np.ndarray, other: np.ndarray) -> Iterato
     pair = [measures(x)[:, : len(names)] for x in (one, other)]
     # Rows that were each normalised differ in these by rounding alone.
     floor = 0.1 * np.where(np.arange(len(names)) == 2, 1, pair[0][:, 1].mean())
-    yield _numbers(*pair, names.__getitem__, floor=floor)
+    yield _numbers(pair[0], pair[1], names.__getitem__, floor=floor)
 
 
 def _of_tokens(train: Arrays, one: np.ndarray, other: np.ndarray) -> Iterator[Events]:
