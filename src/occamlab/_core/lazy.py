@@ -1,11 +1,13 @@
 """A package's names that load on first use."""
 
 import ast
+import random
 import sys
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from inspect import getsource
+from types import ModuleType
 from typing import Any
 
 
@@ -28,10 +30,21 @@ def lazy_names(package: str) -> tuple[Callable[[str], Any], Callable[[], list[st
         if home is None:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         if home == package:
-            return import_module(f"{package}.{name}")
-        return getattr(import_module(home), name)
+            return _imported(f"{package}.{name}")
+        return getattr(_imported(home), name)
 
     def names() -> list[str]:
         return sorted({*module.__all__, *(name for name in vars(module) if name.endswith("__"))})
 
     return load, names
+
+
+def _imported(name: str) -> ModuleType:
+    """Rich draws from `random` as it is imported, which may be after the caller has seeded that."""
+    if name in sys.modules:
+        return import_module(name)
+    state = random.getstate()
+    try:
+        return import_module(name)
+    finally:
+        random.setstate(state)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import rich.style  # noqa: F401  (now, or scikit-learn's import of it draws from `random` mid-call)
 from scipy.special import expit
 
 from occamlab._core.arguments import seed_number, whole_number
