@@ -36,6 +36,8 @@ def python_call(function: str, given: dict[str, Any], **options: Any) -> str:
     >>> import numpy as np
     >>> python_call("audit", {"model": "mlp", "data": object()}, test=None, seed=np.int64(1))
     "occamlab.audit('mlp', data, seed=1)"
+    >>> python_call("audit", {"model": "mlp", "data": "a.csv"}, group=["Ann", "Ann", "Bo"])
+    "occamlab.audit('mlp', 'a.csv', group=group)"
     """
     words = [_spelled(value, name) for name, value in given.items()]
     for name, value in options.items():
@@ -52,4 +54,5 @@ def _spelled(value: Any, name: str) -> str:
     if isinstance(value, Integral):
         return str(value)
     are_names = isinstance(value, list | tuple) and all(isinstance(one, str) for one in value)
-    return repr(value) if are_names else name
+    is_per_row = name in ("data", "test", "group", "time")  # which a report must not quote
+    return repr(value) if are_names and not is_per_row else name
