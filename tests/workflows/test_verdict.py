@@ -35,3 +35,25 @@ def test_the_verdict_names_the_planted_cause(model, x, y, trainer, cause, words)
     (finding,) = section.findings
     assert (finding.key, section.summary["verdict"]["cause"]) == (f"verdict-{cause}", cause)
     assert words in finding.detail
+
+
+def verdict_of(model, x, y, effort):
+    problem = audit_problem(model, (x, y), test=None, seed=0, device="cpu", effort=effort)
+    return verdict.section(problem).summary["verdict"]
+
+
+@pytest.mark.parametrize(
+    ("x", "y"),
+    [(X[:12] + 5 * SIDE[:12, None], SIDE[:12]), (X[:200], np.arange(200) < 2)],
+    ids=["two test rows", "the rare class is never predicted"],
+)
+def test_no_mistakes_by_luck_do_not_clear_the_model(x, y, small_effort):
+    found = verdict_of("mlp:depth=1", x, y, small_effort)
+    assert (found["errors"]["trained"], found["cause"]) == (0, "data")
+
+
+def test_a_linear_layer_that_loses_to_a_linear_model_is_badly_trained(small_effort):
+    x = X[:400, :1] + 0.02 * X[:400]  # what tells the classes apart is a narrow direction
+    found = verdict_of("perceptron", x, x[:, 1] > x[:, 2], small_effort)
+    assert found["better"]
+    assert found["cause"] == "training"

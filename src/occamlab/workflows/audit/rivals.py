@@ -21,6 +21,7 @@ _STANDARD_ERRORS = 2.5  # several rivals are tried
 _KERNEL_STANDARD_ERRORS, _KERNEL_TEST_ROWS = 2, 1000
 _MATTERS, _LEAST_POINTS = 0.1, 0.005  # of the error; and for classes, of the rows
 _LONGER, _RIVAL_SHARE = 3, 0.6
+_SOLVE = "It is one linear layer, so fit it by ridge regression, as scikit-learn does."
 _NAMES = {None: "table model", "cnn": "built-in cnn", "bag": "built-in bag of words"}
 
 
@@ -60,30 +61,44 @@ def _by_kernel(problem: Problem) -> list[Rival]:
     # Its left-out training rows are one piece of evidence, and the run's own test rows another.
     test = problem.split.test
     x, y = test.take(spread_rows(len(test), own.test_rows)[:_KERNEL_TEST_ROWS])
-    errors = fit.task.row_errors(fit.predict(x), y).astype(float)
+    try:
+        errors = fit.task.row_errors(fit.predict(x), y).astype(float)
+    except InputError:  # test rows that the kernel cannot take
+        return []
     gains = _row_errors(own)[: len(y)] - errors
     if gains.mean() <= _KERNEL_STANDARD_ERRORS * gains.std() / math.sqrt(len(y)):
         return []
     wide = "the same layers at infinite width", fit.error.value
+    exact = Rival("training", "the same layer, solved exactly", fit.error.value, _SOLVE)
     if own.train_error is not None and own.train_error < fit.error.value:
         step = "It overfits: try weight decay, dropout or augmentation, and audit again."
         return [Rival("training", *wide, step)]
     if own.plan.steps < own.plan.wanted:
         step = "Widen its layers or train for longer. An audit with more effort tells which."
-        return [Rival("architecture", *wide, step)]
+        return [exact if _is_linear(problem) else Rival("architecture", *wide, step)]
     steps = _LONGER * own.plan.steps
     longer = planned_trial(problem, replace(own.plan, steps=steps, wanted=steps), *problem.split)
     if longer.test_error and longer.test_error.value < (expected.value + fit.error.value) / 2:
         step = f"Train for longer: --steps {steps} in occamlab train."
         return [Rival("training", f"a run {_LONGER} times as long", longer.test_error.value, step)]
-    return [Rival("architecture", *wide, "Make its layers wider; longer training does not help.")]
+    step = "Make its layers wider; longer training does not help."
+    return [exact if _is_linear(problem) else Rival("architecture", *wide, step)]
+
+
+def _is_linear(problem: Problem) -> bool:
+    """As a head alone is. Its kernel and the linear baseline are then itself, fitted otherwise."""
+    return [layer.activation for layer in problem.full_network.mlp or ()] == ["identity"]
 
 
 def _other_models(problem: Problem, own: Trial) -> list[Rival]:
     found, linear = [], baselines(problem)[1]
     if linear and _beaten(problem, own, linear.row_errors):
         step = f"Use {linear.name}, or start again from a simpler network."
-        found.append(Rival("architecture", linear.name, linear.error.value, step))
+        rival = Rival("architecture", linear.name, linear.error.value, step)
+        if _is_linear(problem):
+            step = f"It is one linear layer, so fit it by {linear.name}, as scikit-learn does."
+            rival = replace(rival, cause="training", step=step)
+        found.append(rival)
     for model in _usual_models(problem):
         options: dict[str, Any] = {
             "seed": problem.seed,

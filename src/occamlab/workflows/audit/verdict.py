@@ -105,8 +105,9 @@ def _from_gaps(problem: Problem, better: Sequence[Rival], noise: Finding | None)
         detail = f"Its error is {now}, against {show(best.error)} for {best.name}."
         key = "verdict-training" if best.cause == "training" else "verdict-architecture"
         return Finding(key, "neutral", f"The {best.cause} holds it back", detail, best.step)
-    if expected.value <= _SOLVED * baselines(problem)[0].value:
-        detail = f"Its error is {now}, and no check found a fault."
+    constant = baselines(problem)[0].value
+    if expected.value <= _SOLVED * constant and not found.unproven:
+        detail = f"Its error is {now}, against {show(constant)} for a constant answer."
         return Finding(
             "verdict-none", "good", "Little holds it back", detail, "Train it, and use it."
         )
@@ -121,7 +122,8 @@ def _from_gaps(problem: Problem, better: Sequence[Rival], noise: Finding | None)
         step = f"Collect more rows: twice as many should give about {show(twice)}."
         title = "The amount of data holds it back"
         return Finding("verdict-data", "neutral", title, f"{alike}, but {more}.", step)
-    detail = f"{alike}, and more rows would help little: {more}."
+    little = "only a little" if found.state == "falling" else "little"
+    detail = f"{alike}, and more rows would help {little}: {more}."
     if (floor := labels.noise_floor(problem)) and floor.value >= _MOSTLY_NOISE * expected.value:
         step = "Add inputs that tell more about the label, or check how the labels were made."
         title = "The labels are only partly predictable from these inputs"

@@ -10,6 +10,7 @@ import numpy as np
 from occamlab._core.arguments import real_number
 from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
+from occamlab._core.messages import counted
 from occamlab._core.seeds import generator
 from occamlab.data.tasks import Regression, Task
 from occamlab.report.curve_plot import curve_figure
@@ -86,14 +87,22 @@ class LearningCurve:
         """Whether more rows will lower the error. If "unknown", the curve cannot be extended."""
         return "unknown" if self.doubt else "falling" if self._is_falling() else "flat"
 
+    @property
+    def unproven(self) -> str | None:
+        """Why the held-out rows do not show that the model has learned anything, or None."""
+        anchor, constant = self.found.anchor, self.found.constant
+        if anchor.tested < _FEWEST_TESTED:
+            return f"Only {counted(anchor.tested, 'row')} could be held out."
+        if constant.value - anchor.error.value <= (anchor.error.stderr or 0):
+            return "The trained model does not yet beat a constant answer."
+        return None
+
     @cached_property
     def doubt(self) -> str | None:
         """Why the curve cannot be extended, or None."""
-        anchor, constant = self.found.anchor, self.found.constant
-        if anchor.tested < _FEWEST_TESTED:
-            return f"Only {anchor.tested:,} rows could be held out."
-        if constant.value - anchor.error.value <= (anchor.error.stderr or 0):
-            return "The trained model does not yet beat a constant answer."
+        anchor = self.found.anchor
+        if self.unproven:
+            return self.unproven
         if not (self.found.smaller or self.found.kernel):
             return "The error could be measured at one number of rows only."
         if anchor.error.value and anchor.rows < _FEWEST_FLAT and not self._is_falling():
