@@ -95,7 +95,8 @@ def test_the_terminal_text_has_no_markup_or_control_characters(report):
 
 
 def test_no_cell_of_an_input_is_saved_without_rows(small_effort, tmp_path):
-    table = pd.DataFrame({"a": 7770001 + np.arange(40.0) % 9, "y": np.arange(40) % 2})
+    row = np.arange(200)
+    table = pd.DataFrame({"a": 7770001.0 + row % 9, "y": (row % 9 > 4) ^ (row < 20)})  # 20 to show
     saved = {}
     for rows in (True, False):
         audit = ol.audit(

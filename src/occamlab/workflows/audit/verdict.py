@@ -115,6 +115,8 @@ def _from_gaps(problem: Problem, better: Sequence[Rival], noise: Finding | None)
     if found.doubt:
         step = "Audit again with more rows, or with inputs that tell more about the label."
         title = "The data has too few rows, or too little signal"
+        if expected.high < baselines(problem)[0].value:
+            title = "It learns, but more rows are needed to tell what limits it"
         return Finding("verdict-data", "neutral", title, f"{found.doubt} {alike}.", step)
     twice, ten = (found.at(factor * found.rows).value for factor in (2, 10))
     more = f"ten times the rows should take the error from {now} to about {show(ten)}"
