@@ -11,13 +11,6 @@ from occamlab.report.result_files import AUDIT, SUSPECT_ROWS
 from occamlab.workflows.audit.keys import ANY_WARNING, has_theory, require_findable
 from occamlab.workflows.effort import checked_effort
 
-Trainer = Annotated[
-    str | None,
-    typer.Option(
-        metavar="FILE.py:FUNCTION",
-        help="Your own training code, a function of (module, x, y), in place of the short run.",
-    ),
-]
 FailOn = Annotated[
     list[str] | None,
     typer.Option(
@@ -45,7 +38,7 @@ def audit(
     time: flags.Time = None,
     sigma_w: flags.SigmaW = None,
     sigma_b: flags.SigmaB = None,
-    trainer: Trainer = None,
+    trainer: flags.Trainer = None,
     checkpoint: flags.Checkpoint = None,
     mean: flags.Mean = None,
     std: flags.Std = None,

@@ -9,7 +9,6 @@ from typing import Annotated
 import typer
 
 from occamlab.cli import flags, shared
-from occamlab.cli.audit import Trainer
 from occamlab.report.result_files import COMPARISON
 
 _UNSET: Sequence[float | None] = [None]
@@ -57,7 +56,7 @@ def compare(
     time: flags.Time = None,
     m: Rows = None,
     train: Train = False,
-    trainer: Trainer = None,
+    trainer: flags.Trainer = None,
     effort: flags.Effort = "standard",
     seed: flags.Seed = 0,
     device: flags.Device = None,

@@ -45,6 +45,13 @@ Time = Annotated[
     str | None,
     typer.Option(metavar="COLUMN", help="Test on the latest rows, by these dates or numbers."),
 ]
+Trainer = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE.py:FUNCTION",
+        help="Your own training code, a function of (module, x, y), in place of the short run.",
+    ),
+]
 Text = Annotated[
     str | None,
     typer.Option(

@@ -58,6 +58,10 @@ class Task(ABC):
         """What a model learns, from a data set's `y`."""
         return y
 
+    def in_own_unit(self) -> Self:
+        """The task of a model whose outputs are in the targets' unit, if they have one."""
+        return self
+
     def loss_name(self, loss: Any = None) -> str:
         """The name that `loss` takes, from any that a user may give. By default, the log loss."""
         loss = next(iter(self.losses)) if loss is None else loss
@@ -266,7 +270,6 @@ class Regression(Task):
         return cls(names, tuple(columns.mean(0).tolist()), tuple(spread.tolist()))
 
     def in_own_unit(self) -> Self:
-        """The task of a model whose outputs are in the targets' unit."""
         return replace(self, standardized=False)
 
     @property

@@ -52,7 +52,7 @@ def linear_baseline(split: Split, task: Task, seed: int) -> LinearBaseline | Non
     x, y = map(np.concatenate, zip(*in_pieces(train, rows), strict=True))
     if (y.ndim > 1 and not isinstance(task, Regression)) or not np.isfinite(x).all():
         return None
-    task = task.in_own_unit() if isinstance(task, Regression) else task
+    task = task.in_own_unit()
     # Asking for the groups may read every row.
     cheap = 0 < _in_memory(train) <= _GROUPED_VALUES
     grouped = train.subset(rows) if cheap else Arrays(x, y, targets=train.targets)

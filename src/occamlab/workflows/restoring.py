@@ -122,10 +122,10 @@ def _built_in_model(folder: Path, summary: dict[str, Any]) -> str | None:
 
 def _loaded(weights: SavedWeights, problem: Problem, device: torch.device) -> SavedModel:
     with torch.inference_mode(False), warnings.catch_warnings(action="ignore"):
-        trainee, fitted = fitted_trainee(problem, weights.run.get("optimizer", ""), None)
+        trainee = fitted_trainee(problem, weights.run.get("optimizer", ""), None)
         notes = [*weights.notes, *load_weights(as_given(trainee.module), weights)]
         moved(trainee.module, device)
-        split, task = fitted.split, fitted.task
+        split, task = problem.split, problem.task
         if isinstance(task, Regression):
             is_unfinished = "test_data" in weights.run
             task = _as_learned(task, trainee, split.train) if is_unfinished else task.in_own_unit()

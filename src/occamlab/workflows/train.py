@@ -26,7 +26,7 @@ from occamlab.training.courses import Course, run_length
 from occamlab.training.optimizers import learning_rate
 from occamlab.training.settings import Settings
 from occamlab.training.stages import METHODS
-from occamlab.training.tables.course import TableCourse, table_settings
+from occamlab.training.tables.course import TableCourse, suits_table_model, table_settings
 from occamlab.workflows.effort import Effort, checked_effort
 from occamlab.workflows.predict.assembling import training_result
 from occamlab.workflows.problem import Problem, too_few_outputs
@@ -115,7 +115,7 @@ def train(
         optimizer, lr, loss, method, epochs, steps, batch_size, augment, calibrate, init
     )
     notes: tuple[str, ...] = ()
-    if model is None and _is_table(split.train) and not format_1:
+    if model is None and suits_table_model(split.train) and not format_1:
         if option := recipe.first_chosen():
             notes = (
                 f"With {option} set, the model is the mlp. The table model often does better.",
@@ -125,7 +125,7 @@ def train(
     with torch.inference_mode(False):
         # On the CPU, so that a fixed body gives the same rows wherever the run resumes.
         problem = Problem.prepare(model, split, seed=seed, effort=effort)
-        trainee = fitted_trainee(problem, optimizer, init)[0]
+        trainee = fitted_trainee(problem, optimizer, init)
         trainee = replace(trainee, notes=trainee.notes + notes)
         course = _course(problem, trainee, recipe, split, device, saving)
         trained = course.run()
@@ -152,11 +152,6 @@ class _Recipe(NamedTuple):
     def first_chosen(self) -> str | None:
         pairs = zip(self._fields, self, _Recipe(), strict=True)
         return next((name for name, given, usual in pairs if given != usual), None)
-
-
-def _is_table(train: Examples) -> bool:
-    is_flat = isinstance(train, Arrays) and len(train.input_shape) == 1
-    return is_flat and train.kind in ("table", "array")
 
 
 def _course(
@@ -205,13 +200,11 @@ def _course(
 
 def _rebuilt(problem: Problem, optimizer: str, init: Gaussian | str | None) -> nn.Module:
     with warnings.catch_warnings(action="ignore"):  # the first build gave them
-        return fitted_trainee(problem, optimizer, init)[0].module
+        return fitted_trainee(problem, optimizer, init).module
 
 
-def fitted_trainee(
-    problem: Problem, optimizer: str, init: Gaussian | str | None
-) -> tuple[Trainee, Problem]:
-    """A module to train, and the problem with the labels that its outputs can learn."""
+def fitted_trainee(problem: Problem, optimizer: str, init: Gaussian | str | None) -> Trainee:
+    """A module to train, whose outputs suit the task."""
     fresh_init = "spectral" if optimizer == "agd" else None
     trainee = problem.reading.trainee(problem.seed, init=init, fresh_init=fresh_init)
     task, train = problem.task, problem.split.train
@@ -225,7 +218,7 @@ def fitted_trainee(
     if train.targets:  # a final sigmoid is then part of the model
         runner = replace(trainee.runner, squash=0)
         trainee = replace(trainee, runner=runner, notes=problem.reading.model.notes)
-    return _for_agd(trainee, train) if optimizer == "agd" else trainee, problem
+    return _for_agd(trainee, train) if optimizer == "agd" else trainee
 
 
 def _for_agd(trainee: Trainee, train: Examples) -> Trainee:

@@ -3,7 +3,6 @@
 from dataclasses import asdict
 
 from occamlab._core.formats import stamp
-from occamlab.data.tasks import Regression
 from occamlab.models.reading.model import Trainee
 from occamlab.models.running.devices import device_of
 from occamlab.report.section import Summary
@@ -18,8 +17,7 @@ def training_summary(
     problem: Problem, trainee: Trainee, settings: Settings, trained: Trained, choices: Summary
 ) -> Summary:
     (train, test), last, decision = problem.split, trained.last, trained.decision
-    finish, task = trained.finish, problem.task
-    task = task.in_own_unit() if isinstance(task, Regression) else task
+    finish, task = trained.finish, problem.task.in_own_unit()
     card = scorecard(problem.split, task, *finish.tested, problem.seed) if finish.tested else {}
     # A text's neighbouring characters are not independent trials.
     stderr = None if train.kind == "text" else finish.test_error.stderr

@@ -171,7 +171,7 @@ def _trial(problem: Problem, train: Examples, test: Examples, label: str) -> Tri
     if problem.trainer:
         rng = problem.generator("trainer")
         module, runner = problem.trainer.fit(network, train, problem.seed, rng)
-        task = task.in_own_unit() if isinstance(task, Regression) else task
+        task = task.in_own_unit()
         run = Trial(m, None, task=task, learned=(replace(network, runner=runner), module))
     else:
         run = _short_run(problem, train, label)

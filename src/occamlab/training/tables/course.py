@@ -9,7 +9,7 @@ import torch
 
 from occamlab._core.errors import InputError
 from occamlab._core.seeds import generator
-from occamlab.data.examples import Examples
+from occamlab.data.examples import Arrays, Examples
 from occamlab.data.tasks import Calibration, Classification, Regression, Task
 from occamlab.models.running.devices import CPU, moved
 from occamlab.models.running.runner import Runner
@@ -34,6 +34,11 @@ _FEW_ROWS, _MANY_COLUMNS, _LEAST_SHARE = 800, 1000, 0.25  # past either, a table
 _FITTED_VALUES, _FEWEST_FITTED, _MOST_FITTED = 4 * 10**6, 2000, 50_000
 _FEWEST_HELD_OUT, _MOST_HELD_OUT, _ROWS_AT_ONCE = 3, 20_000, 1024
 _HEAD = OutputLayer(("head.weight", "head.bias"), "head.bias", each_output=True)
+
+
+def suits_table_model(train: Examples) -> bool:
+    is_flat = isinstance(train, Arrays) and len(train.input_shape) == 1
+    return is_flat and train.kind in ("table", "array")
 
 
 def table_settings(train: Examples, task: Task, steps: int, seed: int) -> Settings:
@@ -166,8 +171,7 @@ class TableCourse:
         return decision
 
     def _record(self, steps: int) -> tuple[Record, Finish]:
-        task = self._task.in_own_unit() if isinstance(self._task, Regression) else self._task
-        settings = replace(self.settings, task=task, batch_size=_ROWS_AT_ONCE)
+        settings = replace(self.settings, task=self._task.in_own_unit(), batch_size=_ROWS_AT_ONCE)
         runner = Runner(self.network.head.weight.dtype)
         finish = Finish.of(self.network, runner, self.train, self.test, settings)
         epochs = steps * min(1, self.settings.batch_size / len(self.train))

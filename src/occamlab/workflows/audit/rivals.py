@@ -11,6 +11,7 @@ import numpy as np
 
 from occamlab._core.errors import InputError
 from occamlab.training.batches import spread_rows
+from occamlab.training.tables.course import suits_table_model
 from occamlab.workflows.forecasting.forecast import baselines, forecast
 from occamlab.workflows.forecasting.runs import trains_table
 from occamlab.workflows.kernel_fit import kernel_fit
@@ -121,7 +122,7 @@ def _other_models(problem: Problem, own: Trial) -> list[Rival]:
 def _usual_models(problem: Problem) -> list[str | None]:
     """The built-in model for this kind of data, unless the audited one is of its kind."""
     train, calls = problem.split.train, " ".join(problem.full_network.operations)
-    if train.kind in ("table", "array") and len(train.input_shape) == 1:
+    if suits_table_model(train):
         return [None] * (not trains_table(problem))
     if train.kind == "tokens":
         return ["bag"] * (problem.reading.model.name != "bag")

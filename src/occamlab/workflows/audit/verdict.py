@@ -115,7 +115,7 @@ def _from_gaps(problem: Problem, better: Sequence[Rival], noise: Finding | None)
     if found.doubt:
         step = "Audit again with more rows, or with inputs that tell more about the label."
         title = "The data has too few rows, or too little signal"
-        if expected.high < baselines(problem)[0].value:
+        if expected.high < constant:
             title = "It learns, but more rows are needed to tell what limits it"
         return Finding("verdict-data", "neutral", title, f"{found.doubt} {alike}.", step)
     twice, ten = (found.at(factor * found.rows).value for factor in (2, 10))

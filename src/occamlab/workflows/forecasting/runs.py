@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from occamlab.data.examples import Examples
-from occamlab.data.tasks import Regression, Task
+from occamlab.data.tasks import Task
 from occamlab.models.reading.model import Trainee, read_model
 from occamlab.models.running.devices import CPU, using
 from occamlab.models.running.threads import single_threaded
@@ -17,7 +17,7 @@ from occamlab.models.zoo.tables import TableNetwork
 from occamlab.training.courses import Course, run_length
 from occamlab.training.draws import without_borrowed_statistics
 from occamlab.training.settings import Settings
-from occamlab.training.tables.course import TableCourse, table_settings
+from occamlab.training.tables.course import TableCourse, suits_table_model, table_settings
 from occamlab.workflows.effort import EFFORTS
 from occamlab.workflows.problem import Problem, kept
 
@@ -70,9 +70,8 @@ def trains_table(problem: Problem) -> bool:
     """Whether `train` would fit the table model, which has a course of its own."""
     if problem.trainer or problem.init:
         return False
-    train = problem.split.train
     if problem.has_default_model:
-        return len(train.input_shape) == 1 and train.kind in ("table", "array")
+        return suits_table_model(problem.split.train)
     return isinstance(problem.full_network.draw(0), TableNetwork)
 
 
@@ -90,7 +89,7 @@ def follow(plan: Plan, problem: Problem, train: Examples) -> tuple[nn.Module, Ta
     with single_threaded(), torch.inference_mode(False), using(network.device):
         if plan.is_table:
             TableCourse(table := _table(problem), train, watched, settings, network.device).run()
-            return table, task.in_own_unit() if isinstance(task, Regression) else task, plan.steps
+            return table, task.in_own_unit(), plan.steps
         trainee = Trainee(build(), network.runner, network.outputs, "", "", CPU, {}, ())
         choices: dict[str, Any] = {"calibrate": plan.rehearses, "may_shorten": plan.rehearses}
         course = Course(trainee, build, train, watched, settings, device=network.device, **choices)
