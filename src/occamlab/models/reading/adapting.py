@@ -101,11 +101,11 @@ def _head(named: NamedModel, given: Sequence[Any], device: torch.device) -> Adap
     head, features, size = cut_off_head(whole, x, device)
     note = (
         f"The model here is the last layer alone, on the body's {features.shape[1]:,} features. "
-        f"The body keeps its {size:,} weights and runs once on each input. Bounds and test "
-        "errors hold only if the body was not trained on these rows."
+        f"The body keeps its {size.parameters:,} weights and runs once on each input. Bounds and "
+        "test errors hold only if the body was not trained on these rows."
     )
     name = f"The head of {named.name or type(module).__name__}"
-    return NamedModel(head, name=name, notes=(note,)), _parted(features, given)
+    return NamedModel(head, name=name, notes=(note,), body=size), _parted(features, given)
 
 
 def _parted(rows: np.ndarray, like: Sequence[Any]) -> list[np.ndarray]:

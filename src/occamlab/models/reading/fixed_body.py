@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -22,6 +22,11 @@ from occamlab.models.running.runner import require_finite
 from occamlab.models.running.threads import isolated, single_threaded
 
 _BATCH_ROWS = 16
+
+
+class BodySize(NamedTuple):
+    parameters: int
+    multiply_adds: float  # for one row
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +49,7 @@ def head_only(module: nn.Module) -> Any:
 
 def cut_off_head(
     model: nn.Module, x: Any, device: torch.device
-) -> tuple[Callable[..., nn.Module], np.ndarray, int]:
+) -> tuple[Callable[..., nn.Module], np.ndarray, BodySize]:
     """What builds the last linear layer alone, its inputs for `x`, and the size of the rest.
 
     The layer has the law that the module would give it.
@@ -71,7 +76,8 @@ def cut_off_head(
     build = partial(last_layer, head.fan_in, *laws, outputs=head.fan_out)
     in_head = (head.fan_in + bool(head.bias)) * head.fan_out
     size = sum(parameter.numel() for parameter in body.module.parameters()) - in_head
-    return build, np.concatenate(parts)[copies.ravel()], size
+    work = body.tape.multiply_adds / len(body.x) - head.fan_in * head.fan_out
+    return build, np.concatenate(parts)[copies.ravel()], BodySize(size, work)
 
 
 def _features(body: Specimen, device: torch.device, batch: torch.Tensor) -> np.ndarray:

@@ -16,7 +16,7 @@ from torch import nn
 from occamlab._core.errors import InputError
 from occamlab._core.messages import listing
 from occamlab._core.options import parse_options
-from occamlab.models.reading.fixed_body import HeadOnly
+from occamlab.models.reading.fixed_body import BodySize, HeadOnly
 from occamlab.models.reading.graph_models import graphs_of, on_nodes
 from occamlab.models.reading.model_file import ModelFile, import_file
 from occamlab.models.running.failures import ShapeError, explain
@@ -34,7 +34,8 @@ class NamedModel:
     """A model in any of its forms, with what its data would tell a function that builds it.
 
     `layout` is that of packed dictionaries. `name` and `notes` are for reports. `locate` turns a
-    text into the `model` that it names, with its `options` and its `file`.
+    text into the `model` that it names, with its `options` and its `file`. If the model is a
+    head on a fixed body's features, `body` has the size of that body.
     """
 
     model: Any
@@ -44,6 +45,7 @@ class NamedModel:
     notes: tuple[str, ...] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
     file: ModelFile | None = None
+    body: BodySize | None = None
 
     @classmethod
     def of(cls, model: Any) -> NamedModel:
