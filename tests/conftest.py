@@ -7,6 +7,7 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+os.environ["OCCAMLAB_FEATURE_CACHE_MB"] = "0"  # tests leave nothing in the user's cache
 
 
 @pytest.fixture(scope="session")

@@ -14,11 +14,12 @@ NEWEST = {
     "encoding": 1,
     "experiment": 1,
     "features": 1,
+    "features cache": 1,
     "function counts": 1,
     "gallery": 1,
     "occamlab training checkpoint": 2,
     "posterior": 1,
-    "predictor": 1,
+    "predictor": 2,
     "sampling run": 1,
     "training": 1,
 }

@@ -138,7 +138,7 @@ class Arrays(Examples):
     """Examples that are all in memory. From `test_start` on, they are the official test set.
 
     `table` is the whole `RawTable` that they were read from, if any, and `source_rows` their
-    positions in it or in the arrays.
+    positions in it or in the arrays. `files` has the path of each row that is an image file.
     """
 
     x: np.ndarray
@@ -151,6 +151,7 @@ class Arrays(Examples):
     source_rows: np.ndarray | None = None
     group: Tag | None = None
     time: Tag | None = None
+    files: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -182,7 +183,7 @@ class Arrays(Examples):
 
     def select(self, rows: np.ndarray | slice) -> Self:
         """Some of the rows, with all that is known of each."""
-        names = ("x", "y", "raw", "source_rows", "group", "time")
+        names = ("x", "y", "raw", "source_rows", "group", "time", "files")
         known = {name: each for name in names if (each := getattr(self, name)) is not None}
         return replace(self, test_start=None, **{name: known[name][rows] for name in known})
 

@@ -22,6 +22,7 @@ from occamlab.data.readers.image_folder import (
     SCALING,
     SUFFIXES,
     ImageFolder,
+    files_of,
     images_under,
     is_image_folder,
     load_images,
@@ -30,6 +31,7 @@ from occamlab.data.readers.opening import reading
 
 _TRAINING, _HELD_OUT = ("train", "training"), ("val", "valid", "validation", "test", "testing")
 _LOADED_SIZE = 64
+_BROUGHT = "The images were brought to"
 _MOST_HASHED = 100_000  # files, in the search for copies
 
 
@@ -89,11 +91,24 @@ def read_whole(path: str | os.PathLike[str], size: int | None) -> Arrays:
         )
     x, y = load_images(files, size), np.concatenate([part.y for part in parts])
     described = description(train.noted(size_note(size)), image_shape=(3, size, size))
-    return Arrays(x, y, test_start=len(train) if held_out else None, **described)
+    paths = np.array([file.absolute() for file in files], object)
+    return Arrays(x, y, test_start=len(train) if held_out else None, files=paths, **described)
+
+
+def undecoded(part: ImageFolder) -> Arrays:
+    """For a model that reads the files itself. The inputs are only the rows' numbers."""
+    rows, tagged = np.arange(len(part)), part.index or Arrays(part.y, part.y)
+    known = {key: getattr(tagged, key) for key in ("source_rows", "group", "time")}
+    x = rows[:, None].astype(np.float32)
+    return Arrays(x, part.y, files=files_of(part), **known, **description(part))
 
 
 def size_note(size: int) -> str:
-    return f"The images were brought to {size} x {size} pixels."
+    return f"{_BROUGHT} {size} x {size} pixels."
+
+
+def without_size_note(part: Arrays) -> Arrays:
+    return replace(part, notes=tuple(note for note in part.notes if not note.startswith(_BROUGHT)))
 
 
 def _parts(root: Path) -> tuple[Path, Path | None]:

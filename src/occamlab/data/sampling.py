@@ -11,6 +11,7 @@ from occamlab.data.examples import Arrays, Examples, Split
 from occamlab.data.holding_out import TEST_SHARE
 from occamlab.data.lazy import LazyRows
 from occamlab.data.numbering import description
+from occamlab.data.readers.image_folder import files_of
 from occamlab.data.surveying import all_classes, as_classes
 
 _BATCH = 32
@@ -65,6 +66,7 @@ def _in_memory(part: Examples, rows: np.ndarray) -> Dataset:
         source_rows, size = positions[source_rows], round(len(part) * size / len(positions))
         size = max(size, len(part))
     facts = description(part, classes=classes, source_size=size if size > len(rows) else None)
+    facts["files"] = None if (files := files_of(part)) is None else files[rows]
     return Dataset(x, y, source_rows=source_rows, group=some.group, time=some.time, **facts)
 
 

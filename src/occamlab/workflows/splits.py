@@ -9,7 +9,7 @@ from occamlab._core.arguments import MAX_VALUES, seed_number
 from occamlab._core.errors import InputError
 from occamlab.data import Dataset, Split, load
 from occamlab.data.examples import Examples
-from occamlab.data.folders import read_image_folder, size_note
+from occamlab.data.folders import read_image_folder, size_note, undecoded
 from occamlab.data.holding_out import TEST_SHARE
 from occamlab.data.lazy import lazy_split
 from occamlab.data.readers.loaders import is_torch_source, tensor_pair
@@ -113,6 +113,9 @@ def training_split(
             own = isinstance(model, CharacterTransformer)
             context = model.positions.num_embeddings if own else _CONTEXT
         return read_windows(data, context=context)
+    if is_image_source(data) and Pretrained.of(NamedModel.of(model).model, "images"):
+        _refuse("a pretrained body", augment=augment or None)
+        return Split(*map(undecoded, _folder_split(data, test, seed, **tags)))
     if is_image_source(data):
         size = _IMAGE_SIZE if image_size is None else image_size
         return _folder_split(data, test, seed, size=size, augment=augment, **tags)
@@ -179,7 +182,7 @@ def _opened_like(test: Any, shape: tuple[int, ...] | None, purpose: Purpose, see
 def _streams(model: Any, rows: SourceRows) -> bool:
     """Whether to train on rows as they are read. Tokenizers and fixed bodies need them all."""
     named = NamedModel.of(model).model
-    needs_all = rows.is_text or isinstance(named, HeadOnly) or Pretrained.parse(named)
+    needs_all = rows.is_text or isinstance(named, HeadOnly) or Pretrained.of(named, "images")
     if needs_all or len(rows.first.inputs) > 1:
         return False
     if rows.positions is not None or len(rows) > SCANNED_ROWS:
@@ -213,7 +216,9 @@ def _folder_split(data: Any, test: Any, seed: int, **options: Any) -> Split:
 
 
 def takes_any_size(model: Any) -> bool:
-    """Whether this is a built-in model, or None for the default one."""
+    """Whether this is a built-in model, None for the default one, or one that reads the files."""
+    if Pretrained.of(model, "images"):
+        return True
     name = model.partition(":")[0].strip().lower() if isinstance(model, str) else None
     return model is None or name in BUILT_IN or is_transformer(model)
 

@@ -30,13 +30,13 @@ from occamlab.data.new_rows.text_files import loose, next_block, open_text
 from occamlab.data.packing import Entry, Layout, pack, require_same_layout
 from occamlab.data.readers.cells import MISSING, tidy
 from occamlab.data.readers.formats import TABLE_SUFFIXES
-from occamlab.data.readers.image_folder import SCALING, image_files, load_images
+from occamlab.data.readers.image_folder import SCALING, files_of, image_files, load_images
 from occamlab.data.readers.loaders import input_batches, is_torch_source
 from occamlab.data.readers.table import is_frame
 from occamlab.data.tabular import Columns
 
 Shape = tuple[int, ...]
-_TEXTS_AT_ONCE, _OUT_OF_SCALE = 4096, 10
+_TEXTS_AT_ONCE, _OUT_OF_SCALE, _USUAL_SIDE = 4096, 10, 224
 
 
 class Part(NamedTuple):
@@ -111,18 +111,26 @@ class TextRows:
 
 @dataclass(frozen=True)
 class ImageRows:
-    size: int
+    """Without a `size` the files stay as they are, for a model's own processor."""
+
+    size: int | None
 
     def parts(self, rows: Any, filled: Filled) -> Iterator[Part]:
-        shape = (3, self.size, self.size)
+        size = self.size or _USUAL_SIDE
+        shape = (3, size, size)
         if isinstance(rows, Examples) and rows.scaling.startswith(SCALING):
-            return ArrayRows((shape,), "float32").parts(rows, filled)
+            if self.size:
+                return ArrayRows((shape,), "float32").parts(rows, filled)
+            if (files := files_of(rows)) is not None:
+                return iter([Part(files, {})])
         if not arrays.are_files(rows):  # numbers do not show how they were cut and scaled
             raise InputError(
                 "The model was trained on a folder of images. Pass a folder, paths or PIL images, "
                 f"not this {type(rows).__name__}."
             )
-        return _images(rows, shape, lambda paths: load_images(paths, self.size))
+        if self.size is None:
+            return _images(rows, shape, lambda files: np.fromiter(files, object))
+        return _images(rows, shape, lambda paths: load_images(paths, size))
 
 
 @dataclass(frozen=True)

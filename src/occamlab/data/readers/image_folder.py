@@ -69,6 +69,14 @@ class ImageFolder(Examples):
         return None if self.index is None else self.index.times()
 
 
+def files_of(rows: Examples) -> np.ndarray | None:
+    """The path of each row, if they are image files."""
+    if isinstance(rows, ImageFolder):
+        root = rows.root.absolute()
+        return np.array([root / file for file in rows.files], object)
+    return rows.files if isinstance(rows, Arrays) else None
+
+
 def image_files(source: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[Path]:
     """The images at any depth under a folder, in order of path; or one file; or those listed."""
     if not isinstance(source, str | os.PathLike):

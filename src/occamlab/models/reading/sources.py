@@ -145,11 +145,21 @@ def _looked_up(named: NamedModel, text: str) -> NamedModel:
         model, options = file.find(attribute), parse_options(f"{attribute}:{listed}")[1]
         name = f"{file.path.name}:{rest}"
         return replace(named, model=model, name=name, options=options, file=file)
+    if "/" in (path := text.partition(":")[0]):
+        fault = (
+            "is no Python file, nor a folder with a config.json"
+            if os.path.exists(path)
+            else "does not exist"
+        )
+        raise InputError(
+            f"{path} {fault}. Give your own model as file.py:function, or one on the hub as "
+            "pretrained:name=NAME."
+        )
     key, options = parse_options(text)
     if key not in BUILT_IN:
         raise InputError(
             f"There is no model called {key!r}. Choose from {', '.join(BUILT_IN)}, "
-            "pretrained, or give your own as file.py:function."
+            "or give your own as file.py:function, or a pretrained one as pretrained:name=NAME."
         )
     _require_suited(key, named.context)
     if named.layout:

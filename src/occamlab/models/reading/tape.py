@@ -2,6 +2,8 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -92,6 +94,13 @@ def record(module: nn.Module, x: torch.Tensor, tape: Tape | None = None) -> Tape
         scores = scores_of(module(x))  # in here, since a distribution may compute them now
     recorder.tape.output = recorder.value(scores)
     return recorder.tape
+
+
+@contextmanager
+def arithmetic() -> Iterator[Tape]:
+    """A tape without steps, which only counts this thread's arithmetic."""
+    with _ArithmeticCounter(tape := Tape()):
+        yield tape
 
 
 def digest(tensor: torch.Tensor) -> str:

@@ -11,9 +11,12 @@ from occamlab._core.errors import InputError
 from occamlab.data.encoding.encoding import Filled
 from occamlab.data.new_rows.forms import Form, NodeRows, parts_of
 from occamlab.data.tasks import class_logits
+from occamlab.models.reading.image_processor import ImageProcessor
 from occamlab.training.intervals import Intervals
 from occamlab.training.prediction.pretrained import Tokenizer
 from occamlab.training.prediction.row_wise import RowWise
+
+_IMAGES_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,8 @@ class Blueprint:
 
     Attributes:
         built_in, options: A built-in model's name, with all its options.
-        pretrained: A Hugging Face configuration. With neither, the architecture is the user's own.
+        pretrained: A Hugging Face configuration, or timm's name. With neither, the architecture is
+            the user's own.
         outputs, context: What a function that builds the model is passed.
     """
 
@@ -36,7 +40,7 @@ class Blueprint:
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """Rows go through `form`, then the `tokenizer` and the fixed `body` if any, then `network`.
+    """Rows go through `form`, any `tokenizer` or `images`, any fixed `body`, then `network`.
 
     With a body, the blueprint is the body's, and the network is one linear layer. `obstacle` says
     why there can be no predictions.
@@ -51,6 +55,7 @@ class Predictor:
     tokenizer: Tokenizer | None = None
     body: RowWise | None = None
     obstacle: str = ""
+    images: ImageProcessor | None = None
 
     def in_parts(self, rows: Any, filled: Filled) -> Iterator[tuple[np.ndarray, Mapping[str, Any]]]:
         """The scores of some rows at a time, with the columns that tell those rows apart."""
@@ -97,5 +102,9 @@ class Predictor:
         return class_logits(scores)[:, : len(self.classes)]
 
     def _scores(self, x: np.ndarray) -> np.ndarray:
+        if self.images and self.body:  # small images grow, so only some are held at a time
+            starts = range(0, len(x), _IMAGES_AT_ONCE)
+            parts = [self.body(self.images(x[start : start + _IMAGES_AT_ONCE])) for start in starts]
+            return self.network(np.concatenate(parts))
         x = self.tokenizer(x) if self.tokenizer else x
         return self.network(self.body(x) if self.body else x)

@@ -1,7 +1,5 @@
-"""A Hugging Face model's architecture and tokenizer as JSON, so that no download is needed."""
+"""A Hugging Face model's tokenizer as JSON, so that no download is needed."""
 
-import json
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,13 +7,9 @@ from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import numpy as np
-from torch import nn
 
 from occamlab.data.packing import Entry, Layout
 from occamlab.models.zoo.pretrained import Pretrained
-
-# Entries that name a path, or code to fetch or import.
-_UNSAFE = ("_", "auto_map", "custom_pipelines", "quantization_config")
 
 
 @dataclass(frozen=True)
@@ -66,24 +60,3 @@ class Tokenizer:
         with TemporaryDirectory() as folder:
             (file := Path(folder, "tokenizer.json")).write_text(str(self.definition), "utf-8")
             return PreTrainedTokenizerFast(tokenizer_file=str(file)).backend_tokenizer
-
-
-def configuration(model: Pretrained) -> dict[str, Any]:
-    from transformers import AutoConfig
-
-    config = AutoConfig.from_pretrained(model.name, trust_remote_code=False)
-    return _plain(json.loads(config.to_json_string(use_diff=False)))
-
-
-def architecture(config: dict[str, Any]) -> Callable[..., nn.Module]:
-    """A function of `outputs`, which builds one of the models that come with transformers."""
-    with TemporaryDirectory() as folder:
-        Path(folder, "config.json").write_text(json.dumps(_plain(config)))
-        return Pretrained(folder, "all").untrained()
-
-
-def _plain(config: Any) -> Any:
-    if not isinstance(config, dict):
-        return config
-    kept = (k for k in config if not k.startswith(_UNSAFE) and not k.endswith("_implementation"))
-    return {key: _plain(config[key]) for key in kept}

@@ -16,6 +16,7 @@ from occamlab.data.graphs import Graph
 from occamlab.data.new_rows.forms import NodeRows, restored_form, restored_layout, stored_form
 from occamlab.data.packing import Layout
 from occamlab.models.reading.fixed_body import HeadOnly
+from occamlab.models.reading.image_processor import ImageProcessor, PixelScale
 from occamlab.models.reading.sources import NamedModel, locate
 from occamlab.models.running.copying import private_copy, unwrapped
 from occamlab.models.running.devices import CPU, device_of
@@ -23,10 +24,11 @@ from occamlab.models.running.runner import Runner
 from occamlab.models.running.threads import isolated
 from occamlab.models.running.unpacking import Unpacking, as_given
 from occamlab.models.zoo.architectures import BUILT_IN
+from occamlab.models.zoo.pretrained import architecture
 from occamlab.optim import scale_inputs
 from occamlab.training.intervals import Intervals
 from occamlab.training.prediction.predictor import Blueprint, Predictor
-from occamlab.training.prediction.pretrained import Tokenizer, architecture
+from occamlab.training.prediction.pretrained import Tokenizer
 from occamlab.training.prediction.row_wise import RowWise
 from occamlab.training.weight_files import SavedWeights
 from occamlab.training.weight_names import load_weights
@@ -54,6 +56,7 @@ def stored(predictor: Predictor) -> tuple[dict[str, Any], dict[str, Any]]:
         "model": asdict(predictor.blueprint),
         "rows": stored_form(form),
         "tokenizer": predictor.tokenizer and asdict(predictor.tokenizer),
+        "images": predictor.images and asdict(predictor.images),
         "body": body and _stored_stage(body),
         "network": _stored_stage(predictor.network),
         "check": None if predictor.obstacle else _trial(body or predictor.network),
@@ -84,7 +87,11 @@ def restored(
     if saved["body"]:
         body = replace(network, is_body=True)
         network = _restored_stage(saved["network"], _head(weights))
-    if model is not None and saved["check"]:
+    if images := saved.get("images"):
+        images = ImageProcessor(
+            **images | {"scale": images["scale"] and PixelScale(**images["scale"])}
+        )
+    if (model is not None or "timm" in (blueprint.pretrained or ())) and saved["check"]:
         _require_same_function(body or network, saved["check"], weights.path.parent)
     return Predictor(
         replace(blueprint, context=saved["model"]["context"]),
@@ -96,6 +103,7 @@ def restored(
         saved["tokenizer"] and Tokenizer(**saved["tokenizer"]),
         body,
         saved["obstacle"],
+        images,
     )
 
 
@@ -105,7 +113,8 @@ def rebuilt(
     """A private module on the CPU that holds the weights. Only `model` may name a file."""
     options: dict[str, Any] = {}
     if blueprint.pretrained:
-        model = architecture(blueprint.pretrained)
+        features = 0 if layout else weights.state["head.weight"].shape[1]
+        model = architecture(blueprint.pretrained, image_features=features, own=model)
     elif model is None and blueprint.built_in is None:
         raise InputError(
             f"{weights.path.parent} holds the weights of your own architecture, "

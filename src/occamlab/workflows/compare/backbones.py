@@ -1,17 +1,32 @@
 """What a fixed body is worth for the labels: a linear head's outputs on rows that it never saw."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from occamlab.data.examples import Examples
 from occamlab.data.tasks import Classification, Regression, Task
+from occamlab.models.zoo.bodies import is_image_model
+from occamlab.models.zoo.pretrained import Pretrained
+from occamlab.optim.modular import looks_trained
 from occamlab.training.folds import deal_folds
 from occamlab.workflows.problem import Problem
 
 _PENALTIES = np.logspace(0, -5, 11)  # as shares of the features' largest eigenvalue
 _TUNING_ROWS, _ROWS_AT_ONCE, _TIME_BLOCKS = 3000, 2048, 10
 _ROUNDING = 1e-12
+
+
+def as_backbone(model: Any) -> Any:
+    """A loaded image classifier with trained weights as its body; any other model as it is.
+
+    `train` fine-tunes such a module, which a comparison could not afford.
+    """
+    if not is_image_model(model):
+        return model
+    votes = [looks_trained(p.detach()) for p in model.parameters() if p.ndim in (2, 4)]
+    return Pretrained.loaded(model) if 2 * sum(votes) > len(votes) else model
 
 
 def is_backbone(problem: Problem) -> bool:

@@ -5,14 +5,22 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 
-from occamlab.data.examples import Examples, Split
-from occamlab.data.new_rows.forms import TextRows, form_of
+from occamlab.data.examples import Arrays, Examples, Split
+from occamlab.data.new_rows.forms import ImageRows, TextRows, form_of
+from occamlab.models.reading.adapting import (
+    image_processor,
+    image_rows,
+    pixel_scale,
+    pretrained_for,
+)
 from occamlab.models.reading.fixed_body import HeadOnly
 from occamlab.models.reading.model import SAMPLE_ROWS, ModelReading, Trainee
 from occamlab.models.reading.probing import first_accepted
 from occamlab.models.reading.sources import NamedModel
 from occamlab.models.reading.specimen import read_held
+from occamlab.models.running.runner import Runner
 from occamlab.models.running.threads import isolated
 from occamlab.models.running.unpacking import Unpacking, as_given
 from occamlab.models.zoo.architectures import BUILT_IN
@@ -21,7 +29,7 @@ from occamlab.report.section import Summary
 from occamlab.report.trained import TrainingResult
 from occamlab.training.courses import Trained
 from occamlab.training.prediction.predictor import Blueprint, Predictor
-from occamlab.training.prediction.pretrained import Tokenizer, configuration
+from occamlab.training.prediction.pretrained import Tokenizer
 from occamlab.training.prediction.row_wise import RowWise
 from occamlab.workflows.problem import Problem
 
@@ -53,8 +61,11 @@ def training_result(
         predictor = replace(predictor, obstacle=LANGUAGE_MODEL)
     elif network.mixes(reading.x[:SAMPLE_ROWS]):
         predictor = replace(predictor, obstacle=_MIXES_ROWS)
-    if pretrained := Pretrained.parse(given := NamedModel.of(model).model):
-        predictor = _with_pretrained(predictor, pretrained, train)
+    given = NamedModel.of(model).model
+    if isinstance(train, Arrays) and (pretrained := pretrained_for(given, train)):
+        blueprint = replace(predictor.blueprint, pretrained=pretrained.configuration())
+        completed = _with_images if getattr(train, "texts", None) is None else _with_texts
+        predictor = completed(replace(predictor, blueprint=blueprint), pretrained, train)
     elif isinstance(given, HeadOnly):
         predictor = _with_body(predictor, given, train)
     return TrainingResult(as_given(trainee.module), summary, predictor, trained)
@@ -79,21 +90,33 @@ def _plain(values: Any) -> dict[str, Any]:
     return {k: v for k, v in values.items() if isinstance(v, bool | int | float | str | None)}
 
 
-def _with_pretrained(predictor: Predictor, model: Pretrained, train: Any) -> Predictor:
-    config = configuration(model)
-    tokenizer = Tokenizer.of(model, train.text_choice.max_tokens, config)
-    predictor = replace(
-        predictor,
-        blueprint=replace(predictor.blueprint, pretrained=config),
-        form=TextRows(train.text_choice.column or "text", None),
-        tokenizer=tokenizer,
+def _with_texts(predictor: Predictor, model: Pretrained, train: Any) -> Predictor:
+    tokenizer = Tokenizer.of(
+        model, train.text_choice.max_tokens, predictor.blueprint.pretrained or {}
     )
+    form = TextRows(train.text_choice.column or "text", None)
+    predictor = replace(predictor, form=form, tokenizer=tokenizer)
     if model.redraw == "all":  # new texts may be longer than any in training
         module = Unpacking(as_given(predictor.network.module), tokenizer.layout)
         network = replace(predictor.network, module=module, shape=(2 * tokenizer.length,))
         return replace(predictor, network=network)
-    body = _body(Unpacking(model.trained(), tokenizer.layout), tokenizer(train.texts[:SAMPLE_ROWS]))
+    module = Unpacking(model.trained(width=predictor.network.shape[0]), tokenizer.layout)
+    runner = Runner(torch.int64, outputs=1, head="model.head.weight")
+    body = RowWise(module, runner, (2 * tokenizer.length,), is_body=True)
     return replace(predictor, body=body, blueprint=replace(predictor.blueprint, outputs=1))
+
+
+def _with_images(predictor: Predictor, model: Pretrained, train: Any) -> Predictor:
+    module = model.trained(of_images=True, width=predictor.network.shape[0])
+    images = image_processor(model, module.body, pixel_scale(train))
+    runner = Runner(torch.float32, outputs=1, head="head.weight")
+    return replace(
+        predictor,
+        blueprint=replace(predictor.blueprint, outputs=1),
+        form=predictor.form if images.scale else ImageRows(None),
+        body=RowWise(module, runner, images(image_rows(train)[:1]).shape[1:], is_body=True),
+        images=images,
+    )
 
 
 def _with_body(predictor: Predictor, model: HeadOnly, train: Examples) -> Predictor:
