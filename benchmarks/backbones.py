@@ -86,7 +86,7 @@ def tuned_error(features: Split) -> float:
     head = LogisticRegressionCV(Cs=np.logspace(-4, 0, 7), scoring="neg_log_loss", max_iter=200)
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         fitted = make_pipeline(StandardScaler(), head).fit(train.x, train.y)
-    return 1 - fitted.score(test.x, test.y)
+    return float(np.mean(fitted.predict(test.x) != test.y))
 
 
 def logme(x: np.ndarray, y: np.ndarray) -> float:

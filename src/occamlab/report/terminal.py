@@ -70,11 +70,14 @@ def training_text(summary: Summary) -> str:
         ["Test error", show(estimate_in(run, "test_error")), f"loss {run['test_loss']:.4g}{unit}"],
         ["Training error", show(run["train_error"]), f"loss {run['train_loss']:.4g}"],
     ]
-    lines = [
-        f"{model['description']} on {data['name']}",
+    stepped = (
         f"{run['steps']:,} steps ({run['epochs']:.1f} epochs of {data['train_rows']:,} "
         f"{'windows' if is_text else 'rows'}) with {run['optimizer']} and the {run['loss']} loss. "
-        f"Start: {model['init']}.",
+        f"Start: {model['init']}."
+    )
+    lines = [
+        f"{model['description']} on {data['name']}",
+        f"Fitted on {data['train_rows']:,} rows." if run["optimizer"] == "linear" else stepped,
         *_METHODS.get(run["method"], ()),
         "",
         *_aligned(errors),

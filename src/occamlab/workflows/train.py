@@ -23,6 +23,7 @@ from occamlab.optim import scale_inputs
 from occamlab.report.trained import TrainingResult, require_no_other_run
 from occamlab.training.checkpoints import Checkpoint
 from occamlab.training.courses import Course, run_length
+from occamlab.training.head_course import HeadCourse
 from occamlab.training.optimizers import learning_rate
 from occamlab.training.settings import Settings
 from occamlab.training.stages import METHODS
@@ -66,7 +67,8 @@ def train(
     Args:
         model: An `nn.Module`, a function that builds one, or a name such as "mlp:depth=2".
             None is the data's default. For a table that is "table", which sets its own recipe; or
-            "mlp", if any option from `optimizer` to `calibrate` is given, or `init`.
+            "mlp", if any option from `optimizer` to `calibrate` is given, or `init`. Without
+            those, the head of a fixed body is fitted by logistic or ridge regression.
         data: What `audit` takes; or a folder with `train/` and `val/`, each with a folder of
             images for each class; or a text file, for the "transformer" or with `context`.
         optimizer: "modular", "agd", "adam" or "sgd".
@@ -129,7 +131,7 @@ def train(
         trainee = replace(trainee, notes=trainee.notes + notes)
         course = _course(problem, trainee, recipe, split, device, saving)
         trained = course.run()
-    named = "table" if isinstance(course, TableCourse) else optimizer
+    named = {TableCourse: "table", HeadCourse: "linear"}.get(type(course), optimizer)
     choices = {"optimizer": named, "lr": lr, "method": method, "augment": augment}
     summary = training_summary(problem, trainee, course.settings, trained, choices)
     return training_result(problem, trainee, model, split, trained, without_paths(summary))
@@ -161,13 +163,22 @@ def _course(
     given: Split,
     device: torch.device | None,
     saving: Checkpoint | None,
-) -> Course | TableCourse:
+) -> Course | TableCourse | HeadCourse:
     (train, test), effort, module = problem.split, problem.effort, trainee.module
     if isinstance(module, TableNetwork) and not module.is_fitted:
         if option := recipe.first_chosen():
             raise InputError(f"The table model sets its own recipe, so {option} does not apply.")
         settings = table_settings(train, problem.task, effort.steps, problem.seed)
         return TableCourse(module, train, test, settings, device or trainee.home, saving)
+    is_head = problem.reading.model.body and not (saving and saving.began_in_format_1)
+    if (
+        is_head
+        and isinstance(module, nn.Linear)
+        and module.bias is not None
+        and not recipe.first_chosen()
+    ):
+        settings = Settings(steps=1, batch_size=len(train), task=problem.task, seed=problem.seed)
+        return HeadCourse(module, train, test, settings, device or trainee.home, saving)
     usual = effort.epochs, effort.steps
     steps, may_shorten = run_length(
         recipe.epochs, recipe.steps, given.train, recipe.batch_size, usual

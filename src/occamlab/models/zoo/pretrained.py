@@ -230,7 +230,7 @@ def image_transform(settings: dict[str, Any]) -> Callable[[list[Any]], np.ndarra
 
         transform = create_transform(**settings["timm"])
         return lambda images: np.stack([transform(image).numpy() for image in images])
-    with _quiet(), _saved("preprocessor_config.json", settings) as folder:
+    with _saved("preprocessor_config.json", settings) as folder:
         processor = _processor(folder)
     return lambda images: np.asarray(
         processor(images, return_tensors="pt")["pixel_values"].float().contiguous()

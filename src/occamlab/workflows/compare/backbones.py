@@ -11,6 +11,7 @@ from occamlab.models.zoo.bodies import is_image_model
 from occamlab.models.zoo.pretrained import Pretrained
 from occamlab.optim.modular import looks_trained
 from occamlab.training.folds import deal_folds
+from occamlab.training.head_course import feature_scales
 from occamlab.workflows.problem import Problem
 
 _PENALTIES = np.logspace(0, -5, 11)  # as shares of the features' largest eigenvalue
@@ -50,7 +51,7 @@ def held_out_scores(problem: Problem, train: Examples) -> tuple[np.ndarray, Task
     is_timed = train.times() is not None  # neighbours in time give each other away
     groups = deal_folds(train, _TIME_BLOCKS, problem.seed) if is_timed else train.groups()[0]
     wanted = task.standard_scores(y) if isinstance(task, Regression) else np.eye(task.outputs)[y]
-    ridge = _Ridge(x.reshape(len(x), -1), wanted)
+    ridge = _Ridge(x, wanted)
 
     def calibrated(scores: np.ndarray, y: np.ndarray) -> np.ndarray:
         if isinstance(task, Classification):
@@ -67,9 +68,10 @@ def held_out_scores(problem: Problem, train: Examples) -> tuple[np.ndarray, Task
 
 
 class _Ridge:
-    """Ridge regression with a free intercept, in the basis of the features' principal axes."""
+    """Ridge regression with a free intercept, on the standardised features' principal axes."""
 
     def __init__(self, x: np.ndarray, wanted: np.ndarray) -> None:
+        x = x / feature_scales(x)[1]
         self._x, self._wanted, self._mean = x, wanted, x.mean(0, dtype=np.float64)
         pieces = np.array_split(np.arange(len(x)), -(-len(x) // _ROWS_AT_ONCE))
         if len(x) < x.shape[1]:
