@@ -61,6 +61,7 @@ BENCHMARKS = {
     "faults": Benchmark("faults {data}", 9, "benchmarks.md#planted-faults", timed=False),
     "accuracy": Benchmark("accuracy {data}", 20, "benchmarks.md#accuracy-on-tables"),
     "pipeline": Benchmark("pipeline", 12, "benchmarks.md#large-data-sets", timed=False),
+    "backbones": Benchmark("backbones {data}", 7, "benchmarks.md#backbones", timed=False),
     "fine-tuning": Benchmark("fine_tuning {data}", 5, "benchmarks.md#fine-tuning", timed=False),
     "optimizer-quality": Benchmark(
         "optimizers quality {data} --store {out}/optimizer-runs",

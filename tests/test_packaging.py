@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 CHECKOUT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
-FEATURES = "cluster", "experiments", "huggingface", "tensorboard"
+FEATURES = "cluster", "experiments", "huggingface", "tensorboard", "timm"
 PEERS = {"GPy", "jax", "neural_tangents"}  # in environments of their own
 
 
