@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
@@ -49,8 +49,11 @@ def plain_loop(model: nn.Module, x: np.ndarray, samples: int, init: ol.Gaussian)
     return counts
 
 
-def microseconds_each(jobs: dict[str, tuple[Callable[[int], object], int]]) -> dict[str, float]:
-    seconds = side_by_side({name: partial(job, count) for name, (job, count) in jobs.items()})
+def microseconds_each(
+    jobs: Mapping[str, tuple[Callable[[int], object], int]], rounds: int = 5
+) -> dict[str, float]:
+    sized = {name: partial(job, count) for name, (job, count) in jobs.items()}
+    seconds = side_by_side(sized, rounds)
     return {name: 1e6 * seconds[name] / count for name, (_, count) in jobs.items()}
 
 

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import stats
 from torch import nn
 
@@ -30,14 +31,34 @@ CASES = {
     "three classes": ((3, 6, 3), "relu", (1.4, 0.2)),
     "perceptron, five classes": ((3, 5), "relu", None),
 }
+RESIDUAL, RESIDUAL_SCALES = "residual", (1.4, 0.5)
 
 
 def slow_unless(quick, *values):
     return pytest.param(*values, marks=() if quick else pytest.mark.slow)
 
 
+def samplers(*cases, quick=("fused",)):
+    """The fused path has one sampler for MLPs, and another for the rest."""
+    pairs = [(case, path) for case in cases for path in DRAWS] + [(RESIDUAL, "fused")]
+    return [slow_unless(path in quick, case, path) for case, path in pairs]
+
+
 every_path = pytest.mark.parametrize("path", DRAWS)
 every_path_in_time = pytest.mark.parametrize("path", [slow_unless(p == "fused", p) for p in DRAWS])
+
+
+class OwnResNet(nn.Module):
+    """It takes the three features as an image of one row."""
+
+    def __init__(self):
+        super().__init__()
+        self.stem, self.head = nn.Conv2d(1, 2, (1, 2), padding=(0, 1)), nn.Linear(4, 1)
+        self.block = nn.Sequential(nn.Conv2d(2, 2, (1, 3), padding=(0, 1)), nn.BatchNorm2d(2))
+
+    def forward(self, x):
+        x = self.stem(x[:, None, None]).relu()
+        return self.head(nn.functional.max_pool2d(x + self.block(x), (1, 2)).flatten(1))
 
 
 class OwnMLP(nn.Module):
@@ -53,6 +74,8 @@ class OwnMLP(nn.Module):
 
 
 def model_and_init(case):
+    if case == RESIDUAL:
+        return OwnResNet(), ol.Gaussian(*RESIDUAL_SCALES)
     sizes, activation, scales = CASES[case]
     return OwnMLP(sizes, activation), scales and ol.Gaussian(*scales)
 
@@ -74,8 +97,29 @@ def plain_prior(sizes, activation, scales, x, draws):
     return ol.FunctionCounts.from_labels(labels, classes=max(2, sizes[-1]))
 
 
+def plain_residual_prior(sigma_w, sigma_b, x, draws):
+    """Activations are (draws, inputs, channels, positions)."""
+    rng = np.random.default_rng(1)
+
+    def convolution(h, channels, window, padding):
+        windows = sliding_window_view(np.pad(h, [(0, 0)] * 3 + [(padding, padding)]), window, 3)
+        weights = rng.normal(size=(draws, channels, h.shape[2], window))
+        weights *= sigma_w / np.sqrt(h.shape[2] * window)
+        biases = sigma_b * rng.normal(size=(draws, 1, channels, 1))
+        return np.einsum("dicpw,docw->diop", windows, weights) + biases
+
+    h = np.maximum(convolution(np.broadcast_to(x[:, None], (draws, len(x), 1, 3)), 2, 2, 1), 0)
+    branch = convolution(h, 2, 3, 1)
+    branch -= branch.mean((1, 3), keepdims=True)
+    h += branch / np.sqrt(branch.var((1, 3), keepdims=True) + 1e-5)
+    outputs = convolution(h.reshape(draws, len(x), 2, 2, 2).max(4), 1, 2, 0)
+    return ol.FunctionCounts.from_labels(outputs[..., 0, 0] > 0)
+
+
 @cache
 def yardstick(case):
+    if case == RESIDUAL:
+        return plain_residual_prior(*RESIDUAL_SCALES, X_BIASED, YARDSTICK_DRAWS)
     return plain_prior(*CASES[case], X_BIASED, YARDSTICK_DRAWS)
 
 
@@ -87,7 +131,8 @@ def drawn(case, path):
 
 @pytest.mark.parametrize(
     ("case", "path"),
-    [slow_unless(case == "erf" or path == "fused", case, path) for case in CASES for path in DRAWS],
+    [slow_unless(case == "erf" or path == "fused", case, path) for case in CASES for path in DRAWS]
+    + [(RESIDUAL, "fused")],
 )
 def test_the_path_draws_the_prior(case, path):
     counts = drawn(case, path)
@@ -107,8 +152,7 @@ def test_the_comparison_notices_a_wrong_bias_scale(path):
     assert same_law_pvalue(drawn("erf", path), wrong) < SIGNIFICANCE
 
 
-@every_path_in_time
-@pytest.mark.parametrize("case", ["relu, default", "three classes"])
+@pytest.mark.parametrize(("case", "path"), samplers("relu, default", "three classes"))
 def test_shared_bodies_leave_the_probabilities_unchanged(case, path):
     model, init = model_and_init(case)
     counts = ol.sample_prior(model, X_BIASED, 64_000, init=init, path=path)
@@ -130,10 +174,10 @@ def test_a_bias_free_perceptron_has_a_uniform_count_of_ones(path):
     assert stats.chisquare(ones[:16]).pvalue > SIGNIFICANCE
 
 
-@every_path_in_time
+@pytest.mark.parametrize(("case", "path"), samplers("tanh, chaotic"))
 @pytest.mark.parametrize("heads", [1, 64])
-def test_one_seed_gives_one_result_on_any_number_of_threads(path, heads):
-    model, init = model_and_init("tanh, chaotic")
+def test_one_seed_gives_one_result_on_any_number_of_threads(case, path, heads):
+    model, init = model_and_init(case)
     sampler = choose_sampler(read(model, X, init=init), X, heads=heads, path=path)
     samples = 2 * sampler.chunk_size + 7
 
@@ -148,10 +192,10 @@ def test_one_seed_gives_one_result_on_any_number_of_threads(path, heads):
     assert counts.most_common() != run(3, seed=4).most_common()
 
 
-@every_path
+@pytest.mark.parametrize(("case", "path"), samplers("three classes", quick=DRAWS))
 @pytest.mark.parametrize("heads", [1, 100])
-def test_a_short_run_is_a_prefix_of_a_long_one(path, heads):
-    model, init = model_and_init("three classes")
+def test_a_short_run_is_a_prefix_of_a_long_one(case, path, heads):
+    model, init = model_and_init(case)
     sampler = choose_sampler(read(model, X, init=init), X, heads=heads, path=path)
     whole = sampler.draw(0, 1, min(sampler.chunk_size, 300))
     assert np.array_equal(sampler.draw(0, 1, 37), whole[:37])

@@ -20,7 +20,7 @@ CUBE = ol.data.hypercube(3)
     [
         ("mlp:width=8", (64,), "fused"),
         (lambda: nn.Sequential(nn.Linear(64, 8), nn.SiLU(), nn.Linear(8, 1)), (64,), "batched"),
-        ("resnet", (1, 8, 8), "loop"),
+        ("resnet", (1, 8, 8), "fused"),
     ],
 )
 def test_the_path_is_chosen_and_named(model, shape, path):

@@ -36,7 +36,7 @@ def _gelu(x: Lanes) -> Lanes:
     return (x * _erf(z).multiply_add(0.5, 0.5)).replace_where(z.compare("<", -_ERF_LIMIT), 0.0)
 
 
-_RULES: dict[str, Callable[[Lanes], Lanes]] = {
+RULES: dict[str, Callable[[Lanes], Lanes]] = {
     "relu": lambda x: x.at_least(0.0),
     "tanh": lambda x: _odd_rational(x, _TANH_LIMIT, _TANH_P, _TANH_Q),
     "erf": _erf,
@@ -60,20 +60,20 @@ def _gelu_slope(x: Lanes, _: Lanes) -> Lanes:
 
 
 # Derivatives, from the activation's input and its output.
-_SLOPES: dict[str, Callable[[Lanes, Lanes], Lanes]] = {
+SLOPES: dict[str, Callable[[Lanes, Lanes], Lanes]] = {
     "relu": lambda x, _: x.like(0.0).replace_where(x.compare(">", 0.0), 1.0),
     "tanh": lambda _, y: (y * -1.0).multiply_add(y, 1.0).at_least(0.0),
     "erf": lambda x, _: _exp_of_negative(x * x * -1.0) * (2 / math.sqrt(math.pi)),
     "gelu": _gelu_slope,
     "identity": lambda x, _: x.like(1.0),
 }
-CODES = {name: code for code, name in enumerate([*_RULES, "identity"])}
+CODES = {name: code for code, name in enumerate([*RULES, "identity"])}
 
 
 @vector_code(void(FLOATS, int64, int64, int64))
 def activate(builder: IRBuilder, values: Memory, at: Value, vectors: Value, code: Value) -> None:
     """Apply the activation with this code, in place, to `vectors` * LANES values from `at`."""
-    for name, rule in _RULES.items():
+    for name, rule in RULES.items():
         chosen = builder.icmp_signed("==", code, code.type(CODES[name]))
         with builder.if_then(chosen), cgutils.for_range(builder, vectors) as loop:
             place = values + at + scaled(builder, loop.index, LANES)
@@ -85,11 +85,11 @@ def activate_with_slopes(
     builder: IRBuilder, values: Memory, slopes: Memory, at: Value, vectors: Value, code: Value
 ) -> None:
     """As `activate`, and write the activation's derivatives to the same places in `slopes`."""
-    for name, slope in _SLOPES.items():
+    for name, slope in SLOPES.items():
         chosen = builder.icmp_signed("==", code, code.type(CODES[name]))
         with builder.if_then(chosen), cgutils.for_range(builder, vectors) as loop:
             offset = builder.add(at, scaled(builder, loop.index, LANES))
             x = (values + offset).load()
-            y = _RULES[name](x) if name in _RULES else x
+            y = RULES[name](x) if name in RULES else x
             (values + offset).store(y)
             (slopes + offset).store(slope(x, y))

@@ -7,6 +7,7 @@ import numpy as np
 from occamlab._core.errors import InputError
 from occamlab._core.fingerprints import first_equal_rows
 from occamlab._simd.activations import CODES
+from occamlab._simd.convnet.machine import padded
 from occamlab._simd.gram import gram_root
 from occamlab._simd.lanes import LANES
 from occamlab._simd.random import generator_state
@@ -17,11 +18,15 @@ from occamlab.priors.fused_kernel import CONSTANT, LAYER, NORMAL, UNIFORM, draw_
 _MAX_ACTIVATIONS = 2**27  # a thread holds two buffers of this size
 KINDS = {"normal": NORMAL, "uniform": UNIFORM, "constant": CONSTANT}
 # Costs, in float32 multiply-adds.
-_NORMAL_COST = 24
+NORMAL_COST = 24
 _COUNTING_COST = 4_000
 _CHUNK_COST = 2**29
-_MAX_CHUNK_WORDS = 2**16
+MAX_CHUNK_WORDS = 2**16
 _PERCEPTRONS_AT_ONCE = 40
+OVERFLOW = (
+    "The network's outputs overflow float32 at initialisation. "
+    "Lower sigma_w or the depth, or scale the inputs."
+)
 
 
 class FusedSampler:
@@ -48,14 +53,14 @@ class FusedSampler:
             from_gram, cost = _cheaper_route(layer, units[index], m, root_is_ready=index == 0)
             self._layers[index] = _record(layer, from_gram)
             self.body_cost += cost
-        most_bodies = _MAX_CHUNK_WORDS // (self._heads_drawn * self.space.words)
+        most_bodies = MAX_CHUNK_WORDS // (self._heads_drawn * self.space.words)
         bodies = max(1, min(_CHUNK_COST // self.body_cost, most_bodies))
         self.chunk_size = bodies * self._heads_drawn
 
         self._twins = first_equal_rows(x)
         self._inputs = _in_panels(x)
         if self._layers[0]["from_gram"]:
-            root = np.empty(_padded(m) * m, np.float32)
+            root = np.empty(padded(m) * m, np.float32)
             gram_root(self._inputs, x.shape[1] * LANES, x.shape[1], self._twins, root)
             self._inputs = root
 
@@ -65,19 +70,11 @@ class FusedSampler:
         if not draw_labels(
             state, self._layers, self._inputs, self._twins, self._heads_drawn, words
         ):
-            raise InputError(
-                "The network's outputs overflow float32 at initialisation. "
-                "Lower sigma_w or the depth, or scale the inputs."
-            )
+            raise InputError(OVERFLOW)
         return words
 
 
-def why_not_fused(layers: Sequence[DenseLayer] | None, m: int) -> str | None:
-    if layers is None:
-        return (
-            "it is not a plain MLP with ReLU, tanh, erf or GELU activations and Gaussian or "
-            "uniform weights"
-        )
+def why_not_fused(layers: Sequence[DenseLayer], m: int) -> str | None:
     if m * max(layer.fan_out for layer in layers) > _MAX_ACTIVATIONS:
         return f"its widest layer has more than {_MAX_ACTIVATIONS:,} activations on these inputs"
     return None
@@ -85,11 +82,11 @@ def why_not_fused(layers: Sequence[DenseLayer] | None, m: int) -> str | None:
 
 def _cheaper_route(layer: DenseLayer, units: int, m: int, root_is_ready: bool) -> tuple[bool, int]:
     """Whether to draw the layer from a Gram root, and what the layer then costs."""
-    padded = _padded(m)
-    direct = units * layer.fan_in * (padded + _NORMAL_COST)
-    by_root = units * m * ((padded + LANES) // 2 + _NORMAL_COST)
+    lanes = padded(m)
+    direct = units * layer.fan_in * (lanes + NORMAL_COST)
+    by_root = units * m * ((lanes + LANES) // 2 + NORMAL_COST)
     if not root_is_ready:
-        by_root += 2 * layer.fan_in * padded**2 + 3 * m**3
+        by_root += 2 * layer.fan_in * lanes**2 + 3 * m**3
     from_gram = layer.weight.kind == "normal" and m < layer.fan_in and by_root < direct
     return from_gram, by_root if from_gram else direct
 
@@ -100,10 +97,6 @@ def _record(layer: DenseLayer, from_gram: bool) -> tuple[float, ...]:
     return layer.fan_in, layer.fan_out, *laws, CODES[layer.activation], *scales, from_gram
 
 
-def _padded(m: int) -> int:
-    return -(-m // LANES) * LANES
-
-
 def _in_panels(x: np.ndarray) -> np.ndarray:
-    padded = np.pad(x, ((0, _padded(len(x)) - len(x)), (0, 0)))
-    return padded.reshape(-1, LANES, x.shape[1]).transpose(0, 2, 1).flatten()
+    rows = np.pad(x, ((0, padded(len(x)) - len(x)), (0, 0)))
+    return rows.reshape(-1, LANES, x.shape[1]).transpose(0, 2, 1).flatten()

@@ -76,7 +76,7 @@ def draw_labels(
                     state, layer, count * outputs, m, source, source_stride, target, stride, scratch
                 )
                 functions = words[first + head : first + head + count]
-                if not _pack_labels(target, stride, m, outputs, functions):
+                if not pack_labels(target, stride, m, outputs, functions):
                     return False
     return True
 
@@ -90,7 +90,7 @@ def aligned(size: int) -> np.ndarray:
 
 
 @cached_jit
-def _fill(state: np.ndarray, out: np.ndarray, count: int, law: int, scale: float) -> None:
+def fill_by_law(state: np.ndarray, out: np.ndarray, count: int, law: int, scale: float) -> None:
     if law == NORMAL:
         fill_normal(state, out, count, scale)
     elif law == UNIFORM:
@@ -117,8 +117,8 @@ def _draw_rows(
     depth = m if layer.from_gram else layer.fan_in
     for first in range(0, rows, _BLOCK_ROWS):
         tiles = -(-min(_BLOCK_ROWS, rows - first) // ROWS)
-        _fill(state, weights, tiles * ROWS * depth, layer.weight_law, layer.weight_scale)
-        _fill(state, biases, tiles * ROWS, layer.bias_law, layer.bias_scale)
+        fill_by_law(state, weights, tiles * ROWS * depth, layer.weight_law, layer.weight_scale)
+        fill_by_law(state, biases, tiles * ROWS, layer.bias_law, layer.bias_scale)
         for panel in range(-(-m // LANES)):
             # A Gram root is triangular: the rest of this panel is zero.
             used = min(depth, (panel + 1) * LANES) if layer.from_gram else depth
@@ -130,7 +130,7 @@ def _draw_rows(
 
 
 @cached_jit
-def _pack_labels(values: np.ndarray, stride: int, m: int, outputs: int, words: np.ndarray) -> bool:
+def pack_labels(values: np.ndarray, stride: int, m: int, outputs: int, words: np.ndarray) -> bool:
     plane_words = -(-m // 64)
     planes = words.shape[1] // plane_words
     for first in range(0, m, LANES):

@@ -19,9 +19,11 @@ from occamlab.counts.storage.folder import plan_begun_in
 from occamlab.counts.storage.plan import WHOLE, RunPlan
 from occamlab.models import Gaussian
 from occamlab.models.reading.adapting import adapt
+from occamlab.models.reading.layer_graph import UnfusableError
 from occamlab.models.reading.network import Network, read
 from occamlab.models.running.devices import CPU, Device, checked_device
 from occamlab.priors.batched import why_not_batched
+from occamlab.priors.convnet import ConvnetSampler, fusing_pays
 from occamlab.priors.fused import FusedSampler, why_not_fused
 from occamlab.priors.torch_sampler import TorchSampler, batching_pays, most_heads
 
@@ -63,8 +65,8 @@ def sample_prior(
             for. 1 gives independent draws. "auto" is 64 if the model ends in a linear layer.
         seed: One seed gives one result, whatever the executor or the number of threads.
         executor: Runs the chunks; by default, a thread on each core.
-        path: "fused" (compiled, for MLPs), "batched" (many networks in one torch call) or "loop".
-            The result's `.method` says which one "auto" chose.
+        path: "fused" (compiled, for MLPs and small CNNs), "batched" (many networks in one torch
+            call) or "loop". The result's `.method` says which one "auto" chose.
         folder: Keeps checkpoints and the result. The same call resumes, and more samples extend.
         memory: A budget such as "2GB", the default with a folder. Counts that outgrow it are kept
             on disk: in the folder, or else in a temporary file.
@@ -125,21 +127,38 @@ def choose_sampler(
             "weights of its own and a known initialisation. Use heads=1."
         )
     if path in ("auto", "fused"):
-        obstacle = None if network.device == CPU else f"it does not run on {network.device}"
-        obstacle = obstacle or why_not_fused(network.mlp, len(x)) or _why_not_float32(network, x)
-        if network.mlp is not None and obstacle is None:
-            return FusedSampler(network.mlp, x, heads)
-        if path == "fused":
-            raise InputError(f"The fused path cannot draw this model: {obstacle}.")
+        try:
+            return _fused_sampler(network, x, heads, only_if_faster=path == "auto")
+        except UnfusableError as obstacle:
+            if path == "fused":
+                raise InputError(f"The fused path cannot draw this model: {obstacle}.") from None
     most = most_heads(network, len(x))
     if heads > most and not automatic:
         raise InputError(f"heads is {heads:,}, past the limit of {most:,} for this model and x.")
+    return TorchSampler(network, x, min(heads, most), torch_path(network, x, path))
+
+
+def torch_path(network: Network, x: np.ndarray, path: str) -> str:
+    """The batched path or the loop, as `path` asks or else as is faster."""
     if path == "auto":
         stacks = batching_pays(network, len(x)) and not why_not_batched(network, x)
-        path = "batched" if stacks else "loop"
-    elif path == "batched" and (obstacle := why_not_batched(network, x)):
+        return "batched" if stacks else "loop"
+    if path == "batched" and (obstacle := why_not_batched(network, x)):
         raise InputError(f"The batched path cannot draw this model: {obstacle}.")
-    return TorchSampler(network, x, min(heads, most), path)
+    return path
+
+
+def _fused_sampler(network: Network, x: np.ndarray, heads: int, only_if_faster: bool) -> Sampler:
+    if network.device != CPU:
+        raise UnfusableError(f"it does not run on {network.device}")
+    too_wide = network.mlp and why_not_fused(network.mlp, len(x))
+    if obstacle := too_wide or _why_not_float32(network, x):
+        raise UnfusableError(obstacle)
+    if network.mlp:
+        return FusedSampler(network.mlp, x, heads)
+    if only_if_faster and not fusing_pays(network, len(x)):
+        raise UnfusableError("torch is faster")
+    return ConvnetSampler(network, x, heads)
 
 
 def plan_prior(

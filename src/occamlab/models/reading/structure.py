@@ -170,13 +170,13 @@ def _producer(tape: Tape, value: Value) -> Step | None:
 def _skip_reshapes(tape: Tape, value: Value) -> tuple[Value, set[int]]:
     """Walk back over steps that keep the values and their order."""
     path = set()
-    while (step := _producer(tape, value)) and _keeps_values(step, value):
+    while (step := _producer(tape, value)) and keeps_values(step, value):
         path.add(int(value.key))
         value = step.values[0]
     return value, path
 
 
-def _keeps_values(step: Step, result: Value) -> bool:
+def keeps_values(step: Step, result: Value) -> bool:
     if step.name == "to":
         given = (*step.args[1:], *step.kwargs.values())
         narrows = any(isinstance(item, torch.dtype) and item not in _WIDE for item in given)

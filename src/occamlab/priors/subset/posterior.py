@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from occamlab._core.arguments import real_number, seed_number, whole_number
+from occamlab._core.arguments import one_of, real_number, seed_number, whole_number
 from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
 from occamlab._core.fingerprints import fingerprint, inputs_fingerprint, rows_fingerprint
@@ -21,7 +21,7 @@ from occamlab.counts.tally import Tally, accumulate, tally
 from occamlab.models import Gaussian
 from occamlab.models.reading.adapting import adapt
 from occamlab.models.reading.network import Network, read
-from occamlab.priors.sampling import checked_inputs, choose_sampler
+from occamlab.priors.sampling import PATHS, checked_inputs, choose_sampler, torch_path
 from occamlab.priors.subset.levels import Simulation, resample
 from occamlab.priors.subset.movers import FusedMover, Goal, TorchMover, labels_of
 from occamlab.priors.subset.rounds import (
@@ -148,7 +148,12 @@ def finite_posterior(
             f"{network.description} is past the limit of {most:,} for moving particles. "
             "Use the evidence of its kernel: gp.log_evidence(kernels.nngp(model, x), y)."
         )
-    method = choose_sampler(network, x, heads=1, path=path).method
+    if network.mlp:
+        method = choose_sampler(network, x, heads=1, path=path).method
+    elif one_of("path", path, PATHS) == "fused":
+        raise InputError("The fused path moves only plain MLPs, with Gaussian or uniform weights.")
+    else:
+        method = torch_path(network, x, path)
     fused = network.mlp if method == "fused" else None
     mover = FusedMover(fused, x) if fused else TorchMover(network, x, method)
     draws = mover.prior.draw(_SCALE_DRAWS, generator(seed, _SCALE_STREAM))

@@ -1,17 +1,21 @@
-"""Training an MLP in compiled vector code, one network at a time so that it stays in cache."""
+"""Training in compiled vector code, one network at a time so that it stays in cache."""
 
 import numpy as np
 import torch
 
-from occamlab._simd.activations import CODES
-from occamlab._simd.backprop import TILE
+from occamlab._simd.convnet.machine import padded
 from occamlab._simd.lanes import LANES
 from occamlab.models.drawing.randomness import fill
+from occamlab.models.reading.layer_graph import UnfusableError
 from occamlab.models.reading.network import Network
-from occamlab.training.ensembles.fused_passes import LAYER, zeros
+from occamlab.models.running.devices import CPU
+from occamlab.models.scaling import spectral
+from occamlab.priors.convnet import fusing_pays
+from occamlab.training.ensembles.fused_layouts import ConvnetLayout, Layout, MLPLayout
 from occamlab.training.ensembles.fused_run import run
+from occamlab.training.ensembles.fused_updates import Blocks
 from occamlab.training.ensembles.jobs import Job, RunEnd
-from occamlab.training.ensembles.recipe import SGLD, Recipe
+from occamlab.training.ensembles.recipe import AGD, SGLD, Recipe
 
 _CHUNK_WORK, _MAX_CHUNK = 2**34, 64  # about a second, if every run takes all its steps
 # Both tasks pass arrays of the same types, so that the run is compiled once.
@@ -19,83 +23,85 @@ _NO_LABELS, _NO_NUMBERS = np.empty(0, np.int64), np.empty((0, 0), np.float32)
 
 
 class FusedTrainer:
-    """Check `why_not_fused` first."""
-
     method = "fused"
 
-    def __init__(
-        self, network: Network, x: np.ndarray, recipe: Recipe, trained: tuple[str, ...]
-    ) -> None:
-        assert network.mlp is not None
-        self._recipe = recipe
-        self._first = next(i for i, layer in enumerate(network.mlp) if layer.names[0] in trained)
-        self._layers = np.zeros(len(network.mlp), LAYER)
-        places = {}
-        self._size = panel_at = 0
-        for index, layer in enumerate(network.mlp):
-            rows, stride = _padded(layer.fan_out, TILE), _padded(layer.fan_in + 1, LANES)
-            weight, bias = layer.names
-            panels = panel_at, panel_at + stride * LANES
-            shape = layer.fan_in, layer.fan_out, rows, stride
-            code = CODES[layer.activation]
-            self._layers[index] = (*shape, self._size, *panels, code, bias is not None)
-            places[weight] = index, layer.weight, 0, layer.fan_in
-            if bias:
-                places[bias] = index, layer.bias, layer.fan_in, 1
-            self._size, panel_at = self._size + rows * stride, panels[1]
+    def __init__(self, network: Network, layout: Layout, blocks: Blocks, recipe: Recipe) -> None:
+        self._layout, self._blocks, self._recipe = layout, blocks, recipe
         # In the module's order, which is the order in which the other paths draw them.
-        self._places = [places[row.name] for row in network.parameters if row.name in places]
-        examples = recipe.max_steps * _padded(recipe.batch_size, LANES) + len(x)
-        self.chunk_size = max(1, min(_MAX_CHUNK, _CHUNK_WORK // (self._size * examples)))
-
-        entry = self._layers[0]
-        self._inputs = np.zeros((len(x), entry["stride"]), np.float32)
-        self._inputs[:, : entry["fan_in"]] = x.reshape(len(x), -1)
+        self._laws = {row.name: row.law for row in network.parameters if row.law}
+        examples = recipe.max_steps * padded(recipe.batch_size) + len(layout.inputs)
+        self.chunk_size = max(1, min(_MAX_CHUNK, _CHUNK_WORK // (layout.cost * examples)))
 
     def train(self, jobs: list[Job]) -> list[RunEnd]:
-        weights = zeros(self._size)
-        shapes = self._layers[["at", "rows", "stride", "fan_out"]].tolist()
-        matrices = [
-            weights[at : at + rows * stride].reshape(rows, stride)[:fan_out]
-            for at, rows, stride, fan_out in shapes
-        ]
-        blocks = [
-            (matrices[index][:, first : first + columns], law)
-            for index, law, first, columns in self._places
-        ]
-        drafts = [torch.from_numpy(np.empty(block.shape, np.float32)) for block, _ in blocks]
+        net, inputs, places = self._layout.net(), self._layout.inputs, self._layout.places()
+        machine, blank = net.machine, net.machine.weights.copy()
+        drawn = [(places[name], law) for name, law in self._laws.items() if name in places]
+        drafts = [torch.from_numpy(np.empty(len(where), np.float32)) for where, _ in drawn]
         noise = np.zeros(4 * LANES, np.uint32)
         finishes = []
         for job in jobs:
-            weights[:] = 0  # a run that diverges leaves NaN in the padding
-            for (block, law), draft in zip(blocks, drafts, strict=True):
-                block[:] = fill(draft, law, job.rng).numpy()
+            machine.weights[:] = blank  # a run that diverges leaves NaN in the padding
+            machine.gradient[:] = machine.values[:] = machine.deltas[:] = 0
+            for (where, law), draft in zip(drawn, drafts, strict=True):
+                machine.weights[where] = fill(draft, law, job.rng).numpy()
             if self._recipe.optimizer == SGLD:
                 noise = job.rng.integers(2**32, size=len(noise), dtype=np.uint32)
-            outputs = np.empty((len(self._inputs), len(matrices[-1])), np.float32)
-            network = self._layers, self._first, weights
+            outputs = np.empty((len(inputs), net.outputs), np.float32)
             targets = (
                 (job.labels, _NO_NUMBERS) if job.labels.ndim == 1 else (_NO_LABELS, job.labels)
             )
-            task = self._inputs, job.train, *targets
-            ending, steps = run(*network, *task, self._recipe, job.schedule, noise, outputs)
+            task = inputs, job.train, *targets
+            ending, steps = run(
+                net, self._blocks, *task, self._recipe, job.schedule, noise, outputs
+            )
             finishes.append(RunEnd(ending, steps, outputs))
         return finishes
 
 
-def why_not_fused(network: Network, trained: tuple[str, ...]) -> str | None:
-    if network.mlp is None:
-        return (
-            "it is not a plain MLP with ReLU, tanh, erf or GELU activations and Gaussian or "
-            "uniform weights"
-        )
+def fused_trainers(
+    network: Network,
+    x: np.ndarray,
+    recipes: list[Recipe],
+    trained: tuple[str, ...],
+    train_size: int,
+    only_if_faster: bool,
+) -> list[FusedTrainer]:
+    """One for each recipe, or else `UnfusableError`. The recipes have one optimiser."""
+    if network.device != CPU:
+        raise UnfusableError(f"it does not run on {network.device}")
     if network.runner.dtype != torch.float32:
-        return "its weights are not float32"
-    names = [{name for name in layer.names if name} for layer in network.mlp]
-    if not any(set(trained) == set().union(*names[first:]) for first in range(len(names))):
-        return "the parameters to train are not those of its last layers"
-    return None
+        raise UnfusableError("its weights are not float32")
+    if network.mlp:
+        layout: Layout = MLPLayout(network, x, trained)
+    elif only_if_faster and not fusing_pays(network, recipes[-1].batch_size):
+        raise UnfusableError("torch is faster")
+    elif network.runner.batch is not None and min(each.batch_size for each in recipes) == 1:
+        raise UnfusableError("BatchNorm needs batches of two or more")
+    else:
+        layout = ConvnetLayout(network, x, trained, train_size)
+    blocks = _blocks(network, layout, trained, recipes[-1].optimizer)
+    return [FusedTrainer(network, layout, blocks, recipe) for recipe in recipes]
 
 
-def _padded(size: int, multiple: int) -> int:
-    return -(-size // multiple) * multiple
+def _blocks(network: Network, layout: Layout, trained: tuple[str, ...], optimizer: int) -> Blocks:
+    if optimizer not in (AGD, SGLD):
+        return Blocks(np.empty((0, 3), np.int64), np.empty(0), 1)
+    net, places = layout.net(), layout.places()
+    owners, depth = np.full(len(net.machine.weights) + 1, -1), 0
+    scales: list[float] = []
+    if optimizer == SGLD:
+        owners[np.concatenate([places[name] for name in trained])] = 0
+    else:
+        module = network.draw(0)
+        cuts = spectral.layouts(module)
+        for name in trained:
+            cut = cuts[parameter := module.get_parameter(name)]
+            where = torch.from_numpy(places[name]).view(parameter.shape)
+            for block in [where] if cut.kind == "vector" else cut.stack(where):
+                owners[block.numpy()] = len(scales)
+                scales.append(cut.scale)
+            depth += cut.layers
+    owners = owners[net.first_trained :]
+    edges = np.flatnonzero(np.diff(owners, prepend=-1))
+    stretches = np.column_stack([edges[:-1], np.diff(edges), owners[edges[:-1]]])
+    return Blocks(stretches[stretches[:, 2] >= 0], np.array(scales, float), max(1, depth))

@@ -40,13 +40,6 @@ def zeros(size: int) -> np.ndarray:
     return buffer[skip : skip + size]
 
 
-@compiled
-def new_workspace(layers: np.ndarray) -> Workspace:
-    size = layers[-1].outputs_at + (layers[-1].rows + 1) * LANES
-    rows = np.arange(0, LANES * LANES, LANES)
-    return Workspace(zeros(size), zeros(size), zeros(LANES * LANES), rows.copy(), rows)
-
-
 @in_place
 def forward(
     layers: np.ndarray,

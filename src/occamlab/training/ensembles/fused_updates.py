@@ -1,6 +1,7 @@
 """The compiled optimisers. Padding has no gradient and gets no noise, so it stays at 0."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,31 +10,41 @@ from occamlab.training.ensembles.fused_passes import compiled, in_place
 from occamlab.training.ensembles.recipe import AGD, BETAS, EPSILON, SGD, SGLD, SMALLEST_NORM, Recipe
 
 
+class Blocks(NamedTuple):
+    """Where the trained weights are, less their padding. Only AGD and Langevin dynamics need it.
+
+    `stretches` has rows of start, length and block. AGD gives each block a step in proportion to
+    its entry of `scales`, and divides by `depth`.
+    """
+
+    stretches: np.ndarray
+    scales: np.ndarray
+    depth: int
+
+
 @compiled
 def update(
-    layers: np.ndarray,
-    weights: np.ndarray,
-    gradient: np.ndarray,
+    theta: np.ndarray,
+    slope: np.ndarray,
+    blocks: Blocks,
     moments: tuple[np.ndarray, np.ndarray],
     noise: np.ndarray,
     recipe: Recipe,
     step: int,
 ) -> None:
-    """Make update number `step`, counted from 1, to the weights of these layers."""
-    start = layers[0].at
-    theta, slope = weights[start:], gradient[start:]
+    """Make update number `step`, counted from 1, to the trained weights."""
     if recipe.weight_decay:
         decay = np.float32(recipe.weight_decay)
         for i in range(len(theta)):
             slope[i] += decay * theta[i]
     if recipe.optimizer == AGD:
-        _agd(layers, weights, gradient)
+        _agd(theta, slope, blocks)
     elif recipe.optimizer in (SGD, SGLD):
         _sgd(theta, slope, moments[0], recipe)
     else:
         _adam(theta, slope, moments[0], moments[1], recipe.lr, step)
     if recipe.optimizer == SGLD:
-        _add_noise(layers, weights, moments[1], noise, 2 * recipe.lr * recipe.temperature)
+        _add_noise(theta, blocks.stretches, moments[1], noise, 2 * recipe.lr * recipe.temperature)
 
 
 @in_place
@@ -62,38 +73,36 @@ def _adam(
 
 @in_place
 def _add_noise(
-    layers: np.ndarray, weights: np.ndarray, draws: np.ndarray, noise: np.ndarray, variance: float
+    theta: np.ndarray, stretches: np.ndarray, draws: np.ndarray, noise: np.ndarray, variance: float
 ) -> None:
-    for layer in layers:
-        columns = layer.fan_in + layer.has_bias
-        fill_normal(noise, draws, layer.fan_out * columns, math.sqrt(variance))
-        for row in range(layer.fan_out):
-            at, drawn_at = layer.at + row * layer.stride, row * columns
-            for column in range(columns):
-                weights[np.uint64(at + column)] += draws[np.uint64(drawn_at + column)]
+    count = 0
+    for row in range(len(stretches)):
+        count += stretches[row, 1]
+    fill_normal(noise, draws, count, math.sqrt(variance))
+    for row in range(len(stretches)):
+        at, length = stretches[row, 0], stretches[row, 1]
+        count -= length
+        for i in range(length):
+            theta[np.uint64(at + i)] += draws[np.uint64(count + i)]
 
 
 @compiled
-def _agd(layers: np.ndarray, weights: np.ndarray, gradient: np.ndarray) -> None:
-    """As `optim.AGD`: a weight matrix and its bias are two blocks, and only matrices add depth."""
-    factors, summary = np.zeros((len(layers), 2)), 0.0
-    for index, layer in enumerate(layers):
-        for block, (first, columns) in enumerate(((0, layer.fan_in), (layer.fan_in, 1))):
-            norm = 0.0
-            for row in range(layer.fan_out):
-                at = layer.at + row * layer.stride + first
-                norm += sum_of_squares(gradient[at : at + columns])
-            norm, scale = math.sqrt(norm), math.sqrt(layer.fan_out / columns)
-            summary += scale * norm / len(layers)
-            factors[index, block] = scale / max(norm, SMALLEST_NORM)
-    rate = math.log1p(2 * summary / (1 + math.sqrt(1 + 4 * summary))) / len(layers)
-    for index, layer in enumerate(layers):
-        for block, (first, columns) in enumerate(((0, layer.fan_in), (layer.fan_in, 1))):
-            size = np.float32(rate * factors[index, block])
-            for row in range(layer.fan_out):
-                at = layer.at + row * layer.stride + first
-                for i in range(at, at + columns):
-                    weights[np.uint64(i)] -= size * gradient[np.uint64(i)]
+def _agd(theta: np.ndarray, slope: np.ndarray, blocks: Blocks) -> None:
+    """As `optim.AGD`."""
+    stretches, scales, depth = blocks
+    factors, summary = np.zeros(len(scales)), 0.0
+    for row in range(len(stretches)):
+        at = stretches[row, 0]
+        factors[stretches[row, 2]] += sum_of_squares(slope[at : at + stretches[row, 1]])
+    for block in range(len(scales)):
+        norm = math.sqrt(factors[block])
+        summary += scales[block] * norm / depth
+        factors[block] = scales[block] / max(norm, SMALLEST_NORM)
+    rate = math.log1p(2 * summary / (1 + math.sqrt(1 + 4 * summary))) / depth
+    for row in range(len(stretches)):
+        at, size = stretches[row, 0], np.float32(rate * factors[stretches[row, 2]])
+        for i in range(at, at + stretches[row, 1]):
+            theta[np.uint64(i)] -= size * slope[np.uint64(i)]
 
 
 @in_place

@@ -1,6 +1,7 @@
 """Training as samplers of functions, whose draw number d is the run of that number."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 
@@ -14,9 +15,10 @@ from occamlab.counts.origin import Origin, Run
 from occamlab.counts.running.counting import map_draws
 from occamlab.counts.running.pool import AnyExecutor
 from occamlab.counts.space import Space
+from occamlab.models.reading.layer_graph import UnfusableError
 from occamlab.models.reading.network import Network
 from occamlab.training.ensembles.batched import BatchedTrainer, batching_pays, why_not_stacked
-from occamlab.training.ensembles.fused import FusedTrainer, why_not_fused
+from occamlab.training.ensembles.fused import fused_trainers
 from occamlab.training.ensembles.jobs import TASK, Job, PathTrainer, TrainingSets
 from occamlab.training.ensembles.loop import LoopTrainer
 from occamlab.training.ensembles.recipe import (
@@ -101,7 +103,7 @@ class TrainedSampler(RunSampler):
                 f"{self.space.classes} classes. It needs an output for each."
             )
         trained = _trained_parameters(network, last_layer_only)
-        self._trainer = _trainer_for(network, x, recipe, trained, path)
+        (self._trainer,) = _trainers_for(network, x, [recipe], trained, sets.size, path)
         self._sets, self._stop, self._keep_outputs = sets, recipe.stop, keep_outputs
         self.method, self.chunk_size = self._trainer.method, self._trainer.chunk_size
         rows = f"{sets.size}" if sets.indices is None else sets.indices.astype("i4")
@@ -145,7 +147,7 @@ class EffectiveSampler(RunSampler):
     ) -> None:
         super().__init__(network, x)
         trained = _trained_parameters(network, last_layer_only=False)
-        self.trainers = [_trainer_for(network, x, each, trained, "auto") for each in recipes]
+        self.trainers = _trainers_for(network, x, recipes, trained, len(x), "auto")
         self.shuffle, self.method = shuffle, f"effective prior, {self.trainers[-1].method}"
         self.chunk_size = min(trainer.chunk_size for trainer in self.trainers)
         self.fingerprint = fingerprint(
@@ -192,25 +194,34 @@ def _trained_parameters(network: Network, last_layer_only: bool) -> tuple[str, .
     return names
 
 
-def _trainer_for(
-    network: Network, x: np.ndarray, recipe: Recipe, trained: tuple[str, ...], path: str
-) -> PathTrainer:
-    """The fastest path that suits the network, judged by sizes and never by timing."""
-    device = network.device
-    on_cpu = device.type == "cpu"
-    is_tuning = recipe.optimizer == AGD and any(row.frozen for row in network.parameters)
+def _trainers_for(
+    network: Network,
+    x: np.ndarray,
+    recipes: list[Recipe],
+    trained: tuple[str, ...],
+    train_size: int,
+    path: str,
+) -> Sequence[PathTrainer]:
+    """For each recipe, the fastest path that suits the network: by sizes, and never by timing."""
+    is_tuning = recipes[-1].optimizer == AGD and any(row.frozen for row in network.parameters)
     scales = "only the loop scales AGD's steps for a frozen body" if is_tuning else None
     if path in ("auto", "fused"):
-        obstacle = why_not_fused(network, trained) if on_cpu else f"it does not run on {device}"
-        obstacle = obstacle or scales
-        if obstacle is None:
-            return FusedTrainer(network, x, recipe, trained)
-        if path == "fused":
-            raise InputError(f"The fused path cannot train this model: {obstacle}.")
-    if path == "batched" or (path == "auto" and (not on_cpu or batching_pays(network, recipe))):
-        obstacle = scales or why_not_stacked(network, x)
-        if obstacle is None:
-            return BatchedTrainer(network, x, recipe, trained)
-        if path == "batched":
-            raise InputError(f"The batched path cannot train this model: {obstacle}.")
-    return LoopTrainer(network, x, recipe, trained)
+        try:
+            if scales:
+                raise UnfusableError(scales)
+            return fused_trainers(network, x, recipes, trained, train_size, path == "auto")
+        except UnfusableError as obstacle:
+            if path == "fused":
+                raise InputError(f"The fused path cannot train this model: {obstacle}.") from None
+
+    def in_torch(recipe: Recipe) -> PathTrainer:
+        stacks = network.device.type != "cpu" or batching_pays(network, recipe)
+        if path == "batched" or (path == "auto" and stacks):
+            obstacle = scales or why_not_stacked(network, x)
+            if obstacle is None:
+                return BatchedTrainer(network, x, recipe, trained)
+            if path == "batched":
+                raise InputError(f"The batched path cannot train this model: {obstacle}.")
+        return LoopTrainer(network, x, recipe, trained)
+
+    return [in_torch(recipe) for recipe in recipes]

@@ -89,8 +89,8 @@ def sample_trained(
         keep_outputs: Keep each network's real outputs as well as its labels.
         executor: Runs the chunks; by default, a thread on each core.
         device: Where to train, such as "cuda". The fused path is for the CPU alone.
-        path: "fused" (compiled, for MLPs), "batched" (many networks in one torch call) or "loop".
-            The result's `.method` says which one "auto" chose.
+        path: "fused" (compiled, for MLPs and small CNNs), "batched" (many networks in one torch
+            call) or "loop". The result's `.method` says which one "auto" chose.
 
     >>> import occamlab as ol
     >>> x = ol.data.hypercube(4)

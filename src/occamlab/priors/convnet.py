@@ -1,0 +1,104 @@
+"""The prior of a small convolutional or residual network, drawn in compiled vector code."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import nn
+
+from occamlab._core.errors import InputError
+from occamlab._simd.convnet.machine import Machine, as_rows, padded
+from occamlab._simd.convnet.program import Program
+from occamlab._simd.lanes import LANES
+from occamlab._simd.random import generator_state
+from occamlab.counts.space import Space
+from occamlab.models.reading.layer_graph import UnfusableError, read_layers
+from occamlab.models.reading.network import Network
+from occamlab.models.reading.probing import close
+from occamlab.models.running.threads import single_threaded
+from occamlab.priors.convnet_kernel import DRAWN, Inputs, draw_labels
+from occamlab.priors.fused import KINDS, MAX_CHUNK_WORDS, NORMAL_COST, OVERFLOW
+from occamlab.priors.torch_sampler import WEIGHT_WORK, calling_work
+
+MOST_FLOATS = 2**26  # that a thread holds, of weights and of values
+_CHUNK_COST = 2**31  # multiply-adds
+_TORCH_SLOWNESS = 2  # at the least, for each multiply-add on a few rows
+
+
+class ConvnetSampler:
+    """Raises `UnfusableError` unless the compiled passes give one draw's outputs, as torch does."""
+
+    method = "fused"
+
+    def __init__(self, network: Network, x: np.ndarray, heads: int) -> None:
+        *body, last = read_layers(network, x)
+        self.space, self.heads = Space(len(x), max(2, network.outputs)), heads
+        self._outputs, self._inputs = network.outputs, _inputs(network, x)
+        self._rows = max(LANES, len(self._inputs.reference))
+        own = self._program = Program([*body, last])
+        if heads > 1:  # they are so many more outputs
+            self._program = Program([*body, replace(last, shape=(heads * network.outputs,))])
+        scores = padded(len(x)) * self._program.outputs
+        require_room(self._program, self._rows, scores)
+        self._require_agreement(network, x[:LANES], own)
+
+        slots = self._program.slots
+        laws = [(slots[row.name], row.law) for row in network.parameters if row.law]
+        self._drawn = np.array(
+            [(s.at, s.size, KINDS[law.kind], law.scale) for s, law in laws], DRAWN
+        )
+        rows = padded(len(x) - self._inputs.shared) + padded(len(self._inputs.reference))
+        self.body_cost = rows * self._program.cost + NORMAL_COST * self._program.size
+        most_bodies = MAX_CHUNK_WORDS // (heads * self.space.words)
+        self.chunk_size = heads * max(1, min(_CHUNK_COST // self.body_cost, most_bodies))
+
+    def draw(self, seed: int, chunk: int, count: int) -> np.ndarray:
+        words = np.zeros((count, self.space.words), np.uint64)
+        machine, state = self._program.machine(self._rows), generator_state(seed, chunk)
+        scores = np.empty(padded(self.space.m) // LANES * machine.output_size, np.float32)
+        arguments = self._drawn, self._inputs, scores, self.heads, self._outputs, words
+        if not draw_labels(state, machine, *arguments):
+            raise InputError(OVERFLOW)
+        return words
+
+    def _require_agreement(self, network: Network, x: np.ndarray, program: Program) -> None:
+        machine, module = program.machine(self._rows), network.draw(0)
+        set_weights(machine, program, module)
+        inputs = self._inputs._replace(labelled=self._inputs.labelled[: len(x)])
+        scores, words = np.empty(machine.output_size, np.float32), np.zeros((1, 1), np.uint64)
+        state, nothing = generator_state(0), np.empty(0, DRAWN)
+        draw_labels(state, machine, nothing, inputs, scores, 1, 1, words)
+        ours = torch.from_numpy(scores.reshape(-1, LANES).T[: len(x), : network.outputs])
+        with single_threaded():
+            theirs = torch.from_numpy(network.forward(module, x))
+        if not close(ours, theirs):
+            raise UnfusableError(
+                "in compiled code its outputs differ from those of its forward pass"
+            )
+
+
+def fusing_pays(network: Network, rows: int) -> bool:
+    """A few rows cost as much as a panel of them, which on a large network torch can beat."""
+    overhead = calling_work(network) + WEIGHT_WORK * network.weights
+    return (padded(rows) - _TORCH_SLOWNESS * rows) * network.cost < overhead
+
+
+def require_room(program: Program, rows: int, others: int = 0) -> None:
+    if program.size + program.floats(rows) + others > MOST_FLOATS:
+        raise UnfusableError(f"it needs more than {MOST_FLOATS:,} numbers at once")
+
+
+def set_weights(machine: Machine, program: Program, module: nn.Module) -> None:
+    for name, parameter in module.named_parameters():
+        machine.weights[program.slots[name].places()] = parameter.detach().numpy().ravel()
+
+
+def _inputs(network: Network, x: np.ndarray) -> Inputs:
+    rows, m = as_rows(x), len(x)
+    if network.runner.batch is None:
+        return Inputs(rows.ravel(), np.arange(m), np.arange(0), 0)
+    batch = as_rows(network.runner.batch.numpy())
+    count = len(batch)
+    if np.array_equal(rows[:count], batch) and (count == m or count % LANES == 0):
+        return Inputs(rows.ravel(), np.arange(m), np.arange(count), count)
+    return Inputs(np.concatenate([rows, batch]).ravel(), np.arange(m), m + np.arange(count), 0)
