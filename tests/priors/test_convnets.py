@@ -79,4 +79,4 @@ def test_overflow_is_not_lost_in_pooling():
     model = cnn(*[nn.Conv2d(4, 4, 1) for _ in range(3)])
     with pytest.raises(ol.InputError, match="overflow float32"):
         # Few enough draws overflow that reading the model does not notice.
-        ol.sample_prior(model, X[:8], 2000, init=ol.Gaussian(3e7), heads=1, path="fused")
+        ol.sample_prior(model, X[:8], 2000, init=ol.Gaussian(3.6e7), heads=1, path="fused")

@@ -296,7 +296,7 @@ def test_batch_norm_on_batches_of_one_sees_every_example():
         ({"weight_decay": -1}, "weight_decay"),
         ({"device": "abacus"}, "device 'abacus' cannot be used"),
         ({"executor": 4}, "executor"),
-        ({"model": Tied, "path": "fused"}, "not a plain MLP"),
+        ({"model": Tied, "path": "fused"}, "exactly once"),
         ({"model": normalised, "path": "batched"}, "BatchNorm"),
         ({"model": normalised, "batch_size": 1}, "failed on a batch of 1 "),
         ({"model": nn.Linear(4, 1).requires_grad_(False)}, "no parameters to train"),
