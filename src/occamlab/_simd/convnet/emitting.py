@@ -90,6 +90,10 @@ class Held:
     def __iter__(self) -> Iterator[Lanes]:
         return (self[index] for index in range(len(self._slots)))
 
+    def store(self, out: "Vectors") -> None:
+        for index, vector in enumerate(self):
+            out[index] = vector
+
 
 @dataclass(frozen=True)
 class _Array:

@@ -103,8 +103,7 @@ def _sum_over_positions(
             for position in steps(node.positions):
                 for r in range(TILE):
                     sums[r] += term(panel, position * node.tiles * TILE + first + r, first + r)
-            for r, total in enumerate(sums):
-                _row(node, panel, row)[first + r] = total
+            sums.store(_row(node, panel, row) + first)
 
 
 def _average(run: Pass, node: Record, row: int) -> None:

@@ -43,8 +43,7 @@ def backward(run: Pass, node: Record, panel: Panel) -> None:
                 for use in uses:
                     deltas = panel.deltas + use[0]
                     multiply_back(sums, weights + use[1], node.tile_stride, deltas, node.tiles)
-                for r, total in enumerate(sums):
-                    out[r] = total
+                sums.store(out)
     with node.learns.when():
         own = panel.deltas + node.target
         pair_up(own, node.positions * node.tiles, own)

@@ -74,7 +74,7 @@ class Program:
         self._place_parameters(layers)
         self._width = padded(layers[0].size)
         widest = max((each.channels for each in layers if each.positions > 1), default=0)
-        self._point_stride = padded(widest, TILE) + 1  # odd, as in `winograd._filter_stride`
+        self._point_stride = max(padded(widest, TILE), tables.TRANSFORMED_AT_ONCE) + 1  # odd, as in `winograd._filter_stride`
         self._shared, self._panel = 2 * _GRID * self._point_stride, self._width
         self._outside = self._take(self._point_stride), self._take(self._point_stride)
         self.cost = 0
@@ -226,7 +226,7 @@ class Program:
 def _transforming_pays(patches: Table, source: Tensor, target: Tensor, direct: int) -> bool:
     pairs = source.stride * target.stride
     each = _POINT_COST * _GRID * pairs + _TRANSFORM_COST * (source.stride + target.stride)
-    return pairs <= _MOST_FILTERS and len(patches.keys) * each < direct
+    return pairs <= _MOST_FILTERS and len(patches.items) * each < direct
 
 
 def _with_narrow_inputs_unfolded(layers: Sequence[Layer]) -> list[Layer]:

@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from occamlab._simd.convnet.layers import Layer
 from occamlab._simd.convnet.nodes import ITEM, PATCH, POINTS, TILE
 
+TRANSFORMED_AT_ONCE = 64  # channels of patches, which with their products take 300 kB
 _POSITIONS_AT_ONCE = 32  # whose values and deltas stay in cache through all of a window's gradient
 
 
@@ -118,7 +119,12 @@ def patches(layer: Layer, source: Tensor, target: Tensor, outside: tuple[int, in
     items = np.hstack(
         [cut(padded, source, POINTS, outside[0]), cut(outputs, target, PATCH, outside[1])]
     )
-    return Table(np.zeros(len(items), int), np.arange(len(items)), items)
+    owners = np.arange(len(items)) // patches_at_once(max(source.stride, target.stride))
+    return Table(np.zeros(owners[-1] + 1, int), owners, items)
+
+
+def patches_at_once(channels: int) -> int:
+    return max(1, TRANSFORMED_AT_ONCE // channels)
 
 
 def _uses(layer: Layer, source: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

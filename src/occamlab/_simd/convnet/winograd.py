@@ -3,10 +3,11 @@
 Filters and 6 x 6 patches are evaluated at six points on each axis, multiplied there as a linear
 layer for each pair of points, and turned into 4 x 4 outputs. The backward pass is the transpose.
 
-A patch's item has the places of its 36 inputs, then those of its 16 outputs.
+A patch's item has the places of its 36 inputs, then those of its 16 outputs. Those of a group
+are transformed together, and share the fetching of filters and the sums of their gradient.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from llvmlite import ir
@@ -14,6 +15,7 @@ from numpy.polynomial import polynomial
 
 from occamlab._simd.convnet.emitting import (
     Held,
+    Items,
     Panel,
     Pass,
     Record,
@@ -98,61 +100,92 @@ def add_filter_gradient(run: Pass, node: Record) -> None:
 
 
 def forward(run: Pass, node: Record, panel: Panel) -> None:
-    stride = run.header.point_stride
-    inputs, outputs = run.values, run.values + stride * _GRID
-    for _, patch in run.groups(node.patches):
-        _spread(_INPUTS, panel.values, patch.words, node.source_channels, inputs, stride)
-        for point in steps(stride.like(_GRID)):
-            filters = Scalars((run.values + node.filters + point * _filter_stride(node)).memory)
-            for tile in steps(node.tiles):
-                sums, weights = Held([run.zero] * TILE), filters + tile * node.source_tiles * BLOCK
-                multiply(sums, weights, inputs + point * stride, node.source_channels)
-                for r, total in enumerate(sums):
-                    (outputs + point * stride + tile * TILE)[r] = total
-        for channel in steps(node.channels):
-            grid = [outputs[channel + stride * point] for point in range(_GRID)]
-            bias = run.weights[node.bias + channel]
-            for i, value in enumerate(_from_points(_OUTPUTS, grid)):
-                panel.values[channel + patch.words[_GRID + i]] = (value + bias).at_least(node.floor)
+    for _, patches in run.groups(node.patches):
+        for index, places in _numbered(patches):
+            x = _inputs(run, node, index)
+            _spread(run, _INPUTS, panel.values, places, node.source_channels, x)
+        for point, at in _points(run, node):
+            filters = Scalars((run.values + at).memory)
+            for index in steps(patches.count):
+                x, out = _inputs(run, node, index) + point, _outputs(run, node, index) + point
+                for tile in steps(node.tiles):
+                    sums, first = Held([run.zero] * TILE), tile * node.source_tiles * BLOCK
+                    multiply(sums, filters + first, x, node.source_channels)
+                    sums.store(out + tile * TILE)
+        for index, places in _numbered(patches):
+            for channel in steps(node.channels):
+                bias = run.weights[node.bias + channel]
+                values = _gathered(run, _OUTPUTS, _outputs(run, node, index) + channel)
+                for i, value in enumerate(values):
+                    panel.values[channel + places[_GRID + i]] = (value + bias).at_least(node.floor)
 
 
 def backward(run: Pass, node: Record, panel: Panel) -> None:
     """The patches are transformed again, which costs less than keeping them would."""
-    stride = run.header.point_stride
-    inputs, outputs = run.values, run.values + stride * _GRID
-    tile_stride = node.source_tiles * BLOCK
-    for _, patch in run.groups(node.patches):
-        _spread(_INPUTS, panel.values, patch.words, node.source_tiles * TILE, inputs, stride)
-        _spread(_OUTPUTS, panel.deltas, patch.words + _GRID, node.tiles * TILE, outputs, stride)
-        for point in steps(stride.like(_GRID)):
-            x, deltas = inputs + point * stride, outputs + point * stride
-            at, paired = node.filters + point * _filter_stride(node), run.deltas
-            filters, gathered = Scalars((run.values + at).memory), Scalars((run.deltas + at).memory)
-            pair_up(deltas, node.tiles, paired)
-            for source_tile in steps(node.source_tiles):
-                tile_of_x, first = x + source_tile * TILE, source_tile * BLOCK
-                for tile in steps(node.tiles):
-                    sums = Held([run.zero] * TILE)
-                    correlate(sums, tile_of_x, paired + tile * TILE)
-                    add_block((gathered + first + tile * tile_stride).vectors, sums)
-                sums = Held([run.zero] * TILE)
-                multiply_back(sums, filters + first, tile_stride, deltas, node.tiles)
-                for r, total in enumerate(sums):
-                    tile_of_x[r] = total
+    for _, patches in run.groups(node.patches):
+        for index, places in _numbered(patches):
+            x, deltas = _inputs(run, node, index), _outputs(run, node, index)
+            _spread(run, _INPUTS, panel.values, places, node.source_tiles * TILE, x)
+            _spread(run, _OUTPUTS, panel.deltas, places + _GRID, node.tiles * TILE, deltas)
+        for point, at in _points(run, node):
+            _backward_at(run, node, point, at, patches.count)
         with node.returns.when():
-            for channel in steps(node.source_channels):
-                grid = [inputs[channel + stride * point] for point in range(_GRID)]
-                for i, slope in enumerate(_from_points(_INPUTS, grid)):
-                    panel.deltas[channel + patch.words[i]] += slope
+            for index, places in _numbered(patches):
+                for channel in steps(node.source_channels):
+                    slopes = _gathered(run, _INPUTS, _inputs(run, node, index) + channel)
+                    for i, slope in enumerate(slopes):
+                        panel.deltas[channel + places[i]] += slope
+
+
+def _backward_at(run: Pass, node: Record, point: Whole, at: Whole, patches: Whole) -> None:
+    """Add to one point's filter gradient, and replace its inputs by their deltas."""
+    filters, gathered = Scalars((run.values + at).memory), Scalars((run.deltas + at).memory)
+    tile_stride, paired = node.source_tiles * BLOCK, run.deltas
+    pair_up(_outputs(run, node, 0) + point, patches * node.tiles, paired)
+    for source_tile in steps(node.source_tiles):
+        within, first = point + source_tile * TILE, source_tile * BLOCK
+        for tile in steps(node.tiles):
+            sums = Held([run.zero] * TILE)
+            for index in steps(patches):
+                slopes = paired + (index * node.tiles + tile) * TILE
+                correlate(sums, _inputs(run, node, index) + within, slopes)
+            add_block((gathered + first + tile * tile_stride).vectors, sums)
+        for index in steps(patches):
+            sums, deltas = Held([run.zero] * TILE), _outputs(run, node, index) + point
+            multiply_back(sums, filters + first, tile_stride, deltas, node.tiles)
+            sums.store(_inputs(run, node, index) + within)
+
+
+def _numbered(patches: Items) -> Iterator[tuple[Whole, Words]]:
+    for index in steps(patches.count):
+        yield index, patches.words + index * (_GRID + PATCH**2)
+
+
+def _points(run: Pass, node: Record) -> Iterator[tuple[Whole, Whole]]:
+    """Each one's offset among the transformed patches, and the place of its filters."""
+    for point in steps(run.rows.like(_GRID)):
+        yield point * run.header.point_stride, node.filters + point * _filter_stride(node)
+
+
+def _inputs(run: Pass, node: Record, patch: Whole) -> Vectors:
+    return run.values + node.source_tiles * TILE * patch
+
+
+def _outputs(run: Pass, node: Record, patch: Whole | int) -> Vectors:
+    return run.values + run.header.point_stride * _GRID + node.tiles * TILE * patch
 
 
 def _spread(
-    matrix: np.ndarray, source: Vectors, places: Words, channels: Whole, out: Vectors, stride: Whole
+    run: Pass, matrix: np.ndarray, source: Vectors, places: Words, channels: Whole, out: Vectors
 ) -> None:
     for channel in steps(channels):
         patch = [source[channel + places[i]] for i in range(matrix.shape[1] ** 2)]
         for point, value in enumerate(_to_points(matrix, patch)):
-            out[channel + stride * point] = value
+            out[channel + run.header.point_stride * point] = value
+
+
+def _gathered(run: Pass, matrix: np.ndarray, first: Vectors) -> list[Lanes]:
+    return _from_points(matrix, [first[run.header.point_stride * point] for point in range(_GRID)])
 
 
 def _tap_size(node: Record) -> Whole:
