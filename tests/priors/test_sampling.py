@@ -131,7 +131,10 @@ def test_runs_add_up_only_if_they_are_independent_draws_of_one_prior():
         ({"x": np.empty((0, 3))}, "input"),
         ({"x": np.zeros((2, 4))}, "shape"),
         ({"model": nn.Sequential(nn.Linear(3, 1), nn.SiLU()), "heads": 4}, "heads=1"),
-        ({"model": nn.Sequential(nn.Linear(3, 1), nn.SiLU()), "path": "fused"}, "no code for this use of silu"),
+        (
+            {"model": nn.Sequential(nn.Linear(3, 1), nn.SiLU()), "path": "fused"},
+            "no code for this use of silu",
+        ),
     ],
 )
 def test_bad_arguments_are_refused_by_name(change, cause):

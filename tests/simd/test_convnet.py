@@ -31,7 +31,7 @@ class Custom(nn.Module):
         out = self.second(functional.dropout(x, 0.5, self.training))
         out += x
         out = 1 - functional.max_pool2d(out.tanh(), 3, 2, 1)
-        return functional.log_softmax(self.head(out.mean((2, 3))), dim=1)
+        return functional.log_softmax(self.head(out.mean(3).max(2).values), dim=1)
 
 
 class ResidualMLP(nn.Module):
@@ -52,7 +52,7 @@ def odd_windows():
         nn.Conv2d(9, 17, 3, padding=2, dilation=2, padding_mode="reflect"),
         nn.LayerNorm((17, 6, 5)),
         nn.AdaptiveMaxPool2d((4, 3)),
-        nn.ReLU(),
+        nn.LeakyReLU(0.2),
         nn.Conv2d(17, 2, 2),
         nn.AdaptiveAvgPool2d(2),
         nn.Flatten(),

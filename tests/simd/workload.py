@@ -14,6 +14,9 @@ def use_all_compiled_code():
     ol.sample_trained(
         model, x, y, 2, train_size=4, batch_size=2, stop="steps", max_steps=3, path="fused"
     )
+    images = x.repeat(2, axis=0).repeat(6, axis=1)[:, :16].reshape(16, 4, 4)
+    ol.sample_prior("cnn:width=2", images, 10, path="fused")
+    ol.sample_trained("cnn:width=2", images, y * 2, 1, train_size=4, stop="steps", max_steps=1)
     ol.dfcn.sample_prior(3, 4, 1000)
     ol.dfcn.probability(f, 4)
     ol.dfcn.metropolis(f, train_indices=[0, 7], width=4, kappa=10, weight_decay=0, steps=100)

@@ -37,9 +37,10 @@ class ConvnetSampler:
         self._rows = max(LANES, len(self._inputs.reference))
         own = self._program = Program([*body, last])
         if heads > 1:  # they are so many more outputs
+            require_room(heads * network.outputs * body[last.sources[0]].channels)
             self._program = Program([*body, replace(last, shape=(heads * network.outputs,))])
         scores = padded(len(x)) * self._program.outputs
-        require_room(self._program, self._rows, scores)
+        require_room(self._program.size + self._program.floats(self._rows) + scores)
         self._require_agreement(network, x[:LANES], own)
 
         slots = self._program.slots
@@ -83,8 +84,8 @@ def fusing_pays(network: Network, rows: int) -> bool:
     return (padded(rows) - _TORCH_SLOWNESS * rows) * network.cost < overhead
 
 
-def require_room(program: Program, rows: int, others: int = 0) -> None:
-    if program.size + program.floats(rows) + others > MOST_FLOATS:
+def require_room(floats: int) -> None:
+    if floats > MOST_FLOATS:
         raise UnfusableError(f"it needs more than {MOST_FLOATS:,} numbers at once")
 
 

@@ -152,7 +152,7 @@ class Words(_Array):
 
 
 @dataclass(frozen=True)
-class Record:
+class Fields:
     """The header or a node. An attribute is a `Whole`, or `Lanes` if its field is a float."""
 
     words: Words
@@ -175,7 +175,7 @@ class Panel:
 
 
 @dataclass(frozen=True)
-class Pass:
+class Sweep:
     """What every node's code is given. `measures` renews the statistics that span the batch."""
 
     builder: ir.IRBuilder
@@ -188,18 +188,18 @@ class Pass:
     measures: Whole
 
     @property
-    def header(self) -> Record:
-        return Record(self.program, HEADER)
+    def header(self) -> Fields:
+        return Fields(self.program, HEADER)
 
     @property
     def zero(self) -> Lanes:
         return constant(self.builder, 0.0)
 
-    def nodes(self, backwards: bool = False) -> Iterator[Record]:
+    def nodes(self, backwards: bool = False) -> Iterator[Fields]:
         count = self.header.nodes
         for step in steps(count):
             index = count - 1 - step if backwards else step
-            yield Record(self.program + len(HEADER) + index * len(NODE))
+            yield Fields(self.program + len(HEADER) + index * len(NODE))
 
     def panels(self) -> Iterator[Panel]:
         for index in steps((self.rows + (LANES - 1)) // LANES):

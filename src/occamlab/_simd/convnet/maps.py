@@ -3,23 +3,23 @@
 import math
 
 from occamlab._simd.activations import CODES, RULES, SLOPES
-from occamlab._simd.convnet.emitting import Held, Panel, Pass, Record, Whole, constant, steps
+from occamlab._simd.convnet.emitting import Fields, Held, Panel, Sweep, Whole, constant, steps
 from occamlab._simd.convnet.nodes import TILE
 
 
-def move(run: Pass, node: Record, panel: Panel) -> None:
+def move(run: Sweep, node: Fields, panel: Panel) -> None:
     for _, pairs in run.groups(node.table):
         for pair in pairs:
             panel.values[pair[0]] = panel.values[pair[1]]
 
 
-def move_back(run: Pass, node: Record, panel: Panel) -> None:
+def move_back(run: Sweep, node: Fields, panel: Panel) -> None:
     for _, pairs in run.groups(node.table):
         for pair in pairs:
             panel.deltas[pair[1]] += panel.deltas[pair[0]]
 
 
-def pool(run: Pass, node: Record, panel: Panel) -> None:
+def pool(run: Sweep, node: Fields, panel: Panel) -> None:
     for target, window in run.groups(node.table):
         for tile in steps(node.tiles):
             values, sums = panel.values + tile * TILE, Held([run.zero] * TILE)
@@ -30,7 +30,7 @@ def pool(run: Pass, node: Record, panel: Panel) -> None:
                 (values + target)[r] = total.at_least(node.floor)
 
 
-def pool_back(run: Pass, node: Record, panel: Panel) -> None:
+def pool_back(run: Sweep, node: Fields, panel: Panel) -> None:
     for target, window in run.groups(node.table):
         for tile in steps(node.tiles):
             deltas = panel.deltas + tile * TILE
@@ -41,7 +41,7 @@ def pool_back(run: Pass, node: Record, panel: Panel) -> None:
                     out[r] = slope.multiply_add(entry.number(1), out[r])
 
 
-def maximum(run: Pass, node: Record, panel: Panel) -> None:
+def maximum(run: Sweep, node: Fields, panel: Panel) -> None:
     for target, window in run.groups(node.table):
         for tile in steps(node.tiles):
             values = panel.values + tile * TILE
@@ -56,7 +56,7 @@ def maximum(run: Pass, node: Record, panel: Panel) -> None:
                 (values + target)[r] = (best[r] + faults[r]).at_least(node.floor)
 
 
-def maximum_back(run: Pass, node: Record, panel: Panel) -> None:
+def maximum_back(run: Sweep, node: Fields, panel: Panel) -> None:
     """The first of equal entries takes the whole delta, as in torch."""
     for target, window in run.groups(node.table):
         for tile in steps(node.tiles):
@@ -70,7 +70,7 @@ def maximum_back(run: Pass, node: Record, panel: Panel) -> None:
                     left[r] = left[r].replace_where(wins, 0.0)
 
 
-def add(run: Pass, node: Record, panel: Panel) -> None:
+def add(run: Sweep, node: Fields, panel: Panel) -> None:
     for position in steps(node.positions):
         for channel in steps(node.channels):  # the padding must stay 0
             values = panel.values + position * node.tiles * TILE + channel
@@ -79,7 +79,7 @@ def add(run: Pass, node: Record, panel: Panel) -> None:
             values[node.target] = total.at_least(node.floor)
 
 
-def add_back(run: Pass, node: Record, panel: Panel) -> None:
+def add_back(run: Sweep, node: Fields, panel: Panel) -> None:
     for i in steps(_size(node)):
         deltas = panel.deltas + i
         slope = deltas[node.target]
@@ -87,14 +87,14 @@ def add_back(run: Pass, node: Record, panel: Panel) -> None:
         deltas[node.other] = slope.multiply_add(node.b, deltas[node.other])
 
 
-def activate(run: Pass, node: Record, panel: Panel) -> None:
+def activate(run: Sweep, node: Fields, panel: Panel) -> None:
     for name, rule in RULES.items():
         with node.activation.when("==", CODES[name]):
             for i in steps(_size(node)):
                 panel.values[node.target + i] = rule(panel.values[node.source + i])
 
 
-def activate_back(run: Pass, node: Record, panel: Panel) -> None:
+def activate_back(run: Sweep, node: Fields, panel: Panel) -> None:
     for name in RULES:
         with node.activation.when("==", CODES[name]):
             for i in steps(_size(node)):
@@ -103,12 +103,12 @@ def activate_back(run: Pass, node: Record, panel: Panel) -> None:
                 deltas[node.source] = slope.multiply_add(deltas[node.target], deltas[node.source])
 
 
-def rectify_back(node: Record, panel: Panel) -> None:
+def rectify_back(node: Fields, panel: Panel) -> None:
     """For a ReLU that the node applied as it stored its values."""
     values, deltas = panel.values + node.target, panel.deltas + node.target
     for i in steps(_size(node)):
         deltas[i] = deltas[i].replace_where(values[i].compare("<=", 0.0), 0.0)
 
 
-def _size(node: Record) -> Whole:
+def _size(node: Fields) -> Whole:
     return node.positions * node.tiles * TILE

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from llvmlite import ir
 
 from occamlab._simd.convnet.emitting import (
+    Fields,
     Held,
     Panel,
-    Pass,
-    Record,
+    Sweep,
     Vectors,
     Whole,
     shuffled,
@@ -25,7 +25,7 @@ from occamlab._simd.lanes import LANES, Lanes
 _MEAN, _SCALE, _SLOPE, _TILT = range(4)
 
 
-def forward(run: Pass, node: Record) -> None:
+def forward(run: Sweep, node: Fields) -> None:
     """Unless it measures, a norm over the batch uses the statistics that the panel holds."""
 
     def value(panel: Panel, at: Whole, _: Whole) -> Lanes:
@@ -52,7 +52,7 @@ def forward(run: Pass, node: Record) -> None:
                 panel.values[node.target + at] = result.at_least(node.floor)
 
 
-def backward(run: Pass, node: Record) -> None:
+def backward(run: Sweep, node: Fields) -> None:
     """For standard scores z and g = gain δ, the source gains scale (g - mean(g) - z mean(g z))."""
 
     def slope(panel: Panel, at: Whole, _: Whole) -> Lanes:
@@ -85,17 +85,17 @@ def backward(run: Pass, node: Record) -> None:
                     panel.deltas[node.source + at] += change.replace_where(spare, 0.0)
 
 
-def _row(node: Record, panel: Panel, row: int) -> Vectors:
+def _row(node: Fields, panel: Panel, row: int) -> Vectors:
     return panel.values + node.statistics + node.tiles * (row * TILE)
 
 
-def _standard(node: Record, panel: Panel, at: Whole, channel: Whole) -> Lanes:
+def _standard(node: Fields, panel: Panel, at: Whole, channel: Whole) -> Lanes:
     deviation = panel.values[node.source + at] - _row(node, panel, _MEAN)[channel]
     return deviation * _row(node, panel, _SCALE)[channel]
 
 
 def _sum_over_positions(
-    run: Pass, node: Record, row: int, term: Callable[[Panel, Whole, Whole], Lanes]
+    run: Sweep, node: Fields, row: int, term: Callable[[Panel, Whole, Whole], Lanes]
 ) -> None:
     for panel in run.panels():
         for tile in steps(node.tiles):
@@ -106,7 +106,7 @@ def _sum_over_positions(
             sums.store(_row(node, panel, row) + first)
 
 
-def _average(run: Pass, node: Record, row: int) -> None:
+def _average(run: Sweep, node: Fields, row: int) -> None:
     """Replace each channel's sums by the mean over all that is normalised with it."""
     with run.builder.if_else(node.groups.compare("==", OVER_BATCH)) as (over_batch, in_groups):
         with over_batch:

@@ -9,7 +9,7 @@ from numba import int64, types, void
 
 from occamlab._simd.caching import cached_jit
 from occamlab._simd.convnet import maps, norms, products, winograd
-from occamlab._simd.convnet.emitting import Pass, Scalars, Vectors, Whole, Words, steps
+from occamlab._simd.convnet.emitting import Scalars, Sweep, Vectors, Whole, Words, steps
 from occamlab._simd.convnet.layers import ACTIVATION, MAXIMUM, MOVE, NORM, POOL, PRODUCT, SUM
 from occamlab._simd.lanes import FLOAT, INT, Memory, vector_code
 
@@ -23,7 +23,7 @@ _MAPS = {
 }
 
 
-def _pass(emit: Callable[[Pass], None]) -> Any:
+def _pass(emit: Callable[[Sweep], None]) -> Any:
     @vector_code(_SIGNATURE)
     def code(
         builder: ir.IRBuilder,
@@ -41,20 +41,20 @@ def _pass(emit: Callable[[Pass], None]) -> Any:
         scalars = Scalars(at(weights)), Scalars(at(gradient))
         vectors = Vectors(at(values)), Vectors(at(deltas))
         counts = Whole(builder, rows), Whole(builder, measures)
-        emit(Pass(builder, Words(at(program, INT)), *scalars, *vectors, *counts))
+        emit(Sweep(builder, Words(at(program, INT)), *scalars, *vectors, *counts))
 
     return code
 
 
 @_pass
-def _refresh(run: Pass) -> None:
+def _refresh(run: Sweep) -> None:
     for node in run.nodes():
         with node.patches.when():
             winograd.transform_filters(run, node)
 
 
 @_pass
-def _forward(run: Pass) -> None:
+def _forward(run: Sweep) -> None:
     for node in run.nodes():
         with node.kind.when("==", NORM):
             norms.forward(run, node)
@@ -73,7 +73,7 @@ def _forward(run: Pass) -> None:
 
 
 @_pass
-def _backward(run: Pass) -> None:
+def _backward(run: Sweep) -> None:
     for node in run.nodes(backwards=True):
         with (node.learns + node.returns).when():
             for panel in run.panels():

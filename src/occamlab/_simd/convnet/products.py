@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from occamlab._simd.convnet.emitting import (
+    Fields,
     Held,
     Panel,
-    Pass,
-    Record,
     Scalars,
+    Sweep,
     Vectors,
     Whole,
     shuffled,
@@ -19,7 +19,7 @@ from occamlab._simd.lanes import LANES, Lanes
 BLOCK = TILE * TILE  # the weights from a tile of channels to another
 
 
-def forward(run: Pass, node: Record, panel: Panel) -> None:
+def forward(run: Sweep, node: Fields, panel: Panel) -> None:
     for target, stretches in run.groups(node.table):
         for tile in steps(node.tiles):
             weights = run.weights + node.weight + tile * node.tile_stride
@@ -32,7 +32,7 @@ def forward(run: Pass, node: Record, panel: Panel) -> None:
                 out[r] = total.at_least(node.floor)
 
 
-def backward(run: Pass, node: Record, panel: Panel) -> None:
+def backward(run: Sweep, node: Fields, panel: Panel) -> None:
     """It leaves the node's own deltas scrambled."""
     with node.returns.when():
         for source, uses in run.groups(node.back_table):
@@ -58,7 +58,7 @@ def backward(run: Pass, node: Record, panel: Panel) -> None:
                     add_block((run.gradient + at).vectors, sums)
 
 
-def add_bias_gradient(run: Pass, node: Record, panel: Panel) -> None:
+def add_bias_gradient(run: Sweep, node: Fields, panel: Panel) -> None:
     for tile in steps(node.tiles):
         sums = Held([run.zero] * TILE)
         for position in steps(node.positions):

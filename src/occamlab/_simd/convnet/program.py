@@ -24,7 +24,7 @@ from occamlab._simd.convnet.layers import (
 )
 from occamlab._simd.convnet.machine import Machine, aligned_zeros, padded
 from occamlab._simd.convnet.nodes import HEADER, NODE, POINTS, TILE
-from occamlab._simd.convnet.tables import Table, Tensor
+from occamlab._simd.convnet.tables import Lookup, Tensor
 from occamlab._simd.lanes import LANES
 from occamlab._simd.random import BLOCK
 
@@ -74,7 +74,9 @@ class Program:
         self._place_parameters(layers)
         self._width = padded(layers[0].size)
         widest = max((each.channels for each in layers if each.positions > 1), default=0)
-        self._point_stride = max(padded(widest, TILE), tables.TRANSFORMED_AT_ONCE) + 1  # odd, as in `winograd._filter_stride`
+        self._point_stride = (
+            max(padded(widest, TILE), tables.TRANSFORMED_AT_ONCE) + 1
+        )  # odd, as in `winograd._filter_stride`
         self._shared, self._panel = 2 * _GRID * self._point_stride, self._width
         self._outside = self._take(self._point_stride), self._take(self._point_stride)
         self.cost = 0
@@ -140,7 +142,7 @@ class Program:
     def _assemble(self, layers: Sequence[Layer]) -> np.ndarray:
         readers = Counter(source for layer in layers for source in set(layer.sources))
         tensors, has_gradient = [Tensor(0, layers[0].size, 1)], [False]
-        nodes: list[dict[str, float | Table]] = []
+        nodes: list[dict[str, float | Lookup]] = []
         for index, layer in enumerate(layers[1:], start=1):
             first = layer.sources[0]
             returns = any(has_gradient[source] for source in layer.sources)
@@ -166,8 +168,8 @@ class Program:
 
     def _node(
         self, index: int, layer: Layer, source: Tensor, target: Tensor, learns: bool, returns: bool
-    ) -> dict[str, float | Table]:
-        node: dict[str, float | Table] = {
+    ) -> dict[str, float | Lookup]:
+        node: dict[str, float | Lookup] = {
             "kind": layer.kind,
             "target": target.at,
             "positions": target.positions,
@@ -209,21 +211,21 @@ class Program:
                 self._shared += _GRID * (source.stride * target.stride // LANES + 1)
         return node
 
-    def _words_of(self, nodes: list[dict[str, float | Table]]) -> np.ndarray:
+    def _words_of(self, nodes: list[dict[str, float | Lookup]]) -> np.ndarray:
         header = np.array([(len(nodes), self._shared, self._panel, self._point_stride)], HEADER)
         records = np.zeros(len(nodes), NODE)
         parts = [header.view(np.int32), records.view(np.int32)]
         end = sum(map(len, parts))
         for record, node in zip(records, nodes, strict=True):
             for name, value in node.items():
-                record[name] = end if isinstance(value, Table) else value
-                if isinstance(value, Table):
+                record[name] = end if isinstance(value, Lookup) else value
+                if isinstance(value, Lookup):
                     parts.append(value.words(end))
                     end += len(parts[-1])
         return np.concatenate(parts)
 
 
-def _transforming_pays(patches: Table, source: Tensor, target: Tensor, direct: int) -> bool:
+def _transforming_pays(patches: Lookup, source: Tensor, target: Tensor, direct: int) -> bool:
     pairs = source.stride * target.stride
     each = _POINT_COST * _GRID * pairs + _TRANSFORM_COST * (source.stride + target.stride)
     return pairs <= _MOST_FILTERS and len(patches.items) * each < direct

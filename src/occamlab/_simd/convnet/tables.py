@@ -39,7 +39,7 @@ class Tensor(NamedTuple):
         return self.start(entry % self.positions) + entry // self.positions
 
 
-class Table(NamedTuple):
+class Lookup(NamedTuple):
     """`owners` has the group of each item, in rising order."""
 
     keys: np.ndarray
@@ -53,7 +53,7 @@ class Table(NamedTuple):
         return np.concatenate([[len(groups)], groups.ravel(), self.items.ravel()]).astype(np.int32)
 
 
-def moves(layer: Layer, source: Tensor, target: Tensor) -> Table:
+def moves(layer: Layer, source: Tensor, target: Tensor) -> Lookup:
     """Items of a target and its source."""
     entries = np.flatnonzero(layer.table >= 0)
     entries = entries[np.argsort(target.place(entries))]
@@ -61,14 +61,14 @@ def moves(layer: Layer, source: Tensor, target: Tensor) -> Table:
     return _table(np.zeros(1, int), np.zeros(len(entries), int), *pairs)
 
 
-def windows(layer: Layer, source: Tensor, target: Tensor) -> Table:
+def windows(layer: Layer, source: Tensor, target: Tensor) -> Lookup:
     """For each position of a pool, items of a source and its weight."""
     positions, sources = layer.table[:, :2].T.astype(int)
     weights = layer.table[:, 2].astype(np.float32).view(np.int32)
     return _table(_starts(target), positions, source.start(sources), weights)
 
 
-def stretches(layer: Layer, source: Tensor, target: Tensor) -> Table:
+def stretches(layer: Layer, source: Tensor, target: Tensor) -> Lookup:
     """For each position of a product, items of adjacent sources, their weights and their number."""
     positions, sources, weights = _uses(layer, source)
     joins = np.zeros(len(positions), bool)
@@ -81,13 +81,13 @@ def stretches(layer: Layer, source: Tensor, target: Tensor) -> Table:
     return _table(_starts(target), positions[first], *columns)
 
 
-def uses_by_source(layer: Layer, source: Tensor, target: Tensor) -> Table:
+def uses_by_source(layer: Layer, source: Tensor, target: Tensor) -> Lookup:
     """For each position of a product's source, items of a target and its weights."""
     positions, sources, weights = _uses(layer, source)
     return _table(_starts(source), sources, target.start(positions), weights)
 
 
-def uses_by_weight(layer: Layer, source: Tensor, target: Tensor) -> Table:
+def uses_by_weight(layer: Layer, source: Tensor, target: Tensor) -> Lookup:
     """For each position of a product's window, items of a source and a target."""
     positions, sources, weights = _uses(layer, source)
     span = weights.max(initial=0) + 1
@@ -95,7 +95,9 @@ def uses_by_weight(layer: Layer, source: Tensor, target: Tensor) -> Table:
     return _table(keys % span, owners, source.start(sources), target.start(positions))
 
 
-def patches(layer: Layer, source: Tensor, target: Tensor, outside: tuple[int, int]) -> Table | None:
+def patches(
+    layer: Layer, source: Tensor, target: Tensor, outside: tuple[int, int]
+) -> Lookup | None:
     """For Winograd's method, if the window is 3 x 3 and moves one step at a time.
 
     `outside` has the places for the inputs, and for the outputs, that lie beyond the edge.
@@ -120,7 +122,7 @@ def patches(layer: Layer, source: Tensor, target: Tensor, outside: tuple[int, in
         [cut(padded, source, POINTS, outside[0]), cut(outputs, target, PATCH, outside[1])]
     )
     owners = np.arange(len(items)) // patches_at_once(max(source.stride, target.stride))
-    return Table(np.zeros(owners[-1] + 1, int), owners, items)
+    return Lookup(np.zeros(owners[-1] + 1, int), owners, items)
 
 
 def patches_at_once(channels: int) -> int:
@@ -138,8 +140,8 @@ def _starts(tensor: Tensor) -> np.ndarray:
     return tensor.start(np.arange(tensor.positions))
 
 
-def _table(keys: np.ndarray, owners: np.ndarray, *columns: np.ndarray) -> Table:
+def _table(keys: np.ndarray, owners: np.ndarray, *columns: np.ndarray) -> Lookup:
     items = np.zeros((len(owners), ITEM), np.int64)
     items[:, : len(columns)] = np.column_stack(columns)
     order = np.argsort(owners, kind="stable")
-    return Table(keys, owners[order], items[order])
+    return Lookup(keys, owners[order], items[order])

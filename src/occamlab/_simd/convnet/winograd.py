@@ -14,12 +14,12 @@ from llvmlite import ir
 from numpy.polynomial import polynomial
 
 from occamlab._simd.convnet.emitting import (
+    Fields,
     Held,
     Items,
     Panel,
-    Pass,
-    Record,
     Scalars,
+    Sweep,
     Vectors,
     Whole,
     Words,
@@ -62,7 +62,7 @@ _FILTERS = _halved(_powers(_WINDOW) / np.append(_GAPS, 1)[:, None])
 _OUTPUTS = _halved(_powers(PATCH))
 
 
-def applies(run: Pass, node: Record) -> ir.Value:
+def applies(run: Sweep, node: Fields) -> ir.Value:
     """Whether the node takes this method, with the weights that it has now.
 
     Rounding leaves a trace where a whole window is 0. Without a bias to hide it, that would turn on
@@ -76,7 +76,7 @@ def applies(run: Pass, node: Record) -> ir.Value:
     return builder.extract_element(chosen[0].compare("!=", 0.0).value, INT(0))
 
 
-def transform_filters(run: Pass, node: Record) -> None:
+def transform_filters(run: Sweep, node: Fields) -> None:
     for tile in steps(node.tiles):
         taps = (run.weights + node.weight + tile * node.tile_stride).vectors
         out = run.values + node.filters + tile * _tap_size(node)
@@ -86,7 +86,7 @@ def transform_filters(run: Pass, node: Record) -> None:
                 out[i + _filter_stride(node) * point] = value
 
 
-def add_filter_gradient(run: Pass, node: Record) -> None:
+def add_filter_gradient(run: Sweep, node: Fields) -> None:
     """Move what `backward` has gathered at the points into the gradient."""
     for tile in steps(node.tiles):
         taps = (run.gradient + node.weight + tile * node.tile_stride).vectors
@@ -99,7 +99,7 @@ def add_filter_gradient(run: Pass, node: Record) -> None:
                 gathered[at] = run.zero
 
 
-def forward(run: Pass, node: Record, panel: Panel) -> None:
+def forward(run: Sweep, node: Fields, panel: Panel) -> None:
     for _, patches in run.groups(node.patches):
         for index, places in _numbered(patches):
             x = _inputs(run, node, index)
@@ -120,7 +120,7 @@ def forward(run: Pass, node: Record, panel: Panel) -> None:
                     panel.values[channel + places[_GRID + i]] = (value + bias).at_least(node.floor)
 
 
-def backward(run: Pass, node: Record, panel: Panel) -> None:
+def backward(run: Sweep, node: Fields, panel: Panel) -> None:
     """The patches are transformed again, which costs less than keeping them would."""
     for _, patches in run.groups(node.patches):
         for index, places in _numbered(patches):
@@ -137,7 +137,7 @@ def backward(run: Pass, node: Record, panel: Panel) -> None:
                         panel.deltas[channel + places[i]] += slope
 
 
-def _backward_at(run: Pass, node: Record, point: Whole, at: Whole, patches: Whole) -> None:
+def _backward_at(run: Sweep, node: Fields, point: Whole, at: Whole, patches: Whole) -> None:
     """Add to one point's filter gradient, and replace its inputs by their deltas."""
     filters, gathered = Scalars((run.values + at).memory), Scalars((run.deltas + at).memory)
     tile_stride, paired = node.source_tiles * BLOCK, run.deltas
@@ -161,22 +161,22 @@ def _numbered(patches: Items) -> Iterator[tuple[Whole, Words]]:
         yield index, patches.words + index * (_GRID + PATCH**2)
 
 
-def _points(run: Pass, node: Record) -> Iterator[tuple[Whole, Whole]]:
+def _points(run: Sweep, node: Fields) -> Iterator[tuple[Whole, Whole]]:
     """Each one's offset among the transformed patches, and the place of its filters."""
     for point in steps(run.rows.like(_GRID)):
         yield point * run.header.point_stride, node.filters + point * _filter_stride(node)
 
 
-def _inputs(run: Pass, node: Record, patch: Whole) -> Vectors:
+def _inputs(run: Sweep, node: Fields, patch: Whole) -> Vectors:
     return run.values + node.source_tiles * TILE * patch
 
 
-def _outputs(run: Pass, node: Record, patch: Whole | int) -> Vectors:
+def _outputs(run: Sweep, node: Fields, patch: Whole | int) -> Vectors:
     return run.values + run.header.point_stride * _GRID + node.tiles * TILE * patch
 
 
 def _spread(
-    run: Pass, matrix: np.ndarray, source: Vectors, places: Words, channels: Whole, out: Vectors
+    run: Sweep, matrix: np.ndarray, source: Vectors, places: Words, channels: Whole, out: Vectors
 ) -> None:
     for channel in steps(channels):
         patch = [source[channel + places[i]] for i in range(matrix.shape[1] ** 2)]
@@ -184,16 +184,16 @@ def _spread(
             out[channel + run.header.point_stride * point] = value
 
 
-def _gathered(run: Pass, matrix: np.ndarray, first: Vectors) -> list[Lanes]:
+def _gathered(run: Sweep, matrix: np.ndarray, first: Vectors) -> list[Lanes]:
     return _from_points(matrix, [first[run.header.point_stride * point] for point in range(_GRID)])
 
 
-def _tap_size(node: Record) -> Whole:
+def _tap_size(node: Fields) -> Whole:
     """The vectors of weights from one position of the window to one tile."""
     return node.source_tiles * (BLOCK // LANES)
 
 
-def _filter_stride(node: Record) -> Whole:
+def _filter_stride(node: Fields) -> Whole:
     """Odd, so that the points do not compete for the same few sets of the cache."""
     return node.tiles * _tap_size(node) + 1
 

@@ -31,7 +31,7 @@ from occamlab.models.reading.specimen import Specimen
 from occamlab.models.reading.structure import keeps_values
 from occamlab.models.reading.tape import Step, Tape, Value
 from occamlab.models.running.threads import isolated
-from occamlab.models.torch_private import forward_hooks, tree_map
+from occamlab.models.torch_private import forward_hooks, tensors_in, tree_map
 
 MOST_POSITIONS = 64 * 64
 _CONVOLUTIONS = {f"conv{axes}d" for axes in (1, 2, 3)}
@@ -41,7 +41,7 @@ _POOLS = {
     for name, kind in (("avg", POOL), ("max", MAXIMUM))
     for axes in (1, 2, 3)
 }
-_REDUCTIONS = {"mean": POOL, "sum": POOL}
+_REDUCTIONS = {"mean": POOL, "sum": POOL, "amax": MAXIMUM, "max": MAXIMUM}
 _MOVES = {"permute", "transpose", "movedim", "getitem", "pad"}
 _ARITHMETIC = {"add", "sub", "rsub", "mul", "div", "neg"}
 _NORMS = {"batch_norm", "group_norm", "layer_norm"}
@@ -115,9 +115,15 @@ class _Reader:
         if keeps_values(step, result):
             return self._found[x.key]
         if name in RULES and step.kwargs.get("approximate", "none") == "none":
-            source = self._found[x.key]
-            held = self.layers[source].shape
-            return self._add(Layer(ACTIVATION, held, (source,), activation=name))
+            return self._activation(name, x)
+        if name == "leaky_relu":
+            slope = self._number(step.argument(1, "negative_slope"))
+            slope, sources = (
+                0.01 if slope is None else slope,
+                (self._found[x.key], self._activation("relu", x)),
+            )
+            held = self.layers[sources[0]].shape
+            return self._add(Layer(SUM, held, sources, numbers=(slope, 1 - slope, 0)))
         if name == "linear" or name in _CONVOLUTIONS:
             return self._product(name, step, x, shape)
         if name in _NORMS:
@@ -131,6 +137,10 @@ class _Reader:
         if name in _REDUCTIONS and _is_over_positions(step, x):
             return self._pool(_REDUCTIONS[name], step, x, shape)
         return None
+
+    def _activation(self, name: str, x: Value) -> int:
+        source = self._found[x.key]
+        return self._add(Layer(ACTIVATION, self.layers[source].shape, (source,), activation=name))
 
     def _product(self, name: str, step: Step, x: Value, shape: tuple[int, ...]) -> int | None:
         weight, bias = step.argument(1, "weight"), step.argument(2, "bias")
@@ -250,4 +260,4 @@ def _numbered(shape: tuple[int, ...]) -> torch.Tensor:
 
 def _again(step: Step, x: torch.Tensor) -> torch.Tensor:
     later = tree_map(lambda item: ... if item == "ellipsis" else item, step.args[1:])
-    return step.function(x, *later, **step.kwargs)
+    return tensors_in(step.function(x, *later, **step.kwargs))[0]  # `max` gives indices too

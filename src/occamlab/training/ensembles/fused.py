@@ -11,7 +11,7 @@ from occamlab.models.reading.network import Network
 from occamlab.models.running.devices import CPU
 from occamlab.models.scaling import spectral
 from occamlab.priors.convnet import fusing_pays
-from occamlab.training.ensembles.fused_layouts import ConvnetLayout, Layout, MLPLayout
+from occamlab.training.ensembles.fused_layouts import ConvnetLayout, FusedLayout, MLPLayout
 from occamlab.training.ensembles.fused_run import run
 from occamlab.training.ensembles.fused_updates import Blocks
 from occamlab.training.ensembles.jobs import Job, RunEnd
@@ -25,7 +25,9 @@ _NO_LABELS, _NO_NUMBERS = np.empty(0, np.int64), np.empty((0, 0), np.float32)
 class FusedTrainer:
     method = "fused"
 
-    def __init__(self, network: Network, layout: Layout, blocks: Blocks, recipe: Recipe) -> None:
+    def __init__(
+        self, network: Network, layout: FusedLayout, blocks: Blocks, recipe: Recipe
+    ) -> None:
         self._layout, self._blocks, self._recipe = layout, blocks, recipe
         # In the module's order, which is the order in which the other paths draw them.
         self._laws = {row.name: row.law for row in network.parameters if row.law}
@@ -72,7 +74,7 @@ def fused_trainers(
     if network.runner.dtype != torch.float32:
         raise UnfusableError("its weights are not float32")
     if network.mlp:
-        layout: Layout = MLPLayout(network, x, trained)
+        layout: FusedLayout = MLPLayout(network, x, trained)
     elif only_if_faster and not fusing_pays(network, recipes[-1].batch_size):
         raise UnfusableError("torch is faster")
     elif network.runner.batch is not None and min(each.batch_size for each in recipes) == 1:
@@ -83,7 +85,9 @@ def fused_trainers(
     return [FusedTrainer(network, layout, blocks, recipe) for recipe in recipes]
 
 
-def _blocks(network: Network, layout: Layout, trained: tuple[str, ...], optimizer: int) -> Blocks:
+def _blocks(
+    network: Network, layout: FusedLayout, trained: tuple[str, ...], optimizer: int
+) -> Blocks:
     if optimizer not in (AGD, SGLD):
         return Blocks(np.empty((0, 3), np.int64), np.empty(0), 1)
     net, places = layout.net(), layout.places()

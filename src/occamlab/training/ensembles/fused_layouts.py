@@ -31,7 +31,7 @@ from occamlab.training.ensembles.torch_trainer import Logits
 _OWN_SHARE, _LARGEST_SHARE = 0.05, 1e-4
 
 
-class Layout(Protocol):
+class FusedLayout(Protocol):
     """`inputs` has the padded rows of x, and `cost` the multiply-adds of one's forward pass."""
 
     inputs: np.ndarray
@@ -98,7 +98,7 @@ class ConvnetLayout:
             is_fixed = network.head and set(trained) <= set(network.head.names)
             self._statistics = FIXED_STATISTICS if is_fixed else MOVING_STATISTICS
             self._rows = max(LANES, train_size)
-        require_room(program, self._rows)
+        require_room(program.size + program.floats(self._rows))
         self.inputs, self.cost = as_rows(x), program.cost
         self._require_agreement(network, x[:LANES], trained)
 

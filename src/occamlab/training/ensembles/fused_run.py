@@ -62,7 +62,7 @@ class Net(NamedTuple):
     statistics: int
 
 
-class Examples(NamedTuple):
+class Lessons(NamedTuple):
     """What the first layer that trains is given for each training example, flat and padded.
 
     Its targets are `labels`, or `numbers` with a column for each output. The other is empty.
@@ -90,7 +90,7 @@ def run(
     """Train the network, fill `outputs`, and return the ending and the steps."""
     layers, first = net.layers, net.first_layer
     width = layers[first].stride if first else x.shape[1]
-    data = Examples(zeros(len(train) * width), np.arange(len(train)), labels, numbers)
+    data = Lessons(zeros(len(train) * width), np.arange(len(train)), labels, numbers)
     table = data.inputs.reshape(len(train), width)
     if first:
         frozen = Net(layers[:first], net.work, net.machine, layers[first].fan_in, 0, 0, 0)
@@ -109,7 +109,7 @@ def run(
 
 @compiled
 def _train(
-    net: Net, data: Examples, blocks: Blocks, recipe: Recipe, schedule: Schedule, noise: np.ndarray
+    net: Net, data: Lessons, blocks: Blocks, recipe: Recipe, schedule: Schedule, noise: np.ndarray
 ) -> tuple[int, int]:
     machine, size, moving = net.machine, len(schedule.order), net.statistics == MOVING_STATISTICS
     theta, slope = machine.weights[net.first_trained :], machine.gradient[net.first_trained :]
@@ -149,7 +149,7 @@ def _train(
 
 
 @in_place
-def _differentiate(net: Net, data: Examples, batch: np.ndarray, square: bool) -> int:
+def _differentiate(net: Net, data: Lessons, batch: np.ndarray, square: bool) -> int:
     """Write the mean loss's gradient. Return the mistakes, or -1 if an output is not finite."""
     machine, outputs, mistakes = net.machine, net.outputs, 0
     values, deltas = machine.values, machine.deltas
@@ -196,14 +196,14 @@ def _refresh(net: Net) -> None:
 
 
 @in_place
-def _calibrate(net: Net, data: Examples) -> None:
+def _calibrate(net: Net, data: Lessons) -> None:
     """BatchNorm is evaluated with the training set's statistics."""
     if net.statistics == MOVING_STATISTICS:
         convnet.forward(net.machine, data.inputs, data.everyone, MEASURING)
 
 
 @in_place
-def _fits(net: Net, data: Examples, suspects: np.ndarray) -> bool:
+def _fits(net: Net, data: Lessons, suspects: np.ndarray) -> bool:
     """Whether no example is wrong. Those found wrong move up, to be tried first next time."""
     values, start, found = net.machine.values, net.machine.outputs_at, 0
     if len(data.numbers):  # which are never wrong
@@ -223,7 +223,7 @@ def _fits(net: Net, data: Examples, suspects: np.ndarray) -> bool:
 
 @in_place
 def _measure(
-    net: Net, data: Examples, examples: np.ndarray, square: bool, losses: np.ndarray
+    net: Net, data: Lessons, examples: np.ndarray, square: bool, losses: np.ndarray
 ) -> None:
     values, start, outputs = net.machine.values, net.machine.outputs_at, net.outputs
     for first in range(0, len(examples), LANES):
