@@ -10,9 +10,10 @@ from typing import Any, Self
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 
-from occamlab._simd.convnet.nodes import HEADER, ITEM, NODE
+from occamlab._simd.convnet.nodes import HEADER, ITEM, NODE, TILE
 from occamlab._simd.lanes import FLOAT, INT, LANES, Lanes, Memory
 
 LONG = ir.IntType(64)
@@ -75,11 +76,12 @@ def shuffled(first: Lanes, second: Lanes, order: Iterable[int]) -> Lanes:
 
 
 class Held:
-    """Vectors that a loop carries, in registers."""
+    """Vectors that a loop carries, in registers. Their `rows` are numbered from `first`."""
 
-    def __init__(self, vectors: Sequence[Lanes]) -> None:
-        self._builder = vectors[0].builder
-        self._slots = [cgutils.alloca_once_value(self._builder, each.value) for each in vectors]
+    def __init__(self, vectors: Sequence[Lanes], first: int = 0) -> None:
+        self._builder, self.rows = vectors[0].builder, range(first, first + len(vectors))
+        slots = (cgutils.alloca_once_value(self._builder, each.value) for each in vectors)
+        self._slots = dict(zip(self.rows, slots, strict=True))
 
     def __getitem__(self, index: int) -> Lanes:
         return Lanes(self._builder, self._builder.load(self._slots[index]))
@@ -88,11 +90,20 @@ class Held:
         self._builder.store(vector.value, self._slots[index])
 
     def __iter__(self) -> Iterator[Lanes]:
-        return (self[index] for index in range(len(self._slots)))
+        return (self[index] for index in self.rows)
 
     def store(self, out: "Vectors") -> None:
-        for index, vector in enumerate(self):
-            out[index] = vector
+        for index in self.rows:
+            out[index] = self[index]
+
+
+def tile_sums(start: "Lanes | Scalars | Vectors") -> Iterator[Held]:
+    """A tile's sums, in as many parts as the registers need. That changes no result."""
+    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    count = TILE if "+avx512f" in features else TILE // 2
+    for first in range(0, TILE, count):
+        rows = range(first, first + count)
+        yield Held([start if isinstance(start, Lanes) else start[r] for r in rows], first)
 
 
 @dataclass(frozen=True)

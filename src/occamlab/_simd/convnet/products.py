@@ -12,6 +12,7 @@ from occamlab._simd.convnet.emitting import (
     Whole,
     shuffled,
     steps,
+    tile_sums,
 )
 from occamlab._simd.convnet.nodes import TILE
 from occamlab._simd.lanes import LANES, Lanes
@@ -23,13 +24,12 @@ def forward(run: Sweep, node: Fields, panel: Panel) -> None:
     for target, stretches in run.groups(node.table):
         for tile in steps(node.tiles):
             weights = run.weights + node.weight + tile * node.tile_stride
-            biases = run.weights + node.bias + tile * TILE
-            sums = Held([biases[r] for r in range(TILE)])
-            for stretch in stretches:
-                multiply(sums, weights + stretch[1], panel.values + stretch[0], stretch[2])
             out = panel.values + target + tile * TILE
-            for r, total in enumerate(sums):
-                out[r] = total.at_least(node.floor)
+            for sums in tile_sums(run.weights + node.bias + tile * TILE):
+                for stretch in stretches:
+                    multiply(sums, weights + stretch[1], panel.values + stretch[0], stretch[2])
+                for r in sums.rows:
+                    out[r] = sums[r].at_least(node.floor)
 
 
 def backward(run: Sweep, node: Fields, panel: Panel) -> None:
@@ -39,11 +39,11 @@ def backward(run: Sweep, node: Fields, panel: Panel) -> None:
             for tile in steps(node.source_tiles):
                 out = panel.deltas + source + tile * TILE
                 weights = run.weights + node.weight + tile * BLOCK
-                sums = Held([out[r] for r in range(TILE)])
-                for use in uses:
-                    deltas = panel.deltas + use[0]
-                    multiply_back(sums, weights + use[1], node.tile_stride, deltas, node.tiles)
-                sums.store(out)
+                for sums in tile_sums(out):
+                    for use in uses:
+                        deltas = panel.deltas + use[0]
+                        multiply_back(sums, weights + use[1], node.tile_stride, deltas, node.tiles)
+                    sums.store(out)
     with node.learns.when():
         own = panel.deltas + node.target
         pair_up(own, node.positions * node.tiles, own)
@@ -51,11 +51,11 @@ def backward(run: Sweep, node: Fields, panel: Panel) -> None:
             for source_tile in steps(node.source_tiles):
                 x = panel.values + source_tile * TILE
                 for tile in steps(node.tiles):
-                    sums, deltas = Held([run.zero] * TILE), panel.deltas + tile * TILE
-                    for use in uses:
-                        correlate(sums, x + use[0], deltas + use[1])
                     at = node.weight + tap + tile * node.tile_stride + source_tile * BLOCK
-                    add_block((run.gradient + at).vectors, sums)
+                    for sums in tile_sums(run.zero):
+                        for use in uses:
+                            correlate(sums, x + use[0], panel.deltas + tile * TILE + use[1])
+                        add_block((run.gradient + at).vectors, sums)
 
 
 def add_bias_gradient(run: Sweep, node: Fields, panel: Panel) -> None:
@@ -72,7 +72,7 @@ def multiply(sums: Held, weights: Scalars, x: Vectors, depth: Whole) -> None:
     """sums (TILE) += weights (depth, TILE)ᵀ @ x (depth)."""
     for k in steps(depth):
         row, column = x[k], weights + k * TILE
-        for r in range(TILE):
+        for r in sums.rows:
             sums[r] = column[r].multiply_add(row, sums[r])
 
 
@@ -84,7 +84,7 @@ def multiply_back(
         block, slopes = weights + tile * stride, deltas + tile * TILE
         for channel in range(TILE):
             slope = slopes[channel]
-            for r in range(TILE):
+            for r in sums.rows:
                 sums[r] = block[r * TILE + channel].multiply_add(slope, sums[r])
 
 
@@ -100,12 +100,12 @@ def correlate(sums: Held, x: Vectors, paired: Vectors) -> None:
     """sums[r] gains x[r] times each channel's deltas: the even examples' and the odd ones'."""
     for pair in range(LANES // 2):
         slopes = paired[pair]
-        for r in range(TILE):
+        for r in sums.rows:
             sums[r] = x.pair(r, pair).multiply_add(slopes, sums[r])
 
 
 def add_block(gradient: Vectors, sums: Held) -> None:
-    for r in range(0, TILE, 2):
+    for r in sums.rows[::2]:
         gradient[r // 2] += _pair_sums(sums[r], sums[r + 1])
 
 

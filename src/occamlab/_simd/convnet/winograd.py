@@ -24,6 +24,7 @@ from occamlab._simd.convnet.emitting import (
     Whole,
     Words,
     steps,
+    tile_sums,
 )
 from occamlab._simd.convnet.nodes import PATCH, POINTS, TILE
 from occamlab._simd.convnet.products import (
@@ -109,9 +110,10 @@ def forward(run: Sweep, node: Fields, panel: Panel) -> None:
             for index in steps(patches.count):
                 x, out = _inputs(run, node, index) + point, _outputs(run, node, index) + point
                 for tile in steps(node.tiles):
-                    sums, first = Held([run.zero] * TILE), tile * node.source_tiles * BLOCK
-                    multiply(sums, filters + first, x, node.source_channels)
-                    sums.store(out + tile * TILE)
+                    weights = filters + tile * node.source_tiles * BLOCK
+                    for sums in tile_sums(run.zero):
+                        multiply(sums, weights, x, node.source_channels)
+                        sums.store(out + tile * TILE)
         for index, places in _numbered(patches):
             for channel in steps(node.channels):
                 bias = run.weights[node.bias + channel]
@@ -145,15 +147,16 @@ def _backward_at(run: Sweep, node: Fields, point: Whole, at: Whole, patches: Who
     for source_tile in steps(node.source_tiles):
         within, first = point + source_tile * TILE, source_tile * BLOCK
         for tile in steps(node.tiles):
-            sums = Held([run.zero] * TILE)
-            for index in steps(patches):
-                slopes = paired + (index * node.tiles + tile) * TILE
-                correlate(sums, _inputs(run, node, index) + within, slopes)
-            add_block((gathered + first + tile * tile_stride).vectors, sums)
+            for sums in tile_sums(run.zero):
+                for index in steps(patches):
+                    slopes = paired + (index * node.tiles + tile) * TILE
+                    correlate(sums, _inputs(run, node, index) + within, slopes)
+                add_block((gathered + first + tile * tile_stride).vectors, sums)
         for index in steps(patches):
-            sums, deltas = Held([run.zero] * TILE), _outputs(run, node, index) + point
-            multiply_back(sums, filters + first, tile_stride, deltas, node.tiles)
-            sums.store(_inputs(run, node, index) + within)
+            deltas = _outputs(run, node, index) + point
+            for sums in tile_sums(run.zero):
+                multiply_back(sums, filters + first, tile_stride, deltas, node.tiles)
+                sums.store(_inputs(run, node, index) + within)
 
 
 def _numbered(patches: Items) -> Iterator[tuple[Whole, Words]]:
