@@ -16,8 +16,13 @@ TestSize = Annotated[
     typer.Option(metavar="N", help="Test rows, whose labelling is a function. Default: up to 100."),
 ]
 Runs = Annotated[int, typer.Option(metavar="N", help="Networks to train.")]
-Optimizer = Annotated[str, typer.Option(metavar="NAME", help="adam, sgd, advsgd, agd or sgld.")]
-Rate = Annotated[float, typer.Option(metavar="RATE", help="The learning rate.")]
+Optimizer = Annotated[
+    str, typer.Option(metavar="NAME", help="adam, sgd, advsgd, agd, modular or sgld.")
+]
+Rate = Annotated[
+    float | None,
+    typer.Option(metavar="RATE", help="The learning rate. Default: 0.001, or 1 for modular."),
+]
 BatchSize = Annotated[int, typer.Option(metavar="N", help="Rows in a step.")]
 Loss = Annotated[str, typer.Option(metavar="NAME", help="mse, as both limits assume, or bce.")]
 Stop = Annotated[
@@ -50,7 +55,7 @@ def posterior(
     test_size: TestSize = None,
     runs: Runs = 500,
     optimizer: Optimizer = "adam",
-    lr: Rate = 1e-3,
+    lr: Rate = None,
     batch_size: BatchSize = 32,
     loss: Loss = "mse",
     stop: Stop = "fit",
@@ -67,10 +72,12 @@ def posterior(
 
     with shared.working_for(out, POSTERIOR), connect(scheduler) as executor:
         rows = shared.source(context)
+        from occamlab.training.ensembles.recipe import default_rate
         from occamlab.workflows.audit.auditing import audit_problem
         from occamlab.workflows.posterior.comparing import posterior_report
 
         init = shared.initialization(sigma_w, sigma_b)
+        rate = default_rate(optimizer) if lr is None else lr
         options = {key: context.params[key] for key in _PROBLEM}
         report = posterior_report(
             audit_problem(model, rows, init=init, **options),
@@ -78,7 +85,7 @@ def posterior(
             m=m,
             test_size=test_size,
             runs=runs,
-            recipe={key: context.params[key] for key in _RECIPE},
+            recipe={key: context.params[key] for key in _RECIPE} | {"lr": rate},
             executor=executor,
         )
     shared.show(report, out, json)

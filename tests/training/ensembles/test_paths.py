@@ -9,6 +9,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import occamlab as ol
 from occamlab.models.reading.network import Network, read
@@ -137,6 +138,42 @@ def test_each_shape_and_loss_follows_torch(model, y, loss, batch_size):
 def test_other_modules_follow_torch(name):
     layers = nn.Conv1d(1, 4, 2), nn.SiLU(), nn.Flatten(), nn.LayerNorm(16), nn.Linear(16, 3)
     assert_follows_torch(nn.Sequential(*layers), CLASSES, name, "ce", 16, X[:, None], PATHS[1:])
+
+
+def small_cnn():
+    layers = nn.Conv1d(1, 6, 2), nn.Tanh(), nn.Conv1d(6, 8, 3), nn.ReLU(), nn.Flatten()
+    return nn.Sequential(*layers, nn.Linear(16, 3))
+
+
+@pytest.mark.parametrize(
+    ("model", "x", "options"),
+    [(mlp(outputs=3), X, {}), (small_cnn(), X[:, None], {"lr": 0.5, "weight_decay": 0.3})],
+)
+def test_modular_steps_as_it_does_in_a_loop(model, x, options):
+    network = read(model, x, init=INIT)
+    common = {"optimizer": "modular", "batch_size": 10, "stop": "steps", "max_steps": 12}
+    make = partial(ol.optim.Modular, steps=12, **options)
+    expected, _ = by_hand(network, CLASSES, 1, make, 12, 10, "ce", x=x)
+    assert np.abs(expected[-1] - expected[0]).max() > 0.05
+    for path, taken in (("auto", "fused"), ("loop", "loop")):
+        result = train(network, CLASSES, 2, x=x, path=path, **common, **options)
+        assert result.method == taken
+        np.testing.assert_allclose(result.outputs[1], expected[-1], 0, 1e-3, err_msg=path)
+
+
+def test_modular_is_not_told_a_length_that_the_run_may_not_reach():
+    network = read(mlp(), X, init=INIT)
+    result = train(network, Y, 1, optimizer="modular", batch_size=8)
+    outputs, _ = by_hand(network, Y, 0, ol.optim.Modular, result.steps[0], 8, "bce")
+    np.testing.assert_allclose(result.outputs[0], outputs[-1], 0, 1e-2)
+
+
+def test_a_failure_of_modular_reaches_the_caller_through_compiled_code():
+    def refuse(*_):
+        raise ol.InputError("no step")
+
+    with register_optimizer_step_pre_hook(refuse), pytest.raises(ol.InputError, match="no step"):
+        train(mlp(), Y, 1, optimizer="modular", path="fused")
 
 
 def test_a_run_stops_at_its_first_step_without_a_training_error():

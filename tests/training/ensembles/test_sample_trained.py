@@ -297,6 +297,7 @@ def test_batch_norm_on_batches_of_one_sees_every_example():
         ({"device": "abacus"}, "device 'abacus' cannot be used"),
         ({"executor": 4}, "executor"),
         ({"model": Tied, "path": "fused"}, "exactly once"),
+        ({"optimizer": "modular", "path": "batched"}, "one network at a time"),
         ({"model": normalised, "path": "batched"}, "BatchNorm"),
         ({"model": normalised, "batch_size": 1}, "failed on a batch of 1 "),
         ({"model": nn.Linear(4, 1).requires_grad_(False)}, "no parameters to train"),

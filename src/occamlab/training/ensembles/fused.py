@@ -1,5 +1,7 @@
 """Training in compiled vector code, one network at a time so that it stays in cache."""
 
+from functools import partial
+
 import numpy as np
 import torch
 
@@ -9,13 +11,15 @@ from occamlab.models.drawing.randomness import fill
 from occamlab.models.reading.layer_graph import UnfusableError
 from occamlab.models.reading.network import Network
 from occamlab.models.running.devices import CPU
+from occamlab.models.running.threads import single_threaded
 from occamlab.models.scaling import spectral
 from occamlab.priors.convnet import fusing_pays
 from occamlab.training.ensembles.fused_layouts import ConvnetLayout, FusedLayout, MLPLayout
-from occamlab.training.ensembles.fused_run import run
+from occamlab.training.ensembles.fused_run import Net, run
 from occamlab.training.ensembles.fused_updates import Blocks
 from occamlab.training.ensembles.jobs import Job, RunEnd
-from occamlab.training.ensembles.recipe import AGD, SGLD, Recipe
+from occamlab.training.ensembles.modular import ModularCallback
+from occamlab.training.ensembles.recipe import AGD, MODULAR, SGLD, Recipe
 
 _CHUNK_WORK, _MAX_CHUNK = 2**34, 64  # about a second, if every run takes all its steps
 # Both tasks pass arrays of the same types, so that the run is compiled once.
@@ -26,38 +30,52 @@ class FusedTrainer:
     method = "fused"
 
     def __init__(
-        self, network: Network, layout: FusedLayout, blocks: Blocks, recipe: Recipe
+        self,
+        network: Network,
+        trained: tuple[str, ...],
+        layout: FusedLayout,
+        blocks: Blocks,
+        recipe: Recipe,
     ) -> None:
-        self._layout, self._blocks, self._recipe = layout, blocks, recipe
+        self._trained, self._layout, self._blocks, self._recipe = trained, layout, blocks, recipe
+        self._drawer = network.drawer if recipe.optimizer == MODULAR else None
         # In the module's order, which is the order in which the other paths draw them.
         self._laws = {row.name: row.law for row in network.parameters if row.law}
         examples = recipe.max_steps * padded(recipe.batch_size) + len(layout.inputs)
-        self.chunk_size = max(1, min(_MAX_CHUNK, _CHUNK_WORK // (layout.cost * examples)))
+        most = 1 if recipe.optimizer == MODULAR else _MAX_CHUNK
+        self.chunk_size = max(1, min(most, _CHUNK_WORK // (layout.cost * examples)))
 
     def train(self, jobs: list[Job]) -> list[RunEnd]:
-        net, inputs, places = self._layout.net(), self._layout.inputs, self._layout.places()
+        net, places = self._layout.net(), self._layout.places()
         machine, blank = net.machine, net.machine.weights.copy()
         drawn = [(places[name], law) for name, law in self._laws.items() if name in places]
         drafts = [torch.from_numpy(np.empty(len(where), np.float32)) for where, _ in drawn]
-        noise = np.zeros(4 * LANES, np.uint32)
         finishes = []
         for job in jobs:
             machine.weights[:] = blank  # a run that diverges leaves NaN in the padding
             machine.gradient[:] = machine.values[:] = machine.deltas[:] = 0
+            outputs = np.empty((len(self._layout.inputs), net.outputs), np.float32)
+            descend = partial(self._descend, net, job, outputs)
+            if self._drawer:
+                with single_threaded(), torch.inference_mode(False):
+                    module = self._drawer.draw(job.rng)
+                    steps = ModularCallback(module, self._trained, self._recipe, machine, places)
+                    finishes.append(RunEnd(*steps.run(descend), outputs))
+                continue
             for (where, law), draft in zip(drawn, drafts, strict=True):
                 machine.weights[where] = fill(draft, law, job.rng).numpy()
-            if self._recipe.optimizer == SGLD:
-                noise = job.rng.integers(2**32, size=len(noise), dtype=np.uint32)
-            outputs = np.empty((len(inputs), net.outputs), np.float32)
-            targets = (
-                (job.labels, _NO_NUMBERS) if job.labels.ndim == 1 else (_NO_LABELS, job.labels)
-            )
-            task = inputs, job.train, *targets
-            ending, steps = run(
-                net, self._blocks, *task, self._recipe, job.schedule, noise, outputs
-            )
-            finishes.append(RunEnd(ending, steps, outputs))
+            finishes.append(RunEnd(*descend(), outputs))
         return finishes
+
+    def _descend(
+        self, net: Net, job: Job, outputs: np.ndarray, callback: int = 0
+    ) -> tuple[int, int]:
+        noise = np.zeros(4 * LANES, np.uint32)
+        if self._recipe.optimizer == SGLD:
+            noise = job.rng.integers(2**32, size=len(noise), dtype=np.uint32)
+        targets = (job.labels, _NO_NUMBERS) if job.labels.ndim == 1 else (_NO_LABELS, job.labels)
+        task = self._layout.inputs, job.train, *targets
+        return run(net, self._blocks, *task, self._recipe, job.schedule, noise, outputs, callback)
 
 
 def fused_trainers(
@@ -82,7 +100,7 @@ def fused_trainers(
     else:
         layout = ConvnetLayout(network, x, trained, train_size)
     blocks = _blocks(network, layout, trained, recipes[-1].optimizer)
-    return [FusedTrainer(network, layout, blocks, recipe) for recipe in recipes]
+    return [FusedTrainer(network, trained, layout, blocks, recipe) for recipe in recipes]
 
 
 def _blocks(

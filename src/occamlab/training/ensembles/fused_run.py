@@ -23,13 +23,14 @@ from occamlab.training.ensembles.fused_passes import (
     write_loss_slopes,
     zeros,
 )
-from occamlab.training.ensembles.fused_updates import Blocks, sum_of_squares, update
+from occamlab.training.ensembles.fused_updates import Blocks, call_back, sum_of_squares, update
 from occamlab.training.ensembles.recipe import (
     ADVSGD,
     AT_CONVERGENCE,
     AT_FIT,
     DIVERGED,
     FINISHED,
+    MODULAR,
     UNCONVERGED,
     Recipe,
 )
@@ -86,8 +87,12 @@ def run(
     schedule: Schedule,
     noise: np.ndarray,
     outputs: np.ndarray,
+    callback: int,
 ) -> tuple[int, int]:
-    """Train the network, fill `outputs`, and return the ending and the steps."""
+    """Train the network, fill `outputs`, and return the ending and the steps.
+
+    `callback` is the address of Modular's step.
+    """
     layers, first = net.layers, net.first_layer
     width = layers[first].stride if first else x.shape[1]
     data = Lessons(zeros(len(train) * width), np.arange(len(train)), labels, numbers)
@@ -101,7 +106,7 @@ def run(
     part = Net(
         layers[first:], net.work, net.machine, net.outputs, 0, net.first_trained, net.statistics
     )
-    result = _train(part, data, blocks, recipe, schedule, noise)
+    result = _train(part, data, blocks, recipe, schedule, noise, callback)
     _calibrate(part, data)
     _evaluate(net, net.machine.outputs_at, x.ravel(), np.arange(len(x)), outputs)
     return result
@@ -109,7 +114,13 @@ def run(
 
 @compiled
 def _train(
-    net: Net, data: Lessons, blocks: Blocks, recipe: Recipe, schedule: Schedule, noise: np.ndarray
+    net: Net,
+    data: Lessons,
+    blocks: Blocks,
+    recipe: Recipe,
+    schedule: Schedule,
+    noise: np.ndarray,
+    callback: int,
 ) -> tuple[int, int]:
     machine, size, moving = net.machine, len(schedule.order), net.statistics == MOVING_STATISTICS
     theta, slope = machine.weights[net.first_trained :], machine.gradient[net.first_trained :]
@@ -133,13 +144,16 @@ def _train(
         if is_due:
             _measure(net, data, suspects, recipe.square, losses)
             objective = losses.mean()
-            if recipe.weight_decay:
+            if recipe.weight_decay and recipe.optimizer != MODULAR:
                 objective += recipe.weight_decay / 2 * sum_of_squares(theta)
             may_stop = has_converged(schedule, recipe, step, objective)
         if may_stop and _fits(net, data, suspects):
             return FINISHED, step
         if step < recipe.max_steps:
-            update(theta, slope, blocks, moments, noise, recipe, step + 1)
+            if recipe.optimizer != MODULAR:
+                update(theta, slope, blocks, moments, noise, recipe, step + 1)
+            elif call_back(callback):
+                return DIVERGED, step + 1
             _refresh(net)
             if recipe.optimizer == ADVSGD:
                 _calibrate(net, data)

@@ -4,7 +4,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import int64
 
+from occamlab._simd.lanes import vector_code
 from occamlab._simd.random import fill_normal
 from occamlab.training.ensembles.fused_passes import compiled, in_place
 from occamlab.training.ensembles.recipe import AGD, BETAS, EPSILON, SGD, SGLD, SMALLEST_NORM, Recipe
@@ -20,6 +23,13 @@ class Blocks(NamedTuple):
     stretches: np.ndarray
     scales: np.ndarray
     depth: int
+
+
+@vector_code(int64(int64))
+def call_back(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
+    """What the C function at this address returns."""
+    kind = ir.FunctionType(address.type, [])
+    return builder.call(builder.inttoptr(address, kind.as_pointer()), [])
 
 
 @compiled

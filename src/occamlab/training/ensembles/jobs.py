@@ -13,11 +13,14 @@ from occamlab.data.tasks import Classification
 from occamlab.training.ensembles.recipe import (
     AT_CONVERGENCE,
     AT_LIMIT,
+    MODULAR,
     OPTIMIZERS,
+    OWN_DECAY,
     SGD,
     SGLD,
     STOPS,
     Recipe,
+    default_rate,
 )
 from occamlab.training.ensembles.schedule import Schedule, new_schedule
 from occamlab.training.optimizers import checked_rate
@@ -74,7 +77,7 @@ def make_recipe(
     max_steps: Any,
     stop: Any = "fit",
     momentum: Any = 0.0,
-    weight_decay: Any = 0.0,
+    weight_decay: Any = None,
     temperature: Any = None,
     tolerance: Any = 0.0,
 ) -> Recipe:
@@ -90,12 +93,16 @@ def make_recipe(
         raise InputError(f"temperature is for sgld, not {optimizer}.")
     if method == SGLD and ending == AT_CONVERGENCE:
         ending = AT_LIMIT  # a Langevin chain's loss never settles
+    if weight_decay is None:
+        weight_decay = OWN_DECAY if method == MODULAR else 0.0
+    else:
+        weight_decay = real_number("weight_decay", weight_decay, 0)
     batch_size = train_size if batch_size is None else whole_number("batch_size", batch_size, 1)
     return Recipe(
         optimizer=method,
-        lr=checked_rate(lr),
+        lr=checked_rate(default_rate(optimizer) if lr is None else lr),
         momentum=float(momentum),
-        weight_decay=real_number("weight_decay", weight_decay, 0),
+        weight_decay=weight_decay,
         temperature=real_number("temperature", temperature, 0),
         batch_size=min(batch_size, train_size),
         square=TASK.loss_name(loss) == "square",

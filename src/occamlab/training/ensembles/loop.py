@@ -9,6 +9,7 @@ from occamlab import optim
 from occamlab.models.reading.network import as_numpy
 from occamlab.models.running.devices import moved, real_parts
 from occamlab.training.ensembles.jobs import Job, RunEnd
+from occamlab.training.ensembles.modular import modular_for
 from occamlab.training.ensembles.recipe import (
     ADAM,
     ADVSGD,
@@ -17,6 +18,7 @@ from occamlab.training.ensembles.recipe import (
     AT_FIT,
     DIVERGED,
     FINISHED,
+    MODULAR,
     SGLD,
     UNCONVERGED,
 )
@@ -90,14 +92,16 @@ class _Run:
             return False
         scores = self._evaluate(self.x)
         objective = float(self.trainer.loss(scores, self.y))
-        if recipe.weight_decay:
+        if recipe.penalty:
             size = sum(float(real_parts(p.detach()).square().sum()) for p in self.parameters)
-            objective += recipe.weight_decay / 2 * size
+            objective += recipe.penalty / 2 * size
         converged = has_converged(self.job.schedule, recipe, step, objective)
         return converged and bool(fits(scores, self.y))
 
     def _optimizer(self) -> torch.optim.Optimizer:
         recipe = self.recipe
+        if recipe.optimizer == MODULAR:
+            return modular_for(self.logits.module, self.parameters, recipe)
         if recipe.optimizer == AGD:
             return optim.AGD(self.logits.module, params=self.parameters)
         if recipe.optimizer in (ADAM, ADVSGD):
@@ -108,7 +112,7 @@ class _Run:
     def _update(self, optimizer: torch.optim.Optimizer, slopes: tuple[torch.Tensor, ...]) -> None:
         recipe = self.recipe
         for parameter, slope in zip(self.parameters, slopes, strict=True):
-            slope, decay = slope.to_dense(), recipe.weight_decay
+            slope, decay = slope.to_dense(), recipe.penalty
             parameter.grad = slope.add(parameter, alpha=decay) if decay else slope
         optimizer.step()
         if recipe.optimizer == SGLD:

@@ -27,6 +27,7 @@ from occamlab.training.ensembles.recipe import (
     AT_LIMIT,
     DIVERGED,
     FINISHED,
+    MODULAR,
     UNCONVERGED,
     UNFITTED,
     Recipe,
@@ -217,7 +218,8 @@ def _trainers_for(
     def in_torch(recipe: Recipe) -> PathTrainer:
         stacks = network.device.type != "cpu" or batching_pays(network, recipe)
         if path == "batched" or (path == "auto" and stacks):
-            obstacle = scales or why_not_stacked(network, x)
+            alone = "Modular steps one network at a time" if recipe.optimizer == MODULAR else None
+            obstacle = scales or alone or why_not_stacked(network, x)
             if obstacle is None:
                 return BatchedTrainer(network, x, recipe, trained)
             if path == "batched":

@@ -31,14 +31,14 @@ def sample_trained(
     train_indices: Any = None,
     init: Gaussian | None = None,
     optimizer: str = "adam",
-    lr: float = 1e-3,
+    lr: float | None = None,
     batch_size: int | None = 16,
     loss: str | None = None,
     stop: str | None = None,
     max_steps: int = 4000,
     seed: int = 0,
     momentum: float = 0.0,
-    weight_decay: float = 0.0,
+    weight_decay: float | None = None,
     temperature: float | None = None,
     tolerance: float = 1e-4,
     last_layer_only: bool = False,
@@ -66,9 +66,10 @@ def sample_trained(
         train_size: Each run trains on this many inputs, drawn afresh without replacement.
         train_indices: Or on these rows of x: one list, or one for each run.
         init: A `Gaussian`, or None for the model's own initialisation.
-        optimizer: "sgd", "adam", "advsgd" (Adam on batches that favour hard examples), "agd" or
-            "sgld" (Langevin dynamics).
-        lr: The learning rate. "agd" sets its own, and does not use it.
+        optimizer: "sgd", "adam", "advsgd" (Adam on batches that favour hard examples), "agd",
+            "modular" or "sgld" (Langevin dynamics).
+        lr: The learning rate, by default 0.001. "agd" sets its own, and does not use it. For
+            "modular" it multiplies the steps, and is 1 by default.
         batch_size: Examples in a step; None for the whole training set.
         loss: "bce" (also "ce" or "cross-entropy"; for any number of classes) or "mse" ("square").
             By default the first, and for a regression the second.
@@ -79,7 +80,8 @@ def sample_trained(
         max_steps: The most updates in a run.
         seed: One seed gives one result, whatever the executor or the number of threads.
         momentum: For "sgd".
-        weight_decay: Adds weight_decay |θ|² / 2 to the mean loss.
+        weight_decay: Adds weight_decay |θ|² / 2 to the mean loss; by default 0. For "modular" it
+            is that optimiser's own argument, with its own default.
         temperature: "sgld" samples exp(-objective / temperature). By default 1 / training size.
         tolerance: A run has converged when its objective is below this, or has stopped falling by
             this share.
@@ -142,12 +144,12 @@ def effective_prior(
     *,
     init: Gaussian | None = None,
     optimizer: str = "adam",
-    lr: float = 1e-3,
+    lr: float | None = None,
     batch_size: int | None = 16,
     loss: str = "bce",
     max_steps: int = 4000,
     momentum: float = 0.0,
-    weight_decay: float = 0.0,
+    weight_decay: float | None = None,
     shuffle: bool = True,
     seed: int = 0,
     executor: AnyExecutor | None = None,
