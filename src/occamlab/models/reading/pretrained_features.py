@@ -66,7 +66,9 @@ def _features(
         some = list(alike)
         size = batch_rows[some[0]] * (1 if device == CPU else _DEVICE_BATCHES)
         batches += [some[start : start + size] for start in range(0, len(some), size)]
-    run = partial(_pass, moved(model, device) if batches else model, device)
+    if batches:
+        moved(model, device)
+    run = partial(_pass, model, device)
     unsaved: dict[str, np.ndarray] = {}
     each = ordered_map if device == CPU else map
     with isolated(), progress("Running the body", len(missing)) as advance:
