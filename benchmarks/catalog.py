@@ -47,9 +47,12 @@ BENCHMARKS = {
     "published-bounds": Benchmark(
         "evidence published {data}", 4, "benchmarks.md#evidence", timed=False
     ),
-    "ranking": Benchmark(
-        "ranking {data}/mnist {data}/cifar-10", 4, "benchmarks.md#ranking", timed=False
-    ),
+    **{
+        f"ranking-{part}": Benchmark(
+            f"ranking {part} {{data}} --store {{out}}/ranking", minutes, "benchmarks.md#ranking"
+        )
+        for part, minutes in {"cells": 18, "best-cells": 22, "mixed": 30, "tables": 8}.items()
+    },
     "advice": Benchmark("advice digits", 1, "benchmarks.md#advice", timed=False),
     "forecast": Benchmark(
         "forecast {data} --store {out}/trained-errors", 12, "benchmarks.md#forecasts", timed=False

@@ -1,106 +1,156 @@
-"""Does the evidence rank models as training does? python -m benchmarks.ranking DATA [DATA ...]"""
+"""Does `compare` rank models as full training does? python -m benchmarks.ranking PART DATA"""
 
 import argparse
+import json
 import time
-from collections.abc import Sequence
-from itertools import product
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 import occamlab as ol
-from benchmarks.timing import describe_machine
-from occamlab.workflows.compare.candidates import Candidate, list_candidates
-from occamlab.workflows.compare.comparing import comparison_report, shared_split
+from benchmarks.accuracy import SEEN, TABLES
+from benchmarks.ranking_models import FOR_TABLES, MIXED, cell_network
+from benchmarks.timing import cores, describe_machine
 
-RESAMPLES = 10_000
-HE = ol.Gaussian(1.41, 0.1)
-
-# Fixed before any result was seen. A tanh network with these biases is chaotic from about 1.2.
-# A name that states no scale has `HE`.
-CANDIDATES: list[Candidate] = [
-    *list_candidates([f"mlp:depth={depth}" for depth in (1, 3, 8)], HE),
-    *list_candidates([f"mlp:depth={depth},activation=gelu" for depth in (2, 6)], HE),
-    *list_candidates(
-        [f"mlp:depth={depth},activation=tanh" for depth in (2, 5, 10)],
-        [ol.Gaussian(sigma_w, 0.1) for sigma_w in (1.0, 2.0, 4.0)],
-    ),
-    *list_candidates(
-        [
-            f"cnn:width={width},pooling={pooling},activation={activation},hidden=64"
-            for (width, pooling), activation in product([(8, "max"), (2, "none")], ["relu", "tanh"])
-        ],
-        HE,
-    ),
-]
+ROWS, TEST_ROWS, FEWEST_OF_A_SIZE = 10_000, 5000, 5
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+CASES = {
+    "tuning": ("titanic", "wine"),
+    "reported": ("credit-data", "email", "sacramento"),
+}
 
 
-def spearman(evidence: Sequence[float], error: Sequence[float]) -> str:
-    """Of evidence with accuracy, and its 95% percentile interval from resampling the candidates."""
-    pairs = np.array([evidence, np.negative(error)])
-    if pairs.shape[1] < 5:
-        return "too few candidates"
-    chosen = np.random.default_rng(0).integers(pairs.shape[1], size=(RESAMPLES, pairs.shape[1]))
-    ranks = stats.rankdata(pairs[:, chosen], axis=-1)
-    low, high = np.nanquantile(stats.pearsonr(*ranks, axis=-1).statistic, [0.025, 0.975])
-    return f"{stats.spearmanr(*pairs).statistic:.2f} ({low:.2f} to {high:.2f})"
+def images(data: Path, name: str, cases: str = "reported") -> tuple[Any, Any]:
+    """The tuning cases have rows of their own, except from CIFAR-10's one batch."""
+    train, test = ol.data.load(FASHION if name == "fashion" else data / name).split(seed=0)
+    start = 3 * ROWS * (cases == "tuning" and name != "cifar-10")
+    parts = (train, slice(start, start + ROWS)), (test, slice(TEST_ROWS))
+    return tuple(ol.data.load((part.x[rows], part.y[rows])) for part, rows in parts)
 
 
-def report(source: str, m: int, seed: int, out: Path | None) -> None:
+def timed_comparison(models: Mapping[str, Any], data: Any, **options: Any) -> tuple[dict, float]:
+    ol.compare(["mlp:width=8", "cnn:width=2"], "digits", effort="quick")  # imports and compiles
     start = time.process_time()
-    command = f"python -m benchmarks.ranking {source} --m {m} --seed {seed}"
-    result = comparison_report(
-        CANDIDATES,
-        shared_split([], source, m=m, seed=seed),
-        command,
-        m=m,
-        train=True,
-        effort="standard",
-        seed=seed,
-        device="cpu",
-    )
-    summary = result.summary
-    if out:
-        result.save(out / summary["data"]["name"])
-    print(result, end="\n\n")
-    trained = [row for row in summary["ranking"] if row["training"]["test_error"] is not None]
-    subsets = {
-        "all candidates": trained,
-        "those that fitted": [row for row in trained if not row["training"]["underfitted"]],
-        "MLPs": [row for row in trained if row["name"].startswith("mlp")],
-        "without tanh MLPs of sigma_w 2 or 4": [
-            row for row in trained if row["init"]["sigma_w"] < 2
-        ],
+    summary = ol.compare(models, data, **options).summary
+    assert not summary["failed"], summary["failed"]
+    return summary, time.process_time() - start
+
+
+def pairs_in_order(summary: dict, errors: Sequence[float]) -> str:
+    """`errors` are the true ones, in the order of the ranking."""
+    apart = [pair["ranks"] for pair in summary["pairs"] if pair["distinguishable"]]
+    right = sum(errors[upper - 1] < errors[lower - 1] for upper, lower in apart)
+    return f"{right:,} right of {len(apart):,} pairs told apart, among {len(summary['pairs']):,}"
+
+
+def spearman(score: Any, truth: Any) -> float:
+    return float(stats.spearmanr(score, truth).statistic)
+
+
+def at_equal_size(score: pd.Series, cells: pd.DataFrame) -> float:
+    """The mean within groups of one parameter count, weighted by their cells."""
+    groups = [each for _, each in cells.groupby("params") if len(each) >= FEWEST_OF_A_SIZE]
+    found = [
+        spearman(score[each.index], each.accuracy) for each in groups if score[each.index].std()
+    ]
+    return float(np.average(found, weights=list(map(len, groups)))) if found else np.nan
+
+
+def cells(data: Path, *, best_tenth: bool, **options: Any) -> None:
+    """The constants were chosen on cells that are in neither sample."""
+    table = pd.read_csv(data / "nas-bench-201/cells.csv").set_index("cell")
+    shuffled = table.sample(frac=1, random_state=0)
+    good = shuffled[100:][lambda rest: rest.accuracy >= table.accuracy.quantile(0.9)]
+    chosen, (train, test) = good[:30] if best_tenth else shuffled[:100], images(data, "cifar-10")
+    models = {code: partial(cell_network, code) for code in chosen.index}
+    effort = "thorough" if best_tenth else "standard"
+    summary, seconds = timed_comparison(models, train, test=test, effort=effort, **options)
+    chosen = chosen.loc[[row["name"] for row in summary["ranking"]]]
+    scores = {
+        "compare": pd.Series(-np.arange(len(chosen)), chosen.index),
+        **{name: chosen[name] for name in ("jacov", "nwot", "synflow", "params")},
+        "jacov and params": np.log(chosen.jacov.rank()) + np.log(chosen.params.rank()),
     }
-    for name, rows in subsets.items():
-        evidence = [row["bound"]["log_evidence"] for row in rows]
-        error = [row["training"]["test_error"] for row in rows]
-        print(f"Spearman, {name} ({len(rows)}): {spearman(evidence, error)}")
-    errors = {row["rank"]: row["training"]["test_error"] for row in trained}
-    for name, apart in (("told apart", True), ("tied", False)):
-        agreed = [
-            errors[pair["ranks"][0]] < errors[pair["ranks"][1]]
-            for pair in summary["pairs"]
-            if pair["distinguishable"] == apart and errors.keys() >= set(pair["ranks"])
+    print(f"{len(chosen)} cells at {effort} effort, {seconds / len(chosen):.1f} core-seconds each")
+    for name, score in scores.items():
+        equal = at_equal_size(score, chosen)
+        print(f"  {name}: {spearman(score, chosen.accuracy):.3f}; at equal size {equal:.3f}")
+    print(f"  {pairs_in_order(summary, (-chosen.accuracy).tolist())}")
+    print(f"  The pick has {chosen.accuracy.iloc[0]}%, and the best {chosen.accuracy.max()}%")
+
+
+def trained(store: Path, case: str, models: Mapping[str, Any], data: Any, **options: Any) -> dict:
+    """Each model's test error after `train`, and its seconds. They are kept in `store`."""
+    file = store / f"{case}.json"
+    known = json.loads(file.read_text()) if file.exists() else {}
+    for name in [name for name in models if name not in known]:
+        start = time.process_time()
+        run = ol.train(models[name], data, **options).summary["training"]
+        seconds = time.process_time() - start
+        known[name] = {
+            "error": run["test_error"],
+            "stderr": run["test_error_stderr"],
+            "seconds": seconds,
+        }
+        store.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(known))
+    return known
+
+
+def against_training(name: str, summary: dict, seconds: float, truth: dict) -> None:
+    rows = summary["ranking"]
+    runs = pd.DataFrame(
+        [
+            truth[row["name"]] | row["forecast"] | {"true": truth[row["name"]]["error"]}
+            for row in rows
         ]
-        print(f"Pairs {name}: training agrees on {sum(agreed)} of {len(agreed)}")
-    bounds = [row["bound"]["error"] for row in trained]
-    for name, values in (("Bounds", bounds), ("Test errors", errors.values())):
-        print(f"{name}: {min(values):.1%} to {max(values):.1%}")
-    print(f"{time.process_time() - start:.0f} CPU seconds\n", flush=True)
+    )
+    best, covered = runs.loc[runs.true.idxmin()], runs.true.between(runs.low, runs.high)
+    print(
+        f"{name}: Spearman {spearman(runs.index, runs.true):.3f}, for "
+        f"{seconds / runs.seconds.sum():.3f} of the {runs.seconds.sum():,.0f} s of training all; "
+        f"the pick is {(runs.true[0] - best.true) / best.stderr:.2f} standard errors behind the "
+        f"best; {pairs_in_order(summary, runs.true)}; intervals cover "
+        f"{covered.sum()} of {len(runs)}",
+        flush=True,
+    )
+
+
+def mixed(data: Path, store: Path, cases: str, **options: Any) -> None:
+    """Without `train`'s rehearsal, which doubles its steps and leaves the error as it is."""
+    for name in ("mnist", "fashion", "cifar-10"):
+        (train, test), models = images(data, name, cases), MIXED[cases]
+        truth = trained(store, f"{cases}-{name}", models, train, test=test, calibrate=False)
+        against_training(name, *timed_comparison(models, train, test=test, **options), truth)
+
+
+def tables(data: Path, store: Path, cases: str, **options: Any) -> None:
+    for name in CASES[cases]:
+        rows = (TABLES | SEEN)[name](data)
+        truth = trained(store, name, FOR_TABLES, rows)
+        against_training(name, *timed_comparison(FOR_TABLES, rows, **options), truth)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", nargs="+", help="image sets: names, or folders of their files")
-    parser.add_argument("--m", type=int, default=500)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--out", type=Path, help="a folder for each data set's page and JSON")
-    arguments = parser.parse_args()
+    parser.add_argument("part", choices=["cells", "best-cells", "mixed", "tables"])
+    parser.add_argument("data", type=Path, help="the folder of data sets")
+    parser.add_argument("--store", type=Path, default=Path("build/ranking"), help="for full runs")
+    parser.add_argument("--cases", choices=list(CASES), default="reported")
+    parser.add_argument("--checkpoint", help="to resume from; the seconds are then too few")
+    given = parser.parse_args()
     print(describe_machine())
-    for source in arguments.data:
-        report(source, arguments.m, arguments.seed, arguments.out)
+    with cores(1):
+        if given.part.endswith("cells"):
+            cells(given.data, best_tenth=given.part != "cells", checkpoint=given.checkpoint)
+        else:
+            part = mixed if given.part == "mixed" else tables
+            part(given.data, given.store, given.cases, checkpoint=given.checkpoint)
 
 
 if __name__ == "__main__":

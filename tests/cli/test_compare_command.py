@@ -19,7 +19,7 @@ def test_the_reported_command_repeats_the_comparison(run):
     Path("net.py").write_text(OWN)
     status, out, _ = run(
         "occamlab compare 'my table.csv' --target 'is big' --model net.py:build --model cnn "
-        "--sigma-w 1 --sigma-w 2 --sigma-b 0.5 --m 30 --train --seed 3"
+        "--sigma-w 1 --sigma-w 2 --sigma-b 0.5 --m 30 --train --seed 3 --by evidence"
     )
     assert status == 0
     assert all(words in out for words in ("Test error", "Failed: cnn, sigma_w=2, sigma_b=0.5"))
@@ -38,12 +38,29 @@ def test_the_reported_command_repeats_the_comparison(run):
     assert json.loads(out) == json.loads(Path("again/comparison.json").read_text()) == first
 
 
+def test_the_folder_keeps_the_runs_only_until_the_report_is_saved(run, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    command = "occamlab compare digits --model perceptron --model mlp:width=2 --effort quick --m 60"
+    with monkeypatch.context() as patch:
+        patch.setattr("occamlab.workflows.compare.sections.ranking", stop)
+        assert run(command)[0] == 130
+    assert [path.name for path in Path("occamlab-compare").iterdir()] == ["unfinished"]
+    monkeypatch.setattr("occamlab.workflows.compare.heats.follow", stop)
+    status, out, _ = run(command)
+    assert (status, "Next: occamlab train digits --model perceptron" in out) == (0, True)
+    assert {path.stem for path in Path("occamlab-compare").iterdir()} == {"comparison"}
+    assert run("occamlab show occamlab-compare")[1].split() == out.split()[:-2]
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
         ("", "at least 2 candidates"),
         ("--sigma-w 1 --sigma-w -1", "sigma_w must be at least 0"),
         ("--model a --model b", "Every candidate failed"),
+        ("--workers 2 --scheduler tcp://127.0.0.1:1", "not both"),
         ("nowhere.csv --model mlp --model cnn", "No such file"),
     ],
 )

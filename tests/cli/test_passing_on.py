@@ -89,12 +89,12 @@ def test_a_comparison_holds_no_path_but_prints_a_command_that_runs(run, private)
 def test_a_python_call_records_paths_from_the_current_folder(private, tmp_path, monkeypatch):
     monkeypatch.chdir(private)
     models = [f"{private}/old/net.py:build", "perceptron"]
-    result = ol.compare(models, private / "pages.csv", m=20)
+    result = ol.compare(models, private / "pages.csv", m=20, effort="quick")
     assert result.summary["run"]["command"].startswith(
         "occamlab.compare(['old/net.py:build', 'perceptron'], 'pages.csv',"
     )
     assert_no_path_in(result.save(tmp_path).parent, private)
-    by_name = ol.compare({model: model for model in models}, "pages.csv", m=20)
+    by_name = ol.compare({model: model for model in models}, "pages.csv", m=20, effort="quick")
     assert_no_path_in(by_name.save(tmp_path).parent, private)
 
 

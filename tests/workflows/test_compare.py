@@ -1,5 +1,7 @@
 import json
 import math
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -8,200 +10,181 @@ import torch
 from torch import nn
 
 import occamlab as ol
-from occamlab.kernels.network_kernel import NetworkKernel
-from occamlab.workflows import trial
-from occamlab.workflows.compare.gaps import GROUPS, Standing, gap, without_each_group
+from occamlab.workflows.compare import heats
 
-HE = ol.Gaussian(1.4, 0.1)
-
-
-def rows_by_name(result):
-    return {row["name"]: row for row in result.summary["ranking"]}
-
-
-def titles(result):
-    return "\n".join(finding["title"] for finding in result.summary["findings"])
+TWINS = {
+    "narrow": "mlp:depth=1,width=1",
+    "wide": "mlp:depth=1,width=32",
+    "twin": "mlp:depth=1,width=31",
+    "line": "perceptron",
+}
 
 
-def pooled():
-    return nn.Sequential(
-        nn.Conv2d(1, 16, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(144, 10)
-    )
+def names(result):
+    return [row["name"] for row in result.summary["ranking"]]
+
+
+def keys(result):
+    return [finding["key"] for finding in result.summary["findings"]]
+
+
+def quadrants(rows, seed=0):
+    """No line does better than a third wrong, and a tenth of the labels are flipped."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, 2)).astype(np.float32)
+    return x, (x[:, 0] * x[:, 1] > 0) ^ (rng.random(rows) < 0.1)
 
 
 @pytest.fixture(scope="module")
-def trained(small_effort):
-    def broken():
-        raise KeyError("no such layer")
-
-    models = {"relu": "mlp:depth=1,width=32", "broken": broken, "cnn": pooled(), "typo": "mpl"}
-    return ol.compare(models, "digits", init=HE, m=60, train=True, effort=small_effort, seed=1)
+def brief(small_effort):
+    return replace(small_effort, work=0.02)
 
 
-def test_evidence_and_bound_are_those_of_the_public_functions_at_a_shared_delta(trained):
-    train, _ = ol.data.load("digits").split(1)
-    kernel = ol.kernels.nngp("mlp:depth=1,width=32", train.x[:60], init=HE)
-    evidence = ol.gp.log_evidence(kernel, train.y[:60], classes=10).value
-    bound = rows_by_name(trained)["relu"]["bound"]
-    assert bound["log_evidence"] == pytest.approx(evidence, abs=1e-3)
-    exponent = (-evidence + math.log(2 * 60 * 4 / 0.01)) / 59  # the two that failed count too
-    assert bound["error"] == pytest.approx(1 - math.exp(-exponent), abs=1e-4)
+@pytest.fixture(scope="module")
+def raced(small_effort):
+    return ol.compare(TWINS | {"typo": "mpl"}, quadrants(500), effort=small_effort)
 
 
-def test_failures_are_listed_beside_the_ranking(trained):
-    summary = json.loads(json.dumps(trained.summary, allow_nan=False))
-    assert summary == trained.summary
-    assert (summary["kind"], summary["format"]) == ("comparison", 2)
-    broken, typo = summary["failed"]
-    assert (broken["name"], typo["name"]) == ("broken", "typo")
-    assert "no such layer" in broken["reason"]
-    assert "no model called 'mpl'" in str(trained)
-    first, second = (row["bound"]["log_evidence"] for row in summary["ranking"])
-    assert summary["ranking"][1]["behind_first"]["gap"] == first - second > 0
+def test_clear_losers_are_dropped_and_close_rivals_get_more(raced):
+    summary = json.loads(json.dumps(raced.summary, allow_nan=False))
+    assert summary == raced.summary
+    assert set(names(raced)[:2]) == {"wide", "twin"}
+    assert [row["tied_with"] for row in summary["ranking"][:2]] == [[2], [1]]
+    first, *later = summary["heats"]
+    assert sorted(first["errors"]) == ["1", "2", "3", "4"]
+    assert [sorted(heat["errors"]) for heat in later] == [["1", "2"]] * max(1, len(later))
+    chances = [row["chance_best"] for row in summary["ranking"]]
+    assert sum(chances[:2]) == pytest.approx(1, abs=0.01)
+    assert min(chances[:2]) > 0.1
+    assert keys(raced) == ["tied-leaders", "failed-candidates", "choice"]
 
 
-def test_a_sampled_kernel_is_named(trained):
-    rows = rows_by_name(trained)
-    assert [rows[name]["bound"]["monte_carlo"] for name in ("relu", "cnn")] == [False, True]
-    assert f"The kernel of #{rows['cnn']['rank']} is a Monte Carlo" in titles(trained)
+def test_the_forecast_holds_the_error_that_training_gives(raced):
+    (row,) = (row for row in raced.summary["ranking"] if row["name"] == "wide")
+    trained = ol.train(TWINS["wide"], quadrants(400), test=quadrants(5000, 1), calibrate=False)
+    error = trained.summary["training"]["test_error"]
+    assert 0.08 < row["forecast"]["low"] < error < row["forecast"]["high"] < 0.22
 
 
-def test_training_sees_only_the_rows_of_the_evidence(small_effort):
-    """Past row m the labels are reversed, so a run that read on would test badly."""
-    x = np.random.default_rng(0).normal(size=(600, 2)).astype(np.float32)
-    y = (x[:, 0] > 0).astype(int)
-    late = np.random.default_rng(0).permutation(400)[40:]
-    y[late] = 1 - y[late]
-    models = ["mlp:depth=1,width=32", "mlp:depth=2,width=32"]
-    result = ol.compare(
-        models, (x[:400], y[:400]), test=(x[400:], y[400:]), m=40, train=True, effort=small_effort
+def test_the_frontier_is_of_those_that_no_smaller_model_beats(raced):
+    rows = {row["name"]: row for row in raced.summary["ranking"]}
+    assert [rows["wide"]["model"][key] for key in ("parameters", "multiply_adds")] == [162, 128]
+    for row in rows.values():
+        for size in ("parameters", "multiply_adds"):
+            rivals = [
+                other for other in rows.values() if other["model"][size] <= row["model"][size]
+            ]
+            best = min(rivals, key=lambda other: other["forecast"]["error"])
+            assert (size in row["frontier"]) == (best is row)
+
+
+def test_the_evidence_stays_as_a_column(raced):
+    train, _ = ol.data.load(quadrants(500)).split(0)
+    rows = raced.summary["evidence_rows"]
+    expected = ol.gp.log_evidence(ol.kernels.nngp(TWINS["wide"], train.x[:rows]), train.y[:rows])
+    row = raced.summary["ranking"][names(raced).index("wide")]
+    assert row["bound"]["log_evidence"] == pytest.approx(expected.value, abs=1e-3)
+
+
+def test_test_rows_decide_nothing_and_the_caller_is_left_alone(brief):
+    own = nn.Sequential(nn.Linear(2, 9), nn.ReLU(), nn.Dropout(), nn.Linear(9, 1))
+    weights, state, (x, y) = own[0].weight.clone(), torch.get_rng_state(), quadrants(50, 1)
+    one, other = (
+        ol.compare([own, "perceptron"], quadrants(200), test=(x, labels), effort=brief).summary
+        for labels in (y, ~y)
     )
-    for row in result.summary["ranking"]:
-        assert (row["training"]["m"], row["training"]["test_rows"]) == (40, 200)
-        assert row["training"]["test_error"] < 0.2
-
-
-def test_a_failed_training_run_keeps_the_evidence(monkeypatch):
-    def out_of_memory(*_, **__):
-        raise MemoryError
-
-    monkeypatch.setattr(trial, "fit_draw", out_of_memory)
-    result = ol.compare(["mlp:depth=1", "mlp:depth=2"], "digits", m=20, train=True)
-    assert len(result.summary["ranking"]) == 2
-    assert "#2 was not trained: MemoryError" in str(result)
-
-
-def test_scales_that_only_rescale_the_kernel_tie_and_nothing_is_trained(monkeypatch):
-    monkeypatch.setattr(trial, "fit_draw", lambda *_, **__: pytest.fail("trained"))
-    model = nn.Sequential(nn.Linear(64, 9), nn.ReLU(), nn.Linear(9, 10))
-    weights, state = model[0].weight.clone(), torch.get_rng_state()
-    result = ol.compare(model, "digits", init=[ol.Gaussian(1), ol.Gaussian(3)], m=50)
-    assert [row["tied_with"] for row in result.summary["ranking"]] == [[2], [1]]
-    assert set(rows_by_name(result)) == {f"Sequential (model 1), sigma_w={s}" for s in (1, 3)}
-    assert "cannot tell #1 from #2" in titles(result)
-    assert "the same evidence" in titles(result)
-    assert torch.equal(model[0].weight, weights)
+    assert one["heats"] == other["heats"]
+    assert [row["forecast"] for row in one["ranking"]] == [r["forecast"] for r in other["ranking"]]
+    assert torch.equal(own[0].weight, weights)
     assert torch.equal(torch.get_rng_state(), state)
 
 
-def test_an_ordered_network_is_told_from_a_chaotic_one_unless_it_is_unstable(monkeypatch):
-    def compared():
-        init = [ol.Gaussian(4, 0.1), ol.Gaussian(1, 0.1)]
-        return ol.compare("mlp:depth=8,activation=erf", "digits", init=init, m=120)
-
-    result = compared()
-    assert "sigma_w=1, sigma_b=0.1 has the highest evidence" in titles(result)
-    assert result.summary["pairs"][0]["distinguishable"]
-    assert "The one to train is #1" in titles(result)
-    real = NetworkKernel.evidence
-    monkeypatch.setattr(
-        NetworkKernel, "evidence", lambda *a, **k: replace(real(*a, **k), stable=False)
-    )
-    result = compared()
-    assert not result.summary["pairs"][0]["distinguishable"]
-    assert "#1, #2 did not settle" in titles(result)
-
-
-def test_noise_in_some_evidences_is_a_warning_and_in_all_a_remark():
-    x = np.random.default_rng(0).normal(size=(80, 2))
-    y = x[:, 0] * x[:, 1] > 0  # no line separates these
-    mixed = ol.compare(["perceptron", "mlp:depth=2"], (x, y))
-    assert "A noise term makes #2 hard to compare" in titles(mixed)
-    conflicting = ol.compare(["mlp:depth=1", "mlp:depth=2"], (np.sign(x), y ^ (x[:, 0] > 1)))
-    assert "Every evidence includes a noise term" in titles(conflicting)
-
-
-def test_no_candidate_is_chosen_by_uninformative_bounds():
-    rng = np.random.default_rng(0)
+def test_a_groups_rows_are_held_out_together(small_effort):
+    """Each group has one random label, which a model could only know by having seen the group."""
+    rng, group = np.random.default_rng(0), np.arange(600) // 10
+    x = rng.normal(size=(60, 20))[group] + 0.01 * rng.normal(size=(600, 20))
+    models = ["mlp:depth=1,width=32", "perceptron"]
     result = ol.compare(
-        ["mlp:depth=1", "mlp:depth=2"], (rng.normal(size=(40, 4)), np.arange(40) % 2)
+        models, (x, rng.permutation(60)[group] % 2), group=group, effort=small_effort
     )
-    assert "--train" in result.summary["findings"][-1]["next_step"]
-    assert "The one to train" not in titles(result)
+    assert result.summary["ranking"][0]["forecast"]["error"] > 0.3
+    assert "none-learned" in keys(result)
+
+
+def test_a_regression_is_forecast_in_its_own_unit(small_effort):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(400, 2)).astype(np.float32)
+    y = 5000 + 100 * np.abs(x[:, 0]) + 5 * rng.normal(size=400)
+    result = ol.compare(["perceptron", "mlp:depth=1,width=32"], (x, y), effort=small_effort)
+    network, line = (row["forecast"] for row in result.summary["ranking"])
+    assert network["low"] < 6.5
+    assert 4 < network["error"] < 9
+    assert line["low"] < 100 * math.sqrt(1 - 2 / math.pi) < line["high"]
+    assert keys(result) == ["leader", "choice"]
+    assert "root mean squares" in str(result)
+    assert "Forecast error against size, and" in result._repr_html_()
+
+
+def test_with_a_trainer_the_order_is_that_of_the_test_errors(brief):
+    def trainer(module, x, y):
+        given.append(len(x))
+        optimizer = torch.optim.Adam(module.parameters(), 0.05)
+        for _ in range(60):
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(module(x), y).backward()
+            optimizer.step()
+
+    given, models = [], ["perceptron", "mlp:depth=1,width=32"]
+    result = ol.compare(models, quadrants(500), m=300, trainer=trainer, effort=brief)
+    network, line = (row["training"] for row in result.summary["ranking"])
+    assert (given, names(result), result.summary["heats"]) == ([300, 300], models[::-1], [])
+    assert network["test_error"] < 0.25 < line["test_error"]
+
+
+def test_a_failure_in_a_heat_is_listed(brief):
+    class Fragile(nn.Linear):
+        def forward(self, x):
+            return super().forward(x) / (0 if self.training and len(x) > 8 else 1)
+
+    result = ol.compare({"ok": "perceptron", "nan": Fragile(2, 2)}, quadrants(200), effort=brief)
+    assert "diverged" in result.summary["failed"][0]["reason"]
+    assert keys(result)[-3:] == ["one-candidate", "failed-candidates", "choice"]
+
+
+def test_a_stopped_comparison_resumes_but_not_for_a_changed_model(brief, tmp_path, monkeypatch):
+    def follow(*arguments):
+        runs.append(arguments[1].full_network.description)
+        if len(runs) == stop_at:
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    def compared(rate, **options):
+        def build():
+            return nn.Sequential(nn.Linear(2, 9), nn.ReLU(), nn.Dropout(rate), nn.Linear(9, 2))
+
+        runs.clear()
+        return ol.compare([build, "perceptron"], quadrants(200), effort=brief, **options).summary
+
+    real, runs, stop_at = heats.follow, [], 0
+    monkeypatch.setattr(heats, "follow", follow)
+    unbroken, stop_at = compared(0.1), len(runs)
+    with pytest.raises(KeyboardInterrupt):
+        compared(0.1, checkpoint=tmp_path)
+    every_run, stop_at = len(runs), 0
+    assert compared(0.1, checkpoint=tmp_path) == unbroken
+    assert 0 < len(runs) <= every_run / 2
+    for file in list(tmp_path.iterdir())[::2]:
+        file.write_text("{")
+    assert compared(0.1, checkpoint=tmp_path) == unbroken
+    assert compared(0.5, checkpoint=tmp_path)["heats"] != unbroken["heats"]
 
 
 @pytest.mark.slow
-def test_the_error_of_a_gap_matches_its_spread_over_independent_samples():
-    def weigh(kernel, y):
-        return ol.gp.log_evidence(kernel, y).value
-
-    rng, gaps = np.random.default_rng(0), []
-    for _ in range(40):
-        x = rng.normal(size=(40, 4))
-        y, distances = (x[:, 0] > 0).astype(int), np.square(x[:, None] - x).sum(-1)
-        kernels = np.exp(-distances / 20), np.exp(-distances / 2)
-        pair = [Standing(weigh(k, y), 0.0, without_each_group(weigh, k, y), True) for k in kernels]
-        gaps.append(gap(*pair))
-    stated = math.sqrt(np.mean([found.stderr**2 for found in gaps]))
-    # The spread of 40 values is known to 11%, and a jackknife errs on the high side.
-    assert 0.7 < stated / np.std([found.value for found in gaps], ddof=1) < 1.6
-
-
-def test_a_gap_must_clear_its_monte_carlo_error_and_that_of_ep():
-    def apart(lead, stderr, *resolution):
-        rest = np.zeros(GROUPS), True
-        return gap(
-            Standing(lead, stderr, *rest), Standing(0, 0, *rest, *resolution)
-        ).distinguishable
-
-    assert (apart(5, 2), apart(5, 2.5), apart(1.9, 0)) == (True, False, False)
-    assert not apart(5, 2, 6)
-
-
-def test_a_regression_is_ranked_by_its_gaussian_evidence_with_errors_in_its_unit(small_effort):
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(160, 2)).astype(np.float32)
-    y = 5000 + 100 * np.abs(x[:, 0]) + rng.normal(size=160) * 5
-    twice, test = np.arange(80) % 60, (x[60:], y[60:])
-    options = {"test": test, "init": HE, "train": True, "effort": small_effort, "m": 80}
-    result = ol.compare(["perceptron", "mlp:depth=1,width=32"], (x[twice], y[twice]), **options)
-    summary = json.loads(json.dumps(result.summary, allow_nan=False))
-    (best, line), baseline = summary["ranking"], summary["baseline"]
-    assert (line["name"], line["tied_with"], best["bound"]["error"]) == ("perceptron", [], None)
-    kernel = ol.kernels.nngp(best["name"], x[:60], init=HE)  # repeated rows count once
-    exact = ol.gp.regression_evidence(kernel, y[:60]).log_evidence.value
-    assert best["bound"]["log_evidence"] == pytest.approx(exact, abs=1e-3)
-    assert baseline["mean_error"] == pytest.approx(np.mean((y[60:] - y[twice].mean()) ** 2) ** 0.5)
-    assert 4 < best["training"]["test_error"] < baseline["linear_error"] < 1.2 * y.std()
-    assert [each["key"] for each in summary["findings"]] == ["leader", "training-agrees", "choice"]
-    assert "%" not in "".join(each["detail"] for each in summary["findings"])
-    assert "A regression has no bound" in result._repr_html_()
-
-
-def test_a_trainer_gets_the_compared_rows_of_an_honest_split():
-    x, given = np.arange(100, dtype=np.float32)[:, None], []
-
-    def trainer(module, x, y):
-        given.append(x)
-        for parameter in module.parameters():
-            parameter.data += 1
-
-    models, data = ["mlp:depth=1,width=8", "mlp:depth=2,width=8"], (x, np.arange(100) // 7 % 3)
-    summary = ol.compare(models, data, m=20, trainer=trainer, time=x[:, 0]).summary
-    assert [row["training"]["trainer"] for row in summary["ranking"]] == ["trainer"] * 2
-    assert [len(rows) for rows in given] == [20, 20]
-    assert torch.equal(*given)
-    assert given[0].max() < 80
+def test_other_processes_give_the_same_result(raced, small_effort):
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        models = TWINS | {"typo": "mpl"}
+        shared = ol.compare(models, quadrants(500), effort=small_effort, executor=pool)
+    assert shared.summary == raced.summary
 
 
 @pytest.mark.parametrize(
@@ -215,6 +198,9 @@ def test_a_trainer_gets_the_compared_rows_of_an_honest_split():
         ("mlp", {"init": [1, 2]}, "init must be"),
         (["mlp", "cnn"], {"m": 5}, "m must be at least 10"),
         (["mlp", "cnn"], {"m": 5000}, "has only 1,438"),
+        (["mlp", "cnn"], {"by": "size"}, "by must be one of error, evidence"),
+        (["mlp", "cnn"], {"executor": 3}, "executor must be"),
+        (["mlp", "cnn"], {"checkpoint": 3}, "checkpoint must be a path"),
         (["mlp", "cnn"], {"train": "yes"}, "True or False"),
         (["mpl", "transformer"], {}, "(?s)Every candidate failed.*'mpl'.*language model"),
     ],

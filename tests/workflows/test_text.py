@@ -74,6 +74,6 @@ def test_training_on_a_dictionary_returns_the_users_own_module(mixed):
 
 def test_a_comparison_lists_a_model_that_cannot_take_tokens(reviews):
     models = ["bag:width=32", "transformer:width=32,depth=1", "mlp"]
-    summary = ol.compare(models, reviews, m=30).summary
+    summary = ol.compare(models, reviews, m=30, effort="quick").summary
     assert {row["name"] for row in summary["ranking"]} == set(models[:2])
     assert "indices of tokens" in summary["failed"][0]["reason"]

@@ -8,6 +8,7 @@ from occamlab._core.errors import InputError
 NEWEST = {
     "audit": 2,
     "comparison": 2,
+    "comparison step": 1,
     "complexity": 1,
     "counts summary": 1,
     "dfcn": 1,

@@ -1,17 +1,20 @@
 """`occamlab compare`."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import asdict
 from itertools import product
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from occamlab._core.errors import InputError
 from occamlab.cli import flags, shared
 from occamlab.report.result_files import COMPARISON
 
 _UNSET: Sequence[float | None] = [None]
+_OPTIONS = ("by", "m", "train", "trainer", "effort", "seed", "device")
 
 Models = Annotated[
     list[str] | None,
@@ -33,10 +36,17 @@ SigmasB = Annotated[
 ]
 Rows = Annotated[
     int | None,
-    typer.Option("--m", metavar="N", help="Training rows for every candidate. Default: by effort."),
+    typer.Option("--m", metavar="N", help="Training rows for every candidate. Default: all."),
 ]
 Train = Annotated[
-    bool, typer.Option("--train", help="Also train each on those rows, and measure its error.")
+    bool, typer.Option("--train", help="Train each in full, and measure its test error.")
+]
+By = Annotated[
+    str,
+    typer.Option(metavar="error|evidence", help="The evidence needs no training, but says less."),
+]
+Workers = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="Run candidates in this many processes.")
 ]
 
 
@@ -54,20 +64,24 @@ def compare(
     test: flags.Test = None,
     group: flags.Group = None,
     time: flags.Time = None,
+    by: By = "error",
     m: Rows = None,
     train: Train = False,
     trainer: flags.Trainer = None,
     effort: flags.Effort = "standard",
     seed: flags.Seed = 0,
     device: flags.Device = None,
+    workers: Workers = None,
+    scheduler: flags.Scheduler = None,
     out: flags.Out = Path("occamlab-compare"),
     json: flags.Json = False,
 ) -> None:
-    """Rank models and initial scales by evidence, without training."""
-    with shared.working_for(out, COMPARISON):
+    """Rank models by the error that they would reach. If it is stopped, it resumes."""
+    with shared.working_for(out, COMPARISON), _executor(workers, scheduler) as executor:
         source = shared.source(context)
         from occamlab.workflows.compare.candidates import Candidate, list_candidates
         from occamlab.workflows.compare.comparing import comparison_report, shared_split
+        from occamlab.workflows.compare.field import discard_steps
 
         def train_command(candidate: Candidate) -> str:
             scales = asdict(candidate.init) if candidate.init else {}
@@ -77,18 +91,23 @@ def compare(
 
         scales = product(sigma_w or _UNSET, sigma_b or _UNSET)
         inits = [shared.initialization(weight, bias) for weight, bias in scales]
-        split = shared_split(model or [], source, m=m, seed=seed, test=test, image_size=image_size)
+        options = {key: context.params[key] for key in _OPTIONS}
+        split = shared_split(model or [], source, options, test, image_size=image_size)
         candidates = list_candidates(model or [split.train.default_model], inits)
-        commands = shared.repeating_command(context), train_command
+        commands, steps = (shared.repeating_command(context), train_command), out / "unfinished"
         report = comparison_report(
-            candidates,
-            split,
-            *commands,
-            m=m,
-            train=train,
-            trainer=trainer,
-            effort=effort,
-            seed=seed,
-            device=device,
+            candidates, split, *commands, **options, executor=executor, checkpoint=steps
         )
     shared.show(report, out, json)
+    discard_steps(steps.expanduser())
+
+
+def _executor(workers: int | None, scheduler: str | None) -> AbstractContextManager[Any]:
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    from occamlab.counts.running.cluster import connect
+
+    if workers and scheduler:
+        raise InputError("Give --workers or --scheduler, not both.")
+    return ProcessPoolExecutor(workers, get_context("spawn")) if workers else connect(scheduler)

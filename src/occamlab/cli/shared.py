@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 # Flags that say how to read the data and the model, which the functions below turn into arguments.
 _LOADING = ("target", "task", "group", "time", "text", "max_tokens")
 _READING = {"data", "model", *_LOADING, "sigma_w", "sigma_b", "mean", "std"}
-_LOCAL = {"out", "json", "scheduler", "fail_on"}  # they change no result
+_LOCAL = {"out", "json", "scheduler", "workers", "fail_on"}  # they change no result
 
 
 def options(context: typer.Context) -> dict[str, Any]:

@@ -1,18 +1,12 @@
-"""A comparison's ranking, as a table and as a plot."""
+"""A comparison's ranking, in words and as a table."""
 
 from collections.abc import Iterable
 from itertools import groupby
 
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
-
 from occamlab._core.estimate import Estimate
+from occamlab._core.messages import counted
 from occamlab.data.tasks import Classification, Regression
 from occamlab.report.section import Summary, Table
-from occamlab.report.style import BLUE, GRAY, GREEN, INK, as_label, panels
-
-_LABEL_LENGTH = 52
 
 
 def numbered(ranks: Iterable[int]) -> str:
@@ -32,6 +26,19 @@ def is_regression(summary: Summary) -> bool:
     return bool(summary["data"].get("targets"))
 
 
+def is_race(summary: Summary) -> bool:
+    """Whether the order is by error. Format 1 knew only the evidence."""
+    return summary.get("by") == "error"
+
+
+def chance(share: float) -> str:
+    """
+    >>> [chance(share) for share in (0.001, 0.5, 1)]
+    ['<1%', '50%', '>99%']
+    """
+    return "<1%" if share < 0.01 else ">99%" if share > 0.99 else f"{share:.0%}"
+
+
 def shown(summary: Summary, error: Estimate | float) -> str:
     return (Regression((), (), ()) if is_regression(summary) else Classification()).show(error)
 
@@ -42,6 +49,14 @@ def setting(summary: Summary) -> str:
     linear = ""
     if name := baseline.get("linear_model"):
         linear = f", and {name} on those rows {shown(summary, baseline['linear_error'])}"
+    if is_race(summary):
+        constant = baseline.get("mean_error", baseline.get("majority_error"))
+        measure = " Errors are root mean squares, in the targets' unit." * is_regression(summary)
+        return (
+            f"Forecasts of the error after training on {summary['m']:,} rows, from "
+            f"{_basis(summary)}.{measure} A constant answer has {shown(summary, constant)}"
+            f"{linear}. Size is in parameters, and cost in multiply-adds; * marks the frontier."
+        )
     if is_regression(summary):
         names = summary["data"]["targets"]
         unit = f"the unit of {names[0]}" if len(names) == 1 else "the targets' own units"
@@ -61,9 +76,50 @@ def setting(summary: Summary) -> str:
     )
 
 
+def _basis(summary: Summary) -> str:
+    if summary["trained"]:
+        return "a whole run of each, scored on the test rows"
+    parts = [
+        f"{counted(heat['folds'], 'run')} of {heat['steps']:,} steps for {len(heat['errors'])}"
+        for heat in summary["heats"]
+    ]
+    raced = {rank for heat in summary["heats"] for rank in heat["errors"]}
+    heads = ["a linear head on each fixed body"] * (len(raced) < len(summary["ranking"]))
+    return " and ".join([*heads, *[", then ".join(parts) + " of them"] * bool(parts)])
+
+
 def ranking_table(summary: Summary) -> Table:
-    rows = [_cells(summary, row) for row in summary["ranking"]]
+    cells_of = _race_cells if is_race(summary) else _cells
+    rows = [cells_of(summary, row) for row in summary["ranking"]]
     return Table([list(cells.values()) for cells in rows], list(rows[0]))
+
+
+def _race_cells(summary: Summary, row: Summary) -> dict[str, str]:
+    error, low, high = (shown(summary, row["forecast"][key]) for key in ("error", "low", "high"))
+    evidence, model, run = row["bound"]["log_evidence"], row["model"], row["training"]
+    notes = [f"ties {numbered(row['tied_with'])}"] * bool(row["tied_with"])
+    return {
+        "#": str(row["rank"]),
+        "Candidate": row["name"],
+        "Forecast": error,
+        **({"Test error": shown(summary, run["test_error"])} if run else {}),
+        "90%": f"{low.removesuffix('%')}-{high}",
+        "Best": chance(row["chance_best"]),
+        "Size": _brief(model["parameters"]) + "*" * ("parameters" in row["frontier"]),
+        "Cost": _brief(model["multiply_adds"]) + "*" * ("multiply_adds" in row["frontier"]),
+        "ln P": "" if evidence is None else f"{evidence:.0f}",
+        "Notes": "; ".join(notes),
+    }
+
+
+def _brief(count: int) -> str:
+    """
+    >>> [_brief(count) for count in (650, 12_345, 999_999, 4 * 10**9)]
+    ['650', '12.3k', '1M', '4G']
+    """
+    rounded = float(f"{count:.3g}")
+    thousands = min(4, (len(f"{rounded:.0f}") - 1) // 3)
+    return f"{rounded / 1000**thousands:g}{' kMGT'[thousands]}".strip()
 
 
 def _cells(summary: Summary, row: Summary) -> dict[str, str]:
@@ -88,66 +144,3 @@ def _cells(summary: Summary, row: Summary) -> dict[str, str]:
         "underfitted": run and run["underfitted"],
     }
     return {**cells, "Notes": "; ".join(note for note, applies in notes.items() if applies)}
-
-
-def ranking_figure(summary: Summary) -> Figure:
-    rows = summary["ranking"]
-    count = 2 if summary["trained"] or not is_regression(summary) else 1
-    with panels(count, height=1.5 + 0.28 * len(rows)) as (figure, (gaps, *others)):
-        _gap_panel(gaps, rows)
-        ranks = [row["rank"] for row in rows]
-        gaps.set_yticks(ranks, [_label(row) for row in rows])
-        for errors in others:
-            _error_panel(errors, summary)
-            errors.set_yticks(ranks, [""] * len(rows))
-        for axes in (gaps, *others):
-            axes.set_ylim(len(rows) + 0.6, 0.4)
-            axes.tick_params(axis="y", length=0)
-            axes.grid(axis="y", color=GRAY, alpha=0.2)
-        figure.legend(loc="outside lower right", ncols=6)
-    return figure
-
-
-def _gap_panel(axes: Axes, rows: list[Summary]) -> None:
-    axes.axvline(0, color=GRAY, lw=1)
-    axes.plot(0, 1, "*", color=INK, ms=8)
-    for apart, label in ((True, "Clearly behind"), (False, "Ties #1")):
-        points = [
-            (behind["gap"], row["rank"], behind["margin"])
-            for row in rows[1:]
-            if (behind := row["behind_first"])["distinguishable"] == apart
-        ]
-        if points:
-            gaps, ranks, margins = zip(*points, strict=True)
-            face = INK if apart else "white"
-            axes.errorbar(
-                gaps, ranks, xerr=margins, fmt="D", ms=4.5, color=INK, mfc=face, lw=1, label=label
-            )
-    axes.set(title="Evidence, with 95% intervals", xlabel="Nats of ln P behind #1")
-
-
-def _error_panel(axes: Axes, summary: Summary) -> None:
-    rows, baseline = summary["ranking"], summary["baseline"]
-    points = [
-        (run["test_error"], row["rank"], run["test_error_stderr"])
-        for row in rows
-        if (run := row["training"]) and run["test_error"] is not None
-    ]
-    if points:
-        errors, ranks, spreads = zip(*points, strict=True)
-        axes.errorbar(errors, ranks, xerr=spreads, fmt="s", ms=4.5, color=GREEN, label="Measured")
-    if name := baseline["linear_model"]:
-        axes.axvline(baseline["linear_error"], color=INK, ls=":", lw=1, label=name.capitalize())
-    if is_regression(summary):
-        axes.axvline(baseline["mean_error"], color=GRAY, ls="--", lw=1, label="The mean")
-        axes.set_xlabel("Root mean square")
-    else:
-        bounds = [row["bound"]["error"] for row in rows]
-        axes.plot(bounds, [row["rank"] for row in rows], "o", color=BLUE, ms=5, label="Bound")
-        axes.axvline(baseline["majority_error"], color=GRAY, ls="--", lw=1, label="Majority class")
-        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axes.set(title="Test error", xlim=(0, None))
-
-
-def _label(row: Summary) -> str:
-    return f"{as_label(row['name'], _LABEL_LENGTH)}  #{row['rank']}"

@@ -19,7 +19,7 @@ from occamlab.report.claims import claims_text
 from occamlab.report.counts import counts_text
 from occamlab.report.formatting import estimate_in, warnings_first
 from occamlab.report.opening import Opening, data_in_words
-from occamlab.report.ranking import ranking_table, setting
+from occamlab.report.ranking import is_race, ranking_table, setting
 from occamlab.report.section import Summary, Table
 
 Lines = Iterator[RenderableType]
@@ -152,7 +152,7 @@ def _comparison(summary: Summary) -> Lines:
     yield from _table(ranking_table(summary))
     yield from (Text(f"Failed: {row['name']}: {row['reason']}") for row in summary["failed"])
     for row in summary["ranking"]:
-        if warning := row["bound"]["warning"]:
+        if not is_race(summary) and (warning := row["bound"]["warning"]):
             yield Text(f"#{row['rank']}: {warning}")
         if reason := (row["training"] or {}).get("test_error_reason"):
             yield Text(f"#{row['rank']} was not trained: {reason}")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from occamlab._core.estimate import Estimate
 from occamlab.bounds import pac_bayes
-from occamlab.kernels.network_kernel import ModelEvidence
+from occamlab.kernels.network_kernel import ModelEvidence, NetworkKernel
 from occamlab.report.section import Summary
 from occamlab.workflows.problem import Problem, kept
 from occamlab.workflows.summaries import measured
@@ -65,12 +65,14 @@ def evidence_facts(evidence: ModelEvidence, m: int) -> list[tuple[str, str | Non
     ]
 
 
-def bound_on(problem: Problem, m: int, delta: float = DELTA) -> Bound:
-    """From the first m training rows."""
-    train, test = problem.split
-    evidence = problem.kernel.evidence(train.x[:m], train.y[:m], problem.task.outputs)
+def bound_on(
+    problem: Problem, m: int, delta: float = DELTA, kernel: NetworkKernel | None = None
+) -> Bound:
+    """From the first m training rows, and by default the problem's kernel."""
+    (train, test), task = problem.split, problem.task
+    evidence = (kernel or problem.kernel).evidence(train.x[:m], train.y[:m], task.outputs)
     error = bound_from(evidence.log_evidence, m, delta)
-    return Bound(m, evidence, error, problem.task.baseline(train.y, test.y))
+    return Bound(m, evidence, error, task.baseline(train.y, test.y))
 
 
 def bound_from(log_evidence: Estimate, m: int, delta: float = DELTA) -> Estimate:

@@ -12,7 +12,8 @@ class Effort:
     Attributes:
         work: Multiplies every budget of multiply-adds, which is what limits a costly model.
         bound_rows: The most training rows for the bound. A sampled kernel gets fewer.
-        compared_rows: The training rows of a comparison, unless it is given m.
+        compared_rows: The training rows of a comparison by evidence, unless it is given m.
+        compared_folds: The most runs of full length for a candidate, in one by error.
         trial_epochs, trial_steps: The usual length of a short training run, and its limit.
         forecast_steps: The most steps for the run behind a forecast, with its rehearsals.
         prior_samples: Functions drawn on each subset of the inputs.
@@ -25,6 +26,7 @@ class Effort:
     work: float
     bound_rows: int
     compared_rows: int
+    compared_folds: int
     trial_epochs: int
     trial_steps: int
     forecast_steps: int
@@ -36,9 +38,11 @@ class Effort:
 
 
 EFFORTS = {
-    "quick": Effort("quick", 0.125, 500, 200, 15, 80, 300, 2**17, 100, 10**4, 3, 100),
-    "standard": Effort("standard", 1, 2000, 500, 15, 400, 1200, 2**21, 600, 10**5, 10, 300),
-    "thorough": Effort("thorough", 8, 4000, 1500, 60, 2000, 12_000, 2**23, 2400, 10**6, 30, 1000),
+    "quick": Effort("quick", 0.125, 500, 200, 3, 15, 80, 300, 2**17, 100, 10**4, 3, 100),
+    "standard": Effort("standard", 1, 2000, 500, 10, 15, 400, 1200, 2**21, 600, 10**5, 10, 300),
+    "thorough": Effort(
+        "thorough", 8, 4000, 1500, 25, 60, 2000, 12_000, 2**23, 2400, 10**6, 30, 1000
+    ),
 }
 
 

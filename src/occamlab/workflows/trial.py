@@ -116,11 +116,10 @@ def forecast_plan(problem: Problem, train: Examples, share: float = 1) -> Plan |
         return None
     effort, usual = problem.effort, Plan.within(problem, train, 1, is_table=trains_table(problem))
     if usual.is_table:  # cut very short, it is little more than its linear model
-        inputs = math.prod(train.input_shape) + _TABLE_RAMPS
-        work = usual.batch_size * (_TABLE_ROW_WORK + _TABLE_COLUMN_WORK * inputs)
+        work = table_step_work(train, usual.batch_size)
         steps, most = _FORECAST_WORK * math.sqrt(effort.work) / work, 1.5 * effort.forecast_steps
     else:
-        work = _step_work(problem.full_network, usual.batch_size)
+        work = step_work(problem.full_network, usual.batch_size)
         steps, most = _FORECAST_WORK * effort.work / work, effort.forecast_steps
     budget = math.ceil(max(_FEWEST_STEPS, share * min(steps, most)))
     return Plan.within(problem, train, budget, is_table=usual.is_table)
@@ -252,11 +251,11 @@ def _measured(run: Trial, problem: Problem, train: Examples, test: Examples) -> 
 
 
 def _is_too_costly(problem: Problem) -> bool:
-    return _FEWEST_STEPS * _step_work(problem.full_network) > _MOST_WORK * problem.effort.work
+    return _FEWEST_STEPS * step_work(problem.full_network) > _MOST_WORK * problem.effort.work
 
 
 def _affordable_steps(problem: Problem, network: Network) -> int:
-    steps = int(_STEP_WORK * problem.effort.work / _step_work(network))
+    steps = int(_STEP_WORK * problem.effort.work / step_work(network))
     return min(problem.effort.trial_steps, max(_FEWEST_STEPS, steps))
 
 
@@ -264,7 +263,12 @@ def row_work(network: Network) -> float:
     return network.cost + _ACTIVATION_COST * network.activations
 
 
-def _step_work(network: Network, batch_size: int = BATCH_SIZE) -> float:
+def table_step_work(train: Examples, batch_size: int) -> float:
+    inputs = math.prod(train.input_shape) + _TABLE_RAMPS
+    return batch_size * (_TABLE_ROW_WORK + _TABLE_COLUMN_WORK * inputs)
+
+
+def step_work(network: Network, batch_size: int = BATCH_SIZE) -> float:
     """A forward and a backward pass, and the optimiser's products with each weight matrix."""
     work = 3 * batch_size * row_work(network) + _OPERATION_COST * len(network.operations)
     for parameter in network.parameters:

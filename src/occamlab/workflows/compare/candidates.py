@@ -9,6 +9,7 @@ from typing import Any
 from occamlab._core.errors import InputError
 from occamlab._core.text import without_paths
 from occamlab.models import Gaussian
+from occamlab.workflows.compare.backbones import as_backbone
 
 MAX_CANDIDATES = 100
 
@@ -40,7 +41,7 @@ def list_candidates(models: Any, init: Any) -> list[Candidate]:
     if count > MAX_CANDIDATES:
         raise InputError(f"That makes {count:,} candidates, past the limit of {MAX_CANDIDATES}.")
     candidates = [
-        Candidate(name + (_scales(entry) if len(inits) > 1 else ""), model, entry)
+        Candidate(name + (_scales(entry) if len(inits) > 1 else ""), as_backbone(model), entry)
         for name, model in named
         for entry in inits
     ]

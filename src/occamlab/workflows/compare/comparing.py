@@ -1,15 +1,17 @@
-"""The comparison: from several models and one data set to a ranking by evidence."""
+"""The comparison: from several models and one data set to a ranking."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from occamlab._core.arguments import seed_number, true_or_false, whole_number
+from occamlab._core.arguments import one_of, seed_number, true_or_false, whole_number
 from occamlab._core.errors import InputError
+from occamlab._core.files import as_path, require_writable_folder
+from occamlab.counts.running.pool import AnyExecutor
 from occamlab.data import Dataset, Split
+from occamlab.data.tasks import task_of
 from occamlab.gp.matrices import MAX_INPUTS
-from occamlab.kernels.network_kernel import distinct_rows
 from occamlab.models import Gaussian
 from occamlab.models.running.devices import CPU, Device, checked_device
 from occamlab.report.reports import Report
@@ -19,21 +21,26 @@ from occamlab.workflows import inputs
 from occamlab.workflows.baselines import linear_baseline
 from occamlab.workflows.compare import sections
 from occamlab.workflows.compare.candidates import Candidate, list_candidates
+from occamlab.workflows.compare.field import Field
 from occamlab.workflows.compare.gaps import GROUPS
-from occamlab.workflows.compare.weighing import weigh
+from occamlab.workflows.compare.ranking import by_error, by_evidence
 from occamlab.workflows.effort import Effort, checked_effort
-from occamlab.workflows.problem import Problem
-from occamlab.workflows.splits import require_classifier, sampled_split, takes_any_size
-from occamlab.workflows.summaries import python_call, run_summary
+from occamlab.workflows.splits import sampled_split, takes_any_size
+from occamlab.workflows.summaries import measured, python_call, run_summary
 from occamlab.workflows.trainer import UserTrainer
 
-_SAMPLED_ROWS = 2500  # of a source that is read row by row, unless m needs more
+_WAYS = ("error", "evidence")
+_WEIGHED_SAMPLE, _RACED_SAMPLE = 2500, 6000  # rows of a source that is read row by row
+_GLANCED_ROWS = 100
+_NO_LINEAR = "it was not asked for, or does not suit these inputs"
+_TRAIN_IT = "Pass it to occamlab.train, with its init."
 
 
 def compare(
     models: Any,
     data: Any,
     *,
+    by: str = "error",
     test: Any = None,
     init: Gaussian | Sequence[Gaussian | None] | None = None,
     m: int | None = None,
@@ -44,52 +51,63 @@ def compare(
     effort: Effort | str = "standard",
     seed: int = 0,
     device: Device = "cpu",
+    executor: AnyExecutor | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
 ) -> Report:
-    """Rank models and initial scales by their evidence for the same labels, without training.
+    """Rank models by the error that `train` would reach with each, at a fraction of its cost.
 
-    The evidence is ln P, the log probability that a freshly initialised network gives m training
-    rows their labels. Each of the n candidates also gets the bound
-
-        error <= 1 - exp(-(-ln P + ln(2mn / delta)) / (m - 1)),      delta = 0.01,
-
-    which is that of Valle-Pérez, Camargo and Louis (arXiv:1805.08522) at delta / n, so that it
-    still holds for the one picked. A regression is ranked by `gp.regression_evidence`, and has no
-    bound. A candidate that fails is listed with its reason.
+    All get a short run on the same rows, and those that might be the best get longer ones. A
+    pretrained model's body runs once on each row, and is judged by a linear head. The result has
+    a forecast for each, its chance of being the best, and the ties. One that fails is listed with
+    its reason. docs/compare.md has the method.
 
     Args:
         models: A list of what `audit` takes as a model, or a dictionary of these by name.
         data: A `Dataset`, an `(x, y)` pair, or anything else that `audit` takes.
+        by: "error", or "evidence" for ln P, the log probability that a freshly initialised network
+            gives m training rows their labels. That trains nothing, but follows the error loosely.
         test: Held-out data. By default, the official test set or a random fifth.
         init: A `Gaussian`, None for each model's own, or a list of these to try on every model.
-        m: The training rows, from 10 to 10,000. By default as `effort` has it, or else all.
-        train: Also train each candidate on those rows, and measure its test error.
+        m: The training rows, at least 10. By default all; by evidence, as `effort` has it.
+        train: Train each candidate in full, and rank by its test error. By evidence, add the test
+            error of a short run.
         trainer: Your own training code for that, as in `audit`. It implies `train`.
         group: A column, or a value for each row. One group's rows stay on one side of the split.
         time: A column, or a value for each row. The latest rows are the test set.
-        effort: "quick", "standard" or "thorough": 200, 500 or 1,500 rows, and the runs' length.
+        effort: "quick", "standard" or "thorough": how long and how many the runs may be.
         seed: Fixes the split, every draw and the training runs.
         device: Where networks are run and trained, such as "cuda".
+        executor: A `ProcessPoolExecutor` or Dask `Client`, to run candidates side by side.
+        checkpoint: A folder that keeps each finished run, so that the same call resumes.
 
-    >>> result = compare(["mlp:depth=12", "mlp:depth=1"], "digits", m=100)
+    >>> result = compare(["mlp:width=2", "mlp:depth=1"], "digits", effort="quick")
     >>> [row["name"] for row in result.summary["ranking"]]
-    ['mlp:depth=1', 'mlp:depth=12']
+    ['mlp:depth=1', 'mlp:width=2']
     """
     rows: dict[str, Any] = {"test": test, "group": group, "time": time}
-    options: dict[str, Any] = {"m": m, "train": train, "trainer": trainer, "effort": effort}
-    options |= {"seed": seed, "device": None if checked_device(device) == CPU else str(device)}
+    options: dict[str, Any] = {"by": by, "m": m, "train": train, "trainer": trainer}
+    options |= {"effort": effort, "seed": seed}
+    options["device"] = None if checked_device(device) == CPU else str(device)
     command = python_call("compare", {"models": models, "data": data}, init=init, **rows, **options)
     candidates = list_candidates(models, init)
-    split = shared_split([one.model for one in candidates], data, m=m, seed=seed, **rows)
-    return comparison_report(candidates, split, command, **options)
+    split = shared_split([one.model for one in candidates], data, options, **rows)
+    return comparison_report(
+        candidates, split, command, **options, executor=executor, checkpoint=checkpoint
+    )
 
 
 def shared_split(
-    models: Sequence[Any], data: Any, *, m: int | None, seed: int, test: Any = None, **reading: Any
+    models: Sequence[Any], data: Any, options: Mapping[str, Any], test: Any = None, **reading: Any
 ) -> Split[Dataset]:
     """The rows for all the models. One of the user's own sets the size of a folder's images."""
     own = next((model for model in models if not takes_any_size(model)), None)
-    most_rows = _SAMPLED_ROWS + (0 if m is None else 2 * whole_number("m", m, GROUPS, MAX_INPUTS))
-    return sampled_split(own, data, test, seed, most_rows=most_rows, **reading)
+    m, effort = options["m"], checked_effort(options["effort"])
+    if one_of("by", options["by"], _WAYS) == "evidence":
+        most = _WEIGHED_SAMPLE + (0 if m is None else 2 * whole_number("m", m, GROUPS, MAX_INPUTS))
+    else:
+        most = round(_RACED_SAMPLE * effort.work ** (2 / 3))
+        most = most if m is None else max(most, 2 * whole_number("m", m, GROUPS))
+    return sampled_split(own, data, test, options["seed"], most_rows=most, **reading)
 
 
 def comparison_report(
@@ -98,61 +116,59 @@ def comparison_report(
     command: str,
     train_command: Callable[[Candidate], str] | None = None,
     *,
+    by: str,
     m: int | None,
     train: bool,
-    trainer: Any = None,
+    trainer: Any,
     effort: Effort | str,
     seed: int,
     device: Device,
+    executor: AnyExecutor | None,
+    checkpoint: str | os.PathLike[str] | None,
 ) -> Report:
     """`compare`, with the commands that the page gives to repeat it and to train a candidate."""
     seed, device, chosen = seed_number(seed), checked_device(device), checked_effort(effort)
     trainer = None if trainer is None else UserTrainer.of(trainer)
-    train, m = true_or_false("train", train) or bool(trainer), _row_count(m, split, chosen)
-
-    def prepare(one: Candidate) -> Problem:
-        require_classifier(one.model, split.train)
-        settings: dict[str, Any] = {"seed": seed, "device": device, "trainer": trainer}
-        return Problem.prepare(one.model, split, init=one.init, effort=chosen, **settings)
-
-    contest = weigh(candidates, prepare, m, _weighed_rows(split.train, m), train)
-    first, linear = contest.ranking[0].problem, None
-    if train or split.train.targets:
-        same_rows = Split(split.train.subset(np.arange(m)), split.test)
-        linear = linear_baseline(same_rows, first.task, seed)
-    # Of the data as it came, since each candidate has its own view.
-    data, task = inputs.data_summary(split), {"name": first.task.name}
+    train, folder = true_or_false("train", train) or bool(trainer), None
+    if checkpoint is not None:
+        require_writable_folder(folder := as_path("checkpoint", checkpoint))
+    settings = {"seed": seed, "device": device, "effort": chosen, "trainer": trainer}
+    data, task = inputs.data_summary(split), task_of(split.train)
+    rows = _row_count(m, split, chosen.compared_rows if by == "evidence" else len(split.train))
+    same_rows = Split(replace(split.train.select(slice(rows)), source_size=None), split.test)
+    if by == "evidence":
+        field = Field.of(candidates, split, executor, folder, **settings)
+        order, summary = by_evidence(field, split, rows, train)
+    else:
+        used = split if m is None else same_rows
+        field = Field.of(candidates, used, executor, folder, **settings)
+        weighed = min(rows, chosen.compared_rows if m else _GLANCED_ROWS)
+        order, summary = by_error(field, used, weighed, train, chosen, seed)
+        rows = used.train.source_size or rows
+    wants_linear = train or split.train.targets or split.train.kind == "table"
+    linear = linear_baseline(same_rows, task, seed) if wants_linear else None
+    constant = task.baseline(split.train.y, split.test.y)
+    baseline = {
+        **measured("mean_error" if data["targets"] else "majority_error", constant),
+        **measured("linear_error", linear.error if linear else None, _NO_LINEAR),
+        "linear_model": linear.name if linear else None,
+    }
+    summary = {"baseline": baseline, "m": rows, "trained": train, **summary}
+    next_steps = [train_command(candidates[n]) if train_command else _TRAIN_IT for n in order]
+    about = {"data": data, "task": {"name": task.name}}
     parts = [
-        sections.ranking(contest, linear, data, train_command),
-        sections.guide(contest),
-        sections.candidates(contest),
-        Section(
-            "How the data was read",
-            {"data": data, "task": task},
-            body=inputs.data_blocks(data, task),
-        ),
+        sections.ranking(summary, data, next_steps),
+        sections.guide(summary | about),
+        sections.candidates(summary | about),
+        Section("How the data was read", about, body=inputs.data_blocks(*about.values())),
     ]
     run = run_summary(seed, device, command=command, effort=chosen.name)
     return Report(COMPARISON, f"{len(candidates)} candidates on {data['name']}", parts, run)
 
 
-def _weighed_rows(train: Dataset, m: int) -> np.ndarray:
-    """A regression's repeats go before any model reads them: all densities must be of one list."""
-    if not train.targets:
-        return np.arange(m)
-    rows = distinct_rows(train.x[:m], train.y[:m])
-    if len(rows) < GROUPS:
-        raise InputError(
-            f"The comparison needs {GROUPS} different training rows, but the {m:,} that it took "
-            f"from {train.name} hold only {len(rows)}."
-        )
-    return rows
-
-
-def _row_count(m: int | None, split: Split, effort: Effort) -> int:
+def _row_count(m: int | None, split: Split, usual: int) -> int:
     available = len(split.train)
-    wanted = min(effort.compared_rows, max(available, GROUPS)) if m is None else m
-    wanted = whole_number("m", wanted, GROUPS, MAX_INPUTS)
+    wanted = whole_number("m", max(GROUPS, min(usual, available)) if m is None else m, GROUPS)
     if wanted > available:
         raise InputError(
             f"The comparison needs m = {wanted:,} training rows, but {split.train.name} has only "

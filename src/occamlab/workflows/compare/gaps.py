@@ -25,14 +25,14 @@ class Standing:
 
     value: float
     stderr: float
-    replicates: np.ndarray
+    replicates: np.ndarray | list[float]
     settled: bool
     resolution: float = SMALLEST_GAP
 
 
 @dataclass(frozen=True)
 class Gap:
-    """ln P of one candidate less that of another. `margin` is half of its 95% interval."""
+    """How far one candidate is behind another. `margin` is half of its 95% interval."""
 
     value: float
     stderr: float
@@ -56,7 +56,10 @@ def gap(first: Standing, second: Standing) -> Gap:
     With d_g the difference when group g is left out, the rows contribute a variance of
     G / (G - 1) * sum (d_g - mean d)². This is the jackknife for a total, not for a mean.
     """
-    value, differences = first.value - second.value, first.replicates - second.replicates
+    value, differences = (
+        first.value - second.value,
+        np.subtract(first.replicates, second.replicates),
+    )
     variance = GROUPS * differences.var(ddof=1) + first.stderr**2 + second.stderr**2
     stderr = math.sqrt(variance)
     margin = float(stats.t.isf(LEVEL / 2, GROUPS - 1)) * stderr

@@ -1,129 +1,107 @@
 """A comparison's sections: its ranking, how to read that, and each candidate's details."""
 
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Sequence
 
-import numpy as np
-
-from occamlab.report.ranking import ranking_figure, ranking_table, setting
+from occamlab.report.formatting import estimate_in
+from occamlab.report.ranking import is_race, is_regression, ranking_table, setting, shown
+from occamlab.report.ranking_plots import evidence_figure, forecast_figure, frontier_figure
 from occamlab.report.section import Block, Notes, Plot, Section, Summary
-from occamlab.workflows import inputs
-from occamlab.workflows.baselines import LinearBaseline
-from occamlab.workflows.bounding import DELTA
-from occamlab.workflows.compare.candidates import Candidate
-from occamlab.workflows.compare.findings import comparison_findings
-from occamlab.workflows.compare.gaps import SHARE_OF_MANY_CLASSES, Gap
-from occamlab.workflows.compare.weighing import Contest, Weighed
-from occamlab.workflows.summaries import measured
-from occamlab.workflows.trial import OPTIMIZER, recipe
-
-_NO_BOUND = "the bound needs classes"
-_NO_LINEAR = "nothing was trained, or a linear model does not suit these inputs"
+from occamlab.workflows.compare.evidence_findings import evidence_findings
+from occamlab.workflows.compare.findings import failure_findings, race_findings
+from occamlab.workflows.compare.gaps import SHARE_OF_MANY_CLASSES
 
 
-def ranking(
-    contest: Contest,
-    linear: LinearBaseline | None,
-    data: Summary,
-    train_command: Callable[[Candidate], str] | None,
-) -> Section:
-    first, count = contest.ranking[0], len(contest.ranking) + len(contest.failed)
-    summary = {
-        "baseline": {
-            **measured("mean_error" if data["targets"] else "majority_error", first.bound.majority),
-            **measured("linear_error", linear.error if linear else None, _NO_LINEAR),
-            "linear_model": linear.name if linear else None,
-        },
-        "m": first.bound.m,
-        "candidates": count,
-        "delta": DELTA,
-        "delta_each": DELTA / count,
-        "trained": first.trial is not None,
-        "ranking": [_row(entry, rank, contest) for rank, entry in enumerate(contest.ranking, 1)],
-        "pairs": [{"ranks": list(ranks), **_gap(found)} for ranks, found in contest.gaps.items()],
-        "failed": contest.failed,
-    }
-    commands = [train_command(each.candidate) for each in contest.ranking] if train_command else []
+def ranking(summary: Summary, data: Summary, next_steps: Sequence[str]) -> Section:
     results = summary | {"data": data}
     body: list[Block] = [
-        f"{setting(results)} The weights are drawn afresh: this ranks architectures and their "
-        "initialisations, not saved models. ± is one standard error.",
+        setting(results),
         ranking_table(results),
-        *(f"Failed: {row['name']}: {row['reason']}" for row in contest.failed),
-        Plot(
-            lambda: ranking_figure(results),
-            "For each candidate, the gap in evidence to the first, and any errors",
-        ),
+        *(f"Failed: {row['name']}: {row['reason']}" for row in summary["failed"]),
     ]
-    return Section("", summary, comparison_findings(results, commands), body)
+    if is_race(results):
+        *findings, choice = race_findings(results, next_steps)
+        body += [
+            Plot(lambda: forecast_figure(results), "Each candidate's forecast, and its chance"),
+            Plot(lambda: frontier_figure(results), "Forecast error against size, and against cost"),
+        ]
+    else:
+        *findings, choice = evidence_findings(results, next_steps)
+        description = "For each candidate, the gap in evidence to the first, and any errors"
+        body.append(Plot(lambda: evidence_figure(results), description))
+    return Section("", summary, [*findings, *failure_findings(results), choice], body)
 
 
-def guide(contest: Contest) -> Section:
-    first = contest.ranking[0]
-    train = first.problem.split.train
+def guide(results: Summary) -> Section:
     meaning = (
         "the log density of the training targets, in their own unit, under a Gaussian process "
         "with the network's kernel and a fitted mean, scale and noise. Repeated rows count once"
-        if train.targets
+        if is_regression(results)
         else "the log probability that a freshly initialised network gives the training rows "
         "their labels"
     )
-    least = f"two nats{f' or {SHARE_OF_MANY_CLASSES:.0%} of ln P' * (len(train.classes) > 2)}"
-    body = [
-        f"ln P is the evidence: {meaning}. Higher is better. A gap's error says how much other "
-        f"rows and other draws would move it. Two candidates tie if their gap is under {least}, "
-        "if its 95% interval includes zero, or if either evidence did not settle. Each pair is "
-        "tested on its own, so about one pair of equals in twenty is told apart."
+    evidence = f"ln P is the evidence: {meaning}. Higher is better."
+    body = (
+        _race_guide(results, evidence) if is_race(results) else _evidence_guide(results, evidence)
+    )
+    afresh = "Except in a pretrained body, weights are drawn afresh: this ranks no saved model."
+    return Section("Reading the table", body=[*body, afresh])
+
+
+def candidates(results: Summary) -> Section:
+    return Section("The candidates", body=[_details(results, row) for row in results["ranking"]])
+
+
+def _race_guide(results: Summary, evidence: str) -> list[str]:
+    return [
+        "The candidates share their rows, so a gap is known better than their intervals suggest. "
+        "Two tie if its 95% interval includes zero. Each pair is tested on its own, so about one "
+        "pair of equals in twenty is told apart. A candidate is on the frontier if no other has "
+        "both a lower forecast and a smaller size, or cost. The cost is the multiply-adds for one "
+        "prediction.",
+        f"{evidence} It is on {results['evidence_rows']:,} rows, favours models that start well, "
+        "and has no part in the order. It is left out where its kernel is costly.",
     ]
-    if not train.targets:
+
+
+def _evidence_guide(results: Summary, evidence: str) -> list[str]:
+    is_many = results["data"]["classes"] > 2
+    least = f"two nats{f' or {SHARE_OF_MANY_CLASSES:.0%} of ln P' * is_many}"
+    body = [
+        f"{evidence} ± is one standard error, and says how much other rows and other draws would "
+        f"move a gap. Two candidates tie if their gap is under {least}, if its 95% interval "
+        "includes zero, or if either evidence did not settle. Each pair is tested on its own, so "
+        "about one pair of equals in twenty is told apart."
+    ]
+    if not is_regression(results):
         body.append(
-            f"The bounds share δ = {DELTA} among the candidates, so picking the best is paid for. "
-            "They come from a theorem about a Bayesian learner with exact evidence. For a finite "
-            "network trained by gradients they are approximate upper bounds, often several times "
-            "the real error, and no forecast. Above the majority class's error, "
-            f"{first.problem.task.show(first.bound.majority)}, they are uninformative."
+            f"The bounds share δ = {results['delta']} among the candidates, so picking the best is "
+            "paid for. They come from a theorem about a Bayesian learner with exact evidence. For "
+            "a finite network trained by gradients they are approximate upper bounds, often "
+            "several times the real error, and no forecast. Above the majority class's error, "
+            f"{results['baseline']['majority_error']:.1%}, they are uninformative."
         )
-    return Section("Reading the table", body=body)
+    return body
 
 
-def candidates(contest: Contest) -> Section:
-    notes = [_details(entry, rank) for rank, entry in enumerate(contest.ranking, 1)]
-    return Section("The candidates", body=notes)
-
-
-def _row(entry: Weighed, rank: int, contest: Contest) -> Summary:
-    init, gaps = entry.candidate.init, contest.gaps
-    ties = [ranks for ranks, found in gaps.items() if rank in ranks and not found.distinguishable]
-    bound = {**entry.bound.summary, "monte_carlo": entry.bound.evidence.features is not None}
-    if entry.problem.split.train.targets:
-        bound |= {**measured("error", None, _NO_BOUND), "informative": None}
-    return {
-        "rank": rank,
-        "name": entry.candidate.name,
-        "init": init and {key: np.asarray(value).tolist() for key, value in asdict(init).items()},
-        "model": inputs.model_summary(entry.problem),
-        "bound": bound,
-        "behind_first": _gap(gaps[1, rank]) if rank > 1 else None,
-        "tied_with": sorted(sum(ranks) - rank for ranks in ties),
-        "training": entry.trial and recipe(entry.problem) | entry.trial.summary,
-    }
-
-
-def _gap(found: Gap) -> Summary:
-    summary = asdict(found)
-    return {"gap": summary.pop("value"), "gap_stderr": summary.pop("stderr"), **summary}
-
-
-def _details(entry: Weighed, rank: int) -> Notes:
-    problem, evidence, trial = entry.problem, entry.bound.evidence, entry.trial
-    found, training = evidence.log_evidence, f"Not trained. {trial.reason}" if trial else None
-    network, show = problem.full_network, problem.task.show
-    if trial and trial.test_error and trial.train_error is not None:
-        run = problem.trainer.name if problem.trainer else f"{trial.steps:,} steps of {OPTIMIZER}"
-        training = (
-            f"After {run}, the training error is {show(trial.train_error)}, and the error on "
-            f"{trial.test_rows:,} test rows is {show(trial.test_error)}."
+def _details(results: Summary, row: Summary) -> Notes:
+    bound, run, model = row["bound"], row["training"], row["model"]
+    lines = [model["description"]]
+    for heat in results["heats"]:
+        if (error := heat["errors"].get(str(row["rank"]))) is not None:
+            steps = f"{heat['steps']:,} steps of {heat['batch_size']} rows"
+            lines.append(f"After up to {steps}, the held-out error is {shown(results, error)}.")
+    if run and run["test_error"] is not None:
+        how = run["trainer"] or f"{run['steps']:,} steps of {run['optimizer']}"
+        lines.append(
+            f"After {how}, the training error is {shown(results, run['train_error'])}, and the "
+            f"error on {run['test_rows']:,} test rows is "
+            f"{shown(results, estimate_in(run, 'test_error'))}."
         )
-    weighed = f"ln P = {found}. Kernel: {evidence.kernel_method}. Method: {found.method}."
-    lines = [network.description, weighed, found.warning, training, *network.notes]
-    return Notes(lines, f"#{rank} {entry.candidate.name}")
+    elif run:
+        lines.append(f"Not trained. {run['test_error_reason']}")
+    if bound["log_evidence"] is None:
+        lines.append(f"No evidence: {bound['log_evidence_reason']}")
+    else:
+        found = estimate_in(bound, "log_evidence")
+        lines += [f"ln P = {found}. Kernel: {bound['kernel']}. Method: {bound['method']}."]
+    return Notes([*lines, bound.get("warning"), *model["notes"]], f"#{row['rank']} {row['name']}")

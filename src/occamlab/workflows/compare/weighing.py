@@ -1,115 +1,123 @@
-"""Each candidate's evidence for the same labels, and the gaps between them."""
+"""A candidate's evidence for the labels: in full, to rank by, or in brief, for a column."""
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from itertools import combinations
+from dataclasses import replace
 
 import numpy as np
 
 from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
-from occamlab.counts.running.progress import progress
+from occamlab.data import Dataset
 from occamlab.gp import regression_evidence
 from occamlab.gp.evidence import evidence
-from occamlab.models.running.failures import explain
+from occamlab.kernels.monte_carlo import FEATURES_PER_INPUT, draw_work
+from occamlab.kernels.network_kernel import ModelEvidence, NetworkKernel, distinct_rows
 from occamlab.report.section import Summary
-from occamlab.workflows.bounding import DELTA, Bound, bound_on
-from occamlab.workflows.compare.candidates import Candidate
+from occamlab.workflows import inputs
+from occamlab.workflows.bounding import Bound, bound_from, bound_on
+from occamlab.workflows.compare.field import reason
 from occamlab.workflows.compare.gaps import (
+    GROUPS,
     SHARE_OF_MANY_CLASSES,
     SMALLEST_GAP,
-    Gap,
-    Standing,
-    gap,
     without_each_group,
 )
 from occamlab.workflows.problem import Problem
-from occamlab.workflows.trial import Trial, trial_on
+from occamlab.workflows.summaries import measured
+from occamlab.workflows.trial import Trial, recipe, trial_on
+
+_FEWEST_DRAWS = 32
+_NO_BOUND = "the bound needs classes"
+_TOO_COSTLY = 'its kernel would cost too much beside its runs; compare with by="evidence"'
 
 
-@dataclass(frozen=True)
-class Weighed:
-    """A candidate whose evidence is known. It has a `trial` if training was asked for.
-
-    A regression's `bound` holds the evidence alone: its error is infinite.
-    """
-
-    candidate: Candidate
-    problem: Problem
-    bound: Bound
-    standing: Standing
-    trial: Trial | None = None
-
-
-@dataclass(frozen=True)
-class Contest:
-    """`ranking` is best first, and `gaps` are by pairs of ranks, which count from 1."""
-
-    ranking: list[Weighed]
-    gaps: dict[tuple[int, int], Gap]
-    failed: list[Summary]
-
-
-def weigh(
-    candidates: Sequence[Candidate],
-    prepare: Callable[[Candidate], Problem],
-    m: int,
-    rows: np.ndarray,
-    train: bool,
-) -> Contest:
-    """On the first m training rows, of which a regression's evidence takes only `rows`."""
-    delta = DELTA / len(candidates)  # those that fail keep their share, as the labels can cause it
-    ranking, failed = [], []
-    with progress("Candidates", len(candidates)) as advance:
-        for candidate in candidates:
-            try:
-                entry = _weighed(candidate, prepare(candidate), m, rows, delta)
-            except Exception as error:  # the user's code may raise anything
-                failed.append({"name": candidate.name, "reason": _reason(error)})
-            else:
-                ranking.append(replace(entry, trial=_trial(entry.problem, m)) if train else entry)
-            advance(1)
-    if not ranking:
-        reasons = "".join(f"\n  {row['name']}: {row['reason']}" for row in failed)
-        raise InputError(f"Every candidate failed.{reasons}")
-    ranking.sort(key=lambda entry: -entry.standing.value)
-    pairs = combinations(enumerate(ranking, 1), 2)
-    gaps = {(i, j): gap(upper.standing, lower.standing) for (i, upper), (j, lower) in pairs}
-    return Contest(ranking, gaps, failed)
-
-
-def _weighed(
-    candidate: Candidate, problem: Problem, m: int, rows: np.ndarray, delta: float
-) -> Weighed:
-    (train, test), task = problem.split, problem.task
-    x, y = train.take(rows)
-    if train.targets:
-        no_bound, mean = Estimate(math.inf, None, "none"), task.baseline(train.y, test.y)
-        bound = Bound(m, problem.kernel.regression_evidence(x, y), no_bound, mean)
-    else:
-        bound = bound_on(problem, m, delta)
+def weigh(problem: Problem, m: int, chosen: list[int], delta: float, train: bool) -> Summary:
+    """On the first m training rows, of which a regression's evidence takes only the `chosen`."""
+    rows, task = problem.split.train, problem.task
+    bound, (x, y) = _bound(problem, m, chosen, delta, problem.kernel), rows.take(np.array(chosen))
 
     def replicate(kernel: np.ndarray, y: np.ndarray) -> float:
-        if train.targets:
+        if rows.targets:
             return regression_evidence(kernel, y).log_evidence.value
         return evidence(kernel, y, classes=task.outputs, rough=True).value
 
     with warnings.catch_warnings(action="ignore"):  # the evidence reports on its own kernel
         kernel = problem.kernel.on(x).matrix
-    found, replicates = bound.evidence.log_evidence, without_each_group(replicate, kernel, y)
-    resolution = max(SMALLEST_GAP, -found.value * SHARE_OF_MANY_CLASSES * (len(train.classes) > 2))
-    standing = Standing(found.value, found.stderr or 0.0, replicates, bound.settled, resolution)
-    return Weighed(candidate, problem, bound, standing)
+    found = bound.evidence.log_evidence
+    share = -found.value * SHARE_OF_MANY_CLASSES * (len(rows.classes) > 2)
+    return {
+        "model": inputs.model_summary(problem),
+        "bound": _summary(bound, rows),
+        "training": recipe(problem) | _trial(problem, m).summary if train else None,
+        "standing": {
+            "value": found.value,
+            "stderr": found.stderr or 0.0,
+            "replicates": without_each_group(replicate, kernel, y).tolist(),
+            "settled": bound.settled,
+            "resolution": max(SMALLEST_GAP, share),
+        },
+    }
+
+
+def glance(problem: Problem, m: int, chosen: list[int], delta: float, work: float) -> Summary:
+    """The evidence and bound where this much `work` pays for them, or else null and why."""
+    why, network = _TOO_COSTLY, problem.network
+    width = network.head.fan_in if network.head else 1
+    draws = max(_FEWEST_DRAWS, FEATURES_PER_INPUT * m / width)
+    if problem.kernel.cheap or draws * draw_work(network, m) <= work:
+        try:
+            with warnings.catch_warnings(action="ignore"):  # its summary has them
+                return _summary(_rough_bound(problem, m, chosen, delta, work), problem.split.train)
+        except Exception as error:  # the forecast is worth keeping
+            why = reason(error)
+    return {**measured("log_evidence", None, why), **measured("error", None, why)}
+
+
+def weighed_rows(train: Dataset, m: int) -> list[int]:
+    """A regression's repeats go before any model reads them: all densities must be of one list."""
+    if not train.targets:
+        return list(range(m))
+    rows = distinct_rows(train.x[:m], train.y[:m])
+    if len(rows) < GROUPS:
+        raise InputError(
+            f"The comparison needs {GROUPS} different training rows, but the {m:,} that it took "
+            f"from {train.name} hold only {len(rows)}."
+        )
+    return rows.tolist()
+
+
+def _bound(
+    problem: Problem, m: int, chosen: list[int], delta: float, kernel: NetworkKernel
+) -> Bound:
+    (train, test), task = problem.split, problem.task
+    if not train.targets:
+        return bound_on(problem, m, delta, kernel)
+    found = kernel.regression_evidence(*train.take(np.array(chosen)))
+    return Bound(m, found, Estimate(math.inf, None, "none"), task.baseline(train.y, test.y))
+
+
+def _rough_bound(problem: Problem, m: int, chosen: list[int], delta: float, work: float) -> Bound:
+    """A sampled kernel is weighed once: to measure its error would take ten times as long."""
+    (train, test), kernel = problem.split, replace(problem.kernel, max_work=2 * work)
+    if kernel.cheap or train.targets or problem.network.runner.one_sided:
+        return _bound(problem, m, chosen, delta, kernel)
+    found = kernel.on(train.x[:m])
+    fit = evidence(found.matrix, train.y[:m], classes=problem.task.outputs)
+    diagnostics = found.stderr is None, fit.converged, fit.noise, fit.conflicts
+    weighed = ModelEvidence(fit.estimate, found.method, found._features, *diagnostics, ())
+    majority = problem.task.baseline(train.y, test.y)
+    return Bound(m, weighed, bound_from(fit.estimate, m, delta), majority)
+
+
+def _summary(bound: Bound, train: Dataset) -> Summary:
+    summary = {**bound.summary, "monte_carlo": bound.evidence.features is not None}
+    no_bound = {**measured("error", None, _NO_BOUND), "informative": None}
+    return summary | no_bound if train.targets else summary
 
 
 def _trial(problem: Problem, m: int) -> Trial:
     try:
-        return replace(trial_on(problem, m), learned=None, tested=None)
+        return trial_on(problem, m)
     except Exception as error:  # the evidence is worth keeping
-        return Trial(m, reason=_reason(error))
-
-
-def _reason(error: Exception) -> str:
-    return str(error) if isinstance(error, InputError) else f"{explain(error)}."
+        return Trial(m, reason=reason(error))

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from occamlab._core.seeds import child_seeds
 from occamlab.data.examples import Examples
 from occamlab.data.tasks import Task
 from occamlab.models.reading.model import Trainee, read_model
@@ -23,7 +24,7 @@ from occamlab.workflows.problem import Problem, kept
 
 BATCH_SIZE = 128
 _USUAL = EFFORTS["standard"]  # `train`'s default, whatever the audit's effort
-_PASSES = 2.5  # rehearsals and the run, or the table model's variants, in runs of full length
+PASSES = 2.5  # rehearsals and the run, or the table model's variants, in runs of full length
 _FEWEST_REHEARSED, _OVERFITTING_EPOCHS = 40, 2
 # A single pass makes 1 / (1 + patience) of what its rows are worth. Rehearsals often stop early.
 _PATIENCE, _REHEARSED_PATIENCE, _TABLE_PATIENCE = 2.5, 1.2, 6.0
@@ -43,7 +44,7 @@ class Plan:
     @classmethod
     def within(cls, problem: Problem, train: Examples, budget: int, *, is_table: bool) -> Self:
         """`budget` counts the steps of rehearsals too."""
-        part = math.ceil(budget / _PASSES)
+        part = math.ceil(budget / PASSES)
         if is_table:
             usual = table_settings(train, problem.task, _USUAL.steps, problem.seed)
             steps = min(usual.steps, part)
@@ -75,16 +76,22 @@ def trains_table(problem: Problem) -> bool:
     return isinstance(problem.full_network.draw(0), TableNetwork)
 
 
-def follow(plan: Plan, problem: Problem, train: Examples) -> tuple[nn.Module, Task, int]:
-    """The trained module, the task that reads its outputs, and the length of its last run."""
+def follow(
+    plan: Plan, problem: Problem, train: Examples, repeat: int = 0
+) -> tuple[nn.Module, Task, int]:
+    """The trained module, the task that reads its outputs, and the length of its last run.
+
+    Each `repeat` has other starting weights and batches.
+    """
     task, network = problem.task, problem.full_network
+    seed = child_seeds(1, problem.seed, repeat)[0] if repeat else problem.seed
     settings = Settings(
-        steps=plan.steps, batch_size=plan.batch_size, task=task, train_rows=2, seed=problem.seed
+        steps=plan.steps, batch_size=plan.batch_size, task=task, train_rows=2, seed=seed
     )
     watched = train.subset(np.arange(min(2, len(train))))  # a course's records are not wanted
 
     def build() -> nn.Module:
-        return without_borrowed_statistics(network.draw(problem.seed))
+        return without_borrowed_statistics(network.draw(seed))
 
     with single_threaded(), torch.inference_mode(False), using(network.device):
         if plan.is_table:

@@ -1,0 +1,162 @@
+"""One candidate's part in a race: what it costs, and its errors on rows that it has not seen."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+import numpy as np
+
+from occamlab._core.errors import InputError
+from occamlab.data.examples import Examples, Pair
+from occamlab.data.tasks import Classification, Regression, Task
+from occamlab.models.running.devices import using
+from occamlab.models.running.runner import Runner
+from occamlab.models.running.threads import single_threaded
+from occamlab.report.section import Summary
+from occamlab.training.batches import spread_rows
+from occamlab.training.folds import deal_folds
+from occamlab.training.measuring import as_arrays, each_batch, joined
+from occamlab.training.rehearsals import best_rehearsal
+from occamlab.training.settings import MAX_STEPS, Settings
+from occamlab.workflows import inputs
+from occamlab.workflows.compare.backbones import body_size, held_out_scores, is_backbone
+from occamlab.workflows.compare.promise import family, promise
+from occamlab.workflows.forecasting.runs import BATCH_SIZE, PASSES, Plan, follow, trains_table
+from occamlab.workflows.problem import Problem
+from occamlab.workflows.trial import planned_trial, recipe, step_work, table_step_work
+
+FOLDS = 5
+_DEAD = 0.01  # a short run's large steps can kill a narrow layer, so it gets a second start
+
+
+@dataclass(frozen=True)
+class Heat:
+    """Runs that all its candidates make alike: one for each of `lengths` on each of `folds`.
+
+    `share` is the longest as a share of `train`'s. Folds count on through new deals of the rows.
+    """
+
+    lengths: tuple[int, ...]
+    batch_size: int
+    share: float
+    folds: tuple[int, ...]
+    most_scored: int
+
+    def work(self, entry: Summary) -> float:
+        scoring = len(self.lengths) * self.most_scored * entry["row_work"] / 3
+        step = entry["step_work"] + self.batch_size * entry["row_work"]
+        return len(self.folds) * (sum(self.lengths) * step + scoring)
+
+
+def entry(problem: Problem) -> Summary:
+    """A model's size, and what a step costs: `step_work`, and `row_work` for each row.
+
+    `sharing` is ln of a weight's uses in one prediction.
+    """
+    network, train, model = problem.full_network, problem.split.train, inputs.model_summary(problem)
+    parameters, cost = body_size(problem) if is_backbone(problem) else (0, 0)
+    model |= {"parameters": network.weights + parameters, "multiply_adds": network.cost + int(cost)}
+    fixed = step_work(network, 0)
+    for_a_row = step_work(network, 1) - fixed
+    if trains_table(problem):
+        table, other = (_whole(problem, is_table=each) for each in (True, False))
+        work = PASSES * table.steps * table_step_work(train, table.batch_size)
+        fixed, for_a_row = 0, work / (other.steps * BATCH_SIZE)
+    return {
+        "model": model,
+        "is_backbone": is_backbone(problem),
+        "step_work": fixed,
+        "row_work": for_a_row,
+        "family": family(network),
+        "sharing": 0 if train.indexed else math.log(max(1, network.cost / network.weights)),
+    }
+
+
+def score_promise(problem: Problem) -> Summary:
+    try:
+        found = promise(problem.full_network, problem.split.train, problem.seed)
+    except Exception:  # if the model is at fault, its run will say how
+        found = None
+    return {"score": found and found.score}
+
+
+def run_heat(problem: Problem, heat: Heat) -> Summary:
+    """As in `train`, the length that does best on the held-out rows is taken, and calibrated."""
+    train, task = problem.split.train, problem.task.in_own_unit()
+    parts = [part for fold in heat.folds if (part := _parted(train, fold, heat, problem.seed))]
+    if not parts:
+        raise InputError("The training rows fall into too few groups to hold any out.")
+    lengths, plan = heat.lengths, Plan(1, 1, 0, heat.batch_size)
+    if trains_table(problem):
+        plan = _whole(problem, is_table=True)
+        lengths = (math.ceil(heat.share * plan.steps),)
+
+    @cache
+    def rehearse(part: int, steps: int) -> Pair:
+        (fold, kept, held), wanted = parts[part], replace(plan, steps=steps)
+        rows = train.subset(kept), train.subset(held)
+        scores, y = _scores(problem, wanted, *rows, fold)
+        size = np.abs(scores - (task.mean if isinstance(task, Regression) else 0)).max()
+        is_dead = heat.share < 1 and scores.std(0).max() <= _DEAD * size
+        return _scores(problem, wanted, *rows, fold + 1) if is_dead else (scores, y)
+
+    calibrator = (
+        partial(task.calibration, shifts=True) if isinstance(task, Classification) else None
+    )
+    best = best_rehearsal(rehearse, len(parts), lengths, task, calibrator)
+    scores, y = joined([rehearse(part, best.steps) for part in range(len(parts))])
+    rows = np.concatenate([held for *_, held in parts])
+    return _scored(task, best.calibration(scores) if best.calibration else scores, y, rows)
+
+
+def fit_head(problem: Problem) -> Summary:
+    """A backbone needs no heats: each training row is scored by a head fitted without it."""
+    train = problem.split.train
+    scores, task = held_out_scores(problem, train)
+    return _scored(task, scores, train.y, np.arange(len(train)))
+
+
+def run_whole(problem: Problem) -> Summary:
+    """On all the training rows, by `train`'s recipe or the user's, and scored on the test rows."""
+    plan = None if problem.trainer else _whole(problem, is_table=trains_table(problem))
+    trial = planned_trial(problem, plan, *problem.split)
+    if trial.tested is None or (task := trial.task) is None:
+        raise InputError(str(trial.reason))
+    scores, y = trial.tested
+    if isinstance(task, Classification):
+        scores = task.calibration(scores, y, shifts=False)(scores)
+    how = recipe(problem) | ({"batch_size": plan.batch_size} if plan else {})
+    rows = spread_rows(len(problem.split.test), trial.test_rows)
+    return _scored(task, scores, y, rows) | {"training": how | trial.summary}
+
+
+def _whole(problem: Problem, *, is_table: bool) -> Plan:
+    return Plan.within(problem, problem.split.train, MAX_STEPS, is_table=is_table)
+
+
+def _parted(
+    train: Examples, fold: int, heat: Heat, seed: int
+) -> tuple[int, np.ndarray, np.ndarray] | None:
+    """The fold, with the rows to train on and those to score."""
+    deal, part = divmod(fold, FOLDS)
+    is_held = deal_folds(train, FOLDS, seed + deal) == part
+    kept, held = np.flatnonzero(~is_held), np.flatnonzero(is_held)
+    return (fold, kept, held[: heat.most_scored]) if len(held) and len(kept) > 1 else None
+
+
+def _scores(problem: Problem, plan: Plan, train: Examples, held: Examples, fold: int) -> Pair:
+    """A regression's are in the targets' unit."""
+    (module, task, _), network = follow(plan, problem, train, fold), problem.full_network
+    runner, settings = Runner() if plan.is_table else network.runner, Settings(steps=1)
+    with single_threaded(), using(network.device):
+        scores, y = joined(each_batch(as_arrays, module, runner, held, None, settings))
+    if not np.isfinite(scores).all():
+        raise InputError("Training diverged: some of the model's outputs are NaN or infinite.")
+    if isinstance(task, Regression):
+        return task.predictions(scores.astype(np.float64)).reshape(len(y), -1), y
+    return scores, y
+
+
+def _scored(task: Task, scores: np.ndarray, y: np.ndarray, rows: np.ndarray) -> Summary:
+    errors, losses = task.row_errors(scores, y).astype(float), task.log_losses(scores, y)
+    return {"rows": rows.tolist(), "errors": errors.tolist(), "losses": losses.tolist()}

@@ -1,0 +1,113 @@
+"""The two ways to rank a field, each of which gives the summary's ranking and pairs."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from itertools import combinations
+
+import numpy as np
+
+from occamlab.data import Dataset, Split
+from occamlab.report.section import Summary
+from occamlab.workflows.bounding import DELTA
+from occamlab.workflows.compare.field import Field
+from occamlab.workflows.compare.gaps import Gap, Standing, gap
+from occamlab.workflows.compare.racing import race
+from occamlab.workflows.compare.weighing import glance, weigh, weighed_rows
+from occamlab.workflows.effort import Effort
+
+_GLANCE_SHARE = 0.15  # of the race's work, at most
+Ranked = tuple[list[int], Summary]  # the candidates' numbers, best first
+
+
+def by_evidence(field: Field, split: Split[Dataset], m: int, train: bool) -> Ranked:
+    rows = field.each(
+        weigh, m, weighed_rows(split.train, m), _delta(field), train, label="Evidence"
+    )
+    standings = {number: Standing(**row.pop("standing")) for number, row in rows.items()}
+    order = sorted(rows, key=lambda number: -standings[number].value)
+    summary = _summary(field, order, rows, lambda i, j: gap(standings[i], standings[j]))
+    return order, {"by": "evidence", "evidence_rows": m, "heats": [], **summary}
+
+
+def by_error(
+    field: Field, split: Split[Dataset], evidence_rows: int, train: bool, effort: Effort, seed: int
+) -> Ranked:
+    chosen = weighed_rows(split.train, evidence_rows)
+    found = race(field, split, effort, seed, whole=train)
+    work = _GLANCE_SHARE * found.budget / len(found.entries)
+    bounds = field.each(glance, evidence_rows, chosen, _delta(field), work, label="Evidence")
+    standings = found.standings
+    standings.withdraw(field.failures)
+    order, chances = standings.order, standings.chances()
+    models = [found.entries[number]["model"] for number in order]
+    rows = {
+        number: {
+            "model": models[place],
+            "forecast": standings.forecast(number),
+            "chance_best": chances[number],
+            "frontier": [
+                size
+                for size in ("parameters", "multiply_adds")
+                if all(models[place][size] < better[size] for better in models[:place])
+            ],
+            "bound": bounds[number],
+            "training": found.trained.get(number),
+        }
+        for place, number in enumerate(order)
+    }
+    power = 1 / 2 if split.train.targets else 1
+    heats = [
+        {
+            "steps": heat.lengths[0],
+            "batch_size": heat.batch_size,
+            "share": heat.share,
+            "folds": len(heat.folds),
+            "errors": {
+                str(rank): math.pow(np.mean(results[number]["errors"]), power)
+                for rank, number in enumerate(order, 1)
+                if number in results
+            },
+        }
+        for heat, results in found.held
+    ]
+    summary = _summary(field, order, rows, standings.gap)
+    return order, {"by": "error", "evidence_rows": evidence_rows, "heats": heats, **summary}
+
+
+def _delta(field: Field) -> float:
+    """Those that fail keep their share, as the labels can cause it."""
+    return DELTA / len(field.candidates)
+
+
+def _summary(
+    field: Field, order: list[int], rows: Mapping[int, Summary], between: Callable[[int, int], Gap]
+) -> Summary:
+    pairs = combinations(enumerate(order, 1), 2)
+    gaps = {(i, j): _gap(between(upper, lower)) for (i, upper), (j, lower) in pairs}
+    tied = [ranks for ranks, found in gaps.items() if not found["distinguishable"]]
+
+    def row(rank: int, number: int) -> Summary:
+        name, init = field.candidates[number].name, field.candidates[number].init
+        return {
+            "rank": rank,
+            "name": name,
+            "init": init and {key: np.asarray(each).tolist() for key, each in asdict(init).items()},
+            **rows[number],
+            "behind_first": gaps.get((1, rank)),
+            "tied_with": sorted(sum(ranks) - rank for ranks in tied if rank in ranks),
+        }
+
+    return {
+        "candidates": len(field.candidates),
+        "delta": DELTA,
+        "delta_each": _delta(field),
+        "ranking": [row(rank, number) for rank, number in enumerate(order, 1)],
+        "pairs": [{"ranks": list(ranks), **found} for ranks, found in gaps.items()],
+        "failed": field.failed,
+    }
+
+
+def _gap(found: Gap) -> Summary:
+    summary = asdict(found)
+    return {"gap": summary.pop("value"), "gap_stderr": summary.pop("stderr"), **summary}
