@@ -1,6 +1,7 @@
 """Tuning a pretrained text encoder: python -m benchmarks.fine_tuning DATA [PART ...]"""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -12,7 +13,7 @@ from benchmarks.timing import (
     cores,
     describe_machine,
 )
-from benchmarks.training_runs import OPTIMIZERS, Setup, tuned_adam
+from benchmarks.training_runs import OPTIMIZERS, Setup, adamw
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 STEPS, BATCH, TOKENS = 40, 32, 32
@@ -69,6 +70,9 @@ if __name__ == "__main__":
     print(describe_machine())
     with cores(1):
         for part in sys.argv[2:] or ADAM_RATES:
-            adams = {f"Adam {rate:g}": tuned_adam(rate) for rate in ADAM_RATES[part]}
+            adams = {
+                f"Adam {rate:g}": partial(adamw, lr=rate, weight_decay=0)
+                for rate in ADAM_RATES[part]
+            }
             for name, setup in {**adams, "Modular": OPTIMIZERS["Modular"]}.items():
                 print(f"{part}, {name}: {accuracy(part, setup, tokens, labels):.1f}%", flush=True)

@@ -23,8 +23,7 @@ class Task:
     model: Callable[[tuple[int, ...], int], nn.Module]
     classes: int
     steps: int
-    unseen: bool
-    metric: str = "accuracy"
+    batch: int = 128
 
 
 @cache
@@ -82,11 +81,21 @@ def small_transformer(shape: tuple[int, ...], classes: int) -> nn.Module:
     return ol.models.transformer(shape, classes, width=48)
 
 
+def pretrained_resnet(shape: tuple[int, ...], classes: int) -> nn.Module:
+    """The first three stages of a ResNet-18 that was trained on ImageNet, under a new head."""
+    from transformers import ResNetModel
+
+    body = ResNetModel.from_pretrained("microsoft/resnet-18")
+    head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(256, classes)
+    return nn.Sequential(body.embedder, *body.encoder.stages[:3], *head).train()
+
+
 TASKS = {
-    "mlp-32": Task(fashion, deep_mlp, 10, 1000, unseen=False),
-    "cnn": Task(cifar, ol.models.cnn, 10, 400, unseen=False),
-    "transformer": Task(shakespeare, small_transformer, 65, 300, unseen=False, metric="loss"),
-    "mlp-3": Task(fashion, ol.models.mlp, 10, 1500, unseen=True),
-    "resnet": Task(cifar, small_resnet, 10, 320, unseen=True),
-    "table": Task(wine, ol.models.mlp, 6, 500, unseen=True),
+    "mlp-3": Task(fashion, ol.models.mlp, 10, 2400),
+    "mlp-32": Task(fashion, deep_mlp, 10, 1000),
+    "cnn": Task(cifar, ol.models.cnn, 10, 300),
+    "language": Task(shakespeare, small_transformer, 65, 5000, batch=8),
+    "resnet": Task(cifar, small_resnet, 10, 300, batch=64),
+    "fine-tuning": Task(cifar, pretrained_resnet, 10, 80, batch=32),
+    "table": Task(wine, ol.models.mlp, 6, 500),
 }

@@ -6,14 +6,13 @@ import pytest
 import torch
 from torch import nn
 
-from occamlab.optim import AGD, Modular, orthogonal
+from occamlab.optim import AGD, Modular
 from tests.optim.adapters import ADAPT, LowRank, adapted, pretrained
 from tests.optim.zoo import train, weights
 
 STEPS = 60
 FIRST_RATE = 0.12 / 20
-LEVEL = orthogonal.orthogonalize(torch.ones(1, 1, 1)).item()  # of a step of rank one
-FIRST_ENTRY = LEVEL * FIRST_RATE / 80
+FIRST_ENTRY = FIRST_RATE / 80
 
 
 @pytest.fixture(autouse=True)
@@ -56,13 +55,19 @@ def test_adapters_still_learn_a_new_task_as_fast_as_adamw():
 
 
 def first_steps(model, **options):
-    """The size of each parameter's first step, under gradients of ones."""
+    """The size of each parameter's first step, under gradients of ones.
+
+    Those have rank one, so a matrix's is given over the largest that its shape allows.
+    """
     before = copy.deepcopy(model.double())
     for parameter in model.parameters():
         parameter.grad = torch.ones_like(parameter)
-    Modular(model, **options).step()
+    Modular(model, weight_decay=0, **options).step()
     pairs = zip(model.named_parameters(), before.parameters(), strict=True)
-    return {name: (new - old).norm().item() for (name, new), old in pairs}
+    return {
+        name: (new - old).norm().item() / (min(3**2, *new.shape[:2]) ** 0.5 if new.ndim > 1 else 1)
+        for (name, new), old in pairs
+    }
 
 
 @pytest.mark.parametrize("width", [32, 512])
@@ -75,8 +80,8 @@ def test_an_adapters_product_moves_alike_from_any_start(width, size, frozen_by):
     adapter.base.requires_grad_(frozen_by == "params")
     params = [adapter.up.weight, adapter.down.weight, *head.parameters()]
     down = adapter.down.weight.detach().clone()
-    steps, rate = first_steps(model, params=params), LEVEL * FIRST_RATE / math.sqrt(3)
-    expected = 2 * FIRST_ENTRY * math.sqrt(width)
+    steps, rate = first_steps(model, params=params), FIRST_RATE / math.sqrt(3)
+    expected = 2 * FIRST_ENTRY * math.sqrt(4 * width)
     assert (adapter.up.weight @ down).norm().item() == pytest.approx(expected, rel=1e-4)
     # The head has the shape of a factor, and is none.
     assert steps["1.weight"] == pytest.approx(rate * math.sqrt(4 / width), rel=1e-4)
@@ -87,7 +92,7 @@ def test_an_adapter_is_found_on_weights_that_are_packed_into_bytes():
     model.base.weight = nn.Parameter(torch.zeros(2048, 1, dtype=torch.uint8), requires_grad=False)
     model.up.weight.grad = torch.ones(64, 4)
     Modular(model).step()
-    assert model.up.weight.norm().item() == pytest.approx(FIRST_ENTRY * math.sqrt(64), rel=1e-4)
+    assert model.up.weight.norm().item() == pytest.approx(FIRST_ENTRY * math.sqrt(256), rel=1e-4)
 
 
 def test_a_bottleneck_after_a_frozen_layer_is_an_adapter_unless_the_body_has_its_like():
@@ -95,18 +100,17 @@ def test_a_bottleneck_after_a_frozen_layer_is_an_adapter_unless_the_body_has_its
         return nn.Sequential(nn.Conv1d(64, 8, 1), nn.ReLU(), nn.Conv1d(8, 64, 1))
 
     body = nn.Conv1d(100, 64, 1).requires_grad_(False)
-    rate = LEVEL * FIRST_RATE / math.sqrt(2)
+    rate = FIRST_RATE / math.sqrt(2)
     steps = first_steps(nn.Sequential(body, bottleneck()))
     assert steps["1.2.weight"] == pytest.approx(FIRST_ENTRY * math.sqrt(64), rel=1e-4)
     steps = first_steps(nn.Sequential(body, bottleneck().requires_grad_(False), bottleneck()))
     assert steps["2.2.weight"] == pytest.approx(rate * math.sqrt(8), rel=1e-4)
 
 
-def test_tuned_biases_step_as_in_the_whole_network():
+def test_tuned_biases_count_the_frozen_layers_in_their_depth():
     model = nn.Sequential(*(nn.Linear(8, 8) for _ in range(24)))
-    whole = first_steps(model)
     ADAPT["biases"](model)
-    assert first_steps(model)["3.bias"] == pytest.approx(whole["3.bias"] * math.sqrt(24 / 25))
+    assert first_steps(model)["3.bias"] == pytest.approx(0.19 * FIRST_RATE / 10 * math.sqrt(8 / 25))
 
 
 def test_a_body_that_is_unfrozen_later_takes_small_steps():

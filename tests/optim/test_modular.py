@@ -6,8 +6,7 @@ import torch
 from torch import nn
 
 import occamlab as ol
-from occamlab.models.scaling.spectral import layout_by_shape
-from occamlab.optim import Modular, initialize, orthogonal
+from occamlab.optim import Modular, initialize, orthogonal, whitening
 from occamlab.optim.modular import looks_trained
 from tests.optim.zoo import loss_of, problem, train, weights
 
@@ -24,9 +23,39 @@ def test_orthogonalizing_keeps_the_singular_vectors_and_levels_the_values(shape,
     assert values.max() < 1.21
 
 
-def step_sizes(layer, steps, count, **options):
+def test_whitening_is_the_dense_formula_while_the_sketches_hold_every_direction():
+    def inverse(covariance):
+        return np.linalg.inv(covariance + 0.06 / len(covariance) * np.eye(len(covariance)))
+
+    def mixed(old, new, weight):
+        return (1 - weight) * old + weight * new / new.trace()
+
+    sketches = [torch.zeros(shape).double() for shape in whitening.sketch_shapes(1, 5, 8)]
+    left, right = np.zeros((5, 5)), np.zeros((8, 8))
+    for count, matrix in enumerate(np.random.default_rng(0).normal(size=(4, 5, 8)), 1):
+        right = mixed(right, matrix.T @ inverse(left) @ matrix, 1 / count)
+        left = mixed(left, matrix @ inverse(right) @ matrix.T, 1 / count)
+        step = torch.tensor(matrix[None])
+        whitening.rescale(step)
+        whitening.refresh(sketches, step, 1 / count)
+        whitening.whiten(step, [whitening.factor(sketch, 1) for sketch in sketches])
+        expected = inverse(left) @ matrix @ inverse(right)
+        assert np.allclose(step[0], expected * math.sqrt(5) / np.linalg.norm(expected))
+
+
+@pytest.mark.parametrize("width", [64, 512])
+def test_a_gradient_of_low_rank_takes_a_step_of_one_spectral_norm_at_any_width(width):
+    layer, generator = nn.Linear(width, width, bias=False), torch.Generator().manual_seed(0)
+    layer.weight.grad = torch.outer(*torch.randn(2, width, generator=generator))
+    nn.init.zeros_(layer.weight)
+    Modular(layer).step()
+    assert torch.linalg.matrix_norm(layer.weight, 2).item() == pytest.approx(3 * 0.12 / 20, 0.01)
+    assert torch.cosine_similarity(-layer.weight.flatten(), layer.weight.grad.flatten(), 0) > 0.99
+
+
+def step_sizes(layer, steps, count):
     """The size of each step of the first parameter, under a constant gradient."""
-    weight, optimizer = next(layer.parameters()), Modular(layer, steps=steps, **options)
+    weight, optimizer = next(layer.parameters()), Modular(layer, steps=steps)
     sizes = []
     for _ in range(count):
         before = weight.detach().clone()
@@ -38,7 +67,7 @@ def step_sizes(layer, steps, count, **options):
 
 def test_the_rate_is_the_documented_one():
     layer, t = nn.Linear(16, 4).double(), np.arange(1, 201)
-    level = orthogonal.orthogonalize(torch.ones(1, 1, 1).double()).item() * math.sqrt(4 / 16)
+    level = math.sqrt(4 / 16) * math.sqrt(4)  # the Frobenius norm of an orthogonal step
     planned = 0.12 * 1.5**0.25 * np.minimum(t / 4, (201 - t) / 200)
     assert np.allclose(step_sizes(layer, 200, 200), level * planned)
     open_ended = 0.12 * np.minimum(t / 20, (1 + t / 20) ** -0.5)
@@ -65,6 +94,18 @@ def test_weight_decay_shrinks_weights_and_spares_biases():
     assert torch.equal(plain.bias, decayed.bias)
 
 
+def test_automatic_decay_spares_embeddings_and_the_last_weight():
+    def after_one_step(weight_decay):
+        model = nn.Sequential(nn.Embedding(3, 4), nn.Linear(4, 4), nn.Linear(4, 7))
+        optimizer = Modular(initialize(model), steps=3000, weight_decay=weight_decay)
+        train(model, optimizer, torch.arange(3), torch.arange(3), 1)
+        return [layer.weight for layer in model]
+
+    automatic, none, some = map(after_one_step, (None, 0, 0.03))
+    assert all(map(torch.equal, automatic, [none[0], some[1], none[2]]))
+    assert not any(map(torch.equal, none, some))
+
+
 def test_the_scale_of_the_loss_changes_nothing():
     def result(scale):
         model, x, y = problem("attention")
@@ -79,15 +120,26 @@ def test_the_scale_of_the_loss_changes_nothing():
 
 
 def test_matrices_that_share_their_products_move_as_they_do_alone():
-    shapes, rng = [(4, 6), (6, 4), (4, 6), (4, 6)], np.random.default_rng(0)
-    directions = [torch.tensor(rng.normal(size=shape)) for shape in shapes]
-    for most_entries in (0, 60, 1000):
-        steps, moved = orthogonal.OrthogonalSteps(most_entries), [0 * d for d in directions]
-        for size, (parameter, direction) in enumerate(zip(moved, directions, strict=True), 1):
-            steps.add(parameter, layout_by_shape(parameter.shape), direction, size)
-        steps.apply()
-        for size, (parameter, direction) in enumerate(zip(moved, directions, strict=True), 1):
-            assert torch.allclose(parameter, -size * orthogonal.orthogonalize(direction[None])[0])
+    def result(group):
+        torch.manual_seed(0)
+        model = nn.Sequential(*(nn.Linear(40, 40) for _ in range(3))).double()
+        x, y = torch.randn(50, 40).double(), torch.randint(40, (50,))
+        train(model, Modular(model, params=group(model.parameters())), x, y, 12)
+        return weights(model)
+
+    assert torch.allclose(result(list), result(lambda found: [{"params": p} for p in found]))
+
+
+@pytest.mark.parametrize(
+    ("last", "inner", "outer"), [(nn.Identity(), 3 / 16, 1 / 2), (nn.LayerNorm(4), 3 / 8, 3 / 8)]
+)
+def test_depth_shrinks_the_inner_steps_most_where_nothing_normalises(last, inner, outer):
+    model = nn.Sequential(*(nn.Linear(4, 4, bias=False) for _ in range(16)), last)
+    for layer in model[:16]:
+        nn.init.zeros_(layer.weight).grad = torch.eye(4)
+    Modular(model).step()
+    sizes = [layer.weight.norm().item() / 2 / (0.12 / 20) for layer in model[:16]]
+    assert sizes == pytest.approx([outer, *[inner] * 14, outer], rel=1e-4)
 
 
 def test_a_row_comes_to_rest_after_its_last_gradient():
@@ -132,7 +184,10 @@ def test_trained_layers_take_a_tenth_of_the_step_and_a_new_head_all_of_it():
             layer.weight.data += strength * torch.randn(64, 1) * torch.randn(64) / 64
         for parameter in model.parameters():
             parameter.grad = torch.ones_like(parameter)
-        optimizer, before = Modular(model), [layer.weight.clone() for layer in model]
+        optimizer, before = (
+            Modular(model, weight_decay=0),
+            [layer.weight.clone() for layer in model],
+        )
         optimizer.step()
         moves = [
             (layer.weight - old).norm().item() for layer, old in zip(model, before, strict=True)

@@ -28,6 +28,10 @@ BatchNorm = _BatchNorm
 InstanceNorm = _InstanceNorm
 RunningNorm = _NormBase  # either of the two
 
+# One call for a list of tensors.
+each_add_, each_copy_, each_mul_ = torch._foreach_add_, torch._foreach_copy_, torch._foreach_mul_
+each_lerp, each_lerp_, each_norm = torch._foreach_lerp, torch._foreach_lerp_, torch._foreach_norm
+
 COMPILED_CHILD = "_orig_mod"  # the name under which torch.compile keeps the module
 ARGUMENT_CHECK = "_is_all_true"  # the function by which a distribution checks its arguments
 COPY_OPERATION = "_to_copy"
@@ -89,6 +93,11 @@ def is_weight_norm(parametrization: nn.Module) -> bool:
 
 def is_flattened_by_fsdp(name: str) -> bool:
     return "_flat_param" in name or "_fsdp_wrapped_module" in name
+
+
+def averages_gradients(ddp: Any) -> bool:
+    """Not under `no_sync`, nor with a hook that may keep them local, nor if ranks may run out."""
+    return ddp.require_forward_param_sync and not ddp._comm_hooks and not ddp._join_config.enable
 
 
 def reset_method(layer: nn.Module) -> Any:

@@ -38,6 +38,8 @@ class AGD(LayerwiseOptimizer):
     (2.0, 0.6931)
     """
 
+    _FACTOR_ENTRY = 0.02, 1.0
+
     def __init__(
         self,
         model: nn.Module,
@@ -61,9 +63,6 @@ class AGD(LayerwiseOptimizer):
         # The same as the formula above, without its cancellation at small G.
         return math.log1p(2 * summary / (1 + math.sqrt(1 + 4 * summary)))
 
-    def _factor_entry(self, partner_gain: float) -> float:
-        return 0.02 / max(1.0, partner_gain)
-
     def _scattered_share(self, trained_part: float) -> float:
         return trained_part / 4
 
@@ -74,11 +73,13 @@ class AGD(LayerwiseOptimizer):
         totals = self._finite_values(entries, [blocks.sum() for blocks in norms])
         if not any(totals) and not any(group["lr"] for group in self.param_groups):
             return  # torch.distributed.checkpoint looks for state with such a step
-        summary = sum(e.layout.scale * total for e, total in zip(entries, totals, strict=True))
+        scales = [e.layout.scale * (1 if e.brake is None else e.brake.item()) for e in entries]
+        summary = sum(scale * total for scale, total in zip(scales, totals, strict=True))
         for group in self.param_groups:
             group["gradient_summary"] = summary / depth
         rate = self.automatic_rate / depth
-        for (parameter, gradient, layout, group), blocks in zip(entries, norms, strict=True):
-            size = float(group["lr"]) * group["gain"] * rate * layout.scale
+        for entry, scale, blocks in zip(entries, scales, norms, strict=True):
+            parameter, gradient, layout, group, _ = entry
+            size = float(group["lr"]) * group["gain"] * rate * scale
             factors = (size / blocks.clamp_(min=_SMALLEST_NORM)).to(at_least_float32(parameter))
             layout.split(parameter).addcmul_(layout.split(gradient), factors, value=-1)

@@ -2,9 +2,9 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import nn
@@ -19,17 +19,21 @@ Params = Iterable[torch.Tensor] | Iterable[dict[str, Any]]
 
 
 class Stepped(NamedTuple):
-    """A parameter that has a gradient at this step."""
+    """A parameter that has a gradient at this step. Any `brake` multiplies its step."""
 
     parameter: torch.Tensor
     gradient: torch.Tensor
     layout: Layout
     group: dict[str, Any]
+    brake: torch.Tensor | None = None
 
 
 class LayerwiseOptimizer(torch.optim.Optimizer):
     """Counters and settings live in the groups, the one place that `state_dict` keeps exactly."""
 
+    # Adapters are built for Adam, which moves each entry alike at any rank, width and depth. This
+    # is an entry's scale, before the depth, until the other factor's gain passes the second number.
+    _FACTOR_ENTRY: ClassVar[tuple[float, float]]
     _found: tuple[set[torch.Tensor], FrozenBody] | None = None
     # Torch's wrapper only hides it from the compiler, which it takes over a second to import.
     add_param_group = inspect.unwrap(torch.optim.Optimizer.add_param_group)
@@ -68,7 +72,7 @@ class LayerwiseOptimizer(torch.optim.Optimizer):
             for p in group["params"]
             if p.grad is not None and p.requires_grad and p.numel()
         ]
-        require_real((self._name(entry.parameter), entry.parameter) for entry in entries)
+        require_real((self._name(p), p) for p, *_ in entries if p.is_complex())
         if entries:
             depth = max(1, sum(entry.layout.layers for entry in entries))
             with torch.no_grad(), torch.autocast(entries[0].parameter.device.type, enabled=False):
@@ -76,13 +80,6 @@ class LayerwiseOptimizer(torch.optim.Optimizer):
         return loss
 
     def _update(self, entries: list[Stepped], depth: int) -> None:
-        raise NotImplementedError
-
-    def _factor_entry(self, partner_gain: float) -> float:
-        """The scale of one entry in a factor of an adapter, before the depth.
-
-        Adapters are built for Adam, which moves each entry alike at any rank, width and depth.
-        """
         raise NotImplementedError
 
     def _scattered_share(self, trained_part: float) -> float:
@@ -106,23 +103,29 @@ class LayerwiseOptimizer(torch.optim.Optimizer):
 
     def _on_frozen_body(self, entries: list[Stepped], depth: int) -> list[Stepped]:
         body = self._frozen_body()
+        if not body.depth and not body.partners:
+            return entries
+        size, free_gain = self._FACTOR_ENTRY
+        gains = partner_gains(body.partners)
+        brakes = {p: free_gain / gain.clamp(min=free_gain) for p, gain in gains.items()}
         scales = {
-            factor: self._factor_entry(gain)
-            * math.sqrt(depth * max(factor.shape[:2]) / math.prod(factor.shape[2:]))
-            for factor, gain in partner_gains(body.partners).items()
+            p: size * math.sqrt(depth * max(p.shape[:2]) / math.prod(p.shape[2:])) for p in brakes
         }
         share = self._scattered_share(depth / (depth + body.depth))
         scales |= {p: share * self._layouts[p].scale for p in body.scattered}
         return [
-            entry._replace(layout=replace(entry.layout, scale=scales[entry.parameter]))
+            entry._replace(
+                layout=replace(entry.layout, scale=scales[entry.parameter]),
+                brake=brakes.get(entry.parameter),
+            )
             if entry.parameter in scales
             else entry
             for entry in entries
         ]
 
-    def _finite_values(self, entries: list[Stepped], sizes: list[torch.Tensor]) -> list[float]:
+    def _finite_values(self, entries: list[Stepped], sizes: Sequence[torch.Tensor]) -> list[float]:
         """One number for each gradient, fetched from the device together."""
-        values = torch.stack([size.to(sizes[0]) for size in sizes]).tolist()
+        values = together(sizes).tolist()
         for entry, value in zip(entries, values, strict=True):
             if not math.isfinite(value):
                 name = self._name(entry.parameter)
@@ -130,6 +133,12 @@ class LayerwiseOptimizer(torch.optim.Optimizer):
                     f"The gradient of {name} is NaN or infinite. No weight was changed."
                 )
         return values
+
+
+def together(numbers: Sequence[torch.Tensor]) -> torch.Tensor:
+    """As one vector, on the device of the first."""
+    device = numbers[0].device
+    return torch.stack([n if n.device == device else n.to(device) for n in numbers])
 
 
 def at_least_float32(tensor: torch.Tensor) -> torch.dtype:

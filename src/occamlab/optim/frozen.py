@@ -4,11 +4,13 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 
 import torch
 from torch import nn
 
 from occamlab.models.scaling.spectral import Layout
+from occamlab.optim.ranks import whole
 
 Partners = dict[torch.Tensor, list[torch.Tensor]]
 
@@ -65,15 +67,14 @@ def stored_shapes(model: nn.Module) -> list[torch.Size]:
     return shapes
 
 
-def partner_gains(partners: Partners) -> dict[torch.Tensor, float]:
+def partner_gains(partners: Partners) -> dict[torch.Tensor, torch.Tensor]:
     """For each factor, the root mean square singular value of the other."""
-    if not partners:
-        return {}
-    others = list({other for found in partners.values() for other in found})
-    sizes = [other.float().norm() / math.sqrt(min(other.shape[:2])) for other in others]
-    values = torch.stack([size.to(sizes[0].device) for size in sizes]).tolist()
-    gains = dict(zip(others, values, strict=True))
-    return {factor: max(gains[other] for other in found) for factor, found in partners.items()}
+    others = dict.fromkeys(other for found in partners.values() for other in found)
+    gains = {p: whole(p.float().norm()) / math.sqrt(min(p.shape[:2])) for p in others}
+    return {
+        factor: reduce(torch.maximum, (gains[other].to(factor.device) for other in found))
+        for factor, found in partners.items()
+    }
 
 
 def _pairs(

@@ -1,16 +1,34 @@
 """Momentum, normalised in the norm that suits each layer."""
 
 import math
+import re
 import warnings
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import nn
+from torch.linalg import vector_norm
 
 from occamlab._core.arguments import real_number, whole_number
-from occamlab.optim.base import LayerwiseOptimizer, Params, Stepped, at_least_float32, widest_dtype
-from occamlab.optim.orthogonal import NEGLIGIBLE, OrthogonalSteps
+from occamlab.models import torch_private as lists
+from occamlab.optim.base import (
+    LayerwiseOptimizer,
+    Params,
+    Stepped,
+    at_least_float32,
+    together,
+    widest_dtype,
+)
+from occamlab.optim.matrices import Whitener, new_state, orthogonal_size, stacks
+from occamlab.optim.ranks import ddp_wrappers, is_sharded, like, own_part, team, whole
 
+Rates = tuple[float, float]  # of the step and of weight decay
+
+NEGLIGIBLE = 1e-16  # a gradient's norm below this counts as zero
+_SHALLOW, _INNER_MASS, _NORMALIZED_GAIN = 4, 3.0, 1.5
+_DECAY, _DECAY_STEPS = 0.03, 3000  # in shorter runs the weights have little to forget
 _RATE, _RATE_STEPS = 0.12, 300  # a one-layer network's peak step, in a run of this length
 _SHORTEST_RUN = 30
 _WARM_UP_SHARE, _WARM_UP_STEPS = 0.02, 20
@@ -51,24 +69,39 @@ class Modular(LayerwiseOptimizer):
     True
     """
 
+    _FACTOR_ENTRY = 0.0125, 2.0
+
     def __init__(
         self,
         model: nn.Module,
         *,
         steps: int | None = None,
-        weight_decay: float = 0.0,
+        weight_decay: float | None = None,
         lr: float = 1.0,
         params: Params | None = None,
     ) -> None:
         defaults = {
             "lr": lr,
             "momentum": _MOMENTUM,
-            "weight_decay": real_number("weight_decay", weight_decay, 0),
+            "weight_decay": None
+            if weight_decay is None
+            else real_number("weight_decay", weight_decay, 0),
             "steps": None if steps is None else whole_number("steps", steps, 1),
             "step": 0,
             "fine_tuning": None,
         }
         super().__init__(model, params, defaults)
+        self._wrappers = ddp_wrappers(model)
+        self._is_plain = _is_plain(model)
+        self._whitener = Whitener()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_is_plain": self._is_plain}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._whitener = Whitener()
+        vars(self).setdefault("_wrappers", {})  # a copy steps by itself
 
     @property
     def fine_tuning(self) -> bool | None:
@@ -89,34 +122,89 @@ class Modular(LayerwiseOptimizer):
                     if isinstance(value, torch.Tensor):
                         exact = value.to(parameter.device, at_least_float32(parameter), copy=True)
                         self.state[parameter][name] = exact
+        if self.state:
+            self._allocate()
 
     def _update(self, entries: list[Stepped], depth: int) -> None:
-        gradients = [entry.gradient for entry in entries]
-        norms = [torch.linalg.vector_norm(g, dtype=widest_dtype(g)) for g in gradients]
-        sizes = self._finite_values(entries, norms)
-        self._allocate()
-        if not any(sizes) and not any(group["lr"] for group in self.param_groups):
+        norms = _norms([entry.gradient for entry in entries])
+        is_new = not all(self.state[entry.parameter].get("share") for entry in entries)
+        sizes = self._finite_values(entries, norms) if is_new or norms[0].is_cpu else None
+        if is_new:
+            self._allocate()
+        if sizes and not any(sizes) and not any(group["lr"] for group in self.param_groups):
             return  # torch.distributed.checkpoint asks for the state with such a step
         self._advance()
-        if not all(self.state[entry.parameter]["share"] for entry in entries):
+        if is_new:
             self._choose_shares()
-        matrices = OrthogonalSteps()
-        for entry, size in zip(entries, sizes, strict=True):
-            if size < NEGLIGIBLE:
-                continue
-            parameter, _, layout, group = entry
-            rate = float(group["lr"]) * _schedule(group["step"], group["steps"]) / math.sqrt(depth)
-            rate *= self.state[parameter]["share"]
-            if group["weight_decay"] and layout.kind != "vector":
-                parameter.mul_(math.exp(-rate * group["weight_decay"]))
-            direction = self._look_ahead(entry)
-            if layout.kind == "matrix":
-                matrices.add(parameter, layout, direction, rate * layout.scale)
-                continue
-            rate *= layout.scale * (_VECTOR_SHARE if layout.kind == "vector" else 1)
-            usual = self._usual_norms(entry)
-            layout.split(parameter).addcdiv_(layout.split(direction), usual, value=-rate)
-        matrices.apply()
+        alike, rates = defaultdict(list), self._rates(entries, depth)
+        checked = entries if sizes else self._braked(entries, norms)
+        for index, (entry, rate) in enumerate(zip(checked, rates, strict=True)):
+            if not sizes or sizes[index] >= NEGLIGIBLE:
+                p = entry.parameter
+                key = rate, id(entry.group), entry.layout, p.shape, p.dtype, p.device
+                alike[(*key, team(p, self._wrappers))].append((entry, norms[index]))
+        matrices = []
+        for (rate, *_, ranks), found in alike.items():
+            stepped, own_norms = zip(*found, strict=True)
+            if stepped[0].layout.kind == "matrix":
+                matrices += stacks(stepped, ranks, rate)
+            else:
+                self._move(stepped, self._normalized(stepped, own_norms), rate)
+        step = self.param_groups[0]["step"]
+        for stack, steps in self._whitener.steps(matrices, self.state, self._look_ahead, step):
+            self._move(stack.entries, steps, stack.rate)
+
+    def _braked(self, entries: list[Stepped], norms: Sequence[torch.Tensor]) -> list[Stepped]:
+        """Stops on the device what the host would skip or refuse, if it waited for the norms."""
+        sizes, braked = together(norms), []
+        moving = (sizes >= NEGLIGIBLE) & sizes.isfinite().all()
+        for entry, flag in zip(entries, moving.unbind(), strict=True):
+            parameter, gradient, _, _, brake = entry
+            momentum = own_part(self.state[parameter]["momentum"], parameter)
+            moves = flag.to(parameter.device)
+            gradient = own_part(gradient, parameter).where(moves, momentum)
+            brake = moves.to(momentum) if brake is None else brake * moves
+            braked.append(entry._replace(gradient=like(gradient, parameter), brake=brake))
+        return braked
+
+    def _rates(self, entries: list[Stepped], depth: int) -> list[Rates]:
+        shares = [self.state[entry.parameter]["share"] for entry in entries]
+        adapters = self._frozen_body().partners
+        weights = [entry.parameter for entry in entries if entry.layout.layers]
+        usual = inner = 1 / math.sqrt(depth)  # for changes that add like independent ones
+        if min(shares) == 1 and not adapters:
+            usual = 1 / math.sqrt(min(depth, _SHALLOW))
+            if self._is_plain:  # the layers' changes compound
+                inner = min(usual, _INNER_MASS / depth)
+            else:
+                usual = inner = min(usual, _NORMALIZED_GAIN * inner)
+        found, inside = [], set(weights[1:-1])
+        for (parameter, _, layout, group, _), share in zip(entries, shares, strict=True):
+            rate = float(group["lr"]) * share * (inner if parameter in inside else usual)
+            decay = group["weight_decay"]
+            if decay is None:  # the last weight stays free to reach outputs of any size
+                is_new = layout.kind == "matrix" and share == 1 and parameter not in adapters
+                length = min(1, (group["steps"] or group["step"]) / _DECAY_STEPS)
+                decay = _DECAY * length if is_new and parameter is not weights[-1] else 0.0
+            rate *= _schedule(group["step"], group["steps"])
+            found.append((rate, 0.0 if layout.kind == "vector" else decay))
+        return found
+
+    def _move(self, alike: Sequence[Stepped], steps: Sequence[torch.Tensor], rates: Rates) -> None:
+        layout, (rate, decay) = alike[0].layout, rates
+        shrinkage = math.expm1(-rate * decay)
+        size = rate * layout.scale * (_VECTOR_SHARE if layout.kind == "vector" else 1)
+        if layout.kind == "matrix":
+            size *= orthogonal_size(alike[0].parameter.shape, layout.blocks)
+        weights = [own_part(entry.parameter, entry.parameter) for entry in alike]
+        if any(entry.brake is not None for entry in alike):
+            for entry, weight, step in zip(alike, weights, steps, strict=True):
+                change = step.mul_(-size).add_(weight, alpha=shrinkage)
+                weight.add_(change if entry.brake is None else change.mul_(entry.brake))
+            return
+        if shrinkage:
+            lists.each_mul_(weights, 1 + shrinkage)
+        lists.each_add_(weights, steps, alpha=-size)
 
     def _advance(self) -> None:
         step = self.param_groups[0]["step"] + 1  # a group that is added later joins the schedule
@@ -129,9 +217,6 @@ class Modular(LayerwiseOptimizer):
         for group in self.param_groups:
             group["step"] = step
 
-    def _factor_entry(self, partner_gain: float) -> float:
-        return 0.025 / max(2.0, partner_gain)
-
     def _scattered_share(self, trained_part: float) -> float:
         return math.sqrt(trained_part)
 
@@ -142,13 +227,19 @@ class Modular(LayerwiseOptimizer):
             state.setdefault("share", 0.0)  # not yet chosen
             if "momentum" not in state:
                 state["momentum"] = torch.zeros_like(parameter, dtype=at_least_float32(parameter))
-            if "norms" not in state and layout.kind != "matrix":
-                state["norms"] = torch.zeros_like(layout.norms(state["momentum"]))
+            if layout.kind == "matrix" and "refreshes" not in state:
+                state.update(new_state(parameter, layout.blocks))
+            elif layout.kind != "matrix" and "norms" not in state:
+                shape = (layout.blocks, 1, 1) if layout.kind == "rows" else [1] * parameter.ndim
+                dtype = at_least_float32(parameter)
+                state["norms"] = torch.zeros(shape, dtype=dtype, device=parameter.device)
 
     def _choose_shares(self) -> None:
         """Fix the part of a full step that each new parameter takes, from the present weights."""
         free, body = self._trained(), self._frozen_body()
-        weights = [p for p in {*self._layouts, *free} if self._layout(p).kind == "matrix"]
+        weights = [
+            p for p in dict.fromkeys([*self._layouts, *free]) if self._layout(p).kind == "matrix"
+        ]
         readable = (p for p in weights if not p.is_complex() and not p.is_meta)
         learned = {p: looks_trained(p) for p in readable if p not in body.partners}
         free_learned = [learned[p] for p in free if p in learned]
@@ -157,12 +248,12 @@ class Modular(LayerwiseOptimizer):
             self.param_groups[0]["fine_tuning"] = found
         # Zeros that are shaped like a frozen weight are an offset to it, unless they are part of a
         # whole new network beside a frozen copy.
-        on_body = body.depth or not any(p.any() for p in free if p in learned)
+        on_body = body.depth or not any(whole(p).any() for p in free if p in learned)
         frozen_shapes = {p.shape for p in learned.keys() - set(free) if on_body}
         for parameter in (p for p in free if not self.state[p]["share"]):
             kind = self._layout(parameter).kind
             if kind == "matrix":
-                is_offset = parameter.shape in frozen_shapes and not parameter.any()
+                is_offset = parameter.shape in frozen_shapes and not whole(parameter).any()
                 gentle = is_offset or (self.fine_tuning and learned.get(parameter))
             else:
                 is_learned = _most(free_learned) or (kind == "rows" and looks_trained(parameter))
@@ -172,23 +263,47 @@ class Modular(LayerwiseOptimizer):
                 share *= min(1.0, _root_mean_square(parameter) or 1.0)
             self.state[parameter]["share"] = share
 
-    def _look_ahead(self, entry: Stepped) -> torch.Tensor:
-        """Nesterov's momentum."""
-        gradient = entry.gradient.to(at_least_float32(entry.parameter))
-        state, momentum = self.state[entry.parameter], entry.group["momentum"]
-        return gradient.lerp(state["momentum"].lerp_(gradient, 1 - momentum), momentum)
+    def _look_ahead(self, alike: Sequence[Stepped]) -> Sequence[torch.Tensor]:
+        """This rank's parts of Nesterov's momentum."""
+        dtype, weight = at_least_float32(alike[0].parameter), alike[0].group["momentum"]
+        gradients = [own_part(gradient, p).to(dtype) for p, gradient, *_ in alike]
+        momenta = [own_part(self.state[p]["momentum"], p) for p, *_ in alike]
+        lists.each_lerp_(momenta, gradients, 1 - weight)
+        return lists.each_lerp(gradients, momenta, weight)
 
-    def _usual_norms(self, entry: Stepped) -> torch.Tensor:
-        """The recent root mean square of the gradient's norm, for each row or vector.
+    def _normalized(
+        self, alike: Sequence[Stepped], norms: Sequence[torch.Tensor]
+    ) -> Sequence[torch.Tensor]:
+        """The momentum of each row or vector, over the recent root mean square of its gradient.
 
         Dividing by the momentum's own norm would keep a rare token's row moving at full speed long
         after its last gradient.
         """
-        state = self.state[entry.parameter]
-        norms = entry.layout.norms(entry.gradient, widest_dtype(entry.gradient))
-        norms = norms.to(at_least_float32(entry.parameter)) * math.sqrt(1 - _SIZE_MEMORY)
-        state["norms"] = norms = torch.hypot(norms, state["norms"] * math.sqrt(_SIZE_MEMORY))
-        return (norms / math.sqrt(1 - _SIZE_MEMORY ** entry.group["step"])).clamp_(min=NEGLIGIBLE)
+        parameter, _, layout, group, _ = alike[0]
+        if layout.kind == "rows":
+            norms = [whole(vector_norm(e.gradient, dim=1, dtype=norms[0].dtype)) for e in alike]
+        kept = [self.state[entry.parameter]["norms"] for entry in alike]
+        before = torch.stack(kept)
+        newest = together(norms).to(before).view_as(before).nan_to_num_(0, 0)
+        usual = torch.hypot(newest * math.sqrt(1 - _SIZE_MEMORY), before * math.sqrt(_SIZE_MEMORY))
+        lists.each_copy_(kept, usual.unbind())
+        factors = math.sqrt(1 - _SIZE_MEMORY ** group["step"]) / usual.clamp_(min=NEGLIGIBLE)
+        factors = factors.squeeze(-1) if layout.kind == "rows" else factors
+        parts = [own_part(f, parameter) for f in factors.expand(-1, *parameter.shape).unbind()]
+        directions = self._look_ahead(alike)
+        lists.each_mul_(directions, parts)
+        return directions
+
+
+def _is_plain(model: nn.Module) -> bool:
+    """Models of tokens often normalise by a function, which leaves no layer to find."""
+    return not any(re.search("Norm(?!al)|Embedding", type(m).__name__) for m in model.modules())
+
+
+def _norms(gradients: list[torch.Tensor]) -> Sequence[torch.Tensor]:
+    if any(is_sharded(g) for g in gradients):
+        return [whole(vector_norm(g, dtype=widest_dtype(g))) for g in gradients]
+    return lists.each_norm(gradients, 2, widest_dtype(gradients[0]))
 
 
 def looks_trained(weight: torch.Tensor) -> bool:
@@ -197,7 +312,7 @@ def looks_trained(weight: torch.Tensor) -> bool:
     For independent entries of deviation d it is close to d (sqrt(rows) + sqrt(columns)), whatever
     their law; orthogonal weights are below that. Training adds directions far above it.
     """
-    matrix = weight.flatten(1).to(at_least_float32(weight))
+    matrix = whole(weight).flatten(1).to(at_least_float32(weight))
     matrix = matrix - matrix.mean()
     edge = _MARGIN * sum(map(math.sqrt, matrix.shape)) + _SMALL_MATRIX_MARGIN
     start = torch.randn(matrix.shape[1], generator=torch.Generator().manual_seed(0), device="cpu")
@@ -208,7 +323,7 @@ def looks_trained(weight: torch.Tensor) -> bool:
 
 
 def _root_mean_square(weight: torch.Tensor) -> float:
-    return weight.to(at_least_float32(weight)).square().mean().sqrt().item()
+    return whole(weight).to(at_least_float32(weight)).square().mean().sqrt().item()
 
 
 def _most(votes: list[bool]) -> bool:

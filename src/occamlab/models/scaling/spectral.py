@@ -67,7 +67,7 @@ def layouts(model: nn.Module) -> dict[nn.Parameter, Layout]:
         if nn.parameter.is_lazy(parameter):
             raise InputError(f"{row.name} has no shape yet. Run the model once on a batch first.")
         if is_flattened_by_fsdp(row.name):
-            raise InputError("FSDP flattens parameters, which hides their shapes. Use DDP.")
+            raise InputError("FSDP flattens parameters, which hides their shapes. Use fully_shard.")
         # A tied weight takes the smallest steps that a use of it as a matrix calls for.
         known = [use for use in uses if use.role != "other"] or uses
         options = (_layout(model, use) for use in known)
