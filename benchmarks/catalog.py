@@ -66,11 +66,14 @@ BENCHMARKS = {
     "pipeline": Benchmark("pipeline", 12, "benchmarks.md#large-data-sets", timed=False),
     "backbones": Benchmark("backbones {data}", 7, "benchmarks.md#backbones", timed=False),
     "fine-tuning": Benchmark("fine_tuning {data}", 5, "benchmarks.md#fine-tuning", timed=False),
-    "optimizer-quality": Benchmark(
-        "optimizers quality {data} --store {out}/optimizer-runs",
-        40,
-        "benchmarks.md#optimisers",
-        timed=False,
+    "optimizer-race": Benchmark(
+        "optimizers race {data} --store {out}/optimizer-runs", 12, "benchmarks.md#optimisers"
+    ),
+    "optimizer-peers": Benchmark(
+        "optimizers peers {data} --store {out}/optimizer-runs", 30, "benchmarks.md#optimisers"
+    ),
+    "optimizer-unplanned": Benchmark(
+        "optimizers unplanned {data} --store {out}/optimizer-runs", 3, "benchmarks.md#optimisers"
     ),
     "gallery": Benchmark("gallery {data} {out}/gallery", 60, "gallery.md", timed=False),
 }
