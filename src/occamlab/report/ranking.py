@@ -79,19 +79,21 @@ def setting(summary: Summary) -> str:
 def _basis(summary: Summary) -> str:
     if summary["trained"]:
         return "a whole run of each, scored on the test rows"
+    heats, count = summary["heats"], len(summary["ranking"])
+    raced = len(heats[0]["errors"]) if heats else 0
     parts = [
-        f"{counted(heat['folds'], 'run')} of {heat['steps']:,} steps for {len(heat['errors'])}"
-        for heat in summary["heats"]
+        f"{counted(heat['folds'], 'run')} of {heat['steps']:,} steps for "
+        + ("each" if len(heat["errors"]) == count else f"{len(heat['errors'])} of them")
+        for heat in heats
     ]
-    raced = {rank for heat in summary["heats"] for rank in heat["errors"]}
-    heads = ["a linear head on each fixed body"] * (len(raced) < len(summary["ranking"]))
-    return " and ".join([*heads, *[", then ".join(parts) + " of them"] * bool(parts)])
+    return ", then ".join(["a linear head on each fixed body"] * (raced < count) + parts)
 
 
 def ranking_table(summary: Summary) -> Table:
     cells_of = _race_cells if is_race(summary) else _cells
     rows = [cells_of(summary, row) for row in summary["ranking"]]
-    return Table([list(cells.values()) for cells in rows], list(rows[0]))
+    filled = [name for name in rows[0] if any(cells[name] for cells in rows)]
+    return Table([[cells[name] for name in filled] for cells in rows], filled)
 
 
 def _race_cells(summary: Summary, row: Summary) -> dict[str, str]:

@@ -70,7 +70,7 @@ def _cheaper(results: Summary) -> Finding | None:
     return Finding(
         "cheaper-rival",
         "neutral",
-        f"#{rival['rank']}, {rival['name']}, ties with #1 and is {1 / share:,.0f} times cheaper",
+        f"#{rival['rank']}, {rival['name']}, ties with #1 at {100 * share:.2g}% of its cost",
         f"Its error should be {_forecast(results, rival)}.",
         "Take it if the cost of a prediction matters.",
     )
@@ -97,8 +97,8 @@ def _short(results: Summary) -> Finding | None:
         "short-runs",
         "neutral",
         f"These models are costly: the longest run was 1/{1 / share:,.0f} of a whole one",
-        "So the order rests mostly on their untrained weights, which say more within one family "
-        "of models than between families.",
+        "So the order rests mostly on their designs and untrained weights, which say more among "
+        "variants of one design than between designs.",
         "Compare the best few again with --effort thorough, or --train.",
     )
 

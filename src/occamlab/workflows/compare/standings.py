@@ -25,8 +25,8 @@ class RaceBeliefs:
 
     loss_weight: float = 0.7  # of the log loss beside the error, which is noisier
     fading: float = 0.6  # of a short run's lead, for each unit of shortfall
-    sharing: float = 0.085  # convolutions and attention start slowly, and overfit late
-    slope: tuple[float, float] = (0.13, 0.07)  # of ln(error) in ln(rows): fixed, and as learned
+    sharing: float = 0.095  # convolutions and attention start slowly, and overfit late
+    slope: tuple[float, float] = (0.14, 0.08)  # of ln(error) in ln(rows): fixed, and as learned
     overfitting_slope: float = 0.4  # a share of that
     slope_spread: float = 0.4  # as a share of the fall
     run_spread: float = 0.03  # between seeds
@@ -90,8 +90,8 @@ class Standings:
         if self._racing:
             moves = {n: (new - self._draws[n]) * runs / self._runs for n, new in found.items()}
             usual = np.mean(list(moves.values()), axis=0)
-            if shortfall:  # the leaders' gain from longer runs is their own
-                usual -= min(0, usual[0])
+            if shortfall:  # the leaders' gain from longer runs is partly their own
+                usual -= min(0, usual[0]) / 2
             found = {n: self._draws[n] + moves.get(n, usual) for n in self._racing}
         self._draws |= found
         self._racing = set(found)
