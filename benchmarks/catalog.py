@@ -39,6 +39,7 @@ BENCHMARKS = {
     "tables": Benchmark("tables", 3, "benchmarks.md#tables"),
     "dnf": Benchmark("dnf", 0.5, "benchmarks.md#minimal-formulas"),
     "ensembles": Benchmark("ensembles", 2, "benchmarks.md#ensembles-of-training-runs"),
+    "convnets": Benchmark("convnets {data}", 2, "benchmarks.md#convolutional-networks"),
     "subset": Benchmark("small_probabilities speed", 7, "benchmarks.md#small-probabilities"),
     "subset-errors": Benchmark(
         "small_probabilities coverage width", 8, "benchmarks.md#small-probabilities", timed=False

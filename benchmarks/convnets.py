@@ -1,25 +1,26 @@
-"""Priors and ensembles of CNNs against tuned torch: python -m benchmarks.convnets [PART ...]"""
+"""Priors and ensembles of CNNs against tuned torch: python -m benchmarks.convnets DATA"""
 
+import argparse
 from collections import Counter
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import torch
-from sklearn.datasets import load_digits
 from torch import nn
 
 import occamlab as ol
 from benchmarks.prior import matrix_peak, microseconds_each
-from benchmarks.timing import chosen_parts, cores, show
+from benchmarks.timing import cores, describe_machine, show
 from occamlab.models.reading.network import read
 
 M, SIZE, BATCH, STEPS, ROUNDS = 100, 64, 16, 200, 3
 LAYOUTS = torch.contiguous_format, torch.channels_last
 STACKS = 4, 32
-WORK = 4e9  # multiply-adds in one timing of torch
+WORK, OUR_WORK = 4e9, 5e10  # multiply-adds in one timing of torch, and in one of ours
 
 
 def cnn(channels: tuple[int, ...], pools: int = 0, side: int = 8) -> nn.Module:
@@ -31,11 +32,11 @@ def cnn(channels: tuple[int, ...], pools: int = 0, side: int = 8) -> nn.Module:
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(channels[-1] * (side >> pools) ** 2, 1))
 
 
-def digits(side: int) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each is odd. At 28 pixels they are enlarged, which times as MNIST does."""
-    x, y = load_digits(return_X_y=True)
-    images = torch.tensor(x[:M] / 16, dtype=torch.float32).view(M, 1, 8, 8)
-    return nn.functional.interpolate(images, side).numpy(), y[:M] % 2
+def digits(side: int, data: Path) -> tuple[np.ndarray, np.ndarray]:
+    """scikit-learn's or MNIST's, and whether each is odd."""
+    rows = ol.data.load("digits" if side == 8 else data / "mnist")
+    x = rows.x[:M].reshape(M, 1, side, side)
+    return (x / x.max()).astype(np.float32), rows.y[:M] % 2
 
 
 MODELS: dict[str, tuple[Callable[[], nn.Module], int]] = {
@@ -97,70 +98,59 @@ def training_loop(
         optimizer.step()
 
 
-def tuned(model: nn.Module, layout: torch.memory_format, in_place: bool = True) -> nn.Module:
+def tuned(model: nn.Module, layout: torch.memory_format) -> nn.Module:
     model = deepcopy(model).to(memory_format=layout)  # type: ignore[call-overload]
     for layer in model.modules():
         if isinstance(layer, nn.ReLU):
-            layer.inplace = in_place
+            layer.inplace = True
     return model
 
 
-def prior() -> None:
-    peak = matrix_peak()
-    print(f"The matrix peak is {peak / 500:.0f} GFLOP/s.")
-    for name, (build, side) in MODELS.items():
-        model, (x, _) = build(), digits(side)
-        work, inputs = M * read(model, x).cost, torch.from_numpy(x)
-        count = int(WORK / (work + 2e7))
-        jobs = {
-            f"loop, {layout}": (partial(prior_loop, tuned(model, layout), inputs), count)
-            for layout in LAYOUTS
-        }
-        for stack in STACKS if name != "resnet" else ():  # vmap cannot run its BatchNorm
-            if stack <= count:
-                jobs[f"vmap of {stack}"] = (
-                    partial(prior_vmap, model, inputs, stack),
-                    count // stack * stack,
-                )
-        draw = partial(ol.sample_prior, model, x, heads=1, path="fused")
-        each = microseconds_each(jobs | {"ours": (draw, int(8 * WORK / work))}, ROUNDS)
-        ours, best = each.pop("ours"), min(each, key=each.__getitem__)
-        detail = (
-            f"{ours:.0f} us against {each[best]:.0f} ({best}); {work / ours / peak:.0%} of peak"
-        )
-        show(f"Independent draws, {name}", f"{each[best] / ours:.1f}x", detail)
+def prior(name: str, model: nn.Module, x: np.ndarray, _: np.ndarray, peak: float) -> None:
+    work, inputs = M * read(model, x).cost, torch.from_numpy(x)
+    count = int(WORK / (work + 2e7))
+    jobs = {
+        f"loop, {layout}": (partial(prior_loop, tuned(model, layout), inputs), count)
+        for layout in LAYOUTS
+    }
+    for stack in STACKS if name != "resnet" else ():  # vmap cannot run its BatchNorm
+        if whole := count // stack * stack:
+            jobs[f"vmap of {stack}"] = partial(prior_vmap, model, inputs, stack), whole
+    draw = partial(ol.sample_prior, model, x, heads=1, path="fused")
+    each = microseconds_each(jobs | {"ours": (draw, int(OUR_WORK / work))}, ROUNDS)
+    ours, best = each.pop("ours"), min(each, key=each.__getitem__)
+    detail = f"{ours:.0f} us against {each[best]:.0f} ({best}); {work / ours / peak:.0%} of peak"
+    show(f"Independent draws, {name}", f"{each[best] / ours:.1f}x", detail)
 
 
-def ensembles() -> None:
-    peak = matrix_peak()
-    for name, (build, side) in MODELS.items():
-        model, (x, y) = build(), digits(side)
-        work = 3 * BATCH * read(model, x).cost
-        count, data = int(WORK / (work + 4e7)), (torch.from_numpy(x), torch.tensor(y).float())
-        jobs = {"plain": (partial(training_loop, deepcopy(model), *data, False), count)}
-        # torch 2.13 can crash on the resnet's shortcuts with channels last.
-        for layout in LAYOUTS[: 1 if name == "resnet" else 2]:
-            jobs[str(layout)] = partial(training_loop, tuned(model, layout), *data, True), count
+def ensembles(name: str, model: nn.Module, x: np.ndarray, y: np.ndarray, peak: float) -> None:
+    def ours(steps: int) -> None:
+        options = {"train_size": SIZE, "stop": "steps", "max_steps": STEPS, "path": "fused"}
+        ol.sample_trained(model, x, y, steps // STEPS, batch_size=BATCH, **options)
 
-        def ours(
-            steps: int, model: nn.Module = model, x: np.ndarray = x, y: np.ndarray = y
-        ) -> None:
-            options = {"train_size": SIZE, "stop": "steps", "max_steps": STEPS, "path": "fused"}
-            ol.sample_trained(model, x, y, steps // STEPS, batch_size=BATCH, **options)
-
-        runs = max(1, int(8 * WORK / work / STEPS))
-        each = microseconds_each(jobs | {"ours": (ours, runs * STEPS)}, ROUNDS)
-        step, plain = each.pop("ours"), each.pop("plain")
-        best = min(each.values())
-        detail = f"{step:.0f} us a step against {plain:.0f}; tuned {best:.0f} ({best / step:.1f}x)"
-        show(
-            f"Training, {name}",
-            f"{plain / step:.1f}x",
-            f"{detail}; {work / step / peak:.0%} of peak",
-        )
+    work = 3 * BATCH * read(model, x).cost
+    count, data = int(WORK / (work + 4e7)), (torch.from_numpy(x), torch.tensor(y).float())
+    jobs = {"plain": (partial(training_loop, deepcopy(model), *data, False), count)}
+    # torch 2.13 can crash on the resnet's shortcuts with channels last.
+    for layout in LAYOUTS[: 1 if name == "resnet" else 2]:
+        jobs[str(layout)] = partial(training_loop, tuned(model, layout), *data, True), count
+    runs = int(OUR_WORK / work / STEPS)
+    each = microseconds_each(jobs | {"ours": (ours, runs * STEPS)}, ROUNDS)
+    step, plain, best = each.pop("ours"), each.pop("plain"), min(each.values())
+    detail = f"{step:.0f} us a step against {plain:.0f}; tuned {best:.0f} ({best / step:.1f}x)"
+    shares = f"{work / step / peak:.0%} of peak, and the plain loop {work / plain / peak:.0%}"
+    show(f"Training, {name}", f"{plain / step:.1f}x", f"{detail}; {shares}")
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder that holds mnist/")
+    folder = parser.parse_args().data
+    print(describe_machine())
     with cores(1):
-        for part in chosen_parts(__doc__, prior, ensembles):
-            part()
+        rate = matrix_peak()
+        print(f"The matrix peak is {rate / 500:.0f} GFLOP/s.")
+        images = {side: digits(side, folder) for side in (8, 28)}
+        for part in prior, ensembles:
+            for title, (build, size) in MODELS.items():
+                part(title, build(), *images[size], rate)

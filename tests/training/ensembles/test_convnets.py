@@ -53,6 +53,7 @@ def train(model, y=Y, **options):
         (frozen_middle, Y, {"optimizer": "sgd", "momentum": 0.9, "weight_decay": 0.1}),
         (lambda: grouped(3), X[:, 0, 0, :3].argmax(1), {"optimizer": "agd", "batch_size": None}),
         (grouped, X[:, 0, 0, 0], {}),
+        (Small, Y, {"optimizer": "agd", "last_layer_only": True}),
     ],
 )
 def test_the_fused_path_follows_the_loop(model, y, options):

@@ -10,10 +10,10 @@ from typing import Any, Self
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, config
-from numba.core.codegen import get_host_cpu_features
+from numba.core import cgutils
+from numba.core.registry import cpu_target
 
-from occamlab._simd.convnet.nodes import HEADER, ITEM, NODE, TILE
+from occamlab._simd.convnet.nodes import HEADER, HEADER_WORDS, ITEM, NODE, NODE_WORDS, TILE
 from occamlab._simd.lanes import FLOAT, INT, LANES, Lanes, Memory
 
 LONG = ir.IntType(64)
@@ -99,7 +99,7 @@ class Held:
 
 def tile_sums(start: "Lanes | Scalars | Vectors") -> Iterator[Held]:
     """A tile's sums, in as many parts as the registers need. That changes no result."""
-    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    *_, features = cpu_target.target_context.codegen().magic_tuple()
     count = TILE if "+avx512f" in features else TILE // 2
     for first in range(0, TILE, count):
         rows = range(first, first + count)
@@ -210,7 +210,7 @@ class Sweep:
         count = self.header.nodes
         for step in steps(count):
             index = count - 1 - step if backwards else step
-            yield Fields(self.program + len(HEADER) + index * len(NODE))
+            yield Fields(self.program + HEADER_WORDS + index * NODE_WORDS)
 
     def panels(self) -> Iterator[Panel]:
         for index in steps((self.rows + (LANES - 1)) // LANES):

@@ -50,7 +50,7 @@ def maximum(run: Sweep, node: Fields, panel: Panel) -> None:
             for entry in window:
                 for r in range(TILE):
                     value = (values + entry[0])[r]
-                    best[r] = best[r].at_least(value)
+                    best[r] = best[r].replace_where(best[r].compare("<", value), value)
                     faults[r] = value.multiply_add(0.0, faults[r])
             for r in range(TILE):
                 (values + target)[r] = (best[r] + faults[r]).at_least(node.floor)

@@ -55,3 +55,4 @@ NODE = np.dtype(
     ]
     + [(name, np.float32) for name in ("floor", "a", "b", "c")]
 )
+HEADER_WORDS, NODE_WORDS = HEADER.itemsize // 4, NODE.itemsize // 4

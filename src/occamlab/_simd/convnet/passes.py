@@ -99,18 +99,24 @@ def _backward(run: Sweep) -> None:
 
 
 @cached_jit
-def refresh(a: int, b: int, c: int, d: int, e: int, f: int, g: int) -> None:
-    _refresh(a, b, c, d, e, f, g)
+def refresh(
+    program: int, weights: int, gradient: int, values: int, deltas: int, rows: int, measures: int
+) -> None:
+    _refresh(program, weights, gradient, values, deltas, rows, measures)
 
 
 @cached_jit
-def forward(a: int, b: int, c: int, d: int, e: int, f: int, g: int) -> None:
-    _forward(a, b, c, d, e, f, g)
+def forward(
+    program: int, weights: int, gradient: int, values: int, deltas: int, rows: int, measures: int
+) -> None:
+    _forward(program, weights, gradient, values, deltas, rows, measures)
 
 
 @cached_jit
-def backward(a: int, b: int, c: int, d: int, e: int, f: int, g: int) -> None:
-    _backward(a, b, c, d, e, f, g)
+def backward(
+    program: int, weights: int, gradient: int, values: int, deltas: int, rows: int, measures: int
+) -> None:
+    _backward(program, weights, gradient, values, deltas, rows, measures)
 
 
 @cache

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -142,7 +142,7 @@ class Program:
     def _assemble(self, layers: Sequence[Layer]) -> np.ndarray:
         readers = Counter(source for layer in layers for source in set(layer.sources))
         tensors, has_gradient = [Tensor(0, layers[0].size, 1)], [False]
-        nodes: list[dict[str, float | Lookup]] = []
+        nodes: list[dict[str, Any]] = []
         for index, layer in enumerate(layers[1:], start=1):
             first = layer.sources[0]
             returns = any(has_gradient[source] for source in layer.sources)
@@ -163,13 +163,13 @@ class Program:
         uncleared = {tensor.at: tensor.size for tensor in tensors}
         for node in reversed(nodes):
             for side in ("source", "other") if node["returns"] else ():
-                node[f"{side}_clears"] = uncleared.pop(node[side], 0)  # type: ignore[arg-type]
+                node[f"{side}_clears"] = uncleared.pop(node[side], 0)
         return self._words_of(nodes)
 
     def _node(
         self, index: int, layer: Layer, source: Tensor, target: Tensor, learns: bool, returns: bool
-    ) -> dict[str, float | Lookup]:
-        node: dict[str, float | Lookup] = {
+    ) -> dict[str, Any]:
+        node: dict[str, Any] = {
             "kind": layer.kind,
             "target": target.at,
             "positions": target.positions,
@@ -211,7 +211,7 @@ class Program:
                 self._shared += _GRID * (source.stride * target.stride // LANES + 1)
         return node
 
-    def _words_of(self, nodes: list[dict[str, float | Lookup]]) -> np.ndarray:
+    def _words_of(self, nodes: list[dict[str, Any]]) -> np.ndarray:
         header = np.array([(len(nodes), self._shared, self._panel, self._point_stride)], HEADER)
         records = np.zeros(len(nodes), NODE)
         parts = [header.view(np.int32), records.view(np.int32)]
@@ -234,7 +234,8 @@ def _transforming_pays(patches: Lookup, source: Tensor, target: Tensor, direct: 
 def _with_narrow_inputs_unfolded(layers: Sequence[Layer]) -> list[Layer]:
     """A window on a grey or colour image is copied into channels, or most of a tile would idle."""
     result: list[Layer] = []
-    numbers, is_data = [], []
+    numbers: list[int] = []
+    is_data: list[bool] = []
     for layer in layers:
         layer = replace(layer, sources=tuple(numbers[source] for source in layer.sources))
         sources = [result[source] for source in layer.sources]

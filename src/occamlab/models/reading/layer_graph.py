@@ -178,7 +178,10 @@ class _Reader:
             groups, shape = 1, (math.prod(shape),)
         if not (suits and _are_parameters(weight, bias) and epsilon > 0):
             return None
-        names = {"weight": weight.key if weight else None, "bias": bias.key if bias else None}
+        names: dict[str, Any] = {
+            "weight": weight.key if weight else None,
+            "bias": bias.key if bias else None,
+        }
         source = self.shaped(x, shape)
         return self._add(Layer(NORM, shape, (source,), groups=groups, numbers=(epsilon,), **names))
 
@@ -205,7 +208,7 @@ class _Reader:
             name, x, y = "sub", y, x
         if set(step.kwargs) - {"input", "other", "alpha"} or len(step.args) > 2:
             return None
-        signals = [each for each in (x, y) if self._is_signal(each)]
+        signals: list[Any] = [each for each in (x, y) if self._is_signal(each)]
         numbers = [self._number(each) for each in (x, y) if not self._is_signal(each)]
         if not signals or None in numbers or any(each.shape != result.shape for each in signals):
             return None

@@ -67,16 +67,19 @@ class MLPLayout:
         layers, last = self._layers, self._layers[-1]
         outputs_at, start = int(last["outputs_at"]), int(layers[self._first]["at"])
         size = outputs_at + (last["rows"] + 1) * LANES
-        memory = map(aligned_zeros, (self.cost, self.cost, size, size))
-        machine = Machine(np.empty(0, np.int32), *memory, np.zeros(LANES, np.int64))
-        machine = machine._replace(outputs_at=outputs_at)
+        weights, gradient, values, deltas = map(aligned_zeros, (self.cost, self.cost, size, size))
+        no_program, starts = np.empty(0, np.int32), np.zeros(LANES, np.int64)
+        machine = Machine(
+            no_program, weights, gradient, values, deltas, starts, outputs_at=outputs_at
+        )
         outputs = self._mlp[-1].fan_out
         return Net(layers, _workspace(machine), machine, outputs, self._first, start, NO_STATISTICS)
 
     def places(self) -> dict[str, np.ndarray]:
         found = {}
-        for layer, (at, stride) in zip(self._mlp, self._layers[["at", "stride"]], strict=True):
-            rows, (weight, bias) = at + stride * np.arange(layer.fan_out), layer.names
+        for layer, room in zip(self._mlp, self._layers, strict=True):
+            weight, bias = layer.names
+            rows = room["at"] + room["stride"] * np.arange(layer.fan_out)
             found[weight] = np.add.outer(rows, np.arange(layer.fan_in)).ravel()
             if bias:
                 found[bias] = rows + layer.fan_in

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from occamlab.training.ensembles.recipe import AT_LIMIT, OWN_DECAY, Recipe
 _STEP = ctypes.CFUNCTYPE(ctypes.c_int64)
 
 
-def modular_for(module: nn.Module, parameters: list[nn.Parameter], recipe: Recipe) -> Modular:
+def modular_for(module: nn.Module, parameters: list[Any], recipe: Recipe) -> Modular:
     """It is told the length of the run only where that is fixed."""
     steps = recipe.max_steps if recipe.stop == AT_LIMIT and recipe.max_steps else None
     decay = {} if recipe.weight_decay == OWN_DECAY else {"weight_decay": recipe.weight_decay}
