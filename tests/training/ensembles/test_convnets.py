@@ -16,6 +16,8 @@ SIZE = 35
 
 
 class Small(nn.Module):
+    """It has no kinks, at which rounding could part two runs."""
+
     def __init__(self, norm=nn.BatchNorm2d, skip=lambda x: x, outputs=1):
         super().__init__()
         self.stem, self.skip = nn.Conv2d(1, 12, 3, padding=1), skip
@@ -23,8 +25,8 @@ class Small(nn.Module):
         self.head = nn.Linear(48, outputs)
 
     def forward(self, x):
-        x = self.stem(x).relu()
-        return self.head(nn.functional.max_pool2d(self.skip(x) + self.block(x), 2).flatten(1))
+        x = self.stem(x).tanh()
+        return self.head(nn.functional.avg_pool2d(self.skip(x) + self.block(x), 2).flatten(1))
 
 
 def grouped(outputs=1):

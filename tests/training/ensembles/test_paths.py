@@ -141,7 +141,7 @@ def test_other_modules_follow_torch(name):
 
 
 def small_cnn():
-    layers = nn.Conv1d(1, 6, 2), nn.Tanh(), nn.Conv1d(6, 8, 3), nn.ReLU(), nn.Flatten()
+    layers = nn.Conv1d(1, 6, 2), nn.Tanh(), nn.Conv1d(6, 8, 3), nn.GELU(), nn.Flatten()
     return nn.Sequential(*layers, nn.Linear(16, 3))
 
 
