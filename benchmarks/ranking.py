@@ -110,7 +110,9 @@ def against_training(name: str, summary: dict, seconds: float, truth: dict) -> N
             for row in rows
         ]
     )
-    best, covered = runs.loc[runs.true.idxmin()], runs.true.between(runs.low, runs.high)
+    best, above = runs.loc[runs.true.idxmin()], runs.true - runs.error
+    reach = np.where(above > 0, runs.high - runs.error, runs.error - runs.low)
+    covered = above.abs() <= np.hypot(reach, 1.645 * runs.stderr)  # the test rows' error too
     print(
         f"{name}: Spearman {spearman(runs.index, runs.true):.3f}, for "
         f"{seconds / runs.seconds.sum():.3f} of the {runs.seconds.sum():,.0f} s of training all; "

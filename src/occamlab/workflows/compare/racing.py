@@ -23,7 +23,7 @@ from occamlab.workflows.forecasting.runs import BATCH_SIZE, Plan
 _MOST_WORK, _SHARE_OF_A_RUN = 2.5e11, 0.11
 _FEWEST_BUDGETED = 6  # candidates: fewer share the budget of this many
 _LEAST_BUDGET = 4e11  # for all of them, since nobody minds a few seconds
-_FIRST_SHARE, _GROWTH, _KEPT_SHARE = 0.72, 2.5, 1 / 3
+_FIRST_SHARE, _GROWTH, _KEPT_SHARE, _FEWEST_KEPT = 0.72, 2.5, 1 / 3, 4
 _BATCH_SIZES, _ENOUGH_STEPS, _FEWEST_STEPS = (64, 32, 16), 40, 16
 _FEWEST_SCORED, _MOST_SCORED = 256, 2000
 _PARTS, _SHORTEST = (3, 9, 27), 8  # of the longest run, as in `train`
@@ -110,8 +110,8 @@ def race(field: Field, split: Split[Dataset], effort: Effort, seed: int, *, whol
 def _budget(entries: list[Summary], recipe: _Recipe, effort: Effort) -> float:
     count = max(len(entries), _FEWEST_BUDGETED)
     most = count * _MOST_WORK * effort.work
-    if recipe.may_shorten or not entries:  # on a table, a fraction of a run tells little
-        return most
+    if recipe.may_shorten or not entries:  # a table's few rows call for several whole runs
+        return 2 * most
     whole = count * float(np.mean([recipe.heat(1, range(1)).work(entry) for entry in entries]))
     least = _LEAST_BUDGET * math.sqrt(effort.work)
     return min(most, max(least, _SHARE_OF_A_RUN * effort.work ** (2 / 3) * whole))
@@ -149,12 +149,21 @@ def _run_heats(
         if not folds or len(rivals := standings.contenders()) < 2:
             return
         heat = recipe.heat(_GROWTH * runs, folds)
-        most = max(_KEPT_SHARE * len(running), 3)
-        chosen = [number for number in rivals if number in entries][: math.ceil(most)]
-        costs = np.cumsum([heat.work(entries[number]) for number in chosen])
-        running = chosen[: int(np.searchsorted(costs, budget))]
-        if len(running) < min(2, len(chosen)):
+        most = math.ceil(max(_KEPT_SHARE * len(running), _FEWEST_KEPT))
+        costs = {number: heat.work(entries[number]) for number in rivals if number in entries}
+        running = _affordable(costs, budget)[:most]
+        if len(running) < min(2, len(costs)):
             return
+
+
+def _affordable(costs: dict[int, float], budget: float) -> list[int]:
+    """In order, less any for whom too little is left."""
+    chosen = []
+    for number, cost in costs.items():
+        if cost <= budget:
+            chosen.append(number)
+            budget -= cost
+    return chosen
 
 
 def _outlooks(field: Field, entries: dict[int, Summary], *, wanted: bool) -> dict[int, Outlook]:
