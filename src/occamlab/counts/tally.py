@@ -10,6 +10,7 @@ from numba import njit
 from occamlab._simd.caching import cached_jit
 from occamlab._simd.interrupts import plain_interrupts
 from occamlab.counts.replicates import GROUPS
+from occamlab.counts.running.progress import expect_growth
 
 SHARD_BITS = 5
 SHARDS = 1 << SHARD_BITS
@@ -90,6 +91,7 @@ def accumulate(words: int, tallies: Iterable[Tally]) -> tuple[Tally, ...]:
     accumulator = Accumulator(words)
     for addition in tallies:
         accumulator.add(addition)
+        expect_growth(accumulator.nbytes)
     return accumulator.finish()
 
 

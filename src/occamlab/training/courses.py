@@ -14,6 +14,7 @@ from torch import nn
 from occamlab._core.arguments import whole_number
 from occamlab._core.errors import InputError
 from occamlab._core.seeds import generator
+from occamlab.counts.running.progress import Meter
 from occamlab.data.examples import Examples
 from occamlab.data.tasks import Calibration, Classification, Regression
 from occamlab.models.drawing.randomness import borrowed_generators
@@ -236,8 +237,13 @@ class Course:
         parts = self._parted(_FOLDS)[: self._folds_to_use()]
         if sum(len(held) for _, held in parts) * self._labels_a_row < _FEWEST_LABELS:
             return plain
-        rehearse = partial(self._rehearse, saving, parts)
-        return best_rehearsal(rehearse, len(parts), lengths, self._task, calibrator)
+        with Meter("Training", len(parts) * sum(lengths) + self.settings.steps) as meter:
+
+            def rehearse(fold: int, steps: int) -> HeldOut:
+                meter.begin(steps)
+                return self._rehearse(saving, parts, fold, steps)
+
+            return best_rehearsal(rehearse, len(parts), lengths, self._task, calibrator)
 
     def _folds_to_use(self) -> int:
         work = self._tape(self.build()).multiply_adds / len(self._sample)

@@ -9,6 +9,7 @@ import torch
 
 from occamlab._core.errors import InputError
 from occamlab._core.seeds import generator
+from occamlab.counts.running.progress import Meter
 from occamlab.data.examples import Arrays, Examples
 from occamlab.data.tasks import Calibration, Classification, Regression, Task
 from occamlab.models.running.devices import CPU, moved
@@ -86,16 +87,18 @@ class TableCourse:
         standardized = self._standardized(x)
         held_out = [self._own_fold(np.stack([model.scores(standardized) for model in linear]))]
         steps, lengths = 0, [math.ceil(self.settings.steps / variant.part) for variant in VARIANTS]
-        for number in range(len(VARIANTS) + 1):
-            if number:
-                trained.append(self._members(number, lengths[number - 1]))
-                held_out.append(self._own_fold(self._scores(trained[-1], x)))
-                steps += lengths[number - 1]
-            weights = stacking_weights(self._task, scores := np.stack(held_out), targets)
-            join(self.network, self._inputs, linear, trained, weights)
-            decision = self._calibrate(steps, np.tensordot(weights, scores, 1), targets)
-            record, finish = self._record(steps)
-            history.append(record)
+        with Meter("Training", sum(lengths)) as meter:
+            for number in range(len(VARIANTS) + 1):
+                if number:
+                    meter.begin(lengths[number - 1])
+                    trained.append(self._members(number, lengths[number - 1]))
+                    held_out.append(self._own_fold(self._scores(trained[-1], x)))
+                    steps += lengths[number - 1]
+                weights = stacking_weights(self._task, scores := np.stack(held_out), targets)
+                join(self.network, self._inputs, linear, trained, weights)
+                decision = self._calibrate(steps, np.tensordot(weights, scores, 1), targets)
+                record, finish = self._record(steps)
+                history.append(record)
         if self.checkpoint:
             finished = {"model": self.network.state_dict(), "optimizer": {}, "scheduler": None}
             self.checkpoint.write({"step": steps, "history": [*map(asdict, history)], **finished})

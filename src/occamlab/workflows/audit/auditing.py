@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from occamlab._core.errors import InputError
+from occamlab.counts.running.progress import Meter
 from occamlab.models import Gaussian
 from occamlab.models.running.devices import CPU, Device, checked_device
 from occamlab.report.opening import subject
@@ -72,6 +73,14 @@ _OPTIONAL: dict[Callable[[Problem], Section], str] = {
     zipf.section: "prior",
     ranks.section: "ranks",
     complexity.section: "complexity",
+}
+# Usual times, where any other section's is 1, for the estimate that a long audit gives.
+_TIMES: dict[Callable[[Problem], Section], int] = {
+    forecast.section: 16,
+    verdict.section: 12,
+    bound.section: 6,
+    zipf.section: 24,
+    complexity.section: 6,
 }
 _FOR_CLASSES = {"certificate", "bound", "prior", "ranks", "complexity"}
 _THEORY = {"features", "phase", "prior", "ranks", "complexity"}
@@ -163,7 +172,14 @@ def audit_problem(
 
 def audit_report(problem: Problem, command: str, *, rows: bool = True) -> Report:
     """`command` is what the report gives for repeating it."""
-    sections = [_section(measure, problem) for measure in SECTIONS]
+    sections, times = (
+        [],
+        [0 if _why_not(each, problem) else _TIMES.get(each, 1) for each in SECTIONS],
+    )
+    with Meter("Audit", sum(times)) as meter:
+        for measure, usual in zip(SECTIONS, times, strict=True):
+            meter.begin(usual)
+            sections.append(_section(measure, problem))
     sections = [section if rows else section.without_rows() for section in sections]
     run = run_summary(problem.seed, problem.device, command=command, effort=problem.effort.name)
     title = subject({key: value for part in sections for key, value in part.summary.items()})
@@ -173,20 +189,28 @@ def audit_report(problem: Problem, command: str, *, rows: bool = True) -> Report
 def _section(measure: Callable[[Problem], Section], problem: Problem) -> Section:
     if (key := _OPTIONAL.get(measure)) is None:
         return _headed(measure, problem)
-    folded = key in _THEORY and not (key == "features" and problem.saved)
-    is_regression = bool(problem.split.train.targets)
-    if key in _FOR_CLASSES and is_regression:
-        reason = "it needs classes, and this is a regression"
-    elif key == "evidence" and not is_regression:
-        reason = "for classes it is part of the bound"
-    elif folded and not has_theory(problem.effort):
-        reason = "the quick effort leaves it out"
-    else:
+    if (reason := _why_not(measure, problem)) is None:
         try:
-            return replace(_headed(measure, problem), folded=folded)
+            return replace(_headed(measure, problem), folded=_is_folded(key, problem))
         except InputError as error:  # a broken model is for the checks to name
             reason = str(error)
     return Section("", {key: None, f"{key}_reason": reason})
+
+
+def _why_not(measure: Callable[[Problem], Section], problem: Problem) -> str | None:
+    """Why this audit goes without the section, if it does."""
+    key, is_regression = _OPTIONAL.get(measure), bool(problem.split.train.targets)
+    if key in _FOR_CLASSES and is_regression:
+        return "it needs classes, and this is a regression"
+    if key == "evidence" and not is_regression:
+        return "for classes it is part of the bound"
+    if _is_folded(key, problem) and not has_theory(problem.effort):
+        return "the quick effort leaves it out"
+    return None
+
+
+def _is_folded(key: str | None, problem: Problem) -> bool:
+    return key in _THEORY and not (key == "features" and problem.saved)
 
 
 def _headed(measure: Callable[[Problem], Section], problem: Problem) -> Section:
