@@ -267,6 +267,16 @@ def prior_draws(device, path):
     return np.append(sampler.draw(0, 0, 20), np.uint64(sampler.chunk_size))
 
 
+def iterated_fit(device):
+    x = np.random.default_rng(0).normal(size=(260, 6))
+    fit = ol.kernels.KernelRegressor(dense, ridge=0.1, memory="1MB", device=device)
+    return fit.fit(x, x[:, 0]).predict(X)
+
+
+def test_an_iterated_kernel_fit_is_the_cpus(device):
+    np.testing.assert_allclose(iterated_fit(device), iterated_fit("cpu"), atol=1e-4)
+
+
 WORK = {
     "batched prior": lambda device: prior_draws(device, "batched"),
     "prior in a loop": lambda device: prior_draws(device, "loop"),
@@ -277,6 +287,7 @@ WORK = {
     "features": lambda device: ol.features.extract(
         seeded(dense), np.tile(X, (3, 1)), device=device
     ),
+    "kernel fit": iterated_fit,
 }
 
 

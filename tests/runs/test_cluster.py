@@ -6,6 +6,8 @@ import signal
 import sys
 import threading
 import time
+from dataclasses import replace
+from functools import partial
 from itertools import count, islice
 
 import numpy as np
@@ -138,6 +140,24 @@ def test_a_kernel_is_the_same_to_the_last_bit(client, kernel, name):
     assert remote.method == local.method
     np.testing.assert_array_equal(remote.matrix, local.matrix)
     np.testing.assert_array_equal(remote.stderr, local.stderr)
+
+
+def test_an_iterated_kernel_fit_is_the_same_to_the_last_bit(client):
+    x = np.random.default_rng(0).normal(size=(280, 3))
+
+    def predicted(executor):
+        fit = ol.kernels.KernelRegressor(ridge=1e-3, memory="1MB", executor=executor)
+        return fit.fit(x[:260], x[:260, 0]).predict(x[260:], return_std=True)
+
+    np.testing.assert_array_equal(*on_both(client, predicted))
+
+
+def test_suspect_rows_are_the_same(client, small_effort):
+    x = np.random.default_rng(0).normal(size=(60, 1, 4, 4))
+    data, effort = (x, x.sum((1, 2, 3)) > 0), replace(small_effort, work=1e-7)  # two blocks
+    rank = partial(ol.suspect_rows, "mlp", data, effort=effort)
+    local, remote = on_both(client, lambda e: rank(executor=e))
+    np.testing.assert_allclose(remote.score, local.score, rtol=1e-4)
 
 
 MODEL_FILE = """

@@ -65,6 +65,20 @@ def test_no_guess_depends_on_its_own_label_or_on_a_later_row(form, model):
     assert guesses() == (pytest.approx(before[0]), before[1])
 
 
+@pytest.mark.slow
+def test_more_effort_certifies_many_rows_from_one_fit_that_never_sees_the_window():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(5200, 2))
+    y = (x[:, 0] > 0) ^ (rng.random(5200) < 0.02)
+    problem = prepared((x, y), test=(x, y))
+    train, window = problem.split.train, slice(4160, None)
+    train.y[window] = train.x[window, 0] < 0  # a fit that saw these would get some right
+    found = certificate(replace(problem, effort=replace(BRIEF, work=1.01)))
+    assert (len(found.rows), len(found.guesses)) == (5200, 1040)
+    assert found.mistakes > 1000
+    assert "fitted on 4,160 of the training rows" in found.applies_to
+
+
 def test_a_module_of_fixed_width_gets_the_narrower_encoding_of_earlier_rows():
     kinds = np.array(["a", "b"] * 40, object)
     kinds[np.random.default_rng(0).permutation(80)[50:56]] = "c"

@@ -21,6 +21,7 @@ from occamlab.gp.regression import real_targets
 
 _SEARCH_ROWS = 2000  # diagonalising more would take many times as long as the fit itself
 _RIDGES = 10 ** np.arange(-13, 1.1, 0.25)  # as shares of the kernel's trace
+LEAST_RIDGE = float(_RIDGES[0])
 _ALL_NOISE = 1e6  # likewise
 _WORST_CONDITION = 1e14
 _INDIFFERENCE = 0.5  # nats: one standard error
@@ -73,7 +74,7 @@ def regression_evidence(kernel: Any, targets: Any) -> RegressionEvidence:
         )
     level, centre = matrix.trace() or 1.0, columns.mean(axis=0)
     values, modes = eigenmodes(matrix / level, rounding=rounding_of(kernel))
-    size, constant = _size(columns - centre), modes.sum(axis=0)
+    size, constant = units(columns - centre), modes.sum(axis=0)
     fits = [_likeliest(values, y, constant) for y in ((columns - centre) / size).T @ modes]
     logs, offsets, variances, ridges = np.transpose(fits)
     method = "exact for a Gaussian process, with its mean, scale and noise fitted"
@@ -120,19 +121,42 @@ def likeliest_ridges(
 
     The evidence is that of `rows`, or of a random sample of them.
     """
-    ridges = _RIDGES * (kernel.trace() or 1.0)
-    if len(rows) < _FEW_ROWS:
-        ridges = ridges[_RIDGES * len(kernel) <= _RIDGE_OF_FEW]
     rows = generator(seed).permutation(rows)[:_SEARCH_ROWS]
     values, modes = eigh(kernel[np.ix_(rows, rows)], driver="evd", check_finite=False)
-    power = (modes.T @ (targets[rows] / _size(targets))) ** 2
+    power = (modes.T @ (targets[rows] / units(targets))) ** 2
+    most = _RIDGE_OF_FEW / len(kernel) if len(rows) < _FEW_ROWS else math.inf
+    return best_ridges(values, np.ones(len(rows)), power, kernel.trace(), shared=shared, most=most)
+
+
+def best_ridges(
+    values: np.ndarray,
+    counts: np.ndarray,
+    power: np.ndarray,
+    trace: float,
+    *,
+    shared: bool,
+    most: float = math.inf,
+) -> np.ndarray:
+    """The same from eigenvalues, how often each occurs, and the columns' squares along each.
+
+    A ridge is at `most` that share of the trace.
+    """
+    ridges = _RIDGES[most >= _RIDGES] * (trace or 1.0)
     variances = values.clip(min=0) + ridges[:, None]
     misfit = np.maximum((1 / variances) @ power, np.finfo(float).tiny)
-    evidence = -(len(rows) * np.log(misfit) + np.log(variances).sum(axis=1, keepdims=True)) / 2
+    evidence = -(counts.sum() * np.log(misfit) + (np.log(variances) @ counts)[:, None]) / 2
     if shared:
         evidence[:] = evidence.sum(axis=1, keepdims=True)
     good = evidence >= evidence.max(axis=0) - _INDIFFERENCE
     return np.where(good, ridges[:, None], 0).max(axis=0)
+
+
+def log_density(
+    misfits: np.ndarray, log_determinants: np.ndarray, rows: int, size: np.ndarray
+) -> float:
+    """ln p(y) at the best s, summed over columns, from yᵀA⁻¹y with y in units of `size`."""
+    each = rows * (np.log(2 * math.pi * misfits / rows) + 1 + 2 * np.log(size)) + log_determinants
+    return -float(each.sum()) / 2
 
 
 class ScaledFit:
@@ -145,6 +169,7 @@ class ScaledFit:
         scale: s.
         noise: The standard deviation of the noise.
         rank: The least rank of K + rI.
+        log_evidence: `log_density`, or None if the matrix is singular or a column is all 0.
     """
 
     def __init__(
@@ -153,19 +178,22 @@ class ScaledFit:
         self._ridges, self.rank = ridges, len(kernel)
         # One matrix is kept, however many ridges there are: the only factor, or else the kernel.
         self._kept = kernel if np.ptp(ridges) else _whitener(kernel, ridges[0])
-        size = _size(targets)
-        weights, (scale, noise) = np.empty(targets.shape), np.empty((2, len(ridges)))
+        size = units(targets)
+        weights, (scale, noise, misfits, logs) = np.empty(targets.shape), np.empty((4, len(ridges)))
         for columns, ridge, whiten in self._factors():
             y = targets[:, columns] / size[columns]
             weights[:, columns] = solved = whiten.solve(y)
+            misfits[columns], logs[columns] = (whiten(y) ** 2).sum(axis=0), whiten.log_determinant
             # s is uncertain, so a prediction has Student's distribution, with this wider variance.
-            variance = (whiten(y) ** 2).sum(axis=0) / max(min(whiten.rank, len(y) - copies) - 2, 1)
+            variance = misfits[columns] / max(min(whiten.rank, len(y) - copies) - 2, 1)
             noise[columns] = ridge * variance
             lost = len(y) - copies - whiten.rank
             if lost > 0:  # what a singular kernel cannot reach is noise
                 noise[columns] += ((y - kernel @ solved - ridge * solved) ** 2).sum(axis=0) / lost
             scale[columns], self.rank = variance, min(self.rank, whiten.rank)
         self.weights = weights * size
+        is_finite = self.rank == len(kernel) and misfits.all()
+        self.log_evidence = log_density(misfits, logs, self.rank, size) if is_finite else None
         self.scale, self.noise = np.sqrt(scale) * size, np.sqrt(noise) * size
 
     def deviation(self, cross: np.ndarray, own: np.ndarray) -> np.ndarray:
@@ -186,7 +214,7 @@ def _whitener(kernel: np.ndarray, ridge: float) -> Whitener:
     return Whitener(kernel, ridge, condition=_WORST_CONDITION) if ridge else Whitener(kernel, 0.0)
 
 
-def _size(targets: np.ndarray) -> np.ndarray:
+def units(targets: np.ndarray) -> np.ndarray:
     """A unit for each column, in which squares neither overflow nor vanish."""
     largest = np.abs(targets).max(axis=0)
     return np.where(largest > 0, largest, 1.0)

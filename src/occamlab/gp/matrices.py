@@ -87,7 +87,8 @@ class Whitener:
     """Applies a W with WᵀW = (K + ridge I)⁻¹.
 
     Where that is singular it is the pseudo-inverse, which is the limit as the ridge goes to 0.
-    `rank` counts the rows of W. `condition` is the most that a Cholesky factor is trusted with.
+    `rank` counts the rows of W, and `log_determinant` is over as many modes. `condition` is the
+    most that a Cholesky factor is trusted with.
     """
 
     def __init__(
@@ -100,10 +101,13 @@ class Whitener:
         self._deviation = np.sqrt(kernel.diagonal() + ridge)
         self._factor = _correlation_factor(kernel, self._deviation, max(1 / condition, rounding))
         self.rank, self.method = len(kernel), "Cholesky factor"
-        if self._factor is None:
+        if self._factor is not None:
+            self.log_determinant = 2 * np.log(self._factor.diagonal() * self._deviation).sum()
+        else:
             values, vectors = eigenmodes(kernel, rounding=rounding)
             self.rank = rank = int(np.count_nonzero(values))
             self._projection = (vectors[:, :rank] / np.sqrt(values[:rank] + ridge)).T
+            self.log_determinant = np.log(values[:rank] + ridge).sum()
             self.method = f"pseudo-inverse of rank {rank:,} of {len(kernel):,}"
 
     def __call__(self, columns: np.ndarray) -> np.ndarray:

@@ -55,8 +55,8 @@ class AffordableKernel:
             return "closed form at infinite width"
         return f"Monte Carlo at the model's own width, over {self.draws:,} draws"
 
-    def points(self, x: np.ndarray) -> np.ndarray:
-        """What `between` takes for these inputs: themselves, or their features."""
+    def points(self, x: np.ndarray, columns: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """What `between` takes for these inputs: themselves, or some `columns` of features."""
         if not self.draws:
             return x
         network = self.settings.network
@@ -71,7 +71,9 @@ class AffordableKernel:
                 return placed.evaluate(network.drawer.draw(generator(seed)), features=has_head)
 
         seeds = child_seeds(self.draws, self.settings.seed)
-        return torch.cat(list(ordered_map(features, seeds, None)), dim=1).double().numpy()
+        return (
+            torch.cat(list(ordered_map(features, seeds, None)), dim=1)[:, columns].double().numpy()
+        )
 
     def between(self, points: np.ndarray, others: np.ndarray | None = None) -> np.ndarray:
         if self.draws:

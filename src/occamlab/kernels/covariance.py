@@ -10,7 +10,7 @@ from occamlab._core.fingerprints import rows_fingerprint
 from occamlab.counts.running.pool import AnyExecutor
 from occamlab.kernels.kernel import MEMORY, Kernel, kernel_inputs
 from occamlab.kernels.monte_carlo import FEATURES_PER_INPUT, MAX_WORK
-from occamlab.kernels.network_kernel import ModelEvidence, NetworkKernel
+from occamlab.kernels.network_kernel import ModelEvidence, NetworkKernel, evidence_inputs
 from occamlab.models import Gaussian
 from occamlab.models.reading.adapting import adapt
 from occamlab.models.reading.network import read
@@ -153,7 +153,7 @@ def model_evidence(
     that of one output, and each of the `classes` has an independent copy. A Monte Carlo kernel is
     doubled until the evidence is stable or `max_work` is spent, and gives it a standard error.
     Except for an MLP, the closed form is used only if it takes under half of `max_work`. The other
-    arguments are as in `nngp`.
+    arguments are as in `nngp`. Past 10,000 rows, use `KernelClassifier`'s Gaussian `log_evidence_`.
 
     >>> found = model_evidence("mlp:depth=1", [[1.0, 0.0], [0.0, 1.0]], [1, 1], init=Gaussian())
     >>> round(found.log_evidence.value, 2), found.kernel_method
@@ -162,6 +162,6 @@ def model_evidence(
     seed, max_work = seed_number(seed), real_number("max_work", max_work, 0)
     device = checked_device(device)
     model, x, _ = adapt(model, x, device=device)
-    network = read(model, kernel_inputs(x)[0], init=init, outputs=1, device=device)
+    network = read(model, evidence_inputs(x), init=init, outputs=1, device=device)
     kernel = NetworkKernel(network, seed=seed, max_work=max_work, executor=executor)
     return kernel.evidence(x, y, classes)

@@ -1,5 +1,7 @@
 """scikit-learn estimators: ridge regression with a network's kernel."""
 
+import copy
+import math
 import warnings
 from typing import Any, Self
 
@@ -11,16 +13,17 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from occamlab._core.arguments import numeric_array, one_of, real_number, seed_number
 from occamlab._core.errors import InputError
-from occamlab.data.copies import copy_groups
-from occamlab.gp.fitting import ScaledFit, likeliest_ridges
-from occamlab.gp.matrices import MAX_INPUTS
-from occamlab.gp.regression import missed_targets
-from occamlab.kernels.covariance import nngp, ntk
-from occamlab.kernels.kernel import Kernel
+from occamlab.counts.budget import memory_bytes
+from occamlab.counts.running.pool import AnyExecutor
+from occamlab.kernels.network_kernel import NetworkKernel
+from occamlab.kernels.ridge.base import RidgeFit
+from occamlab.kernels.ridge.fitting import MAX_ROWS, fit_ridge
+from occamlab.models.reading.adapting import adapt
+from occamlab.models.reading.network import read
+from occamlab.models.running.devices import Device, checked_device
 
-_BATCH = 1000
-_DIAGONAL_BATCH = 100  # a batch's own kernel is computed for its diagonal alone
-_ROWS = {"dtype": np.float64, "accept_sparse": "csr", "allow_nd": True}
+_PREDICTED_VALUES = 10**8  # of a sparse X that are made dense at once
+_ROWS = {"dtype": [np.float64, np.float32], "accept_sparse": "csr", "allow_nd": True}
 
 
 class _KernelRidge(BaseEstimator):
@@ -32,81 +35,71 @@ class _KernelRidge(BaseEstimator):
         init: Any = None,
         ridge: float | None = None,
         seed: int = 0,
+        memory: int | str | None = None,
+        executor: AnyExecutor | None = None,
+        device: Device = "cpu",
     ) -> None:
         self.model = model
         self.kernel = kernel
         self.init = init
         self.ridge = ridge
         self.seed = seed
+        self.memory = memory
+        self.executor = executor
+        self.device = device
 
-    def _matrix(self, x: np.ndarray, x2: np.ndarray | None = None) -> Kernel:
-        compute = nngp if one_of("kernel", self.kernel, ["nngp", "ntk"]) == "nngp" else ntk
-        return compute(self.model, x, x2, init=self.init, seed=self.seed)
-
-    def _fit(self, x: Any, targets: np.ndarray, *, shared: bool) -> ScaledFit:
-        """`targets` has a column for each output. They may have to share one ridge."""
-        if x.shape[0] > MAX_INPUTS:
-            raise InputError(f"X has {x.shape[0]:,} rows, past the limit of {MAX_INPUTS:,}.")
-        ridge = None if self.ridge is None else real_number("ridge", self.ridge, 0)
-        x = numeric_array("X", x)
-        kernel = self._matrix(x)
-        sampled, matrix = kernel.stderr is not None, kernel.matrix
-        if sampled and len(x) > MAX_INPUTS - _BATCH:
-            raise InputError(
-                f"A Monte Carlo kernel takes at most {MAX_INPUTS - _BATCH:,} training inputs, "
-                f"not {len(x):,}: the test inputs must be sampled with them."
-            )
-        # A row that was recorded twice would pass for proof that there is no noise.
-        first = copy_groups(x)
-        copied = (first != np.arange(len(x))) & (targets == targets[first]).all(axis=1)
-        self._copies, level = int(copied.sum()), float(matrix.diagonal().mean())
-        if ridge is None:
-            # The targets' mean is taken off, and a constant in the kernel stands for its error.
-            self._offset, self._constant = targets.mean(axis=0), level
-            targets, matrix = targets - self._offset, matrix + level
-            rows, seed = np.flatnonzero(~copied), seed_number(self.seed)
-            ridges = likeliest_ridges(matrix, targets, rows, shared=shared, seed=seed)
-        else:
-            self._offset, self._constant = np.zeros(targets.shape[1]), 0.0
-            ridges = np.full(targets.shape[1], ridge * level)
-        fit = ScaledFit(matrix, targets, ridges, self._copies)
-        if ridge == 0 and (missed := missed_targets(matrix @ fit.weights, targets, fit.rank)):
-            warnings.warn(f"{missed} Leave ridge unset.", RuntimeWarning, stacklevel=3)
-        self._x, self._targets, self._ridges = x, targets, ridges
-        self._solved = None if sampled else fit
-        self.method_ = kernel.method
-        self.noise_variance_ = (
-            ridges if len(ridges) > 1 and ridge is None and not shared else ridges[0]
+    def _read(self, x: Any, fitted: np.ndarray | None = None) -> tuple[NetworkKernel, np.ndarray]:
+        """The kernel, as read on the rows that were `fitted`, and x as it takes them."""
+        is_tangent = one_of("kernel", self.kernel, ["nngp", "ntk"]) == "ntk"
+        seed, device = seed_number(self.seed), checked_device(self.device)
+        model, x, _ = adapt(self.model, numeric_array("X", x), device=device)
+        kernel = NetworkKernel(
+            read(model, x if fitted is None else fitted, init=self.init, device=device),
+            parameterization="ntk" if is_tangent else None,
+            seed=seed,
+            exact_work=math.inf,
+            executor=self.executor,
         )
+        return kernel, x
+
+    def _fit(self, x: Any, targets: np.ndarray, *, shared: bool) -> RidgeFit:
+        """`targets` has a column for each output. They may have to share one ridge."""
+        if x.shape[0] > MAX_ROWS:
+            raise InputError(f"X has {x.shape[0]:,} rows, past the limit of {MAX_ROWS:,}.")
+        ridge = None if self.ridge is None else real_number("ridge", self.ridge, 0)
+        memory = None if self.memory is None else memory_bytes(self.memory)
+        fit = fit_ridge(*self._read(x), targets, ridge=ridge, shared=shared, memory=memory)
+        if fit.warning:
+            warnings.warn(fit.warning, RuntimeWarning, stacklevel=3)
+        self._solved, self._shape = fit, x.shape[1:]
+        self.method_, self.residual_, self.log_evidence_ = (
+            fit.method,
+            fit.residual,
+            fit.log_evidence,
+        )
+        is_each = len(fit.ridges) > 1 and ridge is None and not shared
+        self.noise_variance_ = fit.ridges if is_each else fit.ridges[0]
         return fit
 
     def _predict(self, x: Any, spread: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """The posterior mean, and its deviation if `spread`, or else nothing."""
         check_is_fitted(self)
-        x = validate_data(self, x, reset=False, **_ROWS)
-        if x.shape[1:] != self._x.shape[1:]:
-            raise InputError(f"An input has shape {x.shape[1:]}, but {self._x.shape[1:]} in fit.")
-        batches = (numeric_array("X", x[rows]) for rows in gen_batches(x.shape[0], _BATCH))
-        means, deviations = zip(*(self._batch(each, spread) for each in batches), strict=True)
+        x, fit = validate_data(self, x, reset=False, **_ROWS), self._solved
+        if x.shape[1:] != self._shape:
+            raise InputError(f"An input has shape {x.shape[1:]}, but {self._shape} in fit.")
+        batches = gen_batches(x.shape[0], max(1, _PREDICTED_VALUES // math.prod(self._shape)))
+        found = (fit.predict(*self._read(x[rows], fit.x), spread) for rows in batches)
+        means, deviations = zip(*found, strict=True)
         return np.concatenate(means), np.concatenate(deviations)
 
-    def _batch(self, x: np.ndarray, spread: bool) -> tuple[np.ndarray, np.ndarray]:
-        m, fit = len(self._x), self._solved
-        if fit is None:
-            # The inverse magnifies any difference between the draws behind K(X, X) and K(X, x),
-            # so both come from the same networks.
-            joint = self._matrix(np.concatenate([self._x, x])).matrix + self._constant
-            fit = ScaledFit(joint[:m, :m], self._targets, self._ridges, self._copies)
-            cross, own = joint[:m, m:], joint.diagonal()[m:]
-        else:
-            cross = self._matrix(self._x, x).matrix + self._constant
-            own = self._diagonal(x) + self._constant if spread else np.zeros(0)
-        mean = cross.T @ fit.weights + self._offset
-        return mean, fit.deviation(cross, own) if spread else np.zeros(0)
+    def __getstate__(self) -> dict[str, Any]:
+        """An executor cannot be pickled, so a stored estimator uses threads."""
+        return super().__getstate__() | {"executor": None}
 
-    def _diagonal(self, x: np.ndarray) -> np.ndarray:
-        parts = gen_batches(len(x), _DIAGONAL_BATCH)
-        return np.concatenate([self._matrix(x[rows]).matrix.diagonal() for rows in parts])
+    def __sklearn_clone__(self) -> Self:
+        """Nor can it be copied, so the clones in a search share it."""
+        twin = BaseEstimator.__sklearn_clone__(copy.copy(self))
+        return twin.set_params(executor=self.executor)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -123,6 +116,9 @@ class KernelRegressor(MultiOutputMixin, RegressorMixin, _KernelRidge):
     Each column of y is taken to have covariance s²(K + rI). Its scale s is fitted by the evidence,
     and by default so are r and a constant offset. So y may be in any unit.
 
+    Up to 10,000 rows the fit is exact. More are fitted by conjugate gradients, or for a Monte Carlo
+    kernel by regression on 4,096 features.
+
     Args:
         model: An `nn.Module`, a function that builds one, or a name such as "mlp:depth=2".
         kernel: "nngp" or "ntk".
@@ -130,9 +126,15 @@ class KernelRegressor(MultiOutputMixin, RegressorMixin, _KernelRidge):
         ridge: r, as a share of the mean of K(x, x) over the training inputs. If it is given, no
             offset is fitted.
         seed: Fixes the draws of a Monte Carlo kernel, and the 2,000 rows that choose r.
+        memory: A budget such as "2GB" for the kernel and its factors. What does not fit is computed
+            again at each step. By default it is 5 GB, or half of a smaller machine's memory.
+        executor: Computes the kernel, with the same result; by default, a thread on each core.
+        device: Runs Monte Carlo draws, and holds and multiplies a closed form of many rows.
 
     Attributes:
-        method_: How the kernel was obtained.
+        method_: How the kernel was obtained, and how the fit was solved if not exactly.
+        residual_: |y - (K + rI) weights| / |y|, for the worst column.
+        log_evidence_: An `Estimate` of ln p(y), summed over the columns, or None if it is infinite.
         noise_variance_: r, in the kernel's units; one for each column of y where it is fitted.
         scale_: s, for each column.
         noise_std_: The standard deviation of the noise, in the units of y, for each column.
@@ -143,7 +145,7 @@ class KernelRegressor(MultiOutputMixin, RegressorMixin, _KernelRidge):
     """
 
     def fit(self, X: Any, y: Any) -> Self:
-        """X has at most 10,000 rows, each of the shape that the model takes."""
+        """Each row of X has the shape that the model takes."""
         X, y = validate_data(self, X, y, copy=True, multi_output=True, y_numeric=True, **_ROWS)
         y = numeric_array("y", y).astype(np.float64)
         fit = self._fit(X, y.reshape(len(y), -1), shared=False)
@@ -169,7 +171,7 @@ class KernelClassifier(ClassifierMixin, _KernelRidge):
 
     See Lee et al., *Deep neural networks as Gaussian processes* (arXiv:1711.00165). The outputs
     are scores and no probabilities. The arguments are the regressor's, and all classes share one
-    ridge. It has `method_`, `noise_variance_` and `classes_`.
+    ridge. It has `method_`, `residual_`, `log_evidence_`, `noise_variance_` and `classes_`.
 
     >>> x = [[0, 0], [0, 1], [1, 0], [1, 1]]
     >>> KernelClassifier().fit(x, ["even", "odd", "odd", "even"]).predict([[0.9, 0.1]]).tolist()
@@ -177,7 +179,7 @@ class KernelClassifier(ClassifierMixin, _KernelRidge):
     """
 
     def fit(self, X: Any, y: Any) -> Self:
-        """X has at most 10,000 rows, each of the shape that the model takes."""
+        """Each row of X has the shape that the model takes."""
         X, y = validate_data(self, X, y, copy=True, **_ROWS)
         check_classification_targets(y)
         classes, labels = np.unique(y, return_inverse=True)

@@ -15,6 +15,7 @@ from occamlab.bounds import pac_bayes
 from occamlab.counts.replicates import jackknife_stderr
 from occamlab.gp.evidence import Evidence, evidence
 from occamlab.gp.fitting import regression_evidence
+from occamlab.gp.matrices import MAX_INPUTS
 from occamlab.gp.regression import real_targets
 from occamlab.gp.signs import class_labels
 from occamlab.kernels.kernel import Kernel, kernel_inputs
@@ -24,6 +25,7 @@ from occamlab.kernels.rules.tracing import trace
 from occamlab.kernels.tiling import Recursion
 from occamlab.models.drawing.laws import DenseLayer
 from occamlab.models.reading.inspection import ONE_SIDED
+from occamlab.models.reading.probing import input_array
 
 # How far the bound may move, both in the last doubling and over two standard errors.
 BOUND_TOLERANCE = 0.005
@@ -88,7 +90,7 @@ class NetworkKernel(KernelSettings):
 
     def evidence(self, x: Any, y: Any, classes: int | None = None) -> ModelEvidence:
         """Of class indices under the NNGP kernel. A sampled one is doubled until it is stable."""
-        x, _ = kernel_inputs(x)
+        x = evidence_inputs(x)
         labels, _ = class_labels(y, len(x), classes)
         if self.network.runner.one_sided:
             raise InputError(f"The bound needs an output with mean 0. {ONE_SIDED}")
@@ -182,6 +184,17 @@ class NetworkKernel(KernelSettings):
         diagnostics = stable, fit.converged, fit.noise, fit.conflicts, tuple(history)
         method = _explained(sampler.method(done), reason)
         return ModelEvidence(estimate, method, features, *diagnostics)
+
+
+def evidence_inputs(x: Any) -> np.ndarray:
+    """Expectation propagation factorises the whole matrix at every sweep."""
+    if len(x := input_array(x)) > MAX_INPUTS:
+        raise InputError(
+            f"x has {len(x):,} inputs, past the limit of {MAX_INPUTS:,} for the probability of "
+            "labels. The Gaussian evidence takes more: "
+            "KernelClassifier(model).fit(x, y).log_evidence_."
+        )
+    return x
 
 
 def distinct_rows(x: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -21,6 +21,7 @@ Array = np.ndarray
 Summary = tuple[Array, Any]
 ABSENT = 0.0, 0.0  # the weight or the bias of a `Dense` that has none
 _WORK_PER_PASS = 25.0  # one pass over an entry, in multiply-adds of a matrix product
+_MANY_CHANNELS = 64
 
 
 class Moments(NamedTuple):
@@ -92,6 +93,10 @@ class Input(Node):
         values = self._arrange(x).contiguous()
         return values.mean(dim=2).numpy(), values
 
+    def rounded(self, values: torch.Tensor) -> torch.Tensor:
+        """What `summarize` kept, in float32 where that saves time."""
+        return values.float() if values.shape[2] >= _MANY_CHANNELS else values
+
     def apply(self, tile: Tile, *given: Moments) -> Moments:
         rows, columns = tile.left, tile.right
         channels = rows.shape[2]
@@ -99,10 +104,10 @@ class Input(Node):
             k = tile.product(rows.numpy()[:, :, 0], columns.numpy()[:, :, 0])
         else:
             if tile.pairs:
-                k = (rows.flatten(0, 1) @ columns.flatten(0, 1).T).numpy()
+                k = (rows.flatten(0, 1) @ columns.flatten(0, 1).T).double().numpy()
                 k = k.reshape(*rows.shape[:2], *columns.shape[:2])
             else:
-                k = (rows @ columns.mT).numpy()
+                k = (rows @ columns.mT).double().numpy()
             k /= channels
         return Moments(k, np.zeros(k.shape) if tile.tangent else None)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
 from itertools import islice, product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from occamlab.counts.running.progress import progress
 from occamlab.kernels.expectations import OVERFLOW
 from occamlab.kernels.hermite import HermiteSeries
 from occamlab.kernels.kernel import Kernel
-from occamlab.kernels.nodes import Moments, Node, Pool, Tile
+from occamlab.kernels.nodes import Input, Moments, Node, Pool, Tile
 from occamlab.models.running.threads import single_threaded
 
 Array = np.ndarray
@@ -27,12 +27,20 @@ _SHORTEST_ROW = 16  # for the vector loops
 _TEMPORARIES = 4  # arrays that one node may hold beside its inputs
 _STATED_ERROR, _WARNED_ERROR = 1e-7, 1e-4
 _TASK_WORK, _TASK_ENTRIES = 5e9, 2**20  # a few tenths of a second, or a reply of 8 MB
+_KEPT_SIDE = 64  # with smaller tiles, summaries are large and cheap to compute again
+
+
+class Prepared(NamedTuple):
+    """Some inputs in `pieces`, each a tile's side long, as themselves or as their summaries."""
+
+    pieces: list[Any]
+    variances: Array
 
 
 class Recursion:
     """The nodes that lead to `output`, in order, and which of them keep pairs of positions.
 
-    It is to be run once, on this many `inputs`.
+    It is to be run on this many `inputs`.
     """
 
     def __init__(self, output: Node, inputs: int, notes: set[str], *, tangent: bool) -> None:
@@ -52,8 +60,10 @@ class Recursion:
                 self._last_reader.setdefault(source, node)
         sizes = {n: n.positions ** (1 + (n in self._reads_pairs)) for n in self.nodes}
         self._entries = max(sizes.values())
-        self._work = (1 + tangent) * sum(node.work * size for node, size in sizes.items())
-        self.work = self._work * inputs * (inputs + 1) / 2  # in multiply-adds of a matrix product
+        self.pair_work = (1 + tangent) * sum(node.work * size for node, size in sizes.items())
+        self.work = (
+            self.pair_work * inputs * (inputs + 1) / 2
+        )  # in a matrix product's multiply-adds
         held = most = 0
         for node in self.nodes:
             held += sizes[node]
@@ -64,7 +74,11 @@ class Recursion:
     def kernel(
         self, x: Array, x2: Array | None, memory: int, executor: AnyExecutor | None
     ) -> Kernel:
-        matrix, notes = self._matrix(x, x2, memory, executor), set(self._notes)
+        return Kernel(self._matrix(x, x2, memory, executor), self.method())
+
+    def method(self) -> str:
+        """For the tiles so far. It warns if they were inaccurate."""
+        notes = set(self._notes)
         if (error := max(self._errors)) > _STATED_ERROR:
             notes.add(f"activations by quadrature, each to {error:.0e} of the variance or better")
         elif self._series:
@@ -73,9 +87,49 @@ class Recursion:
             warnings.warn(
                 "An activation is sharp at this scale and some inputs are nearly parallel, so its "
                 f"expectation may be off by {error:.0e} of the variance for those pairs.",
-                stacklevel=5,
+                stacklevel=6,
             )
-        return Kernel(matrix, "; ".join(["closed form at infinite width", *sorted(notes)]))
+        return "; ".join(["closed form at infinite width", *sorted(notes)])
+
+    def prepared(self, x: Array, memory: int) -> Prepared:
+        """Distinct inputs, ready to meet many others in `between`."""
+        side = self._side(memory)
+        pieces = np.array_split(np.asarray(x, np.float64), math.ceil(len(x) / side))
+        found = [(tile.diagonal().copy(), known) for tile, known in map(self._summarize, pieces)]
+        if not np.isfinite(variances := np.concatenate([own for own, _ in found])).all():
+            raise InputError(OVERFLOW)
+        return Prepared([known for _, known in found] if side >= _KEPT_SIDE else pieces, variances)
+
+    def rounded(self, rows: Prepared) -> Prepared:
+        """With the products of long inputs in float32. Both sides of `between` must be alike."""
+        if not isinstance(rows.pieces[0], list):
+            return rows
+        pieces = [
+            [
+                node.rounded(kept) if isinstance(node, Input) else kept
+                for node, kept in zip(self.nodes, known, strict=True)
+            ]
+            for known in rows.pieces
+        ]
+        return Prepared(pieces, rows.variances)
+
+    def between(self, left: Prepared, right: Prepared) -> Array:
+        rows, columns = (
+            [each if isinstance(each, list) else self._summarize(each)[1] for each in side.pieces]
+            for side in (left, right)
+        )
+        return np.block([[self._tile(row, column) for column in columns] for row in rows])
+
+    def _side(self, memory: int) -> int:
+        side = max(math.isqrt(_CACHED_ENTRIES // self._entries), 1)
+        if not self._reads_pairs:
+            side = max(side, _SHORTEST_ROW)
+        return max(1, min(side, math.isqrt(memory // self.bytes_per_pair)))
+
+    def _summarize(self, x: Array) -> tuple[Array, list[Any]]:
+        """A block's tile with itself, and its summaries."""
+        known: list[Any] = []
+        return self._tile(known, known, x), known
 
     def _matrix(
         self, x: Array, x2: Array | None, memory: int, executor: AnyExecutor | None
@@ -86,10 +140,7 @@ class Recursion:
         distinct = list(map(_distinct, lists, ids))
         rows, row_ids, row_copies = distinct[0]
         columns, column_ids, column_copies = distinct[-1]
-        side = max(math.isqrt(_CACHED_ENTRIES // self._entries), 1)
-        if not self._reads_pairs:
-            side = max(side, _SHORTEST_ROW)
-        side = max(1, min(side, math.isqrt(memory // self.bytes_per_pair)))
+        side = self._side(memory)
         workers = min(available_cores(), max(1, memory // (self.bytes_per_pair * side**2)))
         cramped = executor is None and workers < available_cores()
         with ThreadPoolExecutor(workers) if cramped else nullcontext(executor) as pool:
@@ -118,8 +169,7 @@ class Recursion:
             return slice(i * side, (i + 1) * side)
 
         def summarize(i: int) -> tuple[Array, list[Any]]:
-            known: list[Any] = []
-            return self._tile(known, known, blocks[i]), known
+            return self._summarize(blocks[i])
 
         def fill(pair: tuple[int, int]) -> Array:
             return self._tile(summaries[pair[0]], summaries[first_column + pair[1]])
@@ -150,7 +200,7 @@ class Recursion:
         executor: AnyExecutor | None,
     ) -> Iterator[tuple[Any, Any]]:
         """Each place with its result. Other processes take several small tiles as one task."""
-        entries = min(_TASK_ENTRIES, _TASK_WORK / self._work)
+        entries = min(_TASK_ENTRIES, _TASK_WORK / self.pair_work)
         size = 1 if shares_memory(executor) else max(1, int(entries / side**2))
 
         def task(some: list[Any]) -> tuple[list[tuple[Any, Any]], float]:

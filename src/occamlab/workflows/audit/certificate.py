@@ -4,6 +4,7 @@ It is a theorem only if nothing that a prediction uses depends on that row or on
 that is fitted (the encoding, BatchNorm, the centring and the noise) is fitted before the window.
 """
 
+import math
 import warnings
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,6 +18,7 @@ from occamlab.data.copies import copy_groups
 from occamlab.data.examples import Arrays, Split
 from occamlab.data.tabular import comparable
 from occamlab.gp.sequential import SequentialFit
+from occamlab.kernels.ridge.fitting import fit_ridge
 from occamlab.report.section import Finding, Section, Summary, Table
 from occamlab.workflows.bounding import DELTA
 from occamlab.workflows.kernel_fit import (
@@ -31,6 +33,9 @@ from occamlab.workflows.problem import Problem
 
 _TITLE = "Certificate"
 _FEWEST_EARLY_ROWS = 4
+# On many rows the window is this share, and all of it is predicted from one fit of the others.
+_WINDOW_OF_MANY, _MANY_TIMES = 0.2, 2
+_MANY_WORK, _SOLVING_WORK = 1.25e12, 2500  # multiply-adds for a unit of effort; for a pair of rows
 _TOO_FEW = "There are too few distinct training rows."
 _INDEPENDENT = "The rows are independent draws from one distribution."
 _COPIED = (
@@ -41,7 +46,10 @@ _COPIED = (
 
 @dataclass(frozen=True)
 class Certificate:
-    """`guesses` are those for the last of the training `rows`, each from the ones before it."""
+    """`guesses` are those for the last of the training `rows`, each from the ones before it.
+
+    If `is_one_fit`, each is from the rows before the first of them.
+    """
 
     rows: np.ndarray
     guesses: np.ndarray
@@ -50,13 +58,16 @@ class Certificate:
     error: float
     delta: float
     assumes: str
+    is_one_fit: bool
 
     @property
     def applies_to(self) -> str:
         first, last = len(self.rows) - len(self.guesses), len(self.rows) - 1
+        drawn = f"a number of training rows drawn at random from {first:,} to {last:,}"
+        rows = f"{first:,} of the training rows" if self.is_one_fit else drawn
         return (
-            "kernel regression with the model's NNGP kernel, fitted on a number of training rows "
-            f"drawn at random from {first:,} to {last:,}; not the trained network"
+            f"kernel regression with the model's NNGP kernel, fitted on {rows}; not the trained "
+            "network"
         )
 
     @property
@@ -80,7 +91,7 @@ def section(problem: Problem) -> Section:
     )
     facts = [
         ("Error, at most", error),
-        ("Mistakes", f"{found.mistakes:,} of {len(found.guesses):,}, each from the rows before it"),
+        ("Mistakes", f"{found.mistakes:,} of {len(found.guesses):,}, each from earlier rows"),
         ("It assumes", found.assumes),
     ]
     counts = np.bincount(problem.split.train.y)
@@ -96,21 +107,56 @@ def certificate(problem: Problem, delta: float = DELTA) -> Certificate | str:
     train = problem.split.train
     try:
         _require_independence(problem)
-        rows, assumes = _distinct_rows(problem)
-        early = len(rows) // 2
-        if early < _FEWEST_EARLY_ROWS:
-            raise InputError(_TOO_FEW)
-        rows, raw, x, start = _kernel_on(problem, rows, early)
-        count = np.count_nonzero(rows < _first_moved_row(problem))
-        if count <= start:
-            raise InputError("Some classes have so few rows that the split had to choose them.")
-        rows, raw = rows[:count], raw[:count, :count]
-        guesses, noise = _guesses(problem, raw, x, train.y[rows], start)
+        rows, assumes = _distinct_rows(problem, max(_many_rows(problem), few := most_rows(problem)))
+        if is_one_fit := len(rows) >= _MANY_TIMES * few:
+            rows, guesses, noise = _from_one_fit(problem, rows)
+        else:
+            rows, guesses, noise = _from_each_prefix(problem, rows[rows < few])
     except InputError as error:
         return str(error)
-    mistakes = int(np.sum(guesses != train.y[rows[start:]]))
+    mistakes = int(np.sum(guesses != train.y[rows[-len(guesses) :]]))
     bound = prequential(mistakes, len(guesses), delta=delta)
-    return Certificate(rows, guesses, noise, mistakes, bound, delta, assumes)
+    return Certificate(rows, guesses, noise, mistakes, bound, delta, assumes, is_one_fit)
+
+
+def _many_rows(problem: Problem) -> int:
+    """How many rows one fit can afford, past the standard effort and for a closed form."""
+    train, work = problem.split.train, problem.effort.work
+    if work <= 1 or len(train) < _MANY_TIMES * most_rows(problem):
+        return 0
+    recursion = replace(problem.kernel, exact_work=math.inf).closed_form(train.x, len(train))
+    if isinstance(recursion, str):
+        return 0
+    pairs = _MANY_WORK * work / (recursion.pair_work + _SOLVING_WORK)
+    return min(len(train), int(math.sqrt(2 * pairs)))
+
+
+def _from_each_prefix(problem: Problem, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """The rows that were used, the guesses for the last of them, and the noise."""
+    if (early := len(rows) // 2) < _FEWEST_EARLY_ROWS:
+        raise InputError(_TOO_FEW)
+    rows, raw, x, start = _kernel_on(problem, rows, early)
+    count = _unmoved(problem, rows, start)
+    y = problem.split.train.y[rows[:count]]
+    return rows[:count], *_guesses(problem, raw[:count, :count], x, y, start)
+
+
+def _from_one_fit(problem: Problem, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    train, start = problem.split.train, round(len(rows) * (1 - _WINDOW_OF_MANY))
+    rows = rows[: _unmoved(problem, rows, start)]
+    with warnings.catch_warnings(action="ignore"):  # the first reading gave them
+        blind = _read_again(problem, train.select(rows[:start]), train.select(rows[start:]))
+    (early, later), kernel = blind.split, replace(blind.kernel, exact_work=math.inf)
+    classes = np.unique(early.y)
+    fit = fit_ridge(kernel, early.x, 1.0 * (early.y[:, None] == classes), shared=True)
+    return rows, classes[fit.predict(kernel, later.x)[0].argmax(1)], float(fit.ridges[0])
+
+
+def _unmoved(problem: Problem, rows: np.ndarray, start: int) -> int:
+    """How many of the rows come before any that the split moved. The window must have some."""
+    if (count := int(np.count_nonzero(rows < _first_moved_row(problem)))) <= start:
+        raise InputError("Some classes have so few rows that the split had to choose them.")
+    return count
 
 
 def _require_independence(problem: Problem) -> None:
@@ -130,12 +176,12 @@ def _require_independence(problem: Problem) -> None:
         raise InputError("The model's output for a row depends on other rows of its batch.")
 
 
-def _distinct_rows(problem: Problem) -> tuple[np.ndarray, str]:
+def _distinct_rows(problem: Problem, count: int) -> tuple[np.ndarray, str]:
     """The first training rows, less any copies, and what must then be assumed.
 
     A split that kept copies on one side has left the training rows no sample of all rows.
     """
-    train, rows = problem.split.train, np.arange(most_rows(problem))
+    train, rows = problem.split.train, np.arange(count)
     inputs = comparable(train.select(rows))
     is_parted = any("Copies were kept on one side" in note for note in train.notes)
     if is_parted or (copy_groups(inputs) != rows).any():

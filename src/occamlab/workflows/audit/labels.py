@@ -110,7 +110,7 @@ def _examined(problem: Problem) -> Doubts | str:
         return f"It takes {_FEWEST_ROWS} training rows."
     known = fit if isinstance(fit, KernelFit) else None
     rows = known.rows if known else most_rows(problem)
-    blocks = int(_BLOCKS * math.sqrt(problem.effort.work))
+    blocks = int(_BLOCKS * problem.effort.work)
     if known and rows < len(train) and blocks > 1 and problem.kernel.cheap:
         rows, known = blocks * rows, None
     try:

@@ -11,6 +11,7 @@ from scipy.special import expit
 from occamlab._core.arguments import seed_number, whole_number
 from occamlab._core.errors import InputError
 from occamlab._core.seeds import generator
+from occamlab.counts.running.pool import AnyExecutor
 from occamlab.data import load
 from occamlab.data.examples import Arrays, Split
 from occamlab.data.folders import read_whole
@@ -73,6 +74,7 @@ def suspect_rows(
     effort: Effort | str = "standard",
     seed: int = 0,
     image_size: int | None = None,
+    executor: AnyExecutor | None = None,
     device: Device = "cpu",
 ) -> pd.DataFrame:
     """Rank every row by the chance that its label is wrong. No network is trained.
@@ -87,6 +89,7 @@ def suspect_rows(
         effort: "quick", "standard" or "thorough": the size of the kernel's blocks, and its draws.
         seed: Fixes the blocks, folds and draws.
         image_size: The side to which a folder's images are resized (64).
+        executor: Runs the kernel's blocks, such as a Dask client.
         device: Where a sampled kernel's networks are run, such as "cuda".
 
     Returns:
@@ -109,14 +112,19 @@ def suspect_rows(
     options: dict[str, Any] = {"init": init, "seed": seed, "device": device, "effort": effort}
     problem = Problem.prepare(model, Split(rows, rows.select(slice(1))), **options)
     _ = problem.kernel  # which refuses a model that does not suit the data
-    return doubts(problem, problem.split.train).table()
+    return doubts(problem, problem.split.train, executor=executor).table()
 
 
-def doubts(problem: Problem, rows: Arrays, known: KernelFit | None = None) -> Doubts:
+def doubts(
+    problem: Problem,
+    rows: Arrays,
+    known: KernelFit | None = None,
+    executor: AnyExecutor | None = None,
+) -> Doubts:
     """`known` is as for `opinions`."""
     if rows.targets:
-        return _of_numbers(problem, rows, known)
-    scores = _stacked(opinions(problem, rows, problem.task, known))
+        return _of_numbers(problem, rows, known, executor)
+    scores = _stacked(opinions(problem, rows, problem.task, known, executor))
     scores -= scores.mean(1, keepdims=True)
     scores -= scores.mean(0)  # which the classes' shifts make up for, and the search is quicker
     spreads = scores.std((0, 1))
@@ -124,14 +132,17 @@ def doubts(problem: Problem, rows: Arrays, known: KernelFit | None = None) -> Do
     return Doubts(rows, [judgement], judgement.scores.argmax(1))
 
 
-def _of_numbers(problem: Problem, rows: Arrays, known: KernelFit | None) -> Doubts:
+def _of_numbers(
+    problem: Problem, rows: Arrays, known: KernelFit | None, executor: AnyExecutor | None
+) -> Doubts:
     """Far targets are first drawn in, so that one slip of a unit does not spoil every fit."""
     y = rows.y.reshape(len(rows), -1)
     low, centre, high = np.quantile(y, [0.15, 0.5, 0.85], axis=0)
     unit = np.where(high > low, high - low, Regression.fit(rows.targets, y).spread)
     tamed = replace(rows, y=np.arcsinh((y - centre) / unit).reshape(rows.y.shape))
     task = Regression.fit(rows.targets, tamed.y)
-    scores, labels = _stacked(opinions(problem, tamed, task, known)), task.standard_scores(tamed.y)
+    scores = _stacked(opinions(problem, tamed, task, known, executor))
+    labels = task.standard_scores(tamed.y)
     judgements = [Numbers(scores[:, i], labels[:, i]).judge() for i in range(task.outputs)]
     found = task.predictions(np.column_stack([each.scores for each in judgements]))
     return Doubts(rows, judgements, np.sinh(found) * unit + centre)

@@ -5,16 +5,19 @@ weak: trees for a table's thresholds and idle columns, and weights for a text's 
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 from scipy.special import log_softmax
 
 from occamlab._core.errors import InputError
+from occamlab.counts.running.pool import AnyExecutor, ordered_map
 from occamlab.counts.running.progress import progress
 from occamlab.data.examples import Arrays, Tag
 from occamlab.data.tasks import Regression, Task
+from occamlab.gp.neighborhoods import neighborhoods
 from occamlab.gp.sequential import SequentialFit
 from occamlab.training.folds import deal_folds
 from occamlab.training.linear import LinearModel, best_penalty
@@ -33,11 +36,14 @@ _TABLE_COLUMNS, _DIFFERING_COPIES = 300, 0.05
 _SHARE_FOR_TEXTS = 0.25  # of the kernel's work, as it adds little to the words' weights
 _TREES, _TREE_ROWS, _LEAF_ROWS = 60, 10_000, 3
 _FOLDS, _PENALTY_ROWS, _LINEAR_WEIGHTS = 5, 3000, 500_000
-_DIRECTION_ROWS, _POWER_STEPS = 500, 8
 
 
 def opinions(
-    problem: Problem, rows: Arrays, task: Task, known: KernelFit | None = None
+    problem: Problem,
+    rows: Arrays,
+    task: Task,
+    known: KernelFit | None,
+    executor: AnyExecutor | None,
 ) -> list[np.ndarray]:
     """Scores of shape (rows, outputs) from each learner. `rows` are in random order.
 
@@ -46,10 +52,20 @@ def opinions(
     targets, groups, found = regressed(task, rows.y), _groups(rows), []
 
     def by_blocks(matrix: Callable[[np.ndarray], np.ndarray], size: int) -> np.ndarray:
-        scores = np.empty(targets.shape, np.float32)
+        scores, everyone = np.empty(targets.shape, np.float32), np.arange(len(rows))
+        count = math.ceil(len(rows) / size)
+        blocks = (
+            np.array_split(everyone, count)
+            if rows.indexed
+            else list(neighborhoods(rows.x, everyone, count))
+        )
+        tasks = ((rows.x[block], targets[block], groups[block]) for block in blocks)
+        # Here one block at a time has all the cores, which takes less memory.
+        mapped = map if executor is None else partial(ordered_map, executor=executor)
+        results = mapped(lambda task: _left_out(matrix, *task), tasks)
         with progress("Labels (rows)", len(rows)) as advance:
-            for block in _blocks(rows, np.arange(len(rows)), math.ceil(len(rows) / size)):
-                scores[block] = _left_out(matrix, rows.x[block], targets[block], groups[block])
+            for block, left_out in zip(blocks, results, strict=True):
+                scores[block] = left_out
                 advance(len(block))
         return scores
 
@@ -100,27 +116,6 @@ def _left_out(
     centring = Centring.of(raw := matrix(x), len(x))
     noise = likeliest_noise(raw, centring, x, targets)
     return SequentialFit(centring(raw, raw), targets, noise, groups).left_out()
-
-
-def _blocks(rows: Arrays, among: np.ndarray, count: int) -> Iterator[np.ndarray]:
-    """Cuts across the widest direction keep neighbours together, which teach a kernel most."""
-    if count == 1:
-        yield among
-        return
-    places = among
-    if not rows.indexed:
-        flat = rows.x.reshape(len(rows), -1)
-        sample = flat[among[:_DIRECTION_ROWS]].astype(np.float64)
-        direction = (sample := sample - sample.mean(0))[0]
-        for _ in range(_POWER_STEPS):
-            direction = sample.T @ (sample @ direction)
-            direction /= np.linalg.norm(direction) or 1.0
-        pieces = np.array_split(among, count)
-        places = np.concatenate([flat[some] @ direction.astype(flat.dtype) for some in pieces])
-    order, half = among[np.argsort(places, kind="stable")], count // 2
-    cut = len(among) * half // count
-    yield from _blocks(rows, np.sort(order[:cut]), half)
-    yield from _blocks(rows, np.sort(order[cut:]), count - half)
 
 
 def _nearness(x: np.ndarray) -> np.ndarray:
