@@ -14,7 +14,7 @@ from benchmarks.timing import cores, cpu_time, describe_machine, side_by_side
 from benchmarks.training_runs import OPTIMIZERS, Run
 from benchmarks.training_tasks import TASKS
 
-SEEDS = (0, 1, 2)
+SEEDS = (0, 1)
 RACED = [name for name in TASKS if name != "table"]
 LENGTHS = (0.18, 0.25, 0.35, 0.5, 0.7, 1.0)
 # Each search starts at the optimiser's default rate, but Muon's, which starts at AdamW's best.

@@ -67,7 +67,7 @@ def test_everything_on_the_simulated_device():
     here = Path(__file__).parent
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
     done = subprocess.run(
-        [*command, here / "test_on_device.py"],
+        [*command, *sorted(here.glob("test_*on_device.py"))],
         env={**os.environ, "OCCAMLAB_TEST_DEVICE": "simulated"},
         cwd=here.parents[1],
         capture_output=True,

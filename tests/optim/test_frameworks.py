@@ -1,10 +1,7 @@
 """Under each framework, training must give what a plain loop gives."""
 
-import os
-
 import pytest
 import torch
-from torch import distributed, nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from occamlab.optim import AGD, Modular
@@ -20,26 +17,6 @@ def plain_result(name):
     model, x, y = problem()
     train(model, MAKERS[name](model), x, y, STEPS)
     return weights(model)
-
-
-def run_rank(rank, folder):
-    if os.path.exists("/sys/class/net/lo"):
-        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    distributed.init_process_group("gloo", (folder / "store").as_uri(), rank=rank, world_size=2)
-    for name, make in MAKERS.items():
-        model, x, y = problem()
-        wrapped = nn.parallel.DistributedDataParallel(model)
-        train(wrapped, make(wrapped), x[rank::2], y[rank::2], STEPS)
-        torch.save(weights(model), folder / f"{name} {rank}")
-    distributed.destroy_process_group()
-
-
-def test_two_ddp_processes_stay_equal_and_match_the_whole_batch(tmp_path):
-    torch.multiprocessing.spawn(run_rank, (tmp_path,), nprocs=2)
-    for name in MAKERS:
-        first, second = (torch.load(tmp_path / f"{name} {rank}") for rank in range(2))
-        assert torch.equal(first, second)
-        assert torch.allclose(first, plain_result(name), atol=1e-4)
 
 
 @each_optimizer

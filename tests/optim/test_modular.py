@@ -1,3 +1,4 @@
+import copy
 import math
 
 import numpy as np
@@ -36,9 +37,8 @@ def test_whitening_is_the_dense_formula_while_the_sketches_hold_every_direction(
         right = mixed(right, matrix.T @ inverse(left) @ matrix, 1 / count)
         left = mixed(left, matrix @ inverse(right) @ matrix.T, 1 / count)
         step = torch.tensor(matrix[None])
-        whitening.rescale(step)
         whitening.refresh(sketches, step, 1 / count)
-        whitening.whiten(step, [whitening.factor(sketch, 1) for sketch in sketches])
+        whitening.Whitener(sketches, 1, math.sqrt(5)).apply_(step)
         expected = inverse(left) @ matrix @ inverse(right)
         assert np.allclose(step[0], expected * math.sqrt(5) / np.linalg.norm(expected))
 
@@ -95,15 +95,19 @@ def test_weight_decay_shrinks_weights_and_spares_biases():
 
 
 def test_automatic_decay_spares_embeddings_and_the_last_weight():
-    def after_one_step(weight_decay):
+    def after_eight_steps(weight_decay):
         model = nn.Sequential(nn.Embedding(3, 4), nn.Linear(4, 4), nn.Linear(4, 7))
-        optimizer = Modular(initialize(model), steps=3000, weight_decay=weight_decay)
-        train(model, optimizer, torch.arange(3), torch.arange(3), 1)
+        optimizer = Modular(initialize(model).double(), steps=3000, weight_decay=weight_decay)
+        for parameter in model.parameters():
+            parameter.grad = torch.ones_like(parameter)
+        for _ in range(8):
+            optimizer.step()
         return [layer.weight for layer in model]
 
-    automatic, none, some = map(after_one_step, (None, 0, 0.03))
-    assert all(map(torch.equal, automatic, [none[0], some[1], none[2]]))
-    assert not any(map(torch.equal, none, some))
+    automatic, none = map(after_eight_steps, (None, 0))
+    assert list(map(torch.equal, automatic, none)) == [True, False, True]
+    rate = 0.12 * 0.1**0.25 * 8 / 60 / math.sqrt(3)
+    assert ((none[1] - automatic[1]).norm() / 2).item() == pytest.approx(8 * 0.03 * rate, 0.05)
 
 
 def test_the_scale_of_the_loss_changes_nothing():
@@ -122,8 +126,9 @@ def test_the_scale_of_the_loss_changes_nothing():
 def test_matrices_that_share_their_products_move_as_they_do_alone():
     def result(group):
         torch.manual_seed(0)
-        model = nn.Sequential(*(nn.Linear(40, 40) for _ in range(3))).double()
-        x, y = torch.randn(50, 40).double(), torch.randint(40, (50,))
+        model = nn.Sequential(*(nn.Conv2d(16, 16, 2) for _ in range(3)), nn.Flatten()).double()
+        model.to(memory_format=torch.channels_last)
+        x, y = torch.randn(50, 16, 4, 4).double(), torch.randint(16, (50,))
         train(model, Modular(model, params=group(model.parameters())), x, y, 12)
         return weights(model)
 
@@ -131,15 +136,15 @@ def test_matrices_that_share_their_products_move_as_they_do_alone():
 
 
 @pytest.mark.parametrize(
-    ("last", "inner", "outer"), [(nn.Identity(), 3 / 16, 1 / 2), (nn.LayerNorm(4), 3 / 8, 3 / 8)]
+    ("last", "inner", "outer"), [(nn.Identity(), 3 / 25, 1 / 2), (nn.LayerNorm(4), 2 / 5, 2 / 5)]
 )
 def test_depth_shrinks_the_inner_steps_most_where_nothing_normalises(last, inner, outer):
-    model = nn.Sequential(*(nn.Linear(4, 4, bias=False) for _ in range(16)), last)
-    for layer in model[:16]:
+    model = nn.Sequential(*(nn.Linear(4, 4, bias=False) for _ in range(25)), last)
+    for layer in model[:25]:
         nn.init.zeros_(layer.weight).grad = torch.eye(4)
     Modular(model).step()
-    sizes = [layer.weight.norm().item() / 2 / (0.12 / 20) for layer in model[:16]]
-    assert sizes == pytest.approx([outer, *[inner] * 14, outer], rel=1e-4)
+    sizes = [layer.weight.norm().item() / 2 / (0.12 / 20) for layer in model[:25]]
+    assert sizes == pytest.approx([outer, *[inner] * 23, outer], rel=1e-4)
 
 
 def test_a_row_comes_to_rest_after_its_last_gradient():
@@ -197,3 +202,19 @@ def test_trained_layers_take_a_tenth_of_the_step_and_a_new_head_all_of_it():
     (fresh, full), (pretrained, reduced) = first_step(0), first_step(3)
     assert (fresh, pretrained) == (False, True)
     assert np.allclose(reduced / full, [0.1, 0.1, 1])
+
+
+def test_a_state_without_sketches_keeps_its_momentum_and_its_place_in_the_schedule():
+    model, x, y = problem()
+    optimizer = Modular(model, steps=40)
+    train(model, optimizer, x, y, 20)
+    saved, before = copy.deepcopy(optimizer.state_dict()), loss_of(model, x, y)
+    for state in saved["state"].values():
+        for name in ("inputs", "outputs", "refreshes"):
+            state.pop(name, None)
+    optimizer = Modular(model)
+    optimizer.load_state_dict(saved)
+    assert torch.equal(optimizer.state[model[0].weight]["momentum"], saved["state"][0]["momentum"])
+    train(model, optimizer, x, y, 20)
+    assert optimizer.param_groups[0]["step"] == 40
+    assert loss_of(model, x, y) < before

@@ -5,7 +5,14 @@ import math
 from torch import nn
 
 from occamlab._core.arguments import real_number
-from occamlab.optim.base import LayerwiseOptimizer, Params, Stepped, at_least_float32, widest_dtype
+from occamlab.optim.base import (
+    LayerwiseOptimizer,
+    Params,
+    Stepped,
+    at_least_float32,
+    together,
+    widest_dtype,
+)
 
 _SMALLEST_NORM = 1e-30  # dividing by less could overflow float32
 
@@ -70,7 +77,7 @@ class AGD(LayerwiseOptimizer):
         norms = [
             entry.layout.norms(entry.gradient, widest_dtype(entry.gradient)) for entry in entries
         ]
-        totals = self._finite_values(entries, [blocks.sum() for blocks in norms])
+        totals = self._finite_values(entries, together([blocks.sum() for blocks in norms]))
         if not any(totals) and not any(group["lr"] for group in self.param_groups):
             return  # torch.distributed.checkpoint looks for state with such a step
         scales = [e.layout.scale * (1 if e.brake is None else e.brake.item()) for e in entries]

@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -34,7 +35,8 @@ class LayerwiseOptimizer(torch.optim.Optimizer):
     # Adapters are built for Adam, which moves each entry alike at any rank, width and depth. This
     # is an entry's scale, before the depth, until the other factor's gain passes the second number.
     _FACTOR_ENTRY: ClassVar[tuple[float, float]]
-    _found: tuple[set[torch.Tensor], FrozenBody] | None = None
+    _body: FrozenBody
+    _body_for: list[int] | None = None
     # Torch's wrapper only hides it from the compiler, which it takes over a second to import.
     add_param_group = inspect.unwrap(torch.optim.Optimizer.add_param_group)
 
@@ -67,15 +69,19 @@ class LayerwiseOptimizer(torch.optim.Optimizer):
             with torch.enable_grad():
                 loss = closure()
         entries = [
-            Stepped(p, p.grad.to_dense(), self._layout(p), group)
+            Stepped(
+                p, grad if grad.layout is torch.strided else grad.to_dense(), self._layout(p), group
+            )
             for group in self.param_groups
             for p in group["params"]
-            if p.grad is not None and p.requires_grad and p.numel()
+            if (grad := p.grad) is not None and p.requires_grad and p.numel()
         ]
         require_real((self._name(p), p) for p, *_ in entries if p.is_complex())
         if entries:
             depth = max(1, sum(entry.layout.layers for entry in entries))
-            with torch.no_grad(), torch.autocast(entries[0].parameter.device.type, enabled=False):
+            kind = entries[0].parameter.device.type
+            is_cast = torch.is_autocast_enabled(kind)
+            with torch.no_grad(), torch.autocast(kind, enabled=False) if is_cast else nullcontext():
                 self._update(self._on_frozen_body(entries, depth), depth)
         return loss
 
@@ -95,14 +101,12 @@ class LayerwiseOptimizer(torch.optim.Optimizer):
     def _trained(self) -> list[torch.Tensor]:
         return [p for group in self.param_groups for p in group["params"] if p.requires_grad]
 
-    def _frozen_body(self) -> FrozenBody:
-        trained = set(self._trained())
-        if self._found is None or self._found[0] != trained:
-            self._found = trained, frozen_body(self._layouts, self._names, trained, self._stored)
-        return self._found[1]
-
     def _on_frozen_body(self, entries: list[Stepped], depth: int) -> list[Stepped]:
-        body = self._frozen_body()
+        trained = self._trained()
+        if (ids := list(map(id, trained))) != self._body_for:
+            self._body = frozen_body(self._layouts, self._names, set(trained), self._stored)
+            self._body_for = ids
+        body = self._body
         if not body.depth and not body.partners:
             return entries
         size, free_gain = self._FACTOR_ENTRY
@@ -123,9 +127,9 @@ class LayerwiseOptimizer(torch.optim.Optimizer):
             for entry in entries
         ]
 
-    def _finite_values(self, entries: list[Stepped], sizes: Sequence[torch.Tensor]) -> list[float]:
+    def _finite_values(self, entries: list[Stepped], sizes: torch.Tensor) -> list[float]:
         """One number for each gradient, fetched from the device together."""
-        values = together(sizes).tolist()
+        values = sizes.tolist()
         for entry, value in zip(entries, values, strict=True):
             if not math.isfinite(value):
                 name = self._name(entry.parameter)
@@ -149,3 +153,8 @@ def at_least_float32(tensor: torch.Tensor) -> torch.dtype:
 def widest_dtype(tensor: torch.Tensor) -> torch.dtype:
     """For norms: the squares of float32 gradients can underflow or overflow."""
     return torch.float32 if tensor.device.type == "mps" else torch.float64
+
+
+def are_exact(norms: torch.Tensor) -> bool:
+    """Whether no square left float32's range. On a CPU, looking is cheaper than a wider dtype."""
+    return all(1e-14 < norm < 1e18 for norm in norms.flatten().tolist())

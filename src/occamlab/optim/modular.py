@@ -3,8 +3,7 @@
 import math
 import re
 import warnings
-from collections import defaultdict
-from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import torch
@@ -17,24 +16,24 @@ from occamlab.optim.base import (
     LayerwiseOptimizer,
     Params,
     Stepped,
+    are_exact,
     at_least_float32,
     together,
     widest_dtype,
 )
-from occamlab.optim.matrices import Whitener, new_state, orthogonal_size, stacks
 from occamlab.optim.ranks import ddp_wrappers, is_sharded, like, own_part, team, whole
+from occamlab.optim.stacks import NEGLIGIBLE, Member, Pace, Stack, State, allocate, arrange
 
-Rates = tuple[float, float]  # of the step and of weight decay
-
-NEGLIGIBLE = 1e-16  # a gradient's norm below this counts as zero
-_SHALLOW, _INNER_MASS, _NORMALIZED_GAIN = 4, 3.0, 1.5
+_SHALLOW, _INNER_MASS, _NORMALIZED_GAIN = 4, 3.0, 2.0
 _DECAY, _DECAY_STEPS = 0.03, 3000  # in shorter runs the weights have little to forget
+_DECAY_WAIT = 8  # so slight a decay is not worth a pass over the weights at each step
 _RATE, _RATE_STEPS = 0.12, 300  # a one-layer network's peak step, in a run of this length
 _SHORTEST_RUN = 30
 _WARM_UP_SHARE, _WARM_UP_STEPS = 0.02, 20
-_TRAINED_SHARE = 0.1  # full steps would erase what pretrained weights hold
-_VECTOR_SHARE = 0.1  # a full step in a bias would drown a faint signal in a deep network
-_MOMENTUM, _SIZE_MEMORY = 0.9, 0.99
+# Full steps would erase what pretrained weights hold. Convolutional networks bear, and are usually
+# tuned at, several times the rate of others.
+_TRAINED_SHARE, _TRAINED_CONVOLUTION_SHARE = 0.1, 0.3
+_MOMENTUM = 0.9
 _MARGIN, _SMALL_MATRIX_MARGIN = 1.1, 3
 _ITERATIONS = 12
 
@@ -42,9 +41,9 @@ _ITERATIONS = 12
 class Modular(LayerwiseOptimizer):
     """Steps of a set size in each layer's own norm, with one default for all tasks.
 
-    For L weight matrices, each with Nesterov momentum M = U S Vᵀ,
-
-        W ← W - lr · r(t) / sqrt(L) · sqrt(d_out / d_in) · U Vᵀ.
+    Each weight matrix, with Nesterov momentum M, steps against A⁻ᵖ M B⁻ᵖ, where A and B are the
+    recent covariances of M's columns and rows. The step has the size of an orthogonal matrix times
+    sqrt(d_out / d_in), a rate r(t), and a share that falls with the network's depth.
 
     The norms are those of Large et al., "Scalable optimization in the modular norm"
     (arXiv:2405.14813). It works from any initialisation, takes smaller steps in weights that have
@@ -54,7 +53,8 @@ class Modular(LayerwiseOptimizer):
     Args:
         model: The module. Scales are read from its layers.
         steps: The length of the run, if known: the rate then falls to zero by its end.
-        weight_decay: Shrinks weights, but not biases or gains, by this times the rate.
+        weight_decay: Shrinks weights, but not biases or gains, by this times the rate. By
+            default it follows the length of the run, and spares pretrained weights.
         lr: Multiplies every step; this is the one that schedulers change.
         params: Parameters or parameter groups, if not all of the model's.
 
@@ -80,12 +80,12 @@ class Modular(LayerwiseOptimizer):
         lr: float = 1.0,
         params: Params | None = None,
     ) -> None:
+        if weight_decay is not None:
+            weight_decay = real_number("weight_decay", weight_decay, 0)
         defaults = {
             "lr": lr,
             "momentum": _MOMENTUM,
-            "weight_decay": None
-            if weight_decay is None
-            else real_number("weight_decay", weight_decay, 0),
+            "weight_decay": weight_decay,
             "steps": None if steps is None else whole_number("steps", steps, 1),
             "step": 0,
             "fine_tuning": None,
@@ -93,14 +93,14 @@ class Modular(LayerwiseOptimizer):
         super().__init__(model, params, defaults)
         self._wrappers = ddp_wrappers(model)
         self._is_plain = _is_plain(model)
-        self._whitener = Whitener()
+        self._arranged_for: tuple = ()
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_is_plain": self._is_plain}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._whitener = Whitener()
+        self._arranged_for = ()
         vars(self).setdefault("_wrappers", {})  # a copy steps by itself
 
     @property
@@ -127,8 +127,9 @@ class Modular(LayerwiseOptimizer):
 
     def _update(self, entries: list[Stepped], depth: int) -> None:
         norms = _norms([entry.gradient for entry in entries])
-        is_new = not all(self.state[entry.parameter].get("share") for entry in entries)
-        sizes = self._finite_values(entries, norms) if is_new or norms[0].is_cpu else None
+        states = [self.state[entry.parameter] for entry in entries]
+        is_new = not all(state.get("share") for state in states)
+        sizes = self._finite_values(entries, norms) if is_new or norms.is_cpu else None
         if is_new:
             self._allocate()
         if sizes and not any(sizes) and not any(group["lr"] for group in self.param_groups):
@@ -136,28 +137,34 @@ class Modular(LayerwiseOptimizer):
         self._advance()
         if is_new:
             self._choose_shares()
-        alike, rates = defaultdict(list), self._rates(entries, depth)
-        checked = entries if sizes else self._braked(entries, norms)
-        for index, (entry, rate) in enumerate(zip(checked, rates, strict=True)):
-            if not sizes or sizes[index] >= NEGLIGIBLE:
-                p = entry.parameter
-                key = rate, id(entry.group), entry.layout, p.shape, p.dtype, p.device
-                alike[(*key, team(p, self._wrappers))].append((entry, norms[index]))
-        matrices = []
-        for (rate, *_, ranks), found in alike.items():
-            stepped, own_norms = zip(*found, strict=True)
-            if stepped[0].layout.kind == "matrix":
-                matrices += stacks(stepped, ranks, rate)
-            else:
-                self._move(stepped, self._normalized(stepped, own_norms), rate)
-        step = self.param_groups[0]["step"]
-        for stack, steps in self._whitener.steps(matrices, self.state, self._look_ahead, step):
-            self._move(stack.entries, steps, stack.rate)
+        self._arrange(entries, states, sizes, depth)
+        if sizes is None:
+            entries = self._braked(entries, norms)
+        for vectors in self._vectors:
+            vectors.move(entries, vectors.steps(entries, norms), *self._rates(vectors))
+        for turn in self._turns:
+            gathered = [stack.gather(entries) for stack in turn]
+            if (rank := turn[0].team.rank() if turn[0].team else 0) < len(turn):
+                turn[rank].whiten(*gathered[rank])
+            for owner, stack in enumerate(turn):
+                stack.move(entries, stack.take(owner, *gathered[owner]), *self._rates(stack))
 
-    def _braked(self, entries: list[Stepped], norms: Sequence[torch.Tensor]) -> list[Stepped]:
+    def _arrange(
+        self, entries: list[Stepped], states: list[State], sizes: list[float] | None, depth: int
+    ) -> None:
+        """Into stacks, which serve for as long as the same parameters move in the same company."""
+        moving = [size >= NEGLIGIBLE for size in sizes] if sizes else [True] * len(entries)
+        teams = [team(entry.parameter, self._wrappers) for entry in entries]
+        held = [*states, *(entry.group for entry in entries), self._body]
+        key = list(map(id, held)), moving, teams, entries[0].parameter.device
+        if key != self._arranged_for[:-1]:
+            columns = range(len(entries)), entries, states, self._paces(entries, depth), teams
+            self._vectors, self._turns = arrange(list(compress(map(Member, *columns), moving)))
+            self._arranged_for = *key, held  # an id is only unique while its object lives
+
+    def _braked(self, entries: list[Stepped], norms: torch.Tensor) -> list[Stepped]:
         """Stops on the device what the host would skip or refuse, if it waited for the norms."""
-        sizes, braked = together(norms), []
-        moving = (sizes >= NEGLIGIBLE) & sizes.isfinite().all()
+        moving, braked = (norms >= NEGLIGIBLE) & norms.isfinite().all(), []
         for entry, flag in zip(entries, moving.unbind(), strict=True):
             parameter, gradient, _, _, brake = entry
             momentum = own_part(self.state[parameter]["momentum"], parameter)
@@ -167,44 +174,35 @@ class Modular(LayerwiseOptimizer):
             braked.append(entry._replace(gradient=like(gradient, parameter), brake=brake))
         return braked
 
-    def _rates(self, entries: list[Stepped], depth: int) -> list[Rates]:
-        shares = [self.state[entry.parameter]["share"] for entry in entries]
-        adapters = self._frozen_body().partners
+    def _paces(self, entries: list[Stepped], depth: int) -> list[Pace]:
+        shares = {entry.parameter: self.state[entry.parameter]["share"] for entry in entries}
         weights = [entry.parameter for entry in entries if entry.layout.layers]
         usual = inner = 1 / math.sqrt(depth)  # for changes that add like independent ones
-        if min(shares) == 1 and not adapters:
+        if min(shares.values()) == 1 and not self._body.partners:
             usual = 1 / math.sqrt(min(depth, _SHALLOW))
             if self._is_plain:  # the layers' changes compound
                 inner = min(usual, _INNER_MASS / depth)
             else:
                 usual = inner = min(usual, _NORMALIZED_GAIN * inner)
-        found, inside = [], set(weights[1:-1])
-        for (parameter, _, layout, group, _), share in zip(entries, shares, strict=True):
-            rate = float(group["lr"]) * share * (inner if parameter in inside else usual)
-            decay = group["weight_decay"]
-            if decay is None:  # the last weight stays free to reach outputs of any size
-                is_new = layout.kind == "matrix" and share == 1 and parameter not in adapters
-                length = min(1, (group["steps"] or group["step"]) / _DECAY_STEPS)
-                decay = _DECAY * length if is_new and parameter is not weights[-1] else 0.0
-            rate *= _schedule(group["step"], group["steps"])
-            found.append((rate, 0.0 if layout.kind == "vector" else decay))
-        return found
+        # The last weight stays free to reach outputs of any size.
+        decayed = {p for p in weights[:-1] if shares[p] == 1} - self._body.partners.keys()
+        inside = set(weights[1:-1])
+        return [
+            Pace(
+                shares[p] * (inner if p in inside else usual),
+                p in decayed and layout.kind == "matrix",
+            )
+            for p, _, layout, *_ in entries
+        ]
 
-    def _move(self, alike: Sequence[Stepped], steps: Sequence[torch.Tensor], rates: Rates) -> None:
-        layout, (rate, decay) = alike[0].layout, rates
-        shrinkage = math.expm1(-rate * decay)
-        size = rate * layout.scale * (_VECTOR_SHARE if layout.kind == "vector" else 1)
-        if layout.kind == "matrix":
-            size *= orthogonal_size(alike[0].parameter.shape, layout.blocks)
-        weights = [own_part(entry.parameter, entry.parameter) for entry in alike]
-        if any(entry.brake is not None for entry in alike):
-            for entry, weight, step in zip(alike, weights, steps, strict=True):
-                change = step.mul_(-size).add_(weight, alpha=shrinkage)
-                weight.add_(change if entry.brake is None else change.mul_(entry.brake))
-            return
-        if shrinkage:
-            lists.each_mul_(weights, 1 + shrinkage)
-        lists.each_add_(weights, steps, alpha=-size)
+    def _rates(self, stack: Stack) -> tuple[float, float]:
+        """Of the step, and of weight decay."""
+        step, steps, decay = (stack.group[key] for key in ("step", "steps", "weight_decay"))
+        if decay is None:
+            is_due = stack.pace.decays and step % _DECAY_WAIT == 0
+            decay = is_due * _DECAY_WAIT * _DECAY * min(1, (steps or step) / _DECAY_STEPS)
+        rate = float(stack.group["lr"]) * stack.pace.share * _schedule(step, steps)
+        return rate, 0.0 if stack.layout.kind == "vector" else decay
 
     def _advance(self) -> None:
         step = self.param_groups[0]["step"] + 1  # a group that is added later joins the schedule
@@ -223,20 +221,12 @@ class Modular(LayerwiseOptimizer):
     def _allocate(self) -> None:
         """Every trained parameter has all of its state, since checkpoints load into what exists."""
         for parameter in self._trained():
-            state, layout = self.state[parameter], self._layout(parameter)
-            state.setdefault("share", 0.0)  # not yet chosen
-            if "momentum" not in state:
-                state["momentum"] = torch.zeros_like(parameter, dtype=at_least_float32(parameter))
-            if layout.kind == "matrix" and "refreshes" not in state:
-                state.update(new_state(parameter, layout.blocks))
-            elif layout.kind != "matrix" and "norms" not in state:
-                shape = (layout.blocks, 1, 1) if layout.kind == "rows" else [1] * parameter.ndim
-                dtype = at_least_float32(parameter)
-                state["norms"] = torch.zeros(shape, dtype=dtype, device=parameter.device)
+            self.state[parameter].setdefault("share", 0.0)  # not yet chosen
+            allocate(self.state[parameter], parameter, self._layout(parameter))
 
     def _choose_shares(self) -> None:
         """Fix the part of a full step that each new parameter takes, from the present weights."""
-        free, body = self._trained(), self._frozen_body()
+        free, body = self._trained(), self._body
         weights = [
             p for p in dict.fromkeys([*self._layouts, *free]) if self._layout(p).kind == "matrix"
         ]
@@ -258,41 +248,11 @@ class Modular(LayerwiseOptimizer):
             else:
                 is_learned = _most(free_learned) or (kind == "rows" and looks_trained(parameter))
                 gentle = self.fine_tuning and is_learned
-            share = _TRAINED_SHARE if gentle else 1.0
+            is_kernel = kind == "matrix" and parameter.ndim > 2 and not is_offset
+            share = (_TRAINED_CONVOLUTION_SHARE if is_kernel else _TRAINED_SHARE) if gentle else 1.0
             if gentle and kind == "rows":  # pretrained embeddings are often far under unit size
                 share *= min(1.0, _root_mean_square(parameter) or 1.0)
             self.state[parameter]["share"] = share
-
-    def _look_ahead(self, alike: Sequence[Stepped]) -> Sequence[torch.Tensor]:
-        """This rank's parts of Nesterov's momentum."""
-        dtype, weight = at_least_float32(alike[0].parameter), alike[0].group["momentum"]
-        gradients = [own_part(gradient, p).to(dtype) for p, gradient, *_ in alike]
-        momenta = [own_part(self.state[p]["momentum"], p) for p, *_ in alike]
-        lists.each_lerp_(momenta, gradients, 1 - weight)
-        return lists.each_lerp(gradients, momenta, weight)
-
-    def _normalized(
-        self, alike: Sequence[Stepped], norms: Sequence[torch.Tensor]
-    ) -> Sequence[torch.Tensor]:
-        """The momentum of each row or vector, over the recent root mean square of its gradient.
-
-        Dividing by the momentum's own norm would keep a rare token's row moving at full speed long
-        after its last gradient.
-        """
-        parameter, _, layout, group, _ = alike[0]
-        if layout.kind == "rows":
-            norms = [whole(vector_norm(e.gradient, dim=1, dtype=norms[0].dtype)) for e in alike]
-        kept = [self.state[entry.parameter]["norms"] for entry in alike]
-        before = torch.stack(kept)
-        newest = together(norms).to(before).view_as(before).nan_to_num_(0, 0)
-        usual = torch.hypot(newest * math.sqrt(1 - _SIZE_MEMORY), before * math.sqrt(_SIZE_MEMORY))
-        lists.each_copy_(kept, usual.unbind())
-        factors = math.sqrt(1 - _SIZE_MEMORY ** group["step"]) / usual.clamp_(min=NEGLIGIBLE)
-        factors = factors.squeeze(-1) if layout.kind == "rows" else factors
-        parts = [own_part(f, parameter) for f in factors.expand(-1, *parameter.shape).unbind()]
-        directions = self._look_ahead(alike)
-        lists.each_mul_(directions, parts)
-        return directions
 
 
 def _is_plain(model: nn.Module) -> bool:
@@ -300,10 +260,14 @@ def _is_plain(model: nn.Module) -> bool:
     return not any(re.search("Norm(?!al)|Embedding", type(m).__name__) for m in model.modules())
 
 
-def _norms(gradients: list[torch.Tensor]) -> Sequence[torch.Tensor]:
-    if any(is_sharded(g) for g in gradients):
-        return [whole(vector_norm(g, dtype=widest_dtype(g))) for g in gradients]
-    return lists.each_norm(gradients, 2, widest_dtype(gradients[0]))
+def _norms(gradients: list[torch.Tensor]) -> torch.Tensor:
+    if any(map(is_sharded, gradients)):
+        return together([whole(vector_norm(g, dtype=widest_dtype(g))) for g in gradients])
+    if all(g.is_cpu and g.dtype == torch.float32 for g in gradients):
+        norms = torch.stack(lists.each_norm(gradients))
+        if are_exact(norms):
+            return norms
+    return together(lists.each_norm(gradients, 2, widest_dtype(gradients[0])))
 
 
 def looks_trained(weight: torch.Tensor) -> bool:

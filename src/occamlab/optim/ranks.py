@@ -16,7 +16,7 @@ Team: TypeAlias = "distributed.ProcessGroup | None"
 
 
 def is_sharded(tensor: torch.Tensor) -> bool:
-    return hasattr(tensor, "device_mesh")
+    return hasattr(type(tensor), "device_mesh")
 
 
 def whole(tensor: torch.Tensor) -> torch.Tensor:
@@ -59,5 +59,5 @@ def team(parameter: torch.Tensor, wrappers: Mapping[torch.Tensor, DistributedDat
     """The ranks that are certain to be taking this same step. A process group alone proves none."""
     if is_sharded(parameter):
         return parameter.device_mesh.get_group(parameter.device_mesh.ndim - 1)
-    wrapper = wrappers.get(parameter)
+    wrapper = wrappers.get(parameter) if wrappers else None
     return wrapper.process_group if wrapper is not None and averages_gradients(wrapper) else None

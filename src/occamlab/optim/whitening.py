@@ -11,13 +11,14 @@ import torch
 from torch.linalg import solve_triangular, vector_norm
 from torch.nn.functional import hardshrink
 
-from occamlab.optim.base import widest_dtype
+from occamlab.optim.base import are_exact, widest_dtype
 
 Sides = tuple[torch.Tensor, ...]  # for the outputs, then the inputs
 
 _RANK, _SIDES_A_RANK, _HIGHEST_RANK = 32, 8, 128
 _DAMPING, _DAMPED_SIDE = 0.06, 64  # times the mean eigenvalue, of a side no longer than this
 _SPREAD = 3.0  # how far a step's largest singular value may be above that of an orthogonal step
+_LEEWAY = 1.2  # a step that can pass that limit by less is not worth measuring
 _TINY = 1e-30
 
 
@@ -26,37 +27,41 @@ def sketch_shapes(blocks: int, rows: int, columns: int) -> list[tuple[int, int, 
     return [(blocks, min(rank, side), side) for side in (rows, columns)]
 
 
-def rescale(matrices: torch.Tensor) -> None:
-    """To unit norm, the form that `whiten` and `refresh` take them in."""
-    norms = vector_norm(matrices, 2, (1, 2), True, dtype=widest_dtype(matrices))
-    _flush(matrices.div_(norms.clamp_(min=_TINY).to(matrices.dtype)))
+class Whitener:
+    """Puts matrices between their two inverse covariances, at a Frobenius norm of `size`."""
 
+    def __init__(self, sketches: Sides, power: float, size: float) -> None:
+        self._left, self._right = (_factor(sketch, power) for sketch in sketches)
+        self._left_t, self._right_t = self._left.mT, self._right.mT
+        self._size = self._left.new_full((), size)
+        self._strictness = math.sqrt(min(sketch.shape[2] for sketch in sketches)) / _SPREAD
+        probe = self._left.sum(1, True)
+        self._probe = probe.div_(_norms(probe))
 
-def whiten(steps: torch.Tensor, factors: Sides) -> None:
-    """Put each between its two inverse covariances, at the size of an orthogonal matrix."""
-    left, right = factors
-    steps.baddbmm_(left.mT, left.bmm(steps), alpha=-1)
-    steps.baddbmm_(steps.bmm(right.mT), right, alpha=-1)
-    rank = min(steps.shape[1:])
-    sizes = vector_norm(steps, 2, (1, 2), True) / math.sqrt(rank)
-    if rank > _SPREAD**2:  # one round of power iteration finds a direction that stands out
-        probe = left.sum(1, True).bmm(steps).bmm(steps.mT)
-        sizes = sizes.maximum(_norms(probe.div_(_norms(probe)).bmm(steps)) / _SPREAD)
-    steps.div_(sizes.clamp_(min=_TINY))
-
-
-def factor(sketch: torch.Tensor, power: float) -> torch.Tensor:
-    """The C for this power of the inverse. Its rows are near enough to being eigenvectors."""
-    rows = solve_triangular(_cholesky(sketch)[0], sketch, upper=False)
-    removed = rows.square().sum(2, True).clamp_(_TINY, 1)
-    return rows.mul_(removed.neg().log1p_().mul_(power).expm1_().div_(removed).neg_().sqrt_())
+    def apply_(self, steps: torch.Tensor) -> None:
+        steps.baddbmm_(self._left_t, self._left.bmm(steps), alpha=-1)
+        steps.baddbmm_(steps.bmm(self._right_t), self._right, alpha=-1)
+        norms = _norms(steps)
+        if self._strictness > _LEEWAY:  # one round of power iteration finds what stands out
+            row = self._probe.bmm(steps)
+            largest = _norms(row.div_(_norms(row)).bmm(steps.mT))
+            norms = largest.mul_(self._strictness).maximum(norms)
+        steps.mul_(self._size / norms)
 
 
 def refresh(sketches: Sides, matrices: torch.Tensor, weight: float) -> None:
     """Mix these matrices into the sketches, each side seeing them whitened by the other."""
     outputs, inputs = sketches
+    matrices = _flush(matrices / _norms(matrices))
     _mix(inputs, _half_whitened(matrices, outputs), weight)
     _mix(outputs, _half_whitened(matrices.mT, inputs), weight)
+
+
+def _factor(sketch: torch.Tensor, power: float) -> torch.Tensor:
+    """The C for this power of the inverse. Its rows are near enough to being eigenvectors."""
+    rows = _inverse(_cholesky(sketch)[0]).bmm(sketch)
+    removed = rows.square().sum(2, True).clamp_(_TINY, 1)
+    return rows.mul_(removed.neg().log1p_().mul_(power).expm1_().div_(removed).neg_().sqrt_())
 
 
 def _mix(sketch: torch.Tensor, samples: torch.Tensor, weight: float) -> None:
@@ -71,9 +76,10 @@ def _mix(sketch: torch.Tensor, samples: torch.Tensor, weight: float) -> None:
 def _half_whitened(matrices: torch.Tensor, sketch: torch.Tensor) -> torch.Tensor:
     """Times a square root of I - CᵀC, on the left."""
     lower, floor = _cholesky(sketch)
-    inner = solve_triangular(lower, sketch.bmm(matrices), upper=False)
+    inverse = _inverse(lower)
     lower.diagonal(0, 1, 2).add_(floor.sqrt())
-    return matrices.baddbmm(sketch.mT, solve_triangular(lower.mT, inner, upper=True), alpha=-1)
+    middle = solve_triangular(lower.mT, inverse, upper=True)
+    return matrices.baddbmm(sketch.mT, middle.bmm(sketch.bmm(matrices)), alpha=-1)
 
 
 def _cholesky(sketch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -87,10 +93,20 @@ def _cholesky(sketch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     return torch.linalg.cholesky_ex(gram).L, floor
 
 
-def _flush(matrices: torch.Tensor) -> None:
+def _inverse(lower: torch.Tensor) -> torch.Tensor:
+    identity = torch.eye(lower.shape[1], dtype=lower.dtype, device=lower.device)
+    return solve_triangular(lower, identity, upper=False)
+
+
+def _flush(matrices: torch.Tensor) -> torch.Tensor:
     """A dead unit's entries fade into subnormal numbers, which many processors are slow on."""
-    hardshrink(matrices, 1e-12, out=matrices)
+    return hardshrink(matrices, 1e-12, out=matrices)
 
 
 def _norms(matrices: torch.Tensor) -> torch.Tensor:
-    return vector_norm(matrices, 2, (1, 2), True).clamp_(min=_TINY)
+    if matrices.is_cpu:
+        norms = vector_norm(matrices, 2, (1, 2), True)
+        if are_exact(norms):
+            return norms
+    norms = vector_norm(matrices, 2, (1, 2), True, dtype=widest_dtype(matrices))
+    return norms.clamp_(min=_TINY).to(matrices.dtype)
