@@ -41,6 +41,21 @@ def test_each_head_labels_as_torch_does_with_its_weights(seen, x):
         np.testing.assert_array_equal(labels, network.forward(module, x).argmax(1))
 
 
+class Calling(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def logged(scores):
+    chances = scores.softmax(1)
+    (100 * chances).tolist()
+    return chances
+
+
 def orthogonal():
     model = cnn()
     nn.init.orthogonal_(model[0].weight)
@@ -54,6 +69,8 @@ def orthogonal():
         (cnn(nn.LayerNorm(4)), "layer_norm"),
         (cnn(nn.GELU("tanh")), "gelu"),
         (cnn(*[nn.Conv2d(4, 4, 1)] * 2), "exactly once"),
+        (cnn(Calling(lambda x: x[:, np.array([2, 0, 1, 3])])), "getitem"),
+        (cnn().append(Calling(logged)), "mul"),
         (orthogonal, "Gaussian, uniform or constant"),
     ],
 )
@@ -62,6 +79,14 @@ def test_other_layers_are_left_to_torch(model, cause):
     assert choose_sampler(network, X[:8]).method in ("batched", "loop")
     with pytest.raises(ol.InputError, match=cause):
         choose_sampler(network, X[:8], path="fused")
+
+
+@pytest.mark.parametrize(("activation", "fuses"), [(nn.LeakyReLU, True), (nn.Sigmoid, False)])
+def test_a_vector_is_one_number_for_each_input(activation, fuses):
+    model, x = nn.Sequential(nn.Linear(1, 5), activation(), nn.Linear(5, 1)), X[:6, 0, 0, 0]
+    counts = ol.sample_prior(model, x, 200)
+    assert (counts.method == "fused") == fuses
+    assert counts.most_common() == ol.sample_prior(model, x[:, None], 200).most_common()
 
 
 def test_a_run_begun_on_a_torch_path_stays_on_it(tmp_path):

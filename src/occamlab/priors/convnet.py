@@ -1,5 +1,7 @@
 """The prior of a small convolutional or residual network, drawn in compiled vector code."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +9,7 @@ import torch
 from torch import nn
 
 from occamlab._core.errors import InputError
+from occamlab._core.seeds import generator
 from occamlab._simd.convnet.machine import Machine, as_rows, padded
 from occamlab._simd.convnet.program import Program
 from occamlab._simd.lanes import LANES
@@ -22,11 +25,12 @@ from occamlab.priors.torch_sampler import WEIGHT_WORK, calling_work
 
 MOST_FLOATS = 2**26  # that a thread holds, of weights and of values
 _CHUNK_COST = 2**31  # multiply-adds
+_LEAST_GAIN = 0.5  # of a layer in a trial; torch's default is 0.58
 _TORCH_SLOWNESS = 2  # at the least, for each multiply-add on a few rows
 
 
 class ConvnetSampler:
-    """Raises `UnfusableError` unless the compiled passes give one draw's outputs, as torch does."""
+    """Raises `UnfusableError` unless the compiled passes give torch's outputs on trial draws."""
 
     method = "fused"
 
@@ -41,7 +45,8 @@ class ConvnetSampler:
             self._program = Program([*body, replace(last, shape=(heads * network.outputs,))])
         scores = padded(len(x)) * self._program.outputs
         require_room(self._program.size + self._program.floats(self._rows) + scores)
-        self._require_agreement(network, x[:LANES], own)
+        for module in trial_draws(network):
+            self._require_agreement(network, module, x[:LANES], own)
 
         slots = self._program.slots
         laws = [(slots[row.name], row.law) for row in network.parameters if row.law]
@@ -62,8 +67,10 @@ class ConvnetSampler:
             raise InputError(OVERFLOW)
         return words
 
-    def _require_agreement(self, network: Network, x: np.ndarray, program: Program) -> None:
-        machine, module = program.machine(self._rows), network.draw(0)
+    def _require_agreement(
+        self, network: Network, module: nn.Module, x: np.ndarray, program: Program
+    ) -> None:
+        machine = program.machine(self._rows)
         set_weights(machine, program, module)
         inputs = self._inputs._replace(labelled=self._inputs.labelled[: len(x)])
         scores, words = np.empty(machine.output_size, np.float32), np.zeros((1, 1), np.uint64)
@@ -82,6 +89,22 @@ def fusing_pays(network: Network, rows: int) -> bool:
     """A few rows cost as much as a panel of them, which on a large network torch can beat."""
     overhead = calling_work(network) + WEIGHT_WORK * network.weights
     return (padded(rows) - _TORCH_SLOWNESS * rows) * network.cost < overhead
+
+
+def trial_draws(network: Network) -> Iterator[nn.Module]:
+    """A draw, and the same with its faint parameters raised.
+
+    A last layer or a residual gain that starts at 0 would hide any fault in what comes before it.
+    """
+    yield network.draw(0)
+    module, rng = network.draw(0), generator(1)
+    for values in (parameter.detach().numpy() for parameter in module.parameters()):
+        least = _LEAST_GAIN / math.sqrt(math.prod(values.shape[1:]))
+        if np.square(values, dtype=float).mean() < least**2:
+            values += least * rng.standard_normal(values.shape)
+    with single_threaded():
+        network.runner.calibrate(module)
+    yield module
 
 
 def require_room(floats: int) -> None:

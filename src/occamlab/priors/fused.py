@@ -13,6 +13,7 @@ from occamlab._simd.lanes import LANES
 from occamlab._simd.random import generator_state
 from occamlab.counts.space import Space
 from occamlab.models.drawing.laws import DenseLayer
+from occamlab.models.reading.layer_graph import UnfusableError
 from occamlab.priors.fused_kernel import CONSTANT, LAYER, NORMAL, UNIFORM, draw_labels
 
 _MAX_ACTIVATIONS = 2**27  # a thread holds two buffers of this size
@@ -39,6 +40,10 @@ class FusedSampler:
     method = "fused"
 
     def __init__(self, layers: Sequence[DenseLayer], x: np.ndarray, heads: int) -> None:
+        if len(x) * max(layer.fan_out for layer in layers) > _MAX_ACTIVATIONS:
+            raise UnfusableError(
+                f"its widest layer has more than {_MAX_ACTIVATIONS:,} activations on these inputs"
+            )
         x = np.asarray(x, np.float32).reshape(len(x), -1)
         m, outputs = len(x), layers[-1].fan_out
         self.space = Space(m, max(2, outputs))
@@ -72,12 +77,6 @@ class FusedSampler:
         ):
             raise InputError(OVERFLOW)
         return words
-
-
-def why_not_fused(layers: Sequence[DenseLayer], m: int) -> str | None:
-    if m * max(layer.fan_out for layer in layers) > _MAX_ACTIVATIONS:
-        return f"its widest layer has more than {_MAX_ACTIVATIONS:,} activations on these inputs"
-    return None
 
 
 def _cheaper_route(layer: DenseLayer, units: int, m: int, root_is_ready: bool) -> tuple[bool, int]:

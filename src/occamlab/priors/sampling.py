@@ -24,7 +24,7 @@ from occamlab.models.reading.network import Network, read
 from occamlab.models.running.devices import CPU, Device, checked_device
 from occamlab.priors.batched import why_not_batched
 from occamlab.priors.convnet import ConvnetSampler, fusing_pays
-from occamlab.priors.fused import FusedSampler, why_not_fused
+from occamlab.priors.fused import FusedSampler
 from occamlab.priors.torch_sampler import TorchSampler, batching_pays, most_heads
 
 PATHS = ("auto", "fused", "batched", "loop")
@@ -151,8 +151,7 @@ def torch_path(network: Network, x: np.ndarray, path: str) -> str:
 def _fused_sampler(network: Network, x: np.ndarray, heads: int, only_if_faster: bool) -> Sampler:
     if network.device != CPU:
         raise UnfusableError(f"it does not run on {network.device}")
-    too_wide = network.mlp and why_not_fused(network.mlp, len(x))
-    if obstacle := too_wide or _why_not_float32(network, x):
+    if obstacle := _why_not_float32(network, x):
         raise UnfusableError(obstacle)
     if network.mlp:
         return FusedSampler(network.mlp, x, heads)

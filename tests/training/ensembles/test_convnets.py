@@ -55,6 +55,7 @@ def train(model, y=Y, **options):
         (frozen_middle, Y, {"optimizer": "sgd", "momentum": 0.9, "weight_decay": 0.1}),
         (lambda: grouped(3), X[:, 0, 0, :3].argmax(1), {"optimizer": "agd", "batch_size": None}),
         (grouped, X[:, 0, 0, 0], {}),
+        (lambda: zero_head(torch.tanh), Y, {}),
         (Small, Y, {"optimizer": "agd", "last_layer_only": True}),
     ],
 )
@@ -80,16 +81,46 @@ def test_langevin_noise_reaches_every_weight_of_a_convolution():
     assert np.abs(np.cov(theta.T) - np.eye(17)).max() < 4.5 * (2 / 500) ** 0.5
 
 
+class Surrogate(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        return x.clone()
+
+    @staticmethod
+    def backward(context, slope):
+        return slope.clamp(-100, 100)
+
+
+def zero_head(skip):
+    """At first no gradient reaches its body."""
+    model = Small(skip=skip)
+    nn.init.zeros_(model.head.weight)
+    return model
+
+
+class Ending(nn.Module):
+    def __init__(self, between, dtype=None):
+        super().__init__()
+        self.body, self.between = nn.Conv2d(1, 2, 4), between
+        self.head = nn.Linear(2, 1, dtype=dtype)
+
+    def forward(self, x):
+        return self.head(self.between(self.body(x)).flatten(1))
+
+
 @pytest.mark.parametrize(
-    ("skip", "cause"),
+    ("model", "cause"),
     [
-        (torch.Tensor.detach, "detach"),
-        (torch.no_grad()(lambda x: x + 0), "gradient of stem.weight"),
-        (torch.sin, "sin"),
+        (lambda: Small(skip=torch.Tensor.detach), "detach"),
+        (lambda: zero_head(torch.no_grad()(lambda x: x + 0)), "gradient of stem.weight"),
+        (lambda: Ending(torch.no_grad()(lambda x: 1e-6 * x)), "stops the gradient of body"),
+        (lambda: Small(skip=Surrogate.apply), "backward pass of its own"),
+        (lambda: Ending(torch.Tensor.double, torch.float64), "not float32"),
+        (lambda: Small(skip=torch.sin), "sin"),
     ],
 )
-def test_what_the_passes_would_get_wrong_is_left_to_torch(skip, cause):
-    network = read(lambda: Small(skip=skip), X)
-    assert train(network, max_steps=0).method == "loop"
+def test_what_the_passes_would_get_wrong_is_left_to_torch(model, cause):
+    network = read(model, X)
+    assert train(network, max_steps=0).method != "fused"
     with pytest.raises(ol.InputError, match=cause):
         train(network, path="fused")

@@ -1,8 +1,12 @@
 """Every path is held to the same checks, most of them against a hand-written torch loop."""
 
+import _thread
+import ctypes
+import operator
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +17,8 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import occamlab as ol
 from occamlab.models.reading.network import Network, read
-from occamlab.training.ensembles.jobs import TrainingSets
+from occamlab.training.ensembles.jobs import TrainingSets, make_recipe
+from occamlab.training.ensembles.modular import ModularCallback
 from occamlab.training.ensembles.recipe import ADVSGD, Recipe
 from occamlab.training.ensembles.schedule import next_batch, record_losses
 from tests.training.marks import quick
@@ -174,6 +179,19 @@ def test_a_failure_of_modular_reaches_the_caller_through_compiled_code():
 
     with register_optimizer_step_pre_hook(refuse), pytest.raises(ol.InputError, match="no step"):
         train(mlp(), Y, 1, optimizer="modular", path="fused")
+
+
+def test_a_ctrl_c_during_compiled_code_survives_the_call_of_modular():
+    recipe = make_recipe(1, optimizer="modular", lr=1, batch_size=1, loss="mse", max_steps=1)
+    machine = SimpleNamespace(weights=np.zeros(1), gradient=np.ones(1, np.float32))
+    callback = ModularCallback(nn.Linear(1, 1), ("weight",), recipe, machine, {"weight": [0]})
+
+    def compiled(address):  # no Python runs between the signal and the step
+        calls = _thread.interrupt_main, ctypes.CFUNCTYPE(ctypes.c_int64)(address)
+        return tuple(map(operator.call, calls))
+
+    with pytest.raises(KeyboardInterrupt):
+        callback.run(compiled)
 
 
 def test_a_run_stops_at_its_first_step_without_a_training_error():

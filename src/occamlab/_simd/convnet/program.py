@@ -74,9 +74,8 @@ class Program:
         self._place_parameters(layers)
         self._width = padded(layers[0].size)
         widest = max((each.channels for each in layers if each.positions > 1), default=0)
-        self._point_stride = (
-            max(padded(widest, TILE), tables.TRANSFORMED_AT_ONCE) + 1
-        )  # odd, as in `winograd._filter_stride`
+        # Odd, as in `winograd._filter_stride`.
+        self._point_stride = max(padded(widest, TILE), tables.TRANSFORMED_AT_ONCE) + 1
         self._shared, self._panel = 2 * _GRID * self._point_stride, self._width
         self._outside = self._take(self._point_stride), self._take(self._point_stride)
         self.cost = 0

@@ -6,6 +6,7 @@ strides, padding and their corner cases are torch's own.
 
 import math
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,7 @@ def read_layers(network: Network, x: np.ndarray) -> list[Layer]:
     if network.runner.dtype not in (torch.float32, torch.float64) or network.runner.mixes_inputs:
         raise UnfusableError("it does not take each row of real numbers on its own")
     with isolated():
-        specimen = Specimen.of(network.draw(0), Probe(x))
+        specimen = Specimen.of(network.draw(0), Probe(network.inputs(x).numpy()))
     tape, ending = specimen.tape, specimen.ending
     if tape.aliased or any(any(forward_hooks(layer)) for layer in specimen.module.modules()):
         raise UnfusableError("it has hooks, or changes a tensor through another view")
@@ -89,7 +90,9 @@ class _Reader:
         name = step.name.strip("_").removeprefix("special_")
         made = None
         if result is not None and result.shape[:1] == (PROBE_ROWS,):
-            made = self._layer_for(name, step, result)
+            # A call fails again if the tape kept only the type of an argument, as of a NumPy index.
+            with suppress(TypeError, ValueError, IndexError, RuntimeError):
+                made = self._layer_for(name, step, result)
         if result is None or made is None:
             raise UnfusableError(f"it has no code for this use of {name}")
         self._found[result.key] = made
@@ -117,11 +120,9 @@ class _Reader:
         if name in RULES and step.kwargs.get("approximate", "none") == "none":
             return self._activation(name, x)
         if name == "leaky_relu":
-            slope = self._number(step.argument(1, "negative_slope"))
-            slope, sources = (
-                0.01 if slope is None else slope,
-                (self._found[x.key], self._activation("relu", x)),
-            )
+            given = step.argument(1, "negative_slope")
+            slope = 0.01 if given is None else self._number(given)
+            sources = self._found[x.key], self._activation("relu", x)
             held = self.layers[sources[0]].shape
             return self._add(Layer(SUM, held, sources, numbers=(slope, 1 - slope, 0)))
         if name == "linear" or name in _CONVOLUTIONS:
@@ -233,7 +234,9 @@ class _Reader:
         return float(item) if isinstance(item, int | float) else None
 
     def _is_signal(self, item: Any) -> bool:
-        return isinstance(item, Value) and item.origin in ("input", "step")
+        """What follows the logits is not read, so is none."""
+        is_made = isinstance(item, Value) and item.origin in ("input", "step")
+        return is_made and item.key in self._found
 
     def _add(self, layer: Layer) -> int:
         self.layers.append(layer)

@@ -62,6 +62,8 @@ def why_not_stacked(network: Network, x: np.ndarray) -> str | None:
         return "BatchNorm needs statistics for each network's own batch"
     if any(row.dtype.is_complex for row in network.parameters):
         return "its complex parameters cannot lie in one stack of real numbers"
+    if len({row.dtype for row in network.parameters}) > 1:
+        return "its parameters of several precisions cannot lie in one stack"
     if any(getattr(layer, "sparse", False) is True for layer in network.draw(0).modules()):
         return "vmap cannot stack the gradients of sparse embeddings"
     return why_not_batched(network, x)

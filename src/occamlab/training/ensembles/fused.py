@@ -41,7 +41,9 @@ class FusedTrainer:
         self._drawer = network.drawer if recipe.optimizer == MODULAR else None
         # In the module's order, which is the order in which the other paths draw them.
         self._laws = {row.name: row.law for row in network.parameters if row.law}
-        examples = recipe.max_steps * padded(recipe.batch_size) + len(layout.inputs)
+        # BatchNorm may be measured on the whole training set at every step.
+        rows = recipe.batch_size if network.runner.batch is None else len(layout.inputs)
+        examples = recipe.max_steps * padded(rows) + len(layout.inputs)
         most = 1 if recipe.optimizer == MODULAR else _MAX_CHUNK
         self.chunk_size = max(1, min(most, _CHUNK_WORK // (layout.cost * examples)))
 
@@ -89,7 +91,7 @@ def fused_trainers(
     """One for each recipe, or else `UnfusableError`. The recipes have one optimiser."""
     if network.device != CPU:
         raise UnfusableError(f"it does not run on {network.device}")
-    if network.runner.dtype != torch.float32:
+    if {network.runner.dtype, *(row.dtype for row in network.parameters)} != {torch.float32}:
         raise UnfusableError("its weights are not float32")
     if network.mlp:
         layout: FusedLayout = MLPLayout(network, x, trained)

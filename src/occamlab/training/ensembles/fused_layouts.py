@@ -4,6 +4,8 @@ from typing import Protocol
 
 import numpy as np
 import torch
+from torch import nn
+from torch.autograd.function import BackwardCFunction
 
 from occamlab._core.seeds import generator
 from occamlab._simd.activations import CODES
@@ -16,7 +18,7 @@ from occamlab.models.reading.layer_graph import UnfusableError, read_layers
 from occamlab.models.reading.network import Network
 from occamlab.models.reading.probing import close
 from occamlab.models.running.threads import isolated
-from occamlab.priors.convnet import require_room, set_weights
+from occamlab.priors.convnet import require_room, set_weights, trial_draws
 from occamlab.training.ensembles.fused_passes import LAYER, Workspace
 from occamlab.training.ensembles.fused_run import (
     FIXED_STATISTICS,
@@ -29,6 +31,7 @@ from occamlab.training.ensembles.torch_trainer import Logits
 # A ReLU that rounding turns on moves a gradient by far less than the first share of itself. The
 # second, of the largest one, is for those that are only rounding, such as a bias's before a norm.
 _OWN_SHARE, _LARGEST_SHARE = 0.05, 1e-4
+_WEIGHT_COPIES = 8  # with their gradient, moments, drafts and places
 
 
 class FusedLayout(Protocol):
@@ -87,7 +90,7 @@ class MLPLayout:
 
 
 class ConvnetLayout:
-    """It is refused unless the compiled passes give one draw's outputs and gradient, as torch does.
+    """It is refused unless the compiled passes give torch's outputs and gradient on trial draws.
 
     A tape does not show where the forward pass stops a gradient, or replaces it.
     """
@@ -101,9 +104,11 @@ class ConvnetLayout:
             is_fixed = network.head and set(trained) <= set(network.head.names)
             self._statistics = FIXED_STATISTICS if is_fixed else MOVING_STATISTICS
             self._rows = max(LANES, train_size)
-        require_room(program.size + program.floats(self._rows))
+        require_room(_WEIGHT_COPIES * program.size + program.floats(self._rows))
         self.inputs, self.cost = as_rows(x), program.cost
-        self._require_agreement(network, x[:LANES], trained)
+        with isolated(), torch.enable_grad():
+            for module in trial_draws(network):
+                self._require_agreement(network, module, x[:LANES], trained)
 
     def net(self) -> Net:
         machine, start = self._program.machine(self._rows), self._program.first_trained
@@ -113,8 +118,10 @@ class ConvnetLayout:
     def places(self) -> dict[str, np.ndarray]:
         return {name: slot.places() for name, slot in self._program.slots.items()}
 
-    def _require_agreement(self, network: Network, x: np.ndarray, trained: tuple[str, ...]) -> None:
-        module, machine = network.draw(0), self._program.machine()
+    def _require_agreement(
+        self, network: Network, module: nn.Module, x: np.ndarray, trained: tuple[str, ...]
+    ) -> None:
+        machine = self._program.machine()
         set_weights(machine, self._program, module)
         slopes = generator(0).standard_normal((len(x), network.outputs), np.float32)
         values, deltas = (
@@ -125,15 +132,17 @@ class ConvnetLayout:
         convnet.forward(machine, self.inputs.ravel(), np.arange(len(x)), MEASURING)
         deltas[:] = slopes
         convnet.backward(machine, len(x))
-        with isolated(), torch.enable_grad():
-            module = network.draw(0)  # again, since the caller may be in inference mode
-            parameters = [module.get_parameter(name).requires_grad_() for name in trained]
-            logits = Logits(module, network.runner)
-            scores = logits(network.inputs(x).clone(), batch_statistics=True)
-            if not (scores.requires_grad and close(torch.from_numpy(values), scores.detach())):
-                raise UnfusableError("in compiled code its outputs differ from its own")
-            weights = torch.from_numpy(slopes)
-            gradient = torch.autograd.grad(scores, parameters, weights, materialize_grads=True)
+        parameters = [module.get_parameter(name).requires_grad_() for name in trained]
+        scores = Logits(module, network.runner)(network.inputs(x).clone(), batch_statistics=True)
+        if not (scores.requires_grad and close(torch.from_numpy(values), scores.detach())):
+            raise UnfusableError("in compiled code its outputs differ from its own")
+        if _has_own_backward(scores):
+            raise UnfusableError("it has a backward pass of its own, or a hook on one")
+        gradient = torch.autograd.grad(
+            scores, parameters, torch.from_numpy(slopes), allow_unused=True
+        )
+        if stopped := [name for name, each in zip(trained, gradient, strict=True) if each is None]:
+            raise UnfusableError(f"its forward pass stops the gradient of {stopped[0]}")
         sizes, places = [float(each.norm()) for each in gradient], self.places()
         for name, theirs, size in zip(trained, gradient, sizes, strict=True):
             miss = np.linalg.norm(machine.gradient[places[name]] - theirs.numpy().ravel())
@@ -141,6 +150,15 @@ class ConvnetLayout:
                 raise UnfusableError(
                     f"in compiled code the gradient of {name} differs from its own"
                 )
+
+
+def _has_own_backward(scores: torch.Tensor) -> bool:
+    """A surrogate or clipped gradient may stray from the true one only a little, or only later."""
+    seen, waiting = set(), {scores.grad_fn}
+    while waiting:
+        seen |= waiting
+        waiting = {source for node in waiting if node for source, _ in node.next_functions} - seen
+    return any(isinstance(node, BackwardCFunction) for node in seen)
 
 
 def _workspace(machine: Machine) -> Workspace:

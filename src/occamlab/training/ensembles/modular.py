@@ -1,7 +1,7 @@
 """`Modular` in an ensemble. The paths step with the optimiser itself, so its rule has one home."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -43,19 +43,28 @@ class ModularCallback:
 
     def run(self, compiled: Callable[[int], tuple[int, int]]) -> tuple[int, int]:
         """`compiled` gets the address of a step, and ends as diverged if that returns 1."""
-        step = _STEP(self._step)
+        next(steps := self._steps())
+        step = _STEP(steps.__next__)
         result = compiled(ctypes.cast(step, ctypes.c_void_p).value or 0)
         if self._error and not isinstance(self._error, FloatingPointError):
             raise self._error
         return result
 
-    def _step(self) -> int:
+    def _steps(self) -> Iterator[int]:
+        """A generator, since a function would meet a waiting Ctrl-C before its `try`."""
         try:
-            for parameter, places in self._parts:
-                parameter.grad = torch.from_numpy(self._machine.gradient[places]).view_as(parameter)
-            self._optimizer.step()
-            for parameter, places in self._parts:
-                self._machine.weights[places] = parameter.detach().numpy().ravel()
+            while True:
+                yield 0
+                self._step()
+        except GeneratorExit:
+            raise
         except BaseException as error:  # which cannot pass through compiled code
             self._error = error
-        return self._error is not None
+        yield 1
+
+    def _step(self) -> None:
+        for parameter, places in self._parts:
+            parameter.grad = torch.from_numpy(self._machine.gradient[places]).view_as(parameter)
+        self._optimizer.step()
+        for parameter, places in self._parts:
+            self._machine.weights[places] = parameter.detach().numpy().ravel()
