@@ -20,7 +20,7 @@ from occamlab.workflows.audit.certificate import certificate as certified
 from occamlab.workflows.problem import Problem
 
 MODEL, DEPTH, WIDTH, TILE = "mlp", 3, 128, 512
-PEER_TOLERANCE, PEER_RANK, PEER_STEPS = 0.01, 1000, 2000
+PEER_TOLERANCE, PEER_RANK, PEER_STEPS = 0.01, 1000, 2000  # a rank of 100 is far slower
 
 
 @contextmanager
@@ -97,32 +97,32 @@ def peers(source: Path, rows: int) -> None:
         noisy = to_linear_operator(matrix).add_diagonal(matrix.new_tensor(ridge))
         return (cross @ noisy.solve(matrix.new_tensor(y - offset))).numpy() + offset
 
-    settings, found = gpytorch.settings, {"occamlab": (ours, seconds)}
-    with settings.max_cholesky_size(rows), warnings.catch_warnings(action="ignore"):
-        found["GPyTorch, Cholesky in float32"] = cpu_time(lambda: solved(*built(torch.float32)))
+    def report(name: str, scores: np.ndarray, taken: float) -> None:
+        error, gap = np.mean(scores.argmax(1) != test.y), np.sqrt(np.mean((scores - ours) ** 2))
+        detail = f"{taken / seconds:.1f}x; test error {error:.2%}; scores {gap:.1e} from ours"
+        show(f"{rows:,} rows: {name}", f"{taken:.0f} s", detail)
+
+    report("occamlab", ours, seconds)
     (matrix, cross, ridge), building = cpu_time(lambda: built(torch.float64))
     with (
-        settings.cg_tolerance(PEER_TOLERANCE),
-        settings.max_preconditioner_size(PEER_RANK),
-        settings.max_cg_iterations(PEER_STEPS),
+        gpytorch.settings.cg_tolerance(PEER_TOLERANCE),
+        gpytorch.settings.max_preconditioner_size(PEER_RANK),
+        gpytorch.settings.max_cg_iterations(PEER_STEPS),
     ):
-        scores, solving = cpu_time(lambda: solved(matrix, cross, ridge))
-    found["GPyTorch, conjugate gradients"] = scores, building + solving
+        scores, solving = cpu_time(partial(solved, matrix, cross, ridge))
+    report("GPyTorch, conjugate gradients", scores, building + solving)
 
     matrix.diagonal().add_(ridge)
-    factor, solving = cpu_time(lambda: cho_factor(matrix.numpy().T, lower=True, overwrite_a=True))
+    factor, solving = cpu_time(partial(cho_factor, matrix.numpy().T, lower=True, overwrite_a=True))
     weights = cho_solve(factor, y - offset, check_finite=False)
-    exact = cross.numpy() @ weights + offset
-    found["SciPy, Cholesky in float64"] = exact, building + solving
-    for name, (scores, taken) in found.items():
-        error, gap = np.mean(scores.argmax(1) != test.y), np.sqrt(np.mean((scores - exact) ** 2))
-        detail = f"{taken / seconds:.1f}x; test error {error:.2%}; scores off by {gap:.1e}"
-        show(f"{rows:,} rows: {name}", f"{taken:.0f} s", detail)
-    misfits = ((y - offset) * weights).sum(0)
-    each = (
-        rows * (np.log(2 * math.pi * misfits / rows) + 1) + 2 * np.log(factor[0].diagonal()).sum()
-    )
+    report("SciPy, Cholesky in float64", cross.numpy() @ weights + offset, building + solving)
+    misfits, pivots = ((y - offset) * weights).sum(0), factor[0].diagonal().copy()
+    each = rows * (np.log(2 * math.pi * misfits / rows) + 1) + 2 * np.log(pivots).sum()
     show("Gaussian evidence", "", f"{fit.log_evidence_}, and exactly {-each.sum() / 2:.0f}")
+
+    del matrix, cross, factor
+    with gpytorch.settings.max_cholesky_size(rows), warnings.catch_warnings(action="ignore"):
+        report("GPyTorch, Cholesky in float32", *cpu_time(lambda: solved(*built(torch.float32))))
 
 
 PARTS = {part.__name__: part for part in (full, certificate, suspects, peers)}

@@ -192,6 +192,19 @@ def test_digits_with_repeated_and_blank_images():
     assert classifier.score(data.x[300:600], data.y[300:600]) > 0.75
 
 
+def test_a_fixed_body_gives_the_fit_on_its_features():
+    x = np.random.default_rng(0).normal(size=(30, 2, 3))
+    module = nn.Sequential(nn.Flatten(), nn.Tanh(), nn.Linear(6, 1))
+    found, expected = (
+        KernelRegressor(model, init=INIT, ridge=0.1).fit(rows[:20], x[:20, 0, 0]).predict(rows[20:])
+        for model, rows in (
+            (ol.models.head_only(module), x),
+            (module[2], np.tanh(x).reshape(30, 6)),
+        )
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
 def test_a_sampled_kernel_still_interpolates():
     model = nn.Sequential(nn.Conv1d(1, 16, 3), nn.MaxPool1d(2), nn.Flatten(), nn.Linear(48, 1))
     x = np.random.default_rng(0).normal(size=(20, 1, 8))

@@ -48,13 +48,20 @@ class _KernelRidge(BaseEstimator):
         self.executor = executor
         self.device = device
 
-    def _read(self, x: Any, fitted: np.ndarray | None = None) -> tuple[NetworkKernel, np.ndarray]:
-        """The kernel, as read on the rows that were `fitted`, and x as it takes them."""
+    def _read(self, x: Any, fit: RidgeFit | None = None) -> tuple[NetworkKernel, np.ndarray]:
+        """The kernel, as it was read for any earlier `fit`, and x as it takes them."""
         is_tangent = one_of("kernel", self.kernel, ["nngp", "ntk"]) == "ntk"
-        seed, device = seed_number(self.seed), checked_device(self.device)
-        model, x, _ = adapt(self.model, numeric_array("X", x), device=device)
+        seed, device, x = seed_number(self.seed), checked_device(self.device), numeric_array("X", x)
+        if fit is None:
+            # A pretrained body reads the scale of pixels from its first inputs.
+            self._extremes = (
+                np.stack([x.min(axis=0), x.max(axis=0)]) if x.ndim > 2 else x[:1].copy()
+            )
+            model, x, _ = adapt(self.model, x, device=device)
+        else:
+            model, _, x = adapt(self.model, self._extremes, x, device=device)
         kernel = NetworkKernel(
-            read(model, x if fitted is None else fitted, init=self.init, device=device),
+            read(model, fit.x if fit else x, init=self.init, device=device),
             parameterization="ntk" if is_tangent else None,
             seed=seed,
             exact_work=math.inf,
@@ -71,12 +78,8 @@ class _KernelRidge(BaseEstimator):
         fit = fit_ridge(*self._read(x), targets, ridge=ridge, shared=shared, memory=memory)
         if fit.warning:
             warnings.warn(fit.warning, RuntimeWarning, stacklevel=3)
-        self._solved, self._shape = fit, x.shape[1:]
-        self.method_, self.residual_, self.log_evidence_ = (
-            fit.method,
-            fit.residual,
-            fit.log_evidence,
-        )
+        self._solved, self.method_ = fit, fit.method
+        self.residual_, self.log_evidence_ = fit.residual, fit.log_evidence
         is_each = len(fit.ridges) > 1 and ridge is None and not shared
         self.noise_variance_ = fit.ridges if is_each else fit.ridges[0]
         return fit
@@ -85,10 +88,10 @@ class _KernelRidge(BaseEstimator):
         """The posterior mean, and its deviation if `spread`, or else nothing."""
         check_is_fitted(self)
         x, fit = validate_data(self, x, reset=False, **_ROWS), self._solved
-        if x.shape[1:] != self._shape:
-            raise InputError(f"An input has shape {x.shape[1:]}, but {self._shape} in fit.")
-        batches = gen_batches(x.shape[0], max(1, _PREDICTED_VALUES // math.prod(self._shape)))
-        found = (fit.predict(*self._read(x[rows], fit.x), spread) for rows in batches)
+        if x.shape[1:] != (shape := self._extremes.shape[1:]):
+            raise InputError(f"An input has shape {x.shape[1:]}, but {shape} in fit.")
+        batches = gen_batches(x.shape[0], max(1, _PREDICTED_VALUES // math.prod(shape)))
+        found = (fit.predict(*self._read(x[rows], fit), spread) for rows in batches)
         means, deviations = zip(*found, strict=True)
         return np.concatenate(means), np.concatenate(deviations)
 

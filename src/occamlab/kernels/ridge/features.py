@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ import numpy as np
 from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
 from occamlab._core.seeds import generator
-from occamlab.counts.running.pool import map_with_progress
+from occamlab.counts.running.pool import ordered_map
+from occamlab.counts.running.progress import progress
 from occamlab.gp.fitting import LEAST_RIDGE, best_ridges, log_density
 from occamlab.gp.matrices import eigenmodes
 from occamlab.kernels.affordable import AffordableKernel
@@ -103,4 +105,9 @@ class FeatureFit(RidgeFit):
             return reduce(features) if reduce else features
 
         batches = np.split(x, range(_BATCH, len(x), _BATCH))
-        return map_with_progress(work, batches, kernel.executor, "Features (batches)")
+        # Here the draws have the cores, which takes less memory than a batch on each.
+        mapped = map if kernel.executor is None else partial(ordered_map, executor=kernel.executor)
+        with progress("Features (batches)", len(batches)) as advance:
+            for result in mapped(work, batches):
+                advance(1)
+                yield result
