@@ -16,7 +16,7 @@ from benchmarks.training_tasks import TASKS
 
 SEEDS = (0, 1)
 RACED = [name for name in TASKS if name != "table"]
-LENGTHS = (0.18, 0.25, 0.35, 0.5, 0.7, 1.0)
+LENGTHS = (0.18, 0.25, 0.35, 0.5, 0.7, 1.0, 1.4)
 # Each search starts at the optimiser's default rate, but Muon's, which starts at AdamW's best.
 PEERS = {"Muon": None, "SOAP": 3e-3, "Schedule-free": 2.5e-3, "Prodigy": 1.0}
 TIMED = ("Adam", "Prodigy", "Schedule-free", "AGD", "Modular")

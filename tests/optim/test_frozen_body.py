@@ -80,11 +80,11 @@ def test_an_adapters_product_moves_alike_from_any_start(width, size, frozen_by):
     adapter.base.requires_grad_(frozen_by == "params")
     params = [adapter.up.weight, adapter.down.weight, *head.parameters()]
     down = adapter.down.weight.detach().clone()
-    steps, rate = first_steps(model, params=params), FIRST_RATE / math.sqrt(3)
+    steps = first_steps(model, params=params)
     expected = 2 * FIRST_ENTRY * math.sqrt(4 * width)
     assert (adapter.up.weight @ down).norm().item() == pytest.approx(expected, rel=1e-4)
     # The head has the shape of a factor, and is none.
-    assert steps["1.weight"] == pytest.approx(rate * math.sqrt(4 / width), rel=1e-4)
+    assert steps["1.weight"] == pytest.approx(FIRST_RATE * math.sqrt(4 / width), rel=1e-4)
 
 
 def test_an_adapter_is_found_on_weights_that_are_packed_into_bytes():

@@ -177,21 +177,18 @@ class Modular(LayerwiseOptimizer):
     def _paces(self, entries: list[Stepped], depth: int) -> list[Pace]:
         shares = {entry.parameter: self.state[entry.parameter]["share"] for entry in entries}
         weights = [entry.parameter for entry in entries if entry.layout.layers]
-        usual = inner = 1 / math.sqrt(depth)  # for changes that add like independent ones
-        if min(shares.values()) == 1 and not self._body.partners:
-            usual = 1 / math.sqrt(min(depth, _SHALLOW))
-            if self._is_plain:  # the layers' changes compound
-                inner = min(usual, _INNER_MASS / depth)
-            else:
-                usual = inner = min(usual, _NORMALIZED_GAIN * inner)
-        # The last weight stays free to reach outputs of any size.
-        decayed = {p for p in weights[:-1] if shares[p] == 1} - self._body.partners.keys()
-        inside = set(weights[1:-1])
+        new = {p for p in weights if shares[p] == 1} - self._body.partners.keys()
+        shallow = 1 / math.sqrt(min(depth, _SHALLOW))
+        usual, own = 1 / math.sqrt(depth), {}  # for changes that add like independent ones
+        if min(shares.values()) < 1 or self._body.partners:
+            own = {head: 1.0 for head in weights[-1:] if head in new}  # as it would step alone
+        elif self._is_plain:  # the layers' changes compound
+            usual, own = shallow, dict.fromkeys(weights[1:-1], min(shallow, _INNER_MASS / depth))
+        else:
+            usual = min(shallow, _NORMALIZED_GAIN * usual)
+        decayed = new - set(weights[-1:])  # the last stays free to reach outputs of any size
         return [
-            Pace(
-                shares[p] * (inner if p in inside else usual),
-                p in decayed and layout.kind == "matrix",
-            )
+            Pace(shares[p] * own.get(p, usual), p in decayed and layout.kind == "matrix")
             for p, _, layout, *_ in entries
         ]
 

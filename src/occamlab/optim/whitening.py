@@ -68,8 +68,9 @@ def _mix(sketch: torch.Tensor, samples: torch.Tensor, weight: float) -> None:
     """One round of subspace iteration. A faint fixed pattern fills rows that are still empty."""
     samples = samples.mul_(math.sqrt(weight) / _norms(samples))
     rows = torch.cat([samples, math.sqrt(1 - weight) * sketch], 1)
-    ranks, places = (torch.arange(1, n + 1, device=rows.device) for n in sketch.shape[1:])
-    start = sketch.add(ranks.outer(places).to(rows.dtype).sin_(), alpha=1e-3 / len(places) ** 0.5)
+    ones = torch.ones_like(sketch[0])
+    pattern = ones.cumsum(0).mul_(ones.cumsum(1)).sin_()
+    start = sketch.add(pattern, alpha=1e-3 / math.sqrt(sketch.shape[2]))
     _flush(sketch.copy_(torch.linalg.qr(rows.bmm(start.mT)).Q.mT.bmm(rows)))
 
 
