@@ -1,7 +1,11 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 OWN = """
 from torch import nn
@@ -52,6 +56,28 @@ def test_the_folder_keeps_the_runs_only_until_the_report_is_saved(run, monkeypat
     assert (status, "Next: occamlab train digits --model perceptron" in out) == (0, True)
     assert {path.stem for path in Path("occamlab-compare").iterdir()} == {"comparison"}
     assert run("occamlab show occamlab-compare")[1].split() == out.split()[:-2]
+
+
+def test_the_command_to_train_has_the_size_at_which_images_were_compared(run):
+    for row, pixels in enumerate(np.random.default_rng(0).integers(256, size=(16, 4, 4, 3))):
+        Path(f"photos/{row % 2}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels.astype(np.uint8)).save(f"photos/{row % 2}/{row}.png")
+    models = "--model perceptron --model typo"
+    out = run(f"occamlab compare photos {models} --by evidence --train --effort quick")[1]
+    assert "Next: occamlab train photos --model perceptron --image-size 32" in out
+
+
+@pytest.mark.slow
+def test_a_worker_that_dies_is_named_and_its_words_stay_out_of_the_json(tmp_path):
+    (tmp_path / "net.py").write_text(
+        "import os\nbuild = lambda: (print('hi', flush=True), os._exit(9))"
+    )
+    words = "compare boolean --model net.py:build --model perceptron --workers 1 --json"
+    command = [sys.executable, "-m", "occamlab", *words.split()]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "hi\n" in done.stderr
+    assert "A worker died" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -73,7 +74,8 @@ def test_a_comparison_holds_no_path_but_prints_a_command_that_runs(run, private)
         f"--model '{private}/{name}'"
         for name in ("net.py:build", "old/net.py:build", "net.py:broken")
     )
-    printed = run(f"occamlab compare '{private}/pages.csv' {models} --m 20 --train --out out")[1]
+    options = "--m 20 --by evidence --train --effort quick --out out"
+    printed = run(f"occamlab compare '{private}/pages.csv' {models} {options}")[1]
     assert_no_path_in("out", private)
     summary = json.loads(Path("out/comparison.json").read_text())
     assert summary["data"]["class_names"] == ["/", "/usr/a.html"]
@@ -86,15 +88,18 @@ def test_a_comparison_holds_no_path_but_prints_a_command_that_runs(run, private)
     assert run(re.search("Next: (occamlab train .*)", printed)[1] + " --steps 2")[0] == 0
 
 
-def test_a_python_call_records_paths_from_the_current_folder(private, tmp_path, monkeypatch):
+def test_a_python_call_records_paths_from_the_current_folder(
+    private, tmp_path, monkeypatch, small_effort
+):
     monkeypatch.chdir(private)
+    brief = replace(small_effort, work=1e-4)
     models = [f"{private}/old/net.py:build", "perceptron"]
-    result = ol.compare(models, private / "pages.csv", m=20, effort="quick")
+    result = ol.compare(models, private / "pages.csv", m=20, effort=brief)
     assert result.summary["run"]["command"].startswith(
         "occamlab.compare(['old/net.py:build', 'perceptron'], 'pages.csv',"
     )
     assert_no_path_in(result.save(tmp_path).parent, private)
-    by_name = ol.compare({model: model for model in models}, "pages.csv", m=20, effort="quick")
+    by_name = ol.compare({model: model for model in models}, "pages.csv", m=20, effort=brief)
     assert_no_path_in(by_name.save(tmp_path).parent, private)
 
 

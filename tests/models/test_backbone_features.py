@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -112,14 +113,19 @@ def test_a_loaded_model_is_a_body_only_where_it_cannot_take_the_rows_as_it_is(hu
     assert adapt_split(hf.ViTModel.from_pretrained(hub / "vit"), split)[0].body
 
 
-def test_a_comparison_takes_a_classifier_for_a_body_if_its_weights_are_trained():
-    model = hf.ViTForImageClassification(
-        hf.ViTConfig(**SIZES | {"hidden_size": 64, "intermediate_size": 64})
-    )
+def test_a_comparison_takes_a_trained_classifier_of_images_for_a_body(hub, small_effort):
+    sizes = SIZES | {"hidden_size": 64, "intermediate_size": 64, "image_size": 16}
+    model = hf.ViTForImageClassification(hf.ViTConfig(**sizes, name_or_path=str(hub / "vit")))
     assert as_backbone(model) is model
     for weight in (p.data.flatten(1) for p in model.parameters() if p.ndim == 2):
         weight += torch.outer(*(torch.arange(side).cos() for side in weight.shape))
-    assert as_backbone(model).module is model
+    models, least = {"vit": model, "typo": "mpl"}, replace(small_effort, work=1e-4)
+    ranked = ol.compare(models, (PIXELS, LABELS), effort=least).summary
+    assert "take its base_model" in ranked["findings"][-1]["next_step"]
+    trained = ol.train(model.base_model, (PIXELS, LABELS)).summary
+    assert trained["model"]["description"] == ranked["ranking"][0]["model"]["description"]
+    batch = {"pixel_values": PIXELS[:, :16, :16].transpose(0, 3, 1, 2) / 255}
+    assert ol.compare(models, (batch, LABELS), effort=least).summary["heats"]
 
 
 def test_a_row_runs_once_until_the_weights_change(hub, cache):

@@ -37,7 +37,7 @@ def quadrants(rows, seed=0):
 
 @pytest.fixture(scope="module")
 def brief(small_effort):
-    return replace(small_effort, work=0.02)
+    return replace(small_effort, work=1e-4)
 
 
 @pytest.fixture(scope="module")
@@ -121,7 +121,7 @@ def test_a_regression_is_forecast_in_its_own_unit(small_effort):
     assert 4 < network["error"] < 9
     assert line["low"] < 100 * math.sqrt(1 - 2 / math.pi) < line["high"]
     assert keys(result) == ["leader", "choice"]
-    assert "root mean squares" in str(result)
+    assert "root mean squares" in " ".join(str(result).split())
     assert "Forecast error against size, and" in result._repr_html_()
 
 
@@ -139,6 +139,45 @@ def test_with_a_trainer_the_order_is_that_of_the_test_errors(brief):
     network, line = (row["training"] for row in result.summary["ranking"])
     assert (given, names(result), result.summary["heats"]) == ([300, 300], models[::-1], [])
     assert network["test_error"] < 0.25 < line["test_error"]
+    assert result.summary["findings"][-1]["next_step"] == "Train it with trainer."
+
+
+def test_full_training_is_that_of_train_whatever_the_effort(brief):
+    head = ol.models.head_only(nn.Sequential(nn.Linear(2, 30), nn.ReLU(), nn.Linear(30, 2)))
+    data = quadrants(300)
+    result = ol.compare([head, "perceptron"], data, train=True, effort=brief)
+    assert names(result) == ["the head of Sequential (model 1)", "perceptron"]
+    found, wanted = result.summary["ranking"][0], ol.train(head, data).summary
+    for key in ("optimizer", "train_error", "test_error"):
+        assert found["training"][key] == pytest.approx(wanted["training"][key])
+
+
+def test_no_leader_is_named_from_one_held_out_group(brief):
+    result = ol.compare(TWINS, quadrants(90), group=np.arange(90) % 3, effort=brief)
+    assert result.summary["scored_groups"] == 1
+    assert "few-scored" in keys(result)
+    assert not {"leader", "tied-leaders"} & {*keys(result)}
+
+
+def test_too_few_different_rows_for_the_evidence_still_race(brief):
+    x = np.arange(60.0)[:, None] % 3
+    data = ol.data.load((x, x[:, 0] + 0.5), task="regression")
+    assert len(names(ol.compare(["perceptron", "mlp:depth=1"], data, effort=brief))) == 2
+
+
+def test_runs_are_not_reused_for_frozen_layers_or_another_trainer(brief, tmp_path):
+    def compared(**options):
+        models = [own, "perceptron"]
+        return ol.compare(models, quadrants(99), effort=brief, checkpoint=tmp_path, **options)
+
+    own = nn.Sequential(nn.Linear(2, 9), nn.ReLU(), nn.Linear(9, 2))
+    before = compared().summary["ranking"]
+    own[0].requires_grad_(False)
+    assert compared().summary["ranking"] != before
+    calls = []
+    for rate in (1, 2):
+        compared(trainer=lambda *_, rate=rate, calls=calls, own=own: calls.append(rate) or own)
+    assert calls == [1, 1, 2, 2]
 
 
 def test_a_failure_in_a_heat_is_listed(brief):
@@ -180,11 +219,15 @@ def test_a_stopped_comparison_resumes_but_not_for_a_changed_model(brief, tmp_pat
 
 
 @pytest.mark.slow
-def test_other_processes_give_the_same_result(raced, small_effort):
-    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
-        models = TWINS | {"typo": "mpl"}
-        shared = ol.compare(models, quadrants(500), effort=small_effort, executor=pool)
-    assert shared.summary == raced.summary
+def test_a_process_that_lacks_the_models_file_gives_the_same_result(brief, tmp_path, monkeypatch):
+    (tmp_path / "net.py").write_text("import torch\nbuild = lambda: torch.nn.Linear(2, 2)")
+    models, data = ["net.py:build", "mlp:depth=1", "mpl"], quadrants(200)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        pool.submit(int).result()  # so it starts in another folder
+        monkeypatch.chdir(tmp_path)
+        shared = ol.compare(models, data, effort=brief, executor=pool)
+    assert len(names(shared)) == 2
+    assert shared.summary == ol.compare(models, data, effort=brief).summary
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,14 @@
 """`occamlab compare`."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+import os
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import product
 from pathlib import Path
+from threading import Thread
 from typing import Annotated, Any
 
 import typer
@@ -80,12 +84,17 @@ def compare(
     with shared.working_for(out, COMPARISON), _executor(workers, scheduler) as executor:
         source = shared.source(context)
         from occamlab.workflows.compare.candidates import Candidate, list_candidates
-        from occamlab.workflows.compare.comparing import comparison_report, shared_split
+        from occamlab.workflows.compare.comparing import (
+            compared_size,
+            comparison_report,
+            shared_split,
+        )
         from occamlab.workflows.compare.field import discard_steps
 
         def train_command(candidate: Candidate) -> str:
             scales = asdict(candidate.init) if candidate.init else {}
-            reading = {**shared.loading(context), "image_size": image_size, "test": test}
+            size = compared_size(source, split, candidate)
+            reading = {**shared.loading(context), "image_size": size, "test": test}
             options = {"model": candidate.model, **scales, **reading, "seed": seed or None}
             return shared.local_command_line("train", data, **options, device=device)
 
@@ -102,12 +111,34 @@ def compare(
     discard_steps(steps.expanduser())
 
 
-def _executor(workers: int | None, scheduler: str | None) -> AbstractContextManager[Any]:
-    from concurrent.futures import ProcessPoolExecutor
+@contextmanager
+def _executor(workers: int | None, scheduler: str | None) -> Iterator[Any]:
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
     from multiprocessing import get_context
 
     from occamlab.counts.running.cluster import connect
 
     if workers and scheduler:
         raise InputError("Give --workers or --scheduler, not both.")
-    return ProcessPoolExecutor(workers, get_context("spawn")) if workers else connect(scheduler)
+    pool = workers and ProcessPoolExecutor(workers, get_context("spawn"), _start_worker)
+    try:
+        with pool or connect(scheduler) as executor:
+            yield executor
+    except BrokenExecutor as error:
+        raise InputError(
+            "A worker died, perhaps for want of memory. Run it again with fewer --workers."
+        ) from error
+
+
+def _start_worker() -> None:
+    """What a model prints stays out of the JSON, and the worker ends when the command does."""
+    from multiprocessing import parent_process
+
+    def end_with_parent() -> None:
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
+    sys.stdout = sys.stderr
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    Thread(target=end_with_parent, daemon=True).start()

@@ -9,7 +9,7 @@ from typing import Any
 from occamlab._core.errors import InputError
 from occamlab._core.text import without_paths
 from occamlab.models import Gaussian
-from occamlab.workflows.compare.backbones import as_backbone
+from occamlab.models.reading.fixed_body import HeadOnly
 
 MAX_CANDIDATES = 100
 
@@ -41,7 +41,7 @@ def list_candidates(models: Any, init: Any) -> list[Candidate]:
     if count > MAX_CANDIDATES:
         raise InputError(f"That makes {count:,} candidates, past the limit of {MAX_CANDIDATES}.")
     candidates = [
-        Candidate(name + (_scales(entry) if len(inits) > 1 else ""), as_backbone(model), entry)
+        Candidate(name + (_scales(entry) if len(inits) > 1 else ""), model, entry)
         for name, model in named
         for entry in inits
     ]
@@ -74,6 +74,8 @@ def _name(model: Any, place: int) -> str:
     """Objects get their place in the list, since many share the name Sequential."""
     if isinstance(model, str | os.PathLike):
         return os.fspath(model).strip()
+    if isinstance(model, HeadOnly):
+        return f"the head of {_name(model.module, place)}"
     name = getattr(getattr(model, "func", model), "__name__", type(model).__name__)
     return f"{name.strip('<>')} (model {place})"
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from occamlab._core.arguments import one_of, seed_number, true_or_false, whole_number
@@ -10,16 +11,20 @@ from occamlab._core.errors import InputError
 from occamlab._core.files import as_path, require_writable_folder
 from occamlab.counts.running.pool import AnyExecutor
 from occamlab.data import Dataset, Split
+from occamlab.data.sources import is_image_source
 from occamlab.data.tasks import task_of
 from occamlab.gp.matrices import MAX_INPUTS
 from occamlab.models import Gaussian
 from occamlab.models.running.devices import CPU, Device, checked_device
+from occamlab.models.zoo.bodies import has_classifier, is_timm
+from occamlab.models.zoo.pretrained import Pretrained
 from occamlab.report.reports import Report
 from occamlab.report.result_files import COMPARISON
 from occamlab.report.section import Section
 from occamlab.workflows import inputs
 from occamlab.workflows.baselines import linear_baseline
 from occamlab.workflows.compare import sections
+from occamlab.workflows.compare.backbones import as_backbone
 from occamlab.workflows.compare.candidates import Candidate, list_candidates
 from occamlab.workflows.compare.field import Field
 from occamlab.workflows.compare.gaps import GROUPS
@@ -33,7 +38,6 @@ _WAYS = ("error", "evidence")
 _WEIGHED_SAMPLE, _RACED_SAMPLE = 2500, 6000  # rows of a source that is read row by row
 _GLANCED_ROWS = 100
 _NO_LINEAR = "it was not asked for, or does not suit these inputs"
-_TRAIN_IT = "Pass it to occamlab.train, with its init."
 
 
 def compare(
@@ -69,7 +73,7 @@ def compare(
         test: Held-out data. By default, the official test set or a random fifth.
         init: A `Gaussian`, None for each model's own, or a list of these to try on every model.
         m: The training rows, at least 10. By default all; by evidence, as `effort` has it.
-        train: Train each candidate in full, and rank by its test error. By evidence, add the test
+        train: Train each candidate in full, and rank by its test rows. By evidence, add the test
             error of a short run.
         trainer: Your own training code for that, as in `audit`. It implies `train`.
         group: A column, or a value for each row. One group's rows stay on one side of the split.
@@ -89,18 +93,36 @@ def compare(
     options |= {"effort": effort, "seed": seed}
     options["device"] = None if checked_device(device) == CPU else str(device)
     command = python_call("compare", {"models": models, "data": data}, init=init, **rows, **options)
-    candidates = list_candidates(models, init)
-    split = shared_split([one.model for one in candidates], data, options, **rows)
+    given = list_candidates(models, init)
+    bodies = [replace(one, model=as_backbone(one.model)) for one in given]
+    split = shared_split([one.model for one in bodies], data, options, **rows)
+    candidates = given if split.train.indexed else bodies  # a dictionary is prepared already
+    commands = command, partial(_how_to_train, data, split)
     return comparison_report(
-        candidates, split, command, **options, executor=executor, checkpoint=checkpoint
+        candidates, split, *commands, **options, executor=executor, checkpoint=checkpoint
     )
+
+
+def compared_size(data: Any, split: Split[Dataset], candidate: Candidate) -> int | None:
+    """The side of a folder's images, which `train` would otherwise choose for itself."""
+    is_resized = is_image_source(data) and not Pretrained.of(candidate.model, "images")
+    return split.train.input_shape[-1] if is_resized else None
+
+
+def _how_to_train(data: Any, split: Split[Dataset], candidate: Candidate) -> str:
+    if isinstance(model := candidate.model, Pretrained) and has_classifier(model.module):
+        way = "call its reset_classifier(0)" if is_timm(model.module) else "take its base_model"
+        return f"It was ranked as a fixed body. To train only a head, {way} for occamlab.train."
+    options = {"init": candidate.init, "image_size": compared_size(data, split, candidate)}
+    extras = "".join(f" and {key}={value}" for key, value in options.items() if value)
+    return f"Pass it to occamlab.train, with the same data{extras}."
 
 
 def shared_split(
     models: Sequence[Any], data: Any, options: Mapping[str, Any], test: Any = None, **reading: Any
 ) -> Split[Dataset]:
     """The rows for all the models. One of the user's own sets the size of a folder's images."""
-    own = next((model for model in models if not takes_any_size(model)), None)
+    own = next((model for model in models if _sets_size(model)), None)
     m, effort = options["m"], checked_effort(options["effort"])
     if one_of("by", options["by"], _WAYS) == "evidence":
         most = _WEIGHED_SAMPLE + (0 if m is None else 2 * whole_number("m", m, GROUPS, MAX_INPUTS))
@@ -110,11 +132,17 @@ def shared_split(
     return sampled_split(own, data, test, options["seed"], most_rows=most, **reading)
 
 
+def _sets_size(model: Any) -> bool:
+    """A mistyped name must not change the others' images."""
+    is_name = isinstance(model, str) and ".py" not in model.lower()
+    return not (is_name or takes_any_size(model))
+
+
 def comparison_report(
     candidates: Sequence[Candidate],
     split: Split[Dataset],
     command: str,
-    train_command: Callable[[Candidate], str] | None = None,
+    train_command: Callable[[Candidate], str],
     *,
     by: str,
     m: int | None,
@@ -154,7 +182,9 @@ def comparison_report(
         "linear_model": linear.name if linear else None,
     }
     summary = {"baseline": baseline, "m": rows, "trained": train, **summary}
-    next_steps = [train_command(candidates[n]) if train_command else _TRAIN_IT for n in order]
+    next_steps = [
+        f"Train it with {trainer.name}." if trainer else train_command(candidates[n]) for n in order
+    ]
     about = {"data": data, "task": {"name": task.name}}
     parts = [
         sections.ranking(summary, data, next_steps),

@@ -1,11 +1,10 @@
 """The candidates on shared rows, and work on them here or on an executor, saved as it ends."""
 
-import inspect
 import json
 import os
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,6 +17,7 @@ from occamlab.counts.running.pool import AnyExecutor, ordered_map
 from occamlab.counts.running.progress import progress
 from occamlab.data import Dataset, Split
 from occamlab.models.reading.model import SAMPLE_ROWS
+from occamlab.models.reading.sources import for_data, locate
 from occamlab.models.reading.tape import record
 from occamlab.models.running.failures import explain
 from occamlab.models.running.threads import isolated
@@ -25,6 +25,7 @@ from occamlab.report.section import Summary
 from occamlab.workflows.compare.candidates import Candidate
 from occamlab.workflows.problem import Problem, kept
 from occamlab.workflows.splits import require_classifier
+from occamlab.workflows.trainer import UserTrainer
 
 Work = Callable[..., Summary]
 _KIND, _SUFFIX = "comparison step", ".step.json"
@@ -80,6 +81,8 @@ class Field:
         **settings: Any,
     ) -> Self:
         """`settings` are those of `Problem.prepare`."""
+        if executor is not None:
+            candidates = [_with_its_file(one, split.train) for one in candidates]
         made = cls(_Worker(candidates, split, settings), executor, folder)
         made.identities = made.each(_identity, label="Reading") if folder else {}
         return made
@@ -105,7 +108,8 @@ class Field:
         jobs = [(number, work, arguments) for number in files if number not in found]
         # Runs seed the global generators, so threads would only wait for one another.
         serial = (self.worker(job) for job in jobs)
-        results = serial if self.executor is None else ordered_map(self.worker, jobs, self.executor)
+        is_here = self.executor is None or not jobs  # sending the rows is not free
+        results = serial if is_here else ordered_map(self.worker, jobs, self.executor)
         with closing(results), progress(label, len(jobs)) as advance:
             for (number, *_), result in zip(jobs, results, strict=True):
                 if isinstance(result, str):
@@ -136,6 +140,14 @@ def discard_steps(folder: Path) -> None:
         folder.rmdir()
 
 
+def _with_its_file(candidate: Candidate, train: Dataset) -> Candidate:
+    """A file's text is sent as it is now: a worker may lack the file, or find it edited."""
+    with suppress(InputError):  # the worker will say why
+        if (located := locate(for_data(candidate.model, train))).file:
+            return replace(candidate, model=located)
+    return candidate
+
+
 @kept
 def _identity(problem: Problem) -> Summary:
     network, trainer = problem.full_network, problem.trainer
@@ -144,19 +156,18 @@ def _identity(problem: Problem) -> Summary:
         tape = record(spare, network.inputs(problem.split.train.x[:SAMPLE_ROWS].copy()))
     return {
         "model": [network.description, network.fingerprint, tape.signature],
+        "trainable": [parameter.requires_grad for parameter in spare.parameters()],
         "rows": [part.fingerprint() for part in problem.split],
         "settings": repr((problem.seed, problem.effort, problem.device)),
-        "trainer": trainer and _code(trainer.function),
+        "trainer": trainer and _code(trainer),
     }
 
 
-def _code(function: Any) -> str:
-    """Of a trainer's whole file. One that is not plainly in a file is never taken for another."""
-    if inspect.isfunction(function) and not function.__closure__:
-        with suppress(OSError):
-            source = Path(function.__code__.co_filename).read_bytes()
-            return fingerprint(function.__qualname__, source.hex())
-    return os.urandom(16).hex()
+def _code(trainer: UserTrainer) -> str:
+    """A live function is never taken for another: its globals and defaults may have changed."""
+    if trainer.file is None:
+        return os.urandom(16).hex()
+    return fingerprint(trainer.name, *sorted(text.hex() for text in trainer.file.texts.values()))
 
 
 def _saved(file: Path | None) -> Summary | None:

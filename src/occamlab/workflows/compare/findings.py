@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+from occamlab._core.messages import counted
 from occamlab.report.formatting import first_few
 from occamlab.report.ranking import chance, numbered, shown
 from occamlab.report.section import Finding, Summary
 
 _FAR_CHEAPER = 0.5  # of the multiply-adds
 _VERY_SHORT = 0.03  # of a run's length
+_FEWEST_SCORED = 10  # fewer say too little of how others would differ
 
 
 def failure_findings(results: Summary) -> list[Finding]:
@@ -36,8 +38,21 @@ def race_findings(results: Summary, next_steps: Sequence[str]) -> list[Finding]:
     if results["trained"]:
         detail += " Being picked on the test rows, its error there is a little optimistic."
     title = f"The one to train is #1, {first['name']}"
-    found = (check(results) for check in (_leader, _cheaper, _unlearned, _short))
+    claims = (_few_scored,) if results["scored_groups"] < _FEWEST_SCORED else (_leader, _cheaper)
+    found = (check(results) for check in (*claims, _unlearned, _short))
     return [*filter(None, found), Finding("choice", "neutral", title, detail, next_steps[0])]
+
+
+def _few_scored(results: Summary) -> Finding:
+    scored = results["scored_groups"]
+    return Finding(
+        "few-scored",
+        "warning",
+        "Too little was held out to tell the candidates apart",
+        f"Counting each group of rows as one, some were scored on {counted(scored, 'row')}. "
+        "So the intervals, chances and ties claim more than is known.",
+        "Do not drop any on this alone. Give more rows or groups, or more effort.",
+    )
 
 
 def _leader(results: Summary) -> Finding | None:

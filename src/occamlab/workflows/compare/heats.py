@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
+from torch import nn
 
 from occamlab._core.errors import InputError
 from occamlab.data.examples import Examples, Pair
@@ -15,6 +16,7 @@ from occamlab.models.running.threads import single_threaded
 from occamlab.report.section import Summary
 from occamlab.training.batches import spread_rows
 from occamlab.training.folds import deal_folds
+from occamlab.training.head_course import HeadCourse
 from occamlab.training.measuring import as_arrays, each_batch, joined
 from occamlab.training.rehearsals import best_rehearsal
 from occamlab.training.settings import MAX_STEPS, Settings
@@ -23,7 +25,7 @@ from occamlab.workflows.compare.backbones import body_size, held_out_scores, is_
 from occamlab.workflows.compare.promise import family, promise
 from occamlab.workflows.forecasting.runs import BATCH_SIZE, PASSES, Plan, follow, trains_table
 from occamlab.workflows.problem import Problem
-from occamlab.workflows.trial import planned_trial, recipe, step_work, table_step_work
+from occamlab.workflows.trial import Trial, planned_trial, recipe, step_work, table_step_work
 
 FOLDS = 5
 _DEAD = 0.01  # a short run's large steps can kill a narrow layer, so it gets a second start
@@ -118,16 +120,37 @@ def fit_head(problem: Problem) -> Summary:
 
 def run_whole(problem: Problem) -> Summary:
     """On all the training rows, by `train`'s recipe or the user's, and scored on the test rows."""
-    plan = None if problem.trainer else _whole(problem, is_table=trains_table(problem))
-    trial = planned_trial(problem, plan, *problem.split)
+    # No model is too costly for one who asks for this, and all get the same test rows.
+    problem = replace(problem, effort=replace(problem.effort, work=math.inf))
+    how = recipe(problem)
+    if problem.trainer:
+        trial = planned_trial(problem, None, *problem.split)
+    elif fitted := _whole_head(problem):
+        trial, how = fitted, how | {"optimizer": "linear", "batch_size": fitted.m}
+    else:
+        plan = _whole(problem, is_table=trains_table(problem))
+        trial, how["batch_size"] = planned_trial(problem, plan, *problem.split), plan.batch_size
     if trial.tested is None or (task := trial.task) is None:
         raise InputError(str(trial.reason))
     scores, y = trial.tested
     if isinstance(task, Classification):
         scores = task.calibration(scores, y, shifts=False)(scores)
-    how = recipe(problem) | ({"batch_size": plan.batch_size} if plan else {})
     rows = spread_rows(len(problem.split.test), trial.test_rows)
     return _scored(task, scores, y, rows) | {"training": how | trial.summary}
+
+
+def _whole_head(problem: Problem) -> Trial | None:
+    """By logistic or ridge regression, where `train` would do so."""
+    (train, test), network = problem.split, problem.full_network
+    head = network.draw(problem.seed) if is_backbone(problem) and not problem.init else None
+    if not isinstance(head, nn.Linear) or head.bias is None:
+        return None
+    settings = Settings(steps=1, batch_size=len(train), task=problem.task, seed=problem.seed)
+    HeadCourse(head, train, test, settings).run()
+    task = problem.task.in_own_unit()
+    seen, held = ((network.forward(head, part.x), part.y) for part in problem.split)
+    fit, found = (task.error(task.row_errors(*each)) for each in (seen, held))
+    return Trial(len(train), 1, len(test), fit.value, found, task=task, tested=held)
 
 
 def _whole(problem: Problem, *, is_table: bool) -> Plan:

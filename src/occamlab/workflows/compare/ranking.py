@@ -7,11 +7,12 @@ from itertools import combinations
 
 import numpy as np
 
+from occamlab._core.errors import InputError
 from occamlab.data import Dataset, Split
 from occamlab.report.section import Summary
 from occamlab.workflows.bounding import DELTA
 from occamlab.workflows.compare.field import Field
-from occamlab.workflows.compare.gaps import Gap, Standing, gap
+from occamlab.workflows.compare.gaps import GROUPS, Gap, Standing, gap
 from occamlab.workflows.compare.racing import race
 from occamlab.workflows.compare.weighing import glance, weigh, weighed_rows
 from occamlab.workflows.effort import Effort
@@ -21,9 +22,12 @@ Ranked = tuple[list[int], Summary]  # the candidates' numbers, best first
 
 
 def by_evidence(field: Field, split: Split[Dataset], m: int, train: bool) -> Ranked:
-    rows = field.each(
-        weigh, m, weighed_rows(split.train, m), _delta(field), train, label="Evidence"
-    )
+    if len(chosen := weighed_rows(split.train, m)) < GROUPS:
+        raise InputError(
+            f"The comparison needs {GROUPS} different training rows, but the {m:,} that it took "
+            f"from {split.train.name} hold only {len(chosen)}."
+        )
+    rows = field.each(weigh, m, chosen, _delta(field), train, label="Evidence")
     standings = {number: Standing(**row.pop("standing")) for number, row in rows.items()}
     order = sorted(rows, key=lambda number: -standings[number].value)
     summary = _summary(field, order, rows, lambda i, j: gap(standings[i], standings[j]))
@@ -72,6 +76,7 @@ def by_error(
         for heat, results in found.held
     ]
     summary = _summary(field, order, rows, standings.gap)
+    summary["scored_groups"] = min(map(standings.scored_groups, order))
     return order, {"by": "error", "evidence_rows": evidence_rows, "heats": heats, **summary}
 
 

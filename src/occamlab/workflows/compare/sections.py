@@ -92,6 +92,7 @@ def _details(results: Summary, row: Summary) -> Notes:
             lines.append(f"After up to {steps}, the held-out error is {shown(results, error)}.")
     if run and run["test_error"] is not None:
         how = run["trainer"] or f"{run['steps']:,} steps of {run['optimizer']}"
+        how = "a linear head's fit" if run["optimizer"] == "linear" else how
         lines.append(
             f"After {how}, the training error is {shown(results, run['train_error'])}, and the "
             f"error on {run['test_rows']:,} test rows is "

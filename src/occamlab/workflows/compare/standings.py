@@ -5,6 +5,7 @@ with it, so that what two candidates share cancels from the gap between them.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
@@ -66,6 +67,7 @@ class Standings:
         self._row_noise[:, 0] = 0
         self._lasting: dict[object, np.ndarray] = {}
         self._runs, self._racing = 0.0, set[int]()
+        self._groups, self._scored = groups, defaultdict[int, set[int]](set)
         # The first entry is the forecast, and the rest are that with a draw of its error.
         self._draws: dict[int, np.ndarray] = {}
 
@@ -104,6 +106,10 @@ class Standings:
     def order(self) -> list[int]:
         return sorted(self._draws, key=lambda number: (self._draws[number][0], number))
 
+    def scored_groups(self, number: int) -> int:
+        """How many independent rows, or groups of them, its results cover."""
+        return len(self._scored[number])
+
     def chances(self) -> dict[int, float]:
         """That each is the best."""
         order = self.order
@@ -138,6 +144,8 @@ class Standings:
 
     def _measured(self, results: Mapping[int, Summary], runs: float) -> dict[int, np.ndarray]:
         """For classes, partly by the log loss, on the scale of these candidates' errors."""
+        for number, result in results.items():
+            self._scored[number].update(self._groups[result["rows"]].tolist())
         errors = {number: self._log_mean(result, "errors") for number, result in results.items()}
         if self._is_regression:
             found = {number: squares / 2 for number, squares in errors.items()}

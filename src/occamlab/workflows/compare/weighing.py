@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from occamlab._core.errors import InputError
 from occamlab._core.estimate import Estimate
 from occamlab.data import Dataset
 from occamlab.gp import regression_evidence
@@ -18,7 +17,6 @@ from occamlab.workflows import inputs
 from occamlab.workflows.bounding import Bound, bound_from, bound_on
 from occamlab.workflows.compare.field import reason
 from occamlab.workflows.compare.gaps import (
-    GROUPS,
     SHARE_OF_MANY_CLASSES,
     SMALLEST_GAP,
     without_each_group,
@@ -78,13 +76,7 @@ def weighed_rows(train: Dataset, m: int) -> list[int]:
     """A regression's repeats go before any model reads them: all densities must be of one list."""
     if not train.targets:
         return list(range(m))
-    rows = distinct_rows(train.x[:m], train.y[:m])
-    if len(rows) < GROUPS:
-        raise InputError(
-            f"The comparison needs {GROUPS} different training rows, but the {m:,} that it took "
-            f"from {train.name} hold only {len(rows)}."
-        )
-    return rows.tolist()
+    return distinct_rows(train.x[:m], train.y[:m]).tolist()
 
 
 def _bound(
