@@ -53,6 +53,25 @@ def test_those_who_sit_out_a_heat_keep_their_distance_but_a_finished_one_stays()
     assert [found.forecast(n)["error"] for n in range(4)] == pytest.approx([0.5, 1, 1.5, 5])
 
 
+def test_a_few_groups_leave_a_gap_in_doubt():
+    for groups in (1, 2):
+        found, rows = standings(groups=np.arange(ROWS) % groups), np.arange(ROWS) % 2
+        found.enter({0: scored(1 + 0 * rows), 1: scored(1.4 + 0.2 * rows)}, growth=0)
+        assert not found.gap(0, 1).distinguishable
+
+
+@pytest.mark.parametrize("shortfall", [0, 1.5])
+def test_a_model_at_chance_gains_nothing_from_a_strong_rival(shortfall):
+    found = Standings(0.5, np.arange(1000), np.random.default_rng(0), is_regression=False)
+    rows, wrong = list(range(1000)), np.arange(1000) % 20
+    results = {
+        0: {"rows": rows, "errors": 1.0 * (wrong < 1), "losses": np.where(wrong < 1, 3, 0.05)},
+        1: {"rows": rows, "errors": 1.0 * (wrong < 10), "losses": np.full(1000, 0.693)},
+    }
+    found.update(results, 1, shortfall, 0.2, dict.fromkeys(results, Outlook(0)))
+    assert found.forecast(1)["error"] == pytest.approx(0.5, abs=0.035)
+
+
 class Stack(nn.Module):
     def __init__(self, depth, step, spare=False):
         super().__init__()

@@ -78,7 +78,8 @@ def _leader(results: Summary) -> Finding | None:
 
 def _cheaper(results: Summary) -> Finding | None:
     first, *others = results["ranking"]
-    tied = [row for row in others if row["rank"] in first["tied_with"]]
+    is_counted = results["data"]["kind"] != "graph"  # sparse products are not
+    tied = [row for row in others if is_counted and row["rank"] in first["tied_with"]]
     rival = min(tied, key=lambda row: row["model"]["multiply_adds"], default=first)
     if (share := rival["model"]["multiply_adds"] / first["model"]["multiply_adds"]) > _FAR_CHEAPER:
         return None

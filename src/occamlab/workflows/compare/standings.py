@@ -18,6 +18,8 @@ from occamlab.workflows.compare.gaps import LEVEL, Gap
 _DRAWS, _BUCKETS = 4000, 512
 _CONTENDING = 0.02  # the least chance of being the best
 _SMALLEST = 1e-150
+_UNKNOWN = 0.5  # the spread where the rows show none: one group, or no mistake
+_LEARNED, _STUCK = 0.3, 0.15  # the field's fall from a constant answer, and a share of that
 
 
 @dataclass(frozen=True)
@@ -152,10 +154,14 @@ class Standings:
         else:
             losses = {number: self._log_mean(each, "losses") for number, each in results.items()}
             offset = sum(errors[n] - losses[n] for n in results) / max(1, len(results))
-            weight = self.beliefs.loss_weight
-            found = {n: (1 - weight) * errors[n] + weight * (losses[n] + offset) for n in results}
+            found = {n: self._blended(errors[n], losses[n] + offset) for n in results}
         spread = self.beliefs.run_spread / math.sqrt(max(1, runs))
         return {number: each + spread * self._noise() for number, each in found.items()}
+
+    def _blended(self, error: np.ndarray, loss: np.ndarray) -> np.ndarray:
+        """The loss only quiets the error's noise, so it may move it by two standard errors."""
+        pull, most = self.beliefs.loss_weight * (loss - error), 2 * error[1:].std()
+        return error + pull * (most / abs(pull[0]) if abs(pull[0]) > most else 1)
 
     def _log_mean(self, result: Summary, key: str) -> np.ndarray:
         """With the changes that other rows would make, by a Gaussian multiplier bootstrap."""
@@ -163,8 +169,11 @@ class Standings:
         is_count = key == "errors" and not self._is_regression
         total = max(values.sum() + 0.5 * is_count, _SMALLEST**2)  # none wrong is no proof of zero
         pulls = np.bincount(buckets, values - values.mean(), _BUCKETS) / total
-        unseen = self._noise("unseen mistakes") * is_count * (not values.any())
-        return math.log(total / (len(values) + is_count)) + pulls @ self._row_noise + unseen
+        level = math.log(total / (len(values) + is_count))
+        if (count := len(set(buckets.tolist()))) == 1 or (is_count and not values.any()):
+            return level + _UNKNOWN * (self._noise("other rows") + self._noise())
+        widening = stats.t.isf(LEVEL / 2, count - 1) / stats.norm.isf(LEVEL / 2)
+        return level + widening * math.sqrt(count / (count - 1)) * pulls @ self._row_noise
 
     def _extended(
         self,
@@ -176,7 +185,7 @@ class Standings:
         """The shorter the runs, the more their leads fade, and the more promise counts."""
         beliefs, level = self.beliefs, np.mean(list(measured.values()), axis=0)
         unseen = 1 - 1 / (1 + beliefs.fading * shortfall)
-        present = [outlooks[number] for number in measured]
+        present, learned = [outlooks[number] for number in measured], self._top - level[0]
         sharing, found = np.mean([each.sharing for each in present]), {}
         for number, value in measured.items():
             own, lead = outlooks[number], value - level
@@ -185,7 +194,9 @@ class Standings:
             to_come = own.score - np.mean(kin) - beliefs.sharing * (own.sharing - sharing) - lead
             to_come += spread * self._noise(number)
             to_come += beliefs.family_spread * self._noise("family", own.family or number)
-            found[number] = value + unseen * to_come - self._fall(level[0], shortfall + growth)
+            change = unseen * to_come - self._fall(level[0], shortfall + growth)
+            is_stuck = learned > _LEARNED and self._top - value[0] < _STUCK * learned
+            found[number] = value + change - change[0] * is_stuck
         return found
 
     def _fall(self, level: float, growth: float) -> np.ndarray:
