@@ -4,7 +4,7 @@ DTensor's module is slow to import, so it is only imported once one of them has 
 """
 
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard
 
 import torch
 from torch import distributed, nn
@@ -12,10 +12,13 @@ from torch.nn.parallel import DistributedDataParallel
 
 from occamlab.models.torch_private import averages_gradients
 
+if TYPE_CHECKING:
+    from torch.distributed.tensor import DTensor
+
 Team: TypeAlias = "distributed.ProcessGroup | None"
 
 
-def is_sharded(tensor: torch.Tensor) -> bool:
+def is_sharded(tensor: torch.Tensor) -> TypeGuard["DTensor"]:
     return hasattr(type(tensor), "device_mesh")
 
 
@@ -30,9 +33,8 @@ def own_part(tensor: torch.Tensor, parameter: torch.Tensor) -> torch.Tensor:
         return tensor
     from torch.distributed.tensor import DTensor
 
-    if not is_sharded(tensor):
-        tensor = DTensor.from_local(tensor, parameter.device_mesh)
-    return tensor.redistribute(placements=parameter.placements).to_local()
+    spread = tensor if is_sharded(tensor) else DTensor.from_local(tensor, parameter.device_mesh)
+    return spread.redistribute(placements=parameter.placements).to_local()
 
 
 def like(part: torch.Tensor, parameter: torch.Tensor) -> torch.Tensor:

@@ -20,7 +20,7 @@ from occamlab.optim.base import Stepped, at_least_float32, widest_dtype
 from occamlab.optim.ranks import Team, is_sharded, like, own_part, whole
 
 State = dict[str, Any]
-Tensors = Sequence[torch.Tensor]
+Tensors = list[torch.Tensor] | tuple[torch.Tensor, ...]
 
 NEGLIGIBLE = 1e-16  # a gradient's norm below this counts as zero
 _VECTOR_SHARE = 0.1  # a full step in a bias would drown a faint signal in a deep network
@@ -190,7 +190,8 @@ class Matrices(Stack):
 
 def arrange(members: Sequence[Member]) -> tuple[list[Vectors], list[list[Matrices]]]:
     """The matrices come in turns: a stack for each rank of a team, in an order that all share."""
-    alike, by_team, vectors, turns = defaultdict(list), defaultdict(list), [], []
+    by_team: dict[Team, list[Matrices]] = defaultdict(list)
+    alike, vectors, turns = defaultdict(list), [], []
     for member in members:
         place, (p, _, layout, group, _), _, pace, team = member
         form = {"matrix": (layout, p.shape, team), "rows": place, "vector": p.ndim}[layout.kind]
