@@ -55,7 +55,7 @@ BENCHMARKS = {
         f"ranking-{part}": Benchmark(
             f"ranking {part} {{data}} --store {{out}}/ranking", minutes, "benchmarks.md#ranking"
         )
-        for part, minutes in {"cells": 18, "best-cells": 22, "mixed": 30, "tables": 8}.items()
+        for part, minutes in {"cells": 22, "best-cells": 25, "mixed": 30, "tables": 5}.items()
     },
     "advice": Benchmark("advice digits", 1, "benchmarks.md#advice", timed=False),
     "forecast": Benchmark(

@@ -55,10 +55,10 @@ def spearman(score: Any, truth: Any) -> float:
 def at_equal_size(score: pd.Series, cells: pd.DataFrame) -> float:
     """The mean within groups of one parameter count, weighted by their cells."""
     groups = [each for _, each in cells.groupby("params") if len(each) >= FEWEST_OF_A_SIZE]
-    found = [
-        spearman(score[each.index], each.accuracy) for each in groups if score[each.index].std()
-    ]
-    return float(np.average(found, weights=list(map(len, groups)))) if found else np.nan
+    if not groups or any(score[each.index].nunique() == 1 for each in groups):
+        return np.nan
+    found = [spearman(score[each.index], each.accuracy) for each in groups]
+    return float(np.average(found, weights=list(map(len, groups))))
 
 
 def cells(data: Path, *, best_tenth: bool, **options: Any) -> None:
