@@ -38,7 +38,7 @@ def test_whitening_is_the_dense_formula_while_the_sketches_hold_every_direction(
         left = mixed(left, matrix @ inverse(right) @ matrix.T, 1 / count)
         step = torch.tensor(matrix[None])
         whitening.refresh(sketches, step, 1 / count)
-        whitening.Whitener(sketches, 1, math.sqrt(5)).apply_(step)
+        whitening.TwoSidedWhitener(sketches, 1, math.sqrt(5)).apply_(step)
         expected = inverse(left) @ matrix @ inverse(right)
         assert np.allclose(step[0], expected * math.sqrt(5) / np.linalg.norm(expected))
 

@@ -22,7 +22,15 @@ from occamlab.optim.base import (
     widest_dtype,
 )
 from occamlab.optim.ranks import ddp_wrappers, is_sharded, like, own_part, team, whole
-from occamlab.optim.stacks import NEGLIGIBLE, Member, Pace, Stack, State, allocate, arrange
+from occamlab.optim.stacks import (
+    NEGLIGIBLE,
+    Member,
+    ParameterStack,
+    State,
+    StepShare,
+    allocate,
+    arrange,
+)
 
 _SHALLOW, _INNER_MASS, _NORMALIZED_GAIN = 4, 3.0, 2.0
 _DECAY, _DECAY_STEPS = 0.03, 3000  # in shorter runs the weights have little to forget
@@ -174,7 +182,7 @@ class Modular(LayerwiseOptimizer):
             braked.append(entry._replace(gradient=like(gradient, parameter), brake=brake))
         return braked
 
-    def _paces(self, entries: list[Stepped], depth: int) -> list[Pace]:
+    def _paces(self, entries: list[Stepped], depth: int) -> list[StepShare]:
         shares = {entry.parameter: self.state[entry.parameter]["share"] for entry in entries}
         weights = [entry.parameter for entry in entries if entry.layout.layers]
         new = {p for p in weights if shares[p] == 1} - self._body.partners.keys()
@@ -188,11 +196,11 @@ class Modular(LayerwiseOptimizer):
             usual = min(shallow, _NORMALIZED_GAIN * usual)
         decayed = new - set(weights[-1:])  # the last stays free to reach outputs of any size
         return [
-            Pace(shares[p] * own.get(p, usual), p in decayed and layout.kind == "matrix")
+            StepShare(shares[p] * own.get(p, usual), p in decayed and layout.kind == "matrix")
             for p, _, layout, *_ in entries
         ]
 
-    def _rates(self, stack: Stack) -> tuple[float, float]:
+    def _rates(self, stack: ParameterStack) -> tuple[float, float]:
         """Of the step, and of weight decay."""
         step, steps, decay = (stack.group[key] for key in ("step", "steps", "weight_decay"))
         if decay is None:

@@ -32,7 +32,7 @@ _NEWEST_WEIGHT, _HIGHEST_POWER = 0.1, 0.75
 _WAITS = (256, 32), (64, 16), (32, 8), (16, 4), (8, 2), (0, 1)
 
 
-class Pace(NamedTuple):
+class StepShare(NamedTuple):
     """A parameter's part of the rate, and whether it gets the automatic weight decay."""
 
     share: float
@@ -45,7 +45,7 @@ class Member(NamedTuple):
     place: int
     entry: Stepped
     state: State
-    pace: Pace
+    pace: StepShare
     team: Team
 
 
@@ -63,7 +63,7 @@ def allocate(state: State, parameter: torch.Tensor, layout: Layout) -> None:
         state["norms"] = torch.zeros(shape, **kind)
 
 
-class Stack:
+class ParameterStack:
     def __init__(self, members: Sequence[Member]) -> None:
         _, (first, _, self.layout, self.group, _), _, self.pace, self.team = members[0]
         self._places = [member.place for member in members]
@@ -97,7 +97,7 @@ class Stack:
         return lists.each_lerp(gradients, momenta, self.group["momentum"])
 
 
-class Vectors(Stack):
+class VectorStack(ParameterStack):
     """Vectors with as many axes, or the rows of one table."""
 
     def __init__(self, members: Sequence[Member]) -> None:
@@ -135,7 +135,7 @@ class Vectors(Stack):
         return steps
 
 
-class Matrices(Stack):
+class MatrixStack(ParameterStack):
     """Weights of one shape. Every rank gathers, one whitens, and every rank takes the result."""
 
     def __init__(self, members: Sequence[Member]) -> None:
@@ -146,7 +146,7 @@ class Matrices(Stack):
         # A convolution's step is as large as an orthogonal one at each of its kernel positions.
         rank = min(self._sides[0], self._shape[1]) * math.prod(self._shape[2:])
         self._size = self.layout.scale * math.sqrt(rank)
-        self._whitener: whitening.Whitener | None = None
+        self._whitener: whitening.TwoSidedWhitener | None = None
 
     def gather(self, entries: Sequence[Stepped]) -> tuple[torch.Tensor, ...]:
         """The whole directions, followed by the sketches if they are due to be refreshed."""
@@ -169,7 +169,7 @@ class Matrices(Stack):
             # Power 1/2 levels a steady gradient, as orthogonalising does, and more would invert it.
             # Later the covariances are those of noise and oscillation, which follow the curvature.
             power = min(max(0.5, 0.2 + count / 40), _HIGHEST_POWER)
-            self._whitener = whitening.Whitener(due or self._sketches(), power, self._size)
+            self._whitener = whitening.TwoSidedWhitener(due or self._sketches(), power, self._size)
         self._whitener.apply_(steps)
 
     def take(self, owner: int, steps: torch.Tensor, *due: torch.Tensor) -> Tensors:
@@ -188,9 +188,9 @@ class Matrices(Stack):
         return tuple(torch.cat([state[name] for state in self._states]) for name in _SKETCHES)
 
 
-def arrange(members: Sequence[Member]) -> tuple[list[Vectors], list[list[Matrices]]]:
+def arrange(members: Sequence[Member]) -> tuple[list[VectorStack], list[list[MatrixStack]]]:
     """The matrices come in turns: a stack for each rank of a team, in an order that all share."""
-    by_team: dict[Team, list[Matrices]] = defaultdict(list)
+    by_team: dict[Team, list[MatrixStack]] = defaultdict(list)
     alike, vectors, turns = defaultdict(list), [], []
     for member in members:
         place, (p, _, layout, group, _), _, pace, team = member
@@ -198,11 +198,11 @@ def arrange(members: Sequence[Member]) -> tuple[list[Vectors], list[list[Matrice
         alike[layout.kind, form, id(group), pace, p.dtype, p.device].append(member)
     for (kind, *_), found in alike.items():
         if kind != "matrix":
-            vectors.append(Vectors(found))
+            vectors.append(VectorStack(found))
             continue
         team, fitting = found[0].team, _MOST_ENTRIES // found[0].entry.parameter.numel()
         size = max(1, min(fitting, math.ceil(len(found) / (team.size() if team else 1))))
-        by_team[team] += [Matrices(found[at : at + size]) for at in range(0, len(found), size)]
+        by_team[team] += [MatrixStack(found[at : at + size]) for at in range(0, len(found), size)]
     for team, stacks in by_team.items():
         stacks.sort(key=lambda stack: -stack.entries)
         size = team.size() if team else 1

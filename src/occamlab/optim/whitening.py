@@ -27,7 +27,7 @@ def sketch_shapes(blocks: int, rows: int, columns: int) -> list[tuple[int, int, 
     return [(blocks, min(rank, side), side) for side in (rows, columns)]
 
 
-class Whitener:
+class TwoSidedWhitener:
     """Puts matrices between their two inverse covariances, at a Frobenius norm of `size`."""
 
     def __init__(self, sketches: Sides, power: float, size: float) -> None:
