@@ -32,7 +32,7 @@ BENCHMARKS = {
         "kernels --peer {peer}", 2, "benchmarks.md#kernels", peer="neural-tangents"
     ),
     "large-kernels": Benchmark(
-        "large_kernels {data}/mnist", 10, "benchmarks.md#kernels-on-many-rows"
+        "large_kernels {data}/mnist", 15, "benchmarks.md#kernels-on-many-rows"
     ),
     "evidence": Benchmark("evidence speed {peer}", 0.5, "benchmarks.md#evidence", peer="gpy"),
     "rank-curves": Benchmark("rank_curve speed", 0.5, "benchmarks.md#rank-curves"),
