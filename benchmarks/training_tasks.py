@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 import occamlab as ol
+from benchmarks.ranking_models import VisionTransformer
 
 Examples = tuple[torch.Tensor, torch.Tensor]
 CONTEXT = 32
@@ -97,5 +98,6 @@ TASKS = {
     "language": Task(shakespeare, small_transformer, 65, 5000, batch=8),
     "resnet": Task(cifar, small_resnet, 10, 300, batch=64),
     "fine-tuning": Task(cifar, pretrained_resnet, 10, 80, batch=32),
+    "vit": Task(fashion, partial(VisionTransformer, grid=4, depth=2, width=32), 10, 800, batch=64),
     "table": Task(wine, ol.models.mlp, 6, 500),
 }
