@@ -149,7 +149,8 @@ def test_training_rows_are_never_scored_as_test_rows(run, file):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(60, 3)), columns=[*"abc"]).assign(label=[0, 1] * 30)
     table.to_csv("t.csv", index=False)
-    _, out, _ = run(f"occamlab train t.csv --model {MODEL} --steps 20 --out run --json")
+    plain = "--steps 20 --no-calibrate"  # as a checkpoint's weights are
+    _, out, _ = run(f"occamlab train t.csv --model {MODEL} {plain} --out run --json")
     section = features(run, options := f"t.csv --model {MODEL} --checkpoint {file}")["features"]
     assert section["test_error"] == pytest.approx(json.loads(out)["training"]["test_error"])
     table.sort_values("a").to_csv("t.csv", index=False)

@@ -242,7 +242,7 @@ def test_the_commands(device, tmp_path, monkeypatch):
         kind
         in run("posterior --m 4 --runs 8 --lr 0.1 --effort quick")["samplers"]["trained"]["method"]
     )
-    assert run("compare --m 20 --sigma-w 1 --sigma-w 2 --effort quick")["failed"] == []
+    assert run("compare --sigma-w 1 --sigma-w 2 --effort quick")["failed"] == []
     audited, saved = run("audit --effort quick"), run("features --checkpoint weights.pt")
     assert audited["training"]["test_error"] is not None
     for summary in (run("audit --effort quick --checkpoint weights.pt"), saved):

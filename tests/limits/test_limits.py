@@ -181,7 +181,7 @@ command(f"features boolean --checkpoint {safetensors_claiming(10**12)}")
 """
 CASES = [line for line in (ARGUMENTS + FLAGS + FILES).splitlines() if line]
 NAMES_THE_CAUSE = re.compile(
-    r"limit|fewer|between|at least|(up|1|0) to \d|multiple of|truncated|but the data has"
+    r"limit|fewer|between|at least|(up|1|0) to \d|multiple of|truncated|but the data has|has only"
 )
 
 

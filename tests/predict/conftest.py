@@ -33,7 +33,7 @@ def classifier(homes):
 @pytest.fixture(scope="session")
 def regressor(homes):
     data = ol.data.load(homes.drop(columns="label"), target="price")
-    return ol.train("perceptron", data, steps=40)
+    return ol.train("perceptron", data, steps=100)
 
 
 @pytest.fixture(scope="session")

@@ -129,7 +129,7 @@ def test_with_no_model_a_table_gets_the_table_models_forecast(small_effort):
 
 
 def test_a_sample_is_carried_to_the_size_of_its_source(small_effort):
-    problem = prepare("perceptron", small_effort)
+    problem = prepare("mlp:depth=2,width=16", small_effort)
     train, test = problem.split
     larger = replace(problem, split=Split(replace(train, source_size=16_000), test))
     own, whole = (forecast.section(each).summary["forecast"] for each in (problem, larger))

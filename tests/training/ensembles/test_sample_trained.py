@@ -190,7 +190,7 @@ def normalised():
         (nn.Linear(4, 1).double(), X, "batched"),
         (Tied, X, "batched"),
         (Recurrent, X.astype(np.int64), "loop"),
-        (normalised, X, "loop"),
+        (normalised, X, "fused"),
         (sparse, X.astype(np.int64), "loop"),
     ],
 )
