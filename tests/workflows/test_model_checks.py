@@ -66,9 +66,10 @@ def listed():
 
 @pytest.fixture
 def checked(small_effort):
-    def check(model, y=CLASSES, **options):
+    def check(model, y=CLASSES, steps=small_effort.trial_steps, **options):
+        effort = replace(small_effort, trial_steps=steps)
         split = ol.data.load((X, y)).split(0)
-        problem = Problem.prepare(model, split, effort=small_effort, **options)
+        problem = Problem.prepare(model, split, effort=effort, **options)
         return section(replace(problem, split=problem.split._replace(test=None)))
 
     return check
@@ -128,7 +129,7 @@ def test_a_healthy_model_passes_every_check(build, checked):
 
 def test_a_listed_layer_gains_from_training_and_the_users_module_is_left_alone(checked):
     model = built(listed)
-    (finding,) = checked(model).findings
+    (finding,) = checked(model, steps=150).findings
     assert finding.gain > 0.05
     assert (list(model.children()), model.body[0].weight.requires_grad) == ([model.b], True)
     assert checked(listed).findings[0].key == "no-gradient"
