@@ -21,7 +21,7 @@ from occamlab.models.running.threads import single_threaded
 MAX_WORK = 8e11  # multiply-adds
 FEATURES_PER_INPUT = 16  # with fewer, the evidence is biased
 GROUPS = 8  # blocks come in multiples of this
-_FEWEST_DRAWS = 32  # the features of one draw are correlated, however many they are
+FEWEST_DRAWS = 32  # the features of one draw are correlated, however many they are
 _FEWEST_GRADIENT_DRAWS, _MOST_GRADIENT_DRAWS = 8, 64
 _BLOCK_FEATURES = 256  # enough for an efficient matrix product
 _DRAW_OVERHEAD = 40_000_000  # making and calling a module, in multiply-adds
@@ -71,7 +71,7 @@ class KernelSampler:
         work = draw_work(network, len(x))
         work += 2 * self.shape[0] * self.shape[1] * width  # in double precision
         allowed = max(GROUPS, int(settings.max_work // work))
-        wanted = max(_FEWEST_DRAWS, -(-FEATURES_PER_INPUT * max(self.shape) // width))
+        wanted = max(FEWEST_DRAWS, -(-FEATURES_PER_INPUT * max(self.shape) // width))
         self._draws = max(1, min(_BLOCK_FEATURES // width, min(wanted, allowed) // 32))
         self.wanted = -(-wanted // (GROUPS * self._draws)) * GROUPS
         self.allowed = allowed // (GROUPS * self._draws) * GROUPS

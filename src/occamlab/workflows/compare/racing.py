@@ -17,7 +17,7 @@ from occamlab.workflows.compare.field import Field
 from occamlab.workflows.compare.heats import FOLDS, Heat
 from occamlab.workflows.compare.standings import Outlook, Standings
 from occamlab.workflows.effort import EFFORTS, Effort
-from occamlab.workflows.forecasting.runs import BATCH_SIZE, Plan
+from occamlab.workflows.forecasting.runs import BATCH_SIZE, PATIENCE, REHEARSED_PATIENCE, Plan
 
 # Work is in multiply-adds, or their worth, for an average candidate at the standard effort.
 _MOST_WORK, _SHARE_OF_A_RUN = 2.5e11, 0.11
@@ -27,7 +27,6 @@ _FIRST_SHARE, _GROWTH, _KEPT_SHARE, _FEWEST_KEPT = 0.72, 2.5, 1 / 3, 4
 _BATCH_SIZES, _ENOUGH_STEPS, _FEWEST_STEPS = (64, 32, 16), 40, 16
 _FEWEST_SCORED, _MOST_SCORED = 256, 2000
 _PARTS, _SHORTEST = (3, 9, 27), 8  # of the longest run, as in `train`
-_SLOW_PATIENCE, _QUICK_PATIENCE = 2.5, 1.2  # see `Plan`
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ class _Recipe:
 
     def shortfall(self, heat: Heat) -> float:
         """ln of the rows, over those on which a whole run would do as well as the heat's."""
-        patience = _QUICK_PATIENCE if self.may_shorten else _SLOW_PATIENCE
+        patience = REHEARSED_PATIENCE if self.may_shorten else PATIENCE
         plan = Plan(max(1, round(heat.share * self.steps)), self.steps, patience)
         return math.log(self.rows / plan.worth(self.rows))
 

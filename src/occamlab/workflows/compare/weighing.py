@@ -10,7 +10,7 @@ from occamlab._core.estimate import Estimate
 from occamlab.data import Dataset
 from occamlab.gp import regression_evidence
 from occamlab.gp.evidence import evidence
-from occamlab.kernels.monte_carlo import FEATURES_PER_INPUT, draw_work
+from occamlab.kernels.monte_carlo import FEATURES_PER_INPUT, FEWEST_DRAWS, draw_work
 from occamlab.kernels.network_kernel import ModelEvidence, NetworkKernel, distinct_rows
 from occamlab.report.section import Summary
 from occamlab.workflows import inputs
@@ -25,7 +25,6 @@ from occamlab.workflows.problem import Problem
 from occamlab.workflows.summaries import measured
 from occamlab.workflows.trial import Trial, recipe, trial_on
 
-_FEWEST_DRAWS = 32
 _NO_BOUND = "the bound needs classes"
 _TOO_COSTLY = 'its kernel would cost too much beside its runs; compare with by="evidence"'
 
@@ -62,7 +61,7 @@ def glance(problem: Problem, m: int, chosen: list[int], delta: float, work: floa
     """The evidence and bound where this much `work` pays for them, or else null and why."""
     why, network = _TOO_COSTLY, problem.network
     width = network.head.fan_in if network.head else 1
-    draws = max(_FEWEST_DRAWS, FEATURES_PER_INPUT * m / width)
+    draws = max(FEWEST_DRAWS, FEATURES_PER_INPUT * m / width)
     if problem.kernel.cheap or draws * draw_work(network, m) <= work:
         try:
             with warnings.catch_warnings(action="ignore"):  # its summary has them

@@ -27,7 +27,7 @@ _USUAL = EFFORTS["standard"]  # `train`'s default, whatever the audit's effort
 PASSES = 2.5  # rehearsals and the run, or the table model's variants, in runs of full length
 _FEWEST_REHEARSED, _OVERFITTING_EPOCHS = 40, 2
 # A single pass makes 1 / (1 + patience) of what its rows are worth. Rehearsals often stop early.
-_PATIENCE, _REHEARSED_PATIENCE, _TABLE_PATIENCE = 2.5, 1.2, 6.0
+PATIENCE, REHEARSED_PATIENCE, _TABLE_PATIENCE = 2.5, 1.2, 6.0
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ class Plan:
         wanted, chooses = run_length(None, None, train, BATCH_SIZE, (_USUAL.epochs, _USUAL.steps))
         may_overfit = part * BATCH_SIZE >= _OVERFITTING_EPOCHS * len(train)
         if chooses and may_overfit and part >= _FEWEST_REHEARSED:
-            return cls(min(wanted, part), wanted, _REHEARSED_PATIENCE, rehearses=True)
-        return cls(min(wanted, budget), wanted, _REHEARSED_PATIENCE if chooses else _PATIENCE)
+            return cls(min(wanted, part), wanted, REHEARSED_PATIENCE, rehearses=True)
+        return cls(min(wanted, budget), wanted, REHEARSED_PATIENCE if chooses else PATIENCE)
 
     def settled(self, steps: int) -> Self:
         """Once a run has taken `steps`. If rehearsals chose to stop early, so would `train`'s."""
